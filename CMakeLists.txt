@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.25)
+project(troupe VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TROUPE_BUILD_TESTS "Build the tests, examples and benchmark" OFF)
+option(TROUPE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
+set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layout.cmake)
+
+# The core is everything below the MPI entry points. It holds all state, so a process has one of it
+# whichever ABI fronts it loads.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  src/base/*.cpp src/data/*.cpp src/bootstrap/*.cpp src/transport/*.cpp src/engine/*.cpp
+  src/communicator/*.cpp src/runtime/*.cpp collectives/*.cpp pmix/*.cpp topology/*.cpp)
+add_library(troupe_core SHARED ${core_sources})
+target_include_directories(troupe_core PUBLIC . src)
+target_include_directories(troupe_core SYSTEM PUBLIC ${UCX_INCLUDE_DIRS} ${HIGHWAY_INCLUDE_DIRS})
+target_compile_definitions(troupe_core PUBLIC TROUPE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(troupe_core
+  PUBLIC fmt::fmt Threads::Threads PkgConfig::HWLOC PRIVATE PkgConfig::PMIX ${CMAKE_DL_LIBS})
+# Highway's assertions would need its library.
+set_source_files_properties(src/data/vector_kernels.cpp
+  PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0)
+set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
+troupe_export_only(troupe_core cmake/core.map)
+troupe_place(troupe_core lib/troupe)
+
+file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
+add_library(mpi_abi SHARED ${front_sources})
+target_include_directories(mpi_abi PUBLIC include)
+target_link_libraries(mpi_abi PRIVATE troupe_core)
+# The second path serves when it is loaded through the link in lib/troupe.
+set_target_properties(mpi_abi PROPERTIES SOVERSION 1 INSTALL_RPATH "$ORIGIN/troupe;$ORIGIN")
+troupe_export_only(mpi_abi cmake/front.map)
+troupe_place(mpi_abi lib)
+
+file(GLOB launcher_sources CONFIGURE_DEPENDS src/launcher/*.cpp)
+add_executable(mpirun ${launcher_sources})
+target_link_libraries(mpirun PRIVATE troupe_core CLI11::CLI11)
+troupe_place(mpirun bin)
+
+add_executable(troupe-info src/tools/info.cpp)
+target_link_libraries(troupe-info PRIVATE troupe_core CLI11::CLI11)
+troupe_place(troupe-info bin)
+set_target_properties(mpirun troupe-info PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/troupe")
+
+troupe_place_file(include/mpi.h include/mpi.h)
+troupe_place_file(include/troupe/mpi-functions.h include/troupe/mpi-functions.h)
+troupe_place_file(src/tools/mpicc bin/mpicc)
+troupe_place_file(cmake/troupe.pc.in lib/pkgconfig/troupe.pc)
+troupe_place_file(LICENSE share/doc/troupe/LICENSE)
+troupe_place_link(mpicc bin/mpicxx)
+troupe_place_link(mpicc bin/mpic++)
+troupe_place_link(mpirun bin/mpiexec)
+# mpirun puts this folder on the library path, where all of lib might hide a program's own libraries.
+troupe_place_link(../libmpi_abi.so.1 lib/troupe/libmpi_abi.so.1)
+
+if(TROUPE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

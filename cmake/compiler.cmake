@@ -1,0 +1,35 @@
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A designated initialiser that leaves members at their defaults is not a mistake.
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-missing-field-initializers)
+if(TROUPE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+# Calls within and between our libraries are direct. Multiplies and adds are never fused, so that a
+# reduction rounds alike on every CPU.
+add_compile_options(-fno-semantic-interposition -fno-plt -ffp-contract=off)
+add_link_options(LINKER:--as-needed)
+
+if(TROUPE_SANITIZE)
+  add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=${TROUPE_SANITIZE})
+endif()
+
+function(troupe_export_only library version_script)
+  set(script ${PROJECT_SOURCE_DIR}/${version_script})
+  target_link_options(${library} PRIVATE
+    LINKER:--version-script=${script} LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+  set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

@@ -1,0 +1,37 @@
+// The algorithms behind collectives.h, with the same parameters. Costs in their files are for p
+// ranks and n bytes, where a message of n bytes takes latency + n / bandwidth.
+#pragma once
+
+#include "collectives/collectives.h"
+
+namespace troupe::collectives {
+
+Task dissemination_barrier(Team team);
+Task hierarchical_barrier(Team team);
+
+Task tree_broadcast(Team team, Buffer data, int root);
+Task scatter_allgather_broadcast(Team team, Buffer data, int root);
+Task hierarchical_broadcast(Team team, Buffer data, int root);
+
+Task tree_reduce(Team team, Input input, Output output, Reduction reduction, int root);
+Task halving_reduce(Team team, Input input, Output output, Reduction reduction, int root);
+Task hierarchical_reduce(Team team, Input input, Output output, Reduction reduction, int root);
+
+Task doubling_allreduce(Team team, Input input, Output output, Reduction reduction);
+Task halving_allreduce(Team team, Input input, Output output, Reduction reduction);
+Task ring_allreduce(Team team, Input input, Output output, Reduction reduction);
+Task hierarchical_allreduce(Team team, Input input, Output output, Reduction reduction);
+
+Task direct_gather(Team team, Buffer own, Blocks all, int root);
+Task tree_gather(Team team, Buffer own, Blocks all, int root);
+Task hierarchical_gather(Team team, Buffer own, Blocks all, int root);
+
+Task direct_scatter(Team team, Blocks all, Buffer own, int root);
+Task tree_scatter(Team team, Blocks all, Buffer own, int root);
+Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root);
+
+Task dissemination_allgather(Team team, Buffer own, Blocks all);
+Task ring_allgather(Team team, Buffer own, Blocks all);
+Task hierarchical_allgather(Team team, Buffer own, Blocks all);
+
+}  // namespace troupe::collectives

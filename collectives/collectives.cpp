@@ -1,0 +1,113 @@
+#include "collectives/collectives.h"
+
+#include <fmt/core.h>
+
+#include "collectives/algorithms.h"
+#include "collectives/choose.h"
+
+namespace troupe::collectives {
+namespace {
+
+[[gnu::cold]] void explain(const Team& team, const Situation& situation, const Choice& choice) {
+  std::string route = situation.spans_nodes ? "UCX" : "shared memory";
+  if (situation.divided_at == Level::node) route = "shared memory and UCX";
+  std::string algorithm(name_of(choice.algorithm));
+  if (choice.algorithm == Algorithm::hierarchical) {
+    algorithm += fmt::format(" across {}", plural_name_of(team.division()->level));
+  }
+  team.engine().explainer().say_once(fmt::format("{} on {} ranks over {}: {}, because {}",
+      name_of(situation.collective), situation.ranks, route, algorithm, choice.reason));
+}
+
+Algorithm algorithm_for(const Team& team, Collective collective, std::size_t bytes,
+                        bool needs_rank_order = false) {
+  const Division* division = team.division();
+  const Situation situation{collective, bytes, team.size(), team.spans_nodes(),
+                            division ? std::optional(division->level) : std::nullopt, needs_rank_order};
+  const Choice choice = choose(situation);
+  if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) {
+    explain(team, situation, choice);
+  }
+  return choice.algorithm;
+}
+
+Algorithm algorithm_for(const Team& team, Collective collective, const Blocks& all) {
+  return algorithm_for(team, collective, all.bytes_of({0, team.size()}), !all.are_equal());
+}
+
+}  // namespace
+
+Task barrier(const Team& team) {
+  const bool has_leaders = algorithm_for(team, Collective::barrier, 0) == Algorithm::hierarchical;
+  return has_leaders ? hierarchical_barrier(team) : dissemination_barrier(team);
+}
+
+Task broadcast(const Team& team, const Buffer& data, int root) {
+  switch (algorithm_for(team, Collective::broadcast, data.size())) {
+    case Algorithm::hierarchical:
+      return hierarchical_broadcast(team, data, root);
+    case Algorithm::scatter_allgather:
+      return scatter_allgather_broadcast(team, data, root);
+    default:
+      return tree_broadcast(team, data, root);
+  }
+}
+
+Task reduce(const Team& team, Input input, Output output, const Reduction& reduction, int root) {
+  switch (algorithm_for(team, Collective::reduce, input.size(), !reduction.is_commutative)) {
+    case Algorithm::hierarchical:
+      return hierarchical_reduce(team, input, output, reduction, root);
+    case Algorithm::halving:
+      return halving_reduce(team, input, output, reduction, root);
+    default:
+      return tree_reduce(team, input, output, reduction, root);
+  }
+}
+
+Task allreduce(const Team& team, Input input, Output output, const Reduction& reduction) {
+  switch (algorithm_for(team, Collective::allreduce, input.size(), !reduction.is_commutative)) {
+    case Algorithm::hierarchical:
+      return hierarchical_allreduce(team, input, output, reduction);
+    case Algorithm::halving:
+      return halving_allreduce(team, input, output, reduction);
+    case Algorithm::ring:
+      return ring_allreduce(team, input, output, reduction);
+    default:
+      return doubling_allreduce(team, input, output, reduction);
+  }
+}
+
+Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
+  switch (algorithm_for(team, Collective::gather, all)) {
+    case Algorithm::hierarchical:
+      return hierarchical_gather(team, own, all, root);
+    case Algorithm::tree:
+      return tree_gather(team, own, all, root);
+    default:
+      return direct_gather(team, own, all, root);
+  }
+}
+
+Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
+  switch (algorithm_for(team, Collective::scatter, all)) {
+    case Algorithm::hierarchical:
+      return hierarchical_scatter(team, all, own, root);
+    case Algorithm::tree:
+      return tree_scatter(team, all, own, root);
+    default:
+      return direct_scatter(team, all, own, root);
+  }
+}
+
+Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
+  switch (algorithm_for(team, Collective::allgather, all)) {
+    case Algorithm::hierarchical:
+      return hierarchical_allgather(team, own, all);
+    case Algorithm::dissemination:
+      return dissemination_allgather(team, own, all);
+    default:
+      return ring_allgather(team, own, all);
+  }
+}
+
+}  // namespace troupe::collectives

@@ -1,0 +1,74 @@
+#include "collectives/team.h"
+
+#include <type_traits>
+
+#include "base/error.h"
+
+namespace troupe::collectives {
+
+// A batch never destroys its requests.
+static_assert(std::is_trivially_destructible_v<SendRequest> && std::is_trivially_destructible_v<ReceiveRequest>);
+
+// Ranks are numbered afresh in a stage, so it needs a context of its own.
+Team Team::stage(const Group& group, int rank, std::uint64_t number) const {
+  Team stage = *this;
+  stage.group_ = &group;
+  stage.rank_ = rank;
+  stage.context_ = for_collectives(derive_context(context_, number));
+  return stage;
+}
+
+Team Team::own_domain() const {
+  const Group& domain = division()->own_domain;
+  return stage(domain, domain.own_rank(), 0);
+}
+
+Team Team::leaders(int root) const {
+  const Division& parts = *division();
+  const int root_domain = parts.seats[static_cast<std::size_t>(root)].domain;
+  int rank = parts.leaders.own_rank();
+  if (parts.seats[static_cast<std::size_t>(rank_)].domain == root_domain) {
+    rank = rank_ == root ? root_domain : Group::no_rank;
+  }
+  Team leaders = stage(parts.leaders, rank, 1);
+  leaders.stand_in_rank_ = root_domain;
+  leaders.stand_in_ = group_->peer(root);
+  leaders.are_leaders_ = true;
+  leaders.leaders_span_nodes_ = parts.level == Level::node;
+  return leaders;
+}
+
+void Team::report_mismatch(const ReceiveRequest& request, std::size_t expected_bytes) const {
+  if (*verdict_) return;
+  *verdict_ = std::make_exception_ptr(Error(
+      request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
+      fmt::format("rank {} of the world sent {} bytes where this rank expected {}; pass counts and "
+                  "types that agree on every rank",
+                  peer(request.matched.source), request.sent_bytes, expected_bytes)));
+}
+
+void Step::combine_staged() const {
+  const std::byte* own = combine_.own.data();
+  const std::byte* arrived = staging_.bytes().data();
+  combine_.reduction->apply(own_is_left() ? own : arrived, own_is_left() ? arrived : own,
+                            combine_.into.data(), combine_.into.size());
+}
+
+void Batch::add(const Send& send) {
+  void* place = sends_.bytes().data() + send_count_++ * sizeof(SendRequest);
+  team_.start(*new (place) SendRequest, join_, send);
+}
+
+void Batch::add(const Receive& receive) {
+  void* place = receives_.bytes().data() + receive_count_++ * sizeof(ReceiveRequest);
+  team_.start(*new (place) ReceiveRequest, join_, receive.from, {receive.into});
+}
+
+void Batch::await_resume() const {
+  const auto* first = reinterpret_cast<const ReceiveRequest*>(receives_.bytes().data());
+  for (const ReceiveRequest& receive : std::span(first, receive_count_)) {
+    if (receive.is_truncated()) team_.report_mismatch(receive, receive.received_bytes());
+  }
+}
+
+}  // namespace troupe::collectives

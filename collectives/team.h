@@ -1,0 +1,187 @@
+// What an algorithm is written against: a team of ranks, and steps that it can await.
+#pragma once
+
+#include <exception>
+#include <span>
+
+#include "data/reduction.h"
+#include "engine/communicator.h"
+#include "engine/task.h"
+
+namespace troupe::collectives {
+
+using Input = std::span<const std::byte>;
+using Output = std::span<std::byte>;
+
+struct Send {
+  int to;
+  Buffer data;
+};
+
+struct Receive {
+  int from;
+  Buffer into;
+};
+
+// Receives a partial result and reduces it with `own`. The lower rank's is the left operand.
+struct Combine {
+  int from;
+  Input own;
+  Output into;  // May be `own`.
+  const Reduction* reduction;
+};
+
+// The outcome of one collective call. When ranks disagree on a size, the algorithm carries on, so
+// that nobody is left waiting, and the error is kept here for the end.
+using Verdict = std::exception_ptr;
+
+// The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
+class Team {
+ public:
+  // Counts as the communicator's next collective call.
+  Team(Communicator& communicator, Verdict& verdict)
+      : engine_(&communicator.engine()),
+        group_(&communicator.group()),
+        verdict_(&verdict),
+        context_(for_collectives(communicator.context())),
+        tag_(static_cast<std::int32_t>(communicator.number_next_collective() & 0x7fffffff)),
+        rank_(communicator.rank()) {}
+
+  int rank() const { return rank_; }
+  int size() const { return group_->size(); }
+  // The rank `distance` away, going round; the distance is at most the size either way.
+  int rank_at(int distance) const {
+    const int rank = rank_ + distance;
+    if (rank < 0) return rank + size();
+    return rank >= size() ? rank - size() : rank;
+  }
+  Engine& engine() const { return *engine_; }
+  Pool& pool() const { return engine_->pool(); }
+  Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
+
+  // Leaders are each in a domain of their own, so they never divide again.
+  const Division* division() const { return are_leaders_ ? nullptr : group_->spread(*engine_).division.get(); }
+  bool spans_nodes() const { return are_leaders_ ? leaders_span_nodes_ : group_->spread(*engine_).spans_nodes; }
+
+  // The two stages of a team with a division. Data is led by its root: `root` stands in as the
+  // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
+  Team own_domain() const;
+  Team leaders(int root) const;
+
+  void start(SendRequest& request, Join& join, const Send& send) const {
+    enlist(request, join);
+    engine_->start_send(request, peer(send.to), {context_, rank_, tag_}, send.data);
+  }
+  void start(ReceiveRequest& request, Join& join, int from, const Destination& destination) const {
+    enlist(request, join);
+    engine_->start_receive(request, {context_, from, tag_}, destination);
+  }
+  void report_mismatch(const ReceiveRequest& request, std::size_t expected_bytes) const;
+
+ private:
+  static void enlist(Request& request, Join& join) {
+    request.join = &join;
+    ++join.pending;
+  }
+  PeerId peer(int rank) const { return rank == stand_in_rank_ ? stand_in_ : group_->peer(rank); }
+  Team stage(const Group& group, int rank, std::uint64_t number) const;
+
+  Engine* engine_;
+  const Group* group_;
+  Verdict* verdict_;
+  Context context_;
+  std::int32_t tag_;
+  int rank_;
+  int stand_in_rank_ = Group::no_rank;
+  PeerId stand_in_ = 0;
+  bool are_leaders_ = false;
+  bool leaders_span_nodes_ = false;
+};
+
+// Transfers that start when they are made, and that a task must await before they go out of scope.
+class Transfers {
+ public:
+  Transfers(const Transfers&) = delete;
+  Transfers& operator=(const Transfers&) = delete;
+
+  bool await_ready() const { return join_.pending == 0; }
+  void await_suspend(std::coroutine_handle<> task) { join_.task = task; }
+
+ protected:
+  explicit Transfers(const Team& team) : team_(team) {}
+  ~Transfers() = default;
+
+  const Team& team_;
+  Join join_;
+};
+
+// At most one send and one receive, at once: if every rank waited on its send first, a ring could
+// deadlock.
+class Step : public Transfers {
+ public:
+  Step(const Team& team, const Send& send) : Transfers(team) { team.start(send_, join_, send); }
+  Step(const Team& team, const Receive& receive) : Transfers(team) { start(receive); }
+  Step(const Team& team, const Combine& combine) : Transfers(team) { start(combine, true); }
+  Step(const Team& team, const Send& send, const Receive& receive) : Step(team, send) { start(receive); }
+  // `combine.into` may be the very data that is sent.
+  Step(const Team& team, const Send& send, const Combine& combine) : Step(team, send) {
+    start(combine, send_.is_done || send.data.data() != combine.into.data());
+  }
+
+  void await_resume() const {
+    if (combine_.reduction == nullptr ? receive_.is_truncated() : receive_.sent_bytes != combine_.into.size()) {
+      return team_.report_mismatch(receive_, combine_.reduction ? combine_.into.size() : receive_.received_bytes());
+    }
+    if (!staging_.bytes().empty()) combine_staged();
+  }
+
+ private:
+  void start(const Receive& receive) { team_.start(receive_, join_, receive.from, {receive.into}); }
+  void start(const Combine& combine, bool may_write_yet) {
+    combine_ = combine;
+    if (may_write_yet && combine.reduction->suits_fragments()) {
+      return team_.start(receive_, join_, combine.from,
+                         {combine.into, combine.reduction->kernel, combine.own.data(), own_is_left()});
+    }
+    staging_ = team_.scratch(combine.into.size());
+    start(Receive{combine.from, staging_.bytes()});
+  }
+  bool own_is_left() const { return team_.rank() < combine_.from; }
+  void combine_staged() const;
+
+  SendRequest send_;
+  ReceiveRequest receive_;
+  Combine combine_{};
+  Scratch staging_;
+};
+
+// Any number of sends and receives at once.
+class Batch : public Transfers {
+ public:
+  Batch(const Team& team, std::size_t most_sends, std::size_t most_receives)
+      : Transfers(team),
+        sends_(team.scratch(most_sends * sizeof(SendRequest))),
+        receives_(team.scratch(most_receives * sizeof(ReceiveRequest))) {}
+
+  void add(const Send& send);
+  void add(const Receive& receive);
+  void await_resume() const;
+
+ private:
+  Scratch sends_;
+  Scratch receives_;
+  std::size_t send_count_ = 0;
+  std::size_t receive_count_ = 0;
+};
+
+// Runs `start(team)` as the communicator's next collective call, and waits for it.
+template <typename Start>
+void run_to_completion(Communicator& communicator, Start start) {
+  Verdict verdict;
+  const Task task = start(Team(communicator, verdict));
+  communicator.engine().wait_until([&] { return task.is_done(); });
+  task.rethrow_failure();
+  if (verdict) std::rethrow_exception(verdict);
+}
+
+}  // namespace troupe::collectives

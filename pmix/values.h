@@ -1,0 +1,52 @@
+// Owners for PMIx's C structures, shared by the client and the server.
+#pragma once
+
+#include <pmix.h>
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace troupe::pmix {
+
+// The standard key under which a launcher offers its node's topology.
+inline constexpr const char* topology_key = "pmix.hwlocxml2";
+
+inline void check(pmix_status_t status, const char* call) {
+  // A call that is given no callback blocks, and then reports the second of these.
+  if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {
+    fail(ErrorClass::other, "{} failed: {}", call, PMIx_Error_string(status));
+  }
+}
+
+inline pmix_proc_t process_named(const std::string& job, pmix_rank_t rank) {
+  pmix_proc_t process{};
+  job.copy(process.nspace, PMIX_MAX_NSLEN);
+  process.rank = rank;
+  return process;
+}
+
+class InfoList {
+ public:
+  InfoList() = default;
+  InfoList(const InfoList&) = delete;
+  InfoList& operator=(const InfoList&) = delete;
+  ~InfoList() {
+    for (pmix_info_t& item : items_) PMIX_INFO_DESTRUCT(&item);
+  }
+
+  // Copies the value.
+  void add(const char* key, const void* value, pmix_data_type_t type) {
+    check(PMIx_Info_load(&items_.emplace_back(), key, value, type), "PMIx_Info_load");
+  }
+  void add_flag(const char* key, bool value = true) { add(key, &value, PMIX_BOOL); }
+
+  pmix_info_t* data() { return items_.data(); }
+  std::size_t size() const { return items_.size(); }
+
+ private:
+  std::vector<pmix_info_t> items_;
+};
+
+}  // namespace troupe::pmix

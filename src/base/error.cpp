@@ -1,0 +1,38 @@
+#include "base/error.h"
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+namespace troupe {
+namespace {
+
+struct Wording {
+  std::string_view name;
+  std::string_view description;
+};
+
+constexpr std::array wordings{
+#define TROUPE_WORDING(name, mpi_name, description) Wording{#mpi_name, description},
+    TROUPE_ERROR_CLASSES(TROUPE_WORDING)
+#undef TROUPE_WORDING
+};
+
+}  // namespace
+
+std::string_view name_of(ErrorClass error_class) {
+  return wordings.at(static_cast<std::size_t>(error_class)).name;
+}
+
+std::string_view description_of(ErrorClass error_class) {
+  return wordings.at(static_cast<std::size_t>(error_class)).description;
+}
+
+void fail_system_call(std::string_view action) {
+  const int number = errno;
+  fail(number == ENOMEM ? ErrorClass::no_memory : ErrorClass::other, "cannot {}: {}{}", action,
+       std::generic_category().message(number),
+       number == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+}
+
+}  // namespace troupe

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <new>
+#include <span>
+#include <utility>
+
+namespace troupe {
+
+// Recycles small blocks, which keeps the allocator off the small-message path: requests, coroutine
+// frames and early messages all come from here. Not thread-safe.
+class Pool {
+ public:
+  Pool() = default;
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() {
+    for (Shelf& shelf : shelves_) {
+      while (shelf.top != nullptr) ::operator delete(std::exchange(shelf.top, shelf.top->below));
+    }
+  }
+
+  void* allocate(std::size_t bytes) {
+    if (bytes >= largest) return ::operator new(bytes);
+    Shelf& shelf = shelves_[bytes / step];
+    if (shelf.top == nullptr) return ::operator new((bytes / step + 1) * step);
+    --shelf.count;
+    return std::exchange(shelf.top, shelf.top->below);
+  }
+
+  void release(void* block, std::size_t bytes) {
+    if (bytes >= largest || shelves_[bytes / step].count * (bytes + step) >= most_bytes_a_shelf) {
+      ::operator delete(block);
+      return;
+    }
+    Shelf& shelf = shelves_[bytes / step];
+    ++shelf.count;
+    shelf.top = new (block) Spare{shelf.top};
+  }
+
+ private:
+  static constexpr std::size_t step = 64;
+  static constexpr std::size_t largest = 4096;
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr std::size_t most_bytes_a_shelf = 0;  // Recycling would hide use after free.
+#else
+  static constexpr std::size_t most_bytes_a_shelf = 65536;
+#endif
+
+  struct Spare {
+    Spare* below;
+  };
+  struct Shelf {
+    Spare* top = nullptr;
+    std::size_t count = 0;
+  };
+  std::array<Shelf, largest / step> shelves_{};
+};
+
+// Uninitialised working memory from a pool.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(Pool& pool, std::size_t bytes)
+      : pool_(&pool),
+        bytes_(bytes == 0 ? nullptr : static_cast<std::byte*>(pool.allocate(bytes)), bytes) {}
+  Scratch(Scratch&& other) noexcept : pool_(other.pool_), bytes_(std::exchange(other.bytes_, {})) {}
+  Scratch& operator=(Scratch other) noexcept {
+    std::swap(pool_, other.pool_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Scratch() {
+    if (!bytes_.empty()) pool_->release(bytes_.data(), bytes_.size());
+  }
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  Pool* pool_ = nullptr;
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,133 @@
+#include "base/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <limits>
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::array table{
+    Setting{"TROUPE_EXPLAIN", "0",
+            "Print each distinct route and algorithm, and why it was chosen.", &Settings::explain},
+    Setting{"TROUPE_NODE_SIZE", "0",
+            "Treat each run of this many ranks as a node of its own; 0 uses the real nodes.",
+            &Settings::node_size},
+    Setting{"TROUPE_UNEXPECTED_LIMIT", "64M",
+            "The most payload that a rank holds for messages it has not yet asked for.",
+            &Settings::unexpected_limit},
+    Setting{"TROUPE_CC", "cc", "The compiler that mpicc runs.", &Settings::c_compiler},
+    Setting{"TROUPE_CXX", "c++", "The compiler that mpicxx runs.", &Settings::cxx_compiler},
+};
+
+// Without surrounding space, which includes the carriage return of a script saved on Windows.
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view space = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+  return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(letter & 0xff));
+  return lower;
+}
+
+// Each parser returns what it expected if `text` is not that, and otherwise null.
+const char* parse(std::string_view text, bool& value) {
+  const std::string word = lower_case(text);
+  value = word == "1" || word == "true" || word == "yes" || word == "on";
+  const bool off = word == "0" || word == "false" || word == "no" || word == "off";
+  return value || off ? nullptr : "0 or 1";
+}
+
+const char* parse(std::string_view text, int& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const bool valid = error == std::errc() && end == text.end() && value >= 0;
+  return valid ? nullptr : "a whole number from 0 to 2147483647";
+}
+
+const char* parse(std::string_view text, std::size_t& value) {
+  const std::map<std::string, int> shifts{{"", 0},   {"k", 10},   {"kib", 10}, {"m", 20},
+                                          {"g", 30}, {"mib", 20}, {"gib", 30}};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const auto shift = shifts.find(lower_case(trimmed({end, text.end()})));
+  if (error != std::errc() || shift == shifts.end() ||
+      value > std::numeric_limits<std::size_t>::max() >> shift->second) {
+    return "a number of bytes, with K, M or G if you like, such as 64M";
+  }
+  value <<= shift->second;
+  return nullptr;
+}
+
+const char* parse(std::string_view text, std::string& value) {
+  value = text;
+  return nullptr;
+}
+
+std::map<std::string_view, std::string_view> troupe_variables(const char* const* environment) {
+  std::map<std::string_view, std::string_view> variables;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::size_t equals = entry.find('=');
+    if (entry.starts_with("TROUPE_") && equals != std::string_view::npos) {
+      variables.emplace(entry.substr(0, equals), trimmed(entry.substr(equals + 1)));
+    }
+  }
+  return variables;
+}
+
+// Levenshtein distance, one row at a time.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column < row.size(); ++column) {
+      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() { return table; }
+
+Settings read_settings(const char* const* environment) {
+  auto variables = troupe_variables(environment);
+  Settings settings;
+  for (const Setting& setting : table) {
+    const std::string_view given = variables[setting.name];
+    const std::string_view text = given.empty() ? setting.default_value : given;
+    const char* expected =
+        std::visit([&](auto member) { return parse(text, settings.*member); }, setting.member);
+    if (expected != nullptr) {
+      fail(ErrorClass::argument, "{} is \"{}\", but must be {}", setting.name, text, expected);
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> unknown_setting_warnings(const char* const* environment) {
+  std::vector<std::string> warnings;
+  for (const auto& variable : troupe_variables(environment)) {
+    const Setting& nearest = *std::ranges::min_element(table, {}, [&](const Setting& setting) {
+      return edit_distance(lower_case(variable.first), lower_case(setting.name));
+    });
+    if (nearest.name == variable.first) continue;
+    warnings.push_back(fmt::format("warning: {} is not a setting and is ignored; did you mean {}?",
+                                   variable.first, nearest.name));
+  }
+  return warnings;
+}
+
+}  // namespace troupe

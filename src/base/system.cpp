@@ -1,0 +1,65 @@
+#include "base/system.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace troupe {
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Doorbell::Doorbell()
+    : event_(check_system_call(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
+
+void Doorbell::ring() const { eventfd_write(event_.get(), 1); }
+
+void Doorbell::silence() const {
+  eventfd_t rings = 0;
+  eventfd_read(event_.get(), &rings);
+}
+
+EnvironmentDefault::EnvironmentDefault(const char* name, const char* value) {
+  if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) name_ = name;
+}
+
+EnvironmentDefault::~EnvironmentDefault() {
+  if (name_ != nullptr) unsetenv(name_);
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {  // Whoever shares the descriptor may have made it non-blocking.
+      pollfd writable{.fd = descriptor, .events = POLLOUT, .revents = 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::uint64_t random_number() {
+  std::uint64_t number = 0;
+  check_system_call(getrandom(&number, sizeof number, 0), "get random bytes");
+  return number;
+}
+
+std::string host_name() {
+  utsname names{};
+  check_system_call(uname(&names), "get the host's name");
+  return names.nodename;
+}
+
+}  // namespace troupe

@@ -1,0 +1,59 @@
+// Small owners and helpers for what the operating system hands out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace troupe {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+// Wakes a thread that polls its descriptor. Any thread may ring it.
+class Doorbell {
+ public:
+  Doorbell();
+  int descriptor() const { return event_.get(); }
+  void ring() const;
+  void silence() const;
+
+ private:
+  Descriptor event_;
+};
+
+// Sets an environment variable, unless the user has, for as long as a library takes to read it.
+class EnvironmentDefault {
+ public:
+  EnvironmentDefault(const char* name, const char* value);
+  EnvironmentDefault(const EnvironmentDefault&) = delete;
+  EnvironmentDefault& operator=(const EnvironmentDefault&) = delete;
+  ~EnvironmentDefault();
+
+ private:
+  const char* name_ = nullptr;  // Null if the user's value stands.
+};
+
+// Blocks until all is written. Returns false, with errno set, if it cannot be.
+bool write_all(int descriptor, std::string_view bytes);
+
+std::uint64_t random_number();
+std::string host_name();
+
+}  // namespace troupe

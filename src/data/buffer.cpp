@@ -1,0 +1,77 @@
+#include "data/buffer.h"
+
+#include <array>
+#include <cstring>
+
+#include "data/layout.h"
+
+namespace troupe {
+namespace {
+
+// Copies `count` runs, each side with a stride of its own. With a constant `run_bytes` the compiler
+// turns each memcpy into one move.
+void copy_runs(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from,
+               std::ptrdiff_t from_stride, std::size_t count, std::size_t run_bytes) {
+  const auto each_run = [&](auto copy_run) {
+    for (std::ptrdiff_t run = 0; run < static_cast<std::ptrdiff_t>(count); ++run) {
+      copy_run(to + run * to_stride, from + run * from_stride);
+    }
+  };
+  switch (run_bytes) {
+    case 4:
+      return each_run([](auto* target, auto* source) { std::memcpy(target, source, 4); });
+    case 8:
+      return each_run([](auto* target, auto* source) { std::memcpy(target, source, 8); });
+    case 16:
+      return each_run([](auto* target, auto* source) { std::memcpy(target, source, 16); });
+    default:
+      return each_run([=](auto* target, auto* source) { copy_bytes(target, source, run_bytes); });
+  }
+}
+
+}  // namespace
+
+Buffer::Buffer(const void* base, std::size_t count, std::ptrdiff_t stride, const Layout& layout)
+    : Buffer(base, count * layout.bytes()) {
+  if (size_ == 0) return;
+  const Layout::Piece& first = layout.pieces().front();
+  const bool items_abut = count == 1 || stride == static_cast<std::ptrdiff_t>(layout.bytes());
+  if (layout.pieces().size() == 1 && first.is_one_run() && items_abut) {
+    base_ = displaced(base, first.displacement);
+  } else {
+    layout_ = &layout;
+    stride_ = stride;
+  }
+}
+
+void Buffer::read_scattered(std::size_t offset, std::span<std::byte> packed) const {
+  std::byte* next = packed.data();
+  auto pack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
+    copy_runs(next, static_cast<std::ptrdiff_t>(bytes), displaced(base_, at), stride, count, bytes);
+    next += count * bytes;
+  };
+  layout_->walk(0, stride_, skipped_ + offset, packed.size(), pack);
+}
+
+void Buffer::write_scattered(std::size_t offset, std::span<const std::byte> packed) const {
+  const std::byte* next = packed.data();
+  auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
+    copy_runs(displaced(base_, at), stride, next, static_cast<std::ptrdiff_t>(bytes), count, bytes);
+    next += count * bytes;
+  };
+  layout_->walk(0, stride_, skipped_ + offset, packed.size(), unpack);
+}
+
+void copy(const Buffer& from, const Buffer& to) {
+  if (from == to) return;
+  if (from.is_contiguous()) return to.write(0, from.bytes());
+  if (to.is_contiguous()) return from.read(0, to.bytes().first(from.size()));
+  std::array<std::byte, 8192> bounce;
+  for (std::size_t offset = 0; offset < from.size(); offset += bounce.size()) {
+    const auto part = std::span(bounce).first(std::min(bounce.size(), from.size() - offset));
+    from.read(offset, part);
+    to.write(offset, part);
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,54 @@
+#include "data/reduction.h"
+
+#include <array>
+#include <string>
+
+#include "base/error.h"
+
+namespace troupe {
+namespace {
+
+using Reductions = std::array<Reduction, operation_count>;
+
+std::array<Reductions, element_count> best_reductions() {
+  std::array<Reductions, element_count> table{};
+  for (std::size_t row = 0; row < element_count; ++row) {
+    for (std::size_t column = 0; column < operation_count; ++column) {
+      const auto element = static_cast<Element>(row);
+      const auto operation = static_cast<Operation>(column);
+      const Kernel vectors = usable_vector_kernels().front().find(operation, element);
+      table[row][column] = {.kernel = vectors ? vectors : find_scalar_kernel(operation, element),
+                            .element_bytes = facts_of(element).bytes};
+    }
+  }
+  return table;
+}
+
+[[noreturn, gnu::noinline]] void refuse(Operation operation, Element element) {
+  std::string allowed;
+  for (std::size_t index = 0; index < operation_count; ++index) {
+    const auto other = static_cast<Operation>(index);
+    if (find_scalar_kernel(other, element) == nullptr) continue;
+    allowed += fmt::format("{}{}", allowed.empty() ? "" : ", ", name_of(other));
+  }
+  fail(ErrorClass::operation, "{} does not apply to {}, which takes {}", name_of(operation),
+       facts_of(element).name, allowed.empty() ? "no predefined operation" : allowed);
+}
+
+}  // namespace
+
+std::string_view name_of(Operation operation) {
+#define TROUPE_NAME(name, mpi_name) #mpi_name,
+  static constexpr std::array names{TROUPE_OPERATIONS(TROUPE_NAME)};
+  return names.at(static_cast<std::size_t>(operation));
+}
+
+Reduction predefined_reduction(Operation operation, Element element) {
+  static const auto table = best_reductions();
+  const Reduction& reduction =
+      table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
+  if (reduction.kernel == nullptr) refuse(operation, element);
+  return reduction;
+}
+
+}  // namespace troupe

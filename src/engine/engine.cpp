@@ -1,0 +1,187 @@
+// The engine's protocol: from a started request to a completed one.
+#include "engine/engine.h"
+
+#include <fmt/core.h>
+
+#include "engine/context.h"
+
+namespace troupe {
+namespace {
+
+// The values of Header::kind. A credit has its amount in the context and its budget in the tag.
+constexpr std::uint32_t message_kind = 0;
+constexpr std::uint32_t credit_kind = 1;
+
+// An early message costs its record too, so a flood of empty ones is bounded as well.
+constexpr std::size_t cost_of(std::size_t payload_bytes) { return payload_bytes + sizeof(Message); }
+
+constexpr std::size_t budget_of(const Envelope& envelope) {
+  return is_for_collectives(envelope.context) ? 1 : 0;
+}
+
+}  // namespace
+
+void Engine::connect(Network network) {
+  network_ = std::move(network);
+  peers_.resize(network_.peer_count);
+  const std::size_t allowance = network_.unexpected_limit / network_.peer_count;
+  allowances_ = {allowance, allowance / 4};
+  for (Transport* transport : {network_.within_node.get(), network_.between_nodes.get()}) {
+    if (transport != nullptr) polled_.push_back(transport);
+  }
+}
+
+void Engine::disconnect() {
+  polled_.clear();
+  network_ = {};
+  for (Message* message : matcher_.held_messages()) {
+    matcher_.release(*message);
+    discard(*message);
+  }
+  for (const auto& overtaker : std::exchange(overtakers_, {})) discard(*overtaker.second);
+}
+
+inline Engine::Peer& Engine::route_to(PeerId peer) {
+  if (peers_[peer].transport == nullptr) [[unlikely]] choose_route(peer);
+  return peers_[peer];
+}
+
+void Engine::choose_route(PeerId peer) {
+  Transport* transport = &loopback_;
+  if (peer != network_.self) {
+    const bool is_near = place_of(peer).node == place_of(network_.self).node;
+    transport = (is_near ? network_.within_node : network_.between_nodes).get();
+  }
+  peers_[peer] = {.transport = transport,
+                  .eager_limit = transport->eager_limit(),
+                  .budgets = {Budget{allowances_[0]}, Budget{allowances_[1]}}};
+  if (explainer_.enabled()) explainer_.say_once("route: " + transport->describe());
+}
+
+void Engine::start_send(SendRequest& send, PeerId peer, const Envelope& envelope,
+                        const Buffer& payload, SendMode mode) {
+  guarded([&] {
+    Peer& route = route_to(peer);
+    std::size_t& credit = route.budgets[budget_of(envelope)].credit;
+    const std::size_t cost = cost_of(payload.size());
+    const bool suits_eager = mode == SendMode::standard && payload.size() <= route.eager_limit;
+    // A rank that only sends may not have looked for returned credit in a long time.
+    if (suits_eager && credit < cost) route.transport->poll();
+
+    send.is_done = false;
+    send.is_offer = !suits_eager || credit < cost;
+    if (!send.is_offer) credit -= cost;
+    send.header = {envelope, payload.size(), route.messages_sent++, message_kind};
+    send.payload = payload;
+    route.transport->send(peer, send);
+  });
+}
+
+void Engine::start_receive(ReceiveRequest& receive, const Envelope& pattern,
+                           const Destination& destination) {
+  guarded([&] {
+    receive.is_done = false;
+    receive.destination = destination;
+    Message* message = matcher_.find_message(pattern);
+    if (message == nullptr) return matcher_.post(receive, pattern);
+    matcher_.release(*message);
+    deliver(receive, *message);
+  });
+}
+
+inline void Engine::complete(Request& request) {
+  request.is_done = true;
+  Join* join = request.join;
+  if (join != nullptr && --join->pending == 0 && join->task) ready_tasks_.push(*join);
+}
+
+inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
+                            std::span<const std::byte> payload, std::optional<Ticket> offer) {
+  receive.matched = header.envelope;
+  receive.sent_bytes = header.bytes;
+  Buffer& buffer = receive.destination.buffer;
+  buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
+  if (offer) {
+    receive.ticket = *offer;
+    return peers_[peer].transport->fetch(peer, receive);
+  }
+  receive.destination.write(0, payload.first(buffer.size()));
+  complete(receive);
+
+  const std::size_t budget = budget_of(header.envelope);
+  std::size_t& owed = peers_[peer].budgets[budget].owed;
+  owed += cost_of(payload.size());
+  if (owed >= allowances_[budget] / 4) return_credit(peer, budget);
+}
+
+void Engine::deliver(ReceiveRequest& receive, Message& message) {
+  deliver(receive, message.peer, message.header, message.payload.bytes(), message.offer);
+  discard(message);
+}
+
+void Engine::discard(Message& message) {
+  message.~Message();
+  pool_.release(&message, sizeof(Message));
+}
+
+void Engine::return_credit(PeerId peer, std::size_t budget) {
+  const std::size_t amount = std::exchange(peers_[peer].budgets[budget].owed, 0);
+  const Header header{.envelope = {.context = amount, .tag = static_cast<std::int32_t>(budget)},
+                      .kind = credit_kind};
+  peers_[peer].transport->send(peer, credits_.emplace_back(Outgoing{.header = header}));
+}
+
+[[gnu::always_inline]] inline bool Engine::arrive(PeerId peer, const Header& header,
+                           std::span<const std::byte> payload, std::optional<Ticket> offer) {
+  Peer& route = route_to(peer);
+  const bool is_in_turn = header.sequence == route.messages_matched;
+  ReceiveRequest* receive = is_in_turn ? matcher_.take_receive(header.envelope) : nullptr;
+  if (is_in_turn) ++route.messages_matched;
+
+  if (receive != nullptr) {
+    deliver(*receive, peer, header, payload, offer);
+  } else {
+    auto* message = new (pool_.allocate(sizeof(Message))) Message{
+        .peer = peer, .header = header, .offer = offer, .payload = Scratch(pool_, payload.size())};
+    copy_bytes(message->payload.bytes().data(), payload.data(), payload.size());
+    if (is_in_turn) {
+      matcher_.hold(*message);
+    } else {
+      overtakers_[{peer, header.sequence}] = message;
+    }
+  }
+  if (!overtakers_.empty()) admit_overtakers(peer);
+  return receive != nullptr;
+}
+
+void Engine::admit_overtakers(PeerId peer) {
+  std::uint32_t& turn = peers_[peer].messages_matched;
+  while (const auto overtaker = overtakers_.extract({peer, turn})) {
+    ++turn;
+    Message& message = *overtaker.mapped();
+    if (ReceiveRequest* receive = matcher_.take_receive(message.header.envelope)) {
+      deliver(*receive, message);
+    } else {
+      matcher_.hold(message);
+    }
+  }
+}
+
+bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) {
+  if (header.kind == message_kind) return arrive(peer, header, payload, std::nullopt);
+  route_to(peer).budgets.at(static_cast<std::size_t>(header.envelope.tag)).credit += header.envelope.context;
+  return false;
+}
+
+void Engine::on_offer(PeerId peer, const Header& header, Ticket ticket) {
+  arrive(peer, header, {}, ticket);
+}
+
+void Engine::on_sent(Outgoing& outgoing) {
+  if (outgoing.header.kind == message_kind) return complete(static_cast<SendRequest&>(outgoing));
+  credits_.remove_if([&](const Outgoing& credit) { return &credit == &outgoing; });
+}
+
+void Engine::on_fetched(Incoming& incoming) { complete(static_cast<ReceiveRequest&>(incoming)); }
+
+}  // namespace troupe

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <exception>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/log.h"
+#include "base/pool.h"
+#include "base/queue.h"
+#include "engine/lock.h"
+#include "engine/matcher.h"
+#include "engine/patience.h"
+#include "engine/request.h"
+#include "transport/loopback.h"
+#include "transport/transport.h"
+
+namespace troupe {
+
+enum class SendMode : std::uint8_t { standard, synchronous };
+
+// Sends, matches and receives messages over any transport, and runs the tasks that wait for them.
+//
+// If a transport fails, nothing can be said of the transfers under way. The engine then touches no
+// request again, and every later call throws the same error.
+class Engine final : public Listener {
+ public:
+  struct Network {
+    Directory* directory = nullptr;
+    PeerId self = 0;
+    std::size_t peer_count = 1;
+    std::unique_ptr<Transport> within_node;    // Null if there is no such peer.
+    std::unique_ptr<Transport> between_nodes;  // Likewise.
+    std::size_t unexpected_limit = 0;
+    Patience patience;
+  };
+
+  Engine() = default;
+  ~Engine() { disconnect(); }
+
+  void connect(Network network);
+  void disconnect();
+
+  void start_send(SendRequest& send, PeerId peer, const Envelope& envelope, const Buffer& payload,
+                  SendMode mode = SendMode::standard);
+  void start_receive(ReceiveRequest& receive, const Envelope& pattern, const Destination& destination);
+  // The message that a receive would match now, if any.
+  const Message* probe(const Envelope& pattern) { return matcher_.find_message(pattern); }
+
+  // Advances every request and task as far as one look allows. Returns whether anything moved.
+  bool progress();
+
+  // For a call that must not block. The condition may act when it is met, here and below: it is not
+  // asked again.
+  template <typename Condition>
+  bool test(Condition is_met) {
+    if (is_met()) return true;
+    catch_up();
+    return is_met();
+  }
+
+  template <typename Condition>
+  void wait_until(Condition is_met) {
+    for (Idleness idleness; !is_met();) {
+      if (progress()) {
+        idleness = {};
+      } else {
+        rest(idleness);
+      }
+    }
+    lock_.wake_sleepers();
+  }
+  void wait(const Request& request) {
+    wait_until([&] { return request.is_done; });
+  }
+
+  Place place_of(PeerId peer) const { return network_.directory->card_of(peer).place; }
+  EngineLock& lock() { return lock_; }
+  Pool& pool() { return pool_; }
+  Explainer& explainer() { return explainer_; }
+
+  bool on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) override;
+  void on_offer(PeerId peer, const Header& header, Ticket ticket) override;
+  void on_sent(Outgoing& outgoing) override;
+  void on_fetched(Incoming& incoming) override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Idleness {
+    unsigned spins = 0;
+    bool may_spin = true;
+    Clock::time_point since;
+  };
+
+  // Eager payload is paid for with credit, which the receiver returns once it no longer holds the
+  // payload. Out of credit, a sender sends offers, which are always accepted.
+  struct Budget {
+    std::size_t credit = 0;  // Ours to spend on the peer.
+    std::size_t owed = 0;    // The peer's, not yet returned.
+  };
+
+  struct Peer {
+    Transport* transport = nullptr;  // Chosen on first use.
+    std::size_t eager_limit = 0;
+    std::uint32_t messages_sent = 0;
+    std::uint32_t messages_matched = 0;
+    std::array<Budget, 2> budgets;  // For the program's messages, and for collectives.
+  };
+
+  template <typename Work>
+  auto guarded(Work work);
+  Peer& route_to(PeerId peer);
+  void choose_route(PeerId peer);
+  bool arrive(PeerId peer, const Header& header, std::span<const std::byte> payload, std::optional<Ticket> offer);
+  void admit_overtakers(PeerId peer);
+  void deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
+               std::span<const std::byte> payload, std::optional<Ticket> offer);
+  void deliver(ReceiveRequest& receive, Message& message);
+  void discard(Message& message);
+  void return_credit(PeerId peer, std::size_t budget);
+  void complete(Request& request);
+
+  void catch_up();
+  void rest(Idleness& idleness);
+  bool poll_rare_work(Clock::time_point now);
+  void sleep();
+
+  Pool pool_;
+  EngineLock lock_;
+  Explainer explainer_;
+  Network network_;
+  Loopback loopback_{*this};
+  std::vector<Transport*> polled_;
+  std::vector<Peer> peers_;
+  std::array<std::size_t, 2> allowances_{};  // Each peer's share of each budget.
+  Matcher matcher_;
+  std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
+  std::list<Outgoing> credits_;  // On their way back to peers.
+  Queue<Join> ready_tasks_;
+  unsigned progress_count_ = 0;
+  Clock::time_point next_rare_poll_;
+  std::exception_ptr failure_;
+};
+
+template <typename Work>
+[[gnu::always_inline]] inline auto Engine::guarded(Work work) {
+  if (failure_) [[unlikely]] std::rethrow_exception(failure_);
+  try {
+    return work();
+  } catch (...) {
+    failure_ = std::current_exception();
+    lock_.wake_sleepers();
+    throw;
+  }
+}
+
+}  // namespace troupe

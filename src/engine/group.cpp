@@ -1,0 +1,66 @@
+#include "engine/group.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "engine/engine.h"
+
+namespace troupe {
+namespace {
+
+using Domains = std::vector<std::vector<int>>;
+
+Domains domains_at(Level level, const Group& group, const Engine& engine) {
+  Domains domains;
+  std::unordered_map<std::uint64_t, std::size_t> numbers;
+  for (int rank = 0; rank < group.size(); ++rank) {
+    const auto [entry, is_new] = numbers.try_emplace(engine.place_of(group.peer(rank)).at(level), domains.size());
+    if (is_new) domains.emplace_back();
+    domains[entry->second].push_back(rank);
+  }
+  return domains;
+}
+
+Division divide(const Group& group, Level level, const Domains& domains) {
+  std::vector<PeerId> neighbours;
+  std::vector<PeerId> leaders;
+  std::vector<int> ranks_by_domain;
+  std::vector<std::size_t> starts{0};
+  std::vector<Division::Seat> seats(group.peers().size());
+  for (const std::vector<int>& domain : domains) {
+    const bool is_own = std::ranges::binary_search(domain, group.own_rank());
+    for (int position = 0; const int rank : domain) {
+      seats[static_cast<std::size_t>(rank)] = {static_cast<int>(leaders.size()), position++};
+      ranks_by_domain.push_back(rank);
+      if (is_own) neighbours.push_back(group.peer(rank));
+    }
+    leaders.push_back(group.peer(domain.front()));
+    starts.push_back(ranks_by_domain.size());
+  }
+  const PeerId self = group.peer(group.own_rank());
+  const bool is_in_rank_order = std::ranges::is_sorted(ranks_by_domain);
+  return {level, Group(std::move(neighbours), self), Group(std::move(leaders), self),
+          std::move(ranks_by_domain), std::move(starts), is_in_rank_order, std::move(seats)};
+}
+
+}  // namespace
+
+Group::Group(std::vector<PeerId> peers, PeerId self) : peers_(std::move(peers)) {
+  const auto found = std::ranges::find(peers_, self);
+  own_rank_ = found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
+}
+
+Group::Spread Group::find_spread(const Engine& engine) const {
+  for (const Level level : {Level::node, Level::package, Level::cache}) {
+    const Domains domains = domains_at(level, *this, engine);
+    if (domains.size() == 1) continue;
+    Spread spread{.spans_nodes = level == Level::node};
+    if (domains.size() < peers_.size()) {
+      spread.division = std::make_shared<Division>(divide(*this, level, domains));
+    }
+    return spread;
+  }
+  return {};
+}
+
+}  // namespace troupe

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "base/system.h"
+
+namespace troupe {
+
+// The one lock around an engine. It is taken only while more than one thread can enter.
+//
+// One waiting thread at a time sleeps on the transports, without the lock; others wait for it to
+// wake. A thread that comes in meanwhile may do what the sleepers are waiting for, or start what
+// they must watch, so taking the lock wakes them.
+class EngineLock {
+ public:
+  class Held {
+   public:
+    explicit Held(EngineLock& lock) : lock_(lock.is_enabled() ? &lock : nullptr) {
+      if (lock_ != nullptr) lock_->enter();
+    }
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+    ~Held() {
+      if (lock_ != nullptr) lock_->leave();
+    }
+
+   private:
+    EngineLock* lock_;
+  };
+
+  // For calling back into the program, which may block or call MPI.
+  class Released {
+   public:
+    explicit Released(EngineLock& lock) : lock_(lock.is_held_ ? &lock : nullptr) {
+      if (lock_ != nullptr) lock_->leave();
+    }
+    Released(const Released&) = delete;
+    Released& operator=(const Released&) = delete;
+    ~Released() {
+      if (lock_ != nullptr) lock_->enter();
+    }
+
+   private:
+    EngineLock* lock_;
+  };
+
+  void set_enabled(bool is_enabled) { is_enabled_.store(is_enabled, std::memory_order_relaxed); }
+  bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
+  bool is_wanted() const { return wanted_by_.load(std::memory_order_relaxed) > 0; }
+
+  // Any thread may ring it, with or without the lock.
+  const Doorbell& doorbell() const { return doorbell_; }
+
+  // The rest are for the thread that is in the engine.
+  bool has_sleeper() const { return has_sleeper_; }
+  void wake_sleepers() const {
+    if (has_sleeper_) doorbell_.ring();
+  }
+  // Lets other threads and processes run.
+  void yield();
+  // Runs `block`, which must return when the doorbell rings, as the one sleeper.
+  void sleep_in(const std::function<void()>& block);
+  void wait_for_sleeper();
+
+ private:
+  void acquire();
+  void enter();
+  void leave();
+
+  std::atomic<bool> is_enabled_ = false;
+  std::atomic<int> wanted_by_ = 0;
+  bool is_held_ = false;
+  bool has_sleeper_ = false;
+  std::mutex mutex_;
+  std::condition_variable sleeper_woke_;
+  Doorbell doorbell_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "base/pool.h"
+#include "engine/envelope_table.h"
+#include "engine/request.h"
+
+namespace troupe {
+
+// Which of its source and tag a pattern leaves open, as two bits.
+inline constexpr std::size_t wildcard_kinds = 4;
+
+// A message that arrived before its receive was posted.
+struct Message {
+  PeerId peer = 0;
+  Header header;
+  std::optional<Ticket> offer;
+  Scratch payload;  // If it is not an offer.
+
+  // The matcher's.
+  std::array<EnvelopeTable<Message>::Link, wildcard_kinds> links;
+  std::uint64_t stamp = 0;
+};
+
+// Pairs messages with receives in MPI's order, at a cost that does not grow with the backlog.
+//
+// A receive is filed under its pattern, so a message looks under the four patterns that fit it and
+// takes the receive with the earliest stamp. A message is filed under each pattern that fits it, so
+// a receive looks in one place. Kinds of wildcard that the program does not use cost nothing.
+class Matcher {
+ public:
+  void post(ReceiveRequest& receive, const Envelope& pattern) {
+    const std::size_t kind = kind_of(pattern);
+    receive.stamp = next_stamp_++;
+    receives_[kind].insert(receive.link, pattern, receive);
+  }
+
+  // Returns false if it has been matched already.
+  bool withdraw(ReceiveRequest& receive) {
+    if (receive.link.item == nullptr) return false;
+    receives_[kind_of(receive.link.key)].erase(receive.link);
+    return true;
+  }
+
+  ReceiveRequest* take_receive(const Envelope& envelope) {
+    ReceiveRequest* earliest = nullptr;
+    for (std::size_t kind = 0; kind < wildcard_kinds; ++kind) {
+      if (receives_[kind].empty()) continue;
+      ReceiveRequest* receive = receives_[kind].oldest(pattern_of(envelope, kind));
+      if (receive && (!earliest || receive->stamp < earliest->stamp)) earliest = receive;
+    }
+    if (earliest != nullptr) withdraw(*earliest);
+    return earliest;
+  }
+
+  void hold(Message& message);
+  void release(Message& message);
+
+  Message* find_message(const Envelope& pattern) {
+    if (messages_[0].empty()) return nullptr;
+    const std::size_t kind = kind_of(pattern);
+    if (!is_indexed_[kind]) index_messages(kind);
+    return messages_[kind].oldest(pattern);
+  }
+
+  std::vector<Message*> held_messages() const { return messages_[0].items(); }
+
+ private:
+  static std::size_t kind_of(const Envelope& pattern) {
+    return (pattern.source == any ? 1U : 0U) | (pattern.tag == any ? 2U : 0U);
+  }
+  static Envelope pattern_of(const Envelope& envelope, std::size_t kind) {
+    return {envelope.context, (kind & 1) != 0 ? any : envelope.source,
+            (kind & 2) != 0 ? any : envelope.tag};
+  }
+  void file(Message& message, std::size_t kind);
+  void index_messages(std::size_t kind);
+
+  std::array<EnvelopeTable<ReceiveRequest>, wildcard_kinds> receives_;
+  std::array<EnvelopeTable<Message>, wildcard_kinds> messages_;
+  std::array<bool, wildcard_kinds> is_indexed_{true};
+  std::uint64_t next_stamp_ = 0;
+};
+
+}  // namespace troupe

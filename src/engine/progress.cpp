@@ -1,0 +1,86 @@
+// The engine's clock: polling the transports, resuming tasks, and resting when there is no work.
+#include <poll.h>
+
+#include <algorithm>
+
+#include "engine/engine.h"
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Rare work, such as accepting a new peer, costs a system call to look for: about 1% of this.
+constexpr auto rare_poll_interval = 25us;
+constexpr unsigned polls_between_rare_polls = 1024;
+constexpr unsigned spins_between_clock_readings = 64;
+constexpr int most_polls_to_catch_up = 64;
+constexpr int brief_sleep_milliseconds = 2;
+
+}  // namespace
+
+bool Engine::progress() {
+  return guarded([&] {
+    bool progressed = false;
+    for (Transport* transport : polled_) progressed |= transport->poll();
+    // A rank that is never idle must still hear from new peers.
+    if (++progress_count_ % polls_between_rare_polls == 0) progressed |= poll_rare_work(Clock::now());
+    for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
+    if (progressed) lock_.wake_sleepers();
+    return progressed;
+  });
+}
+
+// Advances until nothing moves, within reason.
+void Engine::catch_up() {
+  guarded([&] { poll_rare_work(Clock::now()); });
+  int polls = 0;
+  while (polls < most_polls_to_catch_up && progress()) ++polls;
+  // A program that tests in a loop is waiting too, perhaps for a rank that needs this CPU.
+  if (polls == 0 && (network_.patience.spin == 0us || lock_.is_wanted())) lock_.yield();
+}
+
+bool Engine::poll_rare_work(Clock::time_point now) {
+  if (now < next_rare_poll_) return false;
+  next_rare_poll_ = now + rare_poll_interval;
+  bool progressed = false;
+  for (Transport* transport : polled_) progressed |= transport->poll_rare_work();
+  if (progressed) lock_.wake_sleepers();
+  return progressed;
+}
+
+void Engine::rest(Idleness& idleness) {
+  const bool may_spin = idleness.may_spin && network_.patience.spin > 0us && !lock_.is_wanted();
+  if (may_spin && ++idleness.spins % spins_between_clock_readings != 0) return;
+
+  const Clock::time_point now = Clock::now();
+  if (idleness.since == Clock::time_point()) idleness.since = now;
+  const auto waited = now - idleness.since;
+  idleness.may_spin = waited < network_.patience.spin;
+  guarded([&] {
+    if (poll_rare_work(now) || (may_spin && idleness.may_spin)) return;
+    if (waited < network_.patience.yield) return lock_.yield();
+    sleep();
+  });
+}
+
+void Engine::sleep() {
+  if (lock_.has_sleeper()) return lock_.wait_for_sleeper();
+
+  std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
+  auto depth = Transport::Sleep::until_woken;
+  for (Transport* transport : polled_) {
+    depth = std::min(depth, transport->prepare_to_sleep());
+    descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});
+  }
+  if (depth != Transport::Sleep::not_now) {
+    const int limit = depth == Transport::Sleep::briefly ? brief_sleep_milliseconds : -1;
+    lock_.sleep_in([&] { ::poll(descriptors.data(), descriptors.size(), limit); });
+    if (descriptors.front().revents != 0) lock_.doorbell().silence();
+  }
+  for (Transport* transport : polled_) transport->stop_sleeping();
+  next_rare_poll_ = {};
+  poll_rare_work(Clock::now());
+}
+
+}  // namespace troupe

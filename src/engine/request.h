@@ -1,0 +1,43 @@
+// Sends and receives under way. The caller owns each, and keeps it still until it is done.
+#pragma once
+
+#include <coroutine>
+#include <cstddef>
+
+#include "engine/envelope_table.h"
+#include "transport/transport.h"
+
+namespace troupe {
+
+// As the source or the tag of a receive.
+inline constexpr std::int32_t any = -1;
+
+// A task's wait for several requests.
+struct Join {
+  int pending = 0;
+  std::coroutine_handle<> task;
+  Join* next = nullptr;
+};
+
+struct Request {
+  bool is_done = false;
+  Join* join = nullptr;
+};
+
+struct SendRequest : Request, Outgoing {};
+
+struct ReceiveRequest : Request, Incoming {
+  // Known once it is matched.
+  Envelope matched;
+  std::size_t sent_bytes = 0;
+
+  // A match shrinks the destination to what arrives.
+  std::size_t received_bytes() const { return destination.buffer.size(); }
+  bool is_truncated() const { return sent_bytes > received_bytes(); }
+
+  // The matcher's.
+  EnvelopeTable<ReceiveRequest>::Link link;
+  std::uint64_t stamp = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "base/system.h"
+
+namespace troupe::launcher {
+
+using Clock = std::chrono::steady_clock;
+
+// Reads one of a rank's output pipes, and hands the text on in whole lines.
+class LineReader {
+ public:
+  explicit LineReader(Descriptor pipe) : pipe_(std::move(pipe)) {}
+
+  // Negative once the pipe has closed.
+  int descriptor() const { return pipe_.get(); }
+
+  // Reads once, and returns the lines that this completes.
+  std::string read();
+  // Returns all that has been written so far, whole or not.
+  std::string drain();
+
+  // When an unfinished line should be shown anyway, as it may be a prompt or a progress bar.
+  std::optional<Clock::time_point> deadline() const;
+
+ private:
+  std::size_t read_chunk();
+
+  Descriptor pipe_;
+  std::string unfinished_;
+  Clock::time_point line_began_;
+  Clock::time_point last_read_;
+};
+
+}  // namespace troupe::launcher

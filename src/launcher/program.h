@@ -1,0 +1,16 @@
+// Finding a program, and putting Troupe under it.
+#pragma once
+
+#include <string>
+
+#include "launcher/job.h"
+
+namespace troupe::launcher {
+
+// Looks along PATH and then, as other launchers do, in the working directory. Throws CannotRun.
+std::string find_program(const std::string& name);
+
+// Makes a program that was built for another MPI with the standard ABI load this installation.
+void put_troupe_under(const std::string& program, Environment& environment);
+
+}  // namespace troupe::launcher

@@ -1,0 +1,76 @@
+#include "launcher/referee.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "base/exit_status.h"
+
+namespace troupe::launcher {
+namespace {
+
+std::string describe_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name ? fmt::format("signal {} (SIG{}, {})", signal, name, strsignal(signal)) : fmt::format("signal {}", signal);
+}
+
+}  // namespace
+
+std::optional<std::string> Referee::end_job(int status, std::string reason) {
+  if (has_ended_) return std::nullopt;
+  has_ended_ = true;
+  status_ = status;
+  return reason;
+}
+
+std::optional<std::string> Referee::hear(const Note& note) {
+  Stage& stage = stages_.at(static_cast<std::size_t>(note.rank));
+  switch (note.kind) {
+    case Note::Kind::connected:
+      stage = Stage::connected;
+      uses_mpi_ = true;
+      return check_absentee();
+    case Note::Kind::finalized:
+      stage = Stage::finalized;
+      return std::nullopt;
+    case Note::Kind::aborted:
+      return end_job(exit_status_for_abort(note.number), note.text);
+    case Note::Kind::cannot_start:
+      return end_job(note.number, note.text);
+    case Note::Kind::exited:
+      ++exited_count_;
+      return hear_exit(note);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<std::string> Referee::hear_exit(const Note& note) {
+  const std::string who = fmt::format("rank {} on {}", note.rank, note.text);
+  if (WIFSIGNALED(note.number)) {
+    const int signal = WTERMSIG(note.number);
+    return end_job(exit_status_for_signal(signal), fmt::format("{} was killed by {}", who, describe_signal(signal)));
+  }
+  const int status = WEXITSTATUS(note.number);
+  const std::string exit = fmt::format("{} exited with status {}", who, status);
+  switch (stages_[static_cast<std::size_t>(note.rank)]) {
+    case Stage::finalized:  // Nobody can be waiting for it, so the others may finish.
+      if (!has_ended_ && status_ == 0) status_ = status;
+      return std::nullopt;
+    case Stage::connected:
+      return end_job(status == 0 ? 1 : status, exit + " without calling MPI_Finalize");
+    case Stage::started:
+      if (status != 0) return end_job(status, exit);
+      if (absentee_.empty()) absentee_ = who;
+      return check_absentee();
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Referee::check_absentee() {
+  if (!uses_mpi_ || absentee_.empty()) return std::nullopt;
+  return end_job(1, absentee_ + " exited without calling MPI_Init, where other ranks wait for it");
+}
+
+}  // namespace troupe::launcher

@@ -1,0 +1,74 @@
+#include "mpi/call.h"
+
+#include <chrono>
+#include <new>
+#include <thread>
+
+#include "mpi/error_codes.h"
+
+namespace troupe::mpi {
+namespace {
+
+Error as_error(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorClass::no_memory, "there is not enough memory"};
+  } catch (const std::exception& other) {
+    return {ErrorClass::internal, other.what()};
+  } catch (...) {
+    return {ErrorClass::unknown, "a callback threw an exception"};
+  }
+}
+
+}  // namespace
+
+void Call::check_odd_buffer(const void* address, Count count, const UserDatatype& datatype, const char* noun) {
+  if (count < 0) fail(ErrorClass::count, "the count of the {} is {}, but must be 0 or more", noun, count);
+  const std::size_t most = std::numeric_limits<Count>::max() / std::max<std::size_t>(datatype.size(), 1);
+  if (static_cast<std::size_t>(count) > most) {
+    fail(ErrorClass::count, "the count of the {} is {}, but with this type must be at most {}", noun, count, most);
+  }
+  if (address == MPI_IN_PLACE) {
+    fail(ErrorClass::buffer, "the {} is MPI_IN_PLACE, but here it must be real memory", noun);
+  }
+  fail(ErrorClass::buffer, "the {} is null, but must have room for its count of {}", noun, count);
+}
+
+std::string Call::message_for(const Error& error) const {
+  return fmt::format("{}{}: {} ({})", process.rank_prefix(), name_, error.what(), name_of(error.error_class()));
+}
+
+int Call::code_for(const std::exception_ptr& failure) const {
+  const Error error = as_error(failure);
+  return new_error_code(error.error_class(), message_for(error));
+}
+
+int Call::raise(const std::exception_ptr& failure) noexcept {
+  const int code = code_for(failure);
+  try {
+    raise(code, message_for(as_error(failure)));
+  } catch (...) {
+    process.abort(class_of_code(code), fmt::format("had an exception leave the error handler of {}", name_));
+  }
+  return code;
+}
+
+void Call::raise(int code, const std::string& message) {
+  using enum ErrorHandler::Action;
+  UserCommunicator* subject = subject_ ? subject_.get() : process.default_error_target;
+  const Reference<ErrorHandler> handler = subject ? *subject->error_handler : process.error_handler(end_job);
+  if (handler->action == return_code) return;
+  if (handler->action == call_back) return handler->callback(*subject, code);
+
+  if (class_of_code(code) == MPI_ERR_PROC_ABORTED) {
+    // The launcher knows which rank died and why. Let it be the one to end the job.
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+  log_line(message);
+  process.abort(class_of_code(code), fmt::format("ended the job after an error in {}", name_));
+}
+
+}  // namespace troupe::mpi

@@ -1,0 +1,90 @@
+// Starting and stopping MPI, and what a program can ask of its surroundings.
+#include <array>
+#include <ctime>
+
+#include "base/system.h"
+#include "mpi/entry.h"
+
+namespace troupe::mpi {
+namespace {
+
+constexpr std::array<int, 4> thread_levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
+
+void initialize_threads(Call& call, int* /*argc*/, char*** /*argv*/, int required, int* provided) {
+  const auto* level = std::ranges::find(thread_levels, required);
+  if (level == thread_levels.end()) {
+    fail(ErrorClass::argument, "the thread level is {}, but must be MPI_THREAD_SINGLE, "
+         "MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE", required);
+  }
+  output(provided, "thread level") = required;
+  call.process.initialize(static_cast<ThreadLevel>(level - thread_levels.begin()));
+}
+
+void initialize(Call& call, int* /*argc*/, char*** /*argv*/) { call.process.initialize(ThreadLevel::single); }
+
+void finalize(Call& call) { call.process.finalize(); }
+
+void is_initialized(Call& call, int* flag) { output(flag, "flag") = call.process.stage() != Process::Stage::fresh; }
+
+void is_finalized(Call& call, int* flag) { output(flag, "flag") = call.process.stage() == Process::Stage::finalized; }
+
+void query_thread(Call& call, int* provided) {
+  call.process.require_running();
+  output(provided, "thread level") = thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
+}
+
+void is_thread_main(Call& call, int* flag) {
+  call.process.require_running();
+  output(flag, "flag") = call.process.is_main_thread();
+}
+
+void processor_name(Call& /*call*/, char* name, int* length) {
+  output(length, "length") = write_string(host_name(), name, MPI_MAX_PROCESSOR_NAME);
+}
+
+void version(Call& /*call*/, int* major, int* minor) {
+  output(major, "version") = MPI_VERSION;
+  output(minor, "subversion") = MPI_SUBVERSION;
+}
+
+void abi_version(Call& /*call*/, int* major, int* minor) {
+  output(major, "version") = MPI_ABI_VERSION;
+  output(minor, "subversion") = MPI_ABI_SUBVERSION;
+}
+
+void library_version(Call& /*call*/, char* text, int* length) {
+  output(length, "length") = write_string("Troupe " TROUPE_VERSION, text, MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+double seconds_from(int (*query)(clockid_t, timespec*)) {
+  timespec time{};
+  query(CLOCK_MONOTONIC, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+}  // namespace
+
+TROUPE_ENTRY(MPI_Init, 2, initialize);
+TROUPE_ENTRY(MPI_Init_thread, 4, initialize_threads);
+TROUPE_ENTRY(MPI_Finalize, 0, finalize);
+TROUPE_ENTRY(MPI_Initialized, 1, is_initialized);
+TROUPE_ENTRY(MPI_Finalized, 1, is_finalized);
+TROUPE_ENTRY(MPI_Query_thread, 1, query_thread);
+TROUPE_ENTRY(MPI_Is_thread_main, 1, is_thread_main);
+TROUPE_ENTRY(MPI_Get_processor_name, 2, processor_name);
+TROUPE_ENTRY(MPI_Get_version, 2, version);
+TROUPE_ENTRY(MPI_Abi_get_version, 2, abi_version);
+TROUPE_ENTRY(MPI_Get_library_version, 2, library_version);
+
+// Without the lock, which the caller may hold if this is a signal handler.
+TROUPE_DEFINE(MPI_Abort, int)(MPI_Comm /*comm*/, int errorcode) {
+  Process::get().abort(errorcode, fmt::format("called MPI_Abort with code {}", errorcode));
+}
+
+TROUPE_DEFINE(MPI_Wtime, double)() { return seconds_from(clock_gettime); }
+TROUPE_DEFINE(MPI_Wtick, double)() { return seconds_from(clock_getres); }
+
+// Only a profiling library gives it a meaning.
+TROUPE_DEFINE(MPI_Pcontrol, int)(const int /*level*/, ...) { return MPI_SUCCESS; }
+
+}  // namespace troupe::mpi

@@ -1,0 +1,46 @@
+#include "mpi/error_codes.h"
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/process.h"
+
+namespace troupe::mpi {
+namespace {
+
+constexpr int class_bits = 7;
+constexpr int class_mask = (1 << class_bits) - 1;
+static_assert((ErrorLog::capacity << class_bits | class_mask) <= MPI_ERR_LASTCODE);
+
+#define TROUPE_VALUE(name, mpi_name, description) int{mpi_name},
+constexpr std::array class_values{TROUPE_ERROR_CLASSES(TROUPE_VALUE)};
+
+ErrorClass decode(int code) {
+  const auto* found = std::ranges::find(class_values, code & class_mask);
+  const bool is_false_success = code != MPI_SUCCESS && (code & class_mask) == MPI_SUCCESS;
+  if (code < 0 || code >> class_bits > ErrorLog::capacity || found == class_values.end() || is_false_success) {
+    fail(ErrorClass::argument, "the error code is {}, but must be one that an MPI call returned", code);
+  }
+  return static_cast<ErrorClass>(found - class_values.begin());
+}
+
+}  // namespace
+
+int new_error_code(ErrorClass error_class, std::string message) {
+  const int value = class_values.at(static_cast<std::size_t>(error_class));
+  // The standard has programs compare with this one directly.
+  if (error_class == ErrorClass::in_status) return value;
+  return value | Process::get().errors.record(error_class, std::move(message)) << class_bits;
+}
+
+int class_of_code(int code) { return class_values.at(static_cast<std::size_t>(decode(code))); }
+
+std::string text_of_code(int code) {
+  const ErrorClass error_class = decode(code);
+  const std::string* text = Process::get().errors.find(code >> class_bits, error_class);
+  return text ? *text : fmt::format("{} ({})", description_of(error_class), name_of(error_class));
+}
+
+}  // namespace troupe::mpi

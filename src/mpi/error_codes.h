@@ -1,0 +1,17 @@
+// An error code has its class in the low seven bits, and above them the number of its text in the
+// process's log of recent errors.
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+
+namespace troupe::mpi {
+
+int new_error_code(ErrorClass error_class, std::string message);
+
+// Both throw if it is not an error code.
+int class_of_code(int code);
+std::string text_of_code(int code);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,113 @@
+#include "mpi/handles.h"
+
+#include <array>
+#include <optional>
+
+#include "mpi/entry.h"
+
+namespace troupe::mpi {
+namespace {
+
+// Finds a predefined handle by its low byte, which in both ABIs tells nearly all of them apart.
+template <typename Meaning>
+class Predefined {
+ public:
+  Predefined(std::initializer_list<std::pair<std::uintptr_t, Meaning>> handles) {
+    for (const auto& [number, meaning] : handles) {
+      auto position = static_cast<std::uint8_t>(number);
+      while (entries_[position].meaning) ++position;
+      entries_[position] = {number, meaning};
+    }
+  }
+
+  std::optional<Meaning> find(std::uintptr_t number) const {
+    auto position = static_cast<std::uint8_t>(number);
+    while (entries_[position].meaning && entries_[position].number != number) ++position;
+    return entries_[position].meaning;
+  }
+
+ private:
+  struct Entry {
+    std::uintptr_t number = 0;
+    std::optional<Meaning> meaning;
+  };
+  std::array<Entry, 256> entries_{};
+};
+
+[[gnu::noinline]] Predefined<Element> predefined_datatypes() {
+#define TROUPE_DATATYPE(name, mpi_name, ...) {number_of(mpi_name), Element::name},
+  return {TROUPE_ELEMENTS(TROUPE_DATATYPE)};
+}
+
+[[gnu::noinline]] Predefined<Operation> predefined_operations() {
+#define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), Operation::name},
+  return {TROUPE_OPERATIONS(TROUPE_OPERATION)};
+}
+
+}  // namespace
+
+void refuse_handle(ErrorClass error_class, std::string_view noun, std::uintptr_t number,
+                   std::string_view null_name, bool is_null) {
+  if (is_null) fail(error_class, "the {0} is {1}, but must be a real {0}", noun, null_name);
+  fail(error_class, "{:#x} is not a valid {}; it has been freed, or was never made", number, noun);
+}
+
+UserDatatype& to_datatype(MPI_Datatype handle) {
+  static const auto predefined = predefined_datatypes();
+  if (const auto element = predefined.find(number_of(handle))) return Process::get().datatype(*element);
+  return TROUPE_FIND(UserDatatype, handle, MPI_DATATYPE_NULL, type, "datatype");
+}
+
+Operation to_operation(MPI_Op handle) {
+  static const auto predefined = predefined_operations();
+  if (const auto operation = predefined.find(number_of(handle))) return *operation;
+  if (handle == MPI_REPLACE || handle == MPI_NO_OP) {
+    fail(ErrorClass::operation, "{} is only for one-sided accumulation; use one such as MPI_SUM",
+         handle == MPI_REPLACE ? "MPI_REPLACE" : "MPI_NO_OP");
+  }
+  refuse_handle(ErrorClass::operation, "operation", number_of(handle), "MPI_OP_NULL", handle == MPI_OP_NULL);
+}
+
+ErrorHandler& to_error_handler(MPI_Errhandler handle) {
+  using enum ErrorHandler::Action;
+  if (handle == MPI_ERRORS_ARE_FATAL) return Process::get().error_handler(end_job);
+  if (handle == MPI_ERRORS_ABORT) return Process::get().error_handler(abort);
+  if (handle == MPI_ERRORS_RETURN) return Process::get().error_handler(return_code);
+  return TROUPE_FIND(ErrorHandler, handle, MPI_ERRHANDLER_NULL, error_handler, "error handler");
+}
+
+MPI_Errhandler publish(ErrorHandler& handler) {
+  using enum ErrorHandler::Action;
+  if (handler.action == end_job) return MPI_ERRORS_ARE_FATAL;
+  if (handler.action == abort) return MPI_ERRORS_ABORT;
+  return handler.action == return_code ? MPI_ERRORS_RETURN : publish<MPI_Errhandler>(handler);
+}
+
+MPI_Comm handle_of(const UserCommunicator& communicator) {
+  if (&communicator == Process::get().world.get()) return MPI_COMM_WORLD;
+  if (&communicator == Process::get().self.get()) return MPI_COMM_SELF;
+  const std::uint32_t number = HandleTable::handle_of(communicator);
+  return number == 0 ? MPI_COMM_NULL : handle_from<MPI_Comm>(number);
+}
+
+// Every handle fits an int as it is.
+#define TROUPE_CONVERSIONS(prefix, Handle) \
+  TROUPE_DEFINE(prefix##_toint, int)(Handle handle) { return static_cast<int>(number_of(handle)); } \
+  TROUPE_DEFINE(prefix##_fromint, Handle)(int number) { \
+    return handle_from<Handle>(static_cast<std::uint32_t>(number)); \
+  } \
+  static_assert(true)
+
+TROUPE_CONVERSIONS(MPI_Comm, MPI_Comm);
+TROUPE_CONVERSIONS(MPI_Errhandler, MPI_Errhandler);
+TROUPE_CONVERSIONS(MPI_File, MPI_File);
+TROUPE_CONVERSIONS(MPI_Group, MPI_Group);
+TROUPE_CONVERSIONS(MPI_Info, MPI_Info);
+TROUPE_CONVERSIONS(MPI_Message, MPI_Message);
+TROUPE_CONVERSIONS(MPI_Op, MPI_Op);
+TROUPE_CONVERSIONS(MPI_Request, MPI_Request);
+TROUPE_CONVERSIONS(MPI_Session, MPI_Session);
+TROUPE_CONVERSIONS(MPI_Type, MPI_Datatype);
+TROUPE_CONVERSIONS(MPI_Win, MPI_Win);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,181 @@
+// Completing requests: the Wait and Test families.
+#include <vector>
+
+#include "mpi/entry.h"
+#include "mpi/error_codes.h"
+#include "mpi/status.h"
+
+namespace troupe::mpi {
+namespace {
+
+// Null if there is nothing to wait for.
+UserRequest* active(MPI_Request handle) { return handle == MPI_REQUEST_NULL ? nullptr : &to_request(handle); }
+
+bool is_pending(MPI_Request handle) {
+  const UserRequest* request = active(handle);
+  return request != nullptr && !request->is_done();
+}
+
+// Wait, Test and Request_get_status differ only in these.
+enum class Style : std::uint8_t { wait, test, peek };
+
+// Returns whether the condition is met.
+template <Style style>
+bool await(Call& call, auto is_met) {
+  call.process.require_running();
+  if constexpr (style != Style::wait) return call.process.engine.test(is_met);
+  call.process.engine.wait_until(is_met);
+  return true;
+}
+
+// Takes the outcome of a request that is not pending, and unless peeking ends the request.
+template <Style style>
+Outcome collect(Call& call, auto& handle) {
+  UserRequest* request = active(handle);
+  if (request == nullptr) return {};
+  Outcome outcome = request->outcome();
+  if (outcome.failure) call.blame(request->communicator());
+  if constexpr (style != Style::peek) {
+    call.process.handles.release(*request);
+    handle = MPI_REQUEST_NULL;
+  }
+  return outcome;
+}
+
+// Fills an array of statuses. Their error fields are set only if some operation failed.
+class Statuses {
+ public:
+  Statuses(const Call& call, MPI_Status* statuses) : call_(call), statuses_(statuses) {}
+
+  void add(const Outcome& outcome) {
+    if (statuses_ != MPI_STATUSES_IGNORE) write_status(statuses_ + count_, outcome);
+    if (outcome.failure) failures_.emplace_back(count_, call_.code_for(outcome.failure));
+    ++count_;
+  }
+
+  void conclude() const {
+    if (failures_.empty()) return;
+    if (statuses_ != MPI_STATUSES_IGNORE) {
+      for (MPI_Status& status : std::span(statuses_, count_)) status.MPI_ERROR = MPI_SUCCESS;
+      for (const auto& [index, code] : failures_) statuses_[index].MPI_ERROR = code;
+    }
+    fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"", failures_.size(),
+         text_of_code(failures_.front().second));
+  }
+
+ private:
+  const Call& call_;
+  MPI_Status* statuses_;
+  std::size_t count_ = 0;
+  std::vector<std::pair<std::size_t, int>> failures_;
+};
+
+template <Style style>
+void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
+  const Reference<UserRequest> request = output(handle, "request") == MPI_REQUEST_NULL ? Reference<UserRequest>() : to_request(*handle);
+  if (request) call.blame(request->communicator());
+  int& is_finished = output(flag, "flag");
+  is_finished = await<style>(call, [&] { return !request || request->is_done(); });
+  if (is_finished) conclude(status, collect<style>(call, *handle));
+}
+
+template <Style style>
+void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statuses) {
+  const auto handles = to_array(array, count, "requests");
+  int& are_finished = output(flag, "flag");
+  for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
+  auto next = handles.begin();
+  are_finished = await<style>(call, [&] {
+    next = std::find_if(next, handles.end(), is_pending);
+    return next == handles.end();
+  });
+  if (!are_finished) return;
+  Statuses results(call, statuses);
+  for (auto& handle : handles) results.add(collect<style>(call, handle));
+  results.conclude();
+}
+
+// Returns the index of a request that is done, MPI_UNDEFINED if none is active, or nothing.
+std::optional<int> find_done(std::span<const MPI_Request> handles) {
+  bool any_active = false;
+  for (std::size_t index = 0; index < handles.size(); ++index) {
+    const UserRequest* request = active(handles[index]);
+    if (request != nullptr && request->is_done()) return static_cast<int>(index);
+    any_active |= request != nullptr;
+  }
+  return any_active ? std::nullopt : std::optional(MPI_UNDEFINED);
+}
+
+template <Style style>
+void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_Status* status) {
+  const auto handles = to_array(array, count, "requests");
+  int& chosen = output(index, "index");
+  int& is_finished = output(flag, "flag");
+  std::optional<int> found;
+  is_finished = await<style>(call, [&] { return (found = find_done(handles)).has_value(); });
+  chosen = found.value_or(MPI_UNDEFINED);
+  if (is_finished) conclude(status, chosen == MPI_UNDEFINED ? Outcome() : collect<style>(call, array[chosen]));
+}
+
+template <Style style>
+void finish_some(Call& call, int count, auto* array, int* done_count, int* done_indices, MPI_Status* statuses) {
+  const auto handles = to_array(array, count, "requests");
+  int* next_index = to_array(done_indices, count, "indices").data();
+  int& total = output(done_count, "count");
+  std::optional<int> first;
+  await<style>(call, [&] { return (first = find_done(handles)).has_value(); });
+  total = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+  if (!first || first == MPI_UNDEFINED) return;
+
+  Statuses results(call, statuses);
+  for (int index = *first; index < count; ++index) {
+    if (active(array[index]) == nullptr || is_pending(array[index])) continue;
+    next_index[total++] = index;
+    results.add(collect<style>(call, array[index]));
+  }
+  results.conclude();
+}
+
+void wait(Call& call, MPI_Request* handle, MPI_Status* status) {
+  int flag = 0;
+  finish_one<Style::wait>(call, handle, &flag, status);
+}
+
+void wait_all(Call& call, int count, MPI_Request* handles, MPI_Status* statuses) {
+  int flag = 0;
+  finish_all<Style::wait>(call, count, handles, &flag, statuses);
+}
+
+void wait_any(Call& call, int count, MPI_Request* handles, int* index, MPI_Status* status) {
+  int flag = 0;
+  finish_any<Style::wait>(call, count, handles, index, &flag, status);
+}
+
+void peek(Call& call, MPI_Request handle, int* flag, MPI_Status* status) {
+  finish_one<Style::peek>(call, &handle, flag, status);
+}
+
+void free_request(Call& call, MPI_Request* handle) {
+  UserRequest& request = to_request(output(handle, "request"));
+  call.process.adopt(request);
+  call.process.handles.release(request);
+  *handle = MPI_REQUEST_NULL;
+}
+
+}  // namespace
+
+TROUPE_ENTRY(MPI_Wait, 2, wait);
+TROUPE_ENTRY(MPI_Waitall, 3, wait_all);
+TROUPE_ENTRY(MPI_Waitany, 4, wait_any);
+TROUPE_ENTRY(MPI_Waitsome, 5, finish_some<Style::wait>);
+TROUPE_ENTRY(MPI_Test, 3, finish_one<Style::test>);
+TROUPE_ENTRY(MPI_Testall, 4, finish_all<Style::test>);
+TROUPE_ENTRY(MPI_Testany, 5, finish_any<Style::test>);
+TROUPE_ENTRY(MPI_Testsome, 5, finish_some<Style::test>);
+TROUPE_ENTRY(MPI_Request_get_status, 3, peek);
+TROUPE_ENTRY(MPI_Request_get_status_all, 4, finish_all<Style::peek>);
+TROUPE_ENTRY(MPI_Request_get_status_any, 5, finish_any<Style::peek>);
+TROUPE_ENTRY(MPI_Request_get_status_some, 5, finish_some<Style::peek>);
+TROUPE_ENTRY(MPI_Request_free, 1, free_request);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,471 @@
+// The functions that Troupe does not implement. Each raises an error that names it.
+#include <tuple>
+
+#include "mpi/entry.h"
+
+namespace troupe::mpi {
+namespace {
+
+void refuse(Call& /*call*/, auto... /*arguments*/) {
+  fail(ErrorClass::unsupported, "Troupe does not implement this function");
+}
+
+// For a function whose argument number `index` is the communicator that takes its errors.
+template <std::size_t index>
+void refuse_on(Call& call, auto... arguments) {
+  call.communicator(std::get<index>(std::tuple(arguments...)));
+  refuse(call);
+}
+
+}  // namespace
+
+// Starting, stopping and the environment
+TROUPE_ENTRY(MPI_Free_mem, 1, refuse);
+TROUPE_ENTRY(MPI_Get_hw_resource_info, 1, refuse);
+TROUPE_ENTRY(MPI_Session_finalize, 1, refuse);
+TROUPE_ENTRY(MPI_Session_get_info, 2, refuse);
+TROUPE_ENTRY(MPI_Session_get_nth_pset, 5, refuse);
+TROUPE_ENTRY(MPI_Session_get_num_psets, 3, refuse);
+TROUPE_ENTRY(MPI_Session_get_pset_info, 3, refuse);
+TROUPE_ENTRY(MPI_Session_init, 3, refuse);
+
+// Groups and communicators
+TROUPE_ENTRY(MPI_Attr_delete, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Attr_get, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Attr_put, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_compare, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_create, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_create_from_group, 5, refuse);
+TROUPE_ENTRY(MPI_Comm_create_group, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_create_keyval, 4, refuse);
+TROUPE_ENTRY(MPI_Comm_delete_attr, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_dup_with_info, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_free_keyval, 1, refuse);
+TROUPE_ENTRY(MPI_Comm_get_attr, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_get_info, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_get_name, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_group, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_idup, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_idup_with_info, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_remote_group, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_remote_size, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_set_attr, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_set_info, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_set_name, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_test_inter, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Group_compare, 3, refuse);
+TROUPE_ENTRY(MPI_Group_difference, 3, refuse);
+TROUPE_ENTRY(MPI_Group_excl, 4, refuse);
+TROUPE_ENTRY(MPI_Group_free, 1, refuse);
+TROUPE_ENTRY(MPI_Group_from_session_pset, 3, refuse);
+TROUPE_ENTRY(MPI_Group_incl, 4, refuse);
+TROUPE_ENTRY(MPI_Group_intersection, 3, refuse);
+TROUPE_ENTRY(MPI_Group_range_excl, 4, refuse);
+TROUPE_ENTRY(MPI_Group_range_incl, 4, refuse);
+TROUPE_ENTRY(MPI_Group_rank, 2, refuse);
+TROUPE_ENTRY(MPI_Group_size, 2, refuse);
+TROUPE_ENTRY(MPI_Group_translate_ranks, 5, refuse);
+TROUPE_ENTRY(MPI_Group_union, 3, refuse);
+TROUPE_ENTRY(MPI_Intercomm_create, 6, refuse_on<0>);
+TROUPE_ENTRY(MPI_Intercomm_create_from_groups, 8, refuse);
+TROUPE_ENTRY(MPI_Intercomm_merge, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Keyval_create, 4, refuse);
+TROUPE_ENTRY(MPI_Keyval_free, 1, refuse);
+
+// Requests and statuses
+TROUPE_ENTRY(MPI_Cancel, 1, refuse);
+TROUPE_ENTRY(MPI_Grequest_complete, 1, refuse);
+TROUPE_ENTRY(MPI_Grequest_start, 5, refuse);
+TROUPE_ENTRY(MPI_Start, 1, refuse);
+TROUPE_ENTRY(MPI_Startall, 2, refuse);
+TROUPE_ENTRY(MPI_Status_get_error, 2, refuse);
+TROUPE_ENTRY(MPI_Status_get_source, 2, refuse);
+TROUPE_ENTRY(MPI_Status_get_tag, 2, refuse);
+TROUPE_ENTRY(MPI_Status_set_cancelled, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Status_set_elements, 3, refuse);
+TROUPE_ENTRY(MPI_Status_set_elements_x, 3, refuse);
+TROUPE_ENTRY(MPI_Status_set_error, 2, refuse);
+TROUPE_ENTRY(MPI_Status_set_source, 2, refuse);
+TROUPE_ENTRY(MPI_Status_set_tag, 2, refuse);
+TROUPE_ENTRY(MPI_Test_cancelled, 2, refuse);
+
+// Point-to-point
+TROUPE_ENTRY_AND_LARGE(MPI_Bsend, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Bsend_init, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Buffer_attach, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Buffer_detach, 2, refuse);
+TROUPE_ENTRY(MPI_Buffer_flush, 0, refuse);
+TROUPE_ENTRY(MPI_Buffer_iflush, 1, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Comm_attach_buffer, 3, refuse_on<0>);
+TROUPE_ENTRY_AND_LARGE(MPI_Comm_detach_buffer, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_flush_buffer, 1, refuse_on<0>);
+TROUPE_ENTRY(MPI_Comm_iflush_buffer, 2, refuse_on<0>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ibsend, 7, refuse_on<5>);
+TROUPE_ENTRY(MPI_Improbe, 6, refuse_on<2>);
+TROUPE_ENTRY_AND_LARGE(MPI_Imrecv, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Irsend, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Isendrecv, 12, refuse_on<10>);
+TROUPE_ENTRY_AND_LARGE(MPI_Isendrecv_replace, 9, refuse_on<7>);
+TROUPE_ENTRY(MPI_Mprobe, 5, refuse_on<2>);
+TROUPE_ENTRY_AND_LARGE(MPI_Mrecv, 5, refuse);
+TROUPE_ENTRY(MPI_Parrived, 3, refuse);
+TROUPE_ENTRY(MPI_Pready, 2, refuse);
+TROUPE_ENTRY(MPI_Pready_list, 3, refuse);
+TROUPE_ENTRY(MPI_Pready_range, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Precv_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Psend_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Recv_init, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Rsend, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Rsend_init, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Send_init, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Sendrecv_replace, 9, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Session_attach_buffer, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Session_detach_buffer, 3, refuse);
+TROUPE_ENTRY(MPI_Session_flush_buffer, 1, refuse);
+TROUPE_ENTRY(MPI_Session_iflush_buffer, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Ssend_init, 7, refuse_on<5>);
+
+// Datatypes
+TROUPE_ENTRY(MPI_Get_address, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Get_elements, 3, refuse);
+TROUPE_ENTRY(MPI_Get_elements_x, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Pack, 7, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Pack_external, 7, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Pack_external_size, 4, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Pack_size, 4, refuse_on<2>);
+TROUPE_ENTRY(MPI_Type_commit, 1, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_contiguous, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_darray, 10, refuse);
+TROUPE_ENTRY(MPI_Type_create_f90_complex, 3, refuse);
+TROUPE_ENTRY(MPI_Type_create_f90_integer, 2, refuse);
+TROUPE_ENTRY(MPI_Type_create_f90_real, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_hindexed, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_hindexed_block, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_hvector, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_indexed_block, 5, refuse);
+TROUPE_ENTRY(MPI_Type_create_keyval, 4, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_resized, 4, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_struct, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_create_subarray, 7, refuse);
+TROUPE_ENTRY(MPI_Type_delete_attr, 2, refuse);
+TROUPE_ENTRY(MPI_Type_dup, 2, refuse);
+TROUPE_ENTRY(MPI_Type_free, 1, refuse);
+TROUPE_ENTRY(MPI_Type_free_keyval, 1, refuse);
+TROUPE_ENTRY(MPI_Type_get_attr, 4, refuse);
+TROUPE_ENTRY(MPI_Type_get_contents, 7, refuse);
+TROUPE_ENTRY(MPI_Type_get_contents_c, 9, refuse);
+TROUPE_ENTRY(MPI_Type_get_envelope, 5, refuse);
+TROUPE_ENTRY(MPI_Type_get_envelope_c, 6, refuse);
+TROUPE_ENTRY(MPI_Type_get_extent_x, 3, refuse);
+TROUPE_ENTRY(MPI_Type_get_name, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_get_true_extent, 3, refuse);
+TROUPE_ENTRY(MPI_Type_get_true_extent_x, 3, refuse);
+TROUPE_ENTRY(MPI_Type_get_value_index, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_indexed, 5, refuse);
+TROUPE_ENTRY(MPI_Type_match_size, 3, refuse);
+TROUPE_ENTRY(MPI_Type_set_attr, 3, refuse);
+TROUPE_ENTRY(MPI_Type_set_name, 2, refuse);
+TROUPE_ENTRY(MPI_Type_size_x, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_vector, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Unpack, 7, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Unpack_external, 7, refuse);
+
+// Collectives
+TROUPE_ENTRY_AND_LARGE(MPI_Allgather_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Allgatherv, 8, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Allgatherv_init, 10, refuse_on<7>);
+TROUPE_ENTRY(MPI_Alloc_mem, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Allreduce_init, 8, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoall, 7, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoall_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoallv, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoallv_init, 11, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoallw, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Alltoallw_init, 11, refuse_on<8>);
+TROUPE_ENTRY(MPI_Barrier_init, 3, refuse_on<0>);
+TROUPE_ENTRY_AND_LARGE(MPI_Bcast_init, 7, refuse_on<4>);
+TROUPE_ENTRY_AND_LARGE(MPI_Exscan, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Exscan_init, 8, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Gather_init, 10, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Gatherv, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Gatherv_init, 11, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iallgather, 8, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iallgatherv, 9, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iallreduce, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ialltoall, 8, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ialltoallv, 10, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ialltoallw, 10, refuse_on<8>);
+TROUPE_ENTRY(MPI_Ibarrier, 2, refuse_on<0>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ibcast, 6, refuse_on<4>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iexscan, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Igather, 9, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Igatherv, 10, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ireduce, 8, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ireduce_scatter, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ireduce_scatter_block, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iscan, 7, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iscatter, 9, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Iscatterv, 10, refuse_on<8>);
+TROUPE_ENTRY(MPI_Op_commutative, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Op_create, 3, refuse);
+TROUPE_ENTRY(MPI_Op_free, 1, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_local, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_scatter, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_scatter_block, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_scatter_block_init, 8, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_scatter_init, 8, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Scan, 6, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Scan_init, 8, refuse_on<5>);
+TROUPE_ENTRY_AND_LARGE(MPI_Scatter_init, 10, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Scatterv, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Scatterv_init, 11, refuse_on<8>);
+
+// Topologies
+TROUPE_ENTRY(MPI_Cart_coords, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_create, 6, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_get, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_map, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_rank, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_shift, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cart_sub, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Cartdim_get, 2, refuse_on<0>);
+TROUPE_ENTRY(MPI_Dims_create, 3, refuse);
+TROUPE_ENTRY(MPI_Dist_graph_create, 9, refuse_on<0>);
+TROUPE_ENTRY(MPI_Dist_graph_create_adjacent, 10, refuse_on<0>);
+TROUPE_ENTRY(MPI_Dist_graph_neighbors, 7, refuse_on<0>);
+TROUPE_ENTRY(MPI_Dist_graph_neighbors_count, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graph_create, 6, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graph_get, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graph_map, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graph_neighbors, 4, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graph_neighbors_count, 3, refuse_on<0>);
+TROUPE_ENTRY(MPI_Graphdims_get, 3, refuse_on<0>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ineighbor_allgather, 8, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ineighbor_allgatherv, 9, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ineighbor_alltoall, 8, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ineighbor_alltoallv, 10, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Ineighbor_alltoallw, 10, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_allgather, 7, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_allgather_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_allgatherv, 8, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_allgatherv_init, 10, refuse_on<7>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoall, 7, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoall_init, 9, refuse_on<6>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoallv, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoallv_init, 11, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoallw, 9, refuse_on<8>);
+TROUPE_ENTRY_AND_LARGE(MPI_Neighbor_alltoallw_init, 11, refuse_on<8>);
+TROUPE_ENTRY(MPI_Topo_test, 2, refuse_on<0>);
+
+// Info
+TROUPE_ENTRY(MPI_Info_create, 1, refuse);
+TROUPE_ENTRY(MPI_Info_create_env, 3, refuse);
+TROUPE_ENTRY(MPI_Info_delete, 2, refuse);
+TROUPE_ENTRY(MPI_Info_dup, 2, refuse);
+TROUPE_ENTRY(MPI_Info_free, 1, refuse);
+TROUPE_ENTRY(MPI_Info_get, 5, refuse);
+TROUPE_ENTRY(MPI_Info_get_nkeys, 2, refuse);
+TROUPE_ENTRY(MPI_Info_get_nthkey, 3, refuse);
+TROUPE_ENTRY(MPI_Info_get_string, 5, refuse);
+TROUPE_ENTRY(MPI_Info_get_valuelen, 4, refuse);
+TROUPE_ENTRY(MPI_Info_set, 3, refuse);
+
+// Errors
+TROUPE_ENTRY(MPI_Add_error_class, 1, refuse);
+TROUPE_ENTRY(MPI_Add_error_code, 2, refuse);
+TROUPE_ENTRY(MPI_Add_error_string, 2, refuse);
+TROUPE_ENTRY(MPI_Remove_error_class, 1, refuse);
+TROUPE_ENTRY(MPI_Remove_error_code, 1, refuse);
+TROUPE_ENTRY(MPI_Remove_error_string, 1, refuse);
+TROUPE_ENTRY(MPI_Session_call_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Session_create_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Session_get_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Session_set_errhandler, 2, refuse);
+
+// Starting and connecting processes
+TROUPE_ENTRY(MPI_Close_port, 1, refuse);
+TROUPE_ENTRY(MPI_Comm_accept, 5, refuse_on<3>);
+TROUPE_ENTRY(MPI_Comm_connect, 5, refuse_on<3>);
+TROUPE_ENTRY(MPI_Comm_disconnect, 1, refuse);
+TROUPE_ENTRY(MPI_Comm_get_parent, 1, refuse);
+TROUPE_ENTRY(MPI_Comm_join, 2, refuse);
+TROUPE_ENTRY(MPI_Comm_spawn, 8, refuse_on<5>);
+TROUPE_ENTRY(MPI_Comm_spawn_multiple, 9, refuse_on<6>);
+TROUPE_ENTRY(MPI_Lookup_name, 3, refuse);
+TROUPE_ENTRY(MPI_Open_port, 2, refuse);
+TROUPE_ENTRY(MPI_Publish_name, 3, refuse);
+TROUPE_ENTRY(MPI_Unpublish_name, 3, refuse);
+
+// One-sided communication
+TROUPE_ENTRY_AND_LARGE(MPI_Accumulate, 9, refuse);
+TROUPE_ENTRY(MPI_Compare_and_swap, 7, refuse);
+TROUPE_ENTRY(MPI_Fetch_and_op, 7, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Get, 8, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Get_accumulate, 12, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Put, 8, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Raccumulate, 10, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Rget, 9, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Rget_accumulate, 13, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Rput, 9, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate, 6, refuse_on<3>);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate_shared, 6, refuse_on<3>);
+TROUPE_ENTRY(MPI_Win_attach, 3, refuse);
+TROUPE_ENTRY(MPI_Win_call_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Win_complete, 1, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_create, 6, refuse_on<4>);
+TROUPE_ENTRY(MPI_Win_create_dynamic, 3, refuse_on<1>);
+TROUPE_ENTRY(MPI_Win_create_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Win_create_keyval, 4, refuse);
+TROUPE_ENTRY(MPI_Win_delete_attr, 2, refuse);
+TROUPE_ENTRY(MPI_Win_detach, 2, refuse);
+TROUPE_ENTRY(MPI_Win_fence, 2, refuse);
+TROUPE_ENTRY(MPI_Win_flush, 2, refuse);
+TROUPE_ENTRY(MPI_Win_flush_all, 1, refuse);
+TROUPE_ENTRY(MPI_Win_flush_local, 2, refuse);
+TROUPE_ENTRY(MPI_Win_flush_local_all, 1, refuse);
+TROUPE_ENTRY(MPI_Win_free, 1, refuse);
+TROUPE_ENTRY(MPI_Win_free_keyval, 1, refuse);
+TROUPE_ENTRY(MPI_Win_get_attr, 4, refuse);
+TROUPE_ENTRY(MPI_Win_get_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Win_get_group, 2, refuse);
+TROUPE_ENTRY(MPI_Win_get_info, 2, refuse);
+TROUPE_ENTRY(MPI_Win_get_name, 3, refuse);
+TROUPE_ENTRY(MPI_Win_lock, 4, refuse);
+TROUPE_ENTRY(MPI_Win_lock_all, 2, refuse);
+TROUPE_ENTRY(MPI_Win_post, 3, refuse);
+TROUPE_ENTRY(MPI_Win_set_attr, 3, refuse);
+TROUPE_ENTRY(MPI_Win_set_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_Win_set_info, 2, refuse);
+TROUPE_ENTRY(MPI_Win_set_name, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_shared_query, 5, refuse);
+TROUPE_ENTRY(MPI_Win_start, 3, refuse);
+TROUPE_ENTRY(MPI_Win_sync, 1, refuse);
+TROUPE_ENTRY(MPI_Win_test, 2, refuse);
+TROUPE_ENTRY(MPI_Win_unlock, 2, refuse);
+TROUPE_ENTRY(MPI_Win_unlock_all, 1, refuse);
+TROUPE_ENTRY(MPI_Win_wait, 1, refuse);
+
+// Files
+TROUPE_ENTRY(MPI_File_call_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_File_close, 1, refuse);
+TROUPE_ENTRY(MPI_File_create_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_File_delete, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_amode, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_atomicity, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_byte_offset, 3, refuse);
+TROUPE_ENTRY(MPI_File_get_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_group, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_info, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_position, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_position_shared, 2, refuse);
+TROUPE_ENTRY(MPI_File_get_size, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_get_type_extent, 3, refuse);
+TROUPE_ENTRY(MPI_File_get_view, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iread, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iread_all, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iread_at, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iread_at_all, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iread_shared, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iwrite, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iwrite_all, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iwrite_at, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iwrite_at_all, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_iwrite_shared, 5, refuse);
+TROUPE_ENTRY(MPI_File_open, 5, refuse_on<0>);
+TROUPE_ENTRY(MPI_File_preallocate, 2, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_all, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_all_begin, 4, refuse);
+TROUPE_ENTRY(MPI_File_read_all_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_at, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_at_all, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_at_all_begin, 5, refuse);
+TROUPE_ENTRY(MPI_File_read_at_all_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_ordered, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_ordered_begin, 4, refuse);
+TROUPE_ENTRY(MPI_File_read_ordered_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_read_shared, 5, refuse);
+TROUPE_ENTRY(MPI_File_seek, 3, refuse);
+TROUPE_ENTRY(MPI_File_seek_shared, 3, refuse);
+TROUPE_ENTRY(MPI_File_set_atomicity, 2, refuse);
+TROUPE_ENTRY(MPI_File_set_errhandler, 2, refuse);
+TROUPE_ENTRY(MPI_File_set_info, 2, refuse);
+TROUPE_ENTRY(MPI_File_set_size, 2, refuse);
+TROUPE_ENTRY(MPI_File_set_view, 6, refuse);
+TROUPE_ENTRY(MPI_File_sync, 1, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_all, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_all_begin, 4, refuse);
+TROUPE_ENTRY(MPI_File_write_all_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_at, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_at_all, 6, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_at_all_begin, 5, refuse);
+TROUPE_ENTRY(MPI_File_write_at_all_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_ordered, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_ordered_begin, 4, refuse);
+TROUPE_ENTRY(MPI_File_write_ordered_end, 3, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_File_write_shared, 5, refuse);
+TROUPE_ENTRY_AND_LARGE(MPI_Register_datarep, 5, refuse);
+
+// Handles as integers, and the ABI
+TROUPE_ENTRY(MPI_Abi_get_fortran_booleans, 4, refuse);
+TROUPE_ENTRY(MPI_Abi_get_fortran_info, 1, refuse);
+TROUPE_ENTRY(MPI_Abi_get_info, 1, refuse);
+TROUPE_ENTRY(MPI_Abi_set_fortran_booleans, 3, refuse);
+TROUPE_ENTRY(MPI_Abi_set_fortran_info, 1, refuse);
+
+// Tools
+TROUPE_ENTRY(MPI_T_category_changed, 1, refuse);
+TROUPE_ENTRY(MPI_T_category_get_categories, 3, refuse);
+TROUPE_ENTRY(MPI_T_category_get_cvars, 3, refuse);
+TROUPE_ENTRY(MPI_T_category_get_events, 3, refuse);
+TROUPE_ENTRY(MPI_T_category_get_index, 2, refuse);
+TROUPE_ENTRY(MPI_T_category_get_info, 8, refuse);
+TROUPE_ENTRY(MPI_T_category_get_num, 1, refuse);
+TROUPE_ENTRY(MPI_T_category_get_num_events, 2, refuse);
+TROUPE_ENTRY(MPI_T_category_get_pvars, 3, refuse);
+TROUPE_ENTRY(MPI_T_cvar_get_index, 2, refuse);
+TROUPE_ENTRY(MPI_T_cvar_get_info, 10, refuse);
+TROUPE_ENTRY(MPI_T_cvar_get_num, 1, refuse);
+TROUPE_ENTRY(MPI_T_cvar_handle_alloc, 4, refuse);
+TROUPE_ENTRY(MPI_T_cvar_handle_free, 1, refuse);
+TROUPE_ENTRY(MPI_T_cvar_read, 2, refuse);
+TROUPE_ENTRY(MPI_T_cvar_write, 2, refuse);
+TROUPE_ENTRY(MPI_T_enum_get_info, 4, refuse);
+TROUPE_ENTRY(MPI_T_enum_get_item, 5, refuse);
+TROUPE_ENTRY(MPI_T_event_callback_get_info, 3, refuse);
+TROUPE_ENTRY(MPI_T_event_callback_set_info, 3, refuse);
+TROUPE_ENTRY(MPI_T_event_copy, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_get_index, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_get_info, 12, refuse);
+TROUPE_ENTRY(MPI_T_event_get_num, 1, refuse);
+TROUPE_ENTRY(MPI_T_event_get_source, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_get_timestamp, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_handle_alloc, 4, refuse);
+TROUPE_ENTRY(MPI_T_event_handle_free, 3, refuse);
+TROUPE_ENTRY(MPI_T_event_handle_get_info, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_handle_set_info, 2, refuse);
+TROUPE_ENTRY(MPI_T_event_read, 3, refuse);
+TROUPE_ENTRY(MPI_T_event_register_callback, 5, refuse);
+TROUPE_ENTRY(MPI_T_event_set_dropped_handler, 2, refuse);
+TROUPE_ENTRY(MPI_T_finalize, 0, refuse);
+TROUPE_ENTRY(MPI_T_init_thread, 2, refuse);
+TROUPE_ENTRY(MPI_T_pvar_get_index, 3, refuse);
+TROUPE_ENTRY(MPI_T_pvar_get_info, 13, refuse);
+TROUPE_ENTRY(MPI_T_pvar_get_num, 1, refuse);
+TROUPE_ENTRY(MPI_T_pvar_handle_alloc, 5, refuse);
+TROUPE_ENTRY(MPI_T_pvar_handle_free, 2, refuse);
+TROUPE_ENTRY(MPI_T_pvar_read, 3, refuse);
+TROUPE_ENTRY(MPI_T_pvar_readreset, 3, refuse);
+TROUPE_ENTRY(MPI_T_pvar_reset, 2, refuse);
+TROUPE_ENTRY(MPI_T_pvar_session_create, 1, refuse);
+TROUPE_ENTRY(MPI_T_pvar_session_free, 1, refuse);
+TROUPE_ENTRY(MPI_T_pvar_start, 2, refuse);
+TROUPE_ENTRY(MPI_T_pvar_stop, 2, refuse);
+TROUPE_ENTRY(MPI_T_pvar_write, 3, refuse);
+TROUPE_ENTRY(MPI_T_source_get_info, 9, refuse);
+TROUPE_ENTRY(MPI_T_source_get_num, 1, refuse);
+TROUPE_ENTRY(MPI_T_source_get_timestamp, 2, refuse);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "base/error.h"
+
+namespace troupe {
+
+// The texts of recent errors, so that an error code can lead back to one.
+class ErrorLog {
+ public:
+  static constexpr int capacity = 127;
+
+  // Returns a number from 1 to `capacity`.
+  int record(ErrorClass error_class, std::string text) {
+    latest_ = latest_ % capacity + 1;
+    entries_[static_cast<std::size_t>(latest_)] = {error_class, std::move(text)};
+    return latest_;
+  }
+
+  // Null if the number is not in use for an error of that class.
+  const std::string* find(int number, ErrorClass error_class) const {
+    const Entry& entry = entries_.at(static_cast<std::size_t>(number));
+    return entry.error_class == error_class && !entry.text.empty() ? &entry.text : nullptr;
+  }
+
+ private:
+  struct Entry {
+    ErrorClass error_class{};
+    std::string text;
+  };
+  std::array<Entry, capacity + 1> entries_;
+  int latest_ = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace troupe {
+
+// Something that a program holds by a handle. Counted under the engine's lock, and not atomically:
+// a locked instruction would wait for the last message's store to reach its ring.
+class Object {
+ public:
+  enum class Kind : std::uint8_t { communicator, datatype, error_handler, request };
+
+  explicit Object(Kind kind) : kind_(kind) {}
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  virtual ~Object() = default;
+
+  static void* operator new(std::size_t bytes);
+  static void operator delete(void* object, std::size_t bytes);
+
+  Kind kind() const { return kind_; }
+
+ private:
+  template <typename>
+  friend class Reference;
+  friend class HandleTable;
+
+  Kind kind_;
+  std::uint32_t references_ = 0;
+  std::uint32_t handle_ = 0;  // Zero while the program has none.
+};
+
+template <typename Target>
+class Reference {
+ public:
+  Reference() = default;
+  Reference(Target& target) : target_(&target) { ++target_->references_; }
+  Reference(const Reference& other) : target_(other.target_) {
+    if (target_ != nullptr) ++target_->references_;
+  }
+  Reference(Reference&& other) noexcept : target_(std::exchange(other.target_, nullptr)) {}
+  Reference& operator=(Reference other) noexcept {
+    std::swap(target_, other.target_);
+    return *this;
+  }
+  ~Reference() {
+    if (target_ != nullptr && --target_->references_ == 0) delete target_;
+  }
+
+  Target* get() const { return target_; }
+  Target& operator*() const { return *target_; }
+  Target* operator->() const { return target_; }
+  explicit operator bool() const { return target_ != nullptr; }
+
+ private:
+  Target* target_ = nullptr;
+};
+
+template <typename Target, typename... Arguments>
+Reference<Target> make(Arguments&&... arguments) {
+  return *new Target(std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace troupe

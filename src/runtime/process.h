@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "base/settings.h"
+#include "engine/engine.h"
+#include "runtime/error_log.h"
+#include "runtime/handle_table.h"
+#include "runtime/objects.h"
+#include "runtime/user_request.h"
+#include "runtime/world.h"
+
+namespace troupe {
+
+enum class ThreadLevel : std::uint8_t { single, funneled, serialized, multiple };
+
+// All of the library's state. Made on first use and never destroyed, so that MPI works in exit
+// handlers, and a forked child that exits disturbs nothing.
+class Process {
+ public:
+  enum class Stage : std::uint8_t { fresh, running, finalized };
+
+  static Process& get() {
+    Process* process = instance_.load(std::memory_order_acquire);
+    return process != nullptr ? *process : create();
+  }
+
+  void initialize(ThreadLevel level);
+  void finalize();
+  // Ends every rank of the job. The launcher shows `reason` after this rank's number.
+  [[noreturn]] void abort(int code, const std::string& reason);
+
+  Stage stage() const { return stage_.load(std::memory_order_acquire); }
+  void require_running() const {
+    if (stage() != Stage::running) refuse_stage();
+  }
+  ThreadLevel thread_level() const { return thread_level_; }
+  bool is_main_thread() const { return std::this_thread::get_id() == main_thread_; }
+  // "rank 3: ", or nothing while that is not known.
+  std::string rank_prefix() const;
+
+  UserDatatype& datatype(Element element) const { return *datatypes_[static_cast<std::size_t>(element)]; }
+  ErrorHandler& error_handler(ErrorHandler::Action action) const {
+    return *error_handlers_.at(static_cast<std::size_t>(action));
+  }
+
+  // Keeps a request that the program has freed until it is done.
+  void adopt(UserRequest& request);
+
+  Engine engine;
+  HandleTable handles;
+  ErrorLog errors;
+  Reference<UserCommunicator> world;
+  Reference<UserCommunicator> self;
+  // Where errors go that belong to no communicator. The standard says MPI_COMM_SELF, and once said
+  // MPI_COMM_WORLD; so it is the world until the program gives MPI_COMM_SELF a handler.
+  UserCommunicator* default_error_target = nullptr;
+
+ private:
+  Process() = default;
+  static Process& create();
+  [[noreturn]] void refuse_stage() const;
+
+  static std::atomic<Process*> instance_;
+
+  std::atomic<Stage> stage_ = Stage::fresh;
+  ThreadLevel thread_level_ = ThreadLevel::single;
+  std::thread::id main_thread_;
+  std::unique_ptr<World> launched_;
+  std::array<Reference<UserDatatype>, element_count> datatypes_;
+  std::array<Reference<ErrorHandler>, 3> error_handlers_;
+  std::vector<Reference<UserRequest>> orphans_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,100 @@
+#include "runtime/world.h"
+
+#include <numeric>
+
+#include "base/error.h"
+#include "pmix/client.h"
+#include "topology/topology.h"
+#include "transport/shm/shm_transport.h"
+#include "transport/ucx/ucx_transport.h"
+
+namespace troupe {
+
+World::World() : has_membarrier_(shm::register_for_membarrier()), bootstrap_(pmix::connect_to_launcher()) {
+  if (!bootstrap_) bootstrap_ = std::make_unique<Alone>();
+  cards_.resize(static_cast<std::size_t>(size()));
+}
+
+Communicator World::connect(Engine& engine, const Settings& settings) {
+  const std::vector<int> host_ranks = bootstrap_->local_ranks();
+  std::vector<int> node_ranks = host_ranks;
+  if (const int node_size = settings.node_size; node_size > 0) {
+    std::erase_if(node_ranks, [&](int other) { return other / node_size != rank() / node_size; });
+  }
+
+  Card card = make_card(node_ranks);
+  Engine::Network network{.directory = this,
+                          .self = static_cast<PeerId>(rank()),
+                          .peer_count = cards_.size(),
+                          .unexpected_limit = settings.unexpected_limit};
+  if (node_ranks.size() > 1) {
+    network.within_node = std::make_unique<shm::ShmTransport>(engine, *this, card);
+  }
+  if (node_ranks.size() < cards_.size()) {
+    auto ucx = std::make_unique<ucx::UcxTransport>(engine, *this, host_ranks.size() == cards_.size());
+    card.network_address = ucx->address();
+    network.between_nodes = std::move(ucx);
+  }
+  bootstrap_->publish(card.encode());
+  cards_[network.self] = std::make_unique<Card>(std::move(card));
+
+  first_name_ = card_of(0).identity;
+  network.patience = patience_among(host_ranks);
+  if (rank() == 0) engine.explainer().say_once(fmt::format("waiting: {}", network.patience.description));
+  engine.connect(std::move(network));
+
+  std::vector<PeerId> peers(cards_.size());
+  std::iota(peers.begin(), peers.end(), 0);
+  return {engine, std::make_shared<const Group>(std::move(peers), rank()), derive_context(first_name_, 0)};
+}
+
+Card World::make_card(const std::vector<int>& node_ranks) {
+  Card card{.identity = random_number(), .secret = random_number(),
+            .has_membarrier = has_membarrier_, .cpus = allowed_cpus()};
+  // It takes three ranks for packages or caches to change an algorithm.
+  if (node_ranks.size() > 2) {
+    const std::optional<std::string> xml = bootstrap_->topology_xml();
+    card.place = (xml ? Topology::from_xml(*xml) : Topology::discover()).place_of(card.cpus);
+  }
+  card.place.node = static_cast<std::uint64_t>(node_ranks.front());
+  return card;
+}
+
+Patience World::patience_among(const std::vector<int>& host_ranks) {
+  CpuSet cpus;
+  for (const int other : host_ranks) {
+    const CpuSet& mask = card_of(static_cast<PeerId>(other)).cpus;
+    cpus.insert(mask.begin(), mask.end());
+  }
+  return choose_patience(static_cast<int>(host_ranks.size()), static_cast<int>(cpus.size()), cpu_quota());
+}
+
+void World::disconnect(Engine& engine) {
+  bootstrap_->start_barrier([this, &engine] {
+    all_have_finished_ = true;
+    all_have_finished_.notify_all();
+    engine.lock().doorbell().ring();
+  });
+  try {
+    engine.wait_until([&] { return all_have_finished_.load(); });
+  } catch (const Error& error) {
+    // A peer that heard the barrier end before we did has closed its connections.
+    if (error.error_class() != ErrorClass::peer_lost) throw;
+    all_have_finished_.wait(false);
+  }
+  engine.disconnect();
+  bootstrap_->leave();
+}
+
+const Card& World::card_of(PeerId peer) {
+  std::unique_ptr<Card>& card = cards_[peer];
+  if (!card) card = std::make_unique<Card>(Card::decode(bootstrap_->look_up(static_cast<int>(peer))));
+  return *card;
+}
+
+std::optional<PeerId> World::peer_named(std::uint64_t name) {
+  if (name - first_name_ >= cards_.size()) return std::nullopt;
+  return static_cast<PeerId>(name - first_name_);
+}
+
+}  // namespace troupe

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "base/settings.h"
+#include "bootstrap/bootstrap.h"
+#include "engine/communicator.h"
+
+namespace troupe {
+
+// The processes that were launched together with this one. A peer's number is its rank.
+class World final : public Directory {
+ public:
+  World();
+
+  int rank() const { return bootstrap_->rank(); }
+  int size() const { return bootstrap_->size(); }
+  Bootstrap& bootstrap() const { return *bootstrap_; }
+
+  // Exchanges cards and gives the engine its transports. Returns the communicator of all ranks.
+  Communicator connect(Engine& engine, const Settings& settings);
+  // Waits for every rank to get here, still serving those that have not.
+  void disconnect(Engine& engine);
+
+  const Card& card_of(PeerId peer) override;
+  std::uint64_t own_name() override { return first_name_ + static_cast<std::uint64_t>(rank()); }
+  std::optional<PeerId> peer_named(std::uint64_t name) override;
+
+ private:
+  Card make_card(const std::vector<int>& node_ranks);
+  Patience patience_among(const std::vector<int>& host_ranks);
+
+  bool has_membarrier_;  // First, to be registered before the launcher's library starts a thread.
+  std::unique_ptr<Bootstrap> bootstrap_;
+  std::vector<std::unique_ptr<Card>> cards_;
+  std::uint64_t first_name_ = 0;  // Rank 0's; the others count up from it.
+  std::atomic<bool> all_have_finished_ = false;
+};
+
+}  // namespace troupe

@@ -1,0 +1,100 @@
+// troupe-info: what this installation is, and what it finds on this machine.
+#include <fmt/format.h>
+#include <hwloc.h>
+#include <hwy/highway.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "data/kernels.h"
+#include "pmix/client.h"
+#include "topology/topology.h"
+#include "transport/shm/mapping.h"
+#include "transport/shm/meeting.h"
+#include "transport/shm/waking.h"
+#include "transport/ucx/worker.h"
+
+namespace troupe {
+namespace {
+
+void print_row(std::string_view label, std::string_view text) { fmt::print("  {:<16}{}\n", label, text); }
+
+void print_versions() {
+  fmt::print("Versions\n");
+  print_row("Troupe", TROUPE_VERSION);
+  print_row("MPI", "5.0, standard ABI 1.0");
+  print_row("PMIx", pmix::library_version());
+  print_row("hwloc", HWLOC_VERSION);
+  print_row("Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH));
+}
+
+void print_topology() {
+  fmt::print("\nTopology of {}\n", host_name());
+  print_row("hardware", fmt::format("{}", fmt::join(Topology::discover().describe(), ", ")));
+  print_row("usable CPUs", to_text(allowed_cpus()));
+  const std::optional<int> quota = cpu_quota();
+  print_row("CPU quota", quota ? std::to_string(*quota) : "none");
+  print_row("vectors", usable_vector_kernels().front().name);
+}
+
+std::string try_shared_memory() {
+  shm::map<std::byte>(shm::create_memory("troupe-info", 1));
+  shm::listen_as(random_number());
+  return shm::register_for_membarrier() ? "available"
+                                        : "available; membarrier is refused, so each send fences";
+}
+
+std::string try_ucx() {
+  const ucx::Worker worker(false);
+  return fmt::format("available, version {}, with {}", worker.library().ucp_get_version_string(),
+                     fmt::join(worker.devices(), ", "));
+}
+
+void print_transport(std::string_view name, std::string (*attempt)()) {
+  try {
+    print_row(name, attempt());
+  } catch (const Error& error) {
+    print_row(name, fmt::format("not available: {}", error.what()));
+  }
+}
+
+void print_settings() {
+  fmt::print("\nSettings\n");
+  for (const Setting& setting : all_settings()) {
+    const char* value = std::getenv(std::string(setting.name).c_str());
+    fmt::print("  {} (default {}{}{})\n      {}\n", setting.name, setting.default_value,
+               value ? "; set to " : "", value ? value : "", setting.help);
+  }
+}
+
+int run(int argc, char** argv) {
+  CLI::App options("Shows Troupe's versions, this machine's topology and transports, and every setting.", "troupe-info");
+  options.set_version_flag("--version", "Troupe " TROUPE_VERSION);
+  CLI11_PARSE(options, argc, argv);
+
+  print_versions();
+  print_topology();
+  fmt::print("\nTransports\n");
+  print_transport("shared memory", try_shared_memory);
+  print_transport("UCX", try_ucx);
+  print_settings();
+  std::fflush(stdout);
+  for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
+  read_settings(environ);
+  return 0;
+}
+
+}  // namespace
+}  // namespace troupe
+
+int main(int argc, char** argv) {
+  try {
+    return troupe::run(argc, argv);
+  } catch (const std::exception& error) {
+    troupe::log_line(error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,29 @@
+#include "transport/shm/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+namespace troupe::shm {
+
+Descriptor create_memory(const char* label, std::size_t bytes) {
+  Descriptor memory(check_system_call(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING),
+                                      "create shared memory"));
+  check_system_call(ftruncate(memory.get(), static_cast<off_t>(bytes)), "size shared memory");
+  // If it could shrink, touching it could raise SIGBUS.
+  check_system_call(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
+                    "seal shared memory");
+  return memory;
+}
+
+void* map_memory(const Descriptor& memory, std::size_t bytes) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (address == MAP_FAILED) fail_system_call("map shared memory");
+  return address;
+}
+
+void Unmap::operator()(const void* address) const { munmap(const_cast<void*>(address), bytes); }
+
+}  // namespace troupe::shm

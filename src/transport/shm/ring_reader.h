@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "transport/shm/mapping.h"
+#include "transport/shm/ring.h"
+#include "transport/shm/waking.h"
+
+namespace troupe::shm {
+
+// The reading end of a ring.
+class RingReader {
+ public:
+  RingReader(Mapping<Ring> ring, Mapping<Slots> writer_slots, Waker waker)
+      : ring_(std::move(ring)), slots_(std::move(writer_slots)), waker_(std::move(waker)) {}
+
+  // The oldest unread cell, if there is one.
+  const Cell* peek() const {
+    const Cell& cell = ring_->cells[cells_read_ % cell_count];
+    return cell.stamp.load(std::memory_order_acquire) == cells_read_ + 1 ? &cell : nullptr;
+  }
+
+  std::span<const std::byte> payload_of(const Cell& cell) const {
+    if (cell.storage == Storage::cell) return {cell.payload.data(), cell.header.bytes};
+    const std::byte* area = cell.storage == Storage::spill ? ring_->spill.data() : slots_->data();
+    return {area + cell.reference.offset, cell.reference.bytes};
+  }
+
+  // Gives the cell, and its payload's room, back to the writer.
+  void pop() {
+    ring_->cells_read.store(++cells_read_, std::memory_order_release);
+    waker_.wake_if(ring_->writer_is_asleep);
+  }
+
+  void set_asleep(bool is_asleep) { ring_->reader_is_asleep.store(is_asleep, std::memory_order_relaxed); }
+
+ private:
+  Mapping<Ring> ring_;
+  std::uint32_t cells_read_ = 0;
+  Mapping<Slots> slots_;
+  Waker waker_;
+};
+
+}  // namespace troupe::shm

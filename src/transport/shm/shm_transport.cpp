@@ -1,0 +1,218 @@
+#include "transport/shm/shm_transport.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "transport/shm/meeting.h"
+
+namespace troupe::shm {
+
+ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card& own_card)
+    : listener_(listener),
+      directory_(directory),
+      secret_(own_card.secret),
+      has_membarrier_(own_card.has_membarrier),
+      events_(check_system_call(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
+      listening_socket_(listen_as(own_card.identity)) {
+  watch(listening_socket_);
+}
+
+inline ShmTransport::Link& ShmTransport::link_to(PeerId peer) {
+  if (peer >= links_.size() || !links_[peer]) [[unlikely]] {
+    links_.resize(std::max<std::size_t>(links_.size(), peer + 1));
+    links_[peer] = std::make_unique<Link>();
+    links_[peer]->peer = peer;
+  }
+  return *links_[peer];
+}
+
+void ShmTransport::send(PeerId peer, Outgoing& outgoing) {
+  Link& link = link_to(peer);
+  if (link.unsent.empty() && (link.writer || connect(link)) &&
+      link.writer->write_message_or_offer(outgoing)) {
+    return note_written(outgoing);
+  }
+  link.unsent.push(outgoing);
+  add_to_backlog(link);
+}
+
+void ShmTransport::fetch(PeerId peer, Incoming& incoming) {
+  Link& link = link_to(peer);
+  incoming.moved = 0;
+  if ((link.writer || connect(link)) && link.writer->write_fetch(incoming)) {
+    return link.arriving.push(incoming);
+  }
+  link.unasked.push(incoming);
+  add_to_backlog(link);
+}
+
+bool ShmTransport::poll() {
+  bool progressed = false;
+  for (Link* link : readable_) progressed |= read(*link);
+  if (!backlog_.empty()) progressed |= work_off_backlog();
+  return progressed;
+}
+
+// At most one lap, so that a fast writer cannot keep us from the other rings.
+inline bool ShmTransport::read(Link& link) {
+  for (std::uint32_t count = 0; count < cell_count; ++count) {
+    const Cell* cell = link.reader->peek();
+    if (cell == nullptr) return count > 0;
+    const bool should_stop = handle(link, *cell);
+    link.reader->pop();
+    if (should_stop) break;
+  }
+  return true;
+}
+
+// Returns whether something better than reading on has come up.
+inline bool ShmTransport::handle(Link& link, const Cell& cell) {
+  switch (cell.kind) {
+    case CellKind::message:
+      return listener_.on_message(link.peer, cell.header, link.reader->payload_of(cell));
+    case CellKind::offer:
+      listener_.on_offer(link.peer, cell.header, cell.reference.ticket);
+      return false;
+    case CellKind::fetch: {
+      Outgoing& outgoing = *reinterpret_cast<Outgoing*>(cell.reference.ticket);
+      outgoing.payload = outgoing.payload.slice(0, cell.reference.bytes);
+      outgoing.moved = 0;
+      link.streaming.push(outgoing);
+      add_to_backlog(link);
+      return true;
+    }
+    case CellKind::fragment: {
+      Incoming& incoming = link.arriving.front();
+      const auto payload = link.reader->payload_of(cell);
+      incoming.destination.write(incoming.moved, payload);
+      incoming.moved += payload.size();
+      // Our own fragments must go out too, or the peer would sit idle.
+      if (incoming.moved < incoming.destination.buffer.size()) return link.is_backlogged;
+      listener_.on_fetched(link.arriving.pop());
+      return true;
+    }
+  }
+  return false;
+}
+
+void ShmTransport::add_to_backlog(Link& link) {
+  if (!std::exchange(link.is_backlogged, true)) backlog_.push_back(&link);
+}
+
+bool ShmTransport::work_off_backlog() {
+  if (pool_.empty()) {
+    for (Link* link : writable_) link->writer->reclaim();
+  }
+  bool progressed = false;
+  for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
+    Link& link = *backlog_[index];
+    if (link.writer) progressed |= write(link);
+    link.is_backlogged = !(link.unsent.empty() && link.unasked.empty() && link.streaming.empty());
+    if (link.is_backlogged) {
+      ++index;
+    } else {
+      backlog_[index] = backlog_.back();
+      backlog_.pop_back();
+    }
+  }
+  return progressed;
+}
+
+bool ShmTransport::write(Link& link) {
+  RingWriter& writer = *link.writer;
+  bool progressed = false;
+  for (; !link.unasked.empty() && writer.write_fetch(link.unasked.front()); progressed = true) {
+    link.arriving.push(link.unasked.pop());
+  }
+  for (; !link.unsent.empty() && writer.write_message_or_offer(link.unsent.front()); progressed = true) {
+    note_written(link.unsent.pop());
+  }
+  // One fragment a turn. Even an empty payload takes one, which tells the reader that it is done.
+  if (!link.streaming.empty() && writer.write_fragment(link.streaming.front())) {
+    const Outgoing& outgoing = link.streaming.front();
+    if (outgoing.moved == outgoing.payload.size()) listener_.on_sent(link.streaming.pop());
+    progressed = true;
+  }
+  return progressed;
+}
+
+inline void ShmTransport::note_written(Outgoing& outgoing) {
+  if (!outgoing.is_offer) listener_.on_sent(outgoing);
+}
+
+bool ShmTransport::connect(Link& link) {
+  const Card& card = directory_.card_of(link.peer);
+  const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
+  Descriptor connection =
+      greet(card.identity, {directory_.own_name(), card.secret}, memory, pool_.memory());
+  if (!connection) return false;
+  watch(connection);
+  link.writer.emplace(map<Ring>(memory),
+                      Waker(std::move(connection), has_membarrier_ && card.has_membarrier), pool_);
+  writable_.push_back(&link);
+  return true;
+}
+
+bool ShmTransport::poll_rare_work() {
+  bool progressed = false;
+  for (Link* link : backlog_) progressed |= !link->writer && connect(*link);
+  for (epoll_event event{}; epoll_wait(events_.get(), &event, 1, 0) > 0; progressed = true) {
+    attend(event.data.fd);
+  }
+  return progressed;
+}
+
+void ShmTransport::attend(int socket) {
+  if (socket == listening_socket_.get()) {
+    while (Descriptor connection = accept_visitor(listening_socket_)) {
+      watch(connection);
+      const int number = connection.get();
+      strangers_.emplace(number, std::move(connection));
+    }
+  } else if (auto stranger = strangers_.extract(socket)) {
+    welcome(std::move(stranger.mapped()));
+  } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
+    // The peer has finalized, or has died and the launcher will say so.
+    epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
+  }
+}
+
+void ShmTransport::welcome(Descriptor connection) {
+  const std::optional<Visit> visit = read_greeting(connection);
+  const bool knows_secret = visit && visit->greeting.reader_secret == secret_;
+  const auto peer = knows_secret ? directory_.peer_named(visit->greeting.writer_name) : std::nullopt;
+  if (!peer || link_to(*peer).reader) {
+    // Closing it is not enough if a forked child holds a copy.
+    epoll_ctl(events_.get(), EPOLL_CTL_DEL, connection.get(), nullptr);
+    return;
+  }
+  Link& link = link_to(*peer);
+  const bool both_have_membarrier = has_membarrier_ && directory_.card_of(*peer).has_membarrier;
+  link.reader.emplace(map<Ring>(visit->ring), map<Slots>(visit->slots),
+                      Waker(std::move(connection), both_have_membarrier));
+  readable_.push_back(&link);
+}
+
+void ShmTransport::watch(const Descriptor& socket) {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = socket.get()}};
+  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a socket");
+}
+
+Transport::Sleep ShmTransport::prepare_to_sleep() {
+  set_asleep(true);
+  fence_before_sleeping(has_membarrier_);
+  if (poll()) return Sleep::not_now;
+  // Nothing signals that a refused connection is worth trying again.
+  const bool all_connected = std::ranges::all_of(backlog_, [](Link* link) { return link->writer.has_value(); });
+  return all_connected ? Sleep::until_woken : Sleep::briefly;
+}
+
+void ShmTransport::set_asleep(bool is_asleep) {
+  for (Link* link : readable_) link->reader->set_asleep(is_asleep);
+  for (Link* link : writable_) link->writer->set_asleep(is_asleep && link->is_backlogged);
+}
+
+}  // namespace troupe::shm

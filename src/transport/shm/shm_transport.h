@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/queue.h"
+#include "transport/shm/ring_reader.h"
+#include "transport/shm/ring_writer.h"
+#include "transport/transport.h"
+
+namespace troupe::shm {
+
+// Moves bytes between the processes of one node, through the rings that ring.h describes.
+class ShmTransport final : public Transport {
+ public:
+  // Starts listening under the identity of `own_card`.
+  ShmTransport(Listener& listener, Directory& directory, const Card& own_card);
+
+  std::string describe() const override { return "shared memory, because the peer is on this node"; }
+  std::size_t eager_limit() const override { return largest_spill; }
+
+  void send(PeerId peer, Outgoing& outgoing) override;
+  void fetch(PeerId peer, Incoming& incoming) override;
+  bool poll() override;
+  bool poll_rare_work() override;
+
+  Sleep prepare_to_sleep() override;
+  void stop_sleeping() override { set_asleep(false); }
+  int descriptor() const override { return events_.get(); }
+
+ private:
+  // All that we have with one peer. Each ring is made on first use.
+  struct Link {
+    PeerId peer = 0;
+    std::optional<RingReader> reader;
+    std::optional<RingWriter> writer;
+    Queue<Outgoing> unsent;     // Messages and offers that found no room.
+    Queue<Incoming> unasked;    // Fetches that found no room.
+    Queue<Outgoing> streaming;  // Offers that the peer has asked for.
+    Queue<Incoming> arriving;   // Fetches that we have asked for.
+    bool is_backlogged = false;
+  };
+
+  Link& link_to(PeerId peer);
+  bool read(Link& link);
+  bool handle(Link& link, const Cell& cell);
+  void add_to_backlog(Link& link);
+  bool work_off_backlog();
+  bool write(Link& link);
+  void note_written(Outgoing& outgoing);
+  bool connect(Link& link);
+  void attend(int socket);
+  void welcome(Descriptor connection);
+  void watch(const Descriptor& socket);
+  void set_asleep(bool is_asleep);
+
+  Listener& listener_;
+  Directory& directory_;
+  std::uint64_t secret_;
+  bool has_membarrier_;
+  SlotPool pool_;
+  std::vector<std::unique_ptr<Link>> links_;  // By peer.
+  std::vector<Link*> readable_;
+  std::vector<Link*> writable_;
+  std::vector<Link*> backlog_;  // The links with something to write.
+  Descriptor events_;
+  Descriptor listening_socket_;
+  std::map<int, Descriptor> strangers_;  // Connections whose greeting has not come yet.
+};
+
+}  // namespace troupe::shm

@@ -1,0 +1,107 @@
+// The interface between the engine and the ways of moving bytes to a peer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "bootstrap/card.h"
+#include "data/destination.h"
+
+namespace troupe {
+
+// A process, as numbered by this one.
+using PeerId = std::uint32_t;
+
+class Directory {
+ public:
+  virtual ~Directory() = default;
+  // Fetches the card on first need. The reference stays valid.
+  virtual const Card& card_of(PeerId peer) = 0;
+  // What this process calls itself on the wire, and who a name from the wire is.
+  virtual std::uint64_t own_name() = 0;
+  virtual std::optional<PeerId> peer_named(std::uint64_t name) = 0;
+};
+
+// What a message is matched by. Transports carry it and do not look inside.
+struct Envelope {
+  std::uint64_t context = 0;
+  std::int32_t source = 0;
+  std::int32_t tag = 0;
+
+  bool operator==(const Envelope&) const = default;
+};
+
+struct Header {
+  Envelope envelope;
+  std::uint64_t bytes = 0;     // Of the payload.
+  std::uint32_t sequence = 0;  // Counts the messages to one peer, since they may overtake.
+  std::uint32_t kind = 0;      // The engine's.
+};
+
+// The owner of an Outgoing or an Incoming keeps it still until the listener is told of it.
+struct Outgoing {
+  Header header;
+  Buffer payload;
+  bool is_offer = false;
+  // For the transport's use:
+  Outgoing* next = nullptr;
+  std::size_t moved = 0;
+};
+
+// The transport's name for an offer that has arrived.
+using Ticket = std::uint64_t;
+
+struct Incoming {
+  Destination destination;  // No larger than the offer. If smaller, the rest is dropped.
+  Ticket ticket = 0;
+  // For the transport's use:
+  Incoming* next = nullptr;
+  std::size_t moved = 0;
+};
+
+// Hears from the transports. It may call `send` and `fetch` from these, but not `poll`.
+class Listener {
+ public:
+  // Returns whether that completed a receive. If so the transport should stop for now: the next
+  // message is cheaper to handle once its own receive has been posted.
+  virtual bool on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) = 0;
+  virtual void on_offer(PeerId peer, const Header& header, Ticket ticket) = 0;
+  virtual void on_sent(Outgoing& outgoing) = 0;
+  virtual void on_fetched(Incoming& incoming) = 0;
+
+ protected:
+  ~Listener() = default;
+};
+
+// A message is sent in one of two ways. An eager one takes its payload along, and counts as sent
+// once its buffer can be reused. An offer is the header alone; it counts as sent once the receiver
+// has fetched the payload. Messages may arrive in any order. A transport that cannot go on throws.
+class Transport {
+ public:
+  enum class Sleep : std::uint8_t { not_now, briefly, until_woken };
+
+  virtual ~Transport() = default;
+
+  // For TROUPE_EXPLAIN: what carries the data, and why.
+  virtual std::string describe() const = 0;
+  virtual std::size_t eager_limit() const = 0;
+
+  virtual void send(PeerId peer, Outgoing& outgoing) = 0;
+  virtual void fetch(PeerId peer, Incoming& incoming) = 0;
+
+  // Moves what can be moved, and returns whether anything was.
+  virtual bool poll() = 0;
+  // The same for work that costs a system call to look for, and so is looked for less often.
+  virtual bool poll_rare_work() { return false; }
+
+  // Unless the answer is `not_now`, anything for `poll` or `poll_rare_work` to do will make
+  // `descriptor` readable, until `stop_sleeping`.
+  virtual Sleep prepare_to_sleep() = 0;
+  virtual void stop_sleeping() {}
+  virtual int descriptor() const = 0;
+};
+
+}  // namespace troupe

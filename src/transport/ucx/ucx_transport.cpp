@@ -1,0 +1,200 @@
+#include "transport/ucx/ucx_transport.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace troupe::ucx {
+namespace {
+
+constexpr unsigned message_id = 0;
+
+// UCX has no rendezvous without a payload, so an empty offer carries this instead.
+constexpr std::byte filler{};
+
+}  // namespace
+
+UcxTransport::UcxTransport(Listener& listener, Directory& directory, bool peers_are_on_this_host)
+    : listener_(listener),
+      directory_(directory),
+      worker_(peers_are_on_this_host),
+      ucx_(worker_.library()),
+      descriptor_(worker_.descriptor()) {
+  ucp_am_handler_param_t handler{};
+  handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+  handler.id = message_id;
+  handler.flags = UCP_AM_FLAG_WHOLE_MSG;
+  handler.arg = this;
+  handler.cb = [](void* transport, const void* header, std::size_t header_bytes, void* data,
+                  std::size_t bytes, const ucp_am_recv_param_t* details) {
+    WireHeader wire_header{};
+    if (header_bytes != sizeof wire_header) return UCS_OK;
+    std::memcpy(&wire_header, header, sizeof wire_header);
+    const bool is_offer = (details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+    return static_cast<UcxTransport*>(transport)->on_arrival(wire_header, data, bytes, is_offer);
+  };
+  ucx_.check(ucx_.ucp_worker_set_am_recv_handler(worker_.get(), &handler), "set a message handler");
+}
+
+// Every rank has finished its transfers by now, and some may be gone, so nothing is flushed.
+UcxTransport::~UcxTransport() {
+  is_closing_ = true;
+  for (const auto& offer : offers_) ucx_.ucp_am_data_release(worker_.get(), offer.first);
+  ucp_request_param_t parameters{};
+  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+  parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  for (ucp_ep_h endpoint : endpoints_) {
+    void* request = endpoint == nullptr ? nullptr : ucx_.ucp_ep_close_nbx(endpoint, &parameters);
+    if (!UCS_PTR_IS_PTR(request)) continue;
+    while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS) {
+      ucx_.ucp_worker_progress(worker_.get());
+    }
+    ucx_.ucp_request_free(request);
+  }
+}
+
+std::string UcxTransport::describe() const {
+  return fmt::format("UCX {} (from {}), because the peer is on another node",
+                     ucx_.ucp_get_version_string(), fmt::join(worker_.devices(), ", "));
+}
+
+ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
+  if (peer >= endpoints_.size()) endpoints_.resize(peer + 1);
+  if (endpoints_[peer] != nullptr) return endpoints_[peer];
+  ucp_ep_params_t parameters{};
+  parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                          UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters.address =
+      reinterpret_cast<const ucp_address_t*>(directory_.card_of(peer).network_address.data());
+  // Only in this mode do transfers to a dead peer end. They report the error; a connection that
+  // closes with none under way belongs to a peer that has finalized.
+  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  parameters.err_handler.cb = [](void*, ucp_ep_h, ucs_status_t) {};
+  ucx_.check(ucx_.ucp_ep_create(worker_.get(), &parameters, &endpoints_[peer]), "reach a peer");
+  return endpoints_[peer];
+}
+
+void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
+  ucp_ep_h endpoint = endpoint_to(peer);
+  Transfer& transfer = begin_transfer(peer);
+  transfer.outgoing = &outgoing;
+  transfer.wire_header = {outgoing.header, directory_.own_name()};
+
+  std::span<const std::byte> payload = outgoing.payload.bytes();
+  if (!outgoing.payload.is_contiguous()) {
+    transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
+    outgoing.payload.read(0, {transfer.staging.get(), payload.size()});
+    payload = {transfer.staging.get(), payload.size()};
+  }
+  if (outgoing.is_offer && payload.empty()) payload = {&filler, 1};
+
+  ucp_request_param_t parameters{};
+  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                            UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  parameters.cb.send = on_finished;
+  parameters.user_data = &transfer;
+  parameters.flags = outgoing.is_offer ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  finish_unless_pending(
+      transfer, ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header, sizeof(WireHeader),
+                                     payload.data(), payload.size(), &parameters));
+}
+
+void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
+  auto* offer = reinterpret_cast<void*>(incoming.ticket);
+  const std::size_t bytes = offers_.extract(offer).mapped();
+  Transfer& transfer = begin_transfer(peer);
+  transfer.incoming = &incoming;
+
+  std::byte* target = incoming.destination.buffer.data();
+  if (!incoming.destination.is_plain_memory() || incoming.destination.buffer.size() < bytes) {
+    transfer.staging = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    target = transfer.staging.get();
+  }
+
+  ucp_request_param_t parameters{};
+  parameters.op_attr_mask =
+      UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  parameters.cb.recv_am = [](void* request, ucs_status_t status, std::size_t, void* finished) {
+    on_finished(request, status, finished);
+  };
+  parameters.user_data = &transfer;
+  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  finish_unless_pending(transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, target, bytes, &parameters));
+}
+
+UcxTransport::Transfer& UcxTransport::begin_transfer(PeerId peer) {
+  if (spare_transfers_.empty()) {
+    spare_transfers_.push_back(transfers_.emplace_back(std::make_unique<Transfer>()).get());
+  }
+  Transfer& transfer = *spare_transfers_.back();
+  spare_transfers_.pop_back();
+  transfer = {.transport = this, .peer = peer};
+  return transfer;
+}
+
+void UcxTransport::finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request) {
+  if (!UCS_PTR_IS_PTR(request)) finish(transfer, UCS_PTR_STATUS(request));
+}
+
+void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
+  // The listener may begin another transfer, so this one is cleared away first.
+  const Transfer done = std::move(transfer);
+  spare_transfers_.push_back(&transfer);
+  if (status != UCS_OK) {
+    fail(ErrorClass::peer_lost, "lost the connection to rank {} of the world: UCX says \"{}\"",
+         done.peer, ucx_.ucs_status_string(status));
+  }
+  if (done.outgoing != nullptr) return listener_.on_sent(*done.outgoing);
+  const Destination& destination = done.incoming->destination;
+  if (done.staging) destination.write(0, {done.staging.get(), destination.buffer.size()});
+  listener_.on_fetched(*done.incoming);
+}
+
+void UcxTransport::on_finished(void* request, ucs_status_t status, void* transfer) {
+  UcxTransport& self = *static_cast<Transfer*>(transfer)->transport;
+  self.worker_.library().ucp_request_free(request);
+  if (self.is_closing_) return;
+  try {
+    self.finish(*static_cast<Transfer*>(transfer), status);
+  } catch (...) {
+    self.failure_ = std::current_exception();
+  }
+}
+
+ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes,
+                                      bool is_offer) {
+  try {
+    const std::optional<PeerId> peer = directory_.peer_named(wire_header.sender_name);
+    if (!peer || is_closing_) return UCS_OK;
+    if (!is_offer) {
+      listener_.on_message(*peer, wire_header.header, {static_cast<const std::byte*>(data), bytes});
+      return UCS_OK;
+    }
+    offers_.emplace(data, bytes);
+    listener_.on_offer(*peer, wire_header.header, reinterpret_cast<Ticket>(data));
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  // Any other answer would drop the offer, and tell its sender that all went well.
+  return is_offer ? UCS_INPROGRESS : UCS_OK;
+}
+
+bool UcxTransport::poll() {
+  const bool progressed = ucx_.ucp_worker_progress(worker_.get()) != 0;
+  if (failure_) std::rethrow_exception(failure_);
+  return progressed;
+}
+
+Transport::Sleep UcxTransport::prepare_to_sleep() {
+  if (poll()) return Sleep::not_now;
+  const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
+  if (status == UCS_ERR_BUSY) return Sleep::not_now;
+  ucx_.check(status, "prepare to sleep");
+  return Sleep::until_woken;
+}
+
+}  // namespace troupe::ucx

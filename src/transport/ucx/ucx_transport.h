@@ -1,0 +1,69 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/transport.h"
+#include "transport/ucx/worker.h"
+
+namespace troupe::ucx {
+
+// Moves bytes between nodes as UCX active messages. An offer is UCX's own rendezvous, so that a
+// large payload takes one handshake and can go by RDMA.
+class UcxTransport final : public Transport {
+ public:
+  UcxTransport(Listener& listener, Directory& directory, bool peers_are_on_this_host);
+  ~UcxTransport() override;
+
+  std::string address() const { return worker_.address(); }
+
+  std::string describe() const override;
+  std::size_t eager_limit() const override { return 65536; }
+
+  void send(PeerId peer, Outgoing& outgoing) override;
+  void fetch(PeerId peer, Incoming& incoming) override;
+  bool poll() override;
+
+  Sleep prepare_to_sleep() override;
+  int descriptor() const override { return descriptor_; }
+
+ private:
+  struct WireHeader {
+    Header header;
+    std::uint64_t sender_name;
+  };
+
+  // What must stay alive while UCX works on a send or a fetch.
+  struct Transfer {
+    UcxTransport* transport = nullptr;
+    PeerId peer = 0;
+    Outgoing* outgoing = nullptr;
+    Incoming* incoming = nullptr;
+    WireHeader wire_header{};
+    std::unique_ptr<std::byte[]> staging;  // For a payload that is not plain memory.
+  };
+
+  ucp_ep_h endpoint_to(PeerId peer);
+  Transfer& begin_transfer(PeerId peer);
+  void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
+  void finish(Transfer& transfer, ucs_status_t status);
+  static void on_finished(void* request, ucs_status_t status, void* transfer);
+  ucs_status_t on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes, bool is_offer);
+
+  Listener& listener_;
+  Directory& directory_;
+  // Before the worker, which may still call back while it is destroyed.
+  std::vector<std::unique_ptr<Transfer>> transfers_;
+  std::vector<Transfer*> spare_transfers_;
+  std::exception_ptr failure_;  // Thrown in a callback, which UCX cannot unwind.
+  bool is_closing_ = false;
+  Worker worker_;
+  const Library& ucx_;
+  int descriptor_;
+  std::vector<ucp_ep_h> endpoints_;                  // By peer.
+  std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
+};
+
+}  // namespace troupe::ucx

@@ -1,0 +1,78 @@
+#include "topology/cpus.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <vector>
+
+#include "base/error.h"
+
+namespace troupe {
+namespace {
+
+// Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file; version 1 has two, and -1 for no limit.
+std::optional<long> quota_in(const std::filesystem::path& group) {
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return std::max(quota / period, 1L);
+}
+
+}  // namespace
+
+CpuSet allowed_cpus() {
+  std::vector<cpu_set_t> mask(1);
+  while (sched_getaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data()) != 0) {
+    if (errno != EINVAL) fail_system_call("read the CPU affinity mask");
+    mask.resize(2 * mask.size());
+  }
+  CpuSet cpus;
+  for (std::size_t cpu = 0; cpu < mask.size() * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data())) {
+      cpus.insert(static_cast<int>(cpu));
+    }
+  }
+  return cpus;
+}
+
+std::string to_text(const CpuSet& cpus) {
+  std::string text;
+  for (const int cpu : cpus) {
+    if (!cpus.contains(cpu - 1)) {
+      text += fmt::format("{}{}", text.empty() ? "" : ",", cpu);
+    } else if (!cpus.contains(cpu + 1)) {
+      text += fmt::format("-{}", cpu);
+    }
+  }
+  return text;
+}
+
+std::optional<int> cpu_quota(const std::filesystem::path& root) {
+  std::optional<int> tightest;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
+         std::getline(memberships, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
+      continue;
+    }
+    // In a container the path may not exist, but its top, which holds the quota, does.
+    const auto mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
+      const auto quota = quota_in(mount / group);
+      if (quota && (!tightest || *quota < *tightest)) tightest = static_cast<int>(*quota);
+      if (group.empty()) break;
+    }
+  }
+  return tightest;
+}
+
+}  // namespace troupe

@@ -1,0 +1,112 @@
+#include "topology/topology.h"
+
+#include <hwloc.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace troupe {
+namespace {
+
+using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+
+Bitmap bitmap_of(const CpuSet& cpus) {
+  Bitmap bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  for (const int cpu : cpus) hwloc_bitmap_set(bitmap.get(), static_cast<unsigned>(cpu));
+  return bitmap;
+}
+
+hwloc_topology* new_topology() {
+  // The plugins look for devices, which is slow, and one of them dials X displays and can hang.
+  const EnvironmentDefault no_plugins("HWLOC_PLUGINS_PATH", "/dev/null");
+  hwloc_topology* topology = nullptr;
+  check_system_call(hwloc_topology_init(&topology), "start hwloc");
+  return topology;
+}
+
+}  // namespace
+
+Topology::Topology() : topology_(new_topology(), hwloc_topology_destroy) {}
+
+Topology Topology::load(const char* source) && {
+  check_system_call(hwloc_topology_load(get()), fmt::format("load the topology from {}", source));
+  return std::move(*this);
+}
+
+Topology Topology::discover() {
+  Topology topology;
+  hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  return std::move(topology).load("this machine");
+}
+
+Topology Topology::from_xml(const std::string& xml) {
+  Topology topology;
+  check_system_call(
+      hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)),
+      "read the launcher's topology");
+  return std::move(topology).load("the launcher");
+}
+
+Topology Topology::imagine(const std::string& description) {
+  Topology topology;
+  check_system_call(hwloc_topology_set_synthetic(topology.get(), description.c_str()),
+                    "read the topology description " + description);
+  return std::move(topology).load("a description");
+}
+
+std::string Topology::to_xml() const {
+  char* text = nullptr;
+  int length = 0;
+  check_system_call(hwloc_topology_export_xmlbuffer(get(), &text, &length, 0),
+                    "write the topology as XML");
+  std::string xml = text;
+  hwloc_free_xmlbuffer(get(), text);
+  return xml;
+}
+
+std::vector<std::string> Topology::describe() const {
+  std::vector<std::string> lines;
+  for (const hwloc_obj_type_t type :
+       {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE,
+        HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE, HWLOC_OBJ_PU}) {
+    const hwloc_obj* first = hwloc_get_obj_by_type(get(), type, 0);
+    if (first == nullptr) continue;
+    std::string line = fmt::format("{} x {}", hwloc_get_nbobjs_by_type(get(), type),
+                                   type == HWLOC_OBJ_PU ? "CPU" : hwloc_obj_type_string(type));
+    if (hwloc_obj_type_is_cache(type) != 0) {
+      line += fmt::format(" ({} KiB)", first->attr->cache.size / 1024);
+    }
+    lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+std::vector<CpuSet> Topology::cores(const CpuSet& allowed) const {
+  std::vector<CpuSet> cores;
+  const int depth = hwloc_get_type_or_below_depth(get(), HWLOC_OBJ_CORE);
+  for (hwloc_obj* core = hwloc_get_obj_by_depth(get(), depth, 0); core != nullptr;
+       core = core->next_cousin) {
+    CpuSet cpus;
+    for (int cpu = hwloc_bitmap_first(core->cpuset); cpu >= 0;
+         cpu = hwloc_bitmap_next(core->cpuset, cpu)) {
+      if (allowed.contains(cpu)) cpus.insert(cpu);
+    }
+    if (!cpus.empty()) cores.push_back(std::move(cpus));
+  }
+  return cores;
+}
+
+Place Topology::place_of(const CpuSet& cpus) const {
+  Place place;
+  for (const hwloc_obj* part = hwloc_get_obj_covering_cpuset(get(), bitmap_of(cpus).get());
+       part != nullptr; part = part->parent) {
+    const auto index = static_cast<std::int32_t>(part->logical_index);
+    if (part->type == HWLOC_OBJ_L3CACHE) place.cache = index;
+    if (part->type == HWLOC_OBJ_PACKAGE) place.package = index;
+  }
+  return place;
+}
+
+}  // namespace troupe

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "topology/cpus.h"
+#include "topology/place.h"
+
+struct hwloc_topology;
+
+namespace troupe {
+
+// One node's packages, caches and cores, from hwloc.
+class Topology {
+ public:
+  // Costs milliseconds, so a launcher does it once for a node and hands the ranks XML.
+  static Topology discover();
+  static Topology from_xml(const std::string& xml);
+  // From one of hwloc's synthetic descriptions, such as "package:2 l3:2 core:4 pu:2".
+  static Topology imagine(const std::string& description);
+
+  std::string to_xml() const;
+  // One line for each kind of part, such as "2 x L3 (32 MiB)".
+  std::vector<std::string> describe() const;
+
+  // The CPUs of each core that has some in `allowed`, neighbours next to each other.
+  std::vector<CpuSet> cores(const CpuSet& allowed) const;
+  // The package and last-level cache of a process on `cpus`. The node is left to the caller.
+  Place place_of(const CpuSet& cpus) const;
+
+  hwloc_topology* get() const { return topology_.get(); }
+
+ private:
+  Topology();
+  Topology load(const char* source) &&;
+
+  std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
+};
+
+}  // namespace troupe
