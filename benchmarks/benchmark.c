@@ -51,7 +51,8 @@ static void ping_pong(const Buffers* buffers, int turn) {
   if (rank == turn % 2) {
     MPI_Send(buffers->own, buffers->count, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD);
   } else {
-    MPI_Recv(buffers->result, buffers->count, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(buffers->result, buffers->count, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
   }
 }
 
@@ -76,7 +77,8 @@ static int check_allreduce(const Buffers* buffers) {
 /* The root moves, or it would run ahead and we would time a stream. */
 static void broadcast(const Buffers* buffers, int turn) {
   const int root = turn % size;
-  MPI_Bcast(rank == root ? buffers->own : buffers->result, buffers->count, MPI_DOUBLE, root, MPI_COMM_WORLD);
+  MPI_Bcast(rank == root ? buffers->own : buffers->result, buffers->count, MPI_DOUBLE, root,
+            MPI_COMM_WORLD);
 }
 
 static int check_broadcast(const Buffers* buffers) {
@@ -85,7 +87,8 @@ static int check_broadcast(const Buffers* buffers) {
 
 static void allgather(const Buffers* buffers, int turn) {
   (void)turn;
-  MPI_Allgather(buffers->own, buffers->count, MPI_DOUBLE, buffers->result, buffers->count, MPI_DOUBLE, MPI_COMM_WORLD);
+  MPI_Allgather(buffers->own, buffers->count, MPI_DOUBLE, buffers->result, buffers->count,
+                MPI_DOUBLE, MPI_COMM_WORLD);
 }
 
 static int check_allgather(const Buffers* buffers) {
@@ -107,7 +110,9 @@ static void comm_split(const Buffers* buffers, int turn) {
   buffers->result[0] = new_rank;
 }
 
-static int check_comm_split(const Buffers* buffers) { return buffers->result[0] == size - 1 - rank; }
+static int check_comm_split(const Buffers* buffers) {
+  return buffers->result[0] == size - 1 - rank;
+}
 
 typedef struct {
   const char* name;
@@ -117,8 +122,8 @@ typedef struct {
 } Case;
 
 static const Case cases[] = {
-    {"ping-pong", ping_pong, check_ping_pong, 1}, {"allreduce", allreduce, check_allreduce, 1},
-    {"broadcast", broadcast, check_broadcast, 1}, {"allgather", allgather, check_allgather, 1},
+    {"ping-pong", ping_pong, check_ping_pong, 1},    {"allreduce", allreduce, check_allreduce, 1},
+    {"broadcast", broadcast, check_broadcast, 1},    {"allgather", allgather, check_allgather, 1},
     {"comm-split", comm_split, check_comm_split, 0},
 };
 
@@ -164,7 +169,8 @@ static double time_batch(const Case* timed, const Buffers* buffers, int turns) {
 }
 
 static int compare_doubles(const void* left, const void* right) {
-  return (*(const double*)left > *(const double*)right) - (*(const double*)left < *(const double*)right);
+  return (*(const double*)left > *(const double*)right) -
+         (*(const double*)left < *(const double*)right);
 }
 
 static void measure(const Case* timed, long bytes, atomic_long* line) {
@@ -186,7 +192,8 @@ static void measure(const Case* timed, long bytes, atomic_long* line) {
   }
   qsort(seconds, batches, sizeof seconds[0], compare_doubles);
   if (rank == 0) {
-    printf("%s %ld %.4f %.4f\n", timed->name, timed->has_size ? bytes : 0, 1e6 * seconds[batches / 2], 1e6 * line_seconds);
+    printf("%s %ld %.4f %.4f\n", timed->name, timed->has_size ? bytes : 0,
+           1e6 * seconds[batches / 2], 1e6 * line_seconds);
   }
   free(buffers.own);
   free(buffers.result);
@@ -215,7 +222,8 @@ int main(int argc, char** argv) {
     }
     ++case_count;
   }
-  require(case_count > 0, "the case must be ping-pong, allreduce, broadcast, allgather or comm-split");
+  require(case_count > 0,
+          "the case must be ping-pong, allreduce, broadcast, allgather or comm-split");
   MPI_Finalize();
   return 0;
 }

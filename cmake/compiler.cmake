@@ -20,6 +20,10 @@ endif()
 # reduction rounds alike on every CPU.
 add_compile_options(-fno-semantic-interposition -fno-plt -ffp-contract=off)
 add_link_options(LINKER:--as-needed)
+# GCC would clear each request with `rep stos`, which takes longer to start than a message to send.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+endif()
 
 if(TROUPE_SANITIZE)
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all

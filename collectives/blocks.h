@@ -18,10 +18,13 @@ struct Range {
 // a call where only the root has the buffer.
 class Blocks {
  public:
-  static Blocks equal(const Buffer& whole, std::size_t block_bytes) { return {whole, block_bytes, {}, 0, 0}; }
+  static Blocks equal(const Buffer& whole, std::size_t block_bytes) {
+    return {whole, block_bytes, {}, 0, 0};
+  }
 
   // Block i begins `starts[i]` units in. `starts` has one more entry, and outlives the blocks.
-  static Blocks unequal(const Buffer& whole, std::span<const std::size_t> starts, std::size_t unit_bytes) {
+  static Blocks unequal(const Buffer& whole, std::span<const std::size_t> starts,
+                        std::size_t unit_bytes) {
     return {whole, unit_bytes, starts, 0, 0};
   }
 
@@ -52,7 +55,11 @@ class Blocks {
  private:
   Blocks(const Buffer& whole, std::size_t unit_bytes, std::span<const std::size_t> starts,
          std::size_t longer_count, std::size_t longer_by)
-      : whole_(whole), unit_bytes_(unit_bytes), starts_(starts), longer_count_(longer_count), longer_by_(longer_by) {}
+      : whole_(whole),
+        unit_bytes_(unit_bytes),
+        starts_(starts),
+        longer_count_(longer_count),
+        longer_by_(longer_by) {}
 
   Buffer whole_;
   std::size_t unit_bytes_;

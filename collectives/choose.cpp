@@ -25,7 +25,8 @@ constexpr std::size_t most_for_leaders_within_node = 16 * kib;
 constexpr std::size_t most_block_for_leaders = 32 * kib;
 
 constexpr std::string_view few_steps = "the data is small, so the fewest steps win";
-constexpr std::string_view few_bytes = "the data is large, so the fewest bytes through any rank win";
+constexpr std::string_view few_bytes =
+    "the data is large, so the fewest bytes through any rank win";
 constexpr std::string_view few_ranks = "with so few ranks nothing is gained by cutting up the data";
 
 bool suits_leaders(const Situation& situation) {
@@ -53,36 +54,48 @@ Choice choose(const Situation& situation) {
       return {dissemination, "there is no data, so the fewest steps win"};
     case Collective::broadcast:
       if (bytes < from.large_broadcast) return {tree, few_steps};
-      return situation.ranks < from.many_ranks ? Choice{tree, few_ranks} : Choice{scatter_allgather, few_bytes};
+      return situation.ranks < from.many_ranks ? Choice{tree, few_ranks}
+                                               : Choice{scatter_allgather, few_bytes};
     case Collective::reduce:
       if (bytes < from.large_reduction) return {tree, few_steps};
       return ranks < 4 ? Choice{tree, few_ranks} : Choice{halving, few_bytes};
     case Collective::allreduce:
       if (bytes < from.large_reduction) return {doubling, few_steps};
-      if (std::has_single_bit(ranks) || situation.needs_rank_order || bytes / ranks < from.large_ring_share) {
+      if (std::has_single_bit(ranks) || situation.needs_rank_order ||
+          bytes / ranks < from.large_ring_share) {
         return {halving, few_bytes};
       }
-      return {ring, "the data is large and the ranks are not a power of two, so halving would idle some"};
+      return {ring,
+              "the data is large and the ranks are not a power of two, so halving would idle some"};
     case Collective::gather:
     case Collective::scatter:
-      if (situation.ranks <= from.many_ranks) return {direct, "there are few ranks for the root to serve"};
+      if (situation.ranks <= from.many_ranks)
+        return {direct, "there are few ranks for the root to serve"};
       if (bytes / ranks < from.large_block) return {tree, few_steps};
       return {direct, "the blocks are large, so they are not worth forwarding"};
     case Collective::allgather:
       if (ranks <= 3) return {ring, "with so few ranks a ring takes the fewest steps too"};
-      return bytes < from.large_allgather ? Choice{dissemination, few_steps} : Choice{ring, few_bytes};
+      return bytes < from.large_allgather ? Choice{dissemination, few_steps}
+                                          : Choice{ring, few_bytes};
   }
   __builtin_unreachable();
 }
 
 std::string_view name_of(Collective collective) {
-  constexpr std::array names{"barrier", "broadcast", "reduce", "allreduce", "gather", "scatter", "allgather"};
+  constexpr std::array names{"barrier", "broadcast", "reduce",   "allreduce",
+                             "gather",  "scatter",   "allgather"};
   return names.at(static_cast<std::size_t>(collective));
 }
 
 std::string_view name_of(Algorithm algorithm) {
-  constexpr std::array names{"direct", "binomial tree", "dissemination", "recursive doubling",
-                             "recursive halving", "ring", "scatter then allgather", "hierarchical"};
+  constexpr std::array names{"direct",
+                             "binomial tree",
+                             "dissemination",
+                             "recursive doubling",
+                             "recursive halving",
+                             "ring",
+                             "scatter then allgather",
+                             "hierarchical"};
   return names.at(static_cast<std::size_t>(algorithm));
 }
 

@@ -9,7 +9,15 @@
 
 namespace troupe::collectives {
 
-enum class Collective : std::uint8_t { barrier, broadcast, reduce, allreduce, gather, scatter, allgather };
+enum class Collective : std::uint8_t {
+  barrier,
+  broadcast,
+  reduce,
+  allreduce,
+  gather,
+  scatter,
+  allgather
+};
 
 enum class Algorithm : std::uint8_t {
   direct,

@@ -16,14 +16,19 @@ namespace {
     algorithm += fmt::format(" across {}", plural_name_of(team.division()->level));
   }
   team.engine().explainer().say_once(fmt::format("{} on {} ranks over {}: {}, because {}",
-      name_of(situation.collective), situation.ranks, route, algorithm, choice.reason));
+                                                 name_of(situation.collective), situation.ranks,
+                                                 route, algorithm, choice.reason));
 }
 
 Algorithm algorithm_for(const Team& team, Collective collective, std::size_t bytes,
                         bool needs_rank_order = false) {
   const Division* division = team.division();
-  const Situation situation{collective, bytes, team.size(), team.spans_nodes(),
-                            division ? std::optional(division->level) : std::nullopt, needs_rank_order};
+  const Situation situation{collective,
+                            bytes,
+                            team.size(),
+                            team.spans_nodes(),
+                            division ? std::optional(division->level) : std::nullopt,
+                            needs_rank_order};
   const Choice choice = choose(situation);
   if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) {
     explain(team, situation, choice);

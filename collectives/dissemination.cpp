@@ -12,7 +12,8 @@ namespace troupe::collectives {
 Task dissemination_barrier(Team team) {
   const int size = team.size();
   for (int distance = 1; distance < size; distance *= 2) {
-    co_await Step(team, Send{.to = team.rank_at(-distance)}, Receive{.from = team.rank_at(distance)});
+    co_await Step(team, Send{.to = team.rank_at(-distance)},
+                  Receive{.from = team.rank_at(distance)});
   }
 }
 

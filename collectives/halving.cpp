@@ -12,7 +12,8 @@ namespace {
 
 // The part of `whole` that `corner` holds after crossing `dimension`.
 template <typename Byte>
-std::span<Byte> share_of(std::span<Byte> whole, int corner, int dimension, std::size_t element_bytes) {
+std::span<Byte> share_of(std::span<Byte> whole, int corner, int dimension,
+                         std::size_t element_bytes) {
   for (int crossed = 1; crossed <= dimension; crossed *= 2) {
     const std::size_t half = whole.size() / element_bytes / 2 * element_bytes;
     whole = (corner & crossed) == 0 ? whole.first(half) : whole.subspan(half);
@@ -21,7 +22,8 @@ std::span<Byte> share_of(std::span<Byte> whole, int corner, int dimension, std::
 }
 
 // For a rank that plays. Leaves its finished share in place in `output`.
-Task reduce_to_shares(Team team, Hypercube cube, Input partial, Output output, Reduction reduction) {
+Task reduce_to_shares(Team team, Hypercube cube, Input partial, Output output,
+                      Reduction reduction) {
   if (team.size() == 1) copy(partial, output);
   if (const int mate = cube.mate_of(team.rank()); mate != Group::no_rank) {
     co_await Step(team, Combine{mate, partial, output, &reduction});

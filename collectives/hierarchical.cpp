@@ -22,7 +22,8 @@ Stages stages_of(const Team& team, int root = 0) {
   const auto& seats = team.division()->seats;
   const Division::Seat root_seat = seats[static_cast<std::size_t>(root)];
   const bool has_root = seats[static_cast<std::size_t>(team.rank())].domain == root_seat.domain;
-  return {team.own_domain(), team.leaders(root), has_root ? root_seat.rank_in_domain : 0, root_seat.domain};
+  return {team.own_domain(), team.leaders(root), has_root ? root_seat.rank_in_domain : 0,
+          root_seat.domain};
 }
 
 // All the blocks in the order of their domains, which is how leaders exchange them. If that is rank
@@ -38,9 +39,13 @@ class SortedBlocks {
         whole_(is_a_copy_ ? scratch_.bytes() : all.of({0, team.size()})) {}
 
   Buffer whole() const { return whole_; }
-  Blocks by_domain() const { return Blocks::unequal(whole_, division_.domain_starts, block_bytes_); }
+  Blocks by_domain() const {
+    return Blocks::unequal(whole_, division_.domain_starts, block_bytes_);
+  }
   Blocks within_domain(const Buffer& part) const { return Blocks::equal(part, block_bytes_); }
-  std::size_t own_domain_bytes() const { return division_.own_domain.peers().size() * block_bytes_; }
+  std::size_t own_domain_bytes() const {
+    return division_.own_domain.peers().size() * block_bytes_;
+  }
 
   void sort() const {
     for_each_block([](const Buffer& by_rank, const Buffer& sorted) { copy(by_rank, sorted); });
@@ -86,7 +91,8 @@ Task hierarchical_reduce(Team team, Input input, Output output, Reduction reduct
   const Scratch scratch = team.scratch(stages.is_leader() && output.empty() ? input.size() : 0);
   if (output.empty()) output = scratch.bytes();
   co_await reduce(stages.domain, input, output, reduction, stages.leader);
-  if (stages.is_leader()) co_await reduce(stages.leaders, output, output, reduction, stages.root_domain);
+  if (stages.is_leader())
+    co_await reduce(stages.leaders, output, output, reduction, stages.root_domain);
 }
 
 Task hierarchical_allreduce(Team team, Input input, Output output, Reduction reduction) {
@@ -100,11 +106,13 @@ Task hierarchical_gather(Team team, Buffer own, Blocks all, int root) {
   const Stages stages = stages_of(team, root);
   const bool is_root = team.rank() == root;
   const SortedBlocks sorted(team, all, is_root);
-  const Scratch scratch = team.scratch(stages.is_leader() && !is_root ? sorted.own_domain_bytes() : 0);
+  const Scratch scratch =
+      team.scratch(stages.is_leader() && !is_root ? sorted.own_domain_bytes() : 0);
   const Buffer part = is_root ? sorted.by_domain().of(stages.root_domain) : scratch.bytes();
 
   co_await gather(stages.domain, own, sorted.within_domain(part), stages.leader);
-  if (stages.is_leader()) co_await gather(stages.leaders, part, sorted.by_domain(), stages.root_domain);
+  if (stages.is_leader())
+    co_await gather(stages.leaders, part, sorted.by_domain(), stages.root_domain);
   sorted.unsort();
 }
 
@@ -112,13 +120,15 @@ Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root) {
   const Stages stages = stages_of(team, root);
   const bool is_root = team.rank() == root;
   const SortedBlocks sorted(team, all, is_root);
-  const Scratch scratch = team.scratch(stages.is_leader() && !is_root ? sorted.own_domain_bytes() : 0);
+  const Scratch scratch =
+      team.scratch(stages.is_leader() && !is_root ? sorted.own_domain_bytes() : 0);
   const Buffer part = is_root ? sorted.by_domain().of(stages.root_domain) : scratch.bytes();
 
   sorted.sort();
   // A root that scatters in place must not write to its buffer, so its copy goes back to itself.
   if (is_root && own == all.of(root)) own = sorted.within_domain(part).of(stages.leader);
-  if (stages.is_leader()) co_await scatter(stages.leaders, sorted.by_domain(), part, stages.root_domain);
+  if (stages.is_leader())
+    co_await scatter(stages.leaders, sorted.by_domain(), part, stages.root_domain);
   co_await scatter(stages.domain, sorted.within_domain(part), own, stages.leader);
 }
 

@@ -21,7 +21,9 @@ class Hypercube {
         root_(root) {}
 
   int size() const { return size_; }
-  int corner_of(int rank) const { return rank < 2 * shared_corners_ ? rank / 2 : rank - shared_corners_; }
+  int corner_of(int rank) const {
+    return rank < 2 * shared_corners_ ? rank / 2 : rank - shared_corners_;
+  }
 
   int player_at(int corner) const {
     if (corner == corner_of(root_)) return root_;

@@ -12,12 +12,13 @@ Task on_packed_copies(Team team, Buffer input, Buffer output, Start start) {
   output.write(0, scratch.bytes().first(output.size()));
 }
 
-// Reductions work on packed bytes. Runs start(team, input, output) on the buffers themselves if they
-// are contiguous, and otherwise in place on a packed copy. The output is as long as the input, or
-// empty.
+// Reductions work on packed bytes. Runs start(team, input, output) on the buffers themselves if
+// they are contiguous, and otherwise in place on a packed copy. The output is as long as the input,
+// or empty.
 template <typename Start>
 Task on_packed(const Team& team, const Buffer& input, const Buffer& output, Start start) {
-  if (input.is_contiguous() && output.is_contiguous()) return start(team, input.bytes(), output.bytes());
+  if (input.is_contiguous() && output.is_contiguous())
+    return start(team, input.bytes(), output.bytes());
   return on_packed_copies(team, input, output, start);
 }
 

@@ -27,8 +27,10 @@ Task ring_allreduce(Team team, Input input, Output output, Reduction reduction) 
   if (team.size() == 1) copy(input, output);
   for (int step = 1; step < team.size(); ++step) {
     const int arriving = team.rank_at(-step - 1);
-    co_await Step(team, Send{team.rank_at(1), (step == 1 ? inputs : outputs).of(team.rank_at(-step))},
-                  Combine{team.rank_at(-1), inputs.of(arriving).bytes(), outputs.of(arriving).bytes(), &reduction});
+    co_await Step(team,
+                  Send{team.rank_at(1), (step == 1 ? inputs : outputs).of(team.rank_at(-step))},
+                  Combine{team.rank_at(-1), inputs.of(arriving).bytes(),
+                          outputs.of(arriving).bytes(), &reduction});
   }
   co_await ring_allgather(team, outputs.of(team.rank()), outputs);
 }

@@ -13,7 +13,8 @@ Task scatter_allgather_broadcast(Team team, Buffer data, int root) {
   for (int step = 0; step + 1 < team.size(); ++step) {
     Batch batch(team, 1, 1);
     if (team.rank_at(1) != root) batch.add(Send{team.rank_at(1), shares.of(team.rank_at(-step))});
-    if (team.rank() != root) batch.add(Receive{team.rank_at(-1), shares.of(team.rank_at(-step - 1))});
+    if (team.rank() != root)
+      batch.add(Receive{team.rank_at(-1), shares.of(team.rank_at(-step - 1))});
     co_await batch;
   }
 }

@@ -7,7 +7,8 @@
 namespace troupe::collectives {
 
 // A batch never destroys its requests.
-static_assert(std::is_trivially_destructible_v<SendRequest> && std::is_trivially_destructible_v<ReceiveRequest>);
+static_assert(std::is_trivially_destructible_v<SendRequest> &&
+              std::is_trivially_destructible_v<ReceiveRequest>);
 
 // Ranks are numbered afresh in a stage, so it needs a context of its own.
 Team Team::stage(const Group& group, int rank, std::uint64_t number) const {

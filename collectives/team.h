@@ -60,8 +60,12 @@ class Team {
   Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
 
   // Leaders are each in a domain of their own, so they never divide again.
-  const Division* division() const { return are_leaders_ ? nullptr : group_->spread(*engine_).division.get(); }
-  bool spans_nodes() const { return are_leaders_ ? leaders_span_nodes_ : group_->spread(*engine_).spans_nodes; }
+  const Division* division() const {
+    return are_leaders_ ? nullptr : group_->spread(*engine_).division.get();
+  }
+  bool spans_nodes() const {
+    return are_leaders_ ? leaders_span_nodes_ : group_->spread(*engine_).spans_nodes;
+  }
 
   // The two stages of a team with a division. Data is led by its root: `root` stands in as the
   // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
@@ -74,7 +78,8 @@ class Team {
   }
   void start(ReceiveRequest& request, Join& join, int from, const Destination& destination) const {
     enlist(request, join);
-    engine_->start_receive(request, {context_, from, tag_}, destination);
+    request.destination = destination;
+    engine_->start_receive(request, {context_, from, tag_});
   }
   void report_mismatch(const ReceiveRequest& request, std::size_t expected_bytes) const;
 
@@ -122,15 +127,19 @@ class Step : public Transfers {
   Step(const Team& team, const Send& send) : Transfers(team) { team.start(send_, join_, send); }
   Step(const Team& team, const Receive& receive) : Transfers(team) { start(receive); }
   Step(const Team& team, const Combine& combine) : Transfers(team) { start(combine, true); }
-  Step(const Team& team, const Send& send, const Receive& receive) : Step(team, send) { start(receive); }
+  Step(const Team& team, const Send& send, const Receive& receive) : Step(team, send) {
+    start(receive);
+  }
   // `combine.into` may be the very data that is sent.
   Step(const Team& team, const Send& send, const Combine& combine) : Step(team, send) {
     start(combine, send_.is_done || send.data.data() != combine.into.data());
   }
 
   void await_resume() const {
-    if (combine_.reduction == nullptr ? receive_.is_truncated() : receive_.sent_bytes != combine_.into.size()) {
-      return team_.report_mismatch(receive_, combine_.reduction ? combine_.into.size() : receive_.received_bytes());
+    if (combine_.reduction == nullptr ? receive_.is_truncated()
+                                      : receive_.sent_bytes != combine_.into.size()) {
+      return team_.report_mismatch(
+          receive_, combine_.reduction ? combine_.into.size() : receive_.received_bytes());
     }
     if (!staging_.bytes().empty()) combine_staged();
   }
@@ -140,8 +149,9 @@ class Step : public Transfers {
   void start(const Combine& combine, bool may_write_yet) {
     combine_ = combine;
     if (may_write_yet && combine.reduction->suits_fragments()) {
-      return team_.start(receive_, join_, combine.from,
-                         {combine.into, combine.reduction->kernel, combine.own.data(), own_is_left()});
+      return team_.start(
+          receive_, join_, combine.from,
+          {combine.into, combine.reduction->kernel, combine.own.data(), own_is_left()});
     }
     staging_ = team_.scratch(combine.into.size());
     start(Receive{combine.from, staging_.bytes()});

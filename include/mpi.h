@@ -350,7 +350,7 @@ typedef struct MPI_T_pvar_session_t* MPI_T_pvar_session;
 #define MPI_WIN_SEPARATE 322
 
 /* Files */
-#define MPI_DISPLACEMENT_CURRENT ((MPI_Offset)-1)
+#define MPI_DISPLACEMENT_CURRENT ((MPI_Offset) - 1)
 #define MPI_MODE_APPEND 1
 #define MPI_MODE_CREATE 2
 #define MPI_MODE_DELETE_ON_CLOSE 4

@@ -56,12 +56,14 @@ int main(int argc, char** argv) {
     abort();
   }
   for (int row = 1; row <= rows; ++row) {
-    for (int column = 1; column <= points; ++column) plate[row][column] = at_start(rows_before + row, column);
+    for (int column = 1; column <= points; ++column)
+      plate[row][column] = at_start(rows_before + row, column);
   }
 
   const double began = MPI_Wtime();
   for (int step = 0; step < steps; ++step) {
-    swap_edges(plate, rows, rank > 0 ? rank - 1 : MPI_PROC_NULL, rank + 1 < size ? rank + 1 : MPI_PROC_NULL);
+    swap_edges(plate, rows, rank > 0 ? rank - 1 : MPI_PROC_NULL,
+               rank + 1 < size ? rank + 1 : MPI_PROC_NULL);
     diffuse(plate, next, rows);
     Row* const old = plate;
     plate = next;
@@ -80,8 +82,10 @@ int main(int argc, char** argv) {
   MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   const int is_right = sums[1] < 1e-10 * sums[0];
   if (rank == 0) {
-    printf("heat: %d x %d plate, %d steps on %d ranks in %.2f s\n", points, points, steps, size, seconds);
-    printf("heat left %.6f, relative error %.1e: %s\n", sums[0], sums[1] / sums[0], is_right ? "correct" : "WRONG");
+    printf("heat: %d x %d plate, %d steps on %d ranks in %.2f s\n", points, points, steps, size,
+           seconds);
+    printf("heat left %.6f, relative error %.1e: %s\n", sums[0], sums[1] / sums[0],
+           is_right ? "correct" : "WRONG");
   }
 
   free(plate);

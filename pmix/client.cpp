@@ -32,7 +32,8 @@ class Client final : public Bootstrap {
   int size() const override { return size_; }
 
   std::vector<int> local_ranks() override {
-    std::istringstream list(require(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
+    std::istringstream list(
+        require(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
     std::vector<int> ranks;
     for (int rank = 0; list >> rank; list.ignore()) ranks.push_back(rank);
     std::ranges::sort(ranks);

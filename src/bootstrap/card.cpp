@@ -29,7 +29,7 @@ std::string Card::encode() const {
     bits = static_cast<char>(bits | (1 << (cpu % 8)));
   }
   const Head head{protocol, has_membarrier, static_cast<std::uint16_t>(bitmap.size()),
-                  identity, secret, place};
+                  identity, secret,         place};
   return std::string(reinterpret_cast<const char*>(&head), sizeof head) + bitmap + network_address;
 }
 
@@ -37,7 +37,8 @@ Card Card::decode(std::string_view bytes) {
   Head head{};
   if (bytes.size() >= sizeof head) std::memcpy(&head, bytes.data(), sizeof head);
   if (head.protocol != protocol || bytes.size() < sizeof head + head.bitmap_bytes) {
-    fail(ErrorClass::other, "a peer's card is unreadable; run the same version of Troupe on every rank");
+    fail(ErrorClass::other,
+         "a peer's card is unreadable; run the same version of Troupe on every rank");
   }
   bytes.remove_prefix(sizeof head);
   Card card{.identity = head.identity,

@@ -12,6 +12,7 @@ Communicator duplicate(Communicator& parent);
 
 // Members with equal colours get a communicator together, ordered by key and then by rank. A member
 // with no colour gets none.
-std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color, int key);
+std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
+                                  int key);
 
 }  // namespace troupe

@@ -55,7 +55,8 @@ void Buffer::read_scattered(std::size_t offset, std::span<std::byte> packed) con
 
 void Buffer::write_scattered(std::size_t offset, std::span<const std::byte> packed) const {
   const std::byte* next = packed.data();
-  auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
+  auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride,
+                    std::size_t bytes) {
     copy_runs(displaced(base_, at), stride, next, static_cast<std::ptrdiff_t>(bytes), count, bytes);
     next += count * bytes;
   };

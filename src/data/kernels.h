@@ -11,17 +11,17 @@
 
 namespace troupe {
 
-#define TROUPE_OPERATIONS(X) \
-  X(sum, MPI_SUM) \
-  X(product, MPI_PROD) \
-  X(minimum, MPI_MIN) \
-  X(maximum, MPI_MAX) \
-  X(logical_and, MPI_LAND) \
-  X(logical_or, MPI_LOR) \
-  X(logical_xor, MPI_LXOR) \
-  X(bitwise_and, MPI_BAND) \
-  X(bitwise_or, MPI_BOR) \
-  X(bitwise_xor, MPI_BXOR) \
+#define TROUPE_OPERATIONS(X)      \
+  X(sum, MPI_SUM)                 \
+  X(product, MPI_PROD)            \
+  X(minimum, MPI_MIN)             \
+  X(maximum, MPI_MAX)             \
+  X(logical_and, MPI_LAND)        \
+  X(logical_or, MPI_LOR)          \
+  X(logical_xor, MPI_LXOR)        \
+  X(bitwise_and, MPI_BAND)        \
+  X(bitwise_or, MPI_BOR)          \
+  X(bitwise_xor, MPI_BXOR)        \
   X(minimum_location, MPI_MINLOC) \
   X(maximum_location, MPI_MAXLOC)
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <string_view>
 
@@ -33,7 +32,9 @@ struct Reduction {
   }
 
   // Whether a transport may apply it to fragments, which end on cache lines.
-  bool suits_fragments() const { return kernel != nullptr && std::has_single_bit(element_bytes); }
+  bool suits_fragments() const {
+    return kernel != nullptr && (element_bytes & (element_bytes - 1)) == 0;
+  }
 };
 
 // Throws if the operation does not apply to the element.

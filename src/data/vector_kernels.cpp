@@ -31,7 +31,7 @@ std::size_t distance_to_alignment(const std::byte* address, std::size_t width) {
   return -reinterpret_cast<std::uintptr_t>(address) & (width - 1);
 }
 
-void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+[[maybe_unused]] void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   const vectors::ScalableTag<std::uint8_t> tag;
   const std::size_t width = vectors::Lanes(tag);
   if (bytes < 8 * width) {
@@ -60,8 +60,10 @@ Vector combine(Vector left, Vector right) {
   using enum Operation;
   if constexpr (operation == sum) return vectors::Add(left, right);
   if constexpr (operation == product) return vectors::Mul(left, right);
-  if constexpr (operation == minimum) return vectors::IfThenElse(vectors::Lt(right, left), right, left);
-  if constexpr (operation == maximum) return vectors::IfThenElse(vectors::Lt(left, right), right, left);
+  if constexpr (operation == minimum)
+    return vectors::IfThenElse(vectors::Lt(right, left), right, left);
+  if constexpr (operation == maximum)
+    return vectors::IfThenElse(vectors::Lt(left, right), right, left);
   if constexpr (operation == bitwise_and) return vectors::And(left, right);
   if constexpr (operation == bitwise_or) return vectors::Or(left, right);
   if constexpr (operation == bitwise_xor) return vectors::Xor(left, right);
@@ -85,7 +87,8 @@ void reduce(const std::byte* left, const std::byte* right, std::byte* result, st
   const std::size_t width = vectors::Lanes(tag) * sizeof(Lane);
   std::size_t at = 0;
   if (bytes >= 2 * width) {
-    for (const std::size_t head = distance_to_alignment(result, width); at < head; at += sizeof(Lane)) {
+    for (const std::size_t head = distance_to_alignment(result, width); at < head;
+         at += sizeof(Lane)) {
       reduce_one<operation, Lane>(left + at, right + at, result + at);
     }
     for (; at + width <= bytes; at += width) {
@@ -121,7 +124,7 @@ Kernel for_width(Operation operation, std::size_t bytes) {
   return found;
 }
 
-Kernel find(Operation operation, Element element) {
+[[maybe_unused]] Kernel find(Operation operation, Element element) {
   if (find_scalar_kernel(operation, element) == nullptr) return nullptr;
   const std::size_t bytes = facts_of(element).bytes;
   switch (facts_of(element).representation) {
@@ -154,9 +157,11 @@ std::vector<VectorKernels> detect() {
 #if HWY_ARCH_X86
   [[maybe_unused]] const bool has_sse4 = __builtin_cpu_supports("sse4.2");
   [[maybe_unused]] const bool has_avx2 = __builtin_cpu_supports("avx2") &&
-                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma");
+                                         __builtin_cpu_supports("bmi2") &&
+                                         __builtin_cpu_supports("fma");
   [[maybe_unused]] const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+                                           __builtin_cpu_supports("avx512dq") &&
+                                           __builtin_cpu_supports("avx512bw");
 #endif
 #if HWY_TARGETS & HWY_AVX3
   if (has_avx512) sets.push_back({"AVX-512", N_AVX3::copy, N_AVX3::find});
@@ -169,9 +174,14 @@ std::vector<VectorKernels> detect() {
 #endif
 #if HWY_STATIC_TARGET == HWY_SCALAR || HWY_STATIC_TARGET == HWY_EMU128
   // Plain loops are better than imitated vectors.
-  sets.push_back({"none", [](std::byte* to, const std::byte* from, std::size_t bytes) { std::memcpy(to, from, bytes); }, find_scalar_kernel});
+  sets.push_back({"none",
+                  [](std::byte* to, const std::byte* from, std::size_t bytes) {
+                    std::memcpy(to, from, bytes);
+                  },
+                  find_scalar_kernel});
 #else
-  sets.push_back({hwy::TargetName(HWY_STATIC_TARGET), HWY_STATIC_DISPATCH(copy), HWY_STATIC_DISPATCH(find)});
+  sets.push_back(
+      {hwy::TargetName(HWY_STATIC_TARGET), HWY_STATIC_DISPATCH(copy), HWY_STATIC_DISPATCH(find)});
 #endif
   return sets;
 }

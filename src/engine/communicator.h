@@ -26,9 +26,12 @@ class Communicator {
     engine_->start_send(send, group_->peer(destination), {context_, rank(), tag}, payload, mode);
   }
   void start_receive(ReceiveRequest& receive, int source, int tag, const Buffer& buffer) const {
-    engine_->start_receive(receive, {context_, source, tag}, {buffer});
+    receive.destination = {buffer};
+    engine_->start_receive(receive, {context_, source, tag});
   }
-  const Message* probe(int source, int tag) const { return engine_->probe({context_, source, tag}); }
+  const Message* probe(int source, int tag) const {
+    return engine_->probe({context_, source, tag});
+  }
 
   // All members make collective calls in one order, so each call has the same number on all.
   std::uint64_t number_next_collective() { return collective_count_++; }

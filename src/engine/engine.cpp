@@ -42,7 +42,8 @@ void Engine::disconnect() {
 }
 
 inline Engine::Peer& Engine::route_to(PeerId peer) {
-  if (peers_[peer].transport == nullptr) [[unlikely]] choose_route(peer);
+  if (peers_[peer].transport == nullptr) [[unlikely]]
+    choose_route(peer);
   return peers_[peer];
 }
 
@@ -58,8 +59,8 @@ void Engine::choose_route(PeerId peer) {
   if (explainer_.enabled()) explainer_.say_once("route: " + transport->describe());
 }
 
-void Engine::start_send(SendRequest& send, PeerId peer, const Envelope& envelope,
-                        const Buffer& payload, SendMode mode) {
+void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
+                        SendMode mode) {
   guarded([&] {
     Peer& route = route_to(peer);
     std::size_t& credit = route.budgets[budget_of(envelope)].credit;
@@ -77,11 +78,9 @@ void Engine::start_send(SendRequest& send, PeerId peer, const Envelope& envelope
   });
 }
 
-void Engine::start_receive(ReceiveRequest& receive, const Envelope& pattern,
-                           const Destination& destination) {
+void Engine::start_receive(ReceiveRequest& receive, Envelope pattern) {
   guarded([&] {
     receive.is_done = false;
-    receive.destination = destination;
     Message* message = matcher_.find_message(pattern);
     if (message == nullptr) return matcher_.post(receive, pattern);
     matcher_.release(*message);
@@ -132,7 +131,8 @@ void Engine::return_credit(PeerId peer, std::size_t budget) {
 }
 
 [[gnu::always_inline]] inline bool Engine::arrive(PeerId peer, const Header& header,
-                           std::span<const std::byte> payload, std::optional<Ticket> offer) {
+                                                  std::span<const std::byte> payload,
+                                                  std::optional<Ticket> offer) {
   Peer& route = route_to(peer);
   const bool is_in_turn = header.sequence == route.messages_matched;
   ReceiveRequest* receive = is_in_turn ? matcher_.take_receive(header.envelope) : nullptr;
@@ -169,7 +169,8 @@ void Engine::admit_overtakers(PeerId peer) {
 
 bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) {
   if (header.kind == message_kind) return arrive(peer, header, payload, std::nullopt);
-  route_to(peer).budgets.at(static_cast<std::size_t>(header.envelope.tag)).credit += header.envelope.context;
+  route_to(peer).budgets.at(static_cast<std::size_t>(header.envelope.tag)).credit +=
+      header.envelope.context;
   return false;
 }
 

@@ -44,9 +44,10 @@ class Engine final : public Listener {
   void connect(Network network);
   void disconnect();
 
-  void start_send(SendRequest& send, PeerId peer, const Envelope& envelope, const Buffer& payload,
+  void start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
                   SendMode mode = SendMode::standard);
-  void start_receive(ReceiveRequest& receive, const Envelope& pattern, const Destination& destination);
+  // The request brings its destination.
+  void start_receive(ReceiveRequest& receive, Envelope pattern);
   // The message that a receive would match now, if any.
   const Message* probe(const Envelope& pattern) { return matcher_.find_message(pattern); }
 
@@ -115,7 +116,8 @@ class Engine final : public Listener {
   auto guarded(Work work);
   Peer& route_to(PeerId peer);
   void choose_route(PeerId peer);
-  bool arrive(PeerId peer, const Header& header, std::span<const std::byte> payload, std::optional<Ticket> offer);
+  bool arrive(PeerId peer, const Header& header, std::span<const std::byte> payload,
+              std::optional<Ticket> offer);
   void admit_overtakers(PeerId peer);
   void deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
                std::span<const std::byte> payload, std::optional<Ticket> offer);
@@ -139,7 +141,7 @@ class Engine final : public Listener {
   std::array<std::size_t, 2> allowances_{};  // Each peer's share of each budget.
   Matcher matcher_;
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
-  std::list<Outgoing> credits_;  // On their way back to peers.
+  std::list<Outgoing> credits_;                                      // On their way back to peers.
   Queue<Join> ready_tasks_;
   unsigned progress_count_ = 0;
   Clock::time_point next_rare_poll_;
@@ -148,7 +150,8 @@ class Engine final : public Listener {
 
 template <typename Work>
 [[gnu::always_inline]] inline auto Engine::guarded(Work work) {
-  if (failure_) [[unlikely]] std::rethrow_exception(failure_);
+  if (failure_) [[unlikely]]
+    std::rethrow_exception(failure_);
   try {
     return work();
   } catch (...) {

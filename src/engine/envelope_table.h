@@ -24,7 +24,8 @@ class EnvelopeTable {
 
   Item* oldest(const Envelope& key) {
     const Link* first = bucket_of(key);
-    for (const Link* link = first; link != nullptr; link = link->next == first ? nullptr : link->next) {
+    for (const Link* link = first; link != nullptr;
+         link = link->next == first ? nullptr : link->next) {
       if (link->key == key) return link->item;
     }
     return nullptr;
@@ -55,8 +56,9 @@ class EnvelopeTable {
  private:
   // Multiplicative hashing: the top bits of the product depend on all of the key.
   Link*& bucket_of(const Envelope& key) {
-    const std::uint64_t source_and_tag =
-        std::uint64_t{static_cast<std::uint32_t>(key.source)} << 32 | static_cast<std::uint32_t>(key.tag);
+    const std::uint64_t source_and_tag = std::uint64_t{static_cast<std::uint32_t>(key.source)}
+                                             << 32 |
+                                         static_cast<std::uint32_t>(key.tag);
     return buckets_[((key.context + source_and_tag) * 0x9e3779b97f4a7c15) >> (64 - bucket_bits_)];
   }
 

@@ -14,7 +14,8 @@ Domains domains_at(Level level, const Group& group, const Engine& engine) {
   Domains domains;
   std::unordered_map<std::uint64_t, std::size_t> numbers;
   for (int rank = 0; rank < group.size(); ++rank) {
-    const auto [entry, is_new] = numbers.try_emplace(engine.place_of(group.peer(rank)).at(level), domains.size());
+    const auto [entry, is_new] =
+        numbers.try_emplace(engine.place_of(group.peer(rank)).at(level), domains.size());
     if (is_new) domains.emplace_back();
     domains[entry->second].push_back(rank);
   }
@@ -39,8 +40,13 @@ Division divide(const Group& group, Level level, const Domains& domains) {
   }
   const PeerId self = group.peer(group.own_rank());
   const bool is_in_rank_order = std::ranges::is_sorted(ranks_by_domain);
-  return {level, Group(std::move(neighbours), self), Group(std::move(leaders), self),
-          std::move(ranks_by_domain), std::move(starts), is_in_rank_order, std::move(seats)};
+  return {level,
+          Group(std::move(neighbours), self),
+          Group(std::move(leaders), self),
+          std::move(ranks_by_domain),
+          std::move(starts),
+          is_in_rank_order,
+          std::move(seats)};
 }
 
 }  // namespace

@@ -18,9 +18,11 @@ struct Patience {
 constexpr Patience choose_patience(int ranks, int cpus, std::optional<int> quota) {
   using namespace std::chrono_literals;
   if (quota && *quota < ranks && *quota < cpus) {
-    return {0us, 20us, "sleep at once, because polling would spend the CPU quota that the ranks share"};
+    return {0us, 20us,
+            "sleep at once, because polling would spend the CPU quota that the ranks share"};
   }
-  if (cpus < ranks) return {0us, 1ms, "yield and then sleep, because there are more ranks than CPUs"};
+  if (cpus < ranks)
+    return {0us, 1ms, "yield and then sleep, because there are more ranks than CPUs"};
   // Waking costs tens of microseconds, which is under 1% of any wait that outlasts this.
   return {50us, 5ms, "spin, yield and then sleep, because each rank has a CPU"};
 }

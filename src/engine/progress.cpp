@@ -24,7 +24,8 @@ bool Engine::progress() {
     bool progressed = false;
     for (Transport* transport : polled_) progressed |= transport->poll();
     // A rank that is never idle must still hear from new peers.
-    if (++progress_count_ % polls_between_rare_polls == 0) progressed |= poll_rare_work(Clock::now());
+    if (++progress_count_ % polls_between_rare_polls == 0)
+      progressed |= poll_rare_work(Clock::now());
     for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
     if (progressed) lock_.wake_sleepers();
     return progressed;

@@ -37,10 +37,12 @@ void make_room_for_descriptors(int rank_count) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   if (limit.rlim_max < needed) {
-    fail(ErrorClass::other, "{} ranks need {} open files, but the limit is {}; raise it with `ulimit -Hn`",
-         rank_count, needed, limit.rlim_max);
+    fail(ErrorClass::other,
+         "{} ranks need {} open files, but the limit is {}; raise it with `ulimit -Hn`", rank_count,
+         needed, limit.rlim_max);
   }
-  limit.rlim_cur = std::clamp(limit.rlim_cur, std::min(needed + 512, limit.rlim_max), limit.rlim_max);
+  limit.rlim_cur =
+      std::clamp(limit.rlim_cur, std::min(needed + 512, limit.rlim_max), limit.rlim_max);
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
@@ -48,7 +50,8 @@ Descriptor watch_children() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
-  return Descriptor(check_system_call(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for exits"));
+  return Descriptor(
+      check_system_call(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for exits"));
 }
 
 // Writes what fits, and drops it from `bytes`. Returns false if the reader has gone.
@@ -69,12 +72,15 @@ class Agent {
       while (!ranks_.empty() && head_is_there_) serve();
     } catch (const std::exception& error) {
       const auto* cannot_run = dynamic_cast<const CannotRun*>(&error);
-      tell({.kind = Note::Kind::cannot_start, .number = cannot_run ? cannot_run->status : 1, .text = error.what()});
+      tell({.kind = Note::Kind::cannot_start,
+            .number = cannot_run ? cannot_run->status : 1,
+            .text = error.what()});
       is_ending_ = true;
     }
     // After a good run, what a rank left in the background is the user's business.
     if (is_ending_ || !head_is_there_) kill_descendants();
-    for (std::size_t stream = 0; stream < outputs_.size(); ++stream) forward(stream, outputs_[stream].drain());
+    for (std::size_t stream = 0; stream < outputs_.size(); ++stream)
+      forward(stream, outputs_[stream].drain());
     return std::move(unsent_);
   }
 
@@ -86,14 +92,17 @@ class Agent {
     for (char** entry = environ; *entry != nullptr; ++entry) set_entry(common, *entry);
     put_troupe_under(program, common);
 
-    const std::vector<CpuSet> shares = place_ranks(topology_.cores(allowed_cpus()), cpu_quota(), job_.rank_count);
-    const Descriptor no_input(check_system_call(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+    const std::vector<CpuSet> shares =
+        place_ranks(topology_.cores(allowed_cpus()), cpu_quota(), job_.rank_count);
+    const Descriptor no_input(
+        check_system_call(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
     Pipe input;
     for (int rank = 0; const CpuSet& cpus : shares) {
       Environment environment = common;
       for (const std::string& entry : server_.admit(rank)) set_entry(environment, entry);
       std::array<Pipe, 2> pipes;
-      const std::array streams{(rank == 0 ? input.reader : no_input).get(), pipes[0].writer.get(), pipes[1].writer.get()};
+      const std::array streams{(rank == 0 ? input.reader : no_input).get(), pipes[0].writer.get(),
+                               pipes[1].writer.get()};
       ranks_[spawn(program, job_.command, environment, cpus, streams)] = rank;
       for (Pipe& pipe : pipes) {
         make_non_blocking(pipe.reader);
@@ -110,17 +119,20 @@ class Agent {
   void serve() {
     enum : std::uint8_t { head, input, server, children, first_output };
     const bool reads_output = unsent_.size() < most_unsent_bytes;
-    std::vector<pollfd> ready{{head_.get(), static_cast<short>(POLLIN | (unsent_.empty() ? 0 : POLLOUT))},
-                              {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
-                              {server_.descriptor(), POLLIN},
-                              {children_.get(), POLLIN}};
-    Clock::time_point deadline = planned_signals_.empty() ? Clock::time_point::max() : planned_signals_.begin()->first;
+    std::vector<pollfd> ready{
+        {head_.get(), static_cast<short>(POLLIN | (unsent_.empty() ? 0 : POLLOUT))},
+        {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
+        {server_.descriptor(), POLLIN},
+        {children_.get(), POLLIN}};
+    Clock::time_point deadline =
+        planned_signals_.empty() ? Clock::time_point::max() : planned_signals_.begin()->first;
     for (const LineReader& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
       ready.push_back({output.descriptor(), POLLIN});
       deadline = std::min(deadline, output.deadline().value_or(deadline));
     }
     const auto wait = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    poll(ready.data(), ready.size(), deadline == Clock::time_point::max() ? -1 : static_cast<int>(std::max(wait, 0ms).count()));
+    poll(ready.data(), ready.size(),
+         deadline == Clock::time_point::max() ? -1 : static_cast<int>(std::max(wait, 0ms).count()));
 
     const Clock::time_point now = Clock::now();
     for (std::size_t stream = 0; first_output + stream < ready.size(); ++stream) {
@@ -128,7 +140,8 @@ class Agent {
       LineReader& output = outputs_[stream];
       if (has_more) forward(stream, output.read());
       // A line that waited for us, and not for its rank, is not late.
-      if (output.deadline() < now && output.deadline() && (!has_more || unsent_.empty())) forward(stream, output.drain());
+      if (output.deadline() < now && output.deadline() && (!has_more || unsent_.empty()))
+        forward(stream, output.drain());
     }
     if (ready[server].revents != 0) hear_server();
     if (ready[children].revents != 0) reap();
@@ -145,7 +158,8 @@ class Agent {
   // Each rank has two streams: standard output, then standard error.
   void forward(std::size_t stream, std::string text) {
     if (text.empty()) return;
-    tell({Note::Kind::output, static_cast<int>(stream / 2), stream % 2 == 0 ? STDOUT_FILENO : STDERR_FILENO, std::move(text)});
+    tell({Note::Kind::output, static_cast<int>(stream / 2),
+          stream % 2 == 0 ? STDOUT_FILENO : STDERR_FILENO, std::move(text)});
   }
 
   // So that what a rank wrote comes before the news of its end.
@@ -196,7 +210,8 @@ class Agent {
     for (const pmix::Server::Event& event : server_.take_events()) {
       if (event.kind == aborted) {
         drain_output_of(event.rank);
-        tell({Note::Kind::aborted, event.rank, event.code, fmt::format("rank {} on {} {}", event.rank, host_name(), event.reason)});
+        tell({Note::Kind::aborted, event.rank, event.code,
+              fmt::format("rank {} on {} {}", event.rank, host_name(), event.reason)});
       } else {
         tell({event.kind == connected ? Note::Kind::connected : Note::Kind::finalized, event.rank});
       }
@@ -205,7 +220,8 @@ class Agent {
 
   void reap() {
     signalfd_siginfo signal{};
-    while (read(children_.get(), &signal, sizeof signal) > 0) {}
+    while (read(children_.get(), &signal, sizeof signal) > 0) {
+    }
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto rank = ranks_.extract(child);

@@ -38,7 +38,8 @@ std::optional<Note> NoteReader::next() {
   if (bytes_.size() - used_ < sizeof frame) return std::nullopt;
   std::memcpy(&frame, bytes_.data() + used_, sizeof frame);
   if (bytes_.size() - used_ < sizeof frame + frame.text_bytes) return std::nullopt;
-  Note note{frame.kind, frame.rank, frame.number, bytes_.substr(used_ + sizeof frame, frame.text_bytes)};
+  Note note{frame.kind, frame.rank, frame.number,
+            bytes_.substr(used_ + sizeof frame, frame.text_bytes)};
   used_ += sizeof frame + frame.text_bytes;
   return note;
 }

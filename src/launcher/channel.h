@@ -15,8 +15,8 @@ struct Note {
     stop,       // The job has failed; end the ranks.
     // From an agent, which closes the stream when its ranks are gone:
     wants_input,
-    output,        // Of a rank, on descriptor `number`.
-    connected,     // A rank is initialising MPI.
+    output,     // Of a rank, on descriptor `number`.
+    connected,  // A rank is initialising MPI.
     finalized,
     aborted,       // With code `number`, and the reason in the text.
     exited,        // With wait status `number`, and the host's name in the text.

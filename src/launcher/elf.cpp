@@ -15,7 +15,8 @@ namespace {
 template <typename Record>
 Record read_at(std::istream& file, std::uint64_t offset) {
   Record record{};
-  file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&record), sizeof record);
+  file.seekg(static_cast<std::streamoff>(offset))
+      .read(reinterpret_cast<char*>(&record), sizeof record);
   return file ? record : Record{};
 }
 
@@ -26,7 +27,8 @@ Linkage read_linkage(const std::string& program) {
   if (!std::filesystem::is_regular_file(program, missing)) return {};
   std::ifstream file(program, std::ios::binary);
   const auto header = read_at<ElfW(Ehdr)>(file, 0);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(ElfW(Phdr))) return {};
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(ElfW(Phdr)))
+    return {};
 
   std::vector<ElfW(Phdr)> segments(header.e_phnum);
   for (std::uint64_t offset = header.e_phoff; auto& segment : segments) {
@@ -54,7 +56,8 @@ Linkage read_linkage(const std::string& program) {
 
   Linkage linkage{.has_rpath = has_rpath && !has_runpath};
   for (const std::uint64_t name : name_offsets) {
-    file.seekg(static_cast<std::streamoff>(names_address - holder->p_vaddr + holder->p_offset + name));
+    file.seekg(
+        static_cast<std::streamoff>(names_address - holder->p_vaddr + holder->p_offset + name));
     std::getline(file, linkage.libraries.emplace_back(), '\0');
   }
   return linkage;

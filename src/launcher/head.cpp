@@ -41,15 +41,18 @@ class Screen {
 
 class Head {
  public:
-  Head(int rank_count, Descriptor agent) : agent_(std::move(agent)), notes_(agent_.get()), referee_(rank_count) {}
+  Head(int rank_count, Descriptor agent)
+      : agent_(std::move(agent)), notes_(agent_.get()), referee_(rank_count) {}
 
   int run() {
     // Writing output can block for as long as a pager likes, so signals get a thread of their own.
     std::thread([this] { forward_signals(); }).detach();
     for (bool is_open = true; is_open;) {
       const bool reads_input = wants_input_ && is_in_foreground();
-      std::array<pollfd, 2> ready{{{agent_.get(), POLLIN}, {reads_input ? STDIN_FILENO : -1, POLLIN}}};
-      poll(ready.data(), ready.size(), wants_input_ && !reads_input ? foreground_check_milliseconds : -1);
+      std::array<pollfd, 2> ready{
+          {{agent_.get(), POLLIN}, {reads_input ? STDIN_FILENO : -1, POLLIN}}};
+      poll(ready.data(), ready.size(),
+           wants_input_ && !reads_input ? foreground_check_milliseconds : -1);
       if (ready[1].revents != 0) forward_input();
       if (ready[0].revents != 0) is_open = notes_.read();
       while (const std::optional<Note> note = notes_.next()) hear(*note);
@@ -80,7 +83,8 @@ class Head {
     const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
     if (count < 0 && (errno == EAGAIN || errno == EINTR || !is_in_foreground())) return;
     wants_input_ = false;
-    tell({.kind = Note::Kind::input, .text = {chunk.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}});
+    tell({.kind = Note::Kind::input,
+          .text = {chunk.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}});
   }
 
   void forward_signals() {
@@ -104,7 +108,8 @@ class Head {
       // Like any program in a pipeline, we stop quietly when our reader does.
       const bool is_broken_pipe = errno == EPIPE;
       announce(is_broken_pipe ? referee_.end_job(exit_status_for_signal(SIGPIPE), "")
-                   : referee_.end_job(1, fmt::format("cannot write the job's output: {}", std::strerror(errno))));
+                              : referee_.end_job(1, fmt::format("cannot write the job's output: {}",
+                                                                std::strerror(errno))));
     }
   }
 
@@ -131,14 +136,15 @@ sigset_t interrupting_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGQUIT}) sigaddset(&signals, signal);
-  struct sigaction hangup {};
+  struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Respect nohup.
   return signals;
 }
 
 int run_head(int rank_count, Descriptor agent) {
-  static Head* const head = new Head(rank_count, std::move(agent));  // Its signal thread runs until we exit.
+  static Head* const head =
+      new Head(rank_count, std::move(agent));  // Its signal thread runs until we exit.
   return head->run();
 }
 

@@ -35,7 +35,8 @@ int run(const Job& job) {
   adopt_orphans();
 
   std::array<int, 2> ends{};
-  check_system_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "create a socket pair");
+  check_system_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+                    "create a socket pair");
   const pid_t agent = check_system_call(fork(), "start the agent");
   if (agent == 0) {
     close(ends[0]);
@@ -59,7 +60,8 @@ int main(int argc, char** argv) {
   using namespace troupe::launcher;
   try {
     const std::variant<Job, int> request = parse_options(std::span(argv + 1, argv + argc));
-    return std::holds_alternative<Job>(request) ? run(std::get<Job>(request)) : std::get<int>(request);
+    return std::holds_alternative<Job>(request) ? run(std::get<Job>(request))
+                                                : std::get<int>(request);
   } catch (const std::exception& error) {
     troupe::log_line(error.what());
     return 1;

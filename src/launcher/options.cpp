@@ -21,7 +21,8 @@ std::string check_rank_count(std::string& text) {
     text = std::to_string(count);  // CLI11 would read a leading zero as octal.
     return {};
   }
-  return fmt::format("the number of ranks is \"{}\", but must be from 1 to {}", text, Job::most_ranks);
+  return fmt::format("the number of ranks is \"{}\", but must be from 1 to {}", text,
+                     Job::most_ranks);
 }
 
 // Takes mpirun's own options off the front of `command`. Whatever follows the program is the
@@ -49,7 +50,9 @@ std::variant<Job, int> parse_options(std::span<char*> arguments) {
   Job job{.command = {arguments.begin(), arguments.end()}};
   CLI::App parser("Runs an MPI program: mpirun [OPTIONS] PROGRAM [ARGUMENT...]", "mpirun");
   parser.set_version_flag("-V,--version", "mpirun (Troupe) " TROUPE_VERSION);
-  parser.add_option("-n,--np", job.rank_count, "How many ranks to start; by default, one for each usable core")
+  parser
+      .add_option("-n,--np", job.rank_count,
+                  "How many ranks to start; by default, one for each usable core")
       ->transform(CLI::Validator(check_rank_count, ""));
   parser.add_flag("--oversubscribe,--allow-run-as-root")->description("Accepted, and never needed");
 

@@ -27,8 +27,10 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
 }
 
 std::vector<cpu_set_t> mask_of(const CpuSet& cpus) {
-  std::vector<cpu_set_t> mask(cpus.empty() ? 0 : static_cast<std::size_t>(*cpus.rbegin() / CPU_SETSIZE + 1));
-  for (const int cpu : cpus) CPU_SET_S(static_cast<std::size_t>(cpu), mask.size() * sizeof(cpu_set_t), mask.data());
+  std::vector<cpu_set_t> mask(
+      cpus.empty() ? 0 : static_cast<std::size_t>(*cpus.rbegin() / CPU_SETSIZE + 1));
+  for (const int cpu : cpus)
+    CPU_SET_S(static_cast<std::size_t>(cpu), mask.size() * sizeof(cpu_set_t), mask.data());
   return mask;
 }
 
@@ -49,7 +51,8 @@ std::vector<pid_t> own_children() {
 }  // namespace
 
 CannotRun::CannotRun(const std::string& program, int error_number)
-    : std::runtime_error(fmt::format("cannot run \"{}\" on {}: {}; {}", program, host_name(), std::strerror(error_number),
+    : std::runtime_error(fmt::format(
+          "cannot run \"{}\" on {}: {}; {}", program, host_name(), std::strerror(error_number),
           error_number == ENOENT ? "check its name, PATH and, for a script, its first line"
                                  : "check that it is an executable program")),
       status(error_number == ENOENT ? 127 : 126) {}
@@ -65,11 +68,13 @@ void make_non_blocking(const Descriptor& descriptor) {
   check_system_call(fcntl(descriptor.get(), F_SETFL, O_NONBLOCK), "set up a pipe");
 }
 
-pid_t spawn(const std::string& path, const std::vector<std::string>& command, const Environment& environment,
-            const CpuSet& cpus, const std::array<int, 3>& standard_streams) {
+pid_t spawn(const std::string& path, const std::vector<std::string>& command,
+            const Environment& environment, const CpuSet& cpus,
+            const std::array<int, 3>& standard_streams) {
   // We have threads, so the child may only make system calls: everything is prepared first.
   std::vector<std::string> entries;
-  for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : environment)
+    entries.push_back(fmt::format("{}={}", name, value));
   const std::vector<char*> argv = pointers_to(command);
   const std::vector<char*> envp = pointers_to(entries);
   const std::vector<cpu_set_t> mask = mask_of(cpus);
@@ -87,13 +92,15 @@ pid_t spawn(const std::string& path, const std::vector<std::string>& command, co
     sigprocmask(SIG_SETMASK, &none, nullptr);
     execve(path.c_str(), argv.data(), envp.data());
     const int error_number = errno;
-    write_all(report.writer.get(), {reinterpret_cast<const char*>(&error_number), sizeof error_number});
+    write_all(report.writer.get(),
+              {reinterpret_cast<const char*>(&error_number), sizeof error_number});
     _exit(1);
   }
 
   report.writer = {};
   int error_number = 0;
-  if (read(report.reader.get(), &error_number, sizeof error_number) > 0) throw CannotRun(command.front(), error_number);
+  if (read(report.reader.get(), &error_number, sizeof error_number) > 0)
+    throw CannotRun(command.front(), error_number);
   return child;
 }
 

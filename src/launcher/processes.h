@@ -29,8 +29,9 @@ struct Pipe {
 void make_non_blocking(const Descriptor& descriptor);
 
 // The child dies if this process does. It is bound to `cpus`, unless that is empty.
-pid_t spawn(const std::string& path, const std::vector<std::string>& command, const Environment& environment,
-            const CpuSet& cpus, const std::array<int, 3>& standard_streams);
+pid_t spawn(const std::string& path, const std::vector<std::string>& command,
+            const Environment& environment, const CpuSet& cpus,
+            const std::array<int, 3>& standard_streams);
 
 // From now on, orphaned descendants become our children, so that we can find them.
 void adopt_orphans();

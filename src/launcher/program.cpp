@@ -22,7 +22,8 @@ bool is_runnable(const std::filesystem::path& path) {
   return std::filesystem::is_regular_file(path, missing) && access(path.c_str(), X_OK) == 0;
 }
 
-// The dynamic loader's lists cannot quote a space or a colon, so such a folder goes by a descriptor.
+// The dynamic loader's lists cannot quote a space or a colon, so such a folder goes by a
+// descriptor.
 std::string name_for_loader(const std::filesystem::path& folder) {
   if (folder.string().find_first_of(" :;") == std::string::npos) return folder;
   return fmt::format("/proc/{}/fd/{}", getpid(), open(folder.c_str(), O_PATH | O_CLOEXEC));
@@ -54,7 +55,8 @@ void put_troupe_under(const std::string& program, Environment& environment) {
   // the user preloads must still come first.
   const Linkage linkage = read_linkage(program);
   if (linkage.has_rpath && std::ranges::count(linkage.libraries, standard_library) > 0) {
-    environment["LD_PRELOAD"] = joined(environment["LD_PRELOAD"], fmt::format("{}/{}", folder, standard_library));
+    environment["LD_PRELOAD"] =
+        joined(environment["LD_PRELOAD"], fmt::format("{}/{}", folder, standard_library));
   }
 }
 

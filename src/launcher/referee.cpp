@@ -12,7 +12,8 @@ namespace {
 
 std::string describe_signal(int signal) {
   const char* name = sigabbrev_np(signal);
-  return name ? fmt::format("signal {} (SIG{}, {})", signal, name, strsignal(signal)) : fmt::format("signal {}", signal);
+  return name ? fmt::format("signal {} (SIG{}, {})", signal, name, strsignal(signal))
+              : fmt::format("signal {}", signal);
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ std::optional<std::string> Referee::hear_exit(const Note& note) {
   const std::string who = fmt::format("rank {} on {}", note.rank, note.text);
   if (WIFSIGNALED(note.number)) {
     const int signal = WTERMSIG(note.number);
-    return end_job(exit_status_for_signal(signal), fmt::format("{} was killed by {}", who, describe_signal(signal)));
+    return end_job(exit_status_for_signal(signal),
+                   fmt::format("{} was killed by {}", who, describe_signal(signal)));
   }
   const int status = WEXITSTATUS(note.number);
   const std::string exit = fmt::format("{} exited with status {}", who, status);

@@ -20,7 +20,8 @@ inline constexpr int largest_tag = std::numeric_limits<int>::max();
 // Where a result goes.
 template <typename Value>
 Value& output(Value* pointer, const char* noun) {
-  if (pointer == nullptr) fail(ErrorClass::argument, "the pointer to the {} is null, but must not be", noun);
+  if (pointer == nullptr)
+    fail(ErrorClass::argument, "the pointer to the {} is null, but must not be", noun);
   return *pointer;
 }
 
@@ -40,16 +41,17 @@ std::span<Value> to_array(Value* first, Count count, const char* noun) {
 inline int to_destination(int rank, const Communicator& communicator) {
   if (rank >= 0 && rank < communicator.size()) return rank;
   if (rank == MPI_PROC_NULL) return nobody;
-  fail(ErrorClass::rank, "the destination rank is {}, but must be from 0 to {}, or MPI_PROC_NULL", rank,
-       communicator.size() - 1);
+  fail(ErrorClass::rank, "the destination rank is {}, but must be from 0 to {}, or MPI_PROC_NULL",
+       rank, communicator.size() - 1);
 }
 
 inline int to_source(int rank, const Communicator& communicator) {
   if (rank >= 0 && rank < communicator.size()) return rank;
   if (rank == MPI_ANY_SOURCE) return any;
   if (rank == MPI_PROC_NULL) return nobody;
-  fail(ErrorClass::rank, "the source rank is {}, but must be from 0 to {}, MPI_ANY_SOURCE or MPI_PROC_NULL",
-       rank, communicator.size() - 1);
+  fail(ErrorClass::rank,
+       "the source rank is {}, but must be from 0 to {}, MPI_ANY_SOURCE or MPI_PROC_NULL", rank,
+       communicator.size() - 1);
 }
 
 inline int to_send_tag(int tag) {
@@ -60,7 +62,8 @@ inline int to_send_tag(int tag) {
 inline int to_receive_tag(int tag) {
   if (tag >= 0) return tag;
   if (tag == MPI_ANY_TAG) return any;
-  fail(ErrorClass::tag, "the tag is {}, but must be from 0 to {}, or MPI_ANY_TAG", tag, largest_tag);
+  fail(ErrorClass::tag, "the tag is {}, but must be from 0 to {}, or MPI_ANY_TAG", tag,
+       largest_tag);
 }
 
 // A size that the standard reports as MPI_UNDEFINED when it does not fit.

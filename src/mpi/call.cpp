@@ -25,11 +25,15 @@ Error as_error(const std::exception_ptr& failure) {
 
 }  // namespace
 
-void Call::check_odd_buffer(const void* address, Count count, const UserDatatype& datatype, const char* noun) {
-  if (count < 0) fail(ErrorClass::count, "the count of the {} is {}, but must be 0 or more", noun, count);
-  const std::size_t most = std::numeric_limits<Count>::max() / std::max<std::size_t>(datatype.size(), 1);
+void Call::check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
+                            const char* noun) {
+  if (count < 0)
+    fail(ErrorClass::count, "the count of the {} is {}, but must be 0 or more", noun, count);
+  const std::size_t most =
+      std::numeric_limits<Count>::max() / std::max<std::size_t>(datatype.size(), 1);
   if (static_cast<std::size_t>(count) > most) {
-    fail(ErrorClass::count, "the count of the {} is {}, but with this type must be at most {}", noun, count, most);
+    fail(ErrorClass::count, "the count of the {} is {}, but with this type must be at most {}",
+         noun, count, most);
   }
   if (address == MPI_IN_PLACE) {
     fail(ErrorClass::buffer, "the {} is MPI_IN_PLACE, but here it must be real memory", noun);
@@ -38,7 +42,8 @@ void Call::check_odd_buffer(const void* address, Count count, const UserDatatype
 }
 
 std::string Call::message_for(const Error& error) const {
-  return fmt::format("{}{}: {} ({})", process.rank_prefix(), name_, error.what(), name_of(error.error_class()));
+  return fmt::format("{}{}: {} ({})", process.rank_prefix(), name_, error.what(),
+                     name_of(error.error_class()));
 }
 
 int Call::code_for(const std::exception_ptr& failure) const {
@@ -51,7 +56,8 @@ int Call::raise(const std::exception_ptr& failure) noexcept {
   try {
     raise(code, message_for(as_error(failure)));
   } catch (...) {
-    process.abort(class_of_code(code), fmt::format("had an exception leave the error handler of {}", name_));
+    process.abort(class_of_code(code),
+                  fmt::format("had an exception leave the error handler of {}", name_));
   }
   return code;
 }
@@ -59,7 +65,8 @@ int Call::raise(const std::exception_ptr& failure) noexcept {
 void Call::raise(int code, const std::string& message) {
   using enum ErrorHandler::Action;
   UserCommunicator* subject = subject_ ? subject_.get() : process.default_error_target;
-  const Reference<ErrorHandler> handler = subject ? *subject->error_handler : process.error_handler(end_job);
+  const Reference<ErrorHandler> handler =
+      subject ? *subject->error_handler : process.error_handler(end_job);
   if (handler->action == return_code) return;
   if (handler->action == call_back) return handler->callback(*subject, code);
 

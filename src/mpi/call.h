@@ -27,7 +27,8 @@ class Call {
     const UserDatatype& datatype = to_datatype(type);
     Count bytes = 0;
     const bool overflows = __builtin_mul_overflow(count, datatype.size(), &bytes);
-    if (count < 0 || overflows || address == MPI_IN_PLACE || (address == nullptr && bytes > 0)) [[unlikely]] {
+    if (count < 0 || overflows || address == MPI_IN_PLACE || (address == nullptr && bytes > 0))
+        [[unlikely]] {
       check_odd_buffer(address, count, datatype, noun);
     }
     return datatype.view(address, static_cast<std::size_t>(count));
@@ -42,7 +43,8 @@ class Call {
   Process& process;
 
  private:
-  static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype, const char* noun);
+  static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
+                               const char* noun);
   std::string message_for(const Error& error) const;
 
   const char* name_;

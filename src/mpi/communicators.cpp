@@ -33,19 +33,24 @@ void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* han
   if (color < 0 && color != MPI_UNDEFINED) {
     fail(ErrorClass::argument, "the color is {}, but must be 0 or more, or MPI_UNDEFINED", color);
   }
-  result = publish_child(parent, split(parent, color < 0 ? std::nullopt : std::optional<std::uint64_t>(color), key));
+  result = publish_child(
+      parent, split(parent, color < 0 ? std::nullopt : std::optional<std::uint64_t>(color), key));
 }
 
-void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info /*info*/, MPI_Comm* handle) {
+void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info /*info*/,
+                   MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
   MPI_Comm& result = output(handle, "new communicator");
   std::optional<std::uint64_t> color;
   if (type == MPI_COMM_TYPE_SHARED) {
     color = parent.engine().place_of(parent.group().peer(parent.rank())).node;
-  } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_HW_UNGUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
-    fail(ErrorClass::unsupported, "Troupe does not implement split type {}; use MPI_COMM_TYPE_SHARED", type);
+  } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_HW_UNGUIDED ||
+             type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
+    fail(ErrorClass::unsupported,
+         "Troupe does not implement split type {}; use MPI_COMM_TYPE_SHARED", type);
   } else if (type != MPI_UNDEFINED) {
-    fail(ErrorClass::argument, "the split type is {}, but must be MPI_COMM_TYPE_SHARED or MPI_UNDEFINED", type);
+    fail(ErrorClass::argument,
+         "the split type is {}, but must be MPI_COMM_TYPE_SHARED or MPI_UNDEFINED", type);
   }
   result = publish_child(parent, split(parent, color, key));
 }
@@ -53,7 +58,8 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info /*info
 void free_communicator(Call& call, MPI_Comm* handle) {
   UserCommunicator& communicator = call.communicator(output(handle, "communicator"));
   if (*handle == MPI_COMM_WORLD || *handle == MPI_COMM_SELF) {
-    fail(ErrorClass::communicator, "the communicator is {}, but only those that the program made can be freed",
+    fail(ErrorClass::communicator,
+         "the communicator is {}, but only those that the program made can be freed",
          *handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
   }
   call.process.handles.release(communicator);

@@ -3,9 +3,9 @@
 //   void barrier(Call& call, MPI_Comm comm) { ... }
 //   TROUPE_ENTRY(MPI_Barrier, 1, barrier);
 //
-// defines PMPI_Barrier, with the one parameter that mpi.h gives it, and MPI_Barrier as a weak alias.
-// It takes the engine's lock, runs the body, and turns an exception into an MPI error. A body takes
-// the widest types, so an `int` function and its large-count twin can share it.
+// defines PMPI_Barrier, with the one parameter that mpi.h gives it, and MPI_Barrier as a weak
+// alias. It takes the engine's lock, runs the body, and turns an exception into an MPI error. A
+// body takes the widest types, so an `int` function and its large-count twin can share it.
 #pragma once
 
 #include <mpi.h>
@@ -42,18 +42,19 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
 }  // namespace troupe::mpi
 
 // Begins the definition of an entry point that is written out in full.
-#define TROUPE_DEFINE(name, result) \
+#define TROUPE_DEFINE(name, result)                                         \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] decltype(::P##name) name; \
   extern "C" result P##name
 
-#define TROUPE_ENTRY(name, parameter_count, ...) \
-  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) { \
-    return enter(#name, [&](Call& call) { return __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
-  } \
+#define TROUPE_ENTRY(name, parameter_count, ...)                                               \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                   \
+    return enter(#name,                                                                        \
+                 [&](Call& call) { return __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
+  }                                                                                            \
   static_assert(true)
 
 #define TROUPE_ENTRY_AND_LARGE(name, parameter_count, ...) \
-  TROUPE_ENTRY(name, parameter_count, __VA_ARGS__); \
+  TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
 
 #define TROUPE_PARAMETERS_0(f)

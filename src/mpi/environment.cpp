@@ -8,29 +8,39 @@
 namespace troupe::mpi {
 namespace {
 
-constexpr std::array<int, 4> thread_levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
+constexpr std::array<int, 4> thread_levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED,
+                                           MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
 
 void initialize_threads(Call& call, int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   const auto* level = std::ranges::find(thread_levels, required);
   if (level == thread_levels.end()) {
-    fail(ErrorClass::argument, "the thread level is {}, but must be MPI_THREAD_SINGLE, "
-         "MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE", required);
+    fail(ErrorClass::argument,
+         "the thread level is {}, but must be MPI_THREAD_SINGLE, "
+         "MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE",
+         required);
   }
   output(provided, "thread level") = required;
   call.process.initialize(static_cast<ThreadLevel>(level - thread_levels.begin()));
 }
 
-void initialize(Call& call, int* /*argc*/, char*** /*argv*/) { call.process.initialize(ThreadLevel::single); }
+void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
+  call.process.initialize(ThreadLevel::single);
+}
 
 void finalize(Call& call) { call.process.finalize(); }
 
-void is_initialized(Call& call, int* flag) { output(flag, "flag") = call.process.stage() != Process::Stage::fresh; }
+void is_initialized(Call& call, int* flag) {
+  output(flag, "flag") = call.process.stage() != Process::Stage::fresh;
+}
 
-void is_finalized(Call& call, int* flag) { output(flag, "flag") = call.process.stage() == Process::Stage::finalized; }
+void is_finalized(Call& call, int* flag) {
+  output(flag, "flag") = call.process.stage() == Process::Stage::finalized;
+}
 
 void query_thread(Call& call, int* provided) {
   call.process.require_running();
-  output(provided, "thread level") = thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
+  output(provided, "thread level") =
+      thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
 }
 
 void is_thread_main(Call& call, int* flag) {
@@ -53,7 +63,8 @@ void abi_version(Call& /*call*/, int* major, int* minor) {
 }
 
 void library_version(Call& /*call*/, char* text, int* length) {
-  output(length, "length") = write_string("Troupe " TROUPE_VERSION, text, MPI_MAX_LIBRARY_VERSION_STRING);
+  output(length, "length") =
+      write_string("Troupe " TROUPE_VERSION, text, MPI_MAX_LIBRARY_VERSION_STRING);
 }
 
 double seconds_from(int (*query)(clockid_t, timespec*)) {

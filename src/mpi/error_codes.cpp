@@ -20,8 +20,10 @@ constexpr std::array class_values{TROUPE_ERROR_CLASSES(TROUPE_VALUE)};
 ErrorClass decode(int code) {
   const auto* found = std::ranges::find(class_values, code & class_mask);
   const bool is_false_success = code != MPI_SUCCESS && (code & class_mask) == MPI_SUCCESS;
-  if (code < 0 || code >> class_bits > ErrorLog::capacity || found == class_values.end() || is_false_success) {
-    fail(ErrorClass::argument, "the error code is {}, but must be one that an MPI call returned", code);
+  if (code < 0 || code >> class_bits > ErrorLog::capacity || found == class_values.end() ||
+      is_false_success) {
+    fail(ErrorClass::argument, "the error code is {}, but must be one that an MPI call returned",
+         code);
   }
   return static_cast<ErrorClass>(found - class_values.begin());
 }

@@ -30,7 +30,8 @@ void get_handler(Call& call, MPI_Comm comm, MPI_Errhandler* handle) {
 
 void call_handler(Call& call, MPI_Comm comm, int code) {
   call.communicator(comm);
-  call.raise(code, fmt::format("{}MPI_Comm_call_errhandler: {}", call.process.rank_prefix(), text_of_code(code)));
+  call.raise(code, fmt::format("{}MPI_Comm_call_errhandler: {}", call.process.rank_prefix(),
+                               text_of_code(code)));
 }
 
 void free_handler(Call& call, MPI_Errhandler* handle) {
@@ -39,7 +40,9 @@ void free_handler(Call& call, MPI_Errhandler* handle) {
   *handle = MPI_ERRHANDLER_NULL;
 }
 
-void error_class(Call& /*call*/, int code, int* result) { output(result, "class") = class_of_code(code); }
+void error_class(Call& /*call*/, int code, int* result) {
+  output(result, "class") = class_of_code(code);
+}
 
 void error_string(Call& /*call*/, int code, char* text, int* length) {
   output(length, "length") = write_string(text_of_code(code), text, MPI_MAX_ERROR_STRING);

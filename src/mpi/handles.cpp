@@ -54,7 +54,8 @@ void refuse_handle(ErrorClass error_class, std::string_view noun, std::uintptr_t
 
 UserDatatype& to_datatype(MPI_Datatype handle) {
   static const auto predefined = predefined_datatypes();
-  if (const auto element = predefined.find(number_of(handle))) return Process::get().datatype(*element);
+  if (const auto element = predefined.find(number_of(handle)))
+    return Process::get().datatype(*element);
   return TROUPE_FIND(UserDatatype, handle, MPI_DATATYPE_NULL, type, "datatype");
 }
 
@@ -65,7 +66,8 @@ Operation to_operation(MPI_Op handle) {
     fail(ErrorClass::operation, "{} is only for one-sided accumulation; use one such as MPI_SUM",
          handle == MPI_REPLACE ? "MPI_REPLACE" : "MPI_NO_OP");
   }
-  refuse_handle(ErrorClass::operation, "operation", number_of(handle), "MPI_OP_NULL", handle == MPI_OP_NULL);
+  refuse_handle(ErrorClass::operation, "operation", number_of(handle), "MPI_OP_NULL",
+                handle == MPI_OP_NULL);
 }
 
 ErrorHandler& to_error_handler(MPI_Errhandler handle) {
@@ -91,11 +93,13 @@ MPI_Comm handle_of(const UserCommunicator& communicator) {
 }
 
 // Every handle fits an int as it is.
-#define TROUPE_CONVERSIONS(prefix, Handle) \
-  TROUPE_DEFINE(prefix##_toint, int)(Handle handle) { return static_cast<int>(number_of(handle)); } \
-  TROUPE_DEFINE(prefix##_fromint, Handle)(int number) { \
+#define TROUPE_CONVERSIONS(prefix, Handle)                          \
+  TROUPE_DEFINE(prefix##_toint, int)(Handle handle) {               \
+    return static_cast<int>(number_of(handle));                     \
+  }                                                                 \
+  TROUPE_DEFINE(prefix##_fromint, Handle)(int number) {             \
     return handle_from<Handle>(static_cast<std::uint32_t>(number)); \
-  } \
+  }                                                                 \
   static_assert(true)
 
 TROUPE_CONVERSIONS(MPI_Comm, MPI_Comm);

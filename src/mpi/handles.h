@@ -37,8 +37,8 @@ Handle publish(Object& object) {
   return handle_from<Handle>(Process::get().handles.publish(object));
 }
 
-[[noreturn]] void refuse_handle(ErrorClass error_class, std::string_view noun, std::uintptr_t number,
-                                std::string_view null_name, bool is_null);
+[[noreturn]] void refuse_handle(ErrorClass error_class, std::string_view noun,
+                                std::uintptr_t number, std::string_view null_name, bool is_null);
 
 // The object behind a handle that is not predefined. Throws if there is none.
 #define TROUPE_FIND(Target, handle, null, error_class, noun) \

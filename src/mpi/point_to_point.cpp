@@ -9,13 +9,17 @@ Transfer check_send(Call& call, const void* data, Count count, MPI_Datatype type
                     int tag, const Communicator& communicator) {
   const int peer = to_destination(destination, communicator);
   // Halo exchanges pass null buffers at the edges of their grids.
-  return {call.buffer(data, peer == nobody ? std::min<Count>(count, 0) : count, type, "send buffer"), peer, to_send_tag(tag)};
+  return {
+      call.buffer(data, peer == nobody ? std::min<Count>(count, 0) : count, type, "send buffer"),
+      peer, to_send_tag(tag)};
 }
 
 Transfer check_receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
                        const Communicator& communicator) {
   const int peer = to_source(source, communicator);
-  return {call.buffer(data, peer == nobody ? std::min<Count>(count, 0) : count, type, "receive buffer"), peer, to_receive_tag(tag)};
+  return {
+      call.buffer(data, peer == nobody ? std::min<Count>(count, 0) : count, type, "receive buffer"),
+      peer, to_receive_tag(tag)};
 }
 
 void launch(UserRequest& request, MPI_Request* handle) {
@@ -25,14 +29,17 @@ void launch(UserRequest& request, MPI_Request* handle) {
 }
 
 template <SendMode mode>
-void send(Call& call, const void* data, Count count, MPI_Datatype type, int destination, int tag, MPI_Comm comm) {
+void send(Call& call, const void* data, Count count, MPI_Datatype type, int destination, int tag,
+          MPI_Comm comm) {
   const Communicator& communicator = call.communicator(comm);
   SendRequest request;
-  start(request, communicator, check_send(call, data, count, type, destination, tag, communicator), mode);
+  start(request, communicator, check_send(call, data, count, type, destination, tag, communicator),
+        mode);
   communicator.engine().wait(request);
 }
 
-void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status* status) {
+void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
+             MPI_Comm comm, MPI_Status* status) {
   const Communicator& communicator = call.communicator(comm);
   ReceiveRequest request;
   start(request, communicator, check_receive(call, data, count, type, source, tag, communicator));
@@ -41,23 +48,29 @@ void receive(Call& call, void* data, Count count, MPI_Datatype type, int source,
 }
 
 template <SendMode mode>
-void start_send(Call& call, const void* data, Count count, MPI_Datatype type, int destination, int tag, MPI_Comm comm, MPI_Request* handle) {
+void start_send(Call& call, const void* data, Count count, MPI_Datatype type, int destination,
+                int tag, MPI_Comm comm, MPI_Request* handle) {
   UserCommunicator& communicator = call.communicator(comm);
   const Transfer transfer = check_send(call, data, count, type, destination, tag, communicator);
   launch(*make<UserSend>(communicator, transfer, mode), handle);
 }
 
-void start_receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Request* handle) {
+void start_receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
+                   MPI_Comm comm, MPI_Request* handle) {
   UserCommunicator& communicator = call.communicator(comm);
   const Transfer transfer = check_receive(call, data, count, type, source, tag, communicator);
   launch(*make<UserReceive>(communicator, transfer), handle);
 }
 
-void send_and_receive(Call& call, const void* send_data, Count send_count, MPI_Datatype send_type, int destination, int send_tag,
-                      void* receive_data, Count receive_count, MPI_Datatype receive_type, int source, int receive_tag, MPI_Comm comm, MPI_Status* status) {
+void send_and_receive(Call& call, const void* send_data, Count send_count, MPI_Datatype send_type,
+                      int destination, int send_tag, void* receive_data, Count receive_count,
+                      MPI_Datatype receive_type, int source, int receive_tag, MPI_Comm comm,
+                      MPI_Status* status) {
   const Communicator& communicator = call.communicator(comm);
-  const Transfer outgoing = check_send(call, send_data, send_count, send_type, destination, send_tag, communicator);
-  const Transfer incoming = check_receive(call, receive_data, receive_count, receive_type, source, receive_tag, communicator);
+  const Transfer outgoing =
+      check_send(call, send_data, send_count, send_type, destination, send_tag, communicator);
+  const Transfer incoming = check_receive(call, receive_data, receive_count, receive_type, source,
+                                          receive_tag, communicator);
   SendRequest sending;
   ReceiveRequest receiving;
   start(sending, communicator, outgoing, SendMode::standard);
@@ -98,7 +111,8 @@ template <typename Integer>
 void get_count(Call& /*call*/, const MPI_Status* status, MPI_Datatype type, Integer* count) {
   const std::size_t item_bytes = to_datatype(type).size();
   if (status == MPI_STATUS_IGNORE) {
-    fail(ErrorClass::argument, "the status is MPI_STATUS_IGNORE, but must be one that a call filled in");
+    fail(ErrorClass::argument,
+         "the status is MPI_STATUS_IGNORE, but must be one that a call filled in");
   }
   const std::size_t bytes = bytes_in(*status);
   Integer& result = output(count, "count");

@@ -9,7 +9,9 @@ namespace troupe::mpi {
 namespace {
 
 // Null if there is nothing to wait for.
-UserRequest* active(MPI_Request handle) { return handle == MPI_REQUEST_NULL ? nullptr : &to_request(handle); }
+UserRequest* active(MPI_Request handle) {
+  return handle == MPI_REQUEST_NULL ? nullptr : &to_request(handle);
+}
 
 bool is_pending(MPI_Request handle) {
   const UserRequest* request = active(handle);
@@ -59,8 +61,8 @@ class Statuses {
       for (MPI_Status& status : std::span(statuses_, count_)) status.MPI_ERROR = MPI_SUCCESS;
       for (const auto& [index, code] : failures_) statuses_[index].MPI_ERROR = code;
     }
-    fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"", failures_.size(),
-         text_of_code(failures_.front().second));
+    fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"",
+         failures_.size(), text_of_code(failures_.front().second));
   }
 
  private:
@@ -72,7 +74,9 @@ class Statuses {
 
 template <Style style>
 void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
-  const Reference<UserRequest> request = output(handle, "request") == MPI_REQUEST_NULL ? Reference<UserRequest>() : to_request(*handle);
+  const Reference<UserRequest> request = output(handle, "request") == MPI_REQUEST_NULL
+                                             ? Reference<UserRequest>()
+                                             : to_request(*handle);
   if (request) call.blame(request->communicator());
   int& is_finished = output(flag, "flag");
   is_finished = await<style>(call, [&] { return !request || request->is_done(); });
@@ -114,11 +118,13 @@ void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_S
   std::optional<int> found;
   is_finished = await<style>(call, [&] { return (found = find_done(handles)).has_value(); });
   chosen = found.value_or(MPI_UNDEFINED);
-  if (is_finished) conclude(status, chosen == MPI_UNDEFINED ? Outcome() : collect<style>(call, array[chosen]));
+  if (is_finished)
+    conclude(status, chosen == MPI_UNDEFINED ? Outcome() : collect<style>(call, array[chosen]));
 }
 
 template <Style style>
-void finish_some(Call& call, int count, auto* array, int* done_count, int* done_indices, MPI_Status* statuses) {
+void finish_some(Call& call, int count, auto* array, int* done_count, int* done_indices,
+                 MPI_Status* statuses) {
   const auto handles = to_array(array, count, "requests");
   int* next_index = to_array(done_indices, count, "indices").data();
   int& total = output(done_count, "count");

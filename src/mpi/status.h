@@ -18,7 +18,8 @@ inline std::size_t bytes_in(const MPI_Status& status) {
 inline void write_status(MPI_Status* status, const Outcome& outcome) {
   if (status == MPI_STATUS_IGNORE) return;
   status->MPI_SOURCE = outcome.source;
-  if (outcome.source < 0) status->MPI_SOURCE = outcome.source == any ? MPI_ANY_SOURCE : MPI_PROC_NULL;
+  if (outcome.source < 0)
+    status->MPI_SOURCE = outcome.source == any ? MPI_ANY_SOURCE : MPI_PROC_NULL;
   status->MPI_TAG = outcome.tag == any ? MPI_ANY_TAG : outcome.tag;
   std::memcpy(status->MPI_internal, &outcome.bytes, sizeof outcome.bytes);
 }

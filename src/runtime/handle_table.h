@@ -8,9 +8,9 @@
 
 namespace troupe {
 
-// The handles of the objects that a program has made. A handle has 32 bits, so it fits every ABI and
-// Fortran: two set bits that no predefined handle has, a generation, and an index. The generation
-// changes each time an index is reused, which catches a stale handle.
+// The handles of the objects that a program has made. A handle has 32 bits, so it fits every ABI
+// and Fortran: two set bits that no predefined handle has, a generation, and an index. The
+// generation changes each time an index is reused, which catches a stale handle.
 class HandleTable {
  public:
   static constexpr int index_bits = 22;
@@ -63,8 +63,10 @@ class HandleTable {
   [[gnu::noinline]] void grow() {
     // The last index is left out, so that no handle is -1.
     if (slots_.size() == index_mask) {
-      fail(ErrorClass::no_memory, "this rank holds {} handles, which is the most; complete requests "
-           "and free the objects that it has finished with", index_mask);
+      fail(ErrorClass::no_memory,
+           "this rank holds {} handles, which is the most; complete requests "
+           "and free the objects that it has finished with",
+           index_mask);
     }
     free_.push_back(static_cast<std::uint32_t>(slots_.size()));
     slots_.push_back({.handle = marker | free_.back()});

@@ -35,7 +35,9 @@ struct UserCommunicator final : Object, Communicator {
   static constexpr Kind own_kind = Kind::communicator;
 
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler)
-      : Object(own_kind), Communicator(std::move(communicator)), error_handler(std::move(error_handler)) {}
+      : Object(own_kind),
+        Communicator(std::move(communicator)),
+        error_handler(std::move(error_handler)) {}
 
   Reference<ErrorHandler> error_handler;
 };

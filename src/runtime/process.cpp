@@ -16,7 +16,8 @@ namespace {
 // writing. Progress would not show, and a rank that is killed would take its last words with it.
 void write_output_by_lines() {
   const bool is_pipe = lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0;
-  if (is_pipe && __fbufsize(stdout) != 1) {  // A size of one means that the program chose no buffer.
+  if (is_pipe &&
+      __fbufsize(stdout) != 1) {  // A size of one means that the program chose no buffer.
     std::fflush(stdout);
     setlinebuf(stdout);
   }
@@ -42,7 +43,8 @@ Process& Process::create() {
       process->datatypes_[index] = make<UserDatatype>(static_cast<Element>(index));
     }
     for (std::size_t index = 0; index < process->error_handlers_.size(); ++index) {
-      process->error_handlers_[index] = make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
+      process->error_handlers_[index] =
+          make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
     }
     process->engine.lock().set_enabled(true);  // Until the program says how it uses threads.
     instance_.store(process, std::memory_order_release);
@@ -53,8 +55,10 @@ Process& Process::create() {
 
 void Process::initialize(ThreadLevel level) {
   if (stage() != Stage::fresh) {
-    fail(ErrorClass::other, "MPI has been {} already, and can be initialised only once; ask "
-         "MPI_Initialized first", stage() == Stage::running ? "initialised" : "finalized");
+    fail(ErrorClass::other,
+         "MPI has been {} already, and can be initialised only once; ask "
+         "MPI_Initialized first",
+         stage() == Stage::running ? "initialised" : "finalized");
   }
   const Settings settings = read_settings(environ);
   launched_ = std::make_unique<World>();
@@ -68,7 +72,9 @@ void Process::initialize(ThreadLevel level) {
   world = make<UserCommunicator>(launched_->connect(engine, settings), fatal);
   const PeerId own = world->group().peer(world->rank());
   self = make<UserCommunicator>(
-      Communicator(engine, std::make_shared<const Group>(std::vector{own}, own), derive_context(random_number(), 0)), fatal);
+      Communicator(engine, std::make_shared<const Group>(std::vector{own}, own),
+                   derive_context(random_number(), 0)),
+      fatal);
   default_error_target = world.get();
 
   thread_level_ = level;
@@ -94,7 +100,8 @@ void Process::abort(int code, const std::string& reason) {
 }
 
 void Process::refuse_stage() const {
-  fail(ErrorClass::other, stage() == Stage::fresh ? "MPI has not been initialised; call MPI_Init first"
+  fail(ErrorClass::other, stage() == Stage::fresh
+                              ? "MPI has not been initialised; call MPI_Init first"
                               : "MPI has been finalized; make this call before MPI_Finalize");
 }
 

@@ -42,7 +42,9 @@ class Process {
   // "rank 3: ", or nothing while that is not known.
   std::string rank_prefix() const;
 
-  UserDatatype& datatype(Element element) const { return *datatypes_[static_cast<std::size_t>(element)]; }
+  UserDatatype& datatype(Element element) const {
+    return *datatypes_[static_cast<std::size_t>(element)];
+  }
   ErrorHandler& error_handler(ErrorHandler::Action action) const {
     return *error_handlers_.at(static_cast<std::size_t>(action));
   }

@@ -32,13 +32,17 @@ struct Transfer {
   int tag = 0;
 };
 
-inline void start(SendRequest& request, const Communicator& communicator, const Transfer& send, SendMode mode) {
-  if (send.peer != nobody) return communicator.start_send(request, send.peer, send.tag, send.buffer, mode);
+inline void start(SendRequest& request, const Communicator& communicator, const Transfer& send,
+                  SendMode mode) {
+  if (send.peer != nobody)
+    return communicator.start_send(request, send.peer, send.tag, send.buffer, mode);
   request.is_done = true;
 }
 
-inline void start(ReceiveRequest& request, const Communicator& communicator, const Transfer& receive) {
-  if (receive.peer != nobody) return communicator.start_receive(request, receive.peer, receive.tag, receive.buffer);
+inline void start(ReceiveRequest& request, const Communicator& communicator,
+                  const Transfer& receive) {
+  if (receive.peer != nobody)
+    return communicator.start_receive(request, receive.peer, receive.tag, receive.buffer);
   request.matched = {.source = nobody, .tag = any};
   request.is_done = true;
 }
@@ -48,7 +52,8 @@ class UserRequest : public Object {
  public:
   static constexpr Kind own_kind = Kind::request;
 
-  explicit UserRequest(UserCommunicator& communicator) : Object(own_kind), communicator_(communicator) {}
+  explicit UserRequest(UserCommunicator& communicator)
+      : Object(own_kind), communicator_(communicator) {}
 
   UserCommunicator& communicator() const { return *communicator_; }
 

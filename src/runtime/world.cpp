@@ -10,7 +10,8 @@
 
 namespace troupe {
 
-World::World() : has_membarrier_(shm::register_for_membarrier()), bootstrap_(pmix::connect_to_launcher()) {
+World::World()
+    : has_membarrier_(shm::register_for_membarrier()), bootstrap_(pmix::connect_to_launcher()) {
   if (!bootstrap_) bootstrap_ = std::make_unique<Alone>();
   cards_.resize(static_cast<std::size_t>(size()));
 }
@@ -31,7 +32,8 @@ Communicator World::connect(Engine& engine, const Settings& settings) {
     network.within_node = std::make_unique<shm::ShmTransport>(engine, *this, card);
   }
   if (node_ranks.size() < cards_.size()) {
-    auto ucx = std::make_unique<ucx::UcxTransport>(engine, *this, host_ranks.size() == cards_.size());
+    auto ucx =
+        std::make_unique<ucx::UcxTransport>(engine, *this, host_ranks.size() == cards_.size());
     card.network_address = ucx->address();
     network.between_nodes = std::move(ucx);
   }
@@ -40,17 +42,21 @@ Communicator World::connect(Engine& engine, const Settings& settings) {
 
   first_name_ = card_of(0).identity;
   network.patience = patience_among(host_ranks);
-  if (rank() == 0) engine.explainer().say_once(fmt::format("waiting: {}", network.patience.description));
+  if (rank() == 0)
+    engine.explainer().say_once(fmt::format("waiting: {}", network.patience.description));
   engine.connect(std::move(network));
 
   std::vector<PeerId> peers(cards_.size());
   std::iota(peers.begin(), peers.end(), 0);
-  return {engine, std::make_shared<const Group>(std::move(peers), rank()), derive_context(first_name_, 0)};
+  return {engine, std::make_shared<const Group>(std::move(peers), rank()),
+          derive_context(first_name_, 0)};
 }
 
 Card World::make_card(const std::vector<int>& node_ranks) {
-  Card card{.identity = random_number(), .secret = random_number(),
-            .has_membarrier = has_membarrier_, .cpus = allowed_cpus()};
+  Card card{.identity = random_number(),
+            .secret = random_number(),
+            .has_membarrier = has_membarrier_,
+            .cpus = allowed_cpus()};
   // It takes three ranks for packages or caches to change an algorithm.
   if (node_ranks.size() > 2) {
     const std::optional<std::string> xml = bootstrap_->topology_xml();
@@ -66,7 +72,8 @@ Patience World::patience_among(const std::vector<int>& host_ranks) {
     const CpuSet& mask = card_of(static_cast<PeerId>(other)).cpus;
     cpus.insert(mask.begin(), mask.end());
   }
-  return choose_patience(static_cast<int>(host_ranks.size()), static_cast<int>(cpus.size()), cpu_quota());
+  return choose_patience(static_cast<int>(host_ranks.size()), static_cast<int>(cpus.size()),
+                         cpu_quota());
 }
 
 void World::disconnect(Engine& engine) {
@@ -88,7 +95,8 @@ void World::disconnect(Engine& engine) {
 
 const Card& World::card_of(PeerId peer) {
   std::unique_ptr<Card>& card = cards_[peer];
-  if (!card) card = std::make_unique<Card>(Card::decode(bootstrap_->look_up(static_cast<int>(peer))));
+  if (!card)
+    card = std::make_unique<Card>(Card::decode(bootstrap_->look_up(static_cast<int>(peer))));
   return *card;
 }
 

@@ -20,7 +20,9 @@
 namespace troupe {
 namespace {
 
-void print_row(std::string_view label, std::string_view text) { fmt::print("  {:<16}{}\n", label, text); }
+void print_row(std::string_view label, std::string_view text) {
+  fmt::print("  {:<16}{}\n", label, text);
+}
 
 void print_versions() {
   fmt::print("Versions\n");
@@ -71,7 +73,9 @@ void print_settings() {
 }
 
 int run(int argc, char** argv) {
-  CLI::App options("Shows Troupe's versions, this machine's topology and transports, and every setting.", "troupe-info");
+  CLI::App options(
+      "Shows Troupe's versions, this machine's topology and transports, and every setting.",
+      "troupe-info");
   options.set_version_flag("--version", "Troupe " TROUPE_VERSION);
   CLI11_PARSE(options, argc, argv);
 

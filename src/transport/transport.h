@@ -67,7 +67,8 @@ class Listener {
  public:
   // Returns whether that completed a receive. If so the transport should stop for now: the next
   // message is cheaper to handle once its own receive has been posted.
-  virtual bool on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) = 0;
+  virtual bool on_message(PeerId peer, const Header& header,
+                          std::span<const std::byte> payload) = 0;
   virtual void on_offer(PeerId peer, const Header& header, Ticket ticket) = 0;
   virtual void on_sent(Outgoing& outgoing) = 0;
   virtual void on_fetched(Incoming& incoming) = 0;

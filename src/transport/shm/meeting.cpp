@@ -35,7 +35,9 @@ struct Parcel {
   Greeting greeting{};
   iovec data{&greeting, sizeof greeting};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Attached))> control{};
-  msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(),
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
                  .msg_controllen = control.size()};
 };
 
@@ -65,7 +67,8 @@ Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descrip
   }
   if (errno == EAGAIN || errno == ETOOMANYREFS) return {};
   if (errno == ECONNREFUSED || errno == EPIPE) {
-    fail(ErrorClass::peer_lost, "a peer on this node has exited, or is in another network namespace");
+    fail(ErrorClass::peer_lost,
+         "a peer on this node has exited, or is in another network namespace");
   }
   fail_system_call("connect to a peer on this node");
 }

@@ -21,7 +21,8 @@ inline constexpr std::uint32_t cell_count = 128;
 inline constexpr std::size_t spill_bytes = 65536;
 inline constexpr std::size_t largest_spill = spill_bytes / 4;
 inline constexpr std::size_t slot_bytes = 32768;
-inline constexpr std::size_t slot_count = 32;
+// One ring may hold half. A slot is quicker to refill once it has left the reader's own cache.
+inline constexpr std::size_t slot_count = 64;
 
 enum class CellKind : std::uint8_t {
   message,

@@ -32,7 +32,9 @@ class RingReader {
     waker_.wake_if(ring_->writer_is_asleep);
   }
 
-  void set_asleep(bool is_asleep) { ring_->reader_is_asleep.store(is_asleep, std::memory_order_relaxed); }
+  void set_asleep(bool is_asleep) {
+    ring_->reader_is_asleep.store(is_asleep, std::memory_order_relaxed);
+  }
 
  private:
   Mapping<Ring> ring_;

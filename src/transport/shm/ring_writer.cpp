@@ -12,7 +12,7 @@ constexpr std::size_t whole_lines(std::size_t bytes) {
 // The reader cannot start until the first fragment is in, and is alone with the last, so a payload
 // is cut into several. Very small ones would cost more in cells than they gain.
 constexpr std::size_t fragment_bytes(std::size_t payload_bytes) {
-  return std::clamp<std::size_t>(whole_lines(payload_bytes / 8), 4096, slot_bytes);
+  return std::clamp<std::size_t>(whole_lines(payload_bytes / 4), 8192, slot_bytes);
 }
 
 }  // namespace

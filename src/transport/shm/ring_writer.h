@@ -48,7 +48,9 @@ class RingWriter {
   // the reader owns, so we look only when we run out.
   void reclaim();
 
-  void set_asleep(bool is_asleep) { ring_->writer_is_asleep.store(is_asleep, std::memory_order_relaxed); }
+  void set_asleep(bool is_asleep) {
+    ring_->writer_is_asleep.store(is_asleep, std::memory_order_relaxed);
+  }
 
  private:
   // A reader that stays away from MPI must not hold all of the slots.

@@ -127,7 +127,8 @@ bool ShmTransport::write(Link& link) {
   for (; !link.unasked.empty() && writer.write_fetch(link.unasked.front()); progressed = true) {
     link.arriving.push(link.unasked.pop());
   }
-  for (; !link.unsent.empty() && writer.write_message_or_offer(link.unsent.front()); progressed = true) {
+  for (; !link.unsent.empty() && writer.write_message_or_offer(link.unsent.front());
+       progressed = true) {
     note_written(link.unsent.pop());
   }
   // One fragment a turn. Even an empty payload takes one, which tells the reader that it is done.
@@ -183,7 +184,8 @@ void ShmTransport::attend(int socket) {
 void ShmTransport::welcome(Descriptor connection) {
   const std::optional<Visit> visit = read_greeting(connection);
   const bool knows_secret = visit && visit->greeting.reader_secret == secret_;
-  const auto peer = knows_secret ? directory_.peer_named(visit->greeting.writer_name) : std::nullopt;
+  const auto peer =
+      knows_secret ? directory_.peer_named(visit->greeting.writer_name) : std::nullopt;
   if (!peer || link_to(*peer).reader) {
     // Closing it is not enough if a forked child holds a copy.
     epoll_ctl(events_.get(), EPOLL_CTL_DEL, connection.get(), nullptr);
@@ -198,7 +200,8 @@ void ShmTransport::welcome(Descriptor connection) {
 
 void ShmTransport::watch(const Descriptor& socket) {
   epoll_event event{.events = EPOLLIN, .data = {.fd = socket.get()}};
-  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a socket");
+  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event),
+                    "watch a socket");
 }
 
 Transport::Sleep ShmTransport::prepare_to_sleep() {
@@ -206,7 +209,8 @@ Transport::Sleep ShmTransport::prepare_to_sleep() {
   fence_before_sleeping(has_membarrier_);
   if (poll()) return Sleep::not_now;
   // Nothing signals that a refused connection is worth trying again.
-  const bool all_connected = std::ranges::all_of(backlog_, [](Link* link) { return link->writer.has_value(); });
+  const bool all_connected =
+      std::ranges::all_of(backlog_, [](Link* link) { return link->writer.has_value(); });
   return all_connected ? Sleep::until_woken : Sleep::briefly;
 }
 

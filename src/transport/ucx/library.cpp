@@ -10,7 +10,8 @@ namespace {
 
 void* find(void* library, const char* name) {
   void* function = dlsym(library, name);
-  if (function == nullptr) fail(ErrorClass::other, "this UCX lacks {}; install 1.13 or later", name);
+  if (function == nullptr)
+    fail(ErrorClass::other, "this UCX lacks {}; install 1.13 or later", name);
   return function;
 }
 
@@ -24,15 +25,18 @@ Library Library::load() {
   const EnvironmentDefault no_cuda("UCX_MODULES", "^cuda");
   void* library = dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail(ErrorClass::other, "cannot load UCX, which carries data between nodes: {}; install it "
-         "(libucx0 on Debian)", dlerror());
+    fail(ErrorClass::other,
+         "cannot load UCX, which carries data between nodes: {}; install it "
+         "(libucx0 on Debian)",
+         dlerror());
   }
 #define TROUPE_FIND(name) .name = reinterpret_cast<decltype(&::name)>(find(library, #name)),
   return {TROUPE_UCX_FUNCTIONS(TROUPE_FIND)};
 }
 
 void Library::check(ucs_status_t status, const char* action) const {
-  if (status != UCS_OK) fail(ErrorClass::other, "UCX cannot {}: {}", action, ucs_status_string(status));
+  if (status != UCS_OK)
+    fail(ErrorClass::other, "UCX cannot {}: {}", action, ucs_status_string(status));
 }
 
 }  // namespace troupe::ucx

@@ -98,9 +98,9 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   parameters.user_data = &transfer;
   parameters.flags = outgoing.is_offer ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-  finish_unless_pending(
-      transfer, ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header, sizeof(WireHeader),
-                                     payload.data(), payload.size(), &parameters));
+  finish_unless_pending(transfer, ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header,
+                                                       sizeof(WireHeader), payload.data(),
+                                                       payload.size(), &parameters));
 }
 
 void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
@@ -123,7 +123,8 @@ void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
   };
   parameters.user_data = &transfer;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-  finish_unless_pending(transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, target, bytes, &parameters));
+  finish_unless_pending(
+      transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, target, bytes, &parameters));
 }
 
 UcxTransport::Transfer& UcxTransport::begin_transfer(PeerId peer) {

@@ -50,7 +50,8 @@ class UcxTransport final : public Transport {
   void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
   void finish(Transfer& transfer, ucs_status_t status);
   static void on_finished(void* request, ucs_status_t status, void* transfer);
-  ucs_status_t on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes, bool is_offer);
+  ucs_status_t on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes,
+                          bool is_offer);
 
   Listener& listener_;
   Directory& directory_;
@@ -62,7 +63,7 @@ class UcxTransport final : public Transport {
   Worker worker_;
   const Library& ucx_;
   int descriptor_;
-  std::vector<ucp_ep_h> endpoints_;                  // By peer.
+  std::vector<ucp_ep_h> endpoints_;                // By peer.
   std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
 };
 

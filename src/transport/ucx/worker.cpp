@@ -18,14 +18,17 @@ bool has_verbs_device() {
 }
 
 ucp_context_h new_context(const Library& library, bool peers_are_on_this_host) {
+  // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
+  const EnvironmentDefault networks_only("UCX_TLS", "^sm,self");
   std::optional<EnvironmentDefault> loopback;
   if (peers_are_on_this_host && !has_verbs_device()) loopback.emplace("UCX_NET_DEVICES", "lo");
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
   ucp_context_h context = nullptr;
-  library.check(library.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
-                "start; check UCX_TLS and UCX_NET_DEVICES");
+  library.check(
+      library.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
+      "start; check UCX_TLS and UCX_NET_DEVICES");
   return context;
 }
 
@@ -56,7 +59,8 @@ std::string Worker::address() const {
 
 int Worker::descriptor() const {
   int descriptor = -1;
-  library_.check(library_.ucp_worker_get_efd(get(), &descriptor), "supply a descriptor to sleep on");
+  library_.check(library_.ucp_worker_get_efd(get(), &descriptor),
+                 "supply a descriptor to sleep on");
   return descriptor;
 }
 
@@ -73,7 +77,8 @@ std::vector<std::string> Worker::devices() const {
 
   std::vector<std::string> devices;
   for (std::string line; std::getline(report, line);) {
-    if (line.find(" resource ") != std::string::npos) devices.push_back(line.substr(line.rfind(' ') + 1));
+    if (line.find(" resource ") != std::string::npos)
+      devices.push_back(line.substr(line.rfind(' ') + 1));
   }
   return devices;
 }

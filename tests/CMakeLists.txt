@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+
+# Tests are built quickly; it is the library that they are there to check.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/tests/(mpi|system)/[^/]*$")
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE troupe_core GTest::gmock_main)
+add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
+set_tests_properties(unit PROPERTIES LABELS unit TIMEOUT 900)
+
+# Every rank runs every test, in step.
+file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
+add_executable(mpi_tests ${mpi_sources})
+target_link_libraries(mpi_tests PRIVATE mpi_abi GTest::gmock)
+
+function(add_mpi_test name ranks)
+  add_test(NAME mpi.${name} COMMAND mpirun -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
+  set_tests_properties(mpi.${name} PROPERTIES
+    LABELS mpi TIMEOUT 180 ENVIRONMENT "UCX_TLS=tcp;UCX_NET_DEVICES=lo;${ARGN}")
+endfunction()
+
+foreach(ranks 1 2 3 8)
+  add_mpi_test(one_node.${ranks} ${ranks})
+endforeach()
+foreach(ranks 4 5)
+  add_mpi_test(two_ranks_a_node.${ranks} ${ranks} TROUPE_NODE_SIZE=2)
+endforeach()
+foreach(ranks 2 5)
+  add_mpi_test(one_rank_a_node.${ranks} ${ranks} TROUPE_NODE_SIZE=1)
+endforeach()
+
+# The C programs are built here so that the compiler's warnings and the linter see them. The system
+# tests build them again as a user would.
+file(GLOB c_programs CONFIGURE_DEPENDS
+  system/*.c ${PROJECT_SOURCE_DIR}/mpi-examples/*.c ${PROJECT_SOURCE_DIR}/benchmarks/*.c)
+add_library(c_programs OBJECT ${c_programs})
+target_link_libraries(c_programs PRIVATE mpi_abi)

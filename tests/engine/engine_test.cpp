@@ -1,0 +1,132 @@
+#include "engine/engine.h"
+
+#include <random>
+#include <thread>
+
+#include "support/cluster.h"
+#include "support/errors.h"
+
+namespace troupe::testing {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+Buffer view(const Bytes& bytes) { return std::span(bytes); }
+
+TEST(Engine, KeepsOrderOverATransportThatDoesNot) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Cluster cluster(2, {.seed = seed, .unexpected_limit = 8192});
+    const int receiver = seed % 5 == 0 ? 0 : 1;  // Sometimes the sender itself.
+    std::mt19937 random(seed);
+    std::vector<Bytes> sent;
+    std::vector<SendRequest> sends(100);
+    for (SendRequest& send : sends) {
+      const int number = static_cast<int>(sent.size());
+      cluster.world(0).start_send(send, receiver, number,
+                                  view(sent.emplace_back(pattern(number, random() % 600))));
+    }
+    if (seed % 2 == 0) cluster.settle();
+    for (int number = 0; const Bytes& expected : sent) {
+      Bytes arrived(600);
+      ReceiveRequest receive;
+      cluster.world(receiver).start_receive(receive, any, any, view(arrived));
+      cluster.run_until([&] { return receive.is_done; });
+      arrived.resize(receive.received_bytes());
+      ASSERT_EQ(receive.matched.tag, number++);
+      ASSERT_EQ(arrived, expected);
+    }
+    cluster.run_until([&] { return std::ranges::all_of(sends, &SendRequest::is_done); });
+  }
+}
+
+TEST(Engine, CompletesASynchronousSendOnlyOnceItIsMatched) {
+  Cluster cluster(2);
+  SendRequest send;
+  cluster.world(0).start_send(send, 1, 0, {}, SendMode::synchronous);
+  cluster.settle();
+  ASSERT_NE(cluster.world(1).probe(0, 0), nullptr);
+  EXPECT_FALSE(send.is_done);
+  ReceiveRequest receive;
+  cluster.world(1).start_receive(receive, 0, 0, {});
+  cluster.settle();
+  EXPECT_TRUE(send.is_done && receive.is_done);
+}
+
+TEST(Engine, TruncatesWithoutOverrunning) {
+  for (const std::size_t size : {100U, 1000U}) {
+    Cluster cluster(2);
+    const Bytes sent = pattern(0, size);
+    Bytes arrived(size);
+    SendRequest send;
+    ReceiveRequest receive;
+    cluster.world(0).start_send(send, 1, 0, view(sent));
+    cluster.world(1).start_receive(receive, 0, 0, view(arrived).slice(0, 10));
+    cluster.settle();
+    EXPECT_TRUE(send.is_done && receive.is_done && receive.is_truncated());
+    Bytes expected = pattern(0, 10);
+    expected.resize(size);
+    EXPECT_EQ(arrived, expected);
+  }
+}
+
+TEST(Engine, BoundsUnexpectedPayloadAndRecovers) {
+  constexpr std::size_t limit = 16384;
+  Cluster cluster(2, {.unexpected_limit = limit});
+  Bytes payload(200);
+  for (int round = 0; round < 3; ++round) {
+    std::vector<SendRequest> sends(500);
+    for (SendRequest& send : sends) cluster.world(0).start_send(send, 1, 0, view(payload));
+    cluster.settle();
+    const auto held = static_cast<std::size_t>(std::ranges::count_if(sends, &SendRequest::is_done));
+    EXPECT_GT(held, 0) << "credit comes back";
+    EXPECT_LE(held * payload.size(), limit);
+
+    Bytes arrived(200);
+    std::vector<ReceiveRequest> receives(sends.size());
+    for (ReceiveRequest& receive : receives)
+      cluster.world(1).start_receive(receive, 0, 0, view(arrived));
+    cluster.settle();
+    EXPECT_TRUE(std::ranges::all_of(sends, &SendRequest::is_done));
+  }
+}
+
+TEST(Engine, RefusesAllWorkAfterATransportFails) {
+  Cluster cluster(2);
+  cluster.break_transport(0);
+  ReceiveRequest receive;
+  cluster.world(0).start_receive(receive, 1, 0, {});
+  EXPECT_THAT([&] { cluster.world(0).engine().wait(receive); },
+              fails_with(ErrorClass::peer_lost, "broke"));
+  SendRequest send;
+  EXPECT_THAT([&] { cluster.world(0).start_send(send, 0, 0, {}); },
+              fails_with(ErrorClass::peer_lost, "broke"));
+}
+
+// The cluster's engines sleep as soon as they are idle, so a lost wake-up would hang this.
+TEST(Engine, ServesSeveralThreadsThatSleep) {
+  Cluster cluster(2);
+  cluster.run_threads([](Communicator& world) {
+    Engine& engine = world.engine();
+    engine.lock().set_enabled(true);
+    const auto converse = [&](int peer, int send_tag, int receive_tag) {
+      for (int turn = 0; turn < 200; ++turn) {
+        const EngineLock::Held held(engine.lock());
+        int arrived = -1;
+        SendRequest send;
+        ReceiveRequest receive;
+        world.start_send(send, peer, send_tag, {&turn, sizeof turn}, SendMode::synchronous);
+        world.start_receive(receive, peer, receive_tag, {&arrived, sizeof arrived});
+        engine.wait(send);
+        engine.wait(receive);
+        EXPECT_EQ(arrived, turn);
+      }
+    };
+    const std::array threads{std::jthread(converse, 1 - world.rank(), 0, 0),
+                             std::jthread(converse, 1 - world.rank(), 1, 1),
+                             std::jthread(converse, world.rank(), 2, 3),
+                             std::jthread(converse, world.rank(), 3, 2)};
+  });
+}
+
+}  // namespace
+}  // namespace troupe::testing

@@ -1,0 +1,215 @@
+#include "support/cluster.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "base/error.h"
+
+namespace troupe::testing {
+
+struct Cluster::Network {
+  using Delivery = std::function<void(Listener&)>;
+  struct Mailbox {
+    std::vector<Delivery> deliveries;
+    Doorbell doorbell;
+    bool is_broken = false;
+  };
+
+  Network(int size, const ClusterOptions& options)
+      : options(options), random(options.seed), mailboxes(static_cast<std::size_t>(size)) {
+    for (int rank = 0; rank < size; ++rank) cards.push_back({.place = options.place_of(rank)});
+  }
+
+  void post(PeerId to, Delivery delivery) {
+    const std::scoped_lock lock(mutex);
+    mailboxes[to].deliveries.push_back(std::move(delivery));
+    ++in_flight;
+    if (has_threads) mailboxes[to].doorbell.ring();
+  }
+
+  // Any of the waiting deliveries, or sometimes none.
+  Delivery take(PeerId owner) {
+    const std::scoped_lock lock(mutex);
+    if (mailboxes[owner].is_broken) fail(ErrorClass::peer_lost, "the test broke this transport");
+    std::vector<Delivery>& waiting = mailboxes[owner].deliveries;
+    if (waiting.empty() || random() % 4 == 0) return {};
+    std::swap(waiting[random() % waiting.size()], waiting.back());
+    Delivery delivery = std::move(waiting.back());
+    waiting.pop_back();
+    --in_flight;
+    return delivery;
+  }
+
+  ClusterOptions options;
+  std::vector<Card> cards;
+  std::mutex mutex;
+  std::mt19937 random;
+  std::vector<Mailbox> mailboxes;
+  std::size_t in_flight = 0;
+  std::atomic<std::size_t> messages_between_nodes = 0;
+  bool has_threads = false;
+};
+
+class Cluster::MemoryDirectory final : public Directory {
+ public:
+  MemoryDirectory(const Network& network, PeerId self) : network_(network), self_(self) {}
+  const Card& card_of(PeerId peer) override { return network_.cards.at(peer); }
+  std::uint64_t own_name() override { return self_; }
+  std::optional<PeerId> peer_named(std::uint64_t name) override {
+    return static_cast<PeerId>(name);
+  }
+
+ private:
+  const Network& network_;
+  PeerId self_;
+};
+
+// Payloads are read as late as the rules allow, which catches a buffer that is reused too soon.
+class Cluster::MemoryTransport final : public Transport {
+ public:
+  MemoryTransport(Network& network, Listener& listener, PeerId self)
+      : network_(network), listener_(listener), self_(self) {}
+
+  std::string describe() const override { return "memory"; }
+  std::size_t eager_limit() const override { return network_.options.eager_limit; }
+
+  void send(PeerId peer, Outgoing& outgoing) override {
+    if (network_.cards[peer].place.node != network_.cards[self_].place.node)
+      ++network_.messages_between_nodes;
+    if (outgoing.is_offer) {
+      return network_.post(peer,
+                           [self = self_, header = outgoing.header, &outgoing](Listener& receiver) {
+                             receiver.on_offer(self, header, reinterpret_cast<Ticket>(&outgoing));
+                           });
+    }
+    const auto depart = [this, peer, &outgoing](Listener& sender) {
+      network_.post(peer,
+                    [self = self_, header = outgoing.header, bytes = packed(outgoing.payload)](
+                        Listener& receiver) { receiver.on_message(self, header, bytes); });
+      sender.on_sent(outgoing);
+    };
+    if (outgoing.header.sequence % 2 == 0) return depart(listener_);
+    network_.post(self_, depart);
+  }
+
+  void fetch(PeerId peer, Incoming& incoming) override {
+    Outgoing& outgoing = *reinterpret_cast<Outgoing*>(incoming.ticket);
+    const std::size_t wanted = incoming.destination.buffer.size();
+    network_.post(peer, [this, wanted, &incoming, &outgoing](Listener& sender) {
+      network_.post(self_, [&incoming,
+                            bytes = packed(outgoing.payload.slice(0, wanted))](Listener& receiver) {
+        constexpr std::size_t fragment = 192;
+        for (std::size_t at = 0; at < bytes.size(); at += fragment) {
+          incoming.destination.write(
+              at, std::span(bytes).subspan(at, std::min(fragment, bytes.size() - at)));
+        }
+        receiver.on_fetched(incoming);
+      });
+      sender.on_sent(outgoing);
+    });
+  }
+
+  bool poll() override {
+    const Network::Delivery delivery = network_.take(self_);
+    if (delivery) delivery(listener_);
+    return static_cast<bool>(delivery);
+  }
+
+  Sleep prepare_to_sleep() override {
+    const std::scoped_lock lock(network_.mutex);
+    network_.mailboxes[self_].doorbell.silence();
+    return network_.mailboxes[self_].deliveries.empty() ? Sleep::until_woken : Sleep::not_now;
+  }
+  int descriptor() const override { return network_.mailboxes[self_].doorbell.descriptor(); }
+
+ private:
+  static std::vector<std::byte> packed(const Buffer& buffer) {
+    std::vector<std::byte> bytes(buffer.size());
+    buffer.read(0, bytes);
+    return bytes;
+  }
+
+  Network& network_;
+  Listener& listener_;
+  PeerId self_;
+};
+
+Cluster::Cluster(int size, const ClusterOptions& options)
+    : network_(std::make_unique<Network>(size, options)) {
+  std::vector<PeerId> peers(static_cast<std::size_t>(size));
+  std::iota(peers.begin(), peers.end(), 0);
+  for (const PeerId self : peers) {
+    Engine& engine = *engines_.emplace_back(std::make_unique<Engine>());
+    engine.connect(
+        {.directory =
+             directories_.emplace_back(std::make_unique<MemoryDirectory>(*network_, self)).get(),
+         .self = self,
+         .peer_count = peers.size(),
+         .within_node = std::make_unique<MemoryTransport>(*network_, engine, self),
+         .between_nodes = std::make_unique<MemoryTransport>(*network_, engine, self),
+         .unexpected_limit = options.unexpected_limit});
+    worlds_.emplace_back(engine, std::make_shared<const Group>(peers, self),
+                         derive_context(options.seed, 0));
+  }
+}
+
+Cluster::~Cluster() = default;
+
+void Cluster::run_until(const std::function<bool()>& is_met) {
+  while (!is_met()) {
+    if (network_->in_flight > 0) {
+      for (int turn = 0; turn < size(); ++turn)
+        engines_[network_->random() % engines_.size()]->progress();
+    } else if (std::ranges::count_if(engines_, [](auto& engine) { return engine->progress(); }) ==
+               0) {
+      throw std::logic_error("deadlock: nothing is in flight");
+    }
+  }
+}
+
+void Cluster::settle() {
+  run_until([&] { return network_->in_flight == 0; });
+}
+
+void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
+  std::vector<std::size_t> order(worlds_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, network_->random);
+  std::vector<collectives::Verdict> verdicts(worlds_.size());
+  std::vector<Task> tasks;
+  for (const std::size_t rank : order) {
+    tasks.push_back(start(collectives::Team(worlds_[rank], verdicts[rank])));
+    if (network_->random() % 8 == 0) settle();
+  }
+  run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
+  for (const Task& task : tasks) task.rethrow_failure();
+  for (const collectives::Verdict& verdict : verdicts) {
+    if (verdict) std::rethrow_exception(verdict);
+  }
+}
+
+void Cluster::run_threads(const std::function<void(Communicator&)>& work) {
+  network_->has_threads = true;
+  std::vector<std::jthread> threads;
+  threads.reserve(worlds_.size());
+  for (Communicator& world : worlds_) threads.emplace_back([&] { work(world); });
+}
+
+void Cluster::break_transport(int rank) {
+  network_->mailboxes.at(static_cast<std::size_t>(rank)).is_broken = true;
+}
+
+std::size_t Cluster::messages_between_nodes() const { return network_->messages_between_nodes; }
+
+std::vector<std::byte> pattern(int owner, std::size_t size) {
+  std::vector<std::byte> bytes(size);
+  for (std::size_t index = 0; index < size; ++index) {
+    bytes[index] = static_cast<std::byte>(static_cast<std::size_t>(owner) * 37 + index % 251 + 1);
+  }
+  return bytes;
+}
+
+}  // namespace troupe::testing

@@ -1,0 +1,55 @@
+// Many engines in one process, joined by a transport that delays and reorders by a seed.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "collectives/team.h"
+#include "engine/communicator.h"
+
+namespace troupe::testing {
+
+struct ClusterOptions {
+  unsigned seed = 1;
+  std::function<Place(int rank)> place_of = [](int /*rank*/) { return Place{}; };
+  std::size_t eager_limit = 256;
+  std::size_t unexpected_limit = 1 << 20;
+};
+
+class Cluster {
+ public:
+  explicit Cluster(int size, const ClusterOptions& options = {});
+  ~Cluster();
+
+  int size() const { return static_cast<int>(worlds_.size()); }
+  Communicator& world(int rank) { return worlds_.at(static_cast<std::size_t>(rank)); }
+
+  // Advances randomly chosen engines until the condition holds. Throws if it never will.
+  void run_until(const std::function<bool()>& is_met);
+  // Until nothing is in flight.
+  void settle();
+  // Starts a collective on every rank, at random moments, and finishes it. Throws the first error.
+  void run(const std::function<Task(const collectives::Team&)>& start);
+  // For blocking calls: gives each rank a thread.
+  void run_threads(const std::function<void(Communicator&)>& work);
+
+  // From now on, the transports of `rank` throw.
+  void break_transport(int rank);
+  std::size_t messages_between_nodes() const;
+
+ private:
+  struct Network;
+  class MemoryTransport;
+  class MemoryDirectory;
+
+  std::unique_ptr<Network> network_;
+  std::vector<std::unique_ptr<MemoryDirectory>> directories_;
+  std::vector<std::unique_ptr<Engine>> engines_;
+  std::vector<Communicator> worlds_;
+};
+
+// Bytes that show whose they are, and where they belong.
+std::vector<std::byte> pattern(int owner, std::size_t size);
+
+}  // namespace troupe::testing

@@ -1,0 +1,155 @@
+/* Small MPI programs, well and badly behaved, for the system tests: scenarios NAME [NUMBER] */
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static int rank;
+static int size;
+static int number;
+
+static void wait_for_ever(void) {
+  MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 99, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void hello(void) {
+  int sum = rank;
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  printf("rank %d of %d, sum %d\n", rank, size, sum);
+}
+
+static void print_libraries(void) {
+  hello();
+  FILE* maps = fopen("/proc/self/maps", "r");
+  char line[4096];
+  while (maps != NULL && fgets(line, sizeof line, maps) != NULL) fputs(line, stdout);
+  if (maps != NULL) fclose(maps);
+}
+
+static void abort_job(void) {
+  printf("line from rank %d\n", rank);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank != size - 1) wait_for_ever();
+  printf("last words");
+  MPI_Abort(MPI_COMM_WORLD, number);
+}
+
+/* The others are sending to it, so their transports see it go. */
+static void die(void) {
+  static char data[1 << 20];
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 1) raise(number);
+  MPI_Send(data, sizeof data, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+}
+
+static void exit_early(void) {
+  if (rank == 1) exit(number);
+  wait_for_ever();
+}
+
+static void fail_after_finalize(void) {
+  MPI_Finalize();
+  if (rank == 1) exit(number);
+  usleep(600000);
+  printf("rank %d finished\n", rank);
+  exit(0);
+}
+
+static void hang(void) {
+  hello();
+  wait_for_ever();
+}
+
+static void bad_argument(void) {
+  if (rank == size - 1) MPI_Send(NULL, 0, MPI_INT, 17, 0, MPI_COMM_WORLD);
+  wait_for_ever();
+}
+
+static void call_too_late(void) {
+  MPI_Finalize();
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static double cpu_seconds(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Prints the CPU seconds that the others spend waiting two seconds for rank 0. */
+static void idle(void) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  const double before = cpu_seconds();
+  if (rank == 0) sleep(2);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank != 0) printf("%f\n", cpu_seconds() - before);
+}
+
+/* Prints the standard signals that have a handler. */
+static void handlers(void) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  printf("handled:");
+  for (int signal = 1; signal < 32; ++signal) {
+    struct sigaction action;
+    if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
+      printf(" %d", signal);
+  }
+  printf("\n");
+}
+
+static void fork_and_system(void) {
+  hello();
+  const pid_t child = fork();
+  if (child == 0) exit(0);
+  int status = -1;
+  waitpid(child, &status, 0);
+  if (status != 0 || system("/proc/$PPID/exe hello") != 0) exit(1);
+  hello();
+}
+
+static void large_exchange(void) {
+  enum { count = 1 << 21 };
+  static long values[count];
+  for (long index = 0; index < count; ++index) values[index] = index;
+  MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  long wrong = 0;
+  for (long index = 0; index < count; ++index) wrong += values[index] != size * index;
+  printf("%ld wrong\n", wrong);
+}
+
+static void repeat(void) {
+  for (int turn = 0; turn < 50; ++turn) {
+    int value = 0;
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  }
+}
+
+#define SCENARIO(name) {#name, name}
+static const struct {
+  const char* name;
+  void (*run)(void);
+} scenarios[] = {SCENARIO(hello),          SCENARIO(print_libraries),
+                 SCENARIO(abort_job),      SCENARIO(die),
+                 SCENARIO(exit_early),     SCENARIO(fail_after_finalize),
+                 SCENARIO(hang),           SCENARIO(bad_argument),
+                 SCENARIO(call_too_late),  SCENARIO(idle),
+                 SCENARIO(handlers),       SCENARIO(fork_and_system),
+                 SCENARIO(large_exchange), SCENARIO(repeat)};
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  number = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+  for (size_t index = 0; argc > 1 && index < sizeof scenarios / sizeof *scenarios; ++index) {
+    if (strcmp(argv[1], scenarios[index].name) != 0) continue;
+    scenarios[index].run();
+    return MPI_Finalize();
+  }
+  return MPI_Abort(MPI_COMM_WORLD, 2);
+}

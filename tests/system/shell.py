@@ -1,0 +1,68 @@
+"""Running commands, each with a time-out."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+TIMEOUT = 60
+
+# Settings that send every message between ranks through UCX's TCP, on the loopback interface.
+OVER_UCX = {"TROUPE_NODE_SIZE": "1", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+
+
+def environment_with(settings):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("TROUPE_", "UCX_", "LD_"))
+    }
+    return inherited | {name: str(value) for name, value in (settings or {}).items()}
+
+
+def run(*command, env=None, status=0, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("text", True)
+    result = subprocess.run(
+        list(map(str, command)),
+        env=environment_with(env),
+        capture_output=True,
+        timeout=TIMEOUT,
+        **options,
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def start(*command, env=None, **options):
+    return subprocess.Popen(
+        ["timeout", "--foreground", "--signal=KILL", str(TIMEOUT), *map(str, command)],
+        env=environment_with(env),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def processes_with(marker):
+    """The id and name of each process that has `marker` in its environment."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (folder / "environ").read_bytes():
+                found[int(folder.name)] = (folder / "comm").read_text().strip()
+        except OSError:
+            continue
+    return found
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 10
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()

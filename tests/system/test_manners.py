@@ -1,0 +1,48 @@
+"""Troupe as a guest in someone's process, on an ordinary machine."""
+
+import subprocess
+
+import pytest
+
+from shell import HERE, run
+
+
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_a_waiting_rank_sleeps(mpirun, scenarios, transport, ranks):
+    cpu_seconds = run(mpirun, "-n", ranks, scenarios, "idle", env=transport).stdout.split()
+    assert len(cpu_seconds) == ranks - 1
+    assert max(map(float, cpu_seconds)) < 0.02 * 2
+
+
+def test_no_signal_is_taken(mpirun, scenarios, transport):
+    command = ["env", "--default-signal", mpirun, "-n", 2, scenarios, "handlers"]
+    assert run(*command, env=transport).stdout == "handled:\n" * 2
+
+
+def test_fork_and_system_are_harmless(mpirun, scenarios, transport):
+    result = run(mpirun, "-n", 2, scenarios, "fork_and_system", env=transport)
+    expected = ["rank 0 of 1, sum 0", "rank 0 of 2, sum 1", "rank 1 of 2, sum 1"] * 2
+    assert sorted(result.stdout.splitlines()) == sorted(expected)
+    assert result.stderr == ""
+
+
+def test_ucx_is_loaded_only_between_nodes(mpirun, scenarios, transport):
+    libraries = run(mpirun, "-n", 2, scenarios, "print_libraries", env=transport).stdout
+    assert ("libucp" in libraries) == bool(transport)
+
+
+@pytest.mark.parametrize("node_size", [0, 2])
+def test_works_with_cross_memory_copies_forbidden(mpirun, scenarios, tmp_path, node_size):
+    run("cc", HERE / "restricted.c", "-o", tmp_path / "restricted")
+    command = [tmp_path / "restricted", mpirun, "-n", 4, scenarios, "large_exchange"]
+    assert run(*command, env={"TROUPE_NODE_SIZE": node_size}).stdout == "0 wrong\n" * 4
+
+
+@pytest.mark.parametrize("node_size", [0, 2])
+def test_works_with_a_tiny_dev_shm(mpirun, scenarios, node_size):
+    private_mounts = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*private_mounts, "true"], check=False).returncode != 0:
+        pytest.skip("cannot make a mount namespace here")
+    script = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$0" -n 4 "$1" large_exchange'
+    command = [*private_mounts, "sh", "-c", script, mpirun, scenarios]
+    assert run(*command, env={"TROUPE_NODE_SIZE": node_size}).stdout == "0 wrong\n" * 4

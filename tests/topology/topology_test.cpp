@@ -1,0 +1,93 @@
+#include "topology/topology.h"
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "base/system.h"
+#include "engine/patience.h"
+#include "topology/placement.h"
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+
+// Sixteen CPUs: two to a core, four to a cache, eight to a package.
+Topology machine() { return Topology::imagine("package:2 l3:2 core:2 pu:2"); }
+
+CpuSet cpus_from(int first, int last) {
+  CpuSet cpus;
+  for (int cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
+  return cpus;
+}
+
+std::vector<std::string> placement(const CpuSet& allowed, std::optional<int> quota, int ranks) {
+  std::vector<std::string> shares;
+  for (const CpuSet& share : place_ranks(machine().cores(allowed), quota, ranks))
+    shares.push_back(to_text(share));
+  return shares;
+}
+
+TEST(Placement, GivesEqualSharesOfWholeCores) {
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 1), ElementsAre("0-15"));
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 2), ElementsAre("0-7", "8-15"));
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 3), ElementsAre("0-3", "4-7", "10-13"));
+}
+
+TEST(Placement, StaysWithinTheInheritedMask) {
+  EXPECT_THAT(placement({1, 2, 3, 9, 14}, {}, 2), ElementsAre("1-3", "9,14"));
+}
+
+TEST(Placement, BindsNothingWhenCrowded) {
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 9), Each(""));
+  EXPECT_THAT(placement(cpus_from(0, 15), 2, 4), Each(""));
+  EXPECT_THAT(placement(cpus_from(0, 15), 2, 2), ElementsAre("0-7", "8-15"));
+}
+
+TEST(Topology, FindsPackagesAndCachesAfterATripThroughXml) {
+  const Topology topology = Topology::from_xml(machine().to_xml());
+  const auto place = [&](int first, int last) {
+    const Place found = topology.place_of(cpus_from(first, last));
+    return std::pair(found.package, found.cache);
+  };
+  EXPECT_EQ(place(12, 13), std::pair(1, 3));
+  EXPECT_EQ(place(0, 7), std::pair(0, Place::everywhere));
+  EXPECT_EQ(place(7, 8), std::pair(Place::everywhere, Place::everywhere));
+}
+
+std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
+  const auto root = std::filesystem::temp_directory_path() / std::to_string(random_number());
+  for (const auto& [name, text] : files) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  }
+  const std::optional<int> quota = cpu_quota(root);
+  std::filesystem::remove_all(root);
+  return quota;
+}
+
+TEST(CpuQuota, IsTheTightestAmongAncestors) {
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/a/b\n"},
+                        {"sys/fs/cgroup/a/b/cpu.max", "max 100000\n"},
+                        {"sys/fs/cgroup/a/cpu.max", "250000 100000\n"},
+                        {"sys/fs/cgroup/cpu.max", "800000 100000\n"}}),
+            2);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "3:cpuset:/x\n2:cpu,cpuacct:/docker/abc\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+            1);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
+            std::nullopt);
+}
+
+TEST(Patience, SpinsOnlyWithACpuForEachRank) {
+  EXPECT_GT(choose_patience(4, 4, {}).spin.count(), 0);
+  EXPECT_EQ(choose_patience(5, 4, {}).spin.count(), 0);
+  EXPECT_EQ(choose_patience(4, 64, 2).spin.count(), 0);
+  EXPECT_LT(choose_patience(4, 64, 2).yield, choose_patience(5, 4, {}).yield);
+}
+
+}  // namespace
+}  // namespace troupe::testing

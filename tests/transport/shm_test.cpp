@@ -1,0 +1,143 @@
+// The real shared-memory transport, between engines in one process.
+#include <random>
+#include <thread>
+
+#include "support/cluster.h"
+#include "support/errors.h"
+#include "transport/shm/meeting.h"
+#include "transport/shm/shm_transport.h"
+
+namespace troupe::testing {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+constexpr Envelope envelope{};
+
+class SharedMemory : public ::testing::Test {
+ protected:
+  struct Rank final : Directory {
+    const Card& card_of(PeerId peer) override { return cards->at(peer); }
+    std::uint64_t own_name() override { return self; }
+    std::optional<PeerId> peer_named(std::uint64_t name) override {
+      return static_cast<PeerId>(name);
+    }
+
+    const std::vector<Card>* cards = nullptr;
+    PeerId self = 0;
+    Engine engine;
+  };
+
+  void connect(bool has_membarrier) {
+    for (PeerId self = 0; Rank & rank : ranks_) {
+      cards_.push_back({random_number(), random_number(), {}, has_membarrier});
+      rank.cards = &cards_;
+      rank.self = self++;
+      rank.engine.connect(
+          {.directory = &rank,
+           .self = rank.self,
+           .peer_count = ranks_.size(),
+           .within_node = std::make_unique<shm::ShmTransport>(rank.engine, rank, cards_.back()),
+           .unexpected_limit = 1 << 24});
+    }
+  }
+  Engine& engine(PeerId rank) { return ranks_.at(rank).engine; }
+
+  void receive(PeerId rank, ReceiveRequest& request, Bytes& into) {
+    request.destination = {std::span(into)};
+    engine(rank).start_receive(request, envelope);
+  }
+
+  // These engines sleep as soon as they are idle, so a lost wake-up would hang.
+  void stream_between_sleepers() {
+    std::vector<std::size_t> sizes{0,        24, 25, shm::largest_spill, shm::largest_spill + 1,
+                                   3'000'001};
+    for (std::mt19937 random(1); sizes.size() < 2000;)
+      sizes.push_back(random() % (1U << random() % 17));
+    const std::jthread sender([&] {
+      for (int number = 0; const std::size_t size : sizes) {
+        const Bytes sent = pattern(number++, size);
+        SendRequest request;
+        engine(0).start_send(request, 1, envelope, std::span(sent));
+        engine(0).wait(request);
+      }
+    });
+    for (int number = 0; const std::size_t size : sizes) {
+      Bytes arrived(size);
+      ReceiveRequest request;
+      receive(1, request, arrived);
+      engine(1).wait(request);
+      EXPECT_TRUE(arrived == pattern(number++, size)) << size;
+    }
+  }
+
+  std::vector<Card> cards_;
+  std::array<Rank, 4> ranks_;
+};
+
+TEST_F(SharedMemory, CarriesEverySizeWithFences) {
+  connect(false);
+  stream_between_sleepers();
+}
+
+TEST_F(SharedMemory, CarriesEverySizeWithMembarrier) {
+  if (!shm::register_for_membarrier()) GTEST_SKIP() << "this kernel refuses membarrier";
+  connect(true);
+  stream_between_sleepers();
+}
+
+TEST_F(SharedMemory, ServesOneReaderWhileOthersHoldEverySlot) {
+  connect(false);
+  const Bytes sent = pattern(0, 4 << 20);
+  std::array<SendRequest, 4> sends;
+  std::array<ReceiveRequest, 4> receives;
+  std::vector<Bytes> arrived(4, Bytes(sent.size()));
+  for (PeerId reader = 1; reader < 4; ++reader) {
+    engine(0).start_send(sends.at(reader), reader, envelope, std::span(sent));
+    engine(reader).wait_until([&] { return engine(reader).probe(envelope) != nullptr; });
+    receive(reader, receives.at(reader), arrived[reader]);
+    // The reader has asked for its payload, and now stays away while the writer fills its ring.
+    for (int turn = 0; turn < 5000; ++turn) engine(0).progress();
+  }
+  for (const PeerId reader : {3U, 1U, 2U}) {
+    while (!receives.at(reader).is_done) {
+      engine(0).progress();
+      engine(reader).progress();
+    }
+    EXPECT_TRUE(arrived[reader] == sent);
+  }
+}
+
+TEST_F(SharedMemory, IgnoresAVisitorWithoutTheSecret) {
+  connect(false);
+  const Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
+  const Descriptor slots = shm::create_memory("slots", sizeof(shm::Slots));
+  // If it were let in as rank 0, the real rank 0 would be turned away.
+  const Descriptor visit = shm::greet(cards_[1].identity, {0, cards_[1].secret + 1}, ring, slots);
+  ASSERT_TRUE(visit);
+  SendRequest send;
+  engine(0).start_send(send, 1, envelope, {});
+  EXPECT_TRUE(engine(1).test([&] { return engine(1).probe(envelope) != nullptr; }));
+}
+
+TEST_F(SharedMemory, ReportsAPeerThatHasGone) {
+  connect(false);
+  engine(1).disconnect();
+  SendRequest send;
+  EXPECT_THAT([&] { engine(0).start_send(send, 1, envelope, {}); },
+              fails_with(ErrorClass::peer_lost, "has exited"));
+}
+
+TEST(Card, SurvivesEncodingAndRefusesOtherBytes) {
+  const Card card{1, 2, {3, 4, 5}, true, {0, 7, 130}, std::string("a\0b", 3)};
+  const Card copy = Card::decode(card.encode());
+  EXPECT_EQ(copy.cpus, card.cpus);
+  EXPECT_EQ(copy.network_address, card.network_address);
+  EXPECT_EQ(copy.encode(), card.encode());
+  EXPECT_THAT([&] { Card::decode(card.encode().substr(0, 45)); },
+              fails_with(ErrorClass::other, "same version"));
+  EXPECT_THAT([&] { Card::decode("x" + card.encode()); },
+              fails_with(ErrorClass::other, "same version"));
+}
+
+}  // namespace
+}  // namespace troupe::testing
