@@ -5,14 +5,29 @@
 namespace troupe::ucx {
 
 // Only calls that UCX 1.13 has.
-#define TROUPE_UCX_FUNCTIONS(X)                                                                    \
-  X(ucp_am_data_release)                                                                           \
-  X(ucp_am_recv_data_nbx)                                                                          \
-  X(ucp_am_send_nbx) X(ucp_cleanup) X(ucp_ep_close_nbx) X(ucp_ep_create) X(ucp_get_version_string) \
-      X(ucp_init_version) X(ucp_request_check_status) X(ucp_request_free) X(ucp_worker_arm)        \
-          X(ucp_worker_create) X(ucp_worker_destroy) X(ucp_worker_get_address)                     \
-              X(ucp_worker_get_efd) X(ucp_worker_progress) X(ucp_worker_release_address)           \
-                  X(ucp_worker_set_am_recv_handler) X(ucp_context_print_info) X(ucs_status_string)
+// clang-format off
+#define TROUPE_UCX_FUNCTIONS(X) \
+  X(ucp_am_data_release) \
+  X(ucp_am_recv_data_nbx) \
+  X(ucp_am_send_nbx) \
+  X(ucp_cleanup) \
+  X(ucp_context_print_info) \
+  X(ucp_ep_close_nbx) \
+  X(ucp_ep_create) \
+  X(ucp_get_version_string) \
+  X(ucp_init_version) \
+  X(ucp_request_check_status) \
+  X(ucp_request_free) \
+  X(ucp_worker_arm) \
+  X(ucp_worker_create) \
+  X(ucp_worker_destroy) \
+  X(ucp_worker_get_address) \
+  X(ucp_worker_get_efd) \
+  X(ucp_worker_progress) \
+  X(ucp_worker_release_address) \
+  X(ucp_worker_set_am_recv_handler) \
+  X(ucs_status_string)
+// clang-format on
 
 // UCX's functions. It is loaded only for a job that spans nodes, because merely loading it takes
 // time and patches the C library.
