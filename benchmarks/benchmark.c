@@ -155,7 +155,7 @@ static double time_line(atomic_long* line) {
     }
     atomic_store_explicit(line, pass + 1, memory_order_release);
   }
-  return (MPI_Wtime() - began) / line_passes;
+  return (MPI_Wtime() - began) / (double)line_passes;
 }
 
 /* The slowest rank's seconds for `turns` operations. */

@@ -8,7 +8,7 @@ namespace troupe::collectives {
 
 // A batch never destroys its requests.
 static_assert(std::is_trivially_destructible_v<SendRequest> &&
-              std::is_trivially_destructible_v<ReceiveRequest>);
+              std::is_trivially_destructible_v<ExactReceive>);
 
 // Ranks are numbered afresh in a stage, so it needs a context of its own.
 Team Team::stage(const Group& group, int rank, std::uint64_t number) const {
@@ -39,13 +39,13 @@ Team Team::leaders(int root) const {
   return leaders;
 }
 
-void Team::report_mismatch(const ReceiveRequest& request, std::size_t expected_bytes) const {
+void Team::report_mismatch(const ExactReceive& request) const {
   if (*verdict_) return;
   *verdict_ = std::make_exception_ptr(Error(
       request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
       fmt::format("rank {} of the world sent {} bytes where this rank expected {}; pass counts and "
                   "types that agree on every rank",
-                  peer(request.matched.source), request.sent_bytes, expected_bytes)));
+                  peer(request.matched.source), request.sent_bytes, request.expected_bytes)));
 }
 
 void Step::combine_staged() const {
@@ -61,14 +61,14 @@ void Batch::add(const Send& send) {
 }
 
 void Batch::add(const Receive& receive) {
-  void* place = receives_.bytes().data() + receive_count_++ * sizeof(ReceiveRequest);
-  team_.start(*new (place) ReceiveRequest, join_, receive.from, {receive.into});
+  void* place = receives_.bytes().data() + receive_count_++ * sizeof(ExactReceive);
+  team_.start(*new (place) ExactReceive, join_, receive.from, {receive.into});
 }
 
 void Batch::await_resume() const {
-  const auto* first = reinterpret_cast<const ReceiveRequest*>(receives_.bytes().data());
-  for (const ReceiveRequest& receive : std::span(first, receive_count_)) {
-    if (receive.is_truncated()) team_.report_mismatch(receive, receive.received_bytes());
+  const auto* first = reinterpret_cast<const ExactReceive*>(receives_.bytes().data());
+  for (const ExactReceive& receive : std::span(first, receive_count_)) {
+    if (receive.is_mismatched()) team_.report_mismatch(receive);
   }
 }
 

@@ -31,8 +31,13 @@ struct Combine {
   const Reduction* reduction;
 };
 
-// The outcome of one collective call. When ranks disagree on a size, the algorithm carries on, so
-// that nobody is left waiting, and the error is kept here for the end.
+struct ExactReceive : ReceiveRequest {
+  std::size_t expected_bytes = 0;
+  bool is_mismatched() const { return sent_bytes != expected_bytes; }
+};
+
+// The outcome of one collective call. When a message has the wrong size, the algorithm carries on,
+// so that its partners are not left waiting, and the error is kept here for the end.
 using Verdict = std::exception_ptr;
 
 // The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
@@ -76,12 +81,13 @@ class Team {
     enlist(request, join);
     engine_->start_send(request, peer(send.to), {context_, rank_, tag_}, send.data);
   }
-  void start(ReceiveRequest& request, Join& join, int from, const Destination& destination) const {
+  void start(ExactReceive& request, Join& join, int from, const Destination& destination) const {
+    request.expected_bytes = destination.buffer.size();
     enlist(request, join);
     request.destination = destination;
     engine_->start_receive(request, {context_, from, tag_});
   }
-  void report_mismatch(const ReceiveRequest& request, std::size_t expected_bytes) const;
+  void report_mismatch(const ExactReceive& request) const;
 
  private:
   static void enlist(Request& request, Join& join) {
@@ -114,7 +120,9 @@ class Transfers {
 
  protected:
   explicit Transfers(const Team& team) : team_(team) {}
-  ~Transfers() = default;
+  ~Transfers() {
+    if (join_.pending > 0) team_.engine().abandon_requests();  // An exception is passing.
+  }
 
   const Team& team_;
   Join join_;
@@ -136,11 +144,7 @@ class Step : public Transfers {
   }
 
   void await_resume() const {
-    if (combine_.reduction == nullptr ? receive_.is_truncated()
-                                      : receive_.sent_bytes != combine_.into.size()) {
-      return team_.report_mismatch(
-          receive_, combine_.reduction ? combine_.into.size() : receive_.received_bytes());
-    }
+    if (receive_.is_mismatched()) return team_.report_mismatch(receive_);
     if (!staging_.bytes().empty()) combine_staged();
   }
 
@@ -160,7 +164,7 @@ class Step : public Transfers {
   void combine_staged() const;
 
   SendRequest send_;
-  ReceiveRequest receive_;
+  ExactReceive receive_;
   Combine combine_{};
   Scratch staging_;
 };
@@ -171,7 +175,7 @@ class Batch : public Transfers {
   Batch(const Team& team, std::size_t most_sends, std::size_t most_receives)
       : Transfers(team),
         sends_(team.scratch(most_sends * sizeof(SendRequest))),
-        receives_(team.scratch(most_receives * sizeof(ReceiveRequest))) {}
+        receives_(team.scratch(most_receives * sizeof(ExactReceive))) {}
 
   void add(const Send& send);
   void add(const Receive& receive);

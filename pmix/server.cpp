@@ -12,6 +12,7 @@ namespace troupe::pmix {
 Server::Server(int rank_count, const Topology& topology)
     : job_(fmt::format("troupe-{:016x}", random_number())) {
   start(topology);
+  watch_connections();
   register_job(rank_count, topology);
 }
 
@@ -37,12 +38,30 @@ void Server::start(const Topology& topology) {
   // The default store leaves files behind if we are killed; munge warns where it is not running.
   const EnvironmentDefault store("PMIX_MCA_gds", "hash");
   const EnvironmentDefault security("PMIX_MCA_psec", "native");
+  const EnvironmentDefault prompt_events("PMIX_MCA_pmix_event_caching_window", "0");
   // Given a topology, PMIx does not discover its own, which is most of its start-up time.
   pmix_topology_t given{.source = const_cast<char*>("hwloc"), .topology = topology.get()};
   InfoList options;
   options.add(PMIX_TOPOLOGY2, &given, PMIX_TOPO);
   options.add(PMIX_HOSTNAME, host_name().c_str(), PMIX_STRING);
   check(PMIx_server_init(&module, options.data(), options.size()), "PMIx_server_init");
+}
+
+void Server::watch_connections() {
+  static Server* const only = this;
+  const auto on_lost = [](std::size_t, pmix_status_t, const pmix_proc_t* client, pmix_info_t*,
+                          std::size_t, pmix_info_t*, std::size_t,
+                          pmix_event_notification_cbfunc_fn_t on_done, void* argument) {
+    if (client != nullptr && client->nspace == only->job_) {
+      record(only, {.kind = Event::Kind::disconnected, .rank = static_cast<int>(client->rank)});
+    }
+    if (on_done != nullptr)
+      on_done(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, argument);
+  };
+  pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+  const pmix_status_t handler =
+      PMIx_Register_event_handler(&lost, 1, nullptr, 0, on_lost, nullptr, nullptr);
+  check(std::min(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
 }
 
 void Server::register_job(int rank_count, const Topology& topology) {

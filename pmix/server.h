@@ -15,7 +15,7 @@ namespace troupe::pmix {
 class Server {
  public:
   struct Event {
-    enum class Kind : std::uint8_t { connected, finalized, aborted };
+    enum class Kind : std::uint8_t { connected, finalized, aborted, disconnected };
     Kind kind;
     int rank;
     int code = 0;  // For an abort.
@@ -37,6 +37,7 @@ class Server {
 
  private:
   void start(const Topology& topology);
+  void watch_connections();
   void register_job(int rank_count, const Topology& topology);
   static int record(void* server, Event event);
 

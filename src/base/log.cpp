@@ -12,7 +12,7 @@ void log_line(std::string_view text) {
 }
 
 void Explainer::say_once(const std::string& text) {
-  if (enabled() && said_.insert(text).second) log_line(fmt::format("rank {}: {}", rank_, text));
+  if (enabled() && said_.insert(text).second) log_line("explain: " + text);
 }
 
 }  // namespace troupe

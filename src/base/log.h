@@ -12,12 +12,12 @@ void log_line(std::string_view text);
 // The voice of TROUPE_EXPLAIN: says each distinct thing once.
 class Explainer {
  public:
-  void enable(int rank) { rank_ = rank; }
-  bool enabled() const { return rank_ >= 0; }
+  void enable() { is_enabled_ = true; }
+  bool enabled() const { return is_enabled_; }
   void say_once(const std::string& text);
 
  private:
-  int rank_ = -1;
+  bool is_enabled_ = false;
   std::set<std::string> said_;
 };
 

@@ -78,6 +78,9 @@ class Engine final : public Listener {
     wait_until([&] { return request.is_done; });
   }
 
+  // For an owner that must destroy requests which are not done. The engine fails.
+  void abandon_requests() noexcept;
+
   Place place_of(PeerId peer) const { return network_.directory->card_of(peer).place; }
   EngineLock& lock() { return lock_; }
   Pool& pool() { return pool_; }

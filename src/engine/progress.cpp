@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "engine/engine.h"
 
 namespace troupe {
@@ -15,7 +16,7 @@ constexpr auto rare_poll_interval = 25us;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
-constexpr int brief_sleep_milliseconds = 2;
+constexpr int brief_sleep_milliseconds = 10;
 
 }  // namespace
 
@@ -39,6 +40,13 @@ void Engine::catch_up() {
   while (polls < most_polls_to_catch_up && progress()) ++polls;
   // A program that tests in a loop is waiting too, perhaps for a rank that needs this CPU.
   if (polls == 0 && (network_.patience.spin == 0us || lock_.is_wanted())) lock_.yield();
+}
+
+void Engine::abandon_requests() noexcept {
+  if (failure_) return;
+  failure_ = std::make_exception_ptr(Error(
+      ErrorClass::other,
+      "an earlier collective failed part way through, so this rank can no longer communicate"));
 }
 
 bool Engine::poll_rare_work(Clock::time_point now) {

@@ -9,13 +9,16 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 #include <span>
 
 #include "base/error.h"
 #include "launcher/channel.h"
+#include "launcher/line_keeper.h"
 #include "launcher/line_reader.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
+#include "launcher/referee.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 
@@ -26,6 +29,8 @@ using namespace std::chrono_literals;
 
 // After one rank fails, another may be about to print why.
 constexpr auto time_for_last_words = 100ms;
+// A rank that we started ourselves is better described by its exit status.
+constexpr auto time_to_be_reaped = 200ms;
 constexpr auto time_to_die_after_failure = 300ms;
 constexpr auto time_to_die_after_interrupt = 1s;
 // Past this, we stop reading the ranks' output until the head catches up.
@@ -81,7 +86,7 @@ class Agent {
     if (is_ending_ || !head_is_there_) kill_descendants();
     for (std::size_t stream = 0; stream < outputs_.size(); ++stream)
       forward(stream, outputs_[stream].drain());
-    return std::move(unsent_);
+    return unsent_ + lines_.release(never);
   }
 
  private:
@@ -106,7 +111,7 @@ class Agent {
       ranks_[spawn(program, job_.command, environment, cpus, streams)] = rank;
       for (Pipe& pipe : pipes) {
         make_non_blocking(pipe.reader);
-        outputs_.emplace_back(std::move(pipe.reader));
+        outputs_.emplace_back(std::move(pipe.reader), rank == 0);
       }
       ++rank;
     }
@@ -125,14 +130,14 @@ class Agent {
         {server_.descriptor(), POLLIN},
         {children_.get(), POLLIN}};
     Clock::time_point deadline =
-        planned_signals_.empty() ? Clock::time_point::max() : planned_signals_.begin()->first;
+        std::min(lines_.deadline(), plans_.empty() ? never : plans_.begin()->first);
     for (const LineReader& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
       ready.push_back({output.descriptor(), POLLIN});
-      deadline = std::min(deadline, output.deadline().value_or(deadline));
+      deadline = std::min(deadline, output.deadline());
     }
     const auto wait = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     poll(ready.data(), ready.size(),
-         deadline == Clock::time_point::max() ? -1 : static_cast<int>(std::max(wait, 0ms).count()));
+         deadline == never ? -1 : static_cast<int>(std::max(wait, 0ms).count()));
 
     const Clock::time_point now = Clock::now();
     for (std::size_t stream = 0; first_output + stream < ready.size(); ++stream) {
@@ -140,7 +145,7 @@ class Agent {
       LineReader& output = outputs_[stream];
       if (has_more) forward(stream, output.read());
       // A line that waited for us, and not for its rank, is not late.
-      if (output.deadline() < now && output.deadline() && (!has_more || unsent_.empty()))
+      if (output.deadline() < now && (!has_more || unsent_.empty()))
         forward(stream, output.drain());
     }
     if (ready[server].revents != 0) hear_server();
@@ -148,12 +153,16 @@ class Agent {
     if (ready[input].revents != 0) write_input();
     if ((ready[head].revents & POLLOUT) != 0) head_is_there_ &= write_some(head_, unsent_);
     if ((ready[head].revents & ~POLLOUT) != 0) hear_head();
-    while (!planned_signals_.empty() && planned_signals_.begin()->first <= now) {
-      signal_ranks(planned_signals_.extract(planned_signals_.begin()).mapped());
-    }
+    unsent_ += lines_.release(now);
+    while (!plans_.empty() && plans_.begin()->first <= now)
+      plans_.extract(plans_.begin()).mapped()();
   }
 
-  void tell(const Note& note) { unsent_ += note.encode(); }
+  // We judge the job too, because the head may be stuck behind a reader that has stalled.
+  void tell(const Note& note) {
+    unsent_ += lines_.pass(note, Clock::now());
+    if (referee_.hear(note)) stop_ranks();
+  }
 
   // Each rank has two streams: standard output, then standard error.
   void forward(std::size_t stream, std::string text) {
@@ -179,26 +188,31 @@ class Agent {
   void hear_head() {
     head_is_there_ &= notes_.read();
     while (std::optional<Note> note = notes_.next()) {
-      const Clock::time_point now = Clock::now();
       if (note->kind == Note::Kind::input) {
         unwritten_input_ = std::move(note->text);
         if (unwritten_input_.empty()) input_ = {};
+      } else if (note->kind == Note::Kind::pause) {
+        signal_ranks(note->number != 0 ? SIGSTOP : SIGCONT);
       } else if (note->kind == Note::Kind::interrupt) {
-        plan_end(now, note->number, time_to_die_after_interrupt);
+        plan_end(Clock::now(), note->number, time_to_die_after_interrupt);
       } else {
-        plan_end(now + time_for_last_words, SIGTERM, time_to_die_after_failure);
+        stop_ranks();
       }
     }
   }
 
+  void stop_ranks() {
+    plan_end(Clock::now() + time_for_last_words, SIGTERM, time_to_die_after_failure);
+  }
+
   void plan_end(Clock::time_point when, int signal, Clock::duration time_to_die) {
     is_ending_ = true;
-    planned_signals_.emplace(when, signal);
-    planned_signals_.emplace(when + time_to_die, SIGKILL);
+    plans_.emplace(when, [this, signal] { signal_ranks(signal); });
+    plans_.emplace(when + time_to_die, [this] { signal_ranks(SIGKILL); });
   }
 
   void signal_ranks(int signal) {
-    if (signal == SIGKILL) {
+    if (signal == SIGKILL || signal == SIGSTOP) {
       for (const auto& rank : ranks_) kill(rank.first, signal);
     } else {
       kill(0, signal);  // Our process group: the ranks, their children, and we who block it.
@@ -212,6 +226,10 @@ class Agent {
         drain_output_of(event.rank);
         tell({Note::Kind::aborted, event.rank, event.code,
               fmt::format("rank {} on {} {}", event.rank, host_name(), event.reason)});
+      } else if (event.kind == disconnected) {
+        plans_.emplace(Clock::now() + time_to_be_reaped, [this, rank = event.rank] {
+          tell({Note::Kind::vanished, rank, 0, host_name()});
+        });
       } else {
         tell({event.kind == connected ? Note::Kind::connected : Note::Kind::finalized, event.rank});
       }
@@ -237,6 +255,8 @@ class Agent {
   const Descriptor& head_;
   NoteReader notes_;
   std::string unsent_;
+  LineKeeper lines_;
+  Referee referee_{job_.rank_count};
   bool head_is_there_ = true;
 
   Descriptor children_ = watch_children();
@@ -246,7 +266,7 @@ class Agent {
   std::vector<LineReader> outputs_;
   Descriptor input_;
   std::string unwritten_input_;
-  std::multimap<Clock::time_point, int> planned_signals_;
+  std::multimap<Clock::time_point, std::function<void()>> plans_;
   bool is_ending_ = false;
 };
 

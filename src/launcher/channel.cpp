@@ -11,7 +11,7 @@ namespace troupe::launcher {
 namespace {
 
 struct Frame {
-  Note::Kind kind;
+  std::uint32_t kind;
   std::int32_t rank;
   std::int32_t number;
   std::uint32_t text_bytes;
@@ -20,7 +20,8 @@ struct Frame {
 }  // namespace
 
 std::string Note::encode() const {
-  const Frame frame{kind, rank, number, static_cast<std::uint32_t>(text.size())};
+  const Frame frame{static_cast<std::uint32_t>(kind), rank, number,
+                    static_cast<std::uint32_t>(text.size())};
   return std::string(reinterpret_cast<const char*>(&frame), sizeof frame) + text;
 }
 
@@ -38,7 +39,7 @@ std::optional<Note> NoteReader::next() {
   if (bytes_.size() - used_ < sizeof frame) return std::nullopt;
   std::memcpy(&frame, bytes_.data() + used_, sizeof frame);
   if (bytes_.size() - used_ < sizeof frame + frame.text_bytes) return std::nullopt;
-  Note note{frame.kind, frame.rank, frame.number,
+  Note note{static_cast<Note::Kind>(frame.kind), frame.rank, frame.number,
             bytes_.substr(used_ + sizeof frame, frame.text_bytes)};
   used_ += sizeof frame + frame.text_bytes;
   return note;

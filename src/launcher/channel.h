@@ -8,10 +8,11 @@
 namespace troupe::launcher {
 
 struct Note {
-  enum class Kind : std::uint32_t {
+  enum class Kind : std::uint8_t {
     // From the head:
     input,      // The text is for rank 0; if it is empty, the input has ended.
     interrupt,  // Pass on signal `number`, and then end the ranks.
+    pause,      // Stop the ranks, or if `number` is zero let them go on.
     stop,       // The job has failed; end the ranks.
     // From an agent, which closes the stream when its ranks are gone:
     wants_input,
@@ -20,6 +21,7 @@ struct Note {
     finalized,
     aborted,       // With code `number`, and the reason in the text.
     exited,        // With wait status `number`, and the host's name in the text.
+    vanished,      // A rank's MPI process is gone, but not the script that ran it.
     cannot_start,  // The text says why, and `number` is the exit status to give.
   };
 

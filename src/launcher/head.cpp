@@ -12,32 +12,12 @@
 #include <thread>
 
 #include "base/exit_status.h"
-#include "base/log.h"
+#include "base/settings.h"
 #include "launcher/referee.h"
+#include "launcher/screen.h"
 
 namespace troupe::launcher {
 namespace {
-
-// One of mpirun's own output streams, which all ranks share.
-class Screen {
- public:
-  explicit Screen(int descriptor) : descriptor_(descriptor) {}
-
-  // A line that one rank left open, such as a prompt, is ended before another writes.
-  bool write(int rank, std::string_view text) {
-    if (rank != open_line_rank_) end_line();
-    open_line_rank_ = text.ends_with('\n') ? no_rank : rank;
-    return write_all(descriptor_, text);
-  }
-  void end_line() {
-    if (std::exchange(open_line_rank_, no_rank) != no_rank) write_all(descriptor_, "\n");
-  }
-
- private:
-  static constexpr int no_rank = -1;
-  int descriptor_;
-  int open_line_rank_ = no_rank;
-};
 
 class Head {
  public:
@@ -45,6 +25,7 @@ class Head {
       : agent_(std::move(agent)), notes_(agent_.get()), referee_(rank_count) {}
 
   int run() {
+    for (const std::string& warning : unknown_setting_warnings(environ)) screen_.say(warning);
     // Writing output can block for as long as a pager likes, so signals get a thread of their own.
     std::thread([this] { forward_signals(); }).detach();
     for (bool is_open = true; is_open;) {
@@ -90,7 +71,11 @@ class Head {
   void forward_signals() {
     const sigset_t signals = interrupting_signals();
     int signal = 0;
-    sigwait(&signals, &signal);
+    while (sigwait(&signals, &signal) == 0 && signal == SIGTSTP) {
+      tell({.kind = Note::Kind::pause, .number = 1});
+      raise(SIGSTOP);
+      tell({.kind = Note::Kind::pause, .number = 0});
+    }
     signal_ = signal;
     tell({.kind = Note::Kind::interrupt, .number = signal});
     // If we are still here after that, or are asked again, we leave; the agent then kills at once.
@@ -104,7 +89,7 @@ class Head {
       wants_input_ = true;
     } else if (note.kind != Note::Kind::output) {
       announce(referee_.hear(note));
-    } else if (!(note.number == STDOUT_FILENO ? output_ : errors_).write(note.rank, note.text)) {
+    } else if (!screen_.write(note.number, note.rank, note.text)) {
       // Like any program in a pipeline, we stop quietly when our reader does.
       const bool is_broken_pipe = errno == EPIPE;
       announce(is_broken_pipe ? referee_.end_job(exit_status_for_signal(SIGPIPE), "")
@@ -116,15 +101,13 @@ class Head {
   void announce(const std::optional<std::string>& failure) {
     if (!failure || signal_ != 0) return;
     tell({.kind = Note::Kind::stop});
-    errors_.end_line();
-    if (!failure->empty()) log_line(*failure);
+    if (!failure->empty()) screen_.say(*failure);
   }
 
   Descriptor agent_;
   NoteReader notes_;
   Referee referee_;
-  Screen output_{STDOUT_FILENO};
-  Screen errors_{STDERR_FILENO};
+  Screen screen_;
   bool wants_input_ = false;
   std::mutex telling_;
   std::atomic<int> signal_ = 0;
@@ -135,7 +118,7 @@ class Head {
 sigset_t interrupting_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT}) sigaddset(&signals, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGTSTP}) sigaddset(&signals, signal);
   struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Respect nohup.

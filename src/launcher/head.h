@@ -6,7 +6,7 @@
 
 namespace troupe::launcher {
 
-// The signals that ask mpirun to end the job. Every thread must have them blocked.
+// The signals that ask mpirun to end or pause the job. Every thread must have them blocked.
 sigset_t interrupting_signals();
 
 // The part of mpirun that faces the user: it carries input, output and signals, and judges the job.

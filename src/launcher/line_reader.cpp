@@ -50,8 +50,9 @@ std::string LineReader::drain() {
   return std::exchange(unfinished_, {});
 }
 
-std::optional<Clock::time_point> LineReader::deadline() const {
-  if (unfinished_.empty()) return std::nullopt;
+Clock::time_point LineReader::deadline() const {
+  if (unfinished_.empty()) return never;
+  if (!may_prompt_) return line_began_ + longest_hold;
   return std::min(last_read_ + longest_silence, line_began_ + longest_hold);
 }
 

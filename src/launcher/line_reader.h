@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <optional>
 #include <string>
 
 #include "base/system.h"
@@ -9,11 +8,12 @@
 namespace troupe::launcher {
 
 using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point never = Clock::time_point::max();
 
 // Reads one of a rank's output pipes, and hands the text on in whole lines.
 class LineReader {
  public:
-  explicit LineReader(Descriptor pipe) : pipe_(std::move(pipe)) {}
+  LineReader(Descriptor pipe, bool may_prompt) : pipe_(std::move(pipe)), may_prompt_(may_prompt) {}
 
   // Negative once the pipe has closed.
   int descriptor() const { return pipe_.get(); }
@@ -24,12 +24,13 @@ class LineReader {
   std::string drain();
 
   // When an unfinished line should be shown anyway, as it may be a prompt or a progress bar.
-  std::optional<Clock::time_point> deadline() const;
+  Clock::time_point deadline() const;
 
  private:
   std::size_t read_chunk();
 
   Descriptor pipe_;
+  bool may_prompt_;
   std::string unfinished_;
   Clock::time_point line_began_;
   Clock::time_point last_read_;

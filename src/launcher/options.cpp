@@ -61,6 +61,8 @@ std::variant<Job, int> parse_options(std::span<char*> arguments) {
     std::ranges::reverse(options);
     parser.parse(options);
     if (job.command.empty()) throw CLI::ValidationError("there is no program to run");
+    if (std::ranges::count(job.command, ":") > 0)
+      throw CLI::ValidationError("\":\" separates several programs, but only one can be run");
   } catch (const CLI::Success& request) {
     return parser.exit(request);
   } catch (const CLI::ParseError& error) {

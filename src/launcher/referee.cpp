@@ -37,6 +37,11 @@ std::optional<std::string> Referee::hear(const Note& note) {
       return std::nullopt;
     case Note::Kind::aborted:
       return end_job(exit_status_for_abort(note.number), note.text);
+    case Note::Kind::vanished:
+      if (stage != Stage::connected) return std::nullopt;
+      return end_job(1, fmt::format("rank {} on {} ended without calling MPI_Finalize, under a "
+                                    "wrapper that is still running",
+                                    note.rank, note.text));
     case Note::Kind::cannot_start:
       return end_job(note.number, note.text);
     case Note::Kind::exited:

@@ -1,27 +1,14 @@
 #include "runtime/process.h"
 
-#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <iostream>
 
 #include "base/exit_status.h"
+#include "runtime/standard_streams.h"
 
 namespace troupe {
 namespace {
-
-// Under a launcher, standard output is a pipe, which the C library would fill for kilobytes before
-// writing. Progress would not show, and a rank that is killed would take its last words with it.
-void write_output_by_lines() {
-  const bool is_pipe = lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0;
-  if (is_pipe &&
-      __fbufsize(stdout) != 1) {  // A size of one means that the program chose no buffer.
-    std::fflush(stdout);
-    setlinebuf(stdout);
-  }
-}
 
 // Set before `instance_`, because the predefined objects come from the pool too.
 Process* pool_owner = nullptr;
@@ -65,8 +52,8 @@ void Process::initialize(ThreadLevel level) {
   if (launched_->rank() == 0) {
     for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
   }
-  if (settings.explain) engine.explainer().enable(launched_->rank());
-  write_output_by_lines();
+  if (settings.explain) engine.explainer().enable();
+  buffer_streams_by_lines();
 
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(launched_->connect(engine, settings), fatal);
@@ -92,8 +79,7 @@ void Process::finalize() {
 }
 
 void Process::abort(int code, const std::string& reason) {
-  std::cout.flush();
-  std::fflush(nullptr);
+  flush_streams();
   const bool may_ask = launched_ && stage() != Stage::finalized;
   if (!may_ask || !launched_->bootstrap().abort(code, reason)) log_line(rank_prefix() + reason);
   _exit(exit_status_for_abort(code));

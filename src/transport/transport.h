@@ -98,7 +98,7 @@ class Transport {
   // The same for work that costs a system call to look for, and so is looked for less often.
   virtual bool poll_rare_work() { return false; }
 
-  // Unless the answer is `not_now`, anything for `poll` or `poll_rare_work` to do will make
+  // If the answer is `until_woken`, anything for `poll` or `poll_rare_work` to do will make
   // `descriptor` readable, until `stop_sleeping`.
   virtual Sleep prepare_to_sleep() = 0;
   virtual void stop_sleeping() {}

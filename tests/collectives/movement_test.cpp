@@ -136,16 +136,27 @@ TEST(Collectives, CrossTheNetworkOnceForEachOtherNode) {
   EXPECT_EQ(cluster.messages_between_nodes(), 3);
 }
 
+TEST(Collectives, ReportAShortContribution) {
+  Cluster cluster(3);
+  Bytes whole(24);
+  const auto gather = [&](const Team& team) {
+    return collectives::gather(team, {whole.data(), team.rank() == 2 ? 4U : 8U},
+                               Blocks::equal(std::span(whole), 8), 0);
+  };
+  EXPECT_THAT([&] { cluster.run(gather); },
+              fails_with(ErrorClass::not_same, "sent 4 bytes where this rank expected 8"));
+}
+
 TEST(Collectives, FinishEverywhereAndThenReportAShortBuffer) {
   Cluster cluster(8);
   std::vector<Bytes> data = each_ranks_pattern(8, 8);
-  data[4].resize(4);
+  data[7].resize(4);
   const auto broadcast = [&](const Team& team) {
     return collectives::broadcast(team, std::span(own(data, team)), 0);
   };
   EXPECT_THAT([&] { cluster.run(broadcast); },
               fails_with(ErrorClass::truncate,
-                         "rank 0 of the world sent 8 bytes where this rank expected 4"));
+                         "rank 6 of the world sent 8 bytes where this rank expected 4"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 /* Small MPI programs, well and badly behaved, for the system tests: scenarios NAME [NUMBER] */
 #define _GNU_SOURCE
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,8 +32,18 @@ static void print_libraries(void) {
   if (maps != NULL) fclose(maps);
 }
 
+static void* read_for_ever(void* stream) {
+  fgetc(stream);
+  return NULL;
+}
+
 static void abort_job(void) {
+  int ends[2];
+  pthread_t reader;
+  if (pipe(ends) == 0) pthread_create(&reader, NULL, read_for_ever, fdopen(ends[0], "r"));
+  usleep(20000);
   printf("line from rank %d\n", rank);
+  puts("another");
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank != size - 1) wait_for_ever();
   printf("last words");
@@ -83,7 +94,7 @@ static double cpu_seconds(void) {
 
 /* Prints the CPU seconds that the others spend waiting two seconds for rank 0. */
 static void idle(void) {
-  MPI_Barrier(MPI_COMM_WORLD);
+  if (number != 0) MPI_Barrier(MPI_COMM_WORLD);
   const double before = cpu_seconds();
   if (rank == 0) sleep(2);
   MPI_Barrier(MPI_COMM_WORLD);
@@ -122,6 +133,11 @@ static void large_exchange(void) {
   printf("%ld wrong\n", wrong);
 }
 
+static void prompt(void) {
+  printf("name? ");
+  printf("%c\n", getchar());
+}
+
 static void repeat(void) {
   for (int turn = 0; turn < 50; ++turn) {
     int value = 0;
@@ -139,9 +155,11 @@ static const struct {
                  SCENARIO(hang),           SCENARIO(bad_argument),
                  SCENARIO(call_too_late),  SCENARIO(idle),
                  SCENARIO(handlers),       SCENARIO(fork_and_system),
-                 SCENARIO(large_exchange), SCENARIO(repeat)};
+                 SCENARIO(large_exchange), SCENARIO(prompt),
+                 SCENARIO(repeat)};
 
 int main(int argc, char** argv) {
+  if (argc > 1 && strcmp(argv[1], "abort_job") == 0) puts("banner");
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);

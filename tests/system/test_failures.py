@@ -16,7 +16,7 @@ HOST = socket.gethostname()
 def test_abort_gives_its_code_and_loses_no_output(mpirun, scenarios, code, status):
     result = run(mpirun, "-n", 3, scenarios, "abort_job", code, status=status)
     expected = ["last words", "line from rank 0", "line from rank 1", "line from rank 2"]
-    assert sorted(result.stdout.splitlines()) == expected
+    assert sorted(result.stdout.splitlines()) == ["another"] * 3 + ["banner"] * 3 + expected
     assert result.stderr == f"troupe: rank 2 on {HOST} called MPI_Abort with code {code}\n"
 
 
@@ -84,3 +84,31 @@ def test_nothing_is_left_behind(mpirun, scenarios, transport, tmp_path, victim, 
     assert eventually(lambda: not processes_with(marker))
     assert list(tmp_path.iterdir()) == []
     assert set(Path("/dev/shm").iterdir()) <= shared_before
+
+
+def test_a_death_under_a_wrapper_ends_the_job(mpirun, scenarios):
+    script = '"$0" die 9; sleep 1000'
+    errors = run(mpirun, "-n", 2, "sh", "-c", script, scenarios, status=1).stderr
+    assert f"rank 1 on {HOST} ended without calling MPI_Finalize" in errors
+
+
+def test_a_death_ends_the_job_while_its_output_is_stalled(mpirun, tmp_path):
+    marker = f"TMPDIR={tmp_path}\0"
+    script = "[ $PMIX_RANK = 0 ] && exec yes; sleep 0.5; kill -9 $$"
+    with start(mpirun, "-n", 2, "sh", "-c", script, env={"TMPDIR": tmp_path}) as job:
+        job.stdout.readline()
+        assert eventually(lambda: "yes" not in processes_with(marker).values())
+        assert "rank 1" in job.communicate()[1]
+
+
+def test_ctrl_z_pauses_the_ranks(mpirun, tmp_path):
+    with start(mpirun, "-n", 1, "sh", "-c", "echo $$; read a", env={"TMPDIR": tmp_path}) as job:
+        status = Path(f"/proc/{int(job.stdout.readline())}/status")
+        processes = processes_with(f"TMPDIR={tmp_path}\0")
+        (head,) = (id for id, name in processes.items() if name == "mpirun")
+        os.kill(head, signal.SIGTSTP)
+        assert eventually(lambda: "stopped" in status.read_text())
+        assert eventually(lambda: "stopped" in Path(f"/proc/{head}/status").read_text())
+        os.kill(head, signal.SIGCONT)
+        job.communicate("go on\n")
+        assert job.returncode == 0

@@ -27,6 +27,7 @@ def test_arguments_arrive_as_typed(mpirun):
         (["-n", "0", "true"], '"0", but must be from 1 to 4096'),
         (["-n", "two", "true"], '"two"'),
         (["-n", "100000", "true"], '"100000"'),
+        (["true", ":", "true"], "only one"),
         (["--frobnicate", "true"], "--frobnicate"),
     ],
 )
@@ -53,10 +54,15 @@ def test_lines_stay_whole(mpirun):
     assert sorted(lines) == [letter * 100_000 for letter in "0123" for _ in range(20)]
 
 
-def test_a_prompt_appears_before_its_answer(mpirun):
-    with start(mpirun, "-n", 1, "sh", "-c", 'printf "name? "; read name; echo $name') as job:
+def test_a_line_may_pause(mpirun):
+    script = "printf working...; sleep 0.$((8 - 2 * PMIX_RANK)); echo done"
+    assert run(mpirun, "-n", 3, "sh", "-c", script).stdout == "working...done\n" * 3
+
+
+def test_a_prompt_appears_before_its_answer(mpirun, scenarios):
+    with start(mpirun, "-n", 1, scenarios, "prompt") as job:
         assert job.stdout.read(6) == "name? "
-        assert job.communicate("Ada\n")[0] == "Ada\n"
+        assert job.communicate("A\n")[0] == "A\n"
 
 
 def test_rank_zero_gets_all_of_the_input(mpirun):

@@ -7,9 +7,10 @@ import pytest
 from shell import HERE, run
 
 
-@pytest.mark.parametrize("ranks", [2, 5])
-def test_a_waiting_rank_sleeps(mpirun, scenarios, transport, ranks):
-    cpu_seconds = run(mpirun, "-n", ranks, scenarios, "idle", env=transport).stdout.split()
+@pytest.mark.parametrize(("ranks", "has_talked"), [(2, 0), (2, 1), (5, 1)])
+def test_a_waiting_rank_sleeps(mpirun, scenarios, transport, ranks, has_talked):
+    command = [mpirun, "-n", ranks, scenarios, "idle", has_talked]
+    cpu_seconds = run(*command, env=transport).stdout.split()
     assert len(cpu_seconds) == ranks - 1
     assert max(map(float, cpu_seconds)) < 0.02 * 2
 

@@ -11,7 +11,7 @@ def test_explain_says_each_choice_once(mpirun, scenarios):
     lines = errors.splitlines()
     assert len(lines) == len(set(lines))
     assert all("because" in line for line in lines)
-    assert "route: shared memory" in errors
+    assert errors.count("route: shared memory") == 1
     assert re.search("route: UCX .*tcp/lo", errors)
     assert errors.count("allreduce on 4 ranks over shared memory and UCX: hierarchical") == 1
 

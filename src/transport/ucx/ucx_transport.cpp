@@ -1,6 +1,7 @@
 #include "transport/ucx/ucx_transport.h"
 
 #include <fmt/format.h>
+#include <poll.h>
 
 #include <cstring>
 
@@ -187,15 +188,20 @@ ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data,
 bool UcxTransport::poll() {
   const bool progressed = ucx_.ucp_worker_progress(worker_.get()) != 0;
   if (failure_) std::rethrow_exception(failure_);
+  if (progressed) false_alarms_ = 0;
   return progressed;
 }
 
 Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (poll()) return Sleep::not_now;
   const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
-  if (status == UCS_ERR_BUSY) return Sleep::not_now;
-  ucx_.check(status, "prepare to sleep");
-  return Sleep::until_woken;
+  if (status != UCS_ERR_BUSY) ucx_.check(status, "prepare to sleep");
+  // While a peer has yet to answer a new TCP connection, UCX 1.13 claims to have work and has none.
+  pollfd events{.fd = descriptor_, .events = POLLIN};
+  const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
+  false_alarms_ = claims_work ? std::min(false_alarms_ + 1, most_false_alarms) : 0;
+  if (false_alarms_ == most_false_alarms) return Sleep::briefly;
+  return claims_work ? Sleep::not_now : Sleep::until_woken;
 }
 
 }  // namespace troupe::ucx

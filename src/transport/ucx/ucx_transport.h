@@ -27,9 +27,10 @@ class UcxTransport final : public Transport {
   bool poll() override;
 
   Sleep prepare_to_sleep() override;
-  int descriptor() const override { return descriptor_; }
+  int descriptor() const override { return false_alarms_ < most_false_alarms ? descriptor_ : -1; }
 
  private:
+  static constexpr int most_false_alarms = 8;
   struct WireHeader {
     Header header;
     std::uint64_t sender_name;
@@ -63,6 +64,7 @@ class UcxTransport final : public Transport {
   Worker worker_;
   const Library& ucx_;
   int descriptor_;
+  int false_alarms_ = 0;                           // In a row.
   std::vector<ucp_ep_h> endpoints_;                // By peer.
   std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
 };
