@@ -160,8 +160,11 @@ class Agent {
 
   // We judge the job too, because the head may be stuck behind a reader that has stalled.
   void tell(const Note& note) {
+    if (referee_.hear(note)) {
+      unsent_ += lines_.release(never);
+      stop_ranks();
+    }
     unsent_ += lines_.pass(note, Clock::now());
-    if (referee_.hear(note)) stop_ranks();
   }
 
   // Each rank has two streams: standard output, then standard error.

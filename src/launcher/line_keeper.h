@@ -13,7 +13,7 @@ namespace troupe::launcher {
 class LineKeeper {
  public:
   std::string pass(const Note& note, Clock::time_point now) {
-    if (note.kind != Note::Kind::output) return release(never) + note.encode();
+    if (note.kind != Note::Kind::output) return note.encode();
     const bool is_open = deadline_ != never;
     if (is_open && note.rank != rank_) {
       held_ += note.encode();
