@@ -27,14 +27,20 @@ set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
 troupe_place(troupe_core lib/troupe)
 
+# A front is the entry points, compiled against one ABI's header.
 file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
-add_library(mpi_abi SHARED ${front_sources})
-target_include_directories(mpi_abi PUBLIC include)
-target_link_libraries(mpi_abi PRIVATE troupe_core)
-# The second path serves when it is loaded through the link in lib/troupe.
-set_target_properties(mpi_abi PROPERTIES SOVERSION 1 INSTALL_RPATH "$ORIGIN/troupe;$ORIGIN")
-troupe_export_only(mpi_abi cmake/front.map)
-troupe_place(mpi_abi lib)
+function(troupe_add_front name soname_version header_folder install_folder core_folders)
+  add_library(${name} SHARED ${front_sources} ${ARGN})
+  target_include_directories(${name} PUBLIC ${header_folder} include)
+  target_link_libraries(${name} PRIVATE troupe_core)
+  set_target_properties(${name} PROPERTIES SOVERSION ${soname_version} INSTALL_RPATH "${core_folders}")
+  troupe_export_only(${name} cmake/front.map)
+  troupe_place(${name} ${install_folder})
+endfunction()
+
+# The second path to the core serves when this is loaded through the link in lib/troupe.
+troupe_add_front(mpi_abi 1 include lib "$ORIGIN/troupe;$ORIGIN")
+troupe_add_front(mpi 12 src/mpi/mpich lib/troupe/mpich "$ORIGIN/.." src/mpi/mpich/symbols.cpp)
 
 file(GLOB launcher_sources CONFIGURE_DEPENDS src/launcher/*.cpp)
 add_executable(mpirun ${launcher_sources})
@@ -56,6 +62,8 @@ troupe_place_link(mpicc bin/mpic++)
 troupe_place_link(mpirun bin/mpiexec)
 # mpirun puts this folder on the library path, where all of lib might hide a program's own libraries.
 troupe_place_link(../libmpi_abi.so.1 lib/troupe/libmpi_abi.so.1)
+
+troupe_place_link(libmpi.so.12 lib/troupe/mpich/libmpich.so.12)  # Debian's name for it.
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

@@ -34,4 +34,10 @@ Task dissemination_allgather(Team team, Buffer own, Blocks all);
 Task ring_allgather(Team team, Buffer own, Blocks all);
 Task hierarchical_allgather(Team team, Buffer own, Blocks all);
 
+Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming);
+Task dissemination_alltoall(Team team, Blocks outgoing, Blocks incoming);
+
+Task whole_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction);
+Task ring_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction);
+
 }  // namespace troupe::collectives

@@ -35,6 +35,13 @@ class Blocks {
     return {whole, units / parts * unit_bytes, {}, units % parts, unit_bytes};
   }
 
+  // The same cuts in another buffer.
+  Blocks over(const Buffer& whole) const {
+    Blocks blocks = *this;
+    blocks.whole_ = whole;
+    return blocks;
+  }
+
   bool are_equal() const { return starts_.empty() && longer_count_ == 0; }
 
   std::size_t offset_of(int rank) const {

@@ -24,6 +24,10 @@ constexpr std::size_t most_for_leaders_within_node = 16 * kib;
 // Between nodes, a block of this size is worth a message of its own to the root.
 constexpr std::size_t most_block_for_leaders = 32 * kib;
 
+// Forwarding blocks in an alltoall pays only for small ones on many ranks.
+constexpr std::size_t most_block_to_forward = 256;
+constexpr std::size_t fewest_ranks_to_forward = 12;
+
 constexpr std::string_view few_steps = "the data is small, so the fewest steps win";
 constexpr std::string_view few_bytes =
     "the data is large, so the fewest bytes through any rank win";
@@ -31,6 +35,9 @@ constexpr std::string_view few_ranks = "with so few ranks nothing is gained by c
 
 bool suits_leaders(const Situation& situation) {
   if (!situation.divided_at || situation.needs_rank_order) return false;
+  if (situation.collective == Collective::alltoall ||
+      situation.collective == Collective::reduce_scatter)
+    return false;
   if (situation.divided_at != Level::node) return situation.bytes <= most_for_leaders_within_node;
   const bool has_one_root_for_blocks =
       situation.collective == Collective::gather || situation.collective == Collective::scatter;
@@ -73,6 +80,13 @@ Choice choose(const Situation& situation) {
         return {direct, "there are few ranks for the root to serve"};
       if (bytes / ranks < from.large_block) return {tree, few_steps};
       return {direct, "the blocks are large, so they are not worth forwarding"};
+    case Collective::alltoall:
+      if (ranks >= fewest_ranks_to_forward && bytes / ranks <= most_block_to_forward)
+        return {dissemination, few_steps};
+      return {direct, "forwarding would cost more than the messages that it saved"};
+    case Collective::reduce_scatter:
+      if (situation.needs_rank_order) return {whole, "the operands must be combined in rank order"};
+      return bytes < from.large_reduction ? Choice{whole, few_steps} : Choice{ring, few_bytes};
     case Collective::allgather:
       if (ranks <= 3) return {ring, "with so few ranks a ring takes the fewest steps too"};
       return bytes < from.large_allgather ? Choice{dissemination, few_steps}
@@ -82,8 +96,8 @@ Choice choose(const Situation& situation) {
 }
 
 std::string_view name_of(Collective collective) {
-  constexpr std::array names{"barrier", "broadcast", "reduce",   "allreduce",
-                             "gather",  "scatter",   "allgather"};
+  constexpr std::array names{"barrier", "broadcast", "reduce",   "allreduce",     "gather",
+                             "scatter", "allgather", "alltoall", "reduce-scatter"};
   return names.at(static_cast<std::size_t>(collective));
 }
 
@@ -95,7 +109,8 @@ std::string_view name_of(Algorithm algorithm) {
                              "recursive halving",
                              "ring",
                              "scatter then allgather",
-                             "hierarchical"};
+                             "hierarchical",
+                             "allreduce of the whole"};
   return names.at(static_cast<std::size_t>(algorithm));
 }
 

@@ -16,7 +16,9 @@ enum class Collective : std::uint8_t {
   allreduce,
   gather,
   scatter,
-  allgather
+  allgather,
+  alltoall,
+  reduce_scatter,
 };
 
 enum class Algorithm : std::uint8_t {
@@ -28,6 +30,7 @@ enum class Algorithm : std::uint8_t {
   ring,
   scatter_allgather,
   hierarchical,
+  whole,
 };
 
 std::string_view name_of(Collective collective);

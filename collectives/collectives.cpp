@@ -104,6 +104,22 @@ Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
   }
 }
 
+Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) {
+  const bool forwards =
+      algorithm_for(team, Collective::alltoall, incoming) == Algorithm::dissemination;
+  return forwards ? dissemination_alltoall(team, outgoing, incoming)
+                  : direct_alltoall(team, outgoing, incoming);
+}
+
+Task reduce_scatter(const Team& team, const Blocks& input, Output output,
+                    const Reduction& reduction) {
+  const Algorithm algorithm =
+      algorithm_for(team, Collective::reduce_scatter, input.bytes_of({0, team.size()}),
+                    !reduction.is_commutative);
+  return algorithm == Algorithm::ring ? ring_reduce_scatter(team, input, output, reduction)
+                                      : whole_reduce_scatter(team, input, output, reduction);
+}
+
 Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
   switch (algorithm_for(team, Collective::allgather, all)) {
     case Algorithm::hierarchical:

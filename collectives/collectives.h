@@ -2,6 +2,8 @@
 // the reduction and the team's communicator alive until the task is done.
 #pragma once
 
+#include <vector>
+
 #include "collectives/blocks.h"
 #include "collectives/team.h"
 
@@ -20,5 +22,23 @@ Task allreduce(const Team& team, Input input, Output output, const Reduction& re
 Task gather(const Team& team, const Buffer& own, const Blocks& all, int root);
 Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root);
 Task allgather(const Team& team, const Buffer& own, const Blocks& all);
+// The two may be the same.
+Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming);
+
+// Each rank ends with its block of the reduction of `input`. The output may overlap the input.
+Task reduce_scatter(const Team& team, const Blocks& input, Output output,
+                    const Reduction& reduction);
+// The reduction of the inputs of the ranks up to this one. An exclusive scan leaves this rank's
+// out, and writes nothing on rank 0.
+Task scan(Team team, Input input, Output output, Reduction reduction, bool is_exclusive);
+
+// Any pattern of messages, for calls in which only the two ends of each know its size. Messages
+// between one pair match in the order listed. In place, all that is sent is copied first.
+struct Pattern {
+  std::vector<Send> sends;
+  std::vector<Receive> receives;
+  bool is_in_place = false;
+};
+Task exchange(Team team, const Pattern& pattern);
 
 }  // namespace troupe::collectives

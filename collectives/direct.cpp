@@ -1,4 +1,4 @@
-// The root exchanges a block with every other rank at once.
+// Every block goes straight to the rank that wants it, and all at once.
 //
 // Cost: (p - 1) * overhead + n / bandwidth. No byte is forwarded, which suits large blocks, and few
 // ranks.
@@ -29,6 +29,40 @@ Task direct_scatter(Team team, Blocks all, Buffer own, int root) {
     if (rank != root) batch.add(Send{rank, all.of(rank)});
   }
   copy(all.of(root), own);
+  co_await batch;
+}
+
+Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming) {
+  const Buffer whole = outgoing.of({0, team.size()});
+  const bool is_in_place = whole == incoming.of({0, team.size()});
+  const Scratch saved = team.scratch(is_in_place ? whole.size() : 0);
+  if (is_in_place) {
+    whole.read(0, saved.bytes());
+    outgoing = outgoing.over(saved.bytes());
+  }
+  // Each rank begins with its neighbour, so that they do not all begin with rank 0.
+  const auto others = static_cast<std::size_t>(team.size() - 1);
+  Batch batch(team, others, others);
+  for (int distance = 1; distance < team.size(); ++distance) {
+    batch.add(Send{team.rank_at(distance), outgoing.of(team.rank_at(distance))});
+    batch.add(Receive{team.rank_at(-distance), incoming.of(team.rank_at(-distance))});
+  }
+  copy(outgoing.of(team.rank()), incoming.of(team.rank()));
+  co_await batch;
+}
+
+Task exchange(Team team, const Pattern& pattern) {
+  std::vector<Scratch> saved;
+  for (const Send& send :
+       std::span(pattern.sends).first(pattern.is_in_place ? pattern.sends.size() : 0)) {
+    send.data.read(0, saved.emplace_back(team.scratch(send.data.size())).bytes());
+  }
+  Batch batch(team, pattern.sends.size(), pattern.receives.size());
+  for (const Receive& receive : pattern.receives) batch.add(receive);
+  for (std::size_t index = 0; index < pattern.sends.size(); ++index) {
+    const Send& send = pattern.sends[index];
+    batch.add(pattern.is_in_place ? Send{send.to, saved[index].bytes()} : send);
+  }
   co_await batch;
 }
 

@@ -37,4 +37,35 @@ Task dissemination_allgather(Team team, Buffer own, Blocks all) {
   }
 }
 
+// Bruck's alltoall. A block that must travel a distance moves in the steps that are the bits of
+// that distance, so each step forwards about half of all blocks: log p times the bytes of a direct
+// one.
+Task dissemination_alltoall(Team team, Blocks outgoing, Blocks incoming) {
+  const int size = team.size();
+  const std::size_t block_bytes = incoming.bytes_of({0, 1});
+  const std::size_t whole_bytes = incoming.bytes_of({0, size});
+  const Scratch scratch = team.scratch(3 * whole_bytes);
+  const auto part = [&](std::size_t number) {
+    return Blocks::equal(scratch.bytes().subspan(number * whole_bytes, whole_bytes), block_bytes);
+  };
+  const Blocks by_distance = part(0);
+  const Blocks leaving = part(1);
+  const Blocks arriving = part(2);
+
+  for (int distance = 0; distance < size; ++distance)
+    copy(outgoing.of(team.rank_at(distance)), by_distance.of(distance));
+  for (int bit = 1; bit < size; bit *= 2) {
+    int count = 0;
+    for (int distance = bit; distance < size; distance = (distance + 1) | bit)
+      copy(by_distance.of(distance), leaving.of(count++));
+    co_await Step(team, Send{team.rank_at(bit), leaving.of({0, count})},
+                  Receive{team.rank_at(-bit), arriving.of({0, count})});
+    count = 0;
+    for (int distance = bit; distance < size; distance = (distance + 1) | bit)
+      copy(arriving.of(count++), by_distance.of(distance));
+  }
+  for (int distance = 0; distance < size; ++distance)
+    copy(by_distance.of(distance), incoming.of(team.rank_at(-distance)));
+}
+
 }  // namespace troupe::collectives

@@ -5,7 +5,7 @@
 namespace troupe::collectives {
 
 template <typename Start>
-Task on_packed_copies(Team team, Buffer input, Buffer output, Start start) {
+Task on_packed_copies(Team team, Buffer input, Buffer output, const Start& start) {
   const Scratch scratch = team.scratch(input.size());
   input.read(0, scratch.bytes());
   co_await start(team, scratch.bytes(), scratch.bytes().first(output.size()));
@@ -13,10 +13,10 @@ Task on_packed_copies(Team team, Buffer input, Buffer output, Start start) {
 }
 
 // Reductions work on packed bytes. Runs start(team, input, output) on the buffers themselves if
-// they are contiguous, and otherwise in place on a packed copy. The output is as long as the input,
-// or empty.
+// they are contiguous, and otherwise in place on a packed copy. The output is no longer than the
+// input, and `start` outlives the task.
 template <typename Start>
-Task on_packed(const Team& team, const Buffer& input, const Buffer& output, Start start) {
+Task on_packed(const Team& team, const Buffer& input, const Buffer& output, const Start& start) {
   if (input.is_contiguous() && output.is_contiguous())
     return start(team, input.bytes(), output.bytes());
   return on_packed_copies(team, input, output, start);

@@ -19,12 +19,12 @@ Task ring_allgather(Team team, Buffer own, Blocks all) {
   }
 }
 
-// On a first lap each share picks up every rank's part, and ends at its owner. Shares start at
+namespace {
+
+// Each block picks up every rank's part on its way round, and ends at its owner. Blocks start at
 // different ranks, so the operation must be commutative.
-Task ring_allreduce(Team team, Input input, Output output, Reduction reduction) {
-  const Blocks inputs = Blocks::shares(input, team.size(), reduction.element_bytes);
-  const Blocks outputs = Blocks::shares(output, team.size(), reduction.element_bytes);
-  if (team.size() == 1) copy(input, output);
+Task reduce_round_ring(Team team, Blocks inputs, Blocks outputs, Reduction reduction) {
+  if (team.size() == 1) copy(inputs.of(0), outputs.of(0));
   for (int step = 1; step < team.size(); ++step) {
     const int arriving = team.rank_at(-step - 1);
     co_await Step(team,
@@ -32,7 +32,21 @@ Task ring_allreduce(Team team, Input input, Output output, Reduction reduction) 
                   Combine{team.rank_at(-1), inputs.of(arriving).bytes(),
                           outputs.of(arriving).bytes(), &reduction});
   }
+}
+
+}  // namespace
+
+Task ring_allreduce(Team team, Input input, Output output, Reduction reduction) {
+  const Blocks outputs = Blocks::shares(output, team.size(), reduction.element_bytes);
+  co_await reduce_round_ring(team, outputs.over(input), outputs, reduction);
   co_await ring_allgather(team, outputs.of(team.rank()), outputs);
+}
+
+Task ring_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction) {
+  const Scratch scratch = team.scratch(input.bytes_of({0, team.size()}));
+  const Blocks partials = input.over(scratch.bytes());
+  co_await reduce_round_ring(team, input, partials, reduction);
+  copy(partials.of(team.rank()), output);
 }
 
 }  // namespace troupe::collectives

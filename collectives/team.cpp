@@ -11,17 +11,17 @@ static_assert(std::is_trivially_destructible_v<SendRequest> &&
               std::is_trivially_destructible_v<ExactReceive>);
 
 // Ranks are numbered afresh in a stage, so it needs a context of its own.
-Team Team::stage(const Group& group, int rank, std::uint64_t number) const {
+Team Team::stage(const Group& group, int rank, Aside aside) const {
   Team stage = *this;
   stage.group_ = &group;
   stage.rank_ = rank;
-  stage.context_ = for_collectives(derive_context(context_, number));
+  stage.context_ = for_collectives(aside_from(context_, aside));
   return stage;
 }
 
 Team Team::own_domain() const {
   const Group& domain = division()->own_domain;
-  return stage(domain, domain.own_rank(), 0);
+  return stage(domain, domain.own_rank(), Aside::domain);
 }
 
 Team Team::leaders(int root) const {
@@ -31,7 +31,7 @@ Team Team::leaders(int root) const {
   if (parts.seats[static_cast<std::size_t>(rank_)].domain == root_domain) {
     rank = rank_ == root ? root_domain : Group::no_rank;
   }
-  Team leaders = stage(parts.leaders, rank, 1);
+  Team leaders = stage(parts.leaders, rank, Aside::leaders);
   leaders.stand_in_rank_ = root_domain;
   leaders.stand_in_ = group_->peer(root);
   leaders.are_leaders_ = true;

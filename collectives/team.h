@@ -44,12 +44,14 @@ using Verdict = std::exception_ptr;
 class Team {
  public:
   // Counts as the communicator's next collective call.
-  Team(Communicator& communicator, Verdict& verdict)
+  Team(Communicator& communicator, Verdict& verdict, bool is_blocking = true)
       : engine_(&communicator.engine()),
         group_(&communicator.group()),
+        remote_(communicator.remote_group().get()),
         verdict_(&verdict),
         context_(for_collectives(communicator.context())),
-        tag_(static_cast<std::int32_t>(communicator.number_next_collective() & 0x7fffffff)),
+        tag_(static_cast<std::int32_t>(communicator.number_next_collective(is_blocking) &
+                                       0x7fffffff)),
         rank_(communicator.rank()) {}
 
   int rank() const { return rank_; }
@@ -76,6 +78,8 @@ class Team {
   // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
   Team own_domain() const;
   Team leaders(int root) const;
+  // On an intercommunicator, a team is the local group. This one addresses the remote group.
+  Team across() const { return stage(*remote_, rank_, Aside::across); }
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
@@ -95,10 +99,11 @@ class Team {
     ++join.pending;
   }
   PeerId peer(int rank) const { return rank == stand_in_rank_ ? stand_in_ : group_->peer(rank); }
-  Team stage(const Group& group, int rank, std::uint64_t number) const;
+  Team stage(const Group& group, int rank, Aside aside) const;
 
   Engine* engine_;
   const Group* group_;
+  const Group* remote_;
   Verdict* verdict_;
   Context context_;
   std::int32_t tag_;

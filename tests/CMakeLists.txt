@@ -32,6 +32,12 @@ foreach(ranks 2 5)
   add_mpi_test(one_rank_a_node.${ranks} ${ranks} TROUPE_NODE_SIZE=1)
 endforeach()
 
+foreach(node_size 0 1)
+  add_mpi_test(threads.${node_size} 3 TEST_WITH_THREADS=1 TROUPE_NODE_SIZE=${node_size})
+  add_mpi_test(progress_thread.${node_size} 3 TROUPE_PROGRESS_THREAD=1 TROUPE_NODE_SIZE=${node_size})
+endforeach()
+add_mpi_test(no_unexpected_payload 3 TROUPE_UNEXPECTED_LIMIT=0 "GTEST_FILTER=*Collectives.*")
+
 # The C programs are built here so that the compiler's warnings and the linter see them. The system
 # tests build them again as a user would.
 file(GLOB c_programs CONFIGURE_DEPENDS

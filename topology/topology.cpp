@@ -98,6 +98,22 @@ std::vector<CpuSet> Topology::cores(const CpuSet& allowed) const {
   return cores;
 }
 
+std::vector<Topology::Part> Topology::parts_holding(const CpuSet& cpus) const {
+  const Bitmap bitmap = bitmap_of(cpus);
+  std::vector<Part> parts;
+  for (const hwloc_obj_type_t type :
+       {HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE,
+        HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE, HWLOC_OBJ_PU}) {
+    Part& part = parts.emplace_back(Part{hwloc_obj_type_string(type)});
+    for (const hwloc_obj* object = hwloc_get_obj_by_type(get(), type, 0);
+         object != nullptr && !part.index; object = object->next_cousin) {
+      if (hwloc_bitmap_isincluded(bitmap.get(), object->cpuset) != 0)
+        part.index = object->logical_index;
+    }
+  }
+  return parts;
+}
+
 Place Topology::place_of(const CpuSet& cpus) const {
   Place place;
   for (const hwloc_obj* part = hwloc_get_obj_covering_cpuset(get(), bitmap_of(cpus).get());

@@ -29,6 +29,13 @@ class Topology {
   // The package and last-level cache of a process on `cpus`. The node is left to the caller.
   Place place_of(const CpuSet& cpus) const;
 
+  struct Part {
+    const char* kind;          // As hwloc names it, such as "L3Cache".
+    std::optional<int> index;  // Of the one that holds all of the CPUs, if one does.
+  };
+  // One for each kind of part, from the machine down to a CPU; the same kinds on every machine.
+  std::vector<Part> parts_holding(const CpuSet& cpus) const;
+
   hwloc_topology* get() const { return topology_.get(); }
 
  private:

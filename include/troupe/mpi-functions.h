@@ -48,6 +48,11 @@ typedef MPI_File_errhandler_function MPI_File_errhandler_fn;
 typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 
+/* MPI 5.0 made this an MPI_Count, and an erratum made it an int. */
+#ifndef TROUPE_PARTITION_COUNT
+#define TROUPE_PARTITION_COUNT int
+#endif
+
 /* Each function has a twin, PMPI_..., for profiling tools that replace it. */
 #define TROUPE_FUNCTION(result, name, parameters) \
   result name parameters;                         \
@@ -303,15 +308,16 @@ TROUPE_FUNCTION(int, MPI_Pready_list,
 TROUPE_FUNCTION(int, MPI_Pready_range,
                 (int partition_low, int partition_high, MPI_Request request));
 TROUPE_FUNCTION(int, MPI_Precv_init,
-                (void* buf, int partitions, int count, MPI_Datatype datatype, int dest, int tag,
-                 MPI_Comm comm, MPI_Info info, MPI_Request* request));
+                (void* buf, int partitions, TROUPE_PARTITION_COUNT count, MPI_Datatype datatype,
+                 int dest, int tag, MPI_Comm comm, MPI_Info info, MPI_Request* request));
 TROUPE_FUNCTION(int, MPI_Precv_init_c,
                 (void* buf, int partitions, MPI_Count count, MPI_Datatype datatype, int dest,
                  int tag, MPI_Comm comm, MPI_Info info, MPI_Request* request));
 TROUPE_FUNCTION(int, MPI_Probe, (int source, int tag, MPI_Comm comm, MPI_Status* status));
 TROUPE_FUNCTION(int, MPI_Psend_init,
-                (const void* buf, int partitions, int count, MPI_Datatype datatype, int dest,
-                 int tag, MPI_Comm comm, MPI_Info info, MPI_Request* request));
+                (const void* buf, int partitions, TROUPE_PARTITION_COUNT count,
+                 MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Info info,
+                 MPI_Request* request));
 TROUPE_FUNCTION(int, MPI_Psend_init_c,
                 (const void* buf, int partitions, MPI_Count count, MPI_Datatype datatype, int dest,
                  int tag, MPI_Comm comm, MPI_Info info, MPI_Request* request));
@@ -1585,5 +1591,6 @@ TROUPE_FUNCTION(int, MPI_T_source_get_num, (int* num_sources));
 TROUPE_FUNCTION(int, MPI_T_source_get_timestamp, (int source_index, MPI_Count* timestamp));
 
 #undef TROUPE_FUNCTION
+#undef TROUPE_PARTITION_COUNT
 
 #endif

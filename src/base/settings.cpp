@@ -22,6 +22,13 @@ constexpr std::array table{
     Setting{"TROUPE_UNEXPECTED_LIMIT", "64M",
             "The most payload that a rank holds for messages it has not yet asked for.",
             &Settings::unexpected_limit},
+    Setting{
+        "TROUPE_PROGRESS_THREAD", "0",
+        "Advance transfers and non-blocking collectives in a thread, while the program computes.",
+        &Settings::progress_thread},
+    Setting{"TROUPE_REPRODUCIBLE", "0",
+            "Make reductions round alike wherever the ranks are placed, and whatever the count.",
+            &Settings::reproducible},
     Setting{"TROUPE_CC", "cc", "The compiler that mpicc runs.", &Settings::c_compiler},
     Setting{"TROUPE_CXX", "c++", "The compiler that mpicxx runs.", &Settings::cxx_compiler},
 };

@@ -14,6 +14,8 @@ struct Settings {
   bool explain{};
   int node_size{};
   std::size_t unexpected_limit{};
+  bool progress_thread{};
+  bool reproducible{};
   std::string c_compiler;
   std::string cxx_compiler;
 };

@@ -1,46 +1,155 @@
 #include "communicator/constructors.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "collectives/collectives.h"
+#include "base/error.h"
+#include "communicator/sharing.h"
 
 namespace troupe {
+namespace {
+
+using collectives::run_to_completion;
+using collectives::Team;
+
+constexpr int no_color = -1;
+
+struct Vote {
+  std::uint64_t color;
+  int key;
+  int rank;  // Or `no_color`.
+};
+
+Context next_context(Communicator& parent) {
+  return derive_context(parent.context(), parent.number_next_collective());
+}
+
+PeerId self_in(const Communicator& communicator) {
+  return communicator.group().peer(communicator.rank());
+}
+
+// The remote group's votes, given all of this group's.
+std::vector<Vote> swap_votes(Communicator& parent, const std::vector<Vote>& ours) {
+  std::vector<Vote> theirs(parent.partners().peers().size());
+  collectives::Pattern leaders;
+  if (parent.rank() == 0) leaders = {{{0, bytes_of(ours)}}, {{0, bytes_of(theirs)}}};
+  run_to_completion(parent, [&](const Team& team) { return exchange(team.across(), leaders); });
+  share_from(parent, 0, bytes_of(theirs));
+  return theirs;
+}
+
+// The members of `group` who voted for `color`.
+std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
+                                   std::vector<Vote> votes, std::uint64_t color, PeerId self) {
+  std::erase_if(votes,
+                [&](const Vote& vote) { return vote.rank == no_color || vote.color != color; });
+  std::ranges::sort(votes, {}, [](const Vote& vote) { return std::pair(vote.key, vote.rank); });
+  std::vector<PeerId> peers(votes.size());
+  std::ranges::transform(votes, peers.begin(),
+                         [&](const Vote& vote) { return group->peer(vote.rank); });
+  // With the same members in the same order, the parent's group serves, and what is known of it.
+  return peers == group->peers() ? group : std::make_shared<const Group>(std::move(peers), self);
+}
+
+void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ours,
+               const Buffer& theirs) {
+  SendRequest send;
+  ReceiveRequest receive;
+  receive.destination = {theirs};
+  Engine& engine = local.engine();
+  engine.start_send(send, bridge.remote_leader,
+                    {bridge.name, static_cast<std::int32_t>(self_in(local))}, ours);
+  engine.start_receive(receive, {bridge.name, static_cast<std::int32_t>(bridge.remote_leader)});
+  engine.wait_until([&] { return send.is_done && receive.is_done; });
+}
+
+}  // namespace
 
 Communicator duplicate(Communicator& parent) {
-  return {parent.engine(), parent.shared_group(),
-          derive_context(parent.context(), parent.number_next_collective())};
+  return {parent.engine(), parent.shared_group(), next_context(parent), parent.remote_group()};
 }
 
 std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
                                   int key) {
-  constexpr int no_color = -1;
-  struct Vote {
-    std::uint64_t color;
-    int key;
-    int rank;  // Or `no_color`.
-  };
-  const Vote own{color.value_or(0), key, color ? parent.rank() : no_color};
-  std::vector<Vote> votes(static_cast<std::size_t>(parent.size()));
-  const Context family = derive_context(parent.context(), parent.number_next_collective());
-  collectives::run_to_completion(parent, [&](const collectives::Team& team) {
-    const Buffer all = std::as_writable_bytes(std::span(votes));
-    return collectives::allgather(team, {&own, sizeof own},
-                                  collectives::Blocks::equal(all, sizeof own));
-  });
+  const Context context = derive_context(next_context(parent), color.value_or(0));
+  std::vector<Vote> votes =
+      share_all(parent, Vote{color.value_or(0), key, color ? parent.rank() : no_color});
+  std::vector<Vote> remote_votes =
+      parent.is_inter() ? swap_votes(parent, votes) : std::vector<Vote>();
   if (!color) return std::nullopt;
 
-  std::erase_if(votes,
-                [&](const Vote& vote) { return vote.rank == no_color || vote.color != own.color; });
-  std::ranges::sort(votes, {}, [](const Vote& vote) { return std::pair(vote.key, vote.rank); });
-  const Group& group = parent.group();
-  std::vector<PeerId> peers(votes.size());
-  std::ranges::transform(votes, peers.begin(),
-                         [&](const Vote& vote) { return group.peer(vote.rank); });
-  // With the same members in the same order, the parent's group serves, and what is known of it.
-  auto members = peers == group.peers()
-                     ? parent.shared_group()
-                     : std::make_shared<const Group>(std::move(peers), group.peer(parent.rank()));
-  return Communicator(parent.engine(), std::move(members), derive_context(family, own.color));
+  std::shared_ptr<const Group> remote;
+  if (parent.is_inter()) {
+    remote = elect(parent.remote_group(), std::move(remote_votes), *color, self_in(parent));
+    if (remote->size() == 0) return std::nullopt;
+  }
+  return Communicator(parent.engine(),
+                      elect(parent.shared_group(), std::move(votes), *color, self_in(parent)),
+                      context, remote);
+}
+
+std::optional<Communicator> create(Communicator& parent,
+                                   const std::shared_ptr<const Group>& group) {
+  const bool is_member = group->own_rank() != Group::no_rank;
+  if (parent.is_inter())
+    return split(parent, is_member ? std::optional<std::uint64_t>(0) : std::nullopt,
+                 group->own_rank());
+  // Ranks may pass different groups, but those share no process, and so may share a context.
+  const Context context = next_context(parent);
+  return is_member ? std::optional(Communicator(parent.engine(), group, context)) : std::nullopt;
+}
+
+// With no parent to count the calls, the context is drawn at random and announced.
+Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name) {
+  Communicator meeting(
+      engine, group,
+      std::accumulate(group->peers().begin(), group->peers().end(), name, derive_context));
+  Context context = derive_context(random_number(), 0);
+  share_from(meeting, 0, {&context, sizeof context});
+  return {engine, group, context};
+}
+
+Communicator join(Communicator& local, int leader, const Bridge& bridge) {
+  struct Side {
+    std::uint64_t random;
+    std::size_t size;
+  };
+  Side remote{};
+  if (local.rank() == leader) {
+    const Side own{random_number(), local.group().peers().size()};
+    swap_over(bridge, local, {&own, sizeof own}, {&remote, sizeof remote});
+    remote.random ^= own.random;
+  }
+  share_from(local, leader, {&remote, sizeof remote});
+  std::vector<PeerId> peers(remote.size);
+  if (local.rank() == leader)
+    swap_over(bridge, local, bytes_of(local.group().peers()), bytes_of(peers));
+  share_from(local, leader, bytes_of(peers));
+
+  auto remote_group = std::make_shared<const Group>(std::move(peers), self_in(local));
+  if (remote_group->own_rank() != Group::no_rank) {
+    fail(ErrorClass::communicator, "this rank is in both groups, but they must not overlap");
+  }
+  return {local.engine(), local.shared_group(), derive_context(remote.random, 0),
+          std::move(remote_group)};
+}
+
+Communicator merge(Communicator& parent, bool is_high) {
+  const Context context = next_context(parent);
+  const std::vector<Vote> ours = share_all(parent, Vote{.key = is_high});
+  const std::vector<Vote> theirs = swap_votes(parent, ours);
+  const Group* first = &parent.group();
+  const Group* second = &parent.partners();
+  if (std::pair(ours[0].key, first->peer(0)) > std::pair(theirs[0].key, second->peer(0)))
+    std::swap(first, second);
+  std::vector<PeerId> peers = first->peers();
+  peers.insert(peers.end(), second->peers().begin(), second->peers().end());
+  return {parent.engine(), std::make_shared<const Group>(std::move(peers), self_in(parent)),
+          context};
+}
+
+Context context_named(std::string_view name) {
+  return std::accumulate(name.begin(), name.end(), Context{}, derive_context);
 }
 
 }  // namespace troupe

@@ -1,7 +1,8 @@
-// Making communicators from communicators. Each is a collective call on the parent.
+// Making communicators. Each is a collective call on the parent, unless it says otherwise.
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "engine/communicator.h"
 
@@ -11,8 +12,29 @@ namespace troupe {
 Communicator duplicate(Communicator& parent);
 
 // Members with equal colours get a communicator together, ordered by key and then by rank. A member
-// with no colour gets none.
+// with no colour gets none; nor, on an intercommunicator, does one whose colour the other side
+// lacks.
 std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
                                   int key);
+
+// The members of `group`, a subset of the parent's own, get a communicator.
+std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
+
+// Collective over `group` alone. Calls that may be under way at once need different `names`.
+Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name);
+
+// How the leader of one group reaches the leader of another.
+struct Bridge {
+  Context name;
+  PeerId remote_leader;
+};
+
+// Makes an intercommunicator. Collective over both groups; only the leaders need the bridge.
+Communicator join(Communicator& local, int leader, const Bridge& bridge);
+
+// Makes one group of an intercommunicator's two. The side that is high comes second.
+Communicator merge(Communicator& parent, bool is_high);
+
+Context context_named(std::string_view name);
 
 }  // namespace troupe

@@ -18,6 +18,8 @@ void copy_runs(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from,
     }
   };
   switch (run_bytes) {
+    case 1:
+      return each_run([](auto* target, auto* source) { *target = *source; });
     case 4:
       return each_run([](auto* target, auto* source) { std::memcpy(target, source, 4); });
     case 8:

@@ -1,18 +1,12 @@
 // Every predefined reduction on every type that it applies to, one element at a time.
-#include <cfloat>
 #include <type_traits>
 
 #include "data/kernels.h"
-#include "data/short_float.h"
+#include "data/unusual_floats.h"
 
 namespace troupe {
 namespace {
 
-#if LDBL_MANT_DIG == 113
-using Quadruple = long double;
-#else
-__extension__ using Quadruple = __float128;
-#endif
 __extension__ using Signed128 = __int128;
 __extension__ using Unsigned128 = unsigned __int128;
 

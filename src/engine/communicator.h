@@ -8,22 +8,28 @@
 
 namespace troupe {
 
-// A group with a context of its own.
+// A group with a context of its own. An intercommunicator has a second, remote group, and its
+// messages go between the two.
 class Communicator {
  public:
-  Communicator(Engine& engine, std::shared_ptr<const Group> group, Context context)
-      : engine_(&engine), group_(std::move(group)), context_(context) {}
+  Communicator(Engine& engine, std::shared_ptr<const Group> group, Context context,
+               std::shared_ptr<const Group> remote = nullptr)
+      : engine_(&engine), group_(std::move(group)), remote_(std::move(remote)), context_(context) {}
 
   Engine& engine() const { return *engine_; }
   const Group& group() const { return *group_; }
   const std::shared_ptr<const Group>& shared_group() const { return group_; }
+  bool is_inter() const { return remote_ != nullptr; }
+  const std::shared_ptr<const Group>& remote_group() const { return remote_; }
+  // The group whose ranks name sources and destinations.
+  const Group& partners() const { return remote_ ? *remote_ : *group_; }
   Context context() const { return context_; }
   int rank() const { return group_->own_rank(); }
   int size() const { return group_->size(); }
 
   void start_send(SendRequest& send, int destination, int tag, const Buffer& payload,
                   SendMode mode = SendMode::standard) const {
-    engine_->start_send(send, group_->peer(destination), {context_, rank(), tag}, payload, mode);
+    engine_->start_send(send, partners().peer(destination), {context_, rank(), tag}, payload, mode);
   }
   void start_receive(ReceiveRequest& receive, int source, int tag, const Buffer& buffer) const {
     receive.destination = {buffer};
@@ -34,13 +40,19 @@ class Communicator {
   }
 
   // All members make collective calls in one order, so each call has the same number on all.
-  std::uint64_t number_next_collective() { return collective_count_++; }
+  // Blocking calls never match others and are counted apart, because real programs interleave the
+  // two kinds differently on different ranks.
+  std::uint64_t number_next_collective(bool is_blocking = true) {
+    return is_blocking ? 2 * blocking_count_++ : 2 * nonblocking_count_++ + 1;
+  }
 
  private:
   Engine* engine_;
   std::shared_ptr<const Group> group_;
+  std::shared_ptr<const Group> remote_;
   Context context_;
-  std::uint64_t collective_count_ = 0;
+  std::uint64_t blocking_count_ = 0;
+  std::uint64_t nonblocking_count_ = 0;
 };
 
 }  // namespace troupe

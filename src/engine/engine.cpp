@@ -8,9 +8,15 @@
 namespace troupe {
 namespace {
 
-// The values of Header::kind. A credit has its amount in the context and its budget in the tag.
-constexpr std::uint32_t message_kind = 0;
-constexpr std::uint32_t credit_kind = 1;
+// The values of Header::kind. All but the first are *notices* between engines, which have no
+// payload or sequence, and keep their contents in the envelope's context, source and tag.
+enum Kind : std::uint8_t {
+  message_kind,
+  credit_kind,     // An amount, nothing, and a budget.
+  cancel_kind,     // The asker's CancelRequest, and the message's sequence number.
+  overtook_kind,   // The same, sent back because the message has not arrived yet.
+  cancelled_kind,  // The CancelRequest, nothing, and whether the message was dropped.
+};
 
 // An early message costs its record too, so a flood of empty ones is bounded as well.
 constexpr std::size_t cost_of(std::size_t payload_bytes) { return payload_bytes + sizeof(Message); }
@@ -125,9 +131,7 @@ void Engine::discard(Message& message) {
 
 void Engine::return_credit(PeerId peer, std::size_t budget) {
   const std::size_t amount = std::exchange(peers_[peer].budgets[budget].owed, 0);
-  const Header header{.envelope = {.context = amount, .tag = static_cast<std::int32_t>(budget)},
-                      .kind = credit_kind};
-  peers_[peer].transport->send(peer, credits_.emplace_back(Outgoing{.header = header}));
+  notify(peer, credit_kind, {.context = amount, .tag = static_cast<std::int32_t>(budget)});
 }
 
 [[gnu::always_inline]] inline bool Engine::arrive(PeerId peer, const Header& header,
@@ -169,8 +173,7 @@ void Engine::admit_overtakers(PeerId peer) {
 
 bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) {
   if (header.kind == message_kind) return arrive(peer, header, payload, std::nullopt);
-  route_to(peer).budgets.at(static_cast<std::size_t>(header.envelope.tag)).credit +=
-      header.envelope.context;
+  on_notice(peer, header);
   return false;
 }
 
@@ -180,7 +183,66 @@ void Engine::on_offer(PeerId peer, const Header& header, Ticket ticket) {
 
 void Engine::on_sent(Outgoing& outgoing) {
   if (outgoing.header.kind == message_kind) return complete(static_cast<SendRequest&>(outgoing));
-  credits_.remove_if([&](const Outgoing& credit) { return &credit == &outgoing; });
+  notices_.remove_if([&](const Outgoing& notice) { return &notice == &outgoing; });
+}
+
+Message* Engine::claim(const Envelope& pattern) {
+  Message* message = matcher_.find_message(pattern);
+  if (message != nullptr) matcher_.release(*message);
+  return message;
+}
+
+void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
+  guarded([&] { deliver(receive, claimed); });
+}
+
+bool Engine::cancel(ReceiveRequest& receive) {
+  const bool was_waiting = guarded([&] { return matcher_.withdraw(receive); });
+  if (was_waiting) complete(receive);
+  return was_waiting;
+}
+
+void Engine::start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send) {
+  const Envelope contents{reinterpret_cast<std::uintptr_t>(&cancel),
+                          static_cast<std::int32_t>(send.header.sequence)};
+  guarded([&] { notify(peer, cancel_kind, contents); });
+}
+
+void Engine::notify(PeerId peer, std::uint32_t kind, const Envelope& contents) {
+  route_to(peer).transport->send(
+      peer, notices_.emplace_back(Outgoing{.header = {.envelope = contents, .kind = kind}}));
+}
+
+void Engine::on_notice(PeerId peer, const Header& header) {
+  const Envelope& contents = header.envelope;
+  if (header.kind == credit_kind) {
+    route_to(peer).budgets.at(static_cast<std::size_t>(contents.tag)).credit += contents.context;
+  } else if (header.kind == cancel_kind) {
+    const auto sequence = static_cast<std::uint32_t>(contents.source);
+    const bool has_arrived =
+        static_cast<std::int32_t>(sequence - route_to(peer).messages_matched) < 0;
+    if (!has_arrived) return notify(peer, overtook_kind, contents);
+    notify(peer, cancelled_kind,
+           {.context = contents.context, .tag = drop_if_unmatched(peer, sequence)});
+  } else if (header.kind == overtook_kind) {
+    notify(peer, cancel_kind, contents);
+  } else {
+    auto& cancel = *reinterpret_cast<CancelRequest*>(contents.context);
+    cancel.succeeded = contents.tag != 0;
+    complete(cancel);
+  }
+}
+
+// Receives it into nothing, which returns its credit or releases its sender.
+bool Engine::drop_if_unmatched(PeerId peer, std::uint32_t sequence) {
+  drains_.remove_if([](const ReceiveRequest& drain) { return drain.is_done; });
+  for (Message* message : matcher_.held_messages()) {
+    if (message->peer != peer || message->header.sequence != sequence) continue;
+    matcher_.release(*message);
+    deliver(drains_.emplace_back(), *message);
+    return true;
+  }
+  return false;
 }
 
 void Engine::on_fetched(Incoming& incoming) { complete(static_cast<ReceiveRequest&>(incoming)); }

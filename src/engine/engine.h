@@ -51,6 +51,15 @@ class Engine final : public Listener {
   // The message that a receive would match now, if any.
   const Message* probe(const Envelope& pattern) { return matcher_.find_message(pattern); }
 
+  // Takes that message out of matching, for one particular receive.
+  Message* claim(const Envelope& pattern);
+  void start_receive(ReceiveRequest& receive, Message& claimed);
+
+  // Completes the receive, and returns true, if it has not been matched.
+  bool cancel(ReceiveRequest& receive);
+  // Asks the receiver to drop the message. The send must be waited for too, whatever the answer.
+  void start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send);
+
   // Advances every request and task as far as one look allows. Returns whether anything moved.
   bool progress();
 
@@ -65,11 +74,15 @@ class Engine final : public Listener {
 
   template <typename Condition>
   void wait_until(Condition is_met) {
+    wait_until(is_met, network_.patience);
+  }
+  template <typename Condition>
+  void wait_until(Condition is_met, const Patience& patience) {
     for (Idleness idleness; !is_met();) {
       if (progress()) {
         idleness = {};
       } else {
-        rest(idleness);
+        rest(idleness, patience);
       }
     }
     lock_.wake_sleepers();
@@ -128,9 +141,12 @@ class Engine final : public Listener {
   void discard(Message& message);
   void return_credit(PeerId peer, std::size_t budget);
   void complete(Request& request);
+  void notify(PeerId peer, std::uint32_t kind, const Envelope& contents);
+  void on_notice(PeerId peer, const Header& header);
+  bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
 
   void catch_up();
-  void rest(Idleness& idleness);
+  void rest(Idleness& idleness, const Patience& patience);
   bool poll_rare_work(Clock::time_point now);
   void sleep();
 
@@ -144,7 +160,8 @@ class Engine final : public Listener {
   std::array<std::size_t, 2> allowances_{};  // Each peer's share of each budget.
   Matcher matcher_;
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
-  std::list<Outgoing> credits_;                                      // On their way back to peers.
+  std::list<Outgoing> notices_;                                      // On their way to peers.
+  std::list<ReceiveRequest> drains_;  // Each swallows a cancelled message.
   Queue<Join> ready_tasks_;
   unsigned progress_count_ = 0;
   Clock::time_point next_rare_poll_;

@@ -15,6 +15,7 @@ void EngineLock::acquire() {
 
 void EngineLock::enter() {
   acquire();
+  ++entry_count_;
   wake_sleepers();
 }
 

@@ -55,6 +55,7 @@ class EngineLock {
   const Doorbell& doorbell() const { return doorbell_; }
 
   // The rest are for the thread that is in the engine.
+  std::uint64_t entry_count() const { return entry_count_; }
   bool has_sleeper() const { return has_sleeper_; }
   void wake_sleepers() const {
     if (has_sleeper_) doorbell_.ring();
@@ -72,6 +73,7 @@ class EngineLock {
 
   std::atomic<bool> is_enabled_ = false;
   std::atomic<int> wanted_by_ = 0;
+  std::uint64_t entry_count_ = 0;
   bool is_held_ = false;
   bool has_sleeper_ = false;
   std::mutex mutex_;

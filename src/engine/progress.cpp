@@ -58,17 +58,17 @@ bool Engine::poll_rare_work(Clock::time_point now) {
   return progressed;
 }
 
-void Engine::rest(Idleness& idleness) {
-  const bool may_spin = idleness.may_spin && network_.patience.spin > 0us && !lock_.is_wanted();
+void Engine::rest(Idleness& idleness, const Patience& patience) {
+  const bool may_spin = idleness.may_spin && patience.spin > 0us && !lock_.is_wanted();
   if (may_spin && ++idleness.spins % spins_between_clock_readings != 0) return;
 
   const Clock::time_point now = Clock::now();
   if (idleness.since == Clock::time_point()) idleness.since = now;
   const auto waited = now - idleness.since;
-  idleness.may_spin = waited < network_.patience.spin;
+  idleness.may_spin = waited < patience.spin;
   guarded([&] {
     if (poll_rare_work(now) || (may_spin && idleness.may_spin)) return;
-    if (waited < network_.patience.yield) return lock_.yield();
+    if (waited < patience.yield) return lock_.yield();
     sleep();
   });
 }

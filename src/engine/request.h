@@ -26,6 +26,10 @@ struct Request {
 
 struct SendRequest : Request, Outgoing {};
 
+struct CancelRequest : Request {
+  bool succeeded = false;
+};
+
 struct ReceiveRequest : Request, Incoming {
   // Known once it is matched.
   Envelope matched;

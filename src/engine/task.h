@@ -64,6 +64,7 @@ class [[nodiscard]] Task {
   }
 
   bool is_done() const { return !handle_ || handle_.promise().is_done_; }
+  std::exception_ptr failure() const { return handle_ ? handle_.promise().failure_ : nullptr; }
   void rethrow_failure() const {
     if (handle_ && handle_.promise().failure_) std::rethrow_exception(handle_.promise().failure_);
   }

@@ -95,7 +95,7 @@ class Agent {
     make_room_for_descriptors(job_.rank_count);
     Environment common;
     for (char** entry = environ; *entry != nullptr; ++entry) set_entry(common, *entry);
-    put_troupe_under(program, common);
+    put_troupe_under(program, job_.has_mpich_abi, common);
 
     const std::vector<CpuSet> shares =
         place_ranks(topology_.cores(allowed_cpus()), cpu_quota(), job_.rank_count);

@@ -19,6 +19,7 @@ struct Job {
   static constexpr int most_ranks = 4096;
 
   int rank_count = 0;
+  bool has_mpich_abi = false;
   std::vector<std::string> command;
 };
 

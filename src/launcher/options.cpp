@@ -54,6 +54,9 @@ std::variant<Job, int> parse_options(std::span<char*> arguments) {
       .add_option("-n,--np", job.rank_count,
                   "How many ranks to start; by default, one for each usable core")
       ->transform(CLI::Validator(check_rank_count, ""));
+  std::string abi = "standard";
+  parser.add_option("--abi", abi, "The ABI that the program was built for; Intel MPI has MPICH's")
+      ->check(CLI::IsMember({"standard", "mpich"}));
   parser.add_flag("--oversubscribe,--allow-run-as-root")->description("Accepted, and never needed");
 
   try {
@@ -69,6 +72,7 @@ std::variant<Job, int> parse_options(std::span<char*> arguments) {
     log_line(fmt::format("mpirun: {}; see mpirun --help", error.what()));
     return usage_status;
   }
+  job.has_mpich_abi = abi == "mpich";
   if (job.rank_count == 0) {
     job.rank_count = usable_core_count(Topology::discover().cores(allowed_cpus()), cpu_quota());
   }

@@ -9,13 +9,12 @@
 #include <filesystem>
 #include <sstream>
 
+#include "base/error.h"
 #include "launcher/elf.h"
 #include "launcher/processes.h"
 
 namespace troupe::launcher {
 namespace {
-
-constexpr std::string_view standard_library = "libmpi_abi.so.1";
 
 bool is_runnable(const std::filesystem::path& path) {
   std::error_code missing;
@@ -46,17 +45,29 @@ std::string find_program(const std::string& name) {
   throw CannotRun(name, access(name.c_str(), F_OK) == 0 ? EACCES : ENOENT);
 }
 
-void put_troupe_under(const std::string& program, Environment& environment) {
+void put_troupe_under(const std::string& program, bool has_mpich_abi, Environment& environment) {
   const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
   const std::string folder = name_for_loader(prefix / "lib/troupe");
-  environment["LD_LIBRARY_PATH"] = joined(folder, environment["LD_LIBRARY_PATH"]);
+  const std::string mpich_front = folder + "/mpich/libmpi.so.12";
+  std::string& library_path = environment["LD_LIBRARY_PATH"];
+  library_path = joined(has_mpich_abi ? folder + "/mpich" : folder, library_path);
+  environment.try_emplace("MPI4PY_LIBMPI", mpich_front);
 
   // An RPATH outranks the library path, and only preloading outranks that. A profiling library that
   // the user preloads must still come first.
+  const auto preload = [&](const std::string& library) {
+    environment["LD_PRELOAD"] = joined(environment["LD_PRELOAD"], library);
+  };
+  if (has_mpich_abi) return preload(mpich_front);
   const Linkage linkage = read_linkage(program);
-  if (linkage.has_rpath && std::ranges::count(linkage.libraries, standard_library) > 0) {
-    environment["LD_PRELOAD"] =
-        joined(environment["LD_PRELOAD"], fmt::format("{}/{}", folder, standard_library));
+  for (const std::string& library : linkage.libraries) {
+    if (library == "libmpi_abi.so.1" && linkage.has_rpath)
+      preload(fmt::format("{}/{}", folder, library));
+    // MPICH itself would find no launcher that it knows, and run every rank as a world of one.
+    if (library == "libmpi.so.12" || library == "libmpich.so.12") {
+      fail(ErrorClass::other, "\"{}\" was built for MPICH or Intel MPI ({}); add --abi mpich",
+           program, library);
+    }
   }
 }
 

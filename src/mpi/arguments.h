@@ -38,20 +38,50 @@ std::span<Value> to_array(Value* first, Count count, const char* noun) {
   return {first, to_count(count)};
 }
 
+// An array of counts or displacements, which are ints, or wider in a large-count function.
+class Integers {
+ public:
+  Integers(const int* values) : narrow_(values) {}
+  Integers(const std::int64_t* values) : wide_(values) {}
+
+  // Checks that there is an array, if any of it is needed.
+  const Integers& require(Count count, const char* noun) const {
+    if (wide_ == nullptr) to_array(narrow_, count, noun);
+    return *this;
+  }
+  Count operator[](Count index) const { return wide_ != nullptr ? wide_[index] : narrow_[index]; }
+
+ private:
+  const int* narrow_ = nullptr;
+  const std::int64_t* wide_ = nullptr;
+};
+
+inline int to_index(int index, std::size_t size, ErrorClass error_class, const char* noun) {
+  if (index >= 0 && static_cast<std::size_t>(index) < size) return index;
+  if (size == 0) fail(error_class, "the {} is {}, but there are none", noun, index);
+  fail(error_class, "the {} is {}, but must be from 0 to {}", noun, index, size - 1);
+}
+
+inline int to_rank(int rank, const Group& group, const char* noun = "rank") {
+  return to_index(rank, group.peers().size(), ErrorClass::rank, noun);
+}
+
+inline std::string_view to_text(const char* text, const char* noun) { return &output(text, noun); }
+
 inline int to_destination(int rank, const Communicator& communicator) {
-  if (rank >= 0 && rank < communicator.size()) return rank;
+  if (rank >= 0 && rank < communicator.partners().size()) return rank;
   if (rank == MPI_PROC_NULL) return nobody;
   fail(ErrorClass::rank, "the destination rank is {}, but must be from 0 to {}, or MPI_PROC_NULL",
-       rank, communicator.size() - 1);
+       rank, communicator.partners().size() - 1);
 }
 
 inline int to_source(int rank, const Communicator& communicator) {
-  if (rank >= 0 && rank < communicator.size()) return rank;
+  if (rank >= 0 && rank < communicator.partners().size()) return rank;
   if (rank == MPI_ANY_SOURCE) return any;
   if (rank == MPI_PROC_NULL) return nobody;
   fail(ErrorClass::rank,
        "the source rank is {}, but must be from 0 to {}, MPI_ANY_SOURCE or MPI_PROC_NULL", rank,
-       communicator.size() - 1);
+       communicator.partners().size() - 1);
 }
 
 inline int to_send_tag(int tag) {
@@ -78,6 +108,21 @@ inline int write_string(std::string_view text, char* target, std::size_t room) {
   const std::size_t length = text.copy(&output(target, "string"), room - 1);
   target[length] = '\0';
   return static_cast<int>(length);
+}
+
+// For the functions that take the room in `length`, and give back the room that all of it needs.
+inline void offer_string(std::string_view text, char* target, int& length) {
+  if (target != nullptr && length > 0) write_string(text, target, static_cast<std::size_t>(length));
+  length = static_cast<int>(text.size() + 1);
+}
+
+// Writes as many values as there is room for.
+template <typename Values, typename Value>
+void write_array(const Values& values, Value* target, Count room, const char* noun) {
+  if (room < 0)
+    fail(ErrorClass::argument, "the room for {} is {}, but must be 0 or more", noun, room);
+  const auto written = to_array(target, std::min<Count>(room, std::ssize(values)), noun);
+  std::copy_n(values.begin(), written.size(), written.begin());
 }
 
 }  // namespace troupe::mpi

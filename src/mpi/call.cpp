@@ -25,6 +25,44 @@ Error as_error(const std::exception_ptr& failure) {
 
 }  // namespace
 
+void Call::launch(const Reference<UserRequest>& request) {
+  MPI_Request& handle = output(request_, "request");
+  request->keepsakes = std::move(keepsakes_);
+  request->is_persistent = form_ == Form::persistent;
+  const auto published = publish<MPI_Request>(*request);
+  try {
+    if (!request->is_persistent) request->start();
+  } catch (...) {
+    process.handles.release(*request);
+    throw;
+  }
+  request->is_active = !request->is_persistent;
+  handle = published;
+}
+
+UserCommunicator& Call::intracommunicator(MPI_Comm handle) {
+  UserCommunicator& found = communicator(handle);
+  if (found.is_inter())
+    fail(ErrorClass::communicator,
+         "the communicator is an intercommunicator, but must not be; MPI_Intercomm_merge makes an "
+         "ordinary one");
+  return found;
+}
+
+UserCommunicator& Call::intercommunicator(MPI_Comm handle) {
+  UserCommunicator& found = communicator(handle);
+  if (!found.is_inter())
+    fail(ErrorClass::communicator,
+         "the communicator has one group, but must be an intercommunicator");
+  return found;
+}
+
+void Call::keep_committed(UserDatatype& type) {
+  if (!type.is_committed)
+    fail(ErrorClass::type, "the datatype has not been committed; call MPI_Type_commit first");
+  keep(type);
+}
+
 void Call::check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                             const char* noun) {
   if (count < 0)
@@ -38,6 +76,7 @@ void Call::check_odd_buffer(const void* address, Count count, const UserDatatype
   if (address == MPI_IN_PLACE) {
     fail(ErrorClass::buffer, "the {} is MPI_IN_PLACE, but here it must be real memory", noun);
   }
+  if (datatype.true_bounds().lower != 0) return;  // It is MPI_BOTTOM, and the type has addresses.
   fail(ErrorClass::buffer, "the {} is null, but must have room for its count of {}", noun, count);
 }
 
@@ -64,7 +103,7 @@ int Call::raise(const std::exception_ptr& failure) noexcept {
 
 void Call::raise(int code, const std::string& message) {
   using enum ErrorHandler::Action;
-  UserCommunicator* subject = subject_ ? subject_.get() : process.default_error_target;
+  Subject* subject = subject_ ? subject_.get() : process.default_error_target;
   const Reference<ErrorHandler> handler =
       subject ? *subject->error_handler : process.error_handler(end_job);
   if (handler->action == return_code) return;

@@ -10,28 +10,55 @@
 
 namespace troupe::mpi {
 
-// One call of an MPI function: its name, and whose handler takes its errors.
+// Whether a call does its work, starts it, or makes a request that MPI_Start starts.
+enum class Form : std::uint8_t { blocking, nonblocking, persistent };
+
+// One call of an MPI function: its name and form, whose handler takes its errors, and the objects
+// that its arguments name.
 class Call {
  public:
   Call(const char* name, Process& process) : process(process), name_(name) {}
 
-  // Errors from here on go to this communicator.
-  UserCommunicator& communicator(MPI_Comm handle) {
-    blame(to_communicator(handle));
-    return *subject_;
+  void take_form(Form form, MPI_Request* request) {
+    form_ = form;
+    request_ = request;
   }
-  void blame(UserCommunicator& communicator) { subject_ = communicator; }
+  bool is_blocking() const { return form_ == Form::blocking; }
+  // Gives the program the request, which keeps the call's objects alive, and unless it is
+  // persistent starts it.
+  void launch(const Reference<UserRequest>& request);
+
+  // Errors from here on go to this communicator or session.
+  UserCommunicator& communicator(MPI_Comm handle) { return blame(to_communicator(handle)); }
+  UserCommunicator& intracommunicator(MPI_Comm handle);
+  UserCommunicator& intercommunicator(MPI_Comm handle);
+  Session& session(MPI_Session handle) { return blame(to_session(handle)); }
+  template <typename Target>
+  Target& blame(Target& subject) {
+    subject_ = subject;
+    return subject;
+  }
+
+  // A type that is ready for communication.
+  UserDatatype& datatype(MPI_Datatype handle) {
+    UserDatatype& type = to_datatype(handle);
+    if (!type.is_permanent) keep_committed(type);
+    return type;
+  }
+  void keep(Object& object) { keepsakes_.add(object); }
 
   // A checked view of `count` items of `type` at `address`.
-  Buffer buffer(const void* address, Count count, MPI_Datatype type, const char* noun = "buffer") {
-    const UserDatatype& datatype = to_datatype(type);
+  Buffer buffer(const void* address, Count count, MPI_Datatype handle,
+                const char* noun = "buffer") {
+    if (count == 0 && handle == MPI_DATATYPE_NULL) return {};
+    const UserDatatype& type = datatype(handle);
     Count bytes = 0;
-    const bool overflows = __builtin_mul_overflow(count, datatype.size(), &bytes);
+    const bool overflows = __builtin_mul_overflow(count, type.size(), &bytes);
     if (count < 0 || overflows || address == MPI_IN_PLACE || (address == nullptr && bytes > 0))
         [[unlikely]] {
-      check_odd_buffer(address, count, datatype, noun);
+      check_odd_buffer(address, count, type, noun);
     }
-    return datatype.view(address, static_cast<std::size_t>(count));
+    return type.view(address, static_cast<std::size_t>(count));
   }
 
   // The error code for an exception, which MPI_Error_string will turn into the whole message.
@@ -39,16 +66,21 @@ class Call {
   // Passes an error to the handler, and returns its code if the handler returns.
   int raise(const std::exception_ptr& failure) noexcept;
   void raise(int code, const std::string& message);
+  const char* name() const { return name_; }
 
   Process& process;
 
  private:
+  void keep_committed(UserDatatype& type);
   static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                                const char* noun);
   std::string message_for(const Error& error) const;
 
   const char* name_;
-  Reference<UserCommunicator> subject_;
+  Form form_ = Form::blocking;
+  MPI_Request* request_ = nullptr;
+  Reference<Subject> subject_;
+  Keepsakes keepsakes_;
 };
 
 }  // namespace troupe::mpi

@@ -1,153 +1,208 @@
-// Collective communication.
-#include "collectives/collectives.h"
-
-#include "collectives/packed.h"
+// The collectives that move data without combining it.
+#include "collectives/intercommunicator.h"
+#include "mpi/collective_call.h"
 #include "mpi/entry.h"
 
 namespace troupe::mpi {
 namespace {
 
-using collectives::Blocks;
-using collectives::Input;
-using collectives::Output;
-using collectives::run_to_completion;
-using collectives::Team;
+using collectives::Pattern;
 
-// Returns whether this rank is the root.
-bool check_root(int root, const Communicator& communicator) {
-  if (root < 0 || root >= communicator.size()) {
-    fail(ErrorClass::root, "the root is {}, but must be from 0 to {}", root,
-         communicator.size() - 1);
-  }
-  return root == communicator.rank();
-}
-
-Reduction to_reduction(MPI_Op operation, MPI_Datatype type) {
-  return predefined_reduction(to_operation(operation), to_datatype(type).element().value());
-}
-
-// A buffer with `count` items for each rank.
-Blocks to_blocks(Call& call, const void* data, Count count, MPI_Datatype type,
-                 const Communicator& communicator, const char* noun) {
-  const std::size_t block_bytes = call.buffer(data, count, type, noun).size();
-  Count total = 0;
-  if (__builtin_mul_overflow(count, communicator.size(), &total))
-    total = std::numeric_limits<Count>::max();
-  return Blocks::equal(call.buffer(data, total, type, noun), block_bytes);
-}
+constexpr const char* sent = "send buffer";
+constexpr const char* received = "receive buffer";
 
 // What a rank passes to itself involves no message, whose receiver would notice a mismatch.
-void check_own_block(const Buffer& sent, const Buffer& room) {
-  if (sent.size() > room.size()) {
-    fail(ErrorClass::truncate,
-         "this rank sends {} bytes to itself but has room for {}; pass send "
-         "and receive counts that agree",
-         sent.size(), room.size());
-  }
+void check_own_block(const Buffer& data, const Buffer& room) {
+  if (data.size() == room.size()) return;
+  fail(data.size() > room.size() ? ErrorClass::truncate : ErrorClass::not_same,
+       "this rank sends {} bytes to itself but expects {}; pass send and receive counts that agree",
+       data.size(), room.size());
 }
 
 void barrier(Call& call, MPI_Comm comm) {
-  run_to_completion(call.communicator(comm), collectives::barrier);
+  UserCommunicator& communicator = call.communicator(comm);
+  if (communicator.is_inter()) return run(call, communicator, collectives::inter::barrier);
+  run(call, communicator, collectives::barrier);
 }
 
 void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  check_root(root, communicator);
+  UserCommunicator& communicator = call.communicator(comm);
+  const Role role = to_role(root, communicator);
+  if (role == Role::bystander) return run(call, communicator, Pattern());
   const Buffer buffer = call.buffer(data, count, type);
-  run_to_completion(communicator,
-                    [&](const Team& team) { return collectives::broadcast(team, buffer, root); });
-}
-
-void reduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
-            MPI_Op operation, int root, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  const bool is_root = check_root(root, communicator);
-  const Buffer result = is_root ? call.buffer(receive, count, type, "receive buffer") : Buffer();
-  const Buffer own =
-      is_root && send == MPI_IN_PLACE ? result : call.buffer(send, count, type, "send buffer");
-  const auto start = [reduction = to_reduction(operation, type), root](const Team& team,
-                                                                       Input input, Output output) {
-    return collectives::reduce(team, input, output, reduction, root);
-  };
-  run_to_completion(communicator,
-                    [&](const Team& team) { return on_packed(team, own, result, start); });
-}
-
-void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
-               MPI_Op operation, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  const Buffer result = call.buffer(receive, count, type, "receive buffer");
-  const Buffer own = send == MPI_IN_PLACE ? result : call.buffer(send, count, type, "send buffer");
-  const auto start = [reduction = to_reduction(operation, type)](const Team& team, Input input,
-                                                                 Output output) {
-    return collectives::allreduce(team, input, output, reduction);
-  };
-  run_to_completion(communicator,
-                    [&](const Team& team) { return on_packed(team, own, result, start); });
-}
-
-struct Shares {
-  Buffer own;
-  Blocks all;
-};
-
-// This rank's block and, if it has them, everyone's. `own_data` may then be MPI_IN_PLACE.
-Shares to_shares(Call& call, const Communicator& communicator, bool has_all, bool gathers,
-                 const void* own_data, Count own_count, MPI_Datatype own_type, const void* all_data,
-                 Count all_count, MPI_Datatype all_type) {
-  const char* own_noun = gathers ? "send buffer" : "receive buffer";
-  if (!has_all) {
-    const Buffer own = call.buffer(own_data, own_count, own_type, own_noun);
-    return {own, Blocks::equal({}, own.size())};
+  if (!communicator.is_inter()) {
+    run(call, communicator,
+        [=](const Team& team) { return collectives::broadcast(team, buffer, root); });
+  } else if (role == Role::root) {
+    run(call, communicator, Pattern{.sends = {{0, buffer}}});
+  } else {
+    run(call, communicator,
+        [=](const Team& team) { return collectives::inter::broadcast(team, buffer, root); });
   }
-  const Blocks all = to_blocks(call, all_data, all_count, all_type, communicator,
-                               gathers ? "receive buffer" : "send buffer");
-  const Buffer block = all.of(communicator.rank());
-  const Buffer own =
-      own_data == MPI_IN_PLACE ? block : call.buffer(own_data, own_count, own_type, own_noun);
-  check_own_block(gathers ? own : block, gathers ? block : own);
-  return {own, all};
+}
+
+// A gather, or else a scatter, which is one run backwards. The root may pass its own block in
+// place.
+void collect(Call& call, bool gathers, const BlockArguments& own, const BlockArguments& all,
+             int root, MPI_Comm comm) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const Role role = to_role(root, communicator);
+  const char* all_noun = gathers ? received : sent;
+  const bool has_both = role == Role::root && !communicator.is_inter();
+  const Buffer place = has_both ? all.block(call, root, all_noun) : Buffer();
+  const bool has_own = role == Role::member || (has_both && !own.is_in_place());
+  const Buffer block = has_own ? own.block(call, 0, gathers ? sent : received) : place;
+  if (has_both) check_own_block(gathers ? block : place, gathers ? place : block);
+
+  if (all.are_equal() && !communicator.is_inter()) {
+    const Blocks blocks = has_both ? all.blocks(call, communicator.size(), all_noun)
+                                   : Blocks::equal({}, block.size());
+    return run(call, communicator, [=](const Team& team) {
+      return gathers ? collectives::gather(team, block, blocks, root)
+                     : collectives::scatter(team, blocks, block, root);
+    });
+  }
+  Pattern pattern;
+  const auto add = [&](bool sends, int rank, const Buffer& buffer) {
+    sends ? pattern.sends.push_back({rank, buffer}) : pattern.receives.push_back({rank, buffer});
+  };
+  if (has_own) add(gathers, root, block);
+  for (int rank = 0; role == Role::root && rank < communicator.partners().size(); ++rank) {
+    if (rank != root || has_own) add(!gathers, rank, all.block(call, rank, all_noun));
+  }
+  run(call, communicator, std::move(pattern));
 }
 
 void gather(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
             Count receive_count, MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  const Shares shares = to_shares(call, communicator, check_root(root, communicator), true, send,
-                                  send_count, send_type, receive, receive_count, receive_type);
-  run_to_completion(communicator, [&](const Team& team) {
-    return collectives::gather(team, shares.own, shares.all, root);
-  });
+  collect(call, true, {send, send_count, send_type}, {receive, receive_count, receive_type}, root,
+          comm);
+}
+
+void gather_varying(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
+                    void* receive, Integers counts, Integers displacements,
+                    MPI_Datatype receive_type, int root, MPI_Comm comm) {
+  collect(call, true, {send, send_count, send_type}, {receive, counts, displacements, receive_type},
+          root, comm);
 }
 
 void scatter(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
              Count receive_count, MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  const Shares shares =
-      to_shares(call, communicator, check_root(root, communicator), false, receive, receive_count,
-                receive_type, send, send_count, send_type);
-  run_to_completion(communicator, [&](const Team& team) {
-    return collectives::scatter(team, shares.all, shares.own, root);
-  });
+  collect(call, false, {receive, receive_count, receive_type}, {send, send_count, send_type}, root,
+          comm);
+}
+
+void scatter_varying(Call& call, const void* send, Integers counts, Integers displacements,
+                     MPI_Datatype send_type, void* receive, Count receive_count,
+                     MPI_Datatype receive_type, int root, MPI_Comm comm) {
+  collect(call, false, {receive, receive_count, receive_type},
+          {send, counts, displacements, send_type}, root, comm);
+}
+
+void allgather_across(Call& call, UserCommunicator& communicator, const Buffer& own,
+                      const BlockArguments& all) {
+  Pattern pattern;
+  for (int rank = 0; rank < communicator.partners().size(); ++rank) {
+    pattern.sends.push_back({rank, own});
+    pattern.receives.push_back({rank, all.block(call, rank, received)});
+  }
+  run(call, communicator, std::move(pattern));
+}
+
+Buffer own_block(Call& call, const BlockArguments& own, const Buffer& place) {
+  const Buffer block = own.is_in_place() ? place : own.block(call, 0, sent);
+  check_own_block(block, place);
+  return block;
 }
 
 void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
                void* receive, Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
-  Communicator& communicator = call.communicator(comm);
-  const Shares shares = to_shares(call, communicator, true, true, send, send_count, send_type,
-                                  receive, receive_count, receive_type);
-  run_to_completion(communicator, [&](const Team& team) {
-    return collectives::allgather(team, shares.own, shares.all);
+  UserCommunicator& communicator = call.communicator(comm);
+  const BlockArguments all(receive, receive_count, receive_type);
+  if (communicator.is_inter())
+    return allgather_across(call, communicator, call.buffer(send, send_count, send_type, sent),
+                            all);
+  const Blocks blocks = all.blocks(call, communicator.size(), received);
+  const Buffer block =
+      own_block(call, {send, send_count, send_type}, blocks.of(communicator.rank()));
+  run(call, communicator,
+      [=](const Team& team) { return collectives::allgather(team, block, blocks); });
+}
+
+// Every rank knows every size, so the blocks are described as one layout and gathered as usual.
+void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
+                       void* receive, Integers counts, Integers displacements,
+                       MPI_Datatype receive_type, MPI_Comm comm) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const BlockArguments all(receive, counts, displacements, receive_type);
+  if (communicator.is_inter())
+    return allgather_across(call, communicator, call.buffer(send, send_count, send_type, sent),
+                            all);
+  const Datatype& item = call.datatype(receive_type);
+  Datatype::Builder builder;
+  std::vector<std::size_t> starts{0};
+  for (int rank = 0; rank < communicator.size(); ++rank) {
+    starts.push_back(starts.back() + all.block(call, rank, received).size());
+    builder.add(displacements[rank] * item.extent(), static_cast<std::size_t>(counts[rank]), item);
+  }
+  const Datatype whole = builder.build();
+  const Buffer block =
+      own_block(call, {send, send_count, send_type},
+                Blocks::unequal(whole.view(receive, 1), starts, 1).of(communicator.rank()));
+  run(call, communicator, [=, starts = std::move(starts)](const Team& team) {
+    return collectives::allgather(team, block, Blocks::unequal(whole.view(receive, 1), starts, 1));
   });
+}
+
+void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArguments& incoming,
+                     MPI_Comm comm) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const bool is_in_place = outgoing.is_in_place() && !communicator.is_inter();
+  const int size = communicator.partners().size();
+  if (incoming.are_equal() && !communicator.is_inter()) {
+    const Blocks to = incoming.blocks(call, size, received);
+    const Blocks from = is_in_place ? to : outgoing.blocks(call, size, sent);
+    check_own_block(from.of(0), to.of(0));
+    return run(call, communicator,
+               [=](const Team& team) { return collectives::alltoall(team, from, to); });
+  }
+  Pattern pattern{.is_in_place = is_in_place};
+  for (int distance = 0; distance < size; ++distance) {
+    const int rank = (communicator.rank() + distance) % size;
+    const Buffer place = incoming.block(call, rank, received);
+    pattern.receives.push_back({rank, place});
+    pattern.sends.push_back({rank, is_in_place ? place : outgoing.block(call, rank, sent)});
+  }
+  run(call, communicator, std::move(pattern));
+}
+
+void alltoall(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
+              Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
+  exchange_blocks(call, {send, send_count, send_type}, {receive, receive_count, receive_type},
+                  comm);
+}
+
+// The v form has one type for each side, and the w form an array of them.
+void alltoall_varying(Call& call, const void* send, Integers send_counts,
+                      Integers send_displacements, auto send_types, void* receive,
+                      Integers receive_counts, Integers receive_displacements, auto receive_types,
+                      MPI_Comm comm) {
+  exchange_blocks(call, {send, send_counts, send_displacements, send_types},
+                  {receive, receive_counts, receive_displacements, receive_types}, comm);
 }
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Barrier, 1, barrier);
-TROUPE_ENTRY_AND_LARGE(MPI_Bcast, 5, broadcast);
-TROUPE_ENTRY_AND_LARGE(MPI_Reduce, 7, reduce);
-TROUPE_ENTRY_AND_LARGE(MPI_Allreduce, 6, allreduce);
-TROUPE_ENTRY_AND_LARGE(MPI_Gather, 8, gather);
-TROUPE_ENTRY_AND_LARGE(MPI_Scatter, 8, scatter);
-TROUPE_ENTRY_AND_LARGE(MPI_Allgather, 7, allgather);
+TROUPE_COLLECTIVE(MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init, 1, barrier);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Bcast, MPI_Ibcast, 5, broadcast);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Gather, MPI_Igather, 8, gather);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Gatherv, MPI_Igatherv, 9, gather_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Scatter, MPI_Iscatter, 8, scatter);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Scatterv, MPI_Iscatterv, 9, scatter_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Allgather, MPI_Iallgather, 7, allgather);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Allgatherv, MPI_Iallgatherv, 8, allgather_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoall, MPI_Ialltoall, 7, alltoall);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoallv, MPI_Ialltoallv, 9, alltoall_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoallw, MPI_Ialltoallw, 9, alltoall_varying);
 
 }  // namespace troupe::mpi

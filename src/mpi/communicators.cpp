@@ -1,15 +1,18 @@
-// Asking about communicators, and making and freeing them.
-#include "communicator/constructors.h"
+// Asking about communicators, and freeing them.
+#include <array>
+
+#include "collectives/collectives.h"
+#include "mpi/comparison.h"
 #include "mpi/entry.h"
+#include "mpi/offspring.h"
 
 namespace troupe::mpi {
 namespace {
 
-// A new communicator inherits its parent's error handler.
-MPI_Comm publish_child(const UserCommunicator& parent, std::optional<Communicator> child) {
-  if (!child) return MPI_COMM_NULL;
-  return publish<MPI_Comm>(*make<UserCommunicator>(std::move(*child), parent.error_handler));
-}
+// Promises that a program may make. Troupe records them, and is as fast without.
+constexpr std::array assertions{"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
+                                "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
+                                "mpi_assert_strict_persistent_collective_ordering"};
 
 void rank(Call& call, MPI_Comm comm, int* result) {
   const int own = call.communicator(comm).rank();
@@ -21,40 +24,58 @@ void size(Call& call, MPI_Comm comm, int* result) {
   output(result, "size") = count;
 }
 
-void duplicate_communicator(Call& call, MPI_Comm comm, MPI_Comm* handle) {
-  UserCommunicator& parent = call.communicator(comm);
-  MPI_Comm& result = output(handle, "new communicator");
-  result = publish_child(parent, duplicate(parent));
+void remote_size(Call& call, MPI_Comm comm, int* result) {
+  output(result, "size") = call.intercommunicator(comm).partners().size();
 }
 
-void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* handle) {
-  UserCommunicator& parent = call.communicator(comm);
-  MPI_Comm& result = output(handle, "new communicator");
-  if (color < 0 && color != MPI_UNDEFINED) {
-    fail(ErrorClass::argument, "the color is {}, but must be 0 or more, or MPI_UNDEFINED", color);
+void is_inter(Call& call, MPI_Comm comm, int* flag) {
+  output(flag, "flag") = call.communicator(comm).is_inter();
+}
+
+void group(Call& call, MPI_Comm comm, MPI_Group* handle) {
+  const UserCommunicator& communicator = call.communicator(comm);
+  output(handle, "group") = publish(communicator.shared_group(), communicator.session);
+}
+
+void remote_group(Call& call, MPI_Comm comm, MPI_Group* handle) {
+  const UserCommunicator& communicator = call.intercommunicator(comm);
+  output(handle, "group") = publish(communicator.remote_group(), communicator.session);
+}
+
+void compare_communicators(Call& call, MPI_Comm first_handle, MPI_Comm second_handle, int* result) {
+  const Communicator& first = call.communicator(first_handle);
+  const Communicator& second = to_communicator(second_handle);
+  const int local = compare(first.group(), second.group());
+  const int remote = compare(first.partners(), second.partners());
+  int& answer = output(result, "result");
+  if (&first == &second) {
+    answer = MPI_IDENT;
+  } else if (local == MPI_UNEQUAL || remote == MPI_UNEQUAL) {
+    answer = MPI_UNEQUAL;
+  } else {
+    answer = local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
   }
-  result = publish_child(
-      parent, split(parent, color < 0 ? std::nullopt : std::optional<std::uint64_t>(color), key));
 }
 
-void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info /*info*/,
-                   MPI_Comm* handle) {
-  UserCommunicator& parent = call.communicator(comm);
-  MPI_Comm& result = output(handle, "new communicator");
-  std::optional<std::uint64_t> color;
-  if (type == MPI_COMM_TYPE_SHARED) {
-    color = parent.engine().place_of(parent.group().peer(parent.rank())).node;
-  } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_HW_UNGUIDED ||
-             type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
-    fail(ErrorClass::unsupported,
-         "Troupe does not implement split type {}; use MPI_COMM_TYPE_SHARED", type);
-  } else if (type != MPI_UNDEFINED) {
-    fail(ErrorClass::argument,
-         "the split type is {}, but must be MPI_COMM_TYPE_SHARED or MPI_UNDEFINED", type);
+void set_info(Call& call, MPI_Comm comm, MPI_Info info) {
+  take_hints(call.communicator(comm), info);
+}
+
+void get_info(Call& call, MPI_Comm comm, MPI_Info* handle) {
+  Hints hints = call.communicator(comm).hints;
+  for (const char* assertion : assertions) {
+    if (hints.find(assertion) == nullptr) hints.set(assertion, "false");
   }
-  result = publish_child(parent, split(parent, color, key));
+  hints.set("mpi_memory_alloc_kinds", memory_kinds);
+  output(handle, "info object") = publish(std::move(hints));
 }
 
+// Troupe spawns no processes, so none has a parent.
+void get_parent(Call& /*call*/, MPI_Comm* handle) {
+  output(handle, "communicator") = MPI_COMM_NULL;
+}
+
+template <bool waits_for_all>
 void free_communicator(Call& call, MPI_Comm* handle) {
   UserCommunicator& communicator = call.communicator(output(handle, "communicator"));
   if (*handle == MPI_COMM_WORLD || *handle == MPI_COMM_SELF) {
@@ -62,17 +83,35 @@ void free_communicator(Call& call, MPI_Comm* handle) {
          "the communicator is {}, but only those that the program made can be freed",
          *handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
   }
+  communicator.attributes.clear(communicator);
+  communicator.send_buffer.detach(communicator.engine());
+  if (waits_for_all) collectives::run_to_completion(communicator, collectives::barrier);
   call.process.handles.release(communicator);
   *handle = MPI_COMM_NULL;
 }
 
 }  // namespace
 
+void take_hints(UserCommunicator& communicator, MPI_Info info) {
+  const Hints& given = to_hints(info);
+  for (const char* assertion : assertions) {
+    const std::string* value = given.find(assertion);
+    if (value != nullptr && (*value == "true" || *value == "false"))
+      communicator.hints.set(assertion, *value);
+  }
+}
+
 TROUPE_ENTRY(MPI_Comm_rank, 2, rank);
 TROUPE_ENTRY(MPI_Comm_size, 2, size);
-TROUPE_ENTRY(MPI_Comm_dup, 2, duplicate_communicator);
-TROUPE_ENTRY(MPI_Comm_split, 4, split_by_color);
-TROUPE_ENTRY(MPI_Comm_split_type, 5, split_by_type);
-TROUPE_ENTRY(MPI_Comm_free, 1, free_communicator);
+TROUPE_ENTRY(MPI_Comm_remote_size, 2, remote_size);
+TROUPE_ENTRY(MPI_Comm_test_inter, 2, is_inter);
+TROUPE_ENTRY(MPI_Comm_group, 2, group);
+TROUPE_ENTRY(MPI_Comm_remote_group, 2, remote_group);
+TROUPE_ENTRY(MPI_Comm_compare, 3, compare_communicators);
+TROUPE_ENTRY(MPI_Comm_set_info, 2, set_info);
+TROUPE_ENTRY(MPI_Comm_get_info, 2, get_info);
+TROUPE_ENTRY(MPI_Comm_get_parent, 1, get_parent);
+TROUPE_ENTRY(MPI_Comm_free, 1, free_communicator<false>);
+TROUPE_ENTRY(MPI_Comm_disconnect, 1, free_communicator<true>);
 
 }  // namespace troupe::mpi

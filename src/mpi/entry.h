@@ -57,6 +57,25 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
 
+// One body serves a collective's blocking, non-blocking and persistent forms, each with its twin.
+#define TROUPE_COLLECTIVE_AND_LARGE(name, nonblocking_name, parameter_count, body) \
+  TROUPE_COLLECTIVE(name, nonblocking_name, name##_init, parameter_count, body);   \
+  TROUPE_COLLECTIVE(name##_c, nonblocking_name##_c, name##_init_c, parameter_count, body)
+
+#define TROUPE_COLLECTIVE(name, nonblocking_name, persistent_name, parameter_count, body)  \
+  TROUPE_ENTRY(name, parameter_count, body);                                               \
+  TROUPE_FORM(nonblocking_name, nonblocking, parameter_count, body, MPI_Request* request); \
+  TROUPE_FORM(persistent_name, persistent, parameter_count, body, MPI_Info, MPI_Request* request)
+
+#define TROUPE_FORM(name, form, parameter_count, body, ...)                               \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name), __VA_ARGS__) { \
+    return enter(#name, [&](Call& call) {                                                 \
+      call.take_form(Form::form, request);                                                \
+      body(TROUPE_ARGUMENTS_##parameter_count);                                           \
+    });                                                                                   \
+  }                                                                                       \
+  static_assert(true)
+
 #define TROUPE_PARAMETERS_0(f)
 #define TROUPE_PARAMETERS_1(f) Parameter<decltype(f), 0> a0
 #define TROUPE_PARAMETERS_2(f) TROUPE_PARAMETERS_1(f), Parameter<decltype(f), 1> a1

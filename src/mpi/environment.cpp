@@ -1,5 +1,7 @@
 // Starting and stopping MPI, and what a program can ask of its surroundings.
 #include <array>
+#include <bit>
+#include <cstdlib>
 #include <ctime>
 
 #include "base/system.h"
@@ -38,7 +40,7 @@ void is_finalized(Call& call, int* flag) {
 }
 
 void query_thread(Call& call, int* provided) {
-  call.process.require_running();
+  call.process.require_connected();
   output(provided, "thread level") =
       thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
 }
@@ -57,14 +59,32 @@ void version(Call& /*call*/, int* major, int* minor) {
   output(minor, "subversion") = MPI_SUBVERSION;
 }
 
-void abi_version(Call& /*call*/, int* major, int* minor) {
-  output(major, "version") = MPI_ABI_VERSION;
-  output(minor, "subversion") = MPI_ABI_SUBVERSION;
-}
-
 void library_version(Call& /*call*/, char* text, int* length) {
   output(length, "length") =
       write_string("Troupe " TROUPE_VERSION, text, MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+void allocate(Call& /*call*/, MPI_Aint size, MPI_Info info, void* result) {
+  if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
+  std::size_t alignment = 64;
+  if (const std::string* asked = to_hints(info).find("mpi_minimum_memory_alignment")) {
+    const std::size_t number = std::strtoull(asked->c_str(), nullptr, 10);
+    if (std::has_single_bit(number)) alignment = std::max(alignment, number);
+  }
+  void*& memory = output(static_cast<void**>(result), "address");
+  if (posix_memalign(&memory, alignment, static_cast<std::size_t>(size)) != 0) {
+    fail(ErrorClass::no_memory, "there is not enough memory for {} bytes", size);
+  }
+}
+
+void deallocate(Call& /*call*/, void* memory) { std::free(memory); }
+
+void hardware_resources(Call& call, MPI_Info* handle) {
+  Hints resources;
+  for (const Topology::Part& part : call.process.own_parts()) {
+    resources.set(std::string("hwloc://") + part.kind, part.index ? "true" : "false");
+  }
+  output(handle, "info object") = publish(std::move(resources));
 }
 
 double seconds_from(int (*query)(clockid_t, timespec*)) {
@@ -84,7 +104,9 @@ TROUPE_ENTRY(MPI_Query_thread, 1, query_thread);
 TROUPE_ENTRY(MPI_Is_thread_main, 1, is_thread_main);
 TROUPE_ENTRY(MPI_Get_processor_name, 2, processor_name);
 TROUPE_ENTRY(MPI_Get_version, 2, version);
-TROUPE_ENTRY(MPI_Abi_get_version, 2, abi_version);
+TROUPE_ENTRY(MPI_Alloc_mem, 3, allocate);
+TROUPE_ENTRY(MPI_Free_mem, 1, deallocate);
+TROUPE_ENTRY(MPI_Get_hw_resource_info, 1, hardware_resources);
 TROUPE_ENTRY(MPI_Get_library_version, 2, library_version);
 
 // Without the lock, which the caller may hold if this is a signal handler.

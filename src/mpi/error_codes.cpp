@@ -28,7 +28,22 @@ ErrorClass decode(int code) {
   return static_cast<ErrorClass>(found - class_values.begin());
 }
 
+const AddedError* find_added(int code) {
+  const AddedErrors& added = Process::get().added_errors;
+  const auto found = code > MPI_ERR_LASTCODE ? added.find(code - MPI_ERR_LASTCODE) : added.end();
+  return found == added.end() ? nullptr : &found->second;
+}
+
 }  // namespace
+
+void check_callback(int code, const char* callback) {
+  if (code == MPI_SUCCESS) return;
+  const bool has_class = code > 0 && std::ranges::count(class_values, code & class_mask) > 0 &&
+                         (code & class_mask) != MPI_SUCCESS &&
+                         code >> class_bits <= ErrorLog::capacity;
+  fail(has_class ? decode(code) : ErrorClass::other, "the {} callback returned error code {}",
+       callback, code);
+}
 
 int new_error_code(ErrorClass error_class, std::string message) {
   const int value = class_values.at(static_cast<std::size_t>(error_class));
@@ -37,9 +52,15 @@ int new_error_code(ErrorClass error_class, std::string message) {
   return value | Process::get().errors.record(error_class, std::move(message)) << class_bits;
 }
 
-int class_of_code(int code) { return class_values.at(static_cast<std::size_t>(decode(code))); }
+int class_of_code(int code) {
+  if (const AddedError* added = find_added(code)) return added->error_class;
+  if (code == MPI_ERR_LASTCODE) return code;
+  return class_values.at(static_cast<std::size_t>(decode(code)));
+}
 
 std::string text_of_code(int code) {
+  if (const AddedError* added = find_added(code)) return added->text;
+  if (code == MPI_ERR_LASTCODE) return "the last predefined error code (MPI_ERR_LASTCODE)";
   const ErrorClass error_class = decode(code);
   const std::string* text = Process::get().errors.find(code >> class_bits, error_class);
   return text ? *text : fmt::format("{} ({})", description_of(error_class), name_of(error_class));

@@ -10,6 +10,9 @@ namespace troupe::mpi {
 
 int new_error_code(ErrorClass error_class, std::string message);
 
+// Throws if a callback of the program's returned a failure.
+void check_callback(int code, const char* callback);
+
 // Both throw if it is not an error code.
 int class_of_code(int code);
 std::string text_of_code(int code);

@@ -1,42 +1,48 @@
 // Error handlers, classes and strings.
 #include "mpi/entry.h"
 #include "mpi/error_codes.h"
+#include "mpi/subjects.h"
 
 namespace troupe::mpi {
 namespace {
 
-void create_handler(Call& call, MPI_Comm_errhandler_function* function, MPI_Errhandler* handle) {
+template <typename Target>
+void create_handler(Call& /*call*/, auto* function, MPI_Errhandler* handle) {
   if (function == nullptr) fail(ErrorClass::argument, "the function is null, but must not be");
-  const auto callback = [function, &lock = call.process.engine.lock()](Object& subject, int code) {
-    MPI_Comm comm = handle_of(static_cast<UserCommunicator&>(subject));
-    const EngineLock::Released released(lock);
-    function(&comm, &code);
+  MPI_Errhandler& result = output(handle, "error handler");
+  const auto handler = make<ErrorHandler>(ErrorHandler::Action::call_back);
+  handler->subject_kind = Target::own_kind;
+  handler->callback = [function](Object& subject, int code) {
+    call_back_with(static_cast<Target&>(subject), [&](auto own) { function(&own, &code); });
   };
-  MPI_Errhandler& result = output(handle, "error handler");
-  result = publish(*make<ErrorHandler>(ErrorHandler::Action::call_back, callback));
+  result = publish(*handler);
 }
 
-void set_handler(Call& call, MPI_Comm comm, MPI_Errhandler handler) {
-  UserCommunicator& communicator = call.communicator(comm);
-  communicator.error_handler = to_error_handler(handler);
-  if (comm == MPI_COMM_SELF) call.process.default_error_target = &communicator;
+template <typename Target>
+void set_handler(Call& call, auto handle, MPI_Errhandler handler) {
+  Subject& subject = subject_of<Target>(call, handle);
+  subject.error_handler = to_error_handler_for(Target::own_kind, handler);
+  if (&subject == call.process.self.get())
+    call.process.default_error_target = call.process.self.get();
 }
 
-void get_handler(Call& call, MPI_Comm comm, MPI_Errhandler* handle) {
-  const UserCommunicator& communicator = call.communicator(comm);
-  MPI_Errhandler& result = output(handle, "error handler");
-  result = publish(*communicator.error_handler);
+template <typename Target>
+void get_handler(Call& call, auto handle, MPI_Errhandler* handler) {
+  const Subject& subject = subject_of<Target>(call, handle);
+  MPI_Errhandler& result = output(handler, "error handler");
+  result = publish(*subject.error_handler);
 }
 
-void call_handler(Call& call, MPI_Comm comm, int code) {
-  call.communicator(comm);
-  call.raise(code, fmt::format("{}MPI_Comm_call_errhandler: {}", call.process.rank_prefix(),
-                               text_of_code(code)));
+template <typename Target>
+void call_handler(Call& call, auto handle, int code) {
+  subject_of<Target>(call, handle);
+  call.raise(code,
+             fmt::format("{}{}: {}", call.process.rank_prefix(), call.name(), text_of_code(code)));
 }
 
 void free_handler(Call& call, MPI_Errhandler* handle) {
   ErrorHandler& handler = to_error_handler(output(handle, "error handler"));
-  if (handler.action == ErrorHandler::Action::call_back) call.process.handles.release(handler);
+  if (handler.callback) call.process.handles.release(handler);
   *handle = MPI_ERRHANDLER_NULL;
 }
 
@@ -48,14 +54,76 @@ void error_string(Call& /*call*/, int code, char* text, int* length) {
   output(length, "length") = write_string(text_of_code(code), text, MPI_MAX_ERROR_STRING);
 }
 
+// With no class given, it makes one.
+int add_error(Call& call, std::optional<int> error_class) {
+  AddedErrors& added = call.process.added_errors;
+  const int distance = added.empty() ? 1 : added.rbegin()->first + 1;
+  added[distance].error_class = error_class.value_or(MPI_ERR_LASTCODE + distance);
+  return MPI_ERR_LASTCODE + distance;
+}
+
+void add_class(Call& call, int* result) { output(result, "class") = add_error(call, std::nullopt); }
+
+void add_code(Call& call, int error_class, int* result) {
+  if (class_of_code(error_class) != error_class)
+    fail(ErrorClass::argument, "{} is an error code, but must be a class", error_class);
+  output(result, "code") = add_error(call, error_class);
+}
+
+AddedError& to_added(Call& call, int code) {
+  class_of_code(code);
+  if (code <= MPI_ERR_LASTCODE)
+    fail(ErrorClass::argument, "error {} is predefined, but must be one that the program added",
+         code);
+  return call.process.added_errors.at(code - MPI_ERR_LASTCODE);
+}
+
+void add_string(Call& call, int code, const char* string) {
+  const std::string_view text = to_text(string, "string");
+  if (text.size() >= MPI_MAX_ERROR_STRING) {
+    fail(ErrorClass::argument, "the string has {} characters, but must have under {}", text.size(),
+         MPI_MAX_ERROR_STRING);
+  }
+  to_added(call, code).text = text;
+}
+
+void remove_string(Call& call, int code) { to_added(call, code).text.clear(); }
+
+template <bool is_class>
+void remove_error(Call& call, int code) {
+  const AddedError& error = to_added(call, code);
+  if ((error.error_class == code) != is_class) {
+    fail(ErrorClass::argument, "{} is an error {}; use MPI_Remove_error_{}", code,
+         is_class ? "code" : "class", is_class ? "code" : "class");
+  }
+  AddedErrors& added = call.process.added_errors;
+  const auto members =
+      std::ranges::count(added, code, [](const auto& entry) { return entry.second.error_class; });
+  if (!error.text.empty() || members > 1) {
+    fail(ErrorClass::argument, "error {} still has {}; remove that first", code,
+         members > 1 ? "a code" : "a string");
+  }
+  added.erase(code - MPI_ERR_LASTCODE);
+}
+
 }  // namespace
 
-TROUPE_ENTRY(MPI_Comm_create_errhandler, 2, create_handler);
-TROUPE_ENTRY(MPI_Comm_set_errhandler, 2, set_handler);
-TROUPE_ENTRY(MPI_Comm_get_errhandler, 2, get_handler);
-TROUPE_ENTRY(MPI_Comm_call_errhandler, 2, call_handler);
+TROUPE_ENTRY(MPI_Comm_create_errhandler, 2, create_handler<UserCommunicator>);
+TROUPE_ENTRY(MPI_Comm_set_errhandler, 2, set_handler<UserCommunicator>);
+TROUPE_ENTRY(MPI_Comm_get_errhandler, 2, get_handler<UserCommunicator>);
+TROUPE_ENTRY(MPI_Comm_call_errhandler, 2, call_handler<UserCommunicator>);
+TROUPE_ENTRY(MPI_Session_create_errhandler, 2, create_handler<Session>);
+TROUPE_ENTRY(MPI_Session_set_errhandler, 2, set_handler<Session>);
+TROUPE_ENTRY(MPI_Session_get_errhandler, 2, get_handler<Session>);
+TROUPE_ENTRY(MPI_Session_call_errhandler, 2, call_handler<Session>);
 TROUPE_ENTRY(MPI_Errhandler_free, 1, free_handler);
 TROUPE_ENTRY(MPI_Error_class, 2, error_class);
 TROUPE_ENTRY(MPI_Error_string, 3, error_string);
+TROUPE_ENTRY(MPI_Add_error_class, 1, add_class);
+TROUPE_ENTRY(MPI_Add_error_code, 2, add_code);
+TROUPE_ENTRY(MPI_Add_error_string, 2, add_string);
+TROUPE_ENTRY(MPI_Remove_error_class, 1, remove_error<true>);
+TROUPE_ENTRY(MPI_Remove_error_code, 1, remove_error<false>);
+TROUPE_ENTRY(MPI_Remove_error_string, 1, remove_string);
 
 }  // namespace troupe::mpi

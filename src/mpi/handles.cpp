@@ -59,15 +59,38 @@ UserDatatype& to_datatype(MPI_Datatype handle) {
   return TROUPE_FIND(UserDatatype, handle, MPI_DATATYPE_NULL, type, "datatype");
 }
 
-Operation to_operation(MPI_Op handle) {
+std::optional<Operation> to_predefined_operation(MPI_Op handle) {
   static const auto predefined = predefined_operations();
-  if (const auto operation = predefined.find(number_of(handle))) return *operation;
+  return predefined.find(number_of(handle));
+}
+
+UserOperation& to_user_operation(MPI_Op handle) {
   if (handle == MPI_REPLACE || handle == MPI_NO_OP) {
     fail(ErrorClass::operation, "{} is only for one-sided accumulation; use one such as MPI_SUM",
          handle == MPI_REPLACE ? "MPI_REPLACE" : "MPI_NO_OP");
   }
-  refuse_handle(ErrorClass::operation, "operation", number_of(handle), "MPI_OP_NULL",
-                handle == MPI_OP_NULL);
+  return TROUPE_FIND(UserOperation, handle, MPI_OP_NULL, operation, "operation");
+}
+
+UserGroup& to_group(MPI_Group handle) {
+  static const auto* const empty = new Reference(make<UserGroup>(
+      std::make_shared<const Group>(std::vector<PeerId>(), 0), Reference<Session>()));
+  return handle == MPI_GROUP_EMPTY ? **empty
+                                   : TROUPE_FIND(UserGroup, handle, MPI_GROUP_NULL, group, "group");
+}
+
+Session& to_session(MPI_Session handle) {
+  return TROUPE_FIND(Session, handle, MPI_SESSION_NULL, session, "session");
+}
+
+Info& to_info(MPI_Info handle) {
+  if (handle == MPI_INFO_ENV) return Process::get().environment_info();
+  return TROUPE_FIND(Info, handle, MPI_INFO_NULL, info, "info object");
+}
+
+const Hints& to_hints(MPI_Info handle) {
+  static const auto* const none = new Hints;
+  return handle == MPI_INFO_NULL ? *none : to_info(handle);
 }
 
 ErrorHandler& to_error_handler(MPI_Errhandler handle) {
@@ -85,11 +108,25 @@ MPI_Errhandler publish(ErrorHandler& handler) {
   return handler.action == return_code ? MPI_ERRORS_RETURN : publish<MPI_Errhandler>(handler);
 }
 
-MPI_Comm handle_of(const UserCommunicator& communicator) {
+MPI_Comm publish(UserCommunicator& communicator) {
   if (&communicator == Process::get().world.get()) return MPI_COMM_WORLD;
   if (&communicator == Process::get().self.get()) return MPI_COMM_SELF;
-  const std::uint32_t number = HandleTable::handle_of(communicator);
-  return number == 0 ? MPI_COMM_NULL : handle_from<MPI_Comm>(number);
+  return publish<MPI_Comm>(communicator);
+}
+
+MPI_Datatype publish(UserDatatype& type) {
+  return type.recipe.combiner == Combiner::named ? handle_of(type.element().value())
+                                                 : publish<MPI_Datatype>(type);
+}
+
+MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session) {
+  if (members->size() == 0) return MPI_GROUP_EMPTY;
+  return publish<MPI_Group>(*make<UserGroup>(std::move(members), std::move(session)));
+}
+
+MPI_Datatype handle_of(Element element) {
+#define TROUPE_HANDLE(name, mpi_name, ...) mpi_name,
+  return std::array{TROUPE_ELEMENTS(TROUPE_HANDLE)}.at(static_cast<std::size_t>(element));
 }
 
 // Every handle fits an int as it is.

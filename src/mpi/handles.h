@@ -54,9 +54,11 @@ Target& find_object(std::uintptr_t number, bool is_null, std::string_view null_n
 
 inline UserCommunicator& to_communicator(MPI_Comm handle) {
   const Process& process = Process::get();
-  process.require_running();
-  if (handle == MPI_COMM_WORLD) return *process.world;
-  if (handle == MPI_COMM_SELF) return *process.self;
+  if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF) {
+    process.require_running();
+    return handle == MPI_COMM_WORLD ? *process.world : *process.self;
+  }
+  process.require_connected();
   return TROUPE_FIND(UserCommunicator, handle, MPI_COMM_NULL, communicator, "communicator");
 }
 
@@ -66,11 +68,41 @@ inline UserRequest& to_request(MPI_Request handle) {
 
 UserDatatype& to_datatype(MPI_Datatype handle);
 ErrorHandler& to_error_handler(MPI_Errhandler handle);
-Operation to_operation(MPI_Op handle);
+// None if the handle is not a predefined reduction.
+std::optional<Operation> to_predefined_operation(MPI_Op handle);
+UserOperation& to_user_operation(MPI_Op handle);
+UserGroup& to_group(MPI_Group handle);
+Session& to_session(MPI_Session handle);
+Info& to_info(MPI_Info handle);
+// Like to_info, but MPI_INFO_NULL has no hints.
+const Hints& to_hints(MPI_Info handle);
 
-// The handle that the program knows it by; null if that has been freed.
-MPI_Comm handle_of(const UserCommunicator& communicator);
-// One that the program must free, unless it is predefined.
+// Each gives a handle that the program must free, unless the object is predefined.
 MPI_Errhandler publish(ErrorHandler& handler);
+MPI_Datatype publish(UserDatatype& type);
+MPI_Comm publish(UserCommunicator& communicator);
+MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session);
+inline MPI_Session publish(Session& session) { return publish<MPI_Session>(session); }
+inline MPI_Info publish(Hints hints) { return publish<MPI_Info>(*make<Info>(std::move(hints))); }
+
+MPI_Datatype handle_of(Element element);
+
+// Runs the program's function(handle) without the engine's lock. The handle is valid meanwhile,
+// even if the program has freed its own.
+template <typename Target>
+auto call_back_with(Target& object, auto function) {
+  struct Loan {
+    ~Loan() {
+      if (Process::get().handles.find<Target>(number) != nullptr)
+        Process::get().handles.release(*object);
+    }
+    Reference<Target> object;
+    std::uintptr_t number;
+  };
+  const auto handle = publish(object);
+  const Loan loan{object, number_of(handle)};
+  const EngineLock::Released released(Process::get().engine.lock());
+  return function(handle);
+}
 
 }  // namespace troupe::mpi

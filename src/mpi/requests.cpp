@@ -1,4 +1,4 @@
-// Completing requests: the Wait and Test families.
+// Starting, completing and freeing requests.
 #include <vector>
 
 #include "mpi/entry.h"
@@ -10,7 +10,21 @@ namespace {
 
 // Null if there is nothing to wait for.
 UserRequest* active(MPI_Request handle) {
-  return handle == MPI_REQUEST_NULL ? nullptr : &to_request(handle);
+  if (handle == MPI_REQUEST_NULL) return nullptr;
+  UserRequest& request = to_request(handle);
+  return request.is_active ? &request : nullptr;
+}
+
+void blame_owner(Call& call, const UserRequest& request) {
+  if (request.communicator() != nullptr) call.blame(*request.communicator());
+}
+
+// Ends the program's use of a request.
+void release(Call& call, UserRequest& request, MPI_Request& handle) {
+  const Reference<UserRequest> kept = request;
+  call.process.handles.release(request);
+  handle = MPI_REQUEST_NULL;
+  request.retire();
 }
 
 bool is_pending(MPI_Request handle) {
@@ -24,7 +38,6 @@ enum class Style : std::uint8_t { wait, test, peek };
 // Returns whether the condition is met.
 template <Style style>
 bool await(Call& call, auto is_met) {
-  call.process.require_running();
   if constexpr (style != Style::wait) return call.process.engine.test(is_met);
   call.process.engine.wait_until(is_met);
   return true;
@@ -34,12 +47,16 @@ bool await(Call& call, auto is_met) {
 template <Style style>
 Outcome collect(Call& call, auto& handle) {
   UserRequest* request = active(handle);
-  if (request == nullptr) return {};
+  if (request == nullptr) return {.is_of_nothing = true};
   Outcome outcome = request->outcome();
-  if (outcome.failure) call.blame(request->communicator());
+  if (outcome.failure) blame_owner(call, *request);
   if constexpr (style != Style::peek) {
-    call.process.handles.release(*request);
-    handle = MPI_REQUEST_NULL;
+    request->is_active = false;
+    try {
+      if (!request->is_persistent) release(call, *request, handle);
+    } catch (const Error&) {
+      outcome.failure = std::current_exception();
+    }
   }
   return outcome;
 }
@@ -74,10 +91,8 @@ class Statuses {
 
 template <Style style>
 void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
-  const Reference<UserRequest> request = output(handle, "request") == MPI_REQUEST_NULL
-                                             ? Reference<UserRequest>()
-                                             : to_request(*handle);
-  if (request) call.blame(request->communicator());
+  const UserRequest* request = active(output(handle, "request"));
+  if (request != nullptr) blame_owner(call, *request);
   int& is_finished = output(flag, "flag");
   is_finished = await<style>(call, [&] { return !request || request->is_done(); });
   if (is_finished) conclude(status, collect<style>(call, *handle));
@@ -119,7 +134,8 @@ void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_S
   is_finished = await<style>(call, [&] { return (found = find_done(handles)).has_value(); });
   chosen = found.value_or(MPI_UNDEFINED);
   if (is_finished)
-    conclude(status, chosen == MPI_UNDEFINED ? Outcome() : collect<style>(call, array[chosen]));
+    conclude(status, chosen == MPI_UNDEFINED ? Outcome{.is_of_nothing = true}
+                                             : collect<style>(call, array[chosen]));
 }
 
 template <Style style>
@@ -164,9 +180,33 @@ void peek(Call& call, MPI_Request handle, int* flag, MPI_Status* status) {
 void free_request(Call& call, MPI_Request* handle) {
   UserRequest& request = to_request(output(handle, "request"));
   call.process.adopt(request);
-  call.process.handles.release(request);
-  *handle = MPI_REQUEST_NULL;
+  release(call, request, *handle);
 }
+
+void cancel(Call& call, const MPI_Request* handle) {
+  UserRequest& request = to_request(output(handle, "request"));
+  blame_owner(call, request);
+  if (!request.is_active)
+    fail(ErrorClass::request, "the request is not active, so there is nothing to cancel");
+  request.cancel();
+}
+
+void start_all(Call& call, int count, MPI_Request* handles) {
+  for (MPI_Request handle : to_array(handles, count, "requests")) {
+    UserRequest& request = to_request(handle);
+    blame_owner(call, request);
+    if (!request.is_persistent || request.is_active) {
+      fail(ErrorClass::request,
+           request.is_persistent
+               ? "the request is active already; complete it first"
+               : "the request is not persistent; make it with a call such as MPI_Send_init");
+    }
+    request.start();
+    request.is_active = true;
+  }
+}
+
+void start_one(Call& call, MPI_Request* handle) { start_all(call, 1, handle); }
 
 }  // namespace
 
@@ -183,5 +223,8 @@ TROUPE_ENTRY(MPI_Request_get_status_all, 4, finish_all<Style::peek>);
 TROUPE_ENTRY(MPI_Request_get_status_any, 5, finish_any<Style::peek>);
 TROUPE_ENTRY(MPI_Request_get_status_some, 5, finish_some<Style::peek>);
 TROUPE_ENTRY(MPI_Request_free, 1, free_request);
+TROUPE_ENTRY(MPI_Cancel, 1, cancel);
+TROUPE_ENTRY(MPI_Start, 1, start_one);
+TROUPE_ENTRY(MPI_Startall, 2, start_all);
 
 }  // namespace troupe::mpi

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 
 #include "base/error.h"
@@ -33,5 +34,12 @@ class ErrorLog {
   std::array<Entry, capacity + 1> entries_;
   int latest_ = 0;
 };
+
+// The classes and codes that a program has added, by their distance above MPI_ERR_LASTCODE.
+struct AddedError {
+  int error_class;  // In the program's own terms. A class is its own.
+  std::string text;
+};
+using AddedErrors = std::map<int, AddedError>;
 
 }  // namespace troupe

@@ -48,7 +48,9 @@ class HandleTable {
     return object && object->kind() == Target::own_kind ? static_cast<Target*>(object) : nullptr;
   }
 
-  static std::uint32_t handle_of(const Object& object) { return object.handle_; }
+  bool is_last_use(const Object& object) const {
+    return slots_[object.handle_ & index_mask].uses == 1;
+  }
 
  private:
   static constexpr std::uint32_t index_mask = (1U << index_bits) - 1;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 namespace troupe {
 
@@ -10,7 +11,18 @@ namespace troupe {
 // a locked instruction would wait for the last message's store to reach its ring.
 class Object {
  public:
-  enum class Kind : std::uint8_t { communicator, datatype, error_handler, request };
+  enum class Kind : std::uint8_t {
+    attribute_key,
+    communicator,
+    datatype,
+    error_handler,
+    group,
+    info,
+    message,
+    operation,
+    request,
+    session,
+  };
 
   explicit Object(Kind kind) : kind_(kind) {}
   Object(const Object&) = delete;
@@ -37,6 +49,8 @@ class Reference {
  public:
   Reference() = default;
   Reference(Target& target) : target_(&target) { ++target_->references_; }
+  template <typename Derived>
+  Reference(const Reference<Derived>& other) : Reference(*other) {}
   Reference(const Reference& other) : target_(other.target_) {
     if (target_ != nullptr) ++target_->references_;
   }
@@ -56,6 +70,22 @@ class Reference {
 
  private:
   Target* target_ = nullptr;
+};
+
+// The objects that an operation must keep alive. There is rarely more than one.
+class Keepsakes {
+ public:
+  void add(Object& object) {
+    if (!first_) {
+      first_ = object;
+    } else if (first_.get() != &object && (others_.empty() || others_.back().get() != &object)) {
+      others_.emplace_back(object);
+    }
+  }
+
+ private:
+  Reference<Object> first_;
+  std::vector<Reference<Object>> others_;
 };
 
 template <typename Target, typename... Arguments>

@@ -2,44 +2,138 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
+#include <tuple>
 
+#include "communicator/virtual_topology.h"
 #include "data/datatype.h"
 #include "engine/communicator.h"
+#include "runtime/attributes.h"
+#include "runtime/hints.h"
 #include "runtime/object.h"
+#include "runtime/send_buffer.h"
 
 namespace troupe {
 
-struct ErrorHandler final : Object {
-  static constexpr Kind own_kind = Kind::error_handler;
-  enum class Action : std::uint8_t { end_job, abort, return_code, call_back };
-  using Callback = std::function<void(Object& subject, int code)>;
+template <Object::Kind which>
+struct ObjectOf : Object {
+  static constexpr Kind own_kind = which;
+  ObjectOf() : Object(which) {}
+};
 
-  explicit ErrorHandler(Action action, Callback callback = {})
-      : Object(own_kind), action(action), callback(std::move(callback)) {}
+struct ErrorHandler final : ObjectOf<Object::Kind::error_handler> {
+  enum class Action : std::uint8_t { end_job, abort, return_code, call_back };
+
+  explicit ErrorHandler(Action action) : action(action) {}
 
   Action action;
-  Callback callback;
+  // For a handler that calls back:
+  Kind subject_kind{};
+  std::function<void(Object& subject, int code)> callback;
 };
 
-struct UserDatatype final : Object, Datatype {
-  static constexpr Kind own_kind = Kind::datatype;
+// An object on which errors are raised.
+struct Subject : Object {
+  Subject(Kind kind, Reference<ErrorHandler> error_handler)
+      : Object(kind), error_handler(std::move(error_handler)) {}
 
-  explicit UserDatatype(Element element)
-      : Object(own_kind), Datatype(element), name(facts_of(element).name) {}
-
-  std::string name;
+  Reference<ErrorHandler> error_handler;
+  SendBuffer send_buffer;
+  Hints hints;
 };
 
-struct UserCommunicator final : Object, Communicator {
+struct Session final : Subject {
+  static constexpr Kind own_kind = Kind::session;
+  explicit Session(ErrorHandler& error_handler) : Subject(own_kind, error_handler) {}
+};
+
+struct Info final : ObjectOf<Object::Kind::info>, Hints {
+  explicit Info(Hints hints = {}) : Hints(std::move(hints)) {}
+};
+
+struct UserGroup final : ObjectOf<Object::Kind::group> {
+  UserGroup(std::shared_ptr<const Group> members, Reference<Session> session)
+      : members(std::move(members)), session(std::move(session)) {}
+
+  std::shared_ptr<const Group> members;
+  Reference<Session> session;  // Null in the world model.
+};
+
+struct UserCommunicator final : Subject, Communicator {
   static constexpr Kind own_kind = Kind::communicator;
 
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler)
-      : Object(own_kind),
-        Communicator(std::move(communicator)),
-        error_handler(std::move(error_handler)) {}
+      : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
 
-  Reference<ErrorHandler> error_handler;
+  std::string name;
+  Attributes attributes;
+  std::shared_ptr<const VirtualTopology> topology;
+  Reference<Session> session;
+  // How many partitioned requests have been made, by whether they send, their peer and their tag.
+  std::map<std::tuple<bool, int, int>, std::uint64_t> partitioned_counts;
+};
+
+// A message that a matched probe has claimed.
+struct UserMessage final : ObjectOf<Object::Kind::message> {
+  UserMessage(UserCommunicator& communicator, Message& message)
+      : communicator(communicator), message(message) {}
+
+  Reference<UserCommunicator> communicator;
+  Message& message;
+};
+
+#define TROUPE_COMBINERS(X)                          \
+  X(named, MPI_COMBINER_NAMED)                       \
+  X(duplicate, MPI_COMBINER_DUP)                     \
+  X(contiguous, MPI_COMBINER_CONTIGUOUS)             \
+  X(vector, MPI_COMBINER_VECTOR)                     \
+  X(byte_vector, MPI_COMBINER_HVECTOR)               \
+  X(indexed, MPI_COMBINER_INDEXED)                   \
+  X(byte_indexed, MPI_COMBINER_HINDEXED)             \
+  X(indexed_block, MPI_COMBINER_INDEXED_BLOCK)       \
+  X(byte_indexed_block, MPI_COMBINER_HINDEXED_BLOCK) \
+  X(structure, MPI_COMBINER_STRUCT)                  \
+  X(subarray, MPI_COMBINER_SUBARRAY)                 \
+  X(distributed_array, MPI_COMBINER_DARRAY)          \
+  X(fortran_real, MPI_COMBINER_F90_REAL)             \
+  X(fortran_complex, MPI_COMBINER_F90_COMPLEX)       \
+  X(fortran_integer, MPI_COMBINER_F90_INTEGER)       \
+  X(resized, MPI_COMBINER_RESIZED)
+
+enum class Combiner : std::uint8_t {
+#define TROUPE_ENUMERATOR(name, mpi_name) name,
+  TROUPE_COMBINERS(TROUPE_ENUMERATOR)
+#undef TROUPE_ENUMERATOR
+};
+
+struct UserDatatype final : ObjectOf<Object::Kind::datatype>, Datatype {
+  // The arguments that it was made from.
+  struct Recipe {
+    Combiner combiner = Combiner::named;
+    std::vector<int> integers;
+    std::vector<std::int64_t> addresses;
+    std::vector<std::int64_t> large_counts;
+    std::vector<Reference<UserDatatype>> types;
+  };
+
+  explicit UserDatatype(Element element)
+      : Datatype(element), is_permanent(true), is_committed(true), name(facts_of(element).name) {}
+  UserDatatype(Datatype type, Recipe recipe)
+      : Datatype(std::move(type)), recipe(std::move(recipe)) {}
+
+  bool is_permanent = false;
+  bool is_committed = false;
+  Recipe recipe;
+  std::string name;
+  Attributes attributes;
+};
+
+// A reduction that the program has supplied: in_out[i] = in[i] op in_out[i], on items as they lie.
+struct UserOperation final : ObjectOf<Object::Kind::operation> {
+  std::function<void(const std::byte* in, std::byte* in_out, std::size_t count, UserDatatype& type)>
+      function;
+  bool is_commutative = false;
 };
 
 }  // namespace troupe

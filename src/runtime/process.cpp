@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/exit_status.h"
+#include "collectives/collectives.h"
 #include "runtime/standard_streams.h"
 
 namespace troupe {
@@ -47,40 +49,115 @@ void Process::initialize(ThreadLevel level) {
          "MPI_Initialized first",
          stage() == Stage::running ? "initialised" : "finalized");
   }
-  const Settings settings = read_settings(environ);
-  launched_ = std::make_unique<World>();
-  if (launched_->rank() == 0) {
-    for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
-  }
-  if (settings.explain) engine.explainer().enable();
-  buffer_streams_by_lines();
-
+  connect();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
-  world = make<UserCommunicator>(launched_->connect(engine, settings), fatal);
-  const PeerId own = world->group().peer(world->rank());
+  world = make<UserCommunicator>(everyone(), fatal);
+  world->name = "MPI_COMM_WORLD";
   self = make<UserCommunicator>(
-      Communicator(engine, std::make_shared<const Group>(std::vector{own}, own),
-                   derive_context(random_number(), 0)),
-      fatal);
+      Communicator(engine, group_of({own_peer()}), derive_context(random_number(), 0)), fatal);
+  self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
 
   thread_level_ = level;
   main_thread_ = std::this_thread::get_id();
-  engine.lock().set_enabled(level == ThreadLevel::multiple);
+  engine.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);
   stage_.store(Stage::running, std::memory_order_release);
 }
 
 void Process::finalize() {
   require_running();
-  launched_->disconnect(engine);
-  orphans_.clear();
+  // Libraries clean up in these attributes' callbacks, so MPI must still work.
+  for (UserCommunicator* communicator : {self.get(), world.get()})
+    communicator->attributes.clear(*communicator);
+  for (const auto& type : datatypes_) type->attributes.clear(*type);
+  if (has_had_session_) {
+    collectives::run_to_completion(*world, collectives::barrier);
+  } else {
+    disconnect();
+  }
+  --users_;
   default_error_target = nullptr;
   stage_.store(Stage::finalized, std::memory_order_release);
 }
 
+// Any rank may open another session at any time, so the connection then lasts until exit.
+void Process::open_session() {
+  connect();
+  engine.lock().set_enabled(true);
+  if (std::exchange(has_had_session_, true)) return;
+  static const pid_t owner = getpid();
+  std::atexit([] {
+    Process& process = get();
+    if (getpid() != owner || process.users_ > 0) return;
+    const EngineLock::Held held(process.engine.lock());
+    try {
+      process.disconnect();
+    } catch (const std::exception& error) {
+      log_line(process.rank_prefix() + error.what());
+    }
+  });
+}
+
+void Process::close_session() { --users_; }
+
+void Process::connect() {
+  if (has_left_) {
+    fail(ErrorClass::other,
+         "MPI_Finalize has left the job; to use sessions after it, open one before it");
+  }
+  if (!has_connected()) {
+    const Settings& chosen = settings();
+    launched_ = std::make_unique<World>();
+    if (launched_->rank() == 0) {
+      for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
+    }
+    if (chosen.explain) engine.explainer().enable();
+    buffer_streams_by_lines();
+    everyone_ = launched_->connect(engine, chosen);
+    if (chosen.progress_thread) progress_thread_.emplace(engine);
+  }
+  ++users_;
+}
+
+void Process::disconnect() {
+  progress_thread_.reset();
+  launched_->disconnect(engine);
+  has_left_ = true;
+  orphans_.clear();
+}
+
+Settings& Process::settings() {
+  if (!settings_) settings_ = read_settings(environ);
+  return *settings_;
+}
+
+std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const {
+  return std::make_shared<const Group>(std::move(peers), own_peer());
+}
+
+std::vector<Topology::Part> Process::own_parts() {
+  require_connected();
+  return launched_->topology().parts_holding(allowed_cpus());
+}
+
+Info& Process::environment_info() {
+  if (!environment_info_) {
+    Info& info = *(environment_info_ = make<Info>());
+    std::string command;
+    std::getline(std::ifstream("/proc/self/cmdline"), command, '\0');
+    std::error_code unknown;
+    info.set("command", command);
+    info.set("host", host_name());
+    info.set("wdir", std::filesystem::current_path(unknown).string());
+    info.set("mpi_memory_alloc_kinds", memory_kinds);
+    if (has_connected()) info.set("maxprocs", std::to_string(launched_->size()));
+  }
+  return *environment_info_;
+}
+
 void Process::abort(int code, const std::string& reason) {
   flush_streams();
-  const bool may_ask = launched_ && stage() != Stage::finalized;
+  const bool may_ask = launched_ && !has_left_;
   if (!may_ask || !launched_->bootstrap().abort(code, reason)) log_line(rank_prefix() + reason);
   _exit(exit_status_for_abort(code));
 }
@@ -96,7 +173,7 @@ std::string Process::rank_prefix() const {
 }
 
 void Process::adopt(UserRequest& request) {
-  if (request.is_done()) return;
+  if (!request.is_active || request.is_done()) return;
   // Sweeping only when the list is full keeps the cost of each constant.
   if (orphans_.size() == orphans_.capacity()) {
     std::erase_if(orphans_, [](const auto& orphan) { return orphan->is_done(); });

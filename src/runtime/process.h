@@ -10,6 +10,7 @@
 #include "runtime/error_log.h"
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
+#include "runtime/progress_thread.h"
 #include "runtime/user_request.h"
 #include "runtime/world.h"
 
@@ -30,6 +31,8 @@ class Process {
 
   void initialize(ThreadLevel level);
   void finalize();
+  void open_session();
+  void close_session();
   // Ends every rank of the job. The launcher shows `reason` after this rank's number.
   [[noreturn]] void abort(int code, const std::string& reason);
 
@@ -37,6 +40,20 @@ class Process {
   void require_running() const {
     if (stage() != Stage::running) refuse_stage();
   }
+  // For calls that a session allows as well.
+  void require_connected() const {
+    if (users_ == 0) refuse_stage();
+  }
+  // Read on first need. They may be changed until the process connects.
+  Settings& settings();
+  bool has_connected() const { return everyone_.has_value(); }
+  // Every launched process. Only when connected.
+  const Communicator& everyone() const { return *everyone_; }
+  std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
+  PeerId own_peer() const { return static_cast<PeerId>(launched_->rank()); }
+  std::vector<Topology::Part> own_parts();
+  // How this process was started, as far as is known when it is first asked.
+  Info& environment_info();
   ThreadLevel thread_level() const { return thread_level_; }
   bool is_main_thread() const { return std::this_thread::get_id() == main_thread_; }
   // "rank 3: ", or nothing while that is not known.
@@ -55,6 +72,12 @@ class Process {
   Engine engine;
   HandleTable handles;
   ErrorLog errors;
+  AddedErrors added_errors;
+  SendBuffer send_buffer;
+
+  // The types that Fortran programs ask for by kind, precision and range.
+  std::map<std::tuple<Combiner, int, int>, Reference<UserDatatype>> fortran_types;
+  int tool_users = 0;  // Of the MPI_T interface.
   Reference<UserCommunicator> world;
   Reference<UserCommunicator> self;
   // Where errors go that belong to no communicator. The standard says MPI_COMM_SELF, and once said
@@ -65,13 +88,22 @@ class Process {
   Process() = default;
   static Process& create();
   [[noreturn]] void refuse_stage() const;
+  void connect();
+  void disconnect();
 
   static std::atomic<Process*> instance_;
 
   std::atomic<Stage> stage_ = Stage::fresh;
-  ThreadLevel thread_level_ = ThreadLevel::single;
+  ThreadLevel thread_level_ = ThreadLevel::multiple;  // As every session is.
   std::thread::id main_thread_;
+  int users_ = 0;  // The world model, and each session.
+  bool has_had_session_ = false;
+  bool has_left_ = false;
+  std::optional<Settings> settings_;
+  Reference<Info> environment_info_;
   std::unique_ptr<World> launched_;
+  std::optional<Communicator> everyone_;
+  std::optional<ProgressThread> progress_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;
   std::vector<Reference<UserRequest>> orphans_;

@@ -1,7 +1,10 @@
+// The operations that a program holds by an MPI_Request.
 #pragma once
 
 #include <exception>
+#include <functional>
 
+#include "collectives/team.h"
 #include "engine/request.h"
 #include "runtime/objects.h"
 
@@ -10,18 +13,20 @@ namespace troupe {
 // As a source or a destination: MPI_PROC_NULL.
 inline constexpr int nobody = -2;
 
-// What a status reports. As it stands, it is MPI's empty status.
+// What a status reports.
 struct Outcome {
   int source = any;
   int tag = any;
   std::size_t bytes = 0;
+  bool is_cancelled = false;
   std::exception_ptr failure;
+  bool is_of_nothing = false;  // There was no active request.
 };
 
 [[gnu::cold]] std::exception_ptr truncation_of(const ReceiveRequest& receive);
 
 inline Outcome outcome_of(const ReceiveRequest& receive) {
-  return {receive.matched.source, receive.matched.tag, receive.received_bytes(),
+  return {receive.matched.source, receive.matched.tag, receive.received_bytes(), false,
           receive.is_truncated() ? truncation_of(receive) : nullptr};
 }
 
@@ -33,7 +38,7 @@ struct Transfer {
 };
 
 inline void start(SendRequest& request, const Communicator& communicator, const Transfer& send,
-                  SendMode mode) {
+                  SendMode mode = SendMode::standard) {
   if (send.peer != nobody)
     return communicator.start_send(request, send.peer, send.tag, send.buffer, mode);
   request.is_done = true;
@@ -47,51 +52,159 @@ inline void start(ReceiveRequest& request, const Communicator& communicator,
   request.is_done = true;
 }
 
-// An operation that a program holds by an MPI_Request.
-class UserRequest : public Object {
+// Copies the message into the nearest buffer that is attached, and sends the copy. Null if it is
+// for nobody.
+std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
+                                                const Transfer& send);
+
+// As it stands, an operation that is done as soon as it starts.
+class UserRequest : public ObjectOf<Object::Kind::request> {
  public:
-  static constexpr Kind own_kind = Kind::request;
+  UserRequest() = default;
+  explicit UserRequest(UserCommunicator& communicator) : communicator_(communicator) {}
 
-  explicit UserRequest(UserCommunicator& communicator)
-      : Object(own_kind), communicator_(communicator) {}
+  // Null for a request that belongs to none.
+  UserCommunicator* communicator() const { return communicator_.get(); }
 
-  UserCommunicator& communicator() const { return *communicator_; }
-
-  virtual void start() = 0;
-  virtual bool is_done() const = 0;
+  virtual void start() {}
+  virtual bool is_done() const { return true; }
   // Only when it is done.
   virtual Outcome outcome() { return {}; }
+  virtual void cancel();
+  // The program has given up its handle.
+  virtual void retire() {}
+
+  bool is_persistent = false;
+  bool is_active = false;
+  Keepsakes keepsakes;
 
  private:
   Reference<UserCommunicator> communicator_;
 };
 
-class UserSend final : public UserRequest {
+// What sends share: being cancelled.
+class Cancellable : public UserRequest {
+ public:
+  Cancellable(UserCommunicator& communicator, const Transfer& send)
+      : UserRequest(communicator), send_(send) {}
+
+  bool is_done() const override { return !cancel_ || cancel_->is_done; }
+  Outcome outcome() override { return {.is_cancelled = cancel_ && cancel_->succeeded}; }
+  void cancel() override;
+
+ protected:
+  virtual const SendRequest& request() const = 0;
+
+  Transfer send_;
+  std::optional<CancelRequest> cancel_;
+};
+
+class UserSend final : public Cancellable {
  public:
   UserSend(UserCommunicator& communicator, const Transfer& send, SendMode mode)
-      : UserRequest(communicator), send_(send), mode_(mode) {}
+      : Cancellable(communicator, send), mode_(mode) {}
 
-  void start() override { troupe::start(request_, communicator(), send_, mode_); }
-  bool is_done() const override { return request_.is_done; }
+  void start() override {
+    cancel_.reset();
+    troupe::start(request_, *communicator(), send_, mode_);
+  }
+  bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
 
  private:
-  Transfer send_;
+  const SendRequest& request() const override { return request_; }
+
   SendMode mode_;
   SendRequest request_;
 };
 
-class UserReceive final : public UserRequest {
+class UserBufferedSend final : public Cancellable {
+ public:
+  using Cancellable::Cancellable;
+
+  void start() override {
+    cancel_.reset();
+    copy_ = send_buffered(*communicator(), send_);
+  }
+
+ private:
+  const SendRequest& request() const override { return copy_->request; }
+
+  std::shared_ptr<SendBuffer::Copy> copy_;
+};
+
+class UserReceive : public UserRequest {
  public:
   UserReceive(UserCommunicator& communicator, const Transfer& receive)
       : UserRequest(communicator), receive_(receive) {}
 
-  void start() override { troupe::start(request_, communicator(), receive_); }
+  void start() override {
+    is_cancelled_ = false;
+    troupe::start(request_, *communicator(), receive_);
+  }
   bool is_done() const override { return request_.is_done; }
-  Outcome outcome() override { return outcome_of(request_); }
+  Outcome outcome() override {
+    return is_cancelled_ ? Outcome{.is_cancelled = true} : outcome_of(request_);
+  }
+  void cancel() override { is_cancelled_ |= communicator()->engine().cancel(request_); }
 
- private:
+ protected:
   Transfer receive_;
   ReceiveRequest request_;
+
+ private:
+  bool is_cancelled_ = false;
+};
+
+class UserMatchedReceive final : public UserReceive {
+ public:
+  UserMatchedReceive(UserCommunicator& communicator, const Buffer& buffer, Message& claimed)
+      : UserReceive(communicator, {buffer}), claimed_(claimed) {}
+
+  void start() override {
+    request_.destination = {receive_.buffer};
+    communicator()->engine().start_receive(request_, claimed_);
+  }
+
+ private:
+  Message& claimed_;
+};
+
+class UserSendReceive final : public UserReceive {
+ public:
+  // If the two share a buffer, a copy is sent.
+  UserSendReceive(UserCommunicator& communicator, const Transfer& send, const Transfer& receive);
+
+  void start() override {
+    troupe::start(sending_, *communicator(), send_);
+    UserReceive::start();
+  }
+  bool is_done() const override { return sending_.is_done && request_.is_done; }
+
+ private:
+  Transfer send_;
+  Scratch copy_;
+  SendRequest sending_;
+};
+
+// Each start of a persistent one reuses the call's number, since ranks may start them in any order.
+class UserCollective final : public UserRequest {
+ public:
+  using Start = std::function<Task(const collectives::Team&)>;
+  UserCollective(UserCommunicator& communicator, Start start)
+      : UserRequest(communicator), start_(std::move(start)), team_(communicator, verdict_, false) {}
+
+  void start() override {
+    verdict_ = nullptr;
+    task_ = start_(team_);
+  }
+  bool is_done() const override { return task_.is_done(); }
+  Outcome outcome() override { return {.failure = task_.failure() ? task_.failure() : verdict_}; }
+
+ private:
+  Start start_;
+  collectives::Verdict verdict_;
+  collectives::Team team_;
+  Task task_;
 };
 
 }  // namespace troupe

@@ -58,12 +58,17 @@ Card World::make_card(const std::vector<int>& node_ranks) {
             .has_membarrier = has_membarrier_,
             .cpus = allowed_cpus()};
   // It takes three ranks for packages or caches to change an algorithm.
-  if (node_ranks.size() > 2) {
-    const std::optional<std::string> xml = bootstrap_->topology_xml();
-    card.place = (xml ? Topology::from_xml(*xml) : Topology::discover()).place_of(card.cpus);
-  }
+  if (node_ranks.size() > 2) card.place = topology().place_of(card.cpus);
   card.place.node = static_cast<std::uint64_t>(node_ranks.front());
   return card;
+}
+
+const Topology& World::topology() {
+  if (!topology_) {
+    const std::optional<std::string> xml = bootstrap_->topology_xml();
+    topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
+  }
+  return *topology_;
 }
 
 Patience World::patience_among(const std::vector<int>& host_ranks) {

@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "bootstrap/bootstrap.h"
 #include "engine/communicator.h"
+#include "topology/topology.h"
 
 namespace troupe {
 
@@ -18,6 +19,8 @@ class World final : public Directory {
   int rank() const { return bootstrap_->rank(); }
   int size() const { return bootstrap_->size(); }
   Bootstrap& bootstrap() const { return *bootstrap_; }
+
+  const Topology& topology();
 
   // Exchanges cards and gives the engine its transports. Returns the communicator of all ranks.
   Communicator connect(Engine& engine, const Settings& settings);
@@ -35,6 +38,7 @@ class World final : public Directory {
   bool has_membarrier_;  // First, to be registered before the launcher's library starts a thread.
   std::unique_ptr<Bootstrap> bootstrap_;
   std::vector<std::unique_ptr<Card>> cards_;
+  std::optional<Topology> topology_;
   std::uint64_t first_name_ = 0;  // Rank 0's; the others count up from it.
   std::atomic<bool> all_have_finished_ = false;
 };

@@ -121,6 +121,29 @@ TEST_P(EveryAlgorithm, Allgathers) {
       });
 }
 
+TEST_P(EveryAlgorithm, Alltoalls) {
+  for_each<Task(Team, Blocks, Blocks)>(
+      {TROUPE_FLAT(direct_alltoall), TROUPE_FLAT(dissemination_alltoall)},
+      [](Cluster& cluster, auto candidate) {
+        for (const std::size_t bytes : sizes) {
+          std::vector<Bytes> sent = each_ranks_pattern(ranks(), ranks() * bytes);
+          std::vector<Bytes> expected(ranks());
+          for (std::size_t to = 0; to < ranks(); ++to) {
+            for (const Bytes& from : sent)
+              std::copy_n(from.data() + to * bytes, bytes, std::back_inserter(expected[to]));
+          }
+          std::vector arrived(ranks(), Bytes(ranks() * bytes));
+          for (auto* results : {&arrived, &sent}) {
+            cluster.run([&](const Team& team) {
+              return candidate.start(team, Blocks::equal(std::span(own(sent, team)), bytes),
+                                     Blocks::equal(std::span(own(*results, team)), bytes));
+            });
+            EXPECT_TRUE(*results == expected) << bytes << (results == &sent ? " in place" : "");
+          }
+        }
+      });
+}
+
 INSTANTIATE_TEST_SUITE_P(Few, EveryAlgorithm, ::testing::Range(1, 18),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Many, EveryAlgorithm, ::testing::Values(64),

@@ -95,6 +95,48 @@ TEST_P(EveryAlgorithm, Allreduces) {
       });
 }
 
+TEST_P(EveryAlgorithm, ReduceScatters) {
+  for_each<Task(Team, Blocks, Output, Reduction)>(
+      {TROUPE_FLAT(whole_reduce_scatter),
+       {.name = "ring_reduce_scatter",
+        .start = collectives::ring_reduce_scatter,
+        .keeps_rank_order = false}},
+      [](Cluster& cluster, auto candidate) {
+        for_each_problem(ranks(), candidate.keeps_rank_order,
+                         [&](auto inputs, const Numbers& expected, const Reduction& reduction) {
+                           Numbers gathered(expected.size());
+                           const Blocks results = Blocks::shares(bytes_of(gathered), size(), 8);
+                           cluster.run([&](const Team& team) {
+                             return candidate.start(team, results.over(bytes_of(own(inputs, team))),
+                                                    results.of(team.rank()).bytes(), reduction);
+                           });
+                           EXPECT_TRUE(gathered == expected);
+                         });
+      });
+}
+
+TEST_P(EveryAlgorithm, Scans) {
+  Cluster cluster(size());
+  for_each_problem(
+      ranks(), true, [&](auto inputs, const Numbers& /*total*/, const Reduction& reduction) {
+        auto running = inputs;
+        for (std::size_t rank = 1; rank < ranks(); ++rank) {
+          const Output mine = bytes_of(running[rank]);
+          reduction.apply(bytes_of(running[rank - 1]).data(), mine.data(), mine.data(),
+                          mine.size());
+        }
+        for (const bool is_exclusive : {false, true}) {
+          auto results = inputs;
+          cluster.run([&](const Team& team) {
+            return scan(team, bytes_of(own(results, team)), bytes_of(own(results, team)), reduction,
+                        is_exclusive);
+          });
+          EXPECT_TRUE(results[0] == inputs[0] &&
+                      std::equal(results.begin() + is_exclusive, results.end(), running.begin()));
+        }
+      });
+}
+
 TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
   Cluster cluster(size());
   std::vector inputs(ranks(), std::vector<float>(200));

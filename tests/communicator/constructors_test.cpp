@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "communicator/hardware.h"
+#include "communicator/virtual_topology.h"
 #include "support/cluster.h"
 
 namespace troupe::testing {
@@ -25,6 +27,28 @@ TEST(Split, OrdersByKeyThenRankAndSharesOneContext) {
   EXPECT_EQ(children[0].value().rank(), 3);
   EXPECT_EQ(children[0].value().context(), children[6].value().context());
   EXPECT_NE(children[0].value().context(), children[1].value().context());
+}
+
+TEST(Hardware, SplitsByTheLargestPartThatDivides) {
+  const Topology machine = Topology::imagine("package:1 l3:2 core:2 pu:1");
+  Cluster cluster(4);
+  std::vector<std::optional<std::uint64_t>> colors(4);
+  cluster.run_threads([&](Communicator& world) {
+    // The last rank spans both caches.
+    const auto parts =
+        machine.parts_holding(world.rank() == 3 ? CpuSet{1, 3} : CpuSet{world.rank()});
+    EXPECT_STREQ(largest_dividing_kind(world, parts), "L3Cache");
+    colors[static_cast<std::size_t>(world.rank())] = color_of_part(world, parts, "hwloc://L3Cache");
+  });
+  EXPECT_TRUE(colors[0] == colors[1] && colors[2] && colors[2] != colors[0] && !colors[3]);
+}
+
+TEST(BalancedFactors, AreAsCloseAsCanBe) {
+  EXPECT_THAT(balanced_factors(72, 2), ElementsAre(9, 8));
+  EXPECT_THAT(balanced_factors(5040, 3), ElementsAre(21, 16, 15));
+  EXPECT_THAT(balanced_factors(7, 3), ElementsAre(7, 1, 1));
+  EXPECT_THAT(balanced_factors(1, 2), ElementsAre(1, 1));
+  EXPECT_EQ(balanced_factors(2'095'133'040, 20).front(), 19);
 }
 
 TEST(Duplicate, NeverRepeatsAContext) {

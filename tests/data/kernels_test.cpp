@@ -4,7 +4,7 @@
 #include <random>
 
 #include "data/reduction.h"
-#include "data/short_float.h"
+#include "data/unusual_floats.h"
 #include "support/cluster.h"
 #include "support/errors.h"
 

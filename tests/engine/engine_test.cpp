@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <list>
 #include <random>
 #include <thread>
 
@@ -36,6 +37,64 @@ TEST(Engine, KeepsOrderOverATransportThatDoesNot) {
       ASSERT_EQ(arrived, expected);
     }
     cluster.run_until([&] { return std::ranges::all_of(sends, &SendRequest::is_done); });
+  }
+}
+
+// Ranks send at random, and rank 0 receives with random wildcards. The model is MPI's rule: a
+// receive takes, from whichever sender it picks, the earliest message of theirs that fits.
+TEST(Engine, MatchesRandomProgramsAsTheStandardSays) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Cluster cluster(4, {.seed = seed, .unexpected_limit = 16384});
+    std::mt19937 random(seed);
+    struct Sent {
+      int source;
+      int tag;
+      Bytes bytes;
+      SendRequest request;
+    };
+    std::list<Sent> all;
+    std::vector<const Sent*> unreceived;
+    for (int turn = 0; turn < 150 || !unreceived.empty(); ++turn) {
+      if (turn < 150 && (unreceived.empty() || random() % 3 > 0)) {
+        Sent& sent =
+            all.emplace_back(Sent{static_cast<int>(random() % 4), static_cast<int>(random() % 3),
+                                  pattern(turn, 1 + random() % 500)});
+        cluster.world(sent.source)
+            .start_send(sent.request, 0, sent.tag, view(sent.bytes),
+                        random() % 4 == 0 ? SendMode::synchronous : SendMode::standard);
+        unreceived.push_back(&sent);
+        continue;
+      }
+      const Sent& wanted = *unreceived[random() % unreceived.size()];
+      const int source = random() % 2 == 0 ? any : wanted.source;
+      const int tag = random() % 2 == 0 ? any : wanted.tag;
+      Bytes arrived(500);
+      ReceiveRequest receive;
+      cluster.world(0).start_receive(receive, source, tag, view(arrived));
+      cluster.run_until([&] { return receive.is_done; });
+      arrived.resize(receive.received_bytes());
+      const auto expected = std::ranges::find_if(unreceived, [&](const Sent* sent) {
+        return sent->source == (source == any ? receive.matched.source : source) &&
+               (tag == any || tag == sent->tag);
+      });
+      ASSERT_TRUE(expected != unreceived.end() && (*expected)->bytes == arrived) << "seed " << seed;
+      unreceived.erase(expected);
+    }
+    cluster.settle();
+  }
+}
+
+TEST(Engine, CancelsASendEvenIfTheNoticeOvertakesIt) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Cluster cluster(2, {.seed = seed});
+    const Bytes sent = pattern(0, seed * 20);
+    SendRequest send;
+    CancelRequest cancel;
+    cluster.world(0).start_send(send, 1, 0, view(sent));
+    cluster.world(0).engine().start_cancel(cancel, 1, send);
+    cluster.settle();
+    EXPECT_TRUE(send.is_done && cancel.is_done && cancel.succeeded);
+    EXPECT_EQ(cluster.world(1).probe(any, any), nullptr);
   }
 }
 

@@ -6,15 +6,6 @@ namespace {
 
 std::set<int> roots() { return {0, size_of() - 1}; }
 
-Ints all_values(int count) {
-  Ints all;
-  for (int owner = 0; owner < size_of(); ++owner) {
-    const Ints block = values_of(owner, count);
-    all.insert(all.end(), block.begin(), block.end());
-  }
-  return all;
-}
-
 // All the blocks, with only this rank's filled in.
 Ints own_block_in_place(int count) {
   Ints all = zeros(size_of() * count);

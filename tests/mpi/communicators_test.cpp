@@ -41,7 +41,8 @@ TEST(Communicators, SplitByColorAndKey) {
 
 TEST(Communicators, SplitIntoNodes) {
   const char* setting = std::getenv("TROUPE_NODE_SIZE");
-  const int node_size = setting != nullptr ? std::stoi(setting) : size_of();
+  const int node_size =
+      setting != nullptr && std::stoi(setting) > 0 ? std::stoi(setting) : size_of();
   MPI_Comm node;
   MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   EXPECT_EQ(rank_in(node), rank_in() % node_size);
@@ -56,7 +57,9 @@ TEST(Environment, AnswersItsQueries) {
   EXPECT_THAT(answers, testing::ElementsAre(1, 0));
   MPI_Query_thread(&answers[0]);
   MPI_Is_thread_main(&answers[1]);
-  EXPECT_THAT(answers, testing::ElementsAre(MPI_THREAD_FUNNELED, 1));
+  EXPECT_THAT(answers,
+              testing::ElementsAre(
+                  std::getenv("TEST_WITH_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, 1));
   MPI_Get_version(&answers[0], &answers[1]);
   EXPECT_THAT(answers, testing::ElementsAre(5, 0));
 

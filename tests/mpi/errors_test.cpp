@@ -39,6 +39,7 @@ TEST_F(Errors, HaveTheRightClassForEachBadArgument) {
   EXPECT_THAT(MPI_Allgather(&value, 1, MPI_INT, &real, 1, MPI_CHAR, MPI_COMM_SELF),
               IsError(MPI_ERR_TRUNCATE, "4 bytes"));
   EXPECT_THAT(MPI_Comm_split(world, -5, 0, &comm), IsError(MPI_ERR_ARG, "-5"));
+  comm = world;
   EXPECT_THAT(MPI_Comm_free(&comm), IsError(MPI_ERR_COMM, "MPI_COMM_WORLD"));
   EXPECT_THAT(MPI_Error_class(-1, &value), IsError(MPI_ERR_ARG, "-1"));
   EXPECT_THAT(MPI_Init(nullptr, nullptr), IsError(MPI_ERR_OTHER, "already"));

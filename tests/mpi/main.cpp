@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "world.h"
 
 namespace {
@@ -11,7 +13,9 @@ class BarrierBetweenTests : public testing::EmptyTestEventListener {
 
 int main(int argc, char** argv) {
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(&argc, &argv,
+                  std::getenv("TEST_WITH_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED,
+                  &provided);
   testing::InitGoogleMock(&argc, argv);
   testing::UnitTest::GetInstance()->listeners().Append(new BarrierBetweenTests);
   const int status = RUN_ALL_TESTS();

@@ -101,7 +101,7 @@ TEST(PointToPoint, ProcNullIsThereAtOnceAndEmpty) {
   MPI_Recv(nullptr, 5, MPI_INT, MPI_PROC_NULL, 0, world, &statuses[0]);
   MPI_Probe(MPI_PROC_NULL, 0, world, &statuses[1]);
   MPI_Request request;
-  MPI_Irecv(nullptr, 5, MPI_INT, MPI_PROC_NULL, 0, world, &request);
+  MPI_Irecv(nullptr, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, world, &request);
   MPI_Wait(&request, &statuses[2]);
   for (const MPI_Status& status : statuses) {
     EXPECT_EQ(std::tuple(status.MPI_SOURCE, status.MPI_TAG, count_in(status)),

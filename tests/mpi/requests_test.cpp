@@ -40,7 +40,9 @@ TEST_F(Requests, CompleteOneAtATime) {
   MPI_Test(&requests_[0], &flag_, MPI_STATUS_IGNORE);
   send(2);
   MPI_Wait(&requests_[2], &statuses_[2]);
+  statuses_[1].MPI_ERROR = -1;
   MPI_Wait(&requests_[1], &statuses_[1]);
+  EXPECT_EQ(statuses_[1].MPI_ERROR, MPI_SUCCESS);
   EXPECT_EQ(statuses_[2].MPI_TAG, 2);
   EXPECT_EQ(std::tuple(statuses_[1].MPI_SOURCE, statuses_[1].MPI_TAG, count_in(statuses_[1])),
             std::tuple(MPI_ANY_SOURCE, MPI_ANY_TAG, 0));

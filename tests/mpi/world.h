@@ -38,6 +38,20 @@ inline Ints zeros(int count) { return Ints(static_cast<std::size_t>(count)); }
 // Counts of ints that are empty, in a cell, eager, and past each transport's eager limit.
 inline const Ints counts{0, 1, 7, 1000, 5000, 300'001};
 
+inline Ints all_values(int count, MPI_Comm comm = world) {
+  Ints all;
+  for (int owner = 0; owner < size_of(comm); ++owner) {
+    const Ints block = values_of(owner, count);
+    all.insert(all.end(), block.begin(), block.end());
+  }
+  return all;
+}
+
+inline MPI_Datatype committed(MPI_Datatype type) {
+  MPI_Type_commit(&type);
+  return type;
+}
+
 inline int count_in(const MPI_Status& status, MPI_Datatype type = MPI_INT) {
   int count = -1;
   MPI_Get_count(&status, type, &count);

@@ -1,5 +1,6 @@
 import pytest
 
+import conda_forge
 from shell import HERE, OVER_UCX, ROOT, run
 
 
@@ -31,3 +32,25 @@ def scenarios(prefix):
 @pytest.fixture(params=[{}, OVER_UCX], ids=["shared memory", "UCX"])
 def transport(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def mpich():
+    return conda_forge.install("mpich=5")
+
+
+@pytest.fixture
+def values_under(tmp_path):
+    """Evaluates C expressions with the mpi.h that the flags lead to."""
+
+    def evaluate(expressions, *flags):
+        lines = [f'printf("{text} %ld\\n", (long)({text}));' for text in expressions]
+        source = tmp_path / "values.c"
+        source.write_text(
+            "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n"
+            "int main(void) {" + "\n".join(lines) + "}"
+        )
+        run("cc", *flags, source, "-o", tmp_path / "values")
+        return run(tmp_path / "values").stdout.splitlines()
+
+    return evaluate

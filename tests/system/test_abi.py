@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-import conda_forge
 from shell import HERE, run
 
 # MPI 5.0 first gave these an MPI_Count, as MPICH does. An erratum made it an int.
@@ -19,32 +18,18 @@ LAYOUTS = [
 
 
 @pytest.fixture(scope="module")
-def mpich():
-    return conda_forge.install("mpich=5")
-
-
-@pytest.fixture(scope="module")
 def their_header(mpich):
     return re.sub(r"/\*.*?\*/", "", (mpich / "include/mpi_abi.h").read_text(), flags=re.S)
 
 
-def test_constants_and_layouts_are_the_same(prefix, mpich, their_header, tmp_path):
+def test_constants_and_layouts_are_the_same(prefix, mpich, their_header, values_under):
     macros = re.findall(r"^#define (MPI_\w+) +\S", their_header, re.M)
     enumerators = re.findall(r"^ +(MPIX?_\w+) *=", their_header, re.M)
     names = [name for name in macros + enumerators if name.isupper()]
     assert len(names) > 300
-    lines = [f'printf("{name} %ld\\n", (long)({name}));' for name in names + LAYOUTS]
-    source = tmp_path / "values.c"
-    source.write_text(
-        "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n"
-        "int main(void) {" + "\n".join(lines) + "}"
-    )
-
-    def values(*flags):
-        run("cc", *flags, source, "-o", tmp_path / "values")
-        return run(tmp_path / "values").stdout.splitlines()
-
-    assert values(f"-I{prefix}/include") == values("-DMPI_ABI", f"-I{mpich}/include")
+    names += LAYOUTS
+    ours = values_under(names, f"-I{prefix}/include")
+    assert ours == values_under(names, "-DMPI_ABI", f"-I{mpich}/include")
 
 
 def test_types_and_signatures_are_the_same(prefix, their_header, tmp_path):

@@ -69,7 +69,7 @@ def test_only_our_names_are_exported(prefix):
     for library in prefix.glob("lib/**/*.so*"):
         names = exported_by(library)
         assert names
-        assert [n for n in names if not re.match(r"P?MPIX?_|_Z(T[ISV])?NK?6troupe", n)] == []
+        assert [n for n in names if not re.match(r"P?MPI[XR]?_|_Z(T[ISV])?NK?6troupe", n)] == []
 
 
 def test_every_declared_function_is_exported_under_both_names(prefix):

@@ -1,9 +1,16 @@
 #pragma once
 
 #include <bit>
+#include <cfloat>
 #include <cstdint>
 
 namespace troupe {
+
+#if LDBL_MANT_DIG == 113
+using Quadruple = long double;
+#else
+__extension__ using Quadruple = __float128;
+#endif
 
 // The 16-bit floating-point formats, which compute as float and round to nearest, ties to even.
 

@@ -1,0 +1,33 @@
+#include "communicator/hardware.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "communicator/sharing.h"
+
+namespace troupe {
+
+std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Parts own,
+                                           std::string_view kind) {
+  constexpr std::string_view scheme = "hwloc://";
+  const std::string name(kind.substr(kind.starts_with(scheme) ? scheme.size() : 0));
+  const auto part = std::ranges::find_if(own, [&](const Topology::Part& candidate) {
+    return strcasecmp(candidate.kind, name.c_str()) == 0;
+  });
+  if (part == own.end() || !part->index) return std::nullopt;
+  const Place place =
+      communicator.engine().place_of(communicator.group().peer(communicator.rank()));
+  return hash_together(place.node, static_cast<std::uint64_t>(*part->index));
+}
+
+const char* largest_dividing_kind(Communicator& communicator, Parts own) {
+  for (const Topology::Part& part : own) {
+    const auto colors =
+        share_all(communicator, color_of_part(communicator, own, part.kind).value_or(0));
+    if (std::ranges::adjacent_find(colors, std::not_equal_to()) != colors.end()) return part.kind;
+  }
+  return nullptr;
+}
+
+}  // namespace troupe

@@ -1,0 +1,95 @@
+// What the collective functions share.
+#pragma once
+
+#include <functional>
+
+#include "collectives/collectives.h"
+#include "mpi/call.h"
+
+namespace troupe::mpi {
+
+using collectives::Blocks;
+using collectives::Team;
+
+// Runs start(team) in the call's form. `start` must own all that it needs but the call's objects.
+template <typename Start>
+void run(Call& call, UserCommunicator& communicator, Start start) {
+  if (call.is_blocking()) return collectives::run_to_completion(communicator, std::ref(start));
+  call.launch(make<UserCollective>(communicator, std::move(start)));
+}
+
+// The ranks in a pattern are those of the communicator's partners.
+inline void run(Call& call, UserCommunicator& communicator, collectives::Pattern pattern) {
+  run(call, communicator,
+      [pattern = std::move(pattern), is_inter = communicator.is_inter()](const Team& team) {
+        return exchange(is_inter ? team.across() : team, pattern);
+      });
+}
+
+// On an intercommunicator the root's own group has the root and bystanders.
+enum class Role : std::uint8_t { root, member, bystander };
+
+inline Role to_role(int root, const Communicator& communicator) {
+  if (communicator.is_inter() && root == MPI_ROOT) return Role::root;
+  if (communicator.is_inter() && root == MPI_PROC_NULL) return Role::bystander;
+  const int size = communicator.partners().size();
+  if (root < 0 || root >= size) {
+    fail(ErrorClass::root, "the root is {}, but must be from 0 to {}{}", root, size - 1,
+         communicator.is_inter() ? ", MPI_ROOT or MPI_PROC_NULL" : "");
+  }
+  return !communicator.is_inter() && root == communicator.rank() ? Role::root : Role::member;
+}
+
+// A buffer with a block for each partner, described as in a plain, a v or a w collective.
+class BlockArguments {
+ public:
+  BlockArguments(const void* data, Count count, MPI_Datatype type)
+      : data_(data), count_(count), type_(type) {}
+  BlockArguments(const void* data, Integers counts, Integers displacements, MPI_Datatype type)
+      : data_(data), type_(type), arrays_({counts, displacements}) {}
+  BlockArguments(const void* data, Integers counts, Integers displacements,
+                 const MPI_Datatype* types)
+      : data_(data), arrays_({counts, displacements, types}) {}
+
+  bool is_in_place() const { return data_ == MPI_IN_PLACE; }
+  bool are_equal() const { return !arrays_; }
+
+  Buffer block(Call& call, int index, const char* noun) const;
+  // Only if they are equal.
+  Blocks blocks(Call& call, int count, const char* noun) const;
+
+ private:
+  struct Arrays {
+    Integers counts;
+    Integers displacements;
+    std::optional<const MPI_Datatype*> types;  // With these, displacements are in bytes.
+  };
+  const void* data_;
+  Count count_ = 0;
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+  std::optional<Arrays> arrays_;
+};
+
+inline Buffer BlockArguments::block(Call& call, int index, const char* noun) const {
+  const Count count = arrays_ ? arrays_->counts.require(1, "counts")[index] : count_;
+  const bool has_types = arrays_ && arrays_->types;
+  MPI_Datatype handle =
+      has_types ? to_array(*arrays_->types, index + 1, "datatypes").back() : type_;
+  if (count == 0 && (has_types || handle == MPI_DATATYPE_NULL)) return {};
+  const Datatype& type = to_datatype(handle);
+  const Count place = arrays_ ? arrays_->displacements.require(1, "displacements")[index]
+                              : checked_product(index, count);
+  const Count displacement = checked_product(place, has_types ? 1 : type.extent());
+  // With MPI_BOTTOM, the displacements may be the addresses.
+  call.buffer(data_ == nullptr && has_types ? displaced(data_, displacement) : data_, count, handle,
+              noun);
+  return type.view(displaced(data_, displacement), static_cast<std::size_t>(count));
+}
+
+inline Blocks BlockArguments::blocks(Call& call, int count, const char* noun) const {
+  const std::size_t block_bytes = call.buffer(data_, count_, type_, noun).size();
+  return Blocks::equal(call.buffer(data_, checked_product(count_, count), type_, noun),
+                       block_bytes);
+}
+
+}  // namespace troupe::mpi

@@ -1,0 +1,193 @@
+// Making communicators.
+#include "communicator/constructors.h"
+#include "communicator/hardware.h"
+#include "mpi/comparison.h"
+#include "mpi/entry.h"
+#include "mpi/offspring.h"
+#include "mpi/process_sets.h"
+#include "mpi/subjects.h"
+
+namespace troupe::mpi {
+namespace {
+
+using Color = std::optional<std::uint64_t>;
+constexpr const char* resource_key = "mpi_hw_resource_type";
+
+void duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle) {
+  UserCommunicator& parent = call.communicator(comm);
+  UserCommunicator& child = *Offspring(handle).give(parent, duplicate(parent));
+  child.topology = parent.topology;
+  try {
+    take_hints(child, info);
+    parent.attributes.copy_to(child.attributes, parent);
+  } catch (const Error&) {
+    *handle = MPI_COMM_NULL;
+    child.attributes.clear(child);
+    call.process.handles.release(child);
+    throw;
+  }
+}
+
+void duplicate_plainly(Call& call, MPI_Comm comm, MPI_Comm* handle) {
+  duplicate_with_info(call, comm, MPI_INFO_NULL, handle);
+}
+
+// Duplicating takes no exchange, so the request is done from the start.
+void start_duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle,
+                               MPI_Request* request) {
+  duplicate_with_info(call, comm, info, handle);
+  call.take_form(Form::nonblocking, request);
+  call.launch(make<UserRequest>(call.communicator(comm)));
+}
+
+void start_duplicate(Call& call, MPI_Comm comm, MPI_Comm* handle, MPI_Request* request) {
+  start_duplicate_with_info(call, comm, MPI_INFO_NULL, handle, request);
+}
+
+void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* handle) {
+  UserCommunicator& parent = call.communicator(comm);
+  const Offspring offspring(handle);
+  if (color < 0 && color != MPI_UNDEFINED)
+    fail(ErrorClass::argument, "the color is {}, but must be 0 or more, or MPI_UNDEFINED", color);
+  offspring.give(parent, split(parent, color < 0 ? std::nullopt : Color(color), key));
+}
+
+Color color_of_resource(Call& call, const Communicator& parent, const std::string& kind) {
+  if (kind == "mpi_shared_memory") return parent.engine().place_of(call.process.own_peer()).node;
+  return color_of_part(parent, call.process.own_parts(), kind);
+}
+
+void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* handle) {
+  UserCommunicator& parent = call.communicator(comm);
+  const Offspring offspring(handle);
+  const std::string* asked = to_hints(info).find(resource_key);
+  const std::string* set_name = to_hints(info).find("mpi_pset_name");
+  std::string kind;
+  Color color;
+  if (type == MPI_COMM_TYPE_SHARED) {
+    kind = "mpi_shared_memory";
+  } else if (type == MPI_COMM_TYPE_HW_UNGUIDED) {
+    const char* dividing = largest_dividing_kind(parent, call.process.own_parts());
+    if (dividing != nullptr) kind = std::string("hwloc://") + dividing;
+  } else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && set_name != nullptr) {
+    if (const auto set = find_process_set(call.process, set_name->c_str())) color = set->peer(0);
+  } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
+    if (asked != nullptr) kind = *asked;
+  } else if (type != MPI_UNDEFINED) {
+    fail(ErrorClass::argument,
+         "the split type is {}, but must be one of the MPI_COMM_TYPE_ constants, or MPI_UNDEFINED",
+         type);
+  }
+  if (!kind.empty()) color = color_of_resource(call, parent, kind);
+  if (UserCommunicator* child = offspring.give(parent, split(parent, color, key))) {
+    take_hints(*child, info);
+    if (!kind.empty()) child->hints.set(resource_key, kind);
+  }
+}
+
+const std::shared_ptr<const Group>& to_subgroup(MPI_Group group, const Communicator& parent) {
+  const auto& members = to_group(group).members;
+  if (!is_subset(*members, parent.group()))
+    fail(ErrorClass::group, "the group has a process that is not in the communicator");
+  return members;
+}
+
+void create_from_parent(Call& call, MPI_Comm comm, MPI_Group group, MPI_Comm* handle) {
+  UserCommunicator& parent = call.communicator(comm);
+  Offspring(handle).give(parent, create(parent, to_subgroup(group, parent)));
+}
+
+void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* handle) {
+  const UserCommunicator& parent = call.intracommunicator(comm);
+  const Offspring offspring(handle);
+  const auto& members = to_subgroup(group, parent);
+  const Context name = derive_context(aside_from(parent.context(), Aside::group),
+                                      static_cast<std::uint64_t>(to_send_tag(tag)));
+  if (members->own_rank() != Group::no_rank)
+    offspring.give(parent, create_among(parent.engine(), members, name));
+}
+
+// With no parent, the handler that the new communicator is to have takes the call's errors.
+ErrorHandler& blame_unborn(Call& call, MPI_Errhandler handle) {
+  ErrorHandler& handler = to_error_handler_for(
+      Object::Kind::communicator, handle == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : handle);
+  call.blame(*make<UserCommunicator>(
+      Communicator(call.process.engine, to_group(MPI_GROUP_EMPTY).members, 0), handler));
+  return handler;
+}
+
+// The arguments that the two constructors from groups share.
+struct Foundling {
+  Foundling(Call& call, MPI_Errhandler handle, MPI_Group group_handle, const char* tag)
+      : handler(blame_unborn(call, handle)),
+        group(to_group(group_handle)),
+        name(context_named(to_text(tag, "tag"))) {}
+
+  bool is_member() const { return group.members->own_rank() != Group::no_rank; }
+
+  ErrorHandler& handler;
+
+  const UserGroup& group;
+  Context name;
+};
+
+void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info info,
+                       MPI_Errhandler handler, MPI_Comm* handle) {
+  const Foundling own(call, handler, group, tag);
+  const Offspring offspring(handle);
+  if (!own.is_member()) return;
+  take_hints(offspring.give(create_among(call.process.engine, own.group.members, own.name),
+                            own.handler, own.group.session),
+             info);
+}
+
+void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote_group,
+                 int remote_leader, const char* tag, MPI_Info info, MPI_Errhandler handler,
+                 MPI_Comm* handle) {
+  const Foundling own(call, handler, local_group, tag);
+  const Offspring offspring(handle);
+  const Group& remote = *to_group(remote_group).members;
+  if (!own.is_member() || (remote.size() == 0 && own.group.members->own_rank() == leader)) return;
+  Bridge bridge{.name = aside_from(own.name, Aside::bridge)};
+  if (to_rank(leader, *own.group.members, "local leader") == own.group.members->own_rank()) {
+    bridge.remote_leader = remote.peer(to_rank(remote_leader, remote, "remote leader"));
+  }
+  Communicator local = create_among(call.process.engine, own.group.members, own.name);
+  take_hints(offspring.give(join(local, leader, bridge), own.handler, own.group.session), info);
+}
+
+void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm peer_comm,
+                        int remote_leader, int tag, MPI_Comm* handle) {
+  UserCommunicator& local = call.intracommunicator(local_comm);
+  const Offspring offspring(handle);
+  Bridge bridge{};
+  if (to_rank(leader, local.group(), "local leader") == local.rank()) {
+    const Communicator& peers = to_communicator(peer_comm);
+    bridge = {derive_context(aside_from(peers.context(), Aside::bridge),
+                             static_cast<std::uint64_t>(to_send_tag(tag))),
+              peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader"))};
+  }
+  offspring.give(local, join(local, leader, bridge));
+}
+
+void merge_groups(Call& call, MPI_Comm comm, int is_high, MPI_Comm* handle) {
+  UserCommunicator& parent = call.intercommunicator(comm);
+  Offspring(handle).give(parent, merge(parent, is_high != 0));
+}
+
+}  // namespace
+
+TROUPE_ENTRY(MPI_Comm_dup, 2, duplicate_plainly);
+TROUPE_ENTRY(MPI_Comm_dup_with_info, 3, duplicate_with_info);
+TROUPE_ENTRY(MPI_Comm_idup, 3, start_duplicate);
+TROUPE_ENTRY(MPI_Comm_idup_with_info, 4, start_duplicate_with_info);
+TROUPE_ENTRY(MPI_Comm_split, 4, split_by_color);
+TROUPE_ENTRY(MPI_Comm_split_type, 5, split_by_type);
+TROUPE_ENTRY(MPI_Comm_create, 3, create_from_parent);
+TROUPE_ENTRY(MPI_Comm_create_group, 4, create_within_parent);
+TROUPE_ENTRY(MPI_Comm_create_from_group, 5, create_from_group);
+TROUPE_ENTRY(MPI_Intercomm_create, 6, join_communicators);
+TROUPE_ENTRY(MPI_Intercomm_create_from_groups, 8, join_groups);
+TROUPE_ENTRY(MPI_Intercomm_merge, 3, merge_groups);
+
+}  // namespace troupe::mpi

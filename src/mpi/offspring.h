@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include "mpi/call.h"
+
+namespace troupe::mpi {
+
+// Where a constructor's result goes. Making it checks the pointer, before any other rank is
+// involved.
+class Offspring {
+ public:
+  explicit Offspring(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {
+    handle_ = MPI_COMM_NULL;
+  }
+
+  // Gives the program the communicator, if there is one, with its parent's error handler and
+  // session.
+  UserCommunicator* give(const UserCommunicator& parent, std::optional<Communicator> child) const {
+    return child ? &give(std::move(*child), *parent.error_handler, parent.session) : nullptr;
+  }
+
+  UserCommunicator& give(Communicator communicator, ErrorHandler& handler,
+                         const Reference<Session>& session) const {
+    const auto made = make<UserCommunicator>(std::move(communicator), handler);
+    made->session = session;
+    handle_ = publish<MPI_Comm>(*made);
+    return *made;
+  }
+
+ private:
+  MPI_Comm& handle_;
+};
+
+// Takes the hints that Troupe knows, and ignores the rest.
+void take_hints(UserCommunicator& communicator, MPI_Info info);
+
+}  // namespace troupe::mpi

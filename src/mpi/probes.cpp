@@ -1,0 +1,106 @@
+// Probing for messages, and receiving those that a matched probe has claimed.
+#include "mpi/entry.h"
+#include "mpi/status.h"
+
+namespace troupe::mpi {
+namespace {
+
+// Fills the status and returns true if a receive would match now. With `claimed`, takes the
+// message.
+bool look(UserCommunicator& communicator, int source, int tag, MPI_Message* claimed,
+          MPI_Status* status) {
+  if (source == nobody) {
+    if (claimed != nullptr) *claimed = MPI_MESSAGE_NO_PROC;
+    write_status(status, {.source = nobody});
+    return true;
+  }
+  const Message* message = communicator.probe(source, tag);
+  if (message == nullptr) return false;
+  const Header& header = message->header;
+  write_status(status, {header.envelope.source, header.envelope.tag, header.bytes});
+  if (claimed != nullptr) {
+    *claimed = publish<MPI_Message>(
+        *make<UserMessage>(communicator, *communicator.engine().claim(header.envelope)));
+  }
+  return true;
+}
+
+// It waits unless there is a flag to set.
+void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Message* claimed,
+           MPI_Status* status) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const auto is_there = [&, from = to_source(source, communicator), with = to_receive_tag(tag)] {
+    return look(communicator, from, with, claimed, status);
+  };
+  if (claimed != nullptr) *claimed = MPI_MESSAGE_NULL;
+  if (flag == nullptr) return communicator.engine().wait_until(is_there);
+  *flag = communicator.engine().test(is_there);
+}
+
+void wait_to_see(Call& call, int source, int tag, MPI_Comm comm, MPI_Status* status) {
+  probe(call, source, tag, comm, nullptr, nullptr, status);
+}
+
+void try_to_see(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Status* status) {
+  call.communicator(comm);
+  probe(call, source, tag, comm, &output(flag, "flag"), nullptr, status);
+}
+
+void wait_to_claim(Call& call, int source, int tag, MPI_Comm comm, MPI_Message* message,
+                   MPI_Status* status) {
+  call.communicator(comm);
+  probe(call, source, tag, comm, nullptr, &output(message, "message"), status);
+}
+
+void try_to_claim(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Message* message,
+                  MPI_Status* status) {
+  call.communicator(comm);
+  probe(call, source, tag, comm, &output(flag, "flag"), &output(message, "message"), status);
+}
+
+struct ReceiveFromNobody final : UserRequest {
+  Outcome outcome() override { return {.source = nobody}; }
+  void cancel() override {}
+};
+
+// Uses up the handle.
+Reference<UserRequest> receive_of(Call& call, void* data, Count count, MPI_Datatype type,
+                                  MPI_Message* handle) {
+  Reference<UserRequest> receive;
+  if (output(handle, "message") == MPI_MESSAGE_NO_PROC) {
+    receive = make<ReceiveFromNobody>();
+  } else {
+    UserMessage& claimed = TROUPE_FIND(UserMessage, *handle, MPI_MESSAGE_NULL, request, "message");
+    call.blame(*claimed.communicator);
+    receive = make<UserMatchedReceive>(
+        *claimed.communicator, call.buffer(data, count, type, "receive buffer"), claimed.message);
+    call.process.handles.release(claimed);
+  }
+  *handle = MPI_MESSAGE_NULL;
+  return receive;
+}
+
+void receive_claimed(Call& call, void* data, Count count, MPI_Datatype type, MPI_Message* message,
+                     MPI_Status* status) {
+  const Reference<UserRequest> receive = receive_of(call, data, count, type, message);
+  receive->start();
+  call.process.engine.wait_until([&] { return receive->is_done(); });
+  conclude(status, receive->outcome());
+}
+
+void start_receiving_claimed(Call& call, void* data, Count count, MPI_Datatype type,
+                             MPI_Message* message, MPI_Request* handle) {
+  call.take_form(Form::nonblocking, &output(handle, "request"));
+  call.launch(receive_of(call, data, count, type, message));
+}
+
+}  // namespace
+
+TROUPE_ENTRY(MPI_Probe, 4, wait_to_see);
+TROUPE_ENTRY(MPI_Iprobe, 5, try_to_see);
+TROUPE_ENTRY(MPI_Mprobe, 5, wait_to_claim);
+TROUPE_ENTRY(MPI_Improbe, 6, try_to_claim);
+TROUPE_ENTRY_AND_LARGE(MPI_Mrecv, 5, receive_claimed);
+TROUPE_ENTRY_AND_LARGE(MPI_Imrecv, 5, start_receiving_claimed);
+
+}  // namespace troupe::mpi

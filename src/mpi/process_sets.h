@@ -1,0 +1,21 @@
+#pragma once
+
+#include <strings.h>
+
+#include <array>
+#include <memory>
+
+#include "runtime/process.h"
+
+namespace troupe::mpi {
+
+inline constexpr std::array process_set_names{"mpi://WORLD", "mpi://SELF"};
+
+// Null if there is no set of that name.
+inline std::shared_ptr<const Group> find_process_set(const Process& process, const char* name) {
+  if (strcasecmp(name, process_set_names[0]) == 0) return process.everyone().shared_group();
+  return strcasecmp(name, process_set_names[1]) == 0 ? process.group_of({process.own_peer()})
+                                                     : nullptr;
+}
+
+}  // namespace troupe::mpi

@@ -1,0 +1,198 @@
+// The collectives that combine data, and the operations that they combine it with.
+#include "collectives/intercommunicator.h"
+#include "collectives/packed.h"
+#include "mpi/collective_call.h"
+#include "mpi/entry.h"
+#include "runtime/bound_operation.h"
+
+namespace troupe::mpi {
+namespace {
+
+using collectives::Input;
+using collectives::Output;
+using collectives::Pattern;
+
+Reduction bind(Call& call, MPI_Op operation, UserDatatype& type) {
+  const std::optional<Operation> predefined = to_predefined_operation(operation);
+  if (!predefined) {
+    const auto bound = make<BoundOperation>(to_user_operation(operation), type);
+    call.keep(*bound);
+    return bound->reduction();
+  }
+  if (type.element()) return predefined_reduction(*predefined, *type.element());
+  if (type.size() == 0)
+    return predefined_reduction(Operation::bitwise_or, Element::byte);  // Any will do.
+  fail(ErrorClass::operation,
+       "{} does not apply to a datatype that mixes several types; supply an operation with "
+       "MPI_Op_create",
+       name_of(*predefined));
+}
+
+Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
+  Reduction reduction = bind(call, operation, call.datatype(type));
+  // Operands that keep rank order are grouped in one way, wherever the ranks are.
+  reduction.is_commutative &= !call.process.settings().reproducible;
+  return reduction;
+}
+
+// Runs start(team, input, output) on packed bytes.
+void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
+                const Buffer& output, auto start) {
+  run(call, communicator, [=](const Team& team) { return on_packed(team, input, output, start); });
+}
+
+// In place, the input is in the receive buffer.
+Buffer to_input(Call& call, const Communicator& communicator, const void* send, const void* receive,
+                Count count, MPI_Datatype type) {
+  if (send == MPI_IN_PLACE && !communicator.is_inter())
+    return call.buffer(receive, count, type, "receive buffer");
+  return call.buffer(send, count, type, "send buffer");
+}
+
+void reduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
+            MPI_Op operation, int root, MPI_Comm comm) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const Role role = to_role(root, communicator);
+  if (role == Role::bystander) return run(call, communicator, Pattern());
+  const Buffer result =
+      role == Role::root ? call.buffer(receive, count, type, "receive buffer") : Buffer();
+  const bool is_inter = communicator.is_inter();
+  if (is_inter && role == Role::root)
+    return run(call, communicator, Pattern{.receives = {{0, result}}});
+
+  const Buffer own = role == Role::root && send == MPI_IN_PLACE
+                         ? result
+                         : call.buffer(send, count, type, "send buffer");
+  const Reduction reduction = to_reduction(call, operation, type);
+  run_packed(call, communicator, own, result, [=](const Team& team, Input input, Output output) {
+    return is_inter ? collectives::inter::reduce(team, input, reduction, root)
+                    : collectives::reduce(team, input, output, reduction, root);
+  });
+}
+
+void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
+               MPI_Op operation, MPI_Comm comm) {
+  UserCommunicator& communicator = call.communicator(comm);
+  const Buffer result = call.buffer(receive, count, type, "receive buffer");
+  const Buffer own = to_input(call, communicator, send, receive, count, type);
+  const Reduction reduction = to_reduction(call, operation, type);
+  run_packed(call, communicator, own, result,
+             [=, is_inter = communicator.is_inter()](const Team& team, Input input, Output output) {
+               return is_inter ? collectives::inter::allreduce(team, input, output, reduction)
+                               : collectives::allreduce(team, input, output, reduction);
+             });
+}
+
+void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_of,
+                        MPI_Datatype type, MPI_Op operation, UserCommunicator& communicator) {
+  std::vector<std::size_t> starts{0};
+  Count total = 0;
+  for (int rank = 0; rank < communicator.size(); ++rank) {
+    total = checked_sum(total, static_cast<Count>(to_count(count_of(rank))));
+    starts.push_back(static_cast<std::size_t>(total));
+  }
+  const Buffer result = call.buffer(receive, count_of(communicator.rank()), type, "receive buffer");
+  const Buffer own = to_input(call, communicator, send, receive, total, type);
+  const Reduction reduction = to_reduction(call, operation, type);
+  run_packed(call, communicator, own, result,
+             [=, is_inter = communicator.is_inter(), item_bytes = to_datatype(type).size()](
+                 const Team& team, Input input, Output output) {
+               const Blocks blocks = Blocks::unequal(input, starts, item_bytes);
+               return is_inter ? collectives::inter::reduce_scatter(team, blocks, output, reduction)
+                               : collectives::reduce_scatter(team, blocks, output, reduction);
+             });
+}
+
+void reduce_scatter(Call& call, const void* send, void* receive, Integers counts, MPI_Datatype type,
+                    MPI_Op operation, MPI_Comm comm) {
+  reduce_and_scatter(
+      call, send, receive, [&](int rank) { return counts.require(1, "counts")[rank]; }, type,
+      operation, call.communicator(comm));
+}
+
+void reduce_scatter_block(Call& call, const void* send, void* receive, Count count,
+                          MPI_Datatype type, MPI_Op operation, MPI_Comm comm) {
+  reduce_and_scatter(
+      call, send, receive, [&](int /*rank*/) { return count; }, type, operation,
+      call.communicator(comm));
+}
+
+template <bool is_exclusive>
+void scan(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
+          MPI_Op operation, MPI_Comm comm) {
+  UserCommunicator& communicator = call.intracommunicator(comm);
+  const Buffer result = is_exclusive && communicator.rank() == 0
+                            ? Buffer()
+                            : call.buffer(receive, count, type, "receive buffer");
+  const Buffer own = to_input(call, communicator, send, receive, count, type);
+  const Reduction reduction = to_reduction(call, operation, type);
+  run_packed(call, communicator, own, result, [=](const Team& team, Input input, Output output) {
+    return collectives::scan(team, input, output, reduction, is_exclusive);
+  });
+}
+
+void reduce_local(Call& call, const void* in, void* in_out, Count count, MPI_Datatype type,
+                  MPI_Op operation) {
+  const Buffer left = call.buffer(in, count, type, "input buffer");
+  const Buffer right = call.buffer(in_out, count, type, "output buffer");
+  const Reduction reduction = bind(call, operation, call.datatype(type));
+  if (left.is_contiguous())
+    return reduction.apply(left.data(), right.data(), right.data(), left.size());
+  std::vector<std::byte> packed_left(left.size());
+  std::vector<std::byte> packed_right(left.size());
+  left.read(0, packed_left);
+  right.read(0, packed_right);
+  reduction.apply(packed_left.data(), packed_right.data(), packed_right.data(), left.size());
+  right.write(0, packed_right);
+}
+
+template <typename Integer>
+void create_operation(Call& /*call*/, void (*function)(void*, void*, Integer*, MPI_Datatype*),
+                      int commutes, MPI_Op* handle) {
+  if (function == nullptr) fail(ErrorClass::argument, "the function is null, but must not be");
+  MPI_Op& result = output(handle, "operation");
+  const auto operation = make<UserOperation>();
+  operation->is_commutative = commutes != 0;
+  operation->function = [function](const std::byte* in, std::byte* in_out, std::size_t count,
+                                   UserDatatype& type) {
+    constexpr auto most = static_cast<std::size_t>(std::numeric_limits<Integer>::max());
+    for (std::size_t done = 0; done < count; done += most) {
+      auto length = static_cast<Integer>(std::min(count - done, most));
+      const std::ptrdiff_t offset = static_cast<std::ptrdiff_t>(done) * type.extent();
+      call_back_with(type, [&](MPI_Datatype own) {
+        function(displaced(in, offset), displaced(in_out, offset), &length, &own);
+      });
+    }
+  };
+  result = publish<MPI_Op>(*operation);
+}
+
+void free_operation(Call& call, MPI_Op* handle) {
+  if (to_predefined_operation(output(handle, "operation")))
+    fail(ErrorClass::operation,
+         "the operation is predefined, but only those that the program made can be freed");
+  call.process.handles.release(to_user_operation(*handle));
+  *handle = MPI_OP_NULL;
+}
+
+void is_commutative(Call& /*call*/, MPI_Op operation, int* flag) {
+  const bool is_one_sided = operation == MPI_REPLACE || operation == MPI_NO_OP;
+  output(flag, "flag") = !is_one_sided && (to_predefined_operation(operation) ||
+                                           to_user_operation(operation).is_commutative);
+}
+
+}  // namespace
+
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Reduce, MPI_Ireduce, 7, reduce);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Allreduce, MPI_Iallreduce, 6, allreduce);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Reduce_scatter, MPI_Ireduce_scatter, 6, reduce_scatter);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, 6,
+                            reduce_scatter_block);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Scan, MPI_Iscan, 6, scan<false>);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Exscan, MPI_Iexscan, 6, scan<true>);
+TROUPE_ENTRY_AND_LARGE(MPI_Reduce_local, 5, reduce_local);
+TROUPE_ENTRY_AND_LARGE(MPI_Op_create, 3, create_operation);
+TROUPE_ENTRY(MPI_Op_free, 1, free_operation);
+TROUPE_ENTRY(MPI_Op_commutative, 2, is_commutative);
+
+}  // namespace troupe::mpi

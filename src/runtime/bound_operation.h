@@ -1,0 +1,29 @@
+#pragma once
+
+#include "data/reduction.h"
+#include "runtime/objects.h"
+
+namespace troupe {
+
+// A program's operation together with a type. Collectives hold packed bytes and may want the result
+// anywhere, so this lays the operands out as the program's function expects.
+class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomOperation {
+ public:
+  BoundOperation(UserOperation& operation, UserDatatype& type)
+      : operation_(operation), type_(type) {}
+
+  Reduction reduction() const {
+    return {.custom = this,
+            .element_bytes = std::max<std::size_t>(type_->size(), 1),
+            .is_commutative = operation_->is_commutative};
+  }
+
+  void apply(const std::byte* left, const std::byte* right, std::byte* result,
+             std::size_t bytes) const override;
+
+ private:
+  Reference<UserOperation> operation_;
+  Reference<UserDatatype> type_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,62 @@
+#include "runtime/send_buffer.h"
+
+#include "base/error.h"
+
+namespace troupe {
+
+void SendBuffer::attach(const Attachment& attachment) {
+  if (attachment_) fail(ErrorClass::buffer, "a buffer is attached already; detach it first");
+  attachment_ = attachment;
+}
+
+SendBuffer::Attachment SendBuffer::detach(Engine& engine) {
+  flush(engine);
+  return std::exchange(attachment_, std::nullopt).value_or(Attachment{nullptr, 0});
+}
+
+void SendBuffer::flush(Engine& engine) {
+  engine.wait_until([&] {
+    make_room(0);
+    return copies_.empty();
+  });
+}
+
+// Looks past the oldest message that is still waiting only if it must.
+bool SendBuffer::make_room(std::size_t bytes) {
+  const auto fits = [&] {
+    return !attachment_ || !attachment_->size || used_ + bytes <= *attachment_->size;
+  };
+  for (auto copy = copies_.begin(); copy != copies_.end();) {
+    if ((*copy)->request.is_done) {
+      used_ -= (*copy)->bytes.bytes().size();
+      copy = copies_.erase(copy);
+    } else if (fits()) {
+      break;
+    } else {
+      ++copy;
+    }
+  }
+  return fits();
+}
+
+std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communicator,
+                                                   int destination, int tag, const Buffer& data) {
+  if (!attachment_)
+    fail(ErrorClass::buffer,
+         "there is no buffer for a buffered send; call MPI_Buffer_attach first");
+  Engine& engine = communicator.engine();
+  if (!engine.test([&] { return make_room(data.size()); })) {
+    fail(ErrorClass::buffer,
+         "the message has {} bytes, but earlier ones hold {} of the attached buffer's {}; "
+         "attach a larger one, or MPI_BUFFER_AUTOMATIC",
+         data.size(), used_, attachment_->size.value_or(0));
+  }
+  Copy& copy =
+      *copies_.emplace_back(std::make_shared<Copy>(Copy{Scratch(engine.pool(), data.size())}));
+  used_ += data.size();
+  data.read(0, copy.bytes.bytes());
+  communicator.start_send(copy.request, destination, tag, copy.bytes.bytes());
+  return copies_.back();
+}
+
+}  // namespace troupe

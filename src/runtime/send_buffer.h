@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "engine/communicator.h"
+
+namespace troupe {
+
+// The room that a program attaches for buffered sends. We hold messages to its size but keep them
+// on the heap, so the room never fragments.
+class SendBuffer {
+ public:
+  struct Attachment {
+    void* address;
+    std::optional<std::size_t> size;  // None for MPI_BUFFER_AUTOMATIC.
+  };
+  struct Copy {
+    Scratch bytes;
+    SendRequest request;
+  };
+  using Copies = std::list<std::shared_ptr<Copy>>;
+
+  bool is_attached() const { return attachment_.has_value(); }
+  void attach(const Attachment& attachment);
+  // Waits for the messages to leave.
+  Attachment detach(Engine& engine);
+  void flush(Engine& engine);
+
+  std::shared_ptr<Copy> send(const Communicator& communicator, int destination, int tag,
+                             const Buffer& data);
+  const Copies& copies() const { return copies_; }
+
+ private:
+  bool make_room(std::size_t bytes);
+
+  std::optional<Attachment> attachment_;
+  Copies copies_;
+  std::size_t used_ = 0;
+};
+
+}  // namespace troupe

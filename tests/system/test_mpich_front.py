@@ -1,0 +1,77 @@
+"""Programs that were built for MPICH or Intel MPI."""
+
+import re
+import sys
+
+import pytest
+
+import conda_forge
+from shell import HERE, ROOT, run
+
+
+def mapped_mpis(output):
+    return set(re.findall(r"/.*/libmpi(?:ch|_abi)?\.so.*", output))
+
+
+def front_of(prefix):
+    return prefix / "lib/troupe/mpich/libmpi.so.12"
+
+
+def test_constants_and_layouts_are_mpichs(prefix, mpich, values_under):
+    header = ROOT / "src/mpi/mpich/mpi.h"
+    names = re.findall(r"^(?:#define | +)(MPIX?_[A-Z0-9_]+) (?!.*MPIR_)", header.read_text(), re.M)
+    names = [name for name in names if not name.startswith("MPI_ABI_")]
+    assert len(names) > 300
+    names += ["sizeof(MPI_Status)", "offsetof(MPI_Status, MPI_SOURCE)", "sizeof(MPI_Comm)"]
+    ours = values_under(names, f"-I{header.parent}", f"-I{prefix}/include")
+    assert ours == values_under(names, f"-I{mpich}/include")
+
+
+@pytest.fixture(scope="module")
+def build_for_mpich(mpich, tmp_path_factory):
+    def build(source):
+        program = tmp_path_factory.mktemp("mpich") / "program"
+        command = [mpich / "bin/mpicc", "-Wl,--disable-new-dtags,-z,now", source, "-lm"]
+        run(*command, "-o", program, env={"MPICH_CC": "cc"})
+        return program
+
+    return build
+
+
+def test_troupe_goes_under_a_program_with_an_rpath(prefix, mpirun, build_for_mpich, transport):
+    command = ["-n", 3, build_for_mpich(HERE / "scenarios.c"), "print_libraries"]
+    output = run(mpirun, "--abi", "mpich", *command, env=transport).stdout
+    assert "rank 2 of 3, sum 3" in output
+    assert mapped_mpis(output) == {str(front_of(prefix))}
+    assert "add --abi mpich" in run(mpirun, *command, status=1).stderr
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("mpi-examples/*.c")), ids=lambda e: e.stem)
+def test_examples_built_for_mpich(mpirun, build_for_mpich, example):
+    output = run(mpirun, "--abi", "mpich", "-n", 3, build_for_mpich(example)).stdout
+    assert output.endswith(": correct\n")
+
+
+def test_debians_name_for_it(prefix, mpirun):
+    script = "import ctypes; ctypes.CDLL('libmpich.so.12'); print(open('/proc/self/maps').read())"
+    output = run(mpirun, "--abi", "mpich", "-n", 1, sys.executable, "-c", script).stdout
+    assert mapped_mpis(output) == {str(front_of(prefix))}
+
+
+def test_a_program_built_for_intel_mpi(mpirun):
+    program = conda_forge.install("impi_rt") / "bin/IMB-MPI1"
+    options = ["-msglog", "3:4", "-iter", 2, "Allreduce"]
+    output = run(mpirun, "--abi", "mpich", "-n", 2, program, *options).stdout
+    assert "#processes = 2" in output
+
+
+def test_the_mpi4py_wheel_needs_no_option(prefix, mpirun, transport):
+    script = (
+        "import os\n"
+        "from mpi4py import MPI\n"
+        "print(MPI.COMM_WORLD.allreduce([MPI.COMM_WORLD.rank]), os.getenv('LD_PRELOAD'))\n"
+        "print(open('/proc/self/maps').read())\n"
+    )
+    output = run(mpirun, "-n", 2, sys.executable, "-c", script, env=transport).stdout
+    assert output.count("[0, 1] None") == 2
+    assert mapped_mpis(output) == {str(front_of(prefix))}
