@@ -16,8 +16,6 @@ Server::Server(int rank_count, const Topology& topology)
   register_job(rank_count, topology);
 }
 
-Server::~Server() { PMIx_server_finalize(); }
-
 void Server::start(const Topology& topology) {
   using enum Event::Kind;
   // Fences among local ranks need no help from us.

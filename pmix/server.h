@@ -11,7 +11,8 @@
 namespace troupe::pmix {
 
 // Hosts the PMIx server library for the ranks of one job on this node. The library allows one
-// server in a process, and runs threads of its own.
+// server in a process, and runs threads of its own. A server lasts until the process exits: it
+// leaves nothing behind, and shutting it down can hang if a rank was killed in a fence.
 class Server {
  public:
   struct Event {
@@ -22,11 +23,11 @@ class Server {
     std::string reason;
   };
 
-  // The topology must outlive the server.
+  // The topology must last as long.
   Server(int rank_count, const Topology& topology);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  ~Server();
+  ~Server() = delete;
 
   // The NAME=value entries that lead a new process to this server as `rank`.
   std::vector<std::string> admit(int rank);

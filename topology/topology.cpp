@@ -100,10 +100,11 @@ std::vector<CpuSet> Topology::cores(const CpuSet& allowed) const {
 
 std::vector<Topology::Part> Topology::parts_holding(const CpuSet& cpus) const {
   const Bitmap bitmap = bitmap_of(cpus);
+  constexpr std::array<hwloc_obj_type_t, kind_count> kinds{
+      HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE,
+      HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE,     HWLOC_OBJ_PU};
   std::vector<Part> parts;
-  for (const hwloc_obj_type_t type :
-       {HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE,
-        HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE, HWLOC_OBJ_PU}) {
+  for (const hwloc_obj_type_t type : kinds) {
     Part& part = parts.emplace_back(Part{hwloc_obj_type_string(type)});
     for (const hwloc_obj* object = hwloc_get_obj_by_type(get(), type, 0);
          object != nullptr && !part.index; object = object->next_cousin) {

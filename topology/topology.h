@@ -29,6 +29,7 @@ class Topology {
   // The package and last-level cache of a process on `cpus`. The node is left to the caller.
   Place place_of(const CpuSet& cpus) const;
 
+  static constexpr std::size_t kind_count = 8;
   struct Part {
     const char* kind;          // As hwloc names it, such as "L3Cache".
     std::optional<int> index;  // Of the one that holds all of the CPUs, if one does.

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <array>
 
 #include "communicator/sharing.h"
 
@@ -22,10 +23,17 @@ std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Par
 }
 
 const char* largest_dividing_kind(Communicator& communicator, Parts own) {
-  for (const Topology::Part& part : own) {
-    const auto colors =
-        share_all(communicator, color_of_part(communicator, own, part.kind).value_or(0));
-    if (std::ranges::adjacent_find(colors, std::not_equal_to()) != colors.end()) return part.kind;
+  using Colors = std::array<std::optional<std::uint64_t>, Topology::kind_count>;
+  Colors colors;
+  std::ranges::transform(own, colors.begin(), [&](const Topology::Part& part) {
+    return color_of_part(communicator, own, part.kind).value_or(0);
+  });
+  const std::vector<Colors> all = share_all(communicator, colors);
+  for (std::size_t kind = 0; kind < own.size(); ++kind) {
+    const auto differs = [&](const Colors& other) {
+      return other.at(kind) && other.at(kind) != colors.at(kind);
+    };
+    if (std::ranges::any_of(all, differs)) return own[kind].kind;
   }
   return nullptr;
 }

@@ -18,6 +18,7 @@ std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Par
                                            std::string_view kind);
 
 // Collective. The largest kind of part that tells some members from others; null if none does.
+// A member that takes no part passes no parts.
 const char* largest_dividing_kind(Communicator& communicator, Parts own);
 
 }  // namespace troupe

@@ -263,8 +263,8 @@ class Agent {
   bool head_is_there_ = true;
 
   Descriptor children_ = watch_children();
-  Topology topology_ = Topology::discover();
-  pmix::Server server_{job_.rank_count, topology_};
+  const Topology& topology_ = *new Topology(Topology::discover());
+  pmix::Server& server_ = *new pmix::Server(job_.rank_count, topology_);
   std::map<pid_t, int> ranks_;  // Those still running.
   std::vector<LineReader> outputs_;
   Descriptor input_;

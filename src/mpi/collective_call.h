@@ -81,8 +81,7 @@ inline Buffer BlockArguments::block(Call& call, int index, const char* noun) con
                               : checked_product(index, count);
   const Count displacement = checked_product(place, has_types ? 1 : type.extent());
   // With MPI_BOTTOM, the displacements may be the addresses.
-  call.buffer(data_ == nullptr && has_types ? displaced(data_, displacement) : data_, count, handle,
-              noun);
+  call.buffer(data_ == nullptr ? displaced(data_, displacement) : data_, count, handle, noun);
   return type.view(displaced(data_, displacement), static_cast<std::size_t>(count));
 }
 

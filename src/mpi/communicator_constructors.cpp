@@ -62,12 +62,15 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
   const Offspring offspring(handle);
   const std::string* asked = to_hints(info).find(resource_key);
   const std::string* set_name = to_hints(info).find("mpi_pset_name");
+  // A rank that passes MPI_UNDEFINED cannot know whether the others need this exchange.
+  const char* dividing = largest_dividing_kind(parent, type == MPI_COMM_TYPE_HW_UNGUIDED
+                                                           ? call.process.own_parts()
+                                                           : std::vector<Topology::Part>());
   std::string kind;
   Color color;
   if (type == MPI_COMM_TYPE_SHARED) {
     kind = "mpi_shared_memory";
   } else if (type == MPI_COMM_TYPE_HW_UNGUIDED) {
-    const char* dividing = largest_dividing_kind(parent, call.process.own_parts());
     if (dividing != nullptr) kind = std::string("hwloc://") + dividing;
   } else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && set_name != nullptr) {
     if (const auto set = find_process_set(call.process, set_name->c_str())) color = set->peer(0);
@@ -82,6 +85,8 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
   if (UserCommunicator* child = offspring.give(parent, split(parent, color, key))) {
     take_hints(*child, info);
     if (!kind.empty()) child->hints.set(resource_key, kind);
+    if (type == MPI_COMM_TYPE_HW_UNGUIDED && info != MPI_INFO_NULL)
+      to_info(info).set(resource_key, kind);
   }
 }
 

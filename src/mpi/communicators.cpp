@@ -1,7 +1,7 @@
 // Asking about communicators, and freeing them.
 #include <array>
 
-#include "collectives/collectives.h"
+#include "collectives/intercommunicator.h"
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
 #include "mpi/offspring.h"
@@ -85,7 +85,12 @@ void free_communicator(Call& call, MPI_Comm* handle) {
   }
   communicator.attributes.clear(communicator);
   communicator.send_buffer.detach(communicator.engine());
-  if (waits_for_all) collectives::run_to_completion(communicator, collectives::barrier);
+  if (waits_for_all) {
+    collectives::run_to_completion(communicator, [&](const collectives::Team& team) {
+      return communicator.is_inter() ? collectives::inter::barrier(team)
+                                     : collectives::barrier(team);
+    });
+  }
   call.process.handles.release(communicator);
   *handle = MPI_COMM_NULL;
 }

@@ -28,7 +28,9 @@ void duplicate(Call& /*call*/, MPI_Info info, MPI_Info* handle) {
 }
 
 void create_environment(Call& call, int /*argc*/, char** /*argv*/, MPI_Info* handle) {
-  duplicate(call, MPI_INFO_ENV, handle);
+  Hints hints = call.process.environment_info();
+  hints.erase("maxprocs");  // It is not known before MPI_Init, and the answer must not change.
+  output(handle, "info object") = publish(std::move(hints));
 }
 
 void free_info(Call& call, MPI_Info* handle) {

@@ -56,6 +56,7 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
   if (role == Role::bystander) return run(call, communicator, Pattern());
   const Buffer result =
       role == Role::root ? call.buffer(receive, count, type, "receive buffer") : Buffer();
+  const Reduction reduction = to_reduction(call, operation, type);
   const bool is_inter = communicator.is_inter();
   if (is_inter && role == Role::root)
     return run(call, communicator, Pattern{.receives = {{0, result}}});
@@ -63,7 +64,6 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
   const Buffer own = role == Role::root && send == MPI_IN_PLACE
                          ? result
                          : call.buffer(send, count, type, "send buffer");
-  const Reduction reduction = to_reduction(call, operation, type);
   run_packed(call, communicator, own, result, [=](const Team& team, Input input, Output output) {
     return is_inter ? collectives::inter::reduce(team, input, reduction, root)
                     : collectives::reduce(team, input, output, reduction, root);

@@ -6,7 +6,6 @@
 #include <fstream>
 
 #include "base/exit_status.h"
-#include "collectives/collectives.h"
 #include "runtime/standard_streams.h"
 
 namespace troupe {
@@ -70,11 +69,7 @@ void Process::finalize() {
   for (UserCommunicator* communicator : {self.get(), world.get()})
     communicator->attributes.clear(*communicator);
   for (const auto& type : datatypes_) type->attributes.clear(*type);
-  if (has_had_session_) {
-    collectives::run_to_completion(*world, collectives::barrier);
-  } else {
-    disconnect();
-  }
+  if (!has_had_session_) disconnect();
   --users_;
   default_error_target = nullptr;
   stage_.store(Stage::finalized, std::memory_order_release);
@@ -150,8 +145,8 @@ Info& Process::environment_info() {
     info.set("host", host_name());
     info.set("wdir", std::filesystem::current_path(unknown).string());
     info.set("mpi_memory_alloc_kinds", memory_kinds);
-    if (has_connected()) info.set("maxprocs", std::to_string(launched_->size()));
   }
+  if (has_connected()) environment_info_->set("maxprocs", std::to_string(launched_->size()));
   return *environment_info_;
 }
 

@@ -52,7 +52,7 @@ class Process {
   std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
   PeerId own_peer() const { return static_cast<PeerId>(launched_->rank()); }
   std::vector<Topology::Part> own_parts();
-  // How this process was started, as far as is known when it is first asked.
+  // How this process was started, as far as is known yet.
   Info& environment_info();
   ThreadLevel thread_level() const { return thread_level_; }
   bool is_main_thread() const { return std::this_thread::get_id() == main_thread_; }

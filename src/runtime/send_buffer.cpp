@@ -21,21 +21,23 @@ void SendBuffer::flush(Engine& engine) {
   });
 }
 
-// Looks past the oldest message that is still waiting only if it must.
+// Looks past the oldest message that is still waiting only if it must, or if much has built up.
 bool SendBuffer::make_room(std::size_t bytes) {
   const auto fits = [&] {
     return !attachment_ || !attachment_->size || used_ + bytes <= *attachment_->size;
   };
+  const bool sweeps_all = copies_.size() > 2 * count_after_sweep_;
   for (auto copy = copies_.begin(); copy != copies_.end();) {
     if ((*copy)->request.is_done) {
       used_ -= (*copy)->bytes.bytes().size();
       copy = copies_.erase(copy);
-    } else if (fits()) {
+    } else if (fits() && !sweeps_all) {
       break;
     } else {
       ++copy;
     }
   }
+  if (sweeps_all || copies_.size() < count_after_sweep_) count_after_sweep_ = copies_.size();
   return fits();
 }
 

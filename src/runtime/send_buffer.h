@@ -38,6 +38,7 @@ class SendBuffer {
   std::optional<Attachment> attachment_;
   Copies copies_;
   std::size_t used_ = 0;
+  std::size_t count_after_sweep_ = 0;
 };
 
 }  // namespace troupe

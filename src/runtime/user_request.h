@@ -179,6 +179,7 @@ class UserSendReceive final : public UserReceive {
     UserReceive::start();
   }
   bool is_done() const override { return sending_.is_done && request_.is_done; }
+  void cancel() override {}  // It may not succeed by halves, so it never does.
 
  private:
   Transfer send_;

@@ -50,6 +50,23 @@ TEST(Communicators, SplitIntoNodes) {
   MPI_Comm_free(&node);
 }
 
+TEST(Communicators, AnUnguidedSplitSaysWhatItSplitBy) {
+  MPI_Info info;
+  MPI_Comm part;
+  MPI_Info_create(&info);
+  MPI_Comm_split_type(world, rank_in() == 2 ? MPI_UNDEFINED : MPI_COMM_TYPE_HW_UNGUIDED, 0, info,
+                      &part);
+  int length = 0;
+  int is_named = 0;
+  MPI_Info_get_valuelen(info, "mpi_hw_resource_type", &length, &is_named);
+  EXPECT_EQ(is_named != 0, part != MPI_COMM_NULL);
+  if (part != MPI_COMM_NULL) {
+    EXPECT_LT(size_of(part), size_of());
+    MPI_Comm_free(&part);
+  }
+  MPI_Info_free(&info);
+}
+
 TEST(Environment, AnswersItsQueries) {
   std::array<int, 2> answers{};
   MPI_Initialized(&answers[0]);

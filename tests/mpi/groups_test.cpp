@@ -110,6 +110,33 @@ TEST_F(Intercommunicator, SplitsAndMerges) {
   MPI_Comm_free(&merged);
 }
 
+TEST_F(Intercommunicator, DisconnectingWaitsForTheOtherGroup) {
+  Ints data = values_of(own_, 100'000);
+  MPI_Request request;
+  if (own_ == 0) {
+    MPI_Isend(data.data(), 100'000, MPI_INT, 0, 0, inter_, &request);
+    MPI_Request_free(&request);
+  }
+  if (own_ == 1) MPI_Recv(data.data(), 100'000, MPI_INT, 0, 0, inter_, MPI_STATUS_IGNORE);
+  MPI_Comm_disconnect(&inter_);
+  EXPECT_TRUE(own_ != 1 || data == values_of(0, 100'000));
+  std::ranges::fill(data, 0);
+  MPI_Barrier(world);
+}
+
+TEST_F(Errors, OfAnOperationReachTheRootOfAnIntercommunicator) {
+  if (size_of() == 1) GTEST_SKIP() << "it takes two ranks";
+  MPI_Comm local;
+  MPI_Comm inter;
+  const bool is_root = rank_in() == 0;
+  MPI_Comm_split(world, is_root, 0, &local);
+  MPI_Intercomm_create(local, 0, world, is_root, 0, &inter);
+  double value = 0;
+  EXPECT_THAT(MPI_Reduce(&value, &value, 1, MPI_DOUBLE, MPI_BAND, is_root ? MPI_ROOT : 0, inter),
+              IsError(MPI_ERR_OP, "MPI_BAND"));
+  for (MPI_Comm comm : {local, inter}) MPI_Comm_free(&comm);
+}
+
 TEST(Topologies, GridsExchangeWithTheirNeighbors) {
   // In the second dimension a rank is both of its own neighbours; in the third it has none.
   MPI_Comm grid;

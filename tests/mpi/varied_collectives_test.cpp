@@ -45,6 +45,16 @@ TEST(VariedCollectives, GatherScatterAndAllgather) {
   }
 }
 
+TEST(VariedCollectives, DisplacementsMayBeAddresses) {
+  const int sent = 7;
+  int arrived = 0;
+  const MPI_Count bytes = sizeof arrived;
+  MPI_Aint address = 0;
+  MPI_Get_address(&arrived, &address);
+  MPI_Gatherv_c(&sent, bytes, MPI_BYTE, MPI_BOTTOM, &bytes, &address, MPI_BYTE, 0, MPI_COMM_SELF);
+  EXPECT_EQ(arrived, sent);
+}
+
 TEST(VariedCollectives, AlltoallInEachShape) {
   for (const int count : {1, 30'000}) {
     Ints data;

@@ -30,8 +30,13 @@ static void many_communicators(void) {
 
 /* Prints the KiB that memory grows by, once warm. */
 static void churn(void) {
+  static char waiting[100000];
+  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+  MPI_Bsend(waiting, sizeof waiting, MPI_CHAR, (rank + 1) % size, 0, MPI_COMM_WORLD);
   long before = 0;
   for (int turn = 0; turn < 200000; ++turn) {
+    MPI_Bsend(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     if (turn == 20000) before = peak_kib();
     MPI_Comm comm;
     MPI_Datatype type;
@@ -49,6 +54,7 @@ static void churn(void) {
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
   }
   printf("%ld\n", peak_kib() - before);
+  MPI_Recv(waiting, sizeof waiting, MPI_CHAR, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 /* Each other rank sends 1 GiB while rank 0 only probes. Prints the MiB that rank 0 grows by. */
@@ -148,6 +154,13 @@ static void sessions(void) {
   if (count_environment_keys() != keys) abort();
 }
 
+static void one_session(void) {
+  MPI_Session session;
+  if (rank == 0) MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  if (rank == 0) MPI_Session_finalize(&session);
+  printf("%d\n", rank);
+}
+
 /* A profiling layer, which must see the program's calls and none of the library's own. */
 static int barriers;
 int MPI_Barrier(MPI_Comm comm) {
@@ -177,8 +190,8 @@ static void profile(void) {
 static const struct {
   const char* name;
   void (*run)(void);
-} cases[] = {CASE(many_communicators), CASE(churn),   CASE(flood),  CASE(huge),
-             CASE(rounding),           CASE(overlap), CASE(profile)};
+} cases[] = {CASE(many_communicators), CASE(churn),   CASE(flood),       CASE(huge),
+             CASE(rounding),           CASE(overlap), CASE(one_session), CASE(profile)};
 
 int main(int argc, char** argv) {
   for (size_t index = 0; argc > 1 && index < sizeof cases / sizeof *cases; ++index) {

@@ -71,9 +71,10 @@ static void fail_after_finalize(void) {
   exit(0);
 }
 
+/* With rank 0 in MPI_Finalize. */
 static void hang(void) {
   hello();
-  wait_for_ever();
+  if (rank != 0) wait_for_ever();
 }
 
 static void bad_argument(void) {

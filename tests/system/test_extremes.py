@@ -57,3 +57,7 @@ def test_sessions_need_no_init_and_can_be_reopened(results, transport):
 
 def test_a_profiler_sees_only_the_programs_calls_even_in_finalize(results):
     assert numbers(results(2, "profile", {})) == [2, 2]
+
+
+def test_finalize_ends_when_only_one_rank_has_had_a_session(results):
+    assert sorted(numbers(results(2, "one_session", {}))) == [0, 1]
