@@ -37,7 +37,7 @@ Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
 
 // Runs start(team, input, output) on packed bytes.
 void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
-                const Buffer& output, auto start) {
+                const Buffer& output, const auto& start) {
   run(call, communicator, [=](const Team& team) { return on_packed(team, input, output, start); });
 }
 
