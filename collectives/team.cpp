@@ -62,7 +62,9 @@ void Batch::add(const Send& send) {
 
 void Batch::add(const Receive& receive) {
   void* place = receives_.bytes().data() + receive_count_++ * sizeof(ExactReceive);
-  team_.start(*new (place) ExactReceive, join_, receive.from, {receive.into});
+  auto& request = *new (place) ExactReceive;
+  request.destination.buffer = receive.into;
+  team_.start(request, join_, receive.from);
 }
 
 void Batch::await_resume() const {

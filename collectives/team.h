@@ -85,10 +85,10 @@ class Team {
     enlist(request, join);
     engine_->start_send(request, peer(send.to), {context_, rank_, tag_}, send.data);
   }
-  void start(ExactReceive& request, Join& join, int from, const Destination& destination) const {
-    request.expected_bytes = destination.buffer.size();
+  // The request brings its destination.
+  void start(ExactReceive& request, Join& join, int from) const {
+    request.expected_bytes = request.destination.buffer.size();
     enlist(request, join);
-    request.destination = destination;
     engine_->start_receive(request, {context_, from, tag_});
   }
   void report_mismatch(const ExactReceive& request) const;
@@ -154,16 +154,24 @@ class Step : public Transfers {
   }
 
  private:
-  void start(const Receive& receive) { team_.start(receive_, join_, receive.from, {receive.into}); }
+  void start(const Receive& receive) {
+    receive_.destination.buffer = receive.into;
+    team_.start(receive_, join_, receive.from);
+  }
+  // Field by field: copying a struct that was just written would wait for the send's store to land.
   void start(const Combine& combine, bool may_write_yet) {
-    combine_ = combine;
+    Destination& destination = receive_.destination;
     if (may_write_yet && combine.reduction->suits_fragments()) {
-      return team_.start(
-          receive_, join_, combine.from,
-          {combine.into, combine.reduction->kernel, combine.own.data(), own_is_left()});
+      destination.buffer = Buffer(combine.into.data(), combine.into.size());
+      destination.kernel = combine.reduction->kernel;
+      destination.operand = combine.own.data();
+      destination.operand_is_left = team_.rank() < combine.from;
+    } else {
+      combine_ = combine;
+      staging_ = team_.scratch(combine.into.size());
+      destination.buffer = staging_.bytes();
     }
-    staging_ = team_.scratch(combine.into.size());
-    start(Receive{combine.from, staging_.bytes()});
+    team_.start(receive_, join_, combine.from);
   }
   bool own_is_left() const { return team_.rank() < combine_.from; }
   void combine_staged() const;

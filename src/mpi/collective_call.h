@@ -13,9 +13,21 @@ using collectives::Team;
 
 // Runs start(team) in the call's form. `start` must own all that it needs but the call's objects.
 template <typename Start>
-void run(Call& call, UserCommunicator& communicator, Start start) {
-  if (call.is_blocking()) return collectives::run_to_completion(communicator, std::ref(start));
-  call.launch(make<UserCollective>(communicator, std::move(start)));
+  requires std::invocable<const Start&, const Team&>
+void run(Call& call, UserCommunicator& communicator, Start&& start) {
+  if (call.is_blocking()) return collectives::run_to_completion(communicator, std::cref(start));
+  call.launch(make<UserCollective>(communicator, std::forward<Start>(start)));
+}
+
+// The same for start(team, arguments...). A blocking call copies none of them, which shows at 8
+// bytes.
+template <typename Start, typename... Arguments>
+[[gnu::always_inline]] inline void run_with(Call& call, UserCommunicator& communicator, Start start,
+                                            const Arguments&... arguments) {
+  if (!call.is_blocking())
+    return run(call, communicator, [=](const Team& team) { return start(team, arguments...); });
+  collectives::run_to_completion(communicator,
+                                 [&](const Team& team) { return start(team, arguments...); });
 }
 
 // The ranks in a pattern are those of the communicator's partners.
@@ -86,9 +98,12 @@ inline Buffer BlockArguments::block(Call& call, int index, const char* noun) con
 }
 
 inline Blocks BlockArguments::blocks(Call& call, int count, const char* noun) const {
-  const std::size_t block_bytes = call.buffer(data_, count_, type_, noun).size();
-  return Blocks::equal(call.buffer(data_, checked_product(count_, count), type_, noun),
-                       block_bytes);
+  Count total = 0;
+  if (count_ < 0 || __builtin_mul_overflow(count_, count, &total)) {
+    total = checked_product(static_cast<Count>(to_count(count_)), count);  // One of them throws.
+  }
+  const Buffer whole = call.buffer(data_, total, type_, noun);
+  return Blocks::equal(whole, whole.size() / static_cast<std::size_t>(count));
 }
 
 }  // namespace troupe::mpi

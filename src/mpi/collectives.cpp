@@ -31,13 +31,11 @@ void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root,
   if (role == Role::bystander) return run(call, communicator, Pattern());
   const Buffer buffer = call.buffer(data, count, type);
   if (!communicator.is_inter()) {
-    run(call, communicator,
-        [=](const Team& team) { return collectives::broadcast(team, buffer, root); });
+    run_with(call, communicator, collectives::broadcast, buffer, root);
   } else if (role == Role::root) {
     run(call, communicator, Pattern{.sends = {{0, buffer}}});
   } else {
-    run(call, communicator,
-        [=](const Team& team) { return collectives::inter::broadcast(team, buffer, root); });
+    run_with(call, communicator, collectives::inter::broadcast, buffer, root);
   }
 }
 
@@ -109,8 +107,9 @@ void allgather_across(Call& call, UserCommunicator& communicator, const Buffer& 
   run(call, communicator, std::move(pattern));
 }
 
-Buffer own_block(Call& call, const BlockArguments& own, const Buffer& place) {
-  const Buffer block = own.is_in_place() ? place : own.block(call, 0, sent);
+Buffer own_block(Call& call, const void* send, Count count, MPI_Datatype type,
+                 const Buffer& place) {
+  const Buffer block = send == MPI_IN_PLACE ? place : call.buffer(send, count, type, sent);
   check_own_block(block, place);
   return block;
 }
@@ -123,10 +122,8 @@ void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send
     return allgather_across(call, communicator, call.buffer(send, send_count, send_type, sent),
                             all);
   const Blocks blocks = all.blocks(call, communicator.size(), received);
-  const Buffer block =
-      own_block(call, {send, send_count, send_type}, blocks.of(communicator.rank()));
-  run(call, communicator,
-      [=](const Team& team) { return collectives::allgather(team, block, blocks); });
+  const Buffer block = own_block(call, send, send_count, send_type, blocks.of(communicator.rank()));
+  run_with(call, communicator, collectives::allgather, block, blocks);
 }
 
 // Every rank knows every size, so the blocks are described as one layout and gathered as usual.
@@ -147,7 +144,7 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
   }
   const Datatype whole = builder.build();
   const Buffer block =
-      own_block(call, {send, send_count, send_type},
+      own_block(call, send, send_count, send_type,
                 Blocks::unequal(whole.view(receive, 1), starts, 1).of(communicator.rank()));
   run(call, communicator, [=, starts = std::move(starts)](const Team& team) {
     return collectives::allgather(team, block, Blocks::unequal(whole.view(receive, 1), starts, 1));
@@ -163,8 +160,7 @@ void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArgu
     const Blocks to = incoming.blocks(call, size, received);
     const Blocks from = is_in_place ? to : outgoing.blocks(call, size, sent);
     check_own_block(from.of(0), to.of(0));
-    return run(call, communicator,
-               [=](const Team& team) { return collectives::alltoall(team, from, to); });
+    return run_with(call, communicator, collectives::alltoall, from, to);
   }
   Pattern pattern{.is_in_place = is_in_place};
   for (int distance = 0; distance < size; ++distance) {

@@ -31,14 +31,17 @@ Reduction bind(Call& call, MPI_Op operation, UserDatatype& type) {
 Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
   Reduction reduction = bind(call, operation, call.datatype(type));
   // Operands that keep rank order are grouped in one way, wherever the ranks are.
-  reduction.is_commutative &= !call.process.settings().reproducible;
+  if (call.process.settings().reproducible) reduction.is_commutative = false;
   return reduction;
 }
 
 // Runs start(team, input, output) on packed bytes.
 void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
                 const Buffer& output, const auto& start) {
-  run(call, communicator, [=](const Team& team) { return on_packed(team, input, output, start); });
+  run_with(
+      call, communicator,
+      [](const Team& team, const auto&... arguments) { return on_packed(team, arguments...); },
+      input, output, start);
 }
 
 // In place, the input is in the receive buffer.
