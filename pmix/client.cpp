@@ -1,6 +1,7 @@
 #include "pmix/client.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <sstream>
 
@@ -22,14 +23,33 @@ class Client final : public Bootstrap {
   Client() {
     // The default store takes four times as long to open, and leaves files behind if we are killed.
     const EnvironmentDefault store("PMIX_MCA_gds", "hash");
-    check(PMIx_Init(&self_, nullptr, 0), "PMIx_Init");
+    // Slurm offers munge first, and a PMIx that was built without it warns on every rank.
+    std::optional<EnvironmentDefault> security;
+    if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
+      security.emplace("PMIX_MCA_psec", "native");
+    if (const pmix_status_t status = PMIx_Init(&self_, nullptr, 0); status != PMIX_SUCCESS) {
+      fail(ErrorClass::other,
+           "cannot reach the launcher's PMIx server: {}; if no launcher started this program, "
+           "unset PMIX_NAMESPACE",
+           PMIx_Error_string(status));
+    }
     size_ = static_cast<int>(require(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32);
-    // A program that this one starts must not take itself for this rank.
-    unsetenv("PMIX_NAMESPACE");
+    // Slurm gives this as an int.
+    for (const pmix_data_type_t type : std::array<pmix_data_type_t, 2>{PMIX_UINT32, PMIX_INT}) {
+      if (const Value number = get_if_known(self_.rank, PMIX_APPNUM, type))
+        program_number_ = number->data.integer;
+    }
   }
 
   int rank() const override { return static_cast<int>(self_.rank); }
   int size() const override { return size_; }
+  int program_number() const override { return program_number_; }
+
+  // Not every launcher gives the node numbers of other hosts' ranks.
+  std::uint64_t host_of(int rank) override {
+    const Value name = require(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME, PMIX_STRING);
+    return std::hash<std::string_view>()(name->data.string);
+  }
 
   std::vector<int> local_ranks() override {
     std::istringstream list(
@@ -41,9 +61,7 @@ class Client final : public Bootstrap {
   }
 
   std::optional<std::string> topology_xml() override {
-    InfoList options;
-    options.add_flag(PMIX_OPTIONAL);
-    const Value xml = get(PMIX_RANK_WILDCARD, topology_key, PMIX_STRING, options);
+    const Value xml = get_if_known(PMIX_RANK_WILDCARD, topology_key, PMIX_STRING);
     return xml ? std::optional<std::string>(xml->data.string) : std::nullopt;
   }
 
@@ -53,9 +71,8 @@ class Client final : public Bootstrap {
     value.data.bo = {const_cast<char*>(card.data()), card.size()};
     check(PMIx_Put(PMIX_GLOBAL, card_key, &value), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
-    InfoList options;
-    options.add_flag(PMIX_COLLECT_DATA);
-    check(PMIx_Fence(nullptr, 0, options.data(), options.size()), "PMIx_Fence");
+    // This collects nothing: a card leaves its host only if someone looks it up.
+    check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
   }
 
   std::string look_up(int rank) override {
@@ -76,8 +93,11 @@ class Client final : public Bootstrap {
 
   void leave() override { check(PMIx_Finalize(nullptr, 0), "PMIx_Finalize"); }
 
-  bool abort(int code, const std::string& reason) override {
-    return PMIx_Abort(code, reason.c_str(), nullptr, 0) == PMIX_SUCCESS;
+  void abort(int code, const std::string& reason) override {
+    PMIx_Abort(code, reason.c_str(), nullptr, 0);
+  }
+  bool shows_reason_for_abort() const override {
+    return std::string_view(self_.nspace).starts_with(own_job_prefix);
   }
 
  private:
@@ -90,16 +110,24 @@ class Client final : public Bootstrap {
     return value->type == type ? std::move(value) : nullptr;
   }
 
+  // Does not wait for the value to turn up.
+  Value get_if_known(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
+    InfoList options;
+    options.add_flag(PMIX_OPTIONAL);
+    return get(rank, key, type, options);
+  }
+
   Value require(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
     InfoList no_options;
     Value value = get(rank, key, type, no_options);
     if (value) return value;
-    if (rank == PMIX_RANK_WILDCARD) fail(ErrorClass::other, "the launcher does not supply {}", key);
-    fail(ErrorClass::peer_lost, "rank {} has not published its address; it may have died", rank);
+    if (key == card_key) fail_to_find_card(static_cast<int>(rank));
+    fail(ErrorClass::other, "the launcher does not supply {}", key);
   }
 
   pmix_proc_t self_{};
   int size_ = 0;
+  int program_number_ = 0;
   std::function<void()> on_barrier_done_;
 };
 

@@ -1,36 +1,72 @@
 #include "pmix/server.h"
 
+#include <fmt/format.h>
 #include <pmix_server.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "pmix/values.h"
 
 namespace troupe::pmix {
+namespace {
 
-Server::Server(int rank_count, const Topology& topology)
-    : job_(fmt::format("troupe-{:016x}", random_number())) {
-  start(topology);
-  watch_connections();
-  register_job(rank_count, topology);
+// Some of the library's calls to us carry no context.
+Server* only_server = nullptr;
+
+// Not the hosts' own names, which could hold anything and must not break the lists that these go
+// in.
+std::string name_of_node(int node) { return fmt::format("node{}", node); }
+
+int rank_of(const pmix_proc_t* process) { return static_cast<int>(process->rank); }
+
+// The library reads the data later, on its own thread, and then hands it back.
+auto reply_through(pmix_modex_cbfunc_t on_done, void* argument) {
+  return [=](bool has_succeeded, const std::string& data) {
+    auto* copy = new std::string(data);
+    on_done(
+        has_succeeded ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, copy->empty() ? nullptr : copy->data(),
+        copy->size(), argument, [](void* used) { delete static_cast<std::string*>(used); }, copy);
+  };
 }
 
-void Server::start(const Topology& topology) {
+}  // namespace
+
+Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
+               const Topology& topology)
+    : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
+  only_server = this;
+  start(own_node, topology);
+  watch_connections();
+  register_job(seats, own_node, topology);
+}
+
+void Server::start(int own_node, const Topology& topology) {
   using enum Event::Kind;
-  // Fences among local ranks need no help from us.
   static pmix_server_module_t module{};
-  module.client_connected = [](const pmix_proc_t* client, void* server, pmix_op_cbfunc_t, void*) {
-    return record(server, {.kind = connected, .rank = static_cast<int>(client->rank)});
+  module.client_connected = [](const pmix_proc_t* client, void*, pmix_op_cbfunc_t, void*) {
+    return record({connected, rank_of(client)});
   };
-  module.client_finalized = [](const pmix_proc_t* client, void* server, pmix_op_cbfunc_t, void*) {
-    return record(server, {.kind = finalized, .rank = static_cast<int>(client->rank)});
+  module.client_finalized = [](const pmix_proc_t* client, void*, pmix_op_cbfunc_t, void*) {
+    return record({finalized, rank_of(client)});
   };
-  module.abort = [](const pmix_proc_t* client, void* server, int code, const char* reason,
-                    pmix_proc_t*, std::size_t, pmix_op_cbfunc_t on_done, void* argument) {
-    record(server, {aborted, static_cast<int>(client->rank), code, reason ? reason : ""});
+  module.abort = [](const pmix_proc_t* client, void*, int code, const char* reason, pmix_proc_t*,
+                    std::size_t, pmix_op_cbfunc_t on_done, void* argument) {
+    record({aborted, rank_of(client), code, reason ? reason : ""});
     on_done(PMIX_SUCCESS, argument);
     return PMIX_SUCCESS;
+  };
+  module.fence_nb = [](const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
+                       std::size_t, char* data, std::size_t bytes, pmix_modex_cbfunc_t on_done,
+                       void* argument) {
+    if (count != 1 || members->rank != PMIX_RANK_WILDCARD) return PMIX_ERR_NOT_SUPPORTED;
+    return record({.kind = fenced, .text = {data, data + bytes}}, reply_through(on_done, argument));
+  };
+  module.direct_modex = [](const pmix_proc_t* owner, const pmix_info_t*, std::size_t,
+                           pmix_modex_cbfunc_t on_done, void* argument) {
+    if (owner->nspace != only_server->job_ || rank_of(owner) < 0) return PMIX_ERR_NOT_FOUND;
+    return record({wants_data, rank_of(owner)}, reply_through(on_done, argument));
   };
 
   // The default store leaves files behind if we are killed; munge warns where it is not running.
@@ -41,18 +77,16 @@ void Server::start(const Topology& topology) {
   pmix_topology_t given{.source = const_cast<char*>("hwloc"), .topology = topology.get()};
   InfoList options;
   options.add(PMIX_TOPOLOGY2, &given, PMIX_TOPO);
-  options.add(PMIX_HOSTNAME, host_name().c_str(), PMIX_STRING);
+  options.add(PMIX_HOSTNAME, name_of_node(own_node).c_str(), PMIX_STRING);
   check(PMIx_server_init(&module, options.data(), options.size()), "PMIx_server_init");
 }
 
 void Server::watch_connections() {
-  static Server* const only = this;
   const auto on_lost = [](std::size_t, pmix_status_t, const pmix_proc_t* client, pmix_info_t*,
                           std::size_t, pmix_info_t*, std::size_t,
                           pmix_event_notification_cbfunc_fn_t on_done, void* argument) {
-    if (client != nullptr && client->nspace == only->job_) {
-      record(only, {.kind = Event::Kind::disconnected, .rank = static_cast<int>(client->rank)});
-    }
+    if (client != nullptr && client->nspace == only_server->job_)
+      record({Event::Kind::disconnected, rank_of(client)});
     if (on_done != nullptr)
       on_done(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, argument);
   };
@@ -62,20 +96,34 @@ void Server::watch_connections() {
   check(std::min(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
 }
 
-void Server::register_job(int rank_count, const Topology& topology) {
-  std::string ranks = "0";
-  for (int rank = 1; rank < rank_count; ++rank) ranks += fmt::format(",{}", rank);
-  const auto size = static_cast<std::uint32_t>(rank_count);
+void Server::register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology) {
+  std::map<int, std::vector<int>> ranks_by_node;
+  for (int rank = 0; const Seat& seat : seats) ranks_by_node[seat.node].push_back(rank++);
+  std::vector<std::string> nodes;
+  std::vector<std::string> residents;
+  for (const auto& [node, ranks] : ranks_by_node) {
+    nodes.push_back(name_of_node(node));
+    residents.push_back(fmt::format("{}", fmt::join(ranks, ",")));
+  }
 
   InfoList facts;
+  const auto size = static_cast<std::uint32_t>(seats.size());
   for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) {
     facts.add(key, &size, PMIX_UINT32);
   }
   // From these two maps PMIx derives each rank's node and local peers.
-  facts.add(PMIX_NODE_MAP, host_name().c_str(), PMIX_STRING);
-  facts.add(PMIX_PROC_MAP, ranks.c_str(), PMIX_STRING);
+  facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
+  facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(residents, ";")).c_str(), PMIX_STRING);
   facts.add(topology_key, topology.to_xml().c_str(), PMIX_STRING);
-  check(PMIx_server_register_nspace(process_named(job_, 0).nspace, rank_count, facts.data(),
+  for (const int rank : ranks_by_node[own_node]) {
+    InfoList own;
+    own.add(PMIX_RANK, &rank, PMIX_PROC_RANK);
+    own.add(PMIX_APPNUM, &seats[static_cast<std::size_t>(rank)].program, PMIX_UINT32);
+    const pmix_data_array_t array{PMIX_INFO, own.size(), own.data()};
+    facts.add(PMIX_PROC_DATA, &array, PMIX_DATA_ARRAY);
+  }
+  check(PMIx_server_register_nspace(process_named(job_, 0).nspace,
+                                    static_cast<int>(ranks_by_node[own_node].size()), facts.data(),
                                     facts.size(), nullptr, nullptr),
         "PMIx_server_register_nspace");
 }
@@ -95,18 +143,55 @@ std::vector<std::string> Server::admit(int rank) {
   return environment;
 }
 
-int Server::record(void* server, Event event) {
-  Server& self = *static_cast<Server*>(server);
+// Returns what the library expects of a call that is finished, or of one that will reply.
+int Server::record(Event event, Reply reply) {
+  Server& self = *only_server;
   const std::scoped_lock lock(self.mutex_);
+  const pmix_status_t status = reply ? PMIX_SUCCESS : PMIX_OPERATION_SUCCEEDED;
+  if (event.kind == Event::Kind::fenced) {
+    self.fences_.push_back(std::move(reply));
+  } else if (event.kind == Event::Kind::wants_data) {
+    self.data_requests_.emplace(event.rank, std::move(reply));
+  }
   self.events_.push_back(std::move(event));
   self.doorbell_.ring();
-  return PMIX_OPERATION_SUCCEEDED;
+  return status;
 }
 
 std::vector<Server::Event> Server::take_events() {
   const std::scoped_lock lock(mutex_);
   doorbell_.silence();
   return std::exchange(events_, {});
+}
+
+void Server::end_fence(const std::string& data) {
+  std::unique_lock lock(mutex_);
+  if (fences_.empty()) return;
+  const Reply reply = std::move(fences_.front());
+  fences_.pop_front();
+  lock.unlock();
+  reply(true, data);
+}
+
+void Server::export_data(int rank) {
+  const auto on_found = [](pmix_status_t status, char* data, std::size_t bytes, void* owner) {
+    record({.kind = Event::Kind::offers_data,
+            .rank = static_cast<int>(reinterpret_cast<std::intptr_t>(owner)),
+            .text = {data, data + (status == PMIX_SUCCESS ? bytes : 0)}});
+  };
+  const pmix_proc_t owner = process_named(job_, static_cast<pmix_rank_t>(rank));
+  check(PMIx_server_dmodex_request(&owner, on_found, reinterpret_cast<void*>(std::intptr_t{rank})),
+        "PMIx_server_dmodex_request");
+}
+
+void Server::import_data(int rank, const std::string& data) {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    const auto request = data_requests_.extract(rank);
+    lock.unlock();
+    if (!request) return;
+    request.mapped()(!data.empty(), data);
+  }
 }
 
 }  // namespace troupe::pmix

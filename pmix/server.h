@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -10,21 +13,37 @@
 
 namespace troupe::pmix {
 
-// Hosts the PMIx server library for the ranks of one job on this node. The library allows one
-// server in a process, and runs threads of its own. A server lasts until the process exits: it
-// leaves nothing behind, and shutting it down can hang if a rank was killed in a fence.
+// Hosts the PMIx server library for the ranks of one job on this node. What has to cross to other
+// nodes comes out as events, for the launcher to carry.
+//
+// The library allows one server in a process, and runs threads of its own. A server lasts until the
+// process exits: it leaves nothing behind, and shutting it down can hang if a rank was killed in a
+// fence.
 class Server {
  public:
-  struct Event {
-    enum class Kind : std::uint8_t { connected, finalized, aborted, disconnected };
-    Kind kind;
-    int rank;
-    int code = 0;  // For an abort.
-    std::string reason;
+  struct Seat {
+    int node;
+    int program;
   };
 
-  // The topology must last as long.
-  Server(int rank_count, const Topology& topology);
+  struct Event {
+    enum class Kind : std::uint8_t {
+      connected,
+      finalized,
+      aborted,  // With a code, and the reason as the text.
+      disconnected,
+      fenced,       // All of this node's ranks are in a fence. The text is what they bring to it.
+      wants_data,   // What a rank on another node has published.
+      offers_data,  // The text is what `export_data` asked for; empty if there is none.
+    };
+    Kind kind;
+    int rank = 0;
+    int code = 0;
+    std::string text;
+  };
+
+  // `seats` has every rank of the job. The topology must last as long as the server.
+  Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node, const Topology& topology);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() = delete;
@@ -36,16 +55,26 @@ class Server {
   int descriptor() const { return doorbell_.descriptor(); }
   std::vector<Event> take_events();
 
+  // Ends the oldest fence, with what all nodes brought to it.
+  void end_fence(const std::string& data);
+  void export_data(int rank);
+  // Answers `wants_data`.
+  void import_data(int rank, const std::string& data);
+
  private:
-  void start(const Topology& topology);
+  using Reply = std::function<void(bool has_succeeded, const std::string& data)>;
+
+  void start(int own_node, const Topology& topology);
   void watch_connections();
-  void register_job(int rank_count, const Topology& topology);
-  static int record(void* server, Event event);
+  void register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology);
+  static int record(Event event, Reply reply = {});
 
   std::string job_;
   Doorbell doorbell_;
   std::mutex mutex_;
   std::vector<Event> events_;
+  std::deque<Reply> fences_;
+  std::multimap<int, Reply> data_requests_;  // By rank.
 };
 
 }  // namespace troupe::pmix

@@ -13,6 +13,9 @@ namespace troupe::pmix {
 // The standard key under which a launcher offers its node's topology.
 inline constexpr const char* topology_key = "pmix.hwlocxml2";
 
+// Begins the name of every job that our own launcher starts.
+inline constexpr std::string_view own_job_prefix = "troupe-";
+
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.
   if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {

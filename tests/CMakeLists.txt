@@ -7,7 +7,7 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/tests/(mpi|system)/[^/]*$")
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE troupe_core GTest::gmock_main)
+target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit PROPERTIES LABELS unit TIMEOUT 900)
 

@@ -1,19 +1,28 @@
+// Which CPUs each of a node's ranks gets.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "topology/cpus.h"
+#include "topology/topology.h"
 
 namespace troupe {
+
+// What the user has asked for. By default every rank gets the same number of neighbouring cores, so
+// that its threads have room; with more ranks than usable cores nothing is bound.
+struct Binding {
+  bool is_off = false;
+  std::optional<Unit> unit;   // Bind each rank to all of the one of these that it falls in.
+  int cores_each = 0;         // Consecutive cores for each rank, in place of an equal share.
+  int ranks_per_package = 0;  // Move to the next package after this many ranks.
+};
 
 // How many ranks can run at once on `cores` under `quota`.
 int usable_core_count(const std::vector<CpuSet>& cores, std::optional<int> quota);
 
-// The CPUs to bind each of a node's ranks to. Every rank gets the same number of neighbouring
-// cores, so that its threads have room. With more ranks than usable cores the sets are empty:
-// nothing is bound, and the scheduler balances the load.
-std::vector<CpuSet> place_ranks(const std::vector<CpuSet>& cores, std::optional<int> quota,
-                                int rank_count);
+// The CPUs to bind each rank to, out of `allowed`. An empty set leaves a rank to the scheduler.
+std::vector<CpuSet> place_ranks(const Topology& topology, const CpuSet& allowed,
+                                std::optional<int> quota, int rank_count, const Binding& binding);
 
 }  // namespace troupe

@@ -3,9 +3,11 @@
 #include <hwloc.h>
 
 #include <array>
+#include <map>
 
 #include "base/error.h"
 #include "base/system.h"
+#include "topology/network.h"
 
 namespace troupe {
 namespace {
@@ -26,6 +28,27 @@ hwloc_topology* new_topology() {
   return topology;
 }
 
+CpuSet cpus_of(const hwloc_obj& part) {
+  CpuSet cpus;
+  for (int cpu = hwloc_bitmap_first(part.cpuset); cpu >= 0;
+       cpu = hwloc_bitmap_next(part.cpuset, cpu)) {
+    cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+// The number of CPUs in the smallest part of the machine that holds the device and some of `cpus`.
+int distance_to(hwloc_topology* topology, hwloc_obj* device, const Bitmap& cpus) {
+  const hwloc_obj* part = hwloc_get_non_io_ancestor_obj(topology, device);
+  while (part->parent != nullptr && hwloc_bitmap_intersects(part->cpuset, cpus.get()) == 0)
+    part = part->parent;
+  return hwloc_bitmap_weight(part->cpuset);
+}
+
+void keep_devices(hwloc_topology* topology) {
+  hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+}
+
 }  // namespace
 
 Topology::Topology() : topology_(new_topology(), hwloc_topology_destroy) {}
@@ -38,6 +61,8 @@ Topology Topology::load(const char* source) && {
 Topology Topology::discover() {
   Topology topology;
   hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  // Looking for devices takes ten times as long as the rest, and matters only if there is a choice.
+  if (active_verbs_ports().size() > 1) keep_devices(topology.get());
   return std::move(topology).load("this machine");
 }
 
@@ -46,6 +71,7 @@ Topology Topology::from_xml(const std::string& xml) {
   check_system_call(
       hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)),
       "read the launcher's topology");
+  keep_devices(topology.get());
   return std::move(topology).load("the launcher");
 }
 
@@ -83,19 +109,30 @@ std::vector<std::string> Topology::describe() const {
   return lines;
 }
 
-std::vector<CpuSet> Topology::cores(const CpuSet& allowed) const {
-  std::vector<CpuSet> cores;
-  const int depth = hwloc_get_type_or_below_depth(get(), HWLOC_OBJ_CORE);
-  for (hwloc_obj* core = hwloc_get_obj_by_depth(get(), depth, 0); core != nullptr;
-       core = core->next_cousin) {
-    CpuSet cpus;
-    for (int cpu = hwloc_bitmap_first(core->cpuset); cpu >= 0;
-         cpu = hwloc_bitmap_next(core->cpuset, cpu)) {
-      if (allowed.contains(cpu)) cpus.insert(cpu);
-    }
-    if (!cpus.empty()) cores.push_back(std::move(cpus));
+std::vector<CpuSet> Topology::parts(Unit unit, const CpuSet& allowed) const {
+  constexpr std::array types{HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_NUMANODE,
+                             HWLOC_OBJ_PACKAGE};
+  const hwloc_obj_type_t type = types.at(static_cast<std::size_t>(unit));
+  const int depth = unit <= Unit::core ? hwloc_get_type_or_below_depth(get(), type)
+                                       : hwloc_get_type_depth(get(), type);
+  std::vector<CpuSet> parts;
+  for (const hwloc_obj* part = hwloc_get_obj_by_depth(get(), depth, 0); part != nullptr;
+       part = part->next_cousin) {
+    CpuSet cpus = cpus_of(*part);
+    std::erase_if(cpus, [&](int cpu) { return !allowed.contains(cpu); });
+    if (!cpus.empty()) parts.push_back(std::move(cpus));
   }
-  return cores;
+  return parts.empty() ? std::vector{allowed} : parts;
+}
+
+std::vector<std::string> Topology::nearest_network_cards(const CpuSet& cpus) const {
+  const Bitmap bitmap = bitmap_of(cpus);
+  std::map<int, std::vector<std::string>> by_distance;
+  for (hwloc_obj* device = nullptr; (device = hwloc_get_next_osdev(get(), device)) != nullptr;) {
+    if (device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS)
+      by_distance[distance_to(get(), device, bitmap)].emplace_back(device->name);
+  }
+  return by_distance.empty() ? std::vector<std::string>() : by_distance.begin()->second;
 }
 
 std::vector<Topology::Part> Topology::parts_holding(const CpuSet& cpus) const {

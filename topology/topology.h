@@ -11,7 +11,10 @@ struct hwloc_topology;
 
 namespace troupe {
 
-// One node's packages, caches and cores, from hwloc.
+// Parts of a node that a process can be bound to, smallest first.
+enum class Unit : std::uint8_t { cpu, core, cache, memory, package };
+
+// One node's packages, caches, cores and devices, from hwloc.
 class Topology {
  public:
   // Costs milliseconds, so a launcher does it once for a node and hands the ranks XML.
@@ -24,8 +27,11 @@ class Topology {
   // One line for each kind of part, such as "2 x L3 (32 MiB)".
   std::vector<std::string> describe() const;
 
-  // The CPUs of each core that has some in `allowed`, neighbours next to each other.
-  std::vector<CpuSet> cores(const CpuSet& allowed) const;
+  // The CPUs of each such part that has some in `allowed`, neighbours next to each other. On a
+  // machine with no such parts, all of them are one.
+  std::vector<CpuSet> parts(Unit unit, const CpuSet& allowed) const;
+  // The verbs cards, such as "mlx5_0", that are fewest steps from `cpus`.
+  std::vector<std::string> nearest_network_cards(const CpuSet& cpus) const;
   // The package and last-level cache of a process on `cpus`. The node is left to the caller.
   Place place_of(const CpuSet& cpus) const;
 

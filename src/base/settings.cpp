@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
 #include <charconv>
 #include <limits>
 #include <map>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace troupe {
 namespace {
@@ -29,22 +30,11 @@ constexpr std::array table{
     Setting{"TROUPE_REPRODUCIBLE", "0",
             "Make reductions round alike wherever the ranks are placed, and whatever the count.",
             &Settings::reproducible},
+    Setting{"TROUPE_SSH", "ssh",
+            "The command, with any options, by which mpirun reaches another host.", &Settings::ssh},
     Setting{"TROUPE_CC", "cc", "The compiler that mpicc runs.", &Settings::c_compiler},
     Setting{"TROUPE_CXX", "c++", "The compiler that mpicxx runs.", &Settings::cxx_compiler},
 };
-
-// Without surrounding space, which includes the carriage return of a script saved on Windows.
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(letter & 0xff));
-  return lower;
-}
 
 // Each parser returns what it expected if `text` is not that, and otherwise null.
 const char* parse(std::string_view text, bool& value) {
@@ -55,8 +45,8 @@ const char* parse(std::string_view text, bool& value) {
 }
 
 const char* parse(std::string_view text, int& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  const bool valid = error == std::errc() && end == text.end() && value >= 0;
+  const std::optional<int> valid = to_whole_number(text);
+  value = valid.value_or(0);
   return valid ? nullptr : "a whole number from 0 to 2147483647";
 }
 

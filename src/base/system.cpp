@@ -3,11 +3,14 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/un.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
 
 #include "base/error.h"
 
@@ -60,6 +63,29 @@ std::string host_name() {
   utsname names{};
   check_system_call(uname(&names), "get the host's name");
   return names.nodename;
+}
+
+std::string_view environment_value(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+pid_t parent_of(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
+  char state = 0;
+  pid_t parent = 0;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >>
+      parent;  // These follow the name.
+  return parent;
+}
+
+int at_abstract_address(std::string_view name, decltype(connect) call, const Descriptor& socket) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  // The leading zero makes it abstract.
+  const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+              static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length));
 }
 
 }  // namespace troupe

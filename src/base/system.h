@@ -1,6 +1,8 @@
 // Small owners and helpers for what the operating system hands out.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -55,5 +57,12 @@ bool write_all(int descriptor, std::string_view bytes);
 
 std::uint64_t random_number();
 std::string host_name();
+// Empty if it is not set.
+std::string_view environment_value(const char* name);
+// Zero if it has none, or is gone.
+pid_t parent_of(pid_t process);
+
+// Calls `bind` or `connect` with a Unix address that is in no file system.
+int at_abstract_address(std::string_view name, decltype(connect) call, const Descriptor& socket);
 
 }  // namespace troupe

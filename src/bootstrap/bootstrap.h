@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "base/error.h"
 
 namespace troupe {
 
@@ -14,9 +17,19 @@ class Bootstrap {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  // Which of the job's programs this is, from zero.
+  virtual int program_number() const { return 0; }
+  // Equal for ranks on one host. The launcher knows this without asking the rank.
+  virtual std::uint64_t host_of(int rank) = 0;
   // The ranks on this host, this one included, in order.
-  virtual std::vector<int> local_ranks() = 0;
-  virtual std::optional<std::string> topology_xml() = 0;
+  virtual std::vector<int> local_ranks() {
+    std::vector<int> ranks;
+    for (int other = 0; other < size(); ++other) {
+      if (host_of(other) == host_of(rank())) ranks.push_back(other);
+    }
+    return ranks;
+  }
+  virtual std::optional<std::string> topology_xml() { return std::nullopt; }
 
   // Returns once every rank has published, after which any rank's card can be looked up.
   virtual void publish(const std::string& card) = 0;
@@ -26,8 +39,14 @@ class Bootstrap {
   virtual void start_barrier(std::function<void()> on_done) = 0;
   // Tells the launcher that this rank has finished with MPI. Only `rank` and `size` work after it.
   virtual void leave() = 0;
-  // Asks the launcher to end the job, and returns whether there was one to ask.
-  virtual bool abort(int code, const std::string& reason) = 0;
+  // Asks the launcher to end the job.
+  virtual void abort(int code, const std::string& reason) = 0;
+  virtual bool shows_reason_for_abort() const { return false; }
+
+ protected:
+  [[noreturn]] static void fail_to_find_card(int rank) {
+    fail(ErrorClass::peer_lost, "rank {} has not published its address; it may have died", rank);
+  }
 };
 
 // For a process with no launcher, which is a world of one.
@@ -35,13 +54,12 @@ class Alone final : public Bootstrap {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  std::vector<int> local_ranks() override { return {0}; }
-  std::optional<std::string> topology_xml() override { return std::nullopt; }
+  std::uint64_t host_of(int /*rank*/) override { return 0; }
   void publish(const std::string& card) override { card_ = card; }
   std::string look_up(int /*rank*/) override { return card_; }
   void start_barrier(std::function<void()> on_done) override { on_done(); }
   void leave() override {}
-  bool abort(int /*code*/, const std::string& /*reason*/) override { return false; }
+  void abort(int /*code*/, const std::string& /*reason*/) override {}
 
  private:
   std::string card_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "topology/cpus.h"
 #include "topology/place.h"
@@ -16,7 +17,15 @@ struct Card {
   Place place;
   bool has_membarrier = false;
   CpuSet cpus;
-  std::string network_address;  // UCX's; empty in a world of one node.
+  // These are empty in a world of one node.
+  std::string network_address;  // UCX's.
+  std::string whereabouts;      // The same for people: the host, and its devices' addresses.
+  std::string why_not_verbs;    // If it has fallen back to TCP.
+
+  auto fields() {
+    return std::tie(identity, secret, place, has_membarrier, cpus, network_address, whereabouts,
+                    why_not_verbs);
+  }
 
   std::string encode() const;
   // Throws if the bytes are not a card of this version.

@@ -17,9 +17,9 @@ std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Par
     return strcasecmp(candidate.kind, name.c_str()) == 0;
   });
   if (part == own.end() || !part->index) return std::nullopt;
-  const Place place =
-      communicator.engine().place_of(communicator.group().peer(communicator.rank()));
-  return hash_together(place.node, static_cast<std::uint64_t>(*part->index));
+  const PeerId self = communicator.group().peer(communicator.rank());
+  return hash_together(communicator.engine().node_of(self),
+                       static_cast<std::uint64_t>(*part->index));
 }
 
 const char* largest_dividing_kind(Communicator& communicator, Parts own) {

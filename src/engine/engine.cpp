@@ -55,14 +55,22 @@ inline Engine::Peer& Engine::route_to(PeerId peer) {
 
 void Engine::choose_route(PeerId peer) {
   Transport* transport = &loopback_;
+  std::string_view whereabouts = "this process";
   if (peer != network_.self) {
-    const bool is_near = place_of(peer).node == place_of(network_.self).node;
+    const bool is_near = node_of(peer) == node_of(network_.self);
     transport = (is_near ? network_.within_node : network_.between_nodes).get();
+    whereabouts = is_near ? "on this node" : "on another node";
   }
   peers_[peer] = {.transport = transport,
                   .eager_limit = transport->eager_limit(),
                   .budgets = {Budget{allowances_[0]}, Budget{allowances_[1]}}};
-  if (explainer_.enabled()) explainer_.say_once("route: " + transport->describe());
+  if (!explainer_.enabled()) return;
+  explainer_.say_once(
+      fmt::format("route: {}, because the peer is {}", transport->describe(peer), whereabouts));
+}
+
+std::string Engine::describe_route(PeerId peer) {
+  return guarded([&] { return route_to(peer).transport->describe(peer); });
 }
 
 void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,

@@ -94,7 +94,9 @@ class Engine final : public Listener {
   // For an owner that must destroy requests which are not done. The engine fails.
   void abandon_requests() noexcept;
 
-  Place place_of(PeerId peer) const { return network_.directory->card_of(peer).place; }
+  std::uint64_t node_of(PeerId peer) const { return network_.directory->node_of(peer); }
+  const Card& card_of(PeerId peer) const { return network_.directory->card_of(peer); }
+  std::string describe_route(PeerId peer);
   EngineLock& lock() { return lock_; }
   Pool& pool() { return pool_; }
   Explainer& explainer() { return explainer_; }

@@ -14,8 +14,11 @@ Domains domains_at(Level level, const Group& group, const Engine& engine) {
   Domains domains;
   std::unordered_map<std::uint64_t, std::size_t> numbers;
   for (int rank = 0; rank < group.size(); ++rank) {
-    const auto [entry, is_new] =
-        numbers.try_emplace(engine.place_of(group.peer(rank)).at(level), domains.size());
+    // Finer levels are asked only within one node, so no card need come from another.
+    const PeerId peer = group.peer(rank);
+    const std::uint64_t name =
+        level == Level::node ? engine.node_of(peer) : engine.card_of(peer).place.at(level);
+    const auto [entry, is_new] = numbers.try_emplace(name, domains.size());
     if (is_new) domains.emplace_back();
     domains[entry->second].push_back(rank);
   }

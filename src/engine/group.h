@@ -31,7 +31,7 @@ class Group {
   PeerId peer(int rank) const { return peers_[static_cast<std::size_t>(rank)]; }
   const std::vector<PeerId>& peers() const { return peers_; }
 
-  // Worked out on first need, because it takes every member's card. Only for a member.
+  // Worked out on first need, because it looks at every member. Only for a member.
   const Spread& spread(const Engine& engine) const {
     if (!spread_) spread_ = find_spread(engine);
     return *spread_;

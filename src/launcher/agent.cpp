@@ -1,9 +1,6 @@
 #include "launcher/agent.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,13 +9,12 @@
 #include <functional>
 #include <span>
 
+#include "base/archive.h"
 #include "base/error.h"
 #include "launcher/channel.h"
-#include "launcher/line_keeper.h"
 #include "launcher/line_reader.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
-#include "launcher/referee.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 
@@ -33,179 +29,198 @@ constexpr auto time_for_last_words = 100ms;
 constexpr auto time_to_be_reaped = 200ms;
 constexpr auto time_to_die_after_failure = 300ms;
 constexpr auto time_to_die_after_interrupt = 1s;
-// Past this, we stop reading the ranks' output until the head catches up.
-constexpr std::size_t most_unsent_bytes = 256 << 10;
+constexpr auto time_to_catch_up = 1s;
+// Past this, we stop reading the ranks' output until the head has taken some.
+constexpr std::size_t most_untaken_bytes = 256 << 10;
 
-// We hold three descriptors for each rank, and a rank may hold two for each of its peers.
-void make_room_for_descriptors(int rank_count) {
-  const rlim_t needed = 3 * static_cast<rlim_t>(rank_count) + 32;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  if (limit.rlim_max < needed) {
-    fail(ErrorClass::other,
-         "{} ranks need {} open files, but the limit is {}; raise it with `ulimit -Hn`", rank_count,
-         needed, limit.rlim_max);
+// These describe a host or a login, so the head's values would mislead.
+constexpr std::array host_variables{
+    "HOSTNAME",        "HOST",         "SSH_CLIENT",          "SSH_CONNECTION",
+    "SLURMD_NODENAME", "SLURM_NODEID", "SLURM_TOPOLOGY_ADDR", "SLURM_JOB_GPUS"};
+
+Environment environment_for_ranks(Environment environment) {
+  for (const char* name : host_variables) {
+    environment.erase(name);
+    if (const char* own = std::getenv(name)) environment[name] = own;
   }
-  limit.rlim_cur =
-      std::clamp(limit.rlim_cur, std::min(needed + 512, limit.rlim_max), limit.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-Descriptor watch_children() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
-  return Descriptor(
-      check_system_call(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for exits"));
-}
-
-// Writes what fits, and drops it from `bytes`. Returns false if the reader has gone.
-bool write_some(const Descriptor& stream, std::string& bytes) {
-  const ssize_t written = write(stream.get(), bytes.data(), bytes.size());
-  if (written > 0) bytes.erase(0, static_cast<std::size_t>(written));
-  return written >= 0 || errno == EAGAIN;
+  // Slurm hands out each node's GPUs by itself.
+  if (const char* own = std::getenv("CUDA_VISIBLE_DEVICES"); own && std::getenv("SLURM_JOB_ID"))
+    environment["CUDA_VISIBLE_DEVICES"] = own;
+  for (const char* name : {"PMI_FD", "PMI_RANK", "PMI_SIZE"}) environment.erase(name);
+  return environment;
 }
 
 class Agent {
  public:
-  Agent(const Job& job, const Descriptor& head) : job_(job), head_(head), notes_(head.get()) {}
+  explicit Agent(Channel& head) : head_(head) {}
 
-  // Returns what the head has still to be sent.
-  std::string run() {
+  void run() {
     try {
-      start_ranks();
-      while (!ranks_.empty() && head_is_there_) serve();
+      const Capacity capacity{usable_core_count(topology_.parts(Unit::core, cpus_), quota_),
+                              static_cast<int>(topology_.parts(Unit::package, cpus_).size())};
+      head_.send({.kind = Note::Kind::ready, .text = to_bytes(capacity)});
+      while ((server_ == nullptr || !ranks_.empty()) && is_wanted_) serve();
     } catch (const std::exception& error) {
       const auto* cannot_run = dynamic_cast<const CannotRun*>(&error);
-      tell({.kind = Note::Kind::cannot_start,
-            .number = cannot_run ? cannot_run->status : 1,
-            .text = error.what()});
+      head_.send({.kind = Note::Kind::cannot_start,
+                  .number = cannot_run ? cannot_run->status : 1,
+                  .text = error.what()});
       is_ending_ = true;
     }
     // After a good run, what a rank left in the background is the user's business.
-    if (is_ending_ || !head_is_there_) kill_descendants();
-    for (std::size_t stream = 0; stream < outputs_.size(); ++stream)
-      forward(stream, outputs_[stream].drain());
-    return unsent_ + lines_.release(never);
+    if (is_ending_ || !is_wanted_) kill_descendants();
+    for (Output& output : outputs_) forward(output, output.lines.drain());
+    if (is_wanted_) head_.send({Note::Kind::finished});
   }
 
  private:
-  void start_ranks() {
-    const std::string program = find_program(job_.command.front());
-    make_room_for_descriptors(job_.rank_count);
-    Environment common;
-    for (char** entry = environ; *entry != nullptr; ++entry) set_entry(common, *entry);
-    put_troupe_under(program, job_.has_mpich_abi, common);
+  struct Output {
+    int rank;
+    int stream;
+    LineReader lines;
+  };
 
-    const std::vector<CpuSet> shares =
-        place_ranks(topology_.cores(allowed_cpus()), cpu_quota(), job_.rank_count);
-    const Descriptor no_input(
-        check_system_call(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-    Pipe input;
-    for (int rank = 0; const CpuSet& cpus : shares) {
-      Environment environment = common;
-      for (const std::string& entry : server_.admit(rank)) set_entry(environment, entry);
-      std::array<Pipe, 2> pipes;
-      const std::array streams{(rank == 0 ? input.reader : no_input).get(), pipes[0].writer.get(),
-                               pipes[1].writer.get()};
-      ranks_[spawn(program, job_.command, environment, cpus, streams)] = rank;
-      for (Pipe& pipe : pipes) {
-        make_non_blocking(pipe.reader);
-        outputs_.emplace_back(std::move(pipe.reader), rank == 0);
-      }
+  void start_ranks(const Job& job, int node) {
+    std::vector<int> ranks;
+    for (int rank = 0; const Seat& seat : job.seats) {
+      if (seat.node == node) ranks.push_back(rank);
       ++rank;
     }
-    input_ = std::move(input.writer);
+    // We hold three descriptors for each rank, and a rank may hold two for each of its peers.
+    make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
+                              fmt::format("{} ranks", job.seats.size()));
+    server_ = new pmix::Server(job.identity, job.seats, node, topology_);
+    const std::vector<CpuSet> shares =
+        place_ranks(topology_, cpus_, quota_, static_cast<int>(ranks.size()), job.binding);
+
+    std::optional<int> prepared_program;
+    Spawning spawning;
+    for (std::size_t index = 0; index < ranks.size(); ++index) {
+      const int rank = ranks[index];
+      const int program = job.seats[static_cast<std::size_t>(rank)].program;
+      if (std::exchange(prepared_program, program) != program)
+        spawning = prepare(job, job.programs.at(static_cast<std::size_t>(program)));
+      spawning.cpus = shares[index];
+      if (job.reports_bindings) report_binding(rank, spawning.cpus);
+      start_rank(rank, spawning);
+    }
+  }
+
+  // Enters the program's folder too.
+  static Spawning prepare(const Job& job, const Program& program) {
+    check_system_call(
+        chdir(program.folder.c_str()),
+        fmt::format("enter the working directory \"{}\" on {}", program.folder, host_name()));
+    Spawning spawning{.command = program.command, .environment = program.settings};
+    spawning.environment.merge(environment_for_ranks(job.environment));
+    spawning.path = find_program(program.command.at(0), spawning.environment);
+    put_troupe_under(spawning.path, job.has_mpich_abi, spawning.environment);
+    return spawning;
+  }
+
+  void report_binding(int rank, const CpuSet& cpus) {
+    const std::string binding = cpus.empty() ? "not bound" : "bound to CPUs " + to_text(cpus);
+    head_.send({.kind = Note::Kind::remark,
+                .text = fmt::format("rank {} on {} is {}", rank, host_name(), binding)});
+  }
+
+  void start_rank(int rank, Spawning spawning) {
+    for (const std::string& entry : server_->admit(rank)) set_entry(spawning.environment, entry);
+    std::array<Pipe, 3> pipes;  // By stream. Only rank 0's input is left open.
+    spawning.standard_streams = {pipes[0].reader.get(), pipes[1].writer.get(),
+                                 pipes[2].writer.get()};
+    ranks_[spawn(spawning)] = rank;
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+      Descriptor& reader = pipes.at(static_cast<std::size_t>(stream)).reader;
+      make_non_blocking(reader);
+      outputs_.push_back({rank, stream, LineReader(std::move(reader), rank == 0)});
+    }
+    if (rank != 0) return;
+    input_ = std::move(pipes[0].writer);
     make_non_blocking(input_);
-    tell({.kind = Note::Kind::wants_input});
+    head_.send({Note::Kind::wants_input});
   }
 
   // Waits for something to happen, and deals with it.
   void serve() {
-    enum : std::uint8_t { head, input, server, children, first_output };
-    const bool reads_output = unsent_.size() < most_unsent_bytes;
-    std::vector<pollfd> ready{
-        {head_.get(), static_cast<short>(POLLIN | (unsent_.empty() ? 0 : POLLOUT))},
-        {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
-        {server_.descriptor(), POLLIN},
-        {children_.get(), POLLIN}};
-    Clock::time_point deadline =
-        std::min(lines_.deadline(), plans_.empty() ? never : plans_.begin()->first);
-    for (const LineReader& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
-      ready.push_back({output.descriptor(), POLLIN});
-      deadline = std::min(deadline, output.deadline());
+    enum : std::uint8_t { head, input = 2, server, children, first_output };
+    const bool reads_output = untaken_bytes_ < most_untaken_bytes;
+    std::vector<pollfd> ready{head_.events()[0],
+                              head_.events()[1],
+                              {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
+                              {server_ == nullptr ? -1 : server_->descriptor(), POLLIN},
+                              {children_.get(), POLLIN}};
+    Clock::time_point deadline = plans_.empty() ? never : plans_.begin()->first;
+    for (const Output& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
+      ready.push_back({output.lines.descriptor(), POLLIN});
+      deadline = std::min(deadline, output.lines.deadline());
     }
-    const auto wait = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    poll(ready.data(), ready.size(),
-         deadline == never ? -1 : static_cast<int>(std::max(wait, 0ms).count()));
+    poll_until(ready, deadline);
 
     const Clock::time_point now = Clock::now();
-    for (std::size_t stream = 0; first_output + stream < ready.size(); ++stream) {
-      const bool has_more = ready[first_output + stream].revents != 0;
-      LineReader& output = outputs_[stream];
-      if (has_more) forward(stream, output.read());
+    if (!reads_output) last_stall_ = now;
+    for (std::size_t index = 0; first_output + index < ready.size(); ++index) {
+      const bool has_more = ready[first_output + index].revents != 0;
+      Output& output = outputs_[index];
+      if (has_more) forward(output, output.lines.read());
       // A line that waited for us, and not for its rank, is not late.
-      if (output.deadline() < now && (!has_more || unsent_.empty()))
-        forward(stream, output.drain());
+      if (output.lines.deadline() < now && (!has_more || now > last_stall_ + time_to_catch_up))
+        forward(output, output.lines.drain());
     }
     if (ready[server].revents != 0) hear_server();
     if (ready[children].revents != 0) reap();
     if (ready[input].revents != 0) write_input();
-    if ((ready[head].revents & POLLOUT) != 0) head_is_there_ &= write_some(head_, unsent_);
-    if ((ready[head].revents & ~POLLOUT) != 0) hear_head();
-    unsent_ += lines_.release(now);
+    is_wanted_ &= head_.transfer(&ready[head]);
+    while (std::optional<Note> note = head_.next()) hear_head(*note);
     while (!plans_.empty() && plans_.begin()->first <= now)
       plans_.extract(plans_.begin()).mapped()();
   }
 
-  // We judge the job too, because the head may be stuck behind a reader that has stalled.
-  void tell(const Note& note) {
-    if (referee_.hear(note)) {
-      unsent_ += lines_.release(never);
-      stop_ranks();
-    }
-    unsent_ += lines_.pass(note, Clock::now());
-  }
-
-  // Each rank has two streams: standard output, then standard error.
-  void forward(std::size_t stream, std::string text) {
-    if (text.empty()) return;
-    tell({Note::Kind::output, static_cast<int>(stream / 2),
-          stream % 2 == 0 ? STDOUT_FILENO : STDERR_FILENO, std::move(text)});
+  void forward(const Output& output, std::string text) {
+    untaken_bytes_ += text.size();
+    if (!text.empty())
+      head_.send({Note::Kind::output, output.rank, output.stream, std::move(text)});
   }
 
   // So that what a rank wrote comes before the news of its end.
   void drain_output_of(int rank) {
-    const std::size_t first = 2 * static_cast<std::size_t>(rank);
-    for (const std::size_t stream : {first, first + 1}) forward(stream, outputs_[stream].drain());
+    for (Output& output : std::ranges::equal_range(outputs_, rank, {}, &Output::rank))
+      forward(output, output.lines.drain());
   }
 
   void write_input() {
     if (!write_some(input_, unwritten_input_)) {
       unwritten_input_.clear();
     } else if (unwritten_input_.empty()) {
-      tell({.kind = Note::Kind::wants_input});
+      head_.send({.kind = Note::Kind::wants_input});
     }
   }
 
-  void hear_head() {
-    head_is_there_ &= notes_.read();
-    while (std::optional<Note> note = notes_.next()) {
-      if (note->kind == Note::Kind::input) {
-        unwritten_input_ = std::move(note->text);
+  void hear_head(Note& note) {
+    using enum Note::Kind;
+    switch (note.kind) {
+      case start:
+        return start_ranks(from_bytes<Job>(note.text).value(), note.number);
+      case input:
+        unwritten_input_ = std::move(note.text);
         if (unwritten_input_.empty()) input_ = {};
-      } else if (note->kind == Note::Kind::pause) {
-        signal_ranks(note->number != 0 ? SIGSTOP : SIGCONT);
-      } else if (note->kind == Note::Kind::interrupt) {
-        plan_end(Clock::now(), note->number, time_to_die_after_interrupt);
-      } else {
-        stop_ranks();
-      }
+        return;
+      case taken:
+        untaken_bytes_ -= static_cast<std::size_t>(note.number);
+        return;
+      case pause:
+        return signal_ranks(note.number != 0 ? SIGSTOP : SIGCONT);
+      case interrupt:
+        return plan_end(Clock::now(), note.number, time_to_die_after_interrupt);
+      case fence:
+        return server_->end_fence(note.text);
+      case wants_data:
+        return server_->export_data(note.rank);
+      case data:
+        return server_->import_data(note.rank, note.text);
+      default:
+        return plan_end(Clock::now() + time_for_last_words, SIGTERM, time_to_die_after_failure);
     }
-  }
-
-  void stop_ranks() {
-    plan_end(Clock::now() + time_for_last_words, SIGTERM, time_to_die_after_failure);
   }
 
   void plan_end(Clock::time_point when, int signal, Clock::duration time_to_die) {
@@ -223,50 +238,61 @@ class Agent {
   }
 
   void hear_server() {
+    for (pmix::Server::Event& event : server_->take_events()) hear_server(event);
+  }
+
+  void hear_server(pmix::Server::Event& event) {
     using enum pmix::Server::Event::Kind;
-    for (const pmix::Server::Event& event : server_.take_events()) {
-      if (event.kind == aborted) {
-        drain_output_of(event.rank);
-        tell({Note::Kind::aborted, event.rank, event.code,
-              fmt::format("rank {} on {} {}", event.rank, host_name(), event.reason)});
-      } else if (event.kind == disconnected) {
-        plans_.emplace(Clock::now() + time_to_be_reaped, [this, rank = event.rank] {
-          tell({Note::Kind::vanished, rank, 0, host_name()});
-        });
-      } else {
-        tell({event.kind == connected ? Note::Kind::connected : Note::Kind::finalized, event.rank});
-      }
+    const int rank = event.rank;
+    switch (event.kind) {
+      case connected:
+        return head_.send({Note::Kind::connected, rank});
+      case finalized:
+        return head_.send({Note::Kind::finalized, rank});
+      case aborted:
+        drain_output_of(rank);
+        return head_.send({Note::Kind::aborted, rank, event.code,
+                           fmt::format("rank {} on {} {}", rank, host_name(), event.text)});
+      case disconnected:
+        plans_.emplace(Clock::now() + time_to_be_reaped,
+                       [this, rank] { head_.send({Note::Kind::vanished, rank, 0, host_name()}); });
+        return;
+      case fenced:
+        return head_.send({.kind = Note::Kind::fence, .text = std::move(event.text)});
+      case wants_data:
+        return head_.send({Note::Kind::wants_data, rank});
+      case offers_data:
+        return head_.send({Note::Kind::data, rank, 0, std::move(event.text)});
     }
   }
 
   void reap() {
-    signalfd_siginfo signal{};
-    while (read(children_.get(), &signal, sizeof signal) > 0) {
-    }
+    take_signal(children_);
+    is_wanted_ &= getppid() == parent_;
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto rank = ranks_.extract(child);
       if (!rank) continue;
       hear_server();  // Whether it finalized or aborted comes first.
       drain_output_of(rank.mapped());
-      tell({Note::Kind::exited, rank.mapped(), status, host_name()});
+      head_.send({Note::Kind::exited, rank.mapped(), status, host_name()});
       is_ending_ |= status != 0;
     }
   }
 
-  const Job& job_;
-  const Descriptor& head_;
-  NoteReader notes_;
-  std::string unsent_;
-  LineKeeper lines_;
-  Referee referee_{job_.rank_count};
-  bool head_is_there_ = true;
+  Channel& head_;
+  pid_t parent_ = getppid();
+  bool is_wanted_ = true;  // The head and our parent are still there.
+  std::size_t untaken_bytes_ = 0;
+  Clock::time_point last_stall_;
 
   Descriptor children_ = watch_children();
   const Topology& topology_ = *new Topology(Topology::discover());
-  pmix::Server& server_ = *new pmix::Server(job_.rank_count, topology_);
-  std::map<pid_t, int> ranks_;  // Those still running.
-  std::vector<LineReader> outputs_;
+  CpuSet cpus_ = allowed_cpus();
+  std::optional<int> quota_ = cpu_quota();
+  pmix::Server* server_ = nullptr;  // Until there is a job.
+  std::map<pid_t, int> ranks_;      // Those still running.
+  std::vector<Output> outputs_;     // In order of rank.
   Descriptor input_;
   std::string unwritten_input_;
   std::multimap<Clock::time_point, std::function<void()>> plans_;
@@ -275,18 +301,20 @@ class Agent {
 
 }  // namespace
 
-void run_agent(const Job& job, const Descriptor& head) {
+void run_agent(Channel head) {
   // In a session of our own, we outlive whatever kills the head's process group.
   setsid();
+  prctl(PR_SET_NAME, "troupe-agent");  // So that `pkill -9 mpirun` leaves us to clean up.
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
   adopt_orphans();
-  make_non_blocking(head);
-  std::string last_notes;
+  head.send_line(fmt::format("\n{}{}", greeting, TROUPE_VERSION));
   try {
-    last_notes = Agent(job, head).run();
+    Agent(head).run();
   } catch (const std::exception& error) {
-    last_notes = Note{.kind = Note::Kind::cannot_start, .number = 1, .text = error.what()}.encode();
+    head.send({.kind = Note::Kind::cannot_start, .number = 1, .text = error.what()});
   }
-  write_all(head.get(), last_notes);
+  head.flush();
+  _exit(0);
 }
 
 }  // namespace troupe::launcher

@@ -2,14 +2,18 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
+#include "base/archive.h"
+#include "base/error.h"
+#include "launcher/processes.h"
+
 namespace troupe::launcher {
 namespace {
 
+// Followed by the text, and then a newline, without which srun would hold the note back.
 struct Frame {
   std::uint32_t kind;
   std::int32_t rank;
@@ -19,30 +23,56 @@ struct Frame {
 
 }  // namespace
 
-std::string Note::encode() const {
-  const Frame frame{static_cast<std::uint32_t>(kind), rank, number,
-                    static_cast<std::uint32_t>(text.size())};
-  return std::string(reinterpret_cast<const char*>(&frame), sizeof frame) + text;
+Channel::Channel(Descriptor from, Descriptor to) : from_(std::move(from)), to_(std::move(to)) {
+  make_non_blocking(from_);
+  make_non_blocking(to_);
 }
 
-bool NoteReader::read() {
-  bytes_.erase(0, std::exchange(used_, 0));
+void Channel::send(const Note& note) {
+  unsent_ += to_bytes(Frame{static_cast<std::uint32_t>(note.kind), note.rank, note.number,
+                            static_cast<std::uint32_t>(note.text.size())});
+  send_line(note.text);
+}
+
+void Channel::send_line(std::string_view line) { (unsent_ += line) += '\n'; }
+
+Channel::Events Channel::events() const {
+  return {{{from_.get(), POLLIN}, {unsent_.empty() ? -1 : to_.get(), POLLOUT}}};
+}
+
+bool Channel::transfer(const pollfd* events) {
+  // If the other end has gone, what it said last is still to be read.
+  if (events[1].revents != 0 && !write_some(to_, unsent_)) unsent_.clear();
+  if (events[0].revents == 0) return true;
+  received_.erase(0, std::exchange(used_, 0));
   std::array<char, 65536> chunk;
-  const ssize_t count = ::read(descriptor_, chunk.data(), chunk.size());
+  const ssize_t count = read(from_.get(), chunk.data(), chunk.size());
   if (count < 0) return errno == EAGAIN || errno == EINTR;
-  bytes_.append(chunk.data(), static_cast<std::size_t>(count));
+  received_.append(chunk.data(), static_cast<std::size_t>(count));
   return count > 0;
 }
 
-std::optional<Note> NoteReader::next() {
-  Frame frame{};
-  if (bytes_.size() - used_ < sizeof frame) return std::nullopt;
-  std::memcpy(&frame, bytes_.data() + used_, sizeof frame);
-  if (bytes_.size() - used_ < sizeof frame + frame.text_bytes) return std::nullopt;
-  Note note{static_cast<Note::Kind>(frame.kind), frame.rank, frame.number,
-            bytes_.substr(used_ + sizeof frame, frame.text_bytes)};
-  used_ += sizeof frame + frame.text_bytes;
-  return note;
+void Channel::flush() { write_all(to_.get(), std::exchange(unsent_, {})); }
+
+std::optional<Note> Channel::next() {
+  const std::string_view bytes = std::string_view(received_).substr(used_);
+  const std::optional<Frame> frame = from_bytes<Frame>(bytes.substr(0, sizeof(Frame)));
+  if (!frame) return std::nullopt;
+  const std::size_t end = sizeof(Frame) + frame->text_bytes;
+  if (frame->kind > static_cast<std::uint32_t>(Note::Kind::finished) ||
+      (bytes.size() > end && bytes[end] != '\n'))
+    fail(ErrorClass::other, "something else has written into the launcher's stream");
+  if (bytes.size() <= end) return std::nullopt;
+  used_ += end + 1;
+  return Note{static_cast<Note::Kind>(frame->kind), frame->rank, frame->number,
+              std::string(bytes.substr(sizeof(Frame), frame->text_bytes))};
+}
+
+std::optional<std::string> Channel::next_line() {
+  const std::size_t end = received_.find('\n', used_);
+  if (end == std::string::npos) return std::nullopt;
+  const std::size_t start = std::exchange(used_, end + 1);
+  return received_.substr(start, end - start);
 }
 
 }  // namespace troupe::launcher

@@ -1,51 +1,79 @@
 // What the head and an agent say to each other, over any byte stream.
 #pragma once
 
+#include <poll.h>
+
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "base/system.h"
+
 namespace troupe::launcher {
+
+// An agent's first line, followed by its version. A login script may have printed others before it.
+inline constexpr std::string_view greeting = "troupe-agent ";
 
 struct Note {
   enum class Kind : std::uint8_t {
     // From the head:
+    start,      // The text is a Job, and `number` the agent's node in it.
     input,      // The text is for rank 0; if it is empty, the input has ended.
+    taken,      // Another `number` bytes of output are off the agent's hands.
     interrupt,  // Pass on signal `number`, and then end the ranks.
     pause,      // Stop the ranks, or if `number` is zero let them go on.
     stop,       // The job has failed; end the ranks.
-    // From an agent, which closes the stream when its ranks are gone:
+    // Both ways, for PMIx:
+    fence,       // One node's part of it, and then all nodes' together.
+    wants_data,  // That which a rank has published.
+    data,
+    // From an agent:
+    ready,  // The text is its host's Capacity.
     wants_input,
     output,     // Of a rank, on descriptor `number`.
+    remark,     // For the user.
     connected,  // A rank is initialising MPI.
     finalized,
     aborted,       // With code `number`, and the reason in the text.
     exited,        // With wait status `number`, and the host's name in the text.
     vanished,      // A rank's MPI process is gone, but not the script that ran it.
     cannot_start,  // The text says why, and `number` is the exit status to give.
+    finished,      // Its ranks are gone.
   };
 
   Kind kind{};
   std::int32_t rank = 0;
   std::int32_t number = 0;
   std::string text;
-
-  std::string encode() const;
 };
 
-class NoteReader {
+// One end of the stream. It never blocks: what cannot be written yet is kept.
+class Channel {
  public:
-  explicit NoteReader(int descriptor) : descriptor_(descriptor) {}
+  Channel(Descriptor from, Descriptor to);
 
-  // Reads once. Returns false at the end of the stream.
-  bool read();
-  // The next note that has arrived whole.
+  void send(const Note& note);
+  void send_line(std::string_view line);
+
+  // Poll these, and hand them back to `transfer`.
+  using Events = std::array<pollfd, 2>;
+  Events events() const;
+  // Reads and writes once. Returns false at the end of the stream.
+  bool transfer(const pollfd* events);
+  // Waits until all is written, or the other end has gone.
+  void flush();
+
+  // The next that has arrived whole. Throws if the bytes are not a note.
   std::optional<Note> next();
+  std::optional<std::string> next_line();
 
  private:
-  int descriptor_;
-  std::string bytes_;
+  Descriptor from_;
+  Descriptor to_;
+  std::string received_;
   std::size_t used_ = 0;
+  std::string unsent_;
 };
 
 }  // namespace troupe::launcher

@@ -1,62 +1,201 @@
 #include "launcher/head.h"
 
-#include <fmt/core.h>
-#include <poll.h>
+#include <fmt/format.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <mutex>
-#include <thread>
 
+#include "base/archive.h"
+#include "base/error.h"
 #include "base/exit_status.h"
-#include "base/settings.h"
+#include "launcher/agent_start.h"
+#include "launcher/processes.h"
 #include "launcher/referee.h"
-#include "launcher/screen.h"
+#include "launcher/relay.h"
 
 namespace troupe::launcher {
 namespace {
 
+using namespace std::chrono_literals;
+
+constexpr auto time_to_reach_hosts = 25s;
+constexpr auto time_to_end_ranks = 3s;
+constexpr auto time_for_carriers_to_exit = 2s;
+constexpr auto foreground_check_interval = 200ms;
+// Past this, the agents are not told that their output has been taken, and soon send no more.
+constexpr std::size_t most_unwritten_bytes = 256 << 10;
+constexpr int timed_out_status = 124;  // As timeout(1) gives.
+
+struct Link {
+  std::string host;
+  std::string means;
+  pid_t process;
+  std::optional<Channel> channel;  // Until the agent has finished, or we with it.
+  bool has_greeted = false;
+  std::size_t untaken_bytes = 0;
+
+  std::string name() const { return means.empty() ? host_name() : host; }
+  void send(const Note& note) {
+    if (channel) channel->send(note);
+  }
+};
+
+// A job in the background must leave the terminal's input to the shell.
+bool is_in_foreground() {
+  const pid_t owner = tcgetpgrp(STDIN_FILENO);
+  return owner < 0 || owner == getpgrp();
+}
+
 class Head {
  public:
-  Head(int rank_count, Descriptor agent)
-      : agent_(std::move(agent)), notes_(agent_.get()), referee_(rank_count) {}
+  explicit Head(Options options)
+      : options_(std::move(options)), screen_(*new Screen(options_.tag)) {}
 
   int run() {
-    for (const std::string& warning : unknown_setting_warnings(environ)) screen_.say(warning);
-    // Writing output can block for as long as a pager likes, so signals get a thread of their own.
-    std::thread([this] { forward_signals(); }).detach();
-    for (bool is_open = true; is_open;) {
-      const bool reads_input = wants_input_ && is_in_foreground();
-      std::array<pollfd, 2> ready{
-          {{agent_.get(), POLLIN}, {reads_input ? STDIN_FILENO : -1, POLLIN}}};
-      poll(ready.data(), ready.size(),
-           wants_input_ && !reads_input ? foreground_check_milliseconds : -1);
-      if (ready[1].revents != 0) forward_input();
-      if (ready[0].revents != 0) is_open = notes_.read();
-      while (const std::optional<Note> note = notes_.next()) hear(*note);
-    }
-    if (signal_ != 0) return exit_status_for_signal(signal_);
-    if (!referee_.all_have_exited()) {
-      announce(referee_.end_job(1, fmt::format("the launcher's agent on {} died", host_name())));
-    }
-    return referee_.exit_status();
+    if (options_.time_limit) time_limit_ = Clock::now() + *options_.time_limit;
+    for (auto& [host, means, process, channel] :
+         start_agents(assign_ranks(options_.mapping, {}).nodes))
+      links_.push_back({host, means, process, std::move(channel)});
+    for (const std::string& warning : options_.warnings) screen_.say(warning);
+
+    // No rank starts unless every host can be reached.
+    patience_ = Clock::now() + time_to_reach_hosts;
+    while (capacities_.size() < links_.size() && !is_ending_) serve();
+    if (!is_ending_) start_job();
+    while (std::ranges::any_of(links_, [](const Link& link) { return link.channel.has_value(); }))
+      serve();
+
+    clean_up();
+    if (signal_ == 0) patience_ = never;
+    screen_.release(never);
+    while (screen_.unwritten_bytes() > 0) serve();
+    check_screen();
+    return signal_ != 0 ? exit_status_for_signal(signal_) : referee_.exit_status();
   }
 
  private:
-  static constexpr int foreground_check_milliseconds = 200;
-
-  // A job in the background must leave the terminal's input to the shell.
-  static bool is_in_foreground() {
-    const pid_t owner = tcgetpgrp(STDIN_FILENO);
-    return owner < 0 || owner == getpgrp();
+  void start_job() {
+    patience_ = never;
+    Assignment assignment = assign_ranks(options_.mapping, capacities_);
+    referee_.expect_ranks(assignment.seats.size());
+    options_.job.seats = assignment.seats;
+    // From here on a link's position is its node's number, and those with no ranks come last.
+    const auto node_of = [&](const Link& link) {
+      return std::ranges::find(assignment.nodes, link.host) - assignment.nodes.begin();
+    };
+    std::ranges::sort(links_, {}, node_of);
+    const auto node_count = static_cast<int>(assignment.nodes.size());
+    relay_.emplace(std::move(assignment.seats), node_count, [this](int node, const Note& note) {
+      links_[static_cast<std::size_t>(node)].send(note);
+    });
+    const std::string job = to_bytes(options_.job);
+    for (int node = 0; Link & link : links_) {
+      if (node == node_count) link.channel.reset();
+      if (node < node_count) link.send({Note::Kind::start, 0, node++, job});
+    }
   }
 
-  void tell(const Note& note) {
-    const std::scoped_lock lock(telling_);
-    write_all(agent_.get(), note.encode());
+  // Waits for something to happen, and deals with it.
+  void serve() {
+    enum : std::uint8_t { input, signals, screen, first_link };
+    const bool reads_input = wants_input_ && is_in_foreground();
+    std::vector<pollfd> ready{{reads_input ? STDIN_FILENO : -1, POLLIN},
+                              {signals_.get(), POLLIN},
+                              {screen_.doorbell().descriptor(), POLLIN}};
+    for (const Link& link : links_) {
+      const auto events = link.channel ? link.channel->events() : Channel::Events{{{-1}, {-1}}};
+      ready.insert(ready.end(), events.begin(), events.end());
+    }
+    const Clock::time_point next_check =
+        wants_input_ && !reads_input ? Clock::now() + foreground_check_interval : never;
+    poll_until(ready, std::min({next_check, patience_, time_limit_, screen_.deadline()}));
+
+    if (ready[input].revents != 0) forward_input();
+    if (ready[signals].revents != 0) hear_signal(take_signal(signals_));
+    if (ready[screen].revents != 0) screen_.doorbell().silence();
+    for (std::size_t node = 0; node < links_.size(); ++node) {
+      if (links_[node].channel) listen_to(node, &ready[first_link + 2 * node]);
+    }
+    const Clock::time_point now = Clock::now();
+    screen_.release(now);
+    check_screen();
+    if (now >= patience_) give_up();
+    if (now >= time_limit_) {
+      time_limit_ = never;
+      end_job(timed_out_status,
+              fmt::format("the job has run for the {} s that MPIEXEC_TIMEOUT allows",
+                          options_.time_limit->count()));
+    }
+  }
+
+  void listen_to(std::size_t node, const pollfd* events) {
+    Link& link = links_[node];
+    try {
+      const bool is_open = link.channel->transfer(events);
+      while (link.channel && hear_next(node)) {
+      }
+      if (is_open || !link.channel) return;
+      link.channel.reset();
+      end_job(1,
+              link.has_greeted
+                  ? fmt::format("the launcher's agent on {} died", link.name())
+                  : fmt::format(
+                        "cannot reach {}: {} ended before the agent started; check the name, that "
+                        "logging in needs no password, and that Troupe is at the same path there",
+                        link.host, link.means));
+    } catch (const std::exception& error) {
+      link.channel.reset();
+      end_job(1, fmt::format("cannot understand the agent on {}: {}", link.name(), error.what()));
+    }
+  }
+
+  // Returns whether there was anything to hear.
+  bool hear_next(std::size_t node) {
+    Link& link = links_[node];
+    if (link.has_greeted) {
+      std::optional<Note> note = link.channel->next();
+      if (note) hear(node, *note);
+      return note.has_value();
+    }
+    const std::optional<std::string> line = link.channel->next_line();
+    if (!line || line->empty()) return line.has_value();
+    link.has_greeted = line->starts_with(greeting);
+    if (!link.has_greeted) {
+      screen_.say(fmt::format("{} says: {}", link.host, *line));
+    } else if (const std::string version = line->substr(greeting.size());
+               version != TROUPE_VERSION) {
+      fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION, version);
+    }
+    return true;
+  }
+
+  void hear(std::size_t node, Note& note) {
+    using enum Note::Kind;
+    Link& link = links_[node];
+    switch (note.kind) {
+      case ready:
+        capacities_[link.host] = from_bytes<Capacity>(note.text).value();
+        return;
+      case wants_input:
+        wants_input_ = true;
+        return;
+      case output:
+        link.untaken_bytes += note.text.size();
+        return screen_.show(std::move(note));
+      case remark:
+        return screen_.say(note.text);
+      case fence:
+      case wants_data:
+      case data:
+        return relay_.value().hear(static_cast<int>(node), note);
+      case finished:
+        return link.channel.reset();
+      default:
+        return announce(referee_.hear(note));
+    }
   }
 
   void forward_input() {
@@ -64,53 +203,103 @@ class Head {
     const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
     if (count < 0 && (errno == EAGAIN || errno == EINTR || !is_in_foreground())) return;
     wants_input_ = false;
-    tell({.kind = Note::Kind::input,
-          .text = {chunk.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}});
+    links_.front().send(
+        {.kind = Note::Kind::input,
+         .text = {chunk.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}});
   }
 
-  void forward_signals() {
-    const sigset_t signals = interrupting_signals();
-    int signal = 0;
-    while (sigwait(&signals, &signal) == 0 && signal == SIGTSTP) {
-      tell({.kind = Note::Kind::pause, .number = 1});
-      raise(SIGSTOP);
-      tell({.kind = Note::Kind::pause, .number = 0});
-    }
+  void hear_signal(int signal) {
+    if (signal == SIGTSTP) return pause();
+    // If we are asked twice we leave, and the agents then kill at once.
+    if (signal_ != 0) _exit(exit_status_for_signal(signal_));
     signal_ = signal;
-    tell({.kind = Note::Kind::interrupt, .number = signal});
-    // If we are still here after that, or are asked again, we leave; the agent then kills at once.
-    const timespec patience{.tv_sec = 3};
-    sigtimedwait(&signals, nullptr, &patience);
-    _exit(exit_status_for_signal(signal));
+    end_ranks({.kind = Note::Kind::interrupt, .number = signal});
   }
 
-  void hear(const Note& note) {
-    if (note.kind == Note::Kind::wants_input) {
-      wants_input_ = true;
-    } else if (note.kind != Note::Kind::output) {
-      announce(referee_.hear(note));
-    } else if (!screen_.write(note.number, note.rank, note.text)) {
-      // Like any program in a pipeline, we stop quietly when our reader does.
-      const bool is_broken_pipe = errno == EPIPE;
-      announce(is_broken_pipe ? referee_.end_job(exit_status_for_signal(SIGPIPE), "")
-                              : referee_.end_job(1, fmt::format("cannot write the job's output: {}",
-                                                                std::strerror(errno))));
+  void pause() {
+    for (const int is_paused : {1, 0}) {
+      for (Link& link : links_) {
+        if (!link.channel || !relay_) continue;
+        link.send({.kind = Note::Kind::pause, .number = is_paused});
+        link.channel->flush();
+      }
+      if (is_paused != 0) raise(SIGSTOP);
     }
+  }
+
+  void check_screen() {
+    if (const int error = screen_.error_number(); error == EPIPE) {
+      end_job(exit_status_for_signal(SIGPIPE), "");  // Quietly, like any program in a pipeline.
+    } else if (error != 0) {
+      end_job(1, fmt::format("cannot write the job's output: {}", std::strerror(error)));
+    }
+    if (screen_.unwritten_bytes() > most_unwritten_bytes) return;
+    for (Link& link : links_) {
+      if (const auto bytes = static_cast<int>(std::exchange(link.untaken_bytes, 0)); bytes > 0)
+        link.send({.kind = Note::Kind::taken, .number = bytes});
+    }
+  }
+
+  void end_job(int status, std::string reason) {
+    announce(referee_.end_job(status, std::move(reason)));
   }
 
   void announce(const std::optional<std::string>& failure) {
     if (!failure || signal_ != 0) return;
-    tell({.kind = Note::Kind::stop});
     if (!failure->empty()) screen_.say(*failure);
+    end_ranks({Note::Kind::stop});
   }
 
-  Descriptor agent_;
-  NoteReader notes_;
+  void end_ranks(const Note& order) {
+    is_ending_ = true;
+    patience_ = Clock::now() + time_to_end_ranks;
+    for (Link& link : links_) {
+      link.send(order);
+      if (!relay_) link.channel.reset();  // It has no ranks yet.
+    }
+  }
+
+  // An agent that still lives sees its channel close, and kills its ranks.
+  void give_up() {
+    std::vector<std::string> silent;
+    for (Link& link : links_) {
+      if (link.channel && (relay_ || !capacities_.contains(link.host)))
+        silent.push_back(link.name());
+      link.channel.reset();
+    }
+    if (silent.empty() && signal_ != 0) _exit(exit_status_for_signal(signal_));  // Output is stuck.
+    patience_ = signal_ != 0 ? Clock::now() + time_to_end_ranks : never;
+    if (silent.empty()) return;
+    if (is_ending_)
+      return screen_.say(
+          fmt::format("{} did not answer when told to end the ranks", fmt::join(silent, ", ")));
+    end_job(1, fmt::format("cannot reach {}: there was no answer within {} s",
+                           fmt::join(silent, ", "), time_to_reach_hosts.count()));
+  }
+
+  // srun must be let tell Slurm that its step is over.
+  void clean_up() {
+    wants_input_ = false;
+    time_limit_ = never;
+    const Clock::time_point deadline = Clock::now() + time_for_carriers_to_exit;
+    bool are_all_well = true;
+    for (const Link& link : links_)
+      are_all_well &= wait_for_exit(link.process, link.has_greeted ? deadline : Clock::now()) == 0;
+    if (!are_all_well) kill_descendants();
+  }
+
+  Options options_;
+  Screen& screen_;
+  Descriptor signals_ = watch_signals(interrupting_signals());
+  std::vector<Link> links_;
+  std::map<std::string, Capacity> capacities_;
+  std::optional<Relay> relay_;  // Once the job has started.
   Referee referee_;
-  Screen screen_;
   bool wants_input_ = false;
-  std::mutex telling_;
-  std::atomic<int> signal_ = 0;
+  bool is_ending_ = false;
+  int signal_ = 0;
+  Clock::time_point patience_ = never;  // When to stop waiting for the agents.
+  Clock::time_point time_limit_ = never;
 };
 
 }  // namespace
@@ -125,10 +314,6 @@ sigset_t interrupting_signals() {
   return signals;
 }
 
-int run_head(int rank_count, Descriptor agent) {
-  static Head* const head =
-      new Head(rank_count, std::move(agent));  // Its signal thread runs until we exit.
-  return head->run();
-}
+int run_head(Options options) { return Head(std::move(options)).run(); }
 
 }  // namespace troupe::launcher

@@ -2,15 +2,15 @@
 
 #include <csignal>
 
-#include "base/system.h"
+#include "launcher/options.h"
 
 namespace troupe::launcher {
 
-// The signals that ask mpirun to end or pause the job. Every thread must have them blocked.
+// The signals that ask mpirun to end or pause the job. They must be blocked.
 sigset_t interrupting_signals();
 
-// The part of mpirun that faces the user: it carries input, output and signals, and judges the job.
-// Returns the exit status once the agent has closed the stream.
-int run_head(int rank_count, Descriptor agent);
+// The part of mpirun that faces the user: it starts an agent on each host, carries input, output
+// and signals, and judges the job. Returns the exit status.
+int run_head(Options options);
 
 }  // namespace troupe::launcher

@@ -2,7 +2,11 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
+
+#include "pmix/server.h"
+#include "topology/placement.h"
 
 namespace troupe::launcher {
 
@@ -14,13 +18,38 @@ inline void set_entry(Environment& environment, const std::string& entry) {
   if (equals != std::string::npos) environment[entry.substr(0, equals)] = entry.substr(equals + 1);
 }
 
-// What the user asked for.
+struct Program {
+  std::vector<std::string> command;
+  std::string folder;    // To run in.
+  Environment settings;  // Those of the command line, which override the job's environment.
+
+  auto fields() { return std::tie(command, folder, settings); }
+};
+
+using Seat = pmix::Server::Seat;
+
+// All that an agent needs to start its ranks.
 struct Job {
   static constexpr int most_ranks = 4096;
 
-  int rank_count = 0;
+  std::uint64_t identity = 0;
+  std::vector<Program> programs;
+  std::vector<Seat> seats;  // By rank.
+  Environment environment;
+  Binding binding;
+  bool reports_bindings = false;
   bool has_mpich_abi = false;
-  std::vector<std::string> command;
+
+  auto fields() {
+    return std::tie(identity, programs, seats, environment, binding, reports_bindings,
+                    has_mpich_abi);
+  }
+};
+
+// What a host has to run ranks on, as its agent finds.
+struct Capacity {
+  int cores = 1;
+  int packages = 1;
 };
 
 }  // namespace troupe::launcher

@@ -1,33 +1,39 @@
 #pragma once
 
-#include <string>
 #include <utility>
+#include <vector>
 
 #include "launcher/channel.h"
-#include "launcher/line_reader.h"
+#include "launcher/clock.h"
 
 namespace troupe::launcher {
 
 // Once part of a rank's line has been shown, holds other ranks' output back for a while, so that
-// the rest of the line can follow it. Both functions return the encoded notes that may now be sent.
+// the rest of the line can follow it. Both functions return the notes that may now be shown.
 class LineKeeper {
  public:
-  std::string pass(const Note& note, Clock::time_point now) {
-    if (note.kind != Note::Kind::output) return note.encode();
+  std::vector<Note> pass(Note note, Clock::time_point now) {
     const bool is_open = deadline_ != never;
     if (is_open && note.rank != rank_) {
-      held_ += note.encode();
-      return held_.size() < most_held_bytes ? "" : release(never);
+      held_bytes_ += note.text.size();
+      held_.push_back(std::move(note));
+      return release(held_bytes_ < most_held_bytes ? now : never);
     }
-    if (note.text.ends_with('\n')) return note.encode() + release(never);
-    rank_ = note.rank;
-    if (!is_open) deadline_ = now + longest_wait;
-    return note.encode();
+    std::vector<Note> free;
+    if (note.text.ends_with('\n')) {
+      free = release(never);
+    } else if (!is_open) {
+      rank_ = note.rank;
+      deadline_ = now + longest_wait;
+    }
+    free.insert(free.begin(), std::move(note));
+    return free;
   }
 
-  std::string release(Clock::time_point now) {
+  std::vector<Note> release(Clock::time_point now) {
     if (now < deadline_) return {};
     deadline_ = never;
+    held_bytes_ = 0;
     return std::exchange(held_, {});
   }
 
@@ -39,7 +45,8 @@ class LineKeeper {
 
   int rank_ = 0;
   Clock::time_point deadline_ = never;
-  std::string held_;
+  std::vector<Note> held_;
+  std::size_t held_bytes_ = 0;
 };
 
 }  // namespace troupe::launcher

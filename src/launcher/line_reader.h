@@ -1,14 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "base/system.h"
+#include "launcher/clock.h"
 
 namespace troupe::launcher {
-
-using Clock = std::chrono::steady_clock;
-inline constexpr Clock::time_point never = Clock::time_point::max();
 
 // Reads one of a rank's output pipes, and hands the text on in whole lines.
 class LineReader {

@@ -1,82 +1,294 @@
+// Job scripts spell long options with one dash or two, give some of them two values, and repeat
+// them around a colon. No option library reads that, so here is a table.
 #include "launcher/options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
-#include <charconv>
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <span>
 
-#include "base/log.h"
-#include "topology/placement.h"
-#include "topology/topology.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "launcher/processes.h"
 
 namespace troupe::launcher {
 namespace {
 
-constexpr int usage_status = 2;
-
-std::string check_rank_count(std::string& text) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error == std::errc() && *end == '\0' && count >= 1 && count <= Job::most_ranks) {
-    text = std::to_string(count);  // CLI11 would read a leading zero as octal.
-    return {};
+int read_count(std::string_view text, std::string_view what) {
+  const int count = to_whole_number(trimmed(text)).value_or(0);
+  if (count < 1 || count > Job::most_ranks) {
+    fail(ErrorClass::argument, "the number of {} is \"{}\", but must be from 1 to {}", what, text,
+         Job::most_ranks);
   }
-  return fmt::format("the number of ranks is \"{}\", but must be from 1 to {}", text,
-                     Job::most_ranks);
+  return count;
 }
 
-// Takes mpirun's own options off the front of `command`. Whatever follows the program is the
-// program's. MPI launchers spell long options with one dash, which CLI11 cannot read.
-std::vector<std::string> take_options(std::vector<std::string>& command, const CLI::App& parser) {
-  std::vector<std::string> options;
-  auto next = command.begin();
-  while (next != command.end() && next->starts_with('-')) {
-    std::string word = *next++;
-    if (word == "--") break;
-    if (parser.get_option_no_throw("-" + word) != nullptr) word.insert(0, "-");
-    const CLI::Option* option = parser.get_option_no_throw(word);
-    options.push_back(std::move(word));
-    if (option != nullptr && option->get_items_expected() > 0 && next != command.end()) {
-      options.push_back(*next++);
+template <typename Meaning>
+Meaning choose(std::string_view what, std::string_view word,
+               std::initializer_list<std::pair<std::string_view, Meaning>> choices) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, meaning] : choices) {
+    if (name == lower_case(word)) return meaning;
+    names.push_back(name);
+  }
+  fail(ErrorClass::argument, "{} is \"{}\", but must be one of {}", what, word,
+       fmt::format("{}", fmt::join(names, ", ")));
+}
+
+class Parser {
+ public:
+  explicit Parser(std::span<const std::string> words) : words_(words) {}
+
+  Options parse() {
+    do {
+      job_.programs.emplace_back();
+      mapping_.demands.emplace_back();
+      while (!words_.empty() && words_.front().starts_with('-') && read_option()) {
+        if (!options_.answer.empty()) return options_;
+      }
+    } while (read_command());
+    fill_in_defaults();
+    return options_;
+  }
+
+ private:
+  struct Option {
+    std::string_view spellings;  // Each works with one dash or two.
+    std::string_view values;
+    std::string_view help;
+    std::function<void()> read;
+  };
+
+  std::vector<Option> table() {
+    return {{"-n -np -c", "RANKS", "How many ranks to start; by default, one for each slot",
+             [this] { demand().rank_count = read_count(value(), "ranks"); }},
+            {"-H -host -hosts", "HOST[:SLOTS],...",
+             "Where to run; by default, the Slurm allocation or this host",
+             [this] { add_hosts(listed_hosts_, read_host_list(value())); }},
+            {"-f -hostfile -machinefile", "FILE",
+             "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
+             [this] { add_hosts(filed_hosts_, read_host_file(value())); }},
+            {"-N -ppn -npernode -perhost", "RANKS", "This many on each host, whatever its slots",
+             [this] { mapping_.ranks_each = read_count(value(), "ranks on each host"); }},
+            {"--map-by", "HOW[:PE=CORES]",
+             "Fill by slot, core, socket or node, or ppr:RANKS:node|socket|core",
+             [this] { read_mapping(value()); }},
+            {"--bind-to", "WHAT",
+             "none, hwthread, core, l3cache, numa or socket; by default, an equal share",
+             [this] { read_binding(value()); }},
+            {"--report-bindings", "", "Print the CPUs of each rank",
+             [this] { job_.reports_bindings = true; }},
+            {"-x", "NAME[=VALUE]", "Set a variable; before the first program, for all of them",
+             [this] { read_export(); }},
+            {"-env", "NAME VALUE", "Set a variable for this program",
+             [this] { read_variable(program().settings); }},
+            {"-genv", "NAME VALUE", "Set a variable for all programs",
+             [this] { read_variable(settings_for_all_); }},
+            {"-wdir -wd", "FOLDER", "Where to run this program, and later ones",
+             [this] { program().folder = value(); }},
+            {"--tag-output", "", "Begin each line with [1,RANK]<STREAM>:",
+             [this] { options_.tag = Screen::Tag::rank_and_stream; }},
+            {"-l -prepend-rank", "", "Begin each line with [RANK]",
+             [this] { options_.tag = Screen::Tag::rank; }},
+            {"--abi", "standard|mpich",
+             "The ABI that the programs were built for; Intel MPI has MPICH's",
+             [this] {
+               job_.has_mpich_abi =
+                   choose<bool>("--abi", value(), {{"standard", false}, {"mpich", true}});
+             }},
+            {"--oversubscribe --allow-run-as-root -envall -genvall", "",
+             "Accepted, and never needed", [] {}},
+            {"--mca --gmca --prtemca --pmixmca", "NAME VALUE",
+             "Open MPI's settings: ignored, with a warning",
+             [this] {
+               ignored_.push_back(value());
+               value();
+             }},
+            {"-V --version", "", "Print the version",
+             [this] { options_.answer = "mpirun (Troupe) " TROUPE_VERSION "\n"; }},
+            {"-h --help", "", "Print this", [this] { options_.answer = help(); }}};
+  }
+
+  std::string help() {
+    std::string text =
+        "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM "
+        "[ARGUMENT...]]...\n\n";
+    for (const Option& option : table()) {
+      text += fmt::format("  {}{}{}\n      {}\n", fmt::join(split(option.spellings, " "), ", "),
+                          option.values.empty() ? "" : " ", option.values, option.help);
+    }
+    return text + "\nMPIEXEC_TIMEOUT ends the job after that many seconds.\n";
+  }
+
+  // Returns false after "--", which ends the options.
+  bool read_option() {
+    option_ = take();
+    if (option_ == "--") return false;
+    if (const std::size_t equals = option_.find('='); equals != std::string::npos) {
+      attached_value_ = option_.substr(equals + 1);
+      option_.resize(equals);
+    }
+    const auto bare = [](std::string_view word) {
+      return word.substr(word.starts_with("--") ? 2 : 1);
+    };
+    for (const Option& option : table()) {
+      if (std::ranges::count(split(option.spellings, " "), bare(option_), bare) == 0) continue;
+      values_ = option.values;
+      option.read();
+      if (attached_value_) fail(ErrorClass::argument, "{} takes no value", option_);
+      return true;
+    }
+    fail(ErrorClass::argument, "{} is not an option", option_);
+  }
+
+  // Returns whether another program follows.
+  bool read_command() {
+    while (!words_.empty() && words_.front() != ":") program().command.push_back(take());
+    if (program().command.empty()) fail(ErrorClass::argument, "there is no program to run");
+    // Scripts give a list as well as a file in order to use only some of its hosts.
+    demand().hosts = listed_hosts_.empty() ? filed_hosts_ : listed_hosts_;
+    listed_hosts_ = filed_hosts_ = {};
+    return !words_.empty() && take() == ":";
+  }
+
+  std::string value() {
+    if (attached_value_) return *std::exchange(attached_value_, {});
+    if (words_.empty()) fail(ErrorClass::argument, "{} must be followed by {}", option_, values_);
+    return take();
+  }
+
+  const std::string& take() { return std::exchange(words_, words_.subspan(1)).front(); }
+  Program& program() { return job_.programs.back(); }
+  Demand& demand() { return mapping_.demands.back(); }
+
+  static void add_hosts(std::vector<Host>& hosts, const std::vector<Host>& more) {
+    hosts.insert(hosts.end(), more.begin(), more.end());
+  }
+
+  std::string variable() {
+    std::string entry = value();
+    if (entry.empty() || entry.starts_with('='))
+      fail(ErrorClass::argument, "{} \"{}\" names no variable", option_, entry);
+    return entry;
+  }
+
+  // A name alone needs nothing done, as the whole environment is passed on.
+  void read_export() {
+    set_entry(job_.programs.size() == 1 ? settings_for_all_ : program().settings, variable());
+  }
+
+  void read_variable(Environment& settings) {
+    const std::string entry = variable();
+    set_entry(settings, entry.find('=') == std::string::npos ? entry + "=" + value() : entry);
+  }
+
+  void read_mapping(const std::string& text) {
+    using Per = Mapping::Per;
+    const std::vector<std::string> words = split(lower_case(text), ":,");
+    auto word = words.begin();
+    const auto next = [&] { return word == words.end() ? std::string() : *word++; };
+    const std::string how = next();
+    choose<bool>("--map-by", how,
+                 {{"slot", true},
+                  {"core", true},
+                  {"socket", true},
+                  {"package", true},
+                  {"node", true},
+                  {"ppr", true}});
+    if (how == "ppr") {
+      mapping_.ranks_each = read_count(next(), "ranks in --map-by ppr");
+      mapping_.per = choose<Per>("the end of --map-by ppr", next(),
+                                 {{"node", Per::host},
+                                  {"socket", Per::package},
+                                  {"package", Per::package},
+                                  {"core", Per::core}});
+      if (mapping_.per == Per::package) job_.binding.ranks_per_package = mapping_.ranks_each;
+    }
+    if (how == "socket" || how == "package") job_.binding.ranks_per_package = 1;
+    if (how == "core") job_.binding.cores_each = 1;
+    mapping_.alternates_hosts = how == "node";
+    for (const std::string& modifier : std::span(word, words.end())) {
+      if (modifier.starts_with("pe=")) {
+        job_.binding.cores_each = mapping_.cores_per_rank =
+            read_count(modifier.substr(3), "cores in PE=");
+      } else if (modifier != "oversubscribe") {
+        fail(ErrorClass::argument,
+             "--map-by {} may end with PE=CORES or OVERSUBSCRIBE, but not \"{}\"", text, modifier);
+      }
     }
   }
-  command.erase(command.begin(), next);
-  return options;
-}
+
+  void read_binding(std::string_view text) {
+    if (constexpr std::string_view always = ":overload-allowed"; text.ends_with(always))
+      text.remove_suffix(always.size());
+    job_.binding.unit = choose<std::optional<Unit>>("--bind-to", text,
+                                                    {{"none", std::nullopt},
+                                                     {"hwthread", Unit::cpu},
+                                                     {"core", Unit::core},
+                                                     {"l3cache", Unit::cache},
+                                                     {"numa", Unit::memory},
+                                                     {"socket", Unit::package},
+                                                     {"package", Unit::package}});
+    job_.binding.is_off = !job_.binding.unit;
+  }
+
+  void fill_in_defaults() {
+    job_.identity = random_number();
+    job_.environment = own_environment();
+    std::filesystem::path folder = std::filesystem::current_path();
+    for (Program& each : job_.programs) {
+      if (!each.folder.empty()) folder = std::filesystem::absolute(each.folder).lexically_normal();
+      if (folder != std::filesystem::current_path()) each.settings.try_emplace("PWD", folder);
+      each.folder = folder;
+      each.settings.insert(settings_for_all_.begin(), settings_for_all_.end());
+    }
+
+    std::vector<Host>& hosts = mapping_.demands.front().hosts;
+    if (hosts.empty()) hosts = read_slurm_allocation();
+    if (hosts.empty()) {
+      hosts = {{"localhost"}};
+      if (mapping_.ranks_each == 0 && mapping_.demands.size() == 1) {
+        mapping_.ranks_each = 1;
+        mapping_.per = Mapping::Per::core;
+      }
+    }
+
+    if (const std::string_view limit = trimmed(environment_value("MPIEXEC_TIMEOUT"));
+        !limit.empty()) {
+      const std::optional<int> seconds = to_whole_number(limit);
+      if (!seconds)
+        fail(ErrorClass::argument,
+             "MPIEXEC_TIMEOUT is \"{}\", but must be a whole number of seconds", limit);
+      if (*seconds > 0) options_.time_limit = std::chrono::seconds(*seconds);
+    }
+    if (!ignored_.empty()) {
+      options_.warnings.push_back(
+          fmt::format("warning: --mca is for Open MPI, and is ignored ({}); troupe-info lists "
+                      "Troupe's settings",
+                      fmt::join(ignored_, ", ")));
+    }
+  }
+
+  std::span<const std::string> words_;
+  std::string option_;       // The one being read.
+  std::string_view values_;  // What it takes.
+  std::optional<std::string> attached_value_;
+
+  Options options_;
+  Job& job_ = options_.job;
+  Mapping& mapping_ = options_.mapping;
+  std::vector<Host> listed_hosts_;
+  std::vector<Host> filed_hosts_;
+  Environment settings_for_all_;
+  std::vector<std::string> ignored_;
+};
 
 }  // namespace
 
-std::variant<Job, int> parse_options(std::span<char*> arguments) {
-  Job job{.command = {arguments.begin(), arguments.end()}};
-  CLI::App parser("Runs an MPI program: mpirun [OPTIONS] PROGRAM [ARGUMENT...]", "mpirun");
-  parser.set_version_flag("-V,--version", "mpirun (Troupe) " TROUPE_VERSION);
-  parser
-      .add_option("-n,--np", job.rank_count,
-                  "How many ranks to start; by default, one for each usable core")
-      ->transform(CLI::Validator(check_rank_count, ""));
-  std::string abi = "standard";
-  parser.add_option("--abi", abi, "The ABI that the program was built for; Intel MPI has MPICH's")
-      ->check(CLI::IsMember({"standard", "mpich"}));
-  parser.add_flag("--oversubscribe,--allow-run-as-root")->description("Accepted, and never needed");
-
-  try {
-    std::vector<std::string> options = take_options(job.command, parser);
-    std::ranges::reverse(options);
-    parser.parse(options);
-    if (job.command.empty()) throw CLI::ValidationError("there is no program to run");
-    if (std::ranges::count(job.command, ":") > 0)
-      throw CLI::ValidationError("\":\" separates several programs, but only one can be run");
-  } catch (const CLI::Success& request) {
-    return parser.exit(request);
-  } catch (const CLI::ParseError& error) {
-    log_line(fmt::format("mpirun: {}; see mpirun --help", error.what()));
-    return usage_status;
-  }
-  job.has_mpich_abi = abi == "mpich";
-  if (job.rank_count == 0) {
-    job.rank_count = usable_core_count(Topology::discover().cores(allowed_cpus()), cpu_quota());
-  }
-  return job;
+Options parse_options(const std::vector<std::string>& arguments) {
+  return Parser(arguments).parse();
 }
 
 }  // namespace troupe::launcher

@@ -1,14 +1,27 @@
 #pragma once
 
-#include <span>
-#include <variant>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "launcher/job.h"
+#include "launcher/mapping.h"
+#include "launcher/screen.h"
 
 namespace troupe::launcher {
 
-// The job that mpirun's arguments describe. If there is none to run, as after --help or a mistake,
-// prints what there is to say and gives the exit status.
-std::variant<Job, int> parse_options(std::span<char*> arguments);
+// What the user has asked of mpirun.
+struct Options {
+  Job job;  // With no seats yet.
+  Mapping mapping;
+  Screen::Tag tag = Screen::Tag::none;
+  std::optional<std::chrono::seconds> time_limit;
+  std::vector<std::string> warnings;
+  std::string answer;  // If not empty, as after --help, there is only this to print.
+};
+
+// Reads the environment too. Throws on a mistake.
+Options parse_options(const std::vector<std::string>& arguments);
 
 }  // namespace troupe::launcher

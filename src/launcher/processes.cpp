@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,21 +12,11 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "base/error.h"
 
 namespace troupe::launcher {
 namespace {
-
-std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 std::vector<cpu_set_t> mask_of(const CpuSet& cpus) {
   std::vector<cpu_set_t> mask(
@@ -38,12 +30,7 @@ std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
     const pid_t process = std::atoi(entry.path().filename().c_str());
-    std::string line;
-    if (process <= 0 || !std::getline(std::ifstream(entry.path() / "stat"), line, '\0')) continue;
-    std::istringstream after_name(line.substr(line.rfind(')') + 1));
-    char state = 0;
-    pid_t parent = 0;
-    if (after_name >> state >> parent && parent == getpid()) children.push_back(process);
+    if (process > 0 && parent_of(process) == getpid()) children.push_back(process);
   }
   return children;
 }
@@ -68,13 +55,68 @@ void make_non_blocking(const Descriptor& descriptor) {
   check_system_call(fcntl(descriptor.get(), F_SETFL, O_NONBLOCK), "set up a pipe");
 }
 
-pid_t spawn(const std::string& path, const std::vector<std::string>& command,
-            const Environment& environment, const CpuSet& cpus,
-            const std::array<int, 3>& standard_streams) {
-  // We have threads, so the child may only make system calls: everything is prepared first.
+bool write_some(const Descriptor& stream, std::string& bytes) {
+  const ssize_t written = write(stream.get(), bytes.data(), bytes.size());
+  if (written > 0) bytes.erase(0, static_cast<std::size_t>(written));
+  return written >= 0 || errno == EAGAIN;
+}
+
+Descriptor watch_signals(const sigset_t& signals) {
+  return Descriptor(
+      check_system_call(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+}
+
+Descriptor watch_children() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  return watch_signals(signals);
+}
+
+int take_signal(const Descriptor& watcher) {
+  signalfd_siginfo signal{};
+  return read(watcher.get(), &signal, sizeof signal) > 0 ? static_cast<int>(signal.ssi_signo) : 0;
+}
+
+void make_room_for_descriptors(std::size_t count, const std::string& purpose) {
+  const rlim_t needed = count + 32;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max < needed) {
+    fail(ErrorClass::other,
+         "{} need {} open files, but the limit on {} is {}; raise it with `ulimit -Hn`", purpose,
+         needed, host_name(), limit.rlim_max);
+  }
+  limit.rlim_cur =
+      std::clamp(limit.rlim_cur, std::min(needed + 512, limit.rlim_max), limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) set_entry(environment, *entry);
+  return environment;
+}
+
+std::vector<std::string> entries_of(const Environment& environment) {
   std::vector<std::string> entries;
   for (const auto& [name, value] : environment)
     entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(const Spawning& spawning) {
+  const auto& [path, command, environment, standard_streams, cpus, has_own_session] = spawning;
+  // We have threads, so the child may only make system calls: everything is prepared first.
+  const std::vector<std::string> entries = entries_of(environment);
   const std::vector<char*> argv = pointers_to(command);
   const std::vector<char*> envp = pointers_to(entries);
   const std::vector<cpu_set_t> mask = mask_of(cpus);
@@ -85,6 +127,7 @@ pid_t spawn(const std::string& path, const std::vector<std::string>& command,
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
+    if (has_own_session) setsid();
     if (!mask.empty()) sched_setaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data());
     for (int number = 0; const int stream : standard_streams) dup2(stream, number++);
     sigset_t none;
@@ -102,6 +145,18 @@ pid_t spawn(const std::string& path, const std::vector<std::string>& command,
   if (read(report.reader.get(), &error_number, sizeof error_number) > 0)
     throw CannotRun(command.front(), error_number);
   return child;
+}
+
+int wait_for_exit(pid_t child, Clock::time_point deadline) {
+  const Descriptor exits = watch_children();
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) kill(child, SIGKILL);
+    std::array<pollfd, 1> exited{{{exits.get(), POLLIN}}};
+    poll_until(exited, Clock::now() < deadline ? deadline : never);
+    take_signal(exits);
+  }
+  return status;
 }
 
 void adopt_orphans() {

@@ -4,11 +4,13 @@
 #include <sys/types.h>
 
 #include <array>
+#include <csignal>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "base/system.h"
+#include "launcher/clock.h"
 #include "launcher/job.h"
 #include "topology/cpus.h"
 
@@ -28,10 +30,33 @@ struct Pipe {
 
 void make_non_blocking(const Descriptor& descriptor);
 
-// The child dies if this process does. It is bound to `cpus`, unless that is empty.
-pid_t spawn(const std::string& path, const std::vector<std::string>& command,
-            const Environment& environment, const CpuSet& cpus,
-            const std::array<int, 3>& standard_streams);
+// Writes what fits, and drops it from `bytes`. Returns false if the reader has gone.
+bool write_some(const Descriptor& stream, std::string& bytes);
+// Readable when one of the signals, which must be blocked, is pending.
+Descriptor watch_signals(const sigset_t& signals);
+Descriptor watch_children();
+// Zero if none is.
+int take_signal(const Descriptor& watcher);
+// Raises the limit on open files if need be. `purpose` is for the error, as in "12 ranks".
+void make_room_for_descriptors(std::size_t count, const std::string& purpose);
+
+Environment own_environment();
+std::vector<std::string> entries_of(const Environment& environment);
+// Null-terminated, as exec takes them.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
+
+struct Spawning {
+  std::string path;
+  std::vector<std::string> command;
+  Environment environment;
+  std::array<int, 3> standard_streams;
+  CpuSet cpus;  // To bind it to, unless empty.
+  bool has_own_session = false;
+};
+// The child dies if this process does. Throws CannotRun.
+pid_t spawn(const Spawning& spawning);
+// Returns the wait status, having killed the child if it was still there at the deadline.
+int wait_for_exit(pid_t child, Clock::time_point deadline);
 
 // From now on, orphaned descendants become our children, so that we can find them.
 void adopt_orphans();

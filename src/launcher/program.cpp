@@ -34,10 +34,11 @@ std::string joined(const std::string& first, const std::string& second) {
 
 }  // namespace
 
-std::string find_program(const std::string& name) {
+std::string find_program(const std::string& name, const Environment& environment) {
   if (name.find('/') != std::string::npos) return name;
-  const char* search_path = std::getenv("PATH");
-  std::istringstream folders(joined(search_path ? search_path : "/usr/bin:/bin", "."));
+  const auto search_path = environment.find("PATH");
+  std::istringstream folders(
+      joined(search_path != environment.end() ? search_path->second : "/usr/bin:/bin", "."));
   for (std::string folder; std::getline(folders, folder, ':');) {
     const auto candidate = std::filesystem::path(folder.empty() ? "." : folder) / name;
     if (is_runnable(candidate)) return candidate;

@@ -8,7 +8,7 @@
 namespace troupe::launcher {
 
 // Looks along PATH and then, as other launchers do, in the working directory. Throws CannotRun.
-std::string find_program(const std::string& name);
+std::string find_program(const std::string& name, const Environment& environment);
 
 // Makes a program that was built for another MPI load this installation.
 void put_troupe_under(const std::string& program, bool has_mpich_abi, Environment& environment);

@@ -26,6 +26,7 @@ std::optional<std::string> Referee::end_job(int status, std::string reason) {
 }
 
 std::optional<std::string> Referee::hear(const Note& note) {
+  if (note.kind == Note::Kind::cannot_start) return end_job(note.number, note.text);
   Stage& stage = stages_.at(static_cast<std::size_t>(note.rank));
   switch (note.kind) {
     case Note::Kind::connected:
@@ -42,10 +43,9 @@ std::optional<std::string> Referee::hear(const Note& note) {
       return end_job(1, fmt::format("rank {} on {} ended without calling MPI_Finalize, under a "
                                     "wrapper that is still running",
                                     note.rank, note.text));
-    case Note::Kind::cannot_start:
-      return end_job(note.number, note.text);
+
     case Note::Kind::exited:
-      ++exited_count_;
+
       return hear_exit(note);
     default:
       return std::nullopt;

@@ -12,13 +12,12 @@ namespace troupe::launcher {
 // Only the first failure counts: the rest are its consequences.
 class Referee {
  public:
-  explicit Referee(int rank_count) : stages_(static_cast<std::size_t>(rank_count)) {}
+  void expect_ranks(std::size_t count) { stages_.resize(count); }
 
   // Returns what to tell the user, if this is the failure that ends the job.
   std::optional<std::string> hear(const Note& note);
   std::optional<std::string> end_job(int status, std::string reason);
 
-  bool all_have_exited() const { return exited_count_ == stages_.size(); }
   int exit_status() const { return status_; }
 
  private:
@@ -28,7 +27,7 @@ class Referee {
   std::optional<std::string> check_absentee();
 
   std::vector<Stage> stages_;
-  std::size_t exited_count_ = 0;
+
   bool uses_mpi_ = false;
   std::string absentee_;  // A rank that has exited without initialising MPI.
   bool has_ended_ = false;

@@ -21,37 +21,67 @@ bool are_one_file(int first, int second) {
 
 }  // namespace
 
-Screen::Screen()
-    : are_one_file_(are_one_file(STDOUT_FILENO, STDERR_FILENO)),
+Screen::Screen(Tag tag)
+    : tag_(tag),
+      are_one_file_(are_one_file(STDOUT_FILENO, STDERR_FILENO)),
       open_output_rank_(no_rank),
       open_error_rank_(no_rank) {}
 
-bool Screen::write(int descriptor, int rank, std::string_view text) {
-  const std::string filtered = descriptor == STDERR_FILENO ? without_repeats(text) : "";
-  if (descriptor == STDERR_FILENO) text = filtered;
-  if (text.empty()) return true;
-  int& open_rank =
-      descriptor == STDOUT_FILENO || are_one_file_ ? open_output_rank_ : open_error_rank_;
-  if (open_rank != no_rank && open_rank != rank) write_all(descriptor, "\n");
-  open_rank = text.ends_with('\n') ? no_rank : rank;
-  return write_all(descriptor, text);
-}
+void Screen::show(Note output) { queue(lines_.pass(std::move(output), Clock::now())); }
 
 void Screen::say(std::string_view text) {
-  write(STDERR_FILENO, launcher_rank, fmt::format("troupe: {}\n", text));
+  release(never);
+  queue({{Note::Kind::output, launcher_rank, STDERR_FILENO, fmt::format("troupe: {}\n", text)}});
 }
 
-// Ranks cannot know what others have explained or warned of, so we show each such line once.
-std::string Screen::without_repeats(std::string_view text) {
-  std::string kept;
-  while (!text.empty()) {
+void Screen::release(Clock::time_point now) { queue(lines_.release(now)); }
+
+void Screen::queue(std::vector<Note> notes) {
+  if (notes.empty()) return;
+  if (!std::exchange(has_writer_, true)) std::thread([this] { write_for_ever(); }).detach();
+  const std::scoped_lock lock(mutex_);
+  for (Note& note : notes) {
+    unwritten_bytes_ += note.text.size();
+    queued_.push_back(std::move(note));
+  }
+  has_work_.notify_one();
+}
+
+void Screen::write_for_ever() {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    has_work_.wait(lock, [this] { return !queued_.empty(); });
+    const Note note = std::move(queued_.front());
+    queued_.pop_front();
+    lock.unlock();
+    write(note);
+    unwritten_bytes_ -= note.text.size();
+    doorbell_.ring();
+  }
+}
+
+void Screen::write(const Note& note) {
+  const bool is_error = note.number == STDERR_FILENO;
+  int& open_rank = is_error && !are_one_file_ ? open_error_rank_ : open_output_rank_;
+  std::string tag;
+  if (tag_ != Tag::none && note.rank != launcher_rank) {
+    tag = tag_ == Tag::rank
+              ? fmt::format("[{}] ", note.rank)
+              : fmt::format("[1,{}]<{}>: ", note.rank, is_error ? "stderr" : "stdout");
+  }
+  std::string shown;
+  for (std::string_view text = note.text; !text.empty();) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    text.remove_prefix(line.size());
+    // Ranks cannot know what others have explained or warned of, so we show each such line once.
     const bool is_notice =
         line.starts_with("troupe: explain: ") || line.starts_with("troupe: warning: ");
-    if (!is_notice || said_.emplace(line).second) kept += line;
-    text.remove_prefix(line.size());
+    if (is_error && is_notice && !said_.emplace(line).second) continue;
+    if (open_rank != note.rank) (shown += open_rank == no_rank ? "" : "\n") += tag;
+    shown += line;
+    open_rank = line.ends_with('\n') ? no_rank : note.rank;
   }
-  return kept;
+  if (!write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, shown)) error_number_ = errno;
 }
 
 }  // namespace troupe::launcher

@@ -14,6 +14,7 @@ std::optional<const int*> find_predefined(const Process& process, int key) {
   static constexpr int zero = 0;
   static int last_code = 0;
   static int universe = 0;
+  static int program_number = 0;
   switch (key) {
     case MPI_TAG_UB:
       return &largest_tag;
@@ -22,8 +23,9 @@ std::optional<const int*> find_predefined(const Process& process, int key) {
     case MPI_IO:
       return &every_rank;
     case MPI_WTIME_IS_GLOBAL:
-    case MPI_APPNUM:
       return &zero;
+    case MPI_APPNUM:
+      return &(program_number = process.program_number());
     case MPI_UNIVERSE_SIZE:
       return &(universe = process.everyone().size());
     case MPI_LASTUSEDCODE:

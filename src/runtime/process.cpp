@@ -152,8 +152,9 @@ Info& Process::environment_info() {
 
 void Process::abort(int code, const std::string& reason) {
   flush_streams();
-  const bool may_ask = launched_ && !has_left_;
-  if (!may_ask || !launched_->bootstrap().abort(code, reason)) log_line(rank_prefix() + reason);
+  Bootstrap* launcher = launched_ && !has_left_ ? &launched_->bootstrap() : nullptr;
+  if (launcher == nullptr || !launcher->shows_reason_for_abort()) log_line(rank_prefix() + reason);
+  if (launcher != nullptr) launcher->abort(exit_status_for_abort(code), reason);
   _exit(exit_status_for_abort(code));
 }
 

@@ -51,6 +51,7 @@ class Process {
   const Communicator& everyone() const { return *everyone_; }
   std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
   PeerId own_peer() const { return static_cast<PeerId>(launched_->rank()); }
+  int program_number() const { return launched_->bootstrap().program_number(); }
   std::vector<Topology::Part> own_parts();
   // How this process was started, as far as is known yet.
   Info& environment_info();

@@ -3,7 +3,8 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "pmix/client.h"
+#include "base/hash.h"
+#include "runtime/launch.h"
 #include "topology/topology.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
@@ -11,17 +12,18 @@
 namespace troupe {
 
 World::World()
-    : has_membarrier_(shm::register_for_membarrier()), bootstrap_(pmix::connect_to_launcher()) {
-  if (!bootstrap_) bootstrap_ = std::make_unique<Alone>();
-  cards_.resize(static_cast<std::size_t>(size()));
-}
+    : has_membarrier_(shm::register_for_membarrier()),
+      bootstrap_(join_launched_job()),
+      cards_(static_cast<std::size_t>(size())),
+      nodes_(cards_.size()) {}
 
 Communicator World::connect(Engine& engine, const Settings& settings) {
   const std::vector<int> host_ranks = bootstrap_->local_ranks();
   std::vector<int> node_ranks = host_ranks;
-  if (const int node_size = settings.node_size; node_size > 0) {
-    std::erase_if(node_ranks, [&](int other) { return other / node_size != rank() / node_size; });
-  }
+  node_size_ = settings.node_size;
+  std::erase_if(node_ranks, [&](int other) {
+    return node_size_ > 0 && other / node_size_ != rank() / node_size_;
+  });
 
   Card card = make_card(node_ranks);
   Engine::Network network{.directory = this,
@@ -31,16 +33,13 @@ Communicator World::connect(Engine& engine, const Settings& settings) {
   if (node_ranks.size() > 1) {
     network.within_node = std::make_unique<shm::ShmTransport>(engine, *this, card);
   }
-  if (node_ranks.size() < cards_.size()) {
-    auto ucx =
-        std::make_unique<ucx::UcxTransport>(engine, *this, host_ranks.size() == cards_.size());
-    card.network_address = ucx->address();
-    network.between_nodes = std::move(ucx);
-  }
+  if (node_ranks.size() < cards_.size())
+    network.between_nodes = open_network(engine, card, host_ranks.size() == cards_.size());
   bootstrap_->publish(card.encode());
   cards_[network.self] = std::make_unique<Card>(std::move(card));
 
   first_name_ = card_of(0).identity;
+  warn_of_fallback(host_ranks);
   network.patience = patience_among(host_ranks);
   if (rank() == 0)
     engine.explainer().say_once(fmt::format("waiting: {}", network.patience.description));
@@ -59,8 +58,30 @@ Card World::make_card(const std::vector<int>& node_ranks) {
             .cpus = allowed_cpus()};
   // It takes three ranks for packages or caches to change an algorithm.
   if (node_ranks.size() > 2) card.place = topology().place_of(card.cpus);
-  card.place.node = static_cast<std::uint64_t>(node_ranks.front());
+  card.place.node = node_of(static_cast<PeerId>(rank()));
   return card;
+}
+
+std::unique_ptr<Transport> World::open_network(Engine& engine, Card& card, bool is_one_host) {
+  std::vector<std::string> nearest;
+  if (active_verbs_ports().size() > 1) nearest = topology().nearest_network_cards(card.cpus);
+  auto transport =
+      std::make_unique<ucx::UcxTransport>(engine, *this, ucx::Devices::find(nearest, is_one_host));
+  const ucx::Worker& worker = transport->worker();
+  card.network_address = worker.address();
+  card.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
+  card.why_not_verbs = worker.why_not_verbs();
+  return transport;
+}
+
+// Rank 0 speaks for every host that has the same trouble, and a host's first rank for any other.
+void World::warn_of_fallback(const std::vector<int>& host_ranks) {
+  const std::string& reason = card_of(static_cast<PeerId>(rank())).why_not_verbs;
+  if (reason.empty() || rank() != host_ranks.front()) return;
+  if (rank() != 0 && reason == card_of(0).why_not_verbs) return;
+  log_line(fmt::format(
+      "warning: {} has an active verbs port but is using TCP, which is slower, because {}",
+      host_name(), reason));
 }
 
 const Topology& World::topology() {
@@ -103,6 +124,15 @@ const Card& World::card_of(PeerId peer) {
   if (!card)
     card = std::make_unique<Card>(Card::decode(bootstrap_->look_up(static_cast<int>(peer))));
   return *card;
+}
+
+std::uint64_t World::node_of(PeerId peer) {
+  std::optional<std::uint64_t>& node = nodes_[peer];
+  if (!node) {
+    const PeerId part = node_size_ > 0 ? peer / static_cast<PeerId>(node_size_) : 0;
+    node = hash_together(bootstrap_->host_of(static_cast<int>(peer)), part);
+  }
+  return *node;
 }
 
 std::optional<PeerId> World::peer_named(std::uint64_t name) {

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "data/kernels.h"
 #include "pmix/client.h"
+#include "tools/check.h"
 #include "topology/topology.h"
 #include "transport/shm/mapping.h"
 #include "transport/shm/meeting.h"
@@ -50,9 +51,12 @@ std::string try_shared_memory() {
 }
 
 std::string try_ucx() {
-  const ucx::Worker worker(false);
-  return fmt::format("available, version {}, with {}", worker.library().ucp_get_version_string(),
-                     fmt::join(worker.devices(), ", "));
+  const ucx::Worker worker(
+      ucx::Devices::find(Topology::discover().nearest_network_cards(allowed_cpus()), false));
+  const std::string& reason = worker.why_not_verbs();
+  return fmt::format("available, version {}, with {}{}{}",
+                     worker.library().ucp_get_version_string(), fmt::join(worker.resources(), ", "),
+                     reason.empty() ? "" : "; an active verbs port is not used, because ", reason);
 }
 
 void print_transport(std::string_view name, std::string (*attempt)()) {
@@ -77,7 +81,13 @@ int run(int argc, char** argv) {
       "Shows Troupe's versions, this machine's topology and transports, and every setting.",
       "troupe-info");
   options.set_version_flag("--version", "Troupe " TROUPE_VERSION);
+  const CLI::Option* check = options.add_flag("--check")->description(
+      "Under a launcher: measure the way between every two nodes, and mark outliers");
   CLI11_PARSE(options, argc, argv);
+  if (*check) {
+    tools::check_cluster();
+    return 0;
+  }
 
   print_versions();
   print_topology();

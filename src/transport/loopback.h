@@ -12,7 +12,7 @@ class Loopback final : public Transport {
  public:
   explicit Loopback(Listener& listener) : listener_(listener) {}
 
-  std::string describe() const override { return "a local copy, because the peer is this process"; }
+  std::string describe(PeerId /*peer*/) override { return "a local copy"; }
   // So that sending to oneself before receiving works, for as much as the engine will hold.
   std::size_t eager_limit() const override { return std::numeric_limits<std::size_t>::max(); }
 

@@ -20,6 +20,8 @@ class Directory {
   virtual ~Directory() = default;
   // Fetches the card on first need. The reference stays valid.
   virtual const Card& card_of(PeerId peer) = 0;
+  // The same as the card's, but perhaps known without fetching it.
+  virtual std::uint64_t node_of(PeerId peer) { return card_of(peer).place.node; }
   // What this process calls itself on the wire, and who a name from the wire is.
   virtual std::uint64_t own_name() = 0;
   virtual std::optional<PeerId> peer_named(std::uint64_t name) = 0;
@@ -86,8 +88,8 @@ class Transport {
 
   virtual ~Transport() = default;
 
-  // For TROUPE_EXPLAIN: what carries the data, and why.
-  virtual std::string describe() const = 0;
+  // What carries the data, such as "shared memory".
+  virtual std::string describe(PeerId peer) = 0;
   virtual std::size_t eager_limit() const = 0;
 
   virtual void send(PeerId peer, Outgoing& outgoing) = 0;

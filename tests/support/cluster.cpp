@@ -73,7 +73,7 @@ class Cluster::MemoryTransport final : public Transport {
   MemoryTransport(Network& network, Listener& listener, PeerId self)
       : network_(network), listener_(listener), self_(self) {}
 
-  std::string describe() const override { return "memory"; }
+  std::string describe(PeerId /*peer*/) override { return "memory"; }
   std::size_t eager_limit() const override { return network_.options.eager_limit; }
 
   void send(PeerId peer, Outgoing& outgoing) override {

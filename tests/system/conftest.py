@@ -1,6 +1,7 @@
 import pytest
 
 import conda_forge
+from rigs import rig
 from shell import HERE, OVER_UCX, ROOT, run
 
 
@@ -9,10 +10,14 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def prefix(request, tmp_path_factory):
+def build(request):
+    return ROOT / request.config.getoption("--build-folder")
+
+
+@pytest.fixture(scope="session")
+def prefix(build, tmp_path_factory):
     """An installation that has been moved, to a path with a space in it."""
     folder = tmp_path_factory.mktemp("installation")
-    build = ROOT / request.config.getoption("--build-folder")
     run("cmake", "--install", build, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved here")
 
@@ -27,6 +32,19 @@ def scenarios(prefix):
     program = prefix.parent / "scenarios"
     run(prefix / "bin/mpicc", "-O1", HERE / "scenarios.c", "-o", program)
     return program
+
+
+@pytest.fixture(scope="session")
+def example(prefix):
+    program = prefix.parent / "heat"
+    run(prefix / "bin/mpicc", "-O2", ROOT / "mpi-examples/heat.c", "-o", program, "-lm")
+    return program
+
+
+@pytest.fixture
+def hosts():
+    with rig("hosts", 3) as made:
+        yield made
 
 
 @pytest.fixture(params=[{}, OVER_UCX], ids=["shared memory", "UCX"])

@@ -146,6 +146,41 @@ static void repeat(void) {
   }
 }
 
+/* Prints the rank, its host, its program's number, and how many ranks share memory with it. */
+static void where(void) {
+  char host[MPI_MAX_PROCESSOR_NAME];
+  int length = 0;
+  MPI_Get_processor_name(host, &length);
+  int* program = NULL;
+  int has_program = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, (void*)&program, &has_program);
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  int neighbours = 0;
+  MPI_Comm_size(node, &neighbours);
+  MPI_Comm_free(&node);
+  printf("%d %s %d %d\n", rank, host, has_program ? *program : -1, neighbours);
+}
+
+/* Rank 0 sends `number` bytes to rank 1, and the others do nothing. */
+static void one_message(void) {
+  char* data = calloc((size_t)number, 1);
+  if (rank == 0) MPI_Send(data, number, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+  if (rank == 1) MPI_Recv(data, number, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  free(data);
+}
+
+/* As Python does, it gives its child the environment from before MPI_Init. */
+static char* first_environment[1024];
+static void child_with_old_environment(void) {
+  const pid_t child = fork();
+  if (child == 0) execle("/proc/self/exe", "child", "hello", (char*)NULL, first_environment);
+  int status = -1;
+  waitpid(child, &status, 0);
+  if (status != 0) exit(1);
+  hello();
+}
+
 #define SCENARIO(name) {#name, name}
 static const struct {
   const char* name;
@@ -157,10 +192,13 @@ static const struct {
                  SCENARIO(call_too_late),  SCENARIO(idle),
                  SCENARIO(handlers),       SCENARIO(fork_and_system),
                  SCENARIO(large_exchange), SCENARIO(prompt),
-                 SCENARIO(repeat)};
+                 SCENARIO(repeat),         SCENARIO(where),
+                 SCENARIO(one_message),    SCENARIO(child_with_old_environment)};
 
 int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], "abort_job") == 0) puts("banner");
+  for (size_t index = 0; index < 1023 && environ[index] != NULL; ++index)
+    first_environment[index] = environ[index];
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);

@@ -22,7 +22,7 @@ def environment_with(settings):
     return inherited | {name: str(value) for name, value in (settings or {}).items()}
 
 
-def run(*command, env=None, status=0, **options):
+def run(*command, env=None, status=0, timeout=TIMEOUT, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     options.setdefault("text", True)
@@ -30,10 +30,10 @@ def run(*command, env=None, status=0, **options):
         list(map(str, command)),
         env=environment_with(env),
         capture_output=True,
-        timeout=TIMEOUT,
+        timeout=timeout,
         **options,
     )
-    assert result.returncode == status, result.stderr
+    assert result.returncode == status, (result.stderr, result.stdout[-2000:])
     return result
 
 

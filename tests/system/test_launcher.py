@@ -27,12 +27,56 @@ def test_arguments_arrive_as_typed(mpirun):
         (["-n", "0", "true"], '"0", but must be from 1 to 4096'),
         (["-n", "two", "true"], '"two"'),
         (["-n", "100000", "true"], '"100000"'),
-        (["true", ":", "true"], "only one"),
+        (["true", ":"], "no program"),
         (["--frobnicate", "true"], "--frobnicate"),
     ],
 )
 def test_bad_options_are_refused(mpirun, arguments, complaint):
     assert complaint in run(mpirun, *arguments, status=2).stderr
+
+
+def test_several_programs_make_one_job(mpirun, scenarios):
+    output = run(mpirun, "-n", 2, scenarios, "where", ":", scenarios, "where").stdout
+    assert [line.split()[2:] for line in sorted(output.splitlines())] == [
+        ["0", "3"],
+        ["0", "3"],
+        ["1", "3"],
+    ]
+
+
+def test_each_program_has_its_own_settings_and_folder(mpirun):
+    show = ["sh", "-c", "echo $ALL $OWN $PWD"]
+    first = ["-genv", "ALL", "a", "-env", "OWN", "b", "-wdir", "/usr", *show]
+    output = run(mpirun, "-l", *first, ":", "-wdir", "/etc", *show).stdout
+    assert sorted(output.splitlines()) == ["[0] a b /usr", "[1] a /etc"]
+
+
+def test_output_can_be_tagged(mpirun):
+    result = run(mpirun, "--tag-output", "-n", 1, "sh", "-c", "echo a; echo b; echo c >&2")
+    assert (result.stdout, result.stderr) == (
+        "[1,0]<stdout>:a\n[1,0]<stdout>:b\n",
+        "[1,0]<stderr>:c\n",
+    )
+
+
+def test_open_mpi_settings_get_one_warning(mpirun):
+    flags = [
+        "--mca",
+        "pml",
+        "ob1",
+        "-mca",
+        "btl",
+        "^openib",
+        "--oversubscribe",
+        "--allow-run-as-root",
+    ]
+    (line,) = run(mpirun, *flags, "-n", 3, "true").stderr.splitlines()
+    assert "ignored (pml, btl)" in line
+
+
+def test_a_job_can_be_given_a_time_limit(mpirun, scenarios):
+    result = run(mpirun, "-n", 2, scenarios, "hang", env={"MPIEXEC_TIMEOUT": 1}, status=124)
+    assert "1 s that MPIEXEC_TIMEOUT allows" in result.stderr
 
 
 @pytest.mark.parametrize(("name", "status"), [("./absent", 127), ("absent", 127), ("./text", 126)])
@@ -97,3 +141,12 @@ def test_ranks_get_equal_shares_of_the_inherited_mask(mpirun):
     first, second = masks(mpirun, 2)
     assert first.isdisjoint(second)
     assert len(first) == len(second)
+
+
+@pytest.mark.parametrize("unit", ["hwthread", "core", "socket", "none"])
+def test_the_reported_binding_is_the_real_one(mpirun, unit):
+    command = ["grep", "Cpus_allowed_list", "/proc/self/status"]
+    result = run(mpirun, "--bind-to", unit, "--report-bindings", "-n", 1, *command)
+    cpus = result.stdout.split()[1]
+    assert result.stderr.endswith("is not bound\n" if unit == "none" else f"to CPUs {cpus}\n")
+    assert unit != "hwthread" or cpus.isdigit()

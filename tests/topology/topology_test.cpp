@@ -2,10 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include <fstream>
-
-#include "base/system.h"
 #include "engine/patience.h"
+#include "support/files.h"
 #include "topology/placement.h"
 
 namespace troupe::testing {
@@ -23,9 +21,10 @@ CpuSet cpus_from(int first, int last) {
   return cpus;
 }
 
-std::vector<std::string> placement(const CpuSet& allowed, std::optional<int> quota, int ranks) {
+std::vector<std::string> placement(const CpuSet& allowed, std::optional<int> quota, int ranks,
+                                   const Binding& binding = {}) {
   std::vector<std::string> shares;
-  for (const CpuSet& share : place_ranks(machine().cores(allowed), quota, ranks))
+  for (const CpuSet& share : place_ranks(machine(), allowed, quota, ranks, binding))
     shares.push_back(to_text(share));
   return shares;
 }
@@ -46,6 +45,25 @@ TEST(Placement, BindsNothingWhenCrowded) {
   EXPECT_THAT(placement(cpus_from(0, 15), 2, 2), ElementsAre("0-7", "8-15"));
 }
 
+TEST(Placement, BindsToTheUnitAskedFor) {
+  const auto bound_to = [](Unit unit, int ranks) {
+    return placement(cpus_from(0, 15), {}, ranks, {.unit = unit});
+  };
+  EXPECT_THAT(bound_to(Unit::cpu, 3), ElementsAre("0", "1", "2"));
+  EXPECT_THAT(bound_to(Unit::core, 3), ElementsAre("0-1", "2-3", "4-5"));
+  EXPECT_THAT(bound_to(Unit::cache, 2), ElementsAre("0-3", "8-11"));
+  EXPECT_THAT(bound_to(Unit::package, 4), ElementsAre("0-7", "0-7", "8-15", "8-15"));
+  EXPECT_EQ(bound_to(Unit::core, 9).back(), "0-1");
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 2, {.is_off = true}), Each(""));
+}
+
+TEST(Placement, TakesPackagesInTurn) {
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 4, {.ranks_per_package = 1}),
+              ElementsAre("0-3", "8-11", "4-7", "12-15"));
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 3, {.cores_each = 1, .ranks_per_package = 2}),
+              ElementsAre("0-1", "2-3", "8-9"));
+}
+
 TEST(Topology, FindsPackagesAndCachesAfterATripThroughXml) {
   const Topology topology = Topology::from_xml(machine().to_xml());
   const auto place = [&](int first, int last) {
@@ -58,14 +76,7 @@ TEST(Topology, FindsPackagesAndCachesAfterATripThroughXml) {
 }
 
 std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
-  const auto root = std::filesystem::temp_directory_path() / std::to_string(random_number());
-  for (const auto& [name, text] : files) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text;
-  }
-  const std::optional<int> quota = cpu_quota(root);
-  std::filesystem::remove_all(root);
-  return quota;
+  return cpu_quota(Files(files).root);
 }
 
 TEST(CpuQuota, IsTheTightestAmongAncestors) {

@@ -1,7 +1,7 @@
 #include "transport/shm/meeting.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
+
 #include <unistd.h>
 
 #include <array>
@@ -20,12 +20,8 @@ Descriptor new_socket() {
       check_system_call(socket(AF_UNIX, SOCK_STREAM | socket_flags, 0), "create a Unix socket"));
 }
 
-// Calls `bind` or `connect` with the address of `identity`. The leading zero makes it abstract.
 int at_address(std::uint64_t identity, decltype(connect) call, const Descriptor& socket) {
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  const std::size_t length = fmt::format("troupe-{:016x}", identity).copy(address.sun_path + 1, 64);
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-              static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length));
+  return at_abstract_address(fmt::format("troupe-{:016x}", identity), call, socket);
 }
 
 // A greeting and two descriptors, in the form that sendmsg and recvmsg take.

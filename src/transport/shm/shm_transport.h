@@ -18,9 +18,7 @@ class ShmTransport final : public Transport {
   // Starts listening under the identity of `own_card`.
   ShmTransport(Listener& listener, Directory& directory, const Card& own_card);
 
-  std::string describe() const override {
-    return "shared memory, because the peer is on this node";
-  }
+  std::string describe(PeerId /*peer*/) override { return "shared memory"; }
   std::size_t eager_limit() const override { return largest_spill; }
 
   void send(PeerId peer, Outgoing& outgoing) override;

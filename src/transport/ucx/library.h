@@ -14,6 +14,7 @@ namespace troupe::ucx {
   X(ucp_context_print_info) \
   X(ucp_ep_close_nbx) \
   X(ucp_ep_create) \
+  X(ucp_ep_print_info) \
   X(ucp_get_version_string) \
   X(ucp_init_version) \
   X(ucp_request_check_status) \

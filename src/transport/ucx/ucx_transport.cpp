@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace troupe::ucx {
 namespace {
@@ -17,10 +18,10 @@ constexpr std::byte filler{};
 
 }  // namespace
 
-UcxTransport::UcxTransport(Listener& listener, Directory& directory, bool peers_are_on_this_host)
+UcxTransport::UcxTransport(Listener& listener, Directory& directory, Devices devices)
     : listener_(listener),
       directory_(directory),
-      worker_(peers_are_on_this_host),
+      worker_(std::move(devices)),
       ucx_(worker_.library()),
       descriptor_(worker_.descriptor()) {
   ucp_am_handler_param_t handler{};
@@ -57,9 +58,9 @@ UcxTransport::~UcxTransport() {
   }
 }
 
-std::string UcxTransport::describe() const {
-  return fmt::format("UCX {} (from {}), because the peer is on another node",
-                     ucx_.ucp_get_version_string(), fmt::join(worker_.devices(), ", "));
+std::string UcxTransport::describe(PeerId peer) {
+  return fmt::format("UCX {} over {}", ucx_.ucp_get_version_string(),
+                     fmt::join(worker_.resources_of(endpoint_to(peer)), " and "));
 }
 
 ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
@@ -74,8 +75,17 @@ ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
   // closes with none under way belongs to a peer that has finalized.
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   parameters.err_handler.cb = [](void*, ucp_ep_h, ucs_status_t) {};
-  ucx_.check(ucx_.ucp_ep_create(worker_.get(), &parameters, &endpoints_[peer]), "reach a peer");
+  const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &endpoints_[peer]);
+  if (status != UCS_OK) fail_to_reach(peer, status);
   return endpoints_[peer];
+}
+
+void UcxTransport::fail_to_reach(PeerId peer, ucs_status_t status) const {
+  fail(ErrorClass::peer_lost,
+       "cannot reach rank {} of the world at {} from {} ({}): UCX says \"{}\". If that rank is "
+       "alive, set UCX_NET_DEVICES to a device that joins the two hosts",
+       peer, directory_.card_of(peer).whereabouts, host_name(), worker_.describe_addresses(),
+       ucx_.ucs_status_string(status));
 }
 
 void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
@@ -146,10 +156,7 @@ void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
   // The listener may begin another transfer, so this one is cleared away first.
   const Transfer done = std::move(transfer);
   spare_transfers_.push_back(&transfer);
-  if (status != UCS_OK) {
-    fail(ErrorClass::peer_lost, "lost the connection to rank {} of the world: UCX says \"{}\"",
-         done.peer, ucx_.ucs_status_string(status));
-  }
+  if (status != UCS_OK) fail_to_reach(done.peer, status);
   if (done.outgoing != nullptr) return listener_.on_sent(*done.outgoing);
   const Destination& destination = done.incoming->destination;
   if (done.staging) destination.write(0, {done.staging.get(), destination.buffer.size()});

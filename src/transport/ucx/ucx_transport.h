@@ -14,12 +14,12 @@ namespace troupe::ucx {
 // large payload takes one handshake and can go by RDMA.
 class UcxTransport final : public Transport {
  public:
-  UcxTransport(Listener& listener, Directory& directory, bool peers_are_on_this_host);
+  UcxTransport(Listener& listener, Directory& directory, Devices devices);
   ~UcxTransport() override;
 
-  std::string address() const { return worker_.address(); }
+  const Worker& worker() const { return worker_; }
 
-  std::string describe() const override;
+  std::string describe(PeerId peer) override;
   std::size_t eager_limit() const override { return 65536; }
 
   void send(PeerId peer, Outgoing& outgoing) override;
@@ -47,6 +47,7 @@ class UcxTransport final : public Transport {
   };
 
   ucp_ep_h endpoint_to(PeerId peer);
+  [[noreturn]] void fail_to_reach(PeerId peer, ucs_status_t status) const;
   Transfer& begin_transfer(PeerId peer);
   void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
   void finish(Transfer& transfer, ucs_status_t status);

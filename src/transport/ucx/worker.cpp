@@ -1,52 +1,103 @@
 #include "transport/ucx/worker.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
-#include <optional>
-#include <sstream>
 
+#include "base/error.h"
 #include "base/system.h"
+#include "base/text.h"
 
 namespace troupe::ucx {
 namespace {
 
-bool has_verbs_device() {
-  std::error_code no_such_folder;
-  return std::filesystem::directory_iterator("/sys/class/infiniband", no_such_folder) !=
-         std::filesystem::directory_iterator();
+// UCX 1.13 tells of its transports only in reports, which it prints.
+template <typename Handle>
+std::vector<std::string> lines_of_report(void (*print)(Handle, std::FILE*), Handle handle) {
+  char* text = nullptr;
+  std::size_t length = 0;
+  std::FILE* stream = open_memstream(&text, &length);
+  if (stream == nullptr) throw std::bad_alloc();
+  print(handle, stream);
+  std::fclose(stream);
+  const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
+  return split(text, "\n");
 }
 
-ucp_context_h new_context(const Library& library, bool peers_are_on_this_host) {
-  // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
-  const EnvironmentDefault networks_only("UCX_TLS", "^sm,self");
-  std::optional<EnvironmentDefault> loopback;
-  if (peers_are_on_this_host && !has_verbs_device()) loopback.emplace("UCX_NET_DEVICES", "lo");
-  ucp_params_t parameters{};
-  parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-  parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
-  ucp_context_h context = nullptr;
-  library.check(
-      library.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
-      "start; check UCX_TLS and UCX_NET_DEVICES");
-  return context;
+void add_once(std::vector<std::string>& items, const std::string& item) {
+  if (std::ranges::count(items, item) == 0) items.push_back(item);
 }
 
-ucp_worker_h new_worker(const Library& library, ucp_context_h context) {
-  ucp_worker_params_t parameters{};
-  parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
-  parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
-  ucp_worker_h worker = nullptr;
-  library.check(library.ucp_worker_create(context, &parameters, &worker), "create a worker");
-  return worker;
+std::string device_of(const std::string& resource) {
+  return resource.substr(resource.find('/') + 1);
 }
 
 }  // namespace
 
-Worker::Worker(bool peers_are_on_this_host)
+Worker::Worker(Devices devices)
     : library_(Library::load()),
-      context_(new_context(library_, peers_are_on_this_host), library_.ucp_cleanup),
-      worker_(new_worker(library_, context_.get()), library_.ucp_worker_destroy) {}
+      context_(nullptr, library_.ucp_cleanup),
+      worker_(nullptr, library_.ucp_worker_destroy) {
+  if (devices.verbs_ports.empty()) {
+    start(devices);
+    return;
+  }
+  // Given verbs that it cannot use, UCX fails where it could have fallen back.
+  std::optional<std::string> obstacle = make_room_for_locked_memory();
+  try {
+    if (!obstacle) start(devices);
+  } catch (const Error& error) {
+    obstacle = error.what();
+  }
+  if (obstacle) {
+    try {
+      start({.interfaces = devices.interfaces});
+    } catch (const Error& error) {
+      fail(ErrorClass::other, "{} (verbs were left out, because {})", error.what(), *obstacle);
+    }
+  }
+  const bool uses_verbs = std::ranges::any_of(resources(), [](const std::string& resource) {
+    return device_of(resource).find(':') != std::string::npos;
+  });
+  if (!uses_verbs) why_not_verbs_ = obstacle.value_or(guess_why_not_verbs());
+}
+
+void Worker::start(const Devices& devices) {
+  // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
+  const EnvironmentDefault networks_only("UCX_TLS", "^sm,self");
+  // Our list may name devices that UCX has no use for.
+  std::optional<EnvironmentDefault> quiet;
+  if (environment_value("UCX_NET_DEVICES").empty()) quiet.emplace("UCX_WARN_INVALID_CONFIG", "n");
+  const EnvironmentDefault chosen("UCX_NET_DEVICES", devices.names().c_str());
+  // Gives up on an address that does not answer after 15 s, and not after two minutes.
+  const EnvironmentDefault few_attempts("UCX_TCP_SYN_CNT", "3");
+
+  ucp_params_t parameters{};
+  parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+  parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+  ucp_context_h context = nullptr;
+  library_.check(
+      library_.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
+      "start; check UCX_TLS and UCX_NET_DEVICES");
+  context_.reset(context);
+
+  ucp_worker_params_t options{};
+  options.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+  options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
+  ucp_worker_h worker = nullptr;
+  library_.check(library_.ucp_worker_create(context, &options, &worker), "create a worker");
+  worker_.reset(worker);
+}
+
+std::string Worker::guess_why_not_verbs() const {
+  for (const char* name : {"UCX_NET_DEVICES", "UCX_TLS"}) {
+    if (const std::string_view value = environment_value(name); !value.empty())
+      return fmt::format("{} is \"{}\"", name, value);
+  }
+  return "UCX cannot open it; check /dev/infiniband, the verbs providers and `ucx_info -d`";
+}
 
 std::string Worker::address() const {
   ucp_address_t* address = nullptr;
@@ -64,23 +115,38 @@ int Worker::descriptor() const {
   return descriptor;
 }
 
-std::vector<std::string> Worker::devices() const {
-  // UCX 1.13 offers them only in a report, on lines like "# resource 0 : md 1 ... tcp/eth0".
-  char* text = nullptr;
-  std::size_t length = 0;
-  std::FILE* stream = open_memstream(&text, &length);
-  if (stream == nullptr) throw std::bad_alloc();
-  library_.ucp_context_print_info(context_.get(), stream);
-  std::fclose(stream);
-  std::istringstream report(text);
-  std::free(text);
-
-  std::vector<std::string> devices;
-  for (std::string line; std::getline(report, line);) {
-    if (line.find(" resource ") != std::string::npos)
-      devices.push_back(line.substr(line.rfind(' ') + 1));
+// From lines like "# resource 0 : md 1 dev 0 flags -- tcp/eth0".
+std::vector<std::string> Worker::resources() const {
+  std::vector<std::string> resources;
+  for (const std::string& line : lines_of_report(library_.ucp_context_print_info, context_.get())) {
+    if (line.find(" resource ") != std::string::npos) resources.push_back(split(line, " ").back());
   }
-  return devices;
+  return resources;
+}
+
+// From lines like "# lane[0]: 1:tcp/eth0.0 md[1] -> md[1]/tcp/sysdev[255] rma_bw#0 am am_bw#0".
+std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint) const {
+  std::vector<std::string> resources;
+  for (const std::string& line : lines_of_report(library_.ucp_ep_print_info, endpoint)) {
+    const std::vector<std::string> words = split(line, " ");
+    const bool carries_data =
+        std::ranges::count(words, "am") > 0 || line.find("_bw#") != std::string::npos;
+    if (words.size() < 3 || !words[1].starts_with("lane[") || !carries_data) continue;
+    const std::string lane = words[2].substr(words[2].find(':') + 1);
+    add_once(resources, lane.substr(0, lane.rfind('.')));
+  }
+  return resources;
+}
+
+std::string Worker::describe_addresses() const {
+  const std::vector<Interface> interfaces = running_interfaces();
+  std::vector<std::string> addresses;
+  for (const std::string& resource : resources()) {
+    const std::string device = device_of(resource);
+    const auto interface = std::ranges::find(interfaces, device, &Interface::name);
+    add_once(addresses, interface == interfaces.end() ? device : device + " " + interface->address);
+  }
+  return fmt::format("{}", fmt::join(addresses, ", "));
 }
 
 }  // namespace troupe::ucx

@@ -1,0 +1,117 @@
+#include "launcher/agent_start.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "launcher/agent.h"
+#include "launcher/hosts.h"
+#include "launcher/processes.h"
+#include "launcher/program.h"
+
+namespace troupe::launcher {
+namespace {
+
+std::string quoted_for_shell(std::string_view word) {
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+// ssh hands its command to a shell, so our own path is all that goes in it. The job follows on the
+// channel.
+std::vector<std::string> ssh_command(const std::string& host, const std::string& mpirun) {
+  const std::string ssh = read_settings(environ).ssh;
+  const bool is_one_path = access(ssh.c_str(), F_OK) == 0;
+  std::vector<std::string> command = is_one_path ? std::vector{ssh} : split(ssh, white_space);
+  command.push_back(host);
+  command.push_back(fmt::format("exec {} {}", quoted_for_shell(mpirun), agent_option));
+  return command;
+}
+
+// The step gets all that the allocation has on the node, and the agent shares that out.
+std::vector<std::string> srun_command(const std::string& host, const std::string& mpirun) {
+  return {"srun",
+          "--nodelist=" + host,
+          "--nodes=1",
+          "--ntasks=1",
+          "--ntasks-per-node=1",
+          "--whole",
+          "--overlap",
+          "--cpu-bind=none",
+          "--mpi=none",
+          "--export=ALL",
+          "--chdir=/",
+          "--input=all",
+          "--quiet",
+          mpirun,
+          std::string(agent_option)};
+}
+
+StartedAgent start_here() {
+  Pipe down;
+  Pipe up;
+  const pid_t agent = check_system_call(fork(), "start the agent");
+  if (agent == 0) {
+    down.writer = {};
+    up.reader = {};
+    run_agent({std::move(down.reader), std::move(up.writer)});
+  }
+  return {"localhost", "", agent, {std::move(up.reader), std::move(down.writer)}};
+}
+
+StartedAgent start_through(const std::vector<std::string>& command, const std::string& host) {
+  Pipe down;
+  Pipe up;
+  // In a session of its own it misses Ctrl-C, and so is still there to carry the news.
+  Spawning carrier{.command = command,
+                   .environment = own_environment(),
+                   .standard_streams = {down.reader.get(), up.writer.get(), STDERR_FILENO},
+                   .has_own_session = true};
+  // With these, srun would put labels in the channel, or send it elsewhere.
+  for (const char* name : {"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_UNBUFFEREDIO"})
+    carrier.environment.erase(name);
+  try {
+    carrier.path = find_program(command.front(), carrier.environment);
+    return {host, command.front(), spawn(carrier), {std::move(up.reader), std::move(down.writer)}};
+  } catch (const CannotRun& error) {
+    fail(ErrorClass::other, "cannot reach {}: {}", host, error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<StartedAgent> start_agents(std::vector<std::string> hosts) {
+  make_room_for_descriptors(2 * hosts.size(), fmt::format("{} hosts", hosts.size()));
+  std::vector<StartedAgent> agents;
+  // First, or the fork would hold the other agents' channels open.
+  if (std::erase(hosts, "localhost") > 0) agents.push_back(start_here());
+  const std::vector<Host> allocation = read_slurm_allocation();
+  const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
+  for (const std::string& host : hosts) {
+    const bool is_allocated = std::ranges::count(allocation, host, &Host::name) > 0;
+    agents.push_back(
+        start_through((is_allocated ? srun_command : ssh_command)(host, mpirun), host));
+  }
+  return agents;
+}
+
+// We stay as the agent's parent, to kill what it leaves if it is killed itself.
+int run_as_remote_agent() {
+  const pid_t agent = check_system_call(fork(), "start the agent");
+  if (agent == 0) run_agent({Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)});
+  prctl(PR_SET_NAME, "troupe-keeper");
+  int status = 0;
+  waitpid(agent, &status, 0);
+  if (status != 0) kill_descendants();
+  return status == 0 ? 0 : 1;
+}
+
+}  // namespace troupe::launcher

@@ -1,0 +1,162 @@
+#include "launcher/hosts.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "launcher/job.h"
+
+namespace troupe::launcher {
+namespace {
+
+constexpr std::size_t most_file_bytes = 16 << 20;
+constexpr std::size_t most_slurm_nodes = 1 << 20;
+
+int read_slots(std::string_view text) {
+  const int slots = to_whole_number(text).value_or(0);
+  if (slots < 1 || slots > Job::most_ranks) {
+    fail(ErrorClass::argument, "the number of slots is \"{}\", but must be from 1 to {}", text,
+         Job::most_ranks);
+  }
+  return slots;
+}
+
+// An IPv6 address has colons of its own, and needs brackets if a count follows it.
+Host read_host(std::string_view text) {
+  Host host;
+  const std::size_t colon = text.rfind(':');
+  if (colon != std::string_view::npos && (text.find(':') == colon || text[colon - 1] == ']')) {
+    host.slots = read_slots(text.substr(colon + 1));
+    text = text.substr(0, colon);
+  }
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  // With a dash in front, ssh would take it for an option.
+  const auto is_control = [](char letter) { return (letter & 0xff) < ' '; };
+  if (text.empty() || text.starts_with('-') || std::ranges::any_of(text, is_control))
+    fail(ErrorClass::argument, "\"{}\" is not a host's name", text);
+  host.name = text;
+  return host;
+}
+
+Host read_line(std::string_view line) {
+  const std::string_view first = line.substr(0, line.find_first_of(white_space));
+  if (first.find_first_of("=,") != std::string_view::npos)
+    fail(ErrorClass::argument, "\"{}\" is not a host's name; give one host on each line", first);
+  Host host = read_host(first);
+  bool has_slots = host.name != first;
+  const std::vector<std::string> words = split(line.substr(first.size()), " \t=");
+  for (std::size_t index = 0; index < words.size(); index += 2) {
+    const std::string key = lower_case(words[index]);
+    const bool is_maximum = key == "max_slots" || key == "max-slots";
+    if (key != "slots" && !is_maximum)
+      fail(ErrorClass::argument, "\"{}\" is not understood; write HOST, HOST:N or HOST slots=N",
+           words[index]);
+    const int slots = read_slots(index + 1 < words.size() ? words[index + 1] : "");
+    if (!is_maximum || !has_slots) host.slots = slots;
+    has_slots = true;
+  }
+  return host;
+}
+
+std::string read_text(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  for (char letter = 0; text.size() <= most_file_bytes && file.get(letter);) text += letter;
+  if (text.size() > most_file_bytes)
+    fail(ErrorClass::argument, "the host file \"{}\" is over {} MiB", path, most_file_bytes >> 20);
+  if (!file.eof()) fail_system_call(fmt::format("read the host file \"{}\"", path));
+
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {  // Names in UTF-16 are ASCII.
+    text.erase(0, 2);
+    std::erase(text, '\0');
+  }
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
+// Adds the names that one pattern stands for, such as "rack[1-2]node[01,04]".
+void expand(const std::string& pattern, std::vector<Host>& hosts) {
+  const std::size_t open = pattern.find('[');
+  const std::size_t close = pattern.find(']', open);
+  if (close == std::string::npos) return hosts.push_back({pattern});
+  for (const std::string& range : split(pattern.substr(open + 1, close - open - 1), ",")) {
+    const std::string first = range.substr(0, range.find('-'));
+    const std::optional<int> from = to_whole_number(first);
+    const std::optional<int> to = to_whole_number(range.substr(range.find('-') + 1));
+    if (!from || !to || hosts.size() + static_cast<std::size_t>(*to - *from) > most_slurm_nodes)
+      fail(ErrorClass::argument, "SLURM_JOB_NODELIST has the bad range \"{}\"", range);
+    for (std::int64_t number = *from; number <= *to; ++number) {
+      expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), number, first.size(),
+                         pattern.substr(close + 1)),
+             hosts);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Host> read_host_list(std::string_view list) {
+  std::vector<Host> hosts;
+  for (const std::string& item : split(trimmed(list), ","))
+    hosts.push_back(read_host(trimmed(item)));
+  if (hosts.empty()) fail(ErrorClass::argument, "the list of hosts is empty");
+  return hosts;
+}
+
+std::vector<Host> read_host_file(const std::string& path) {
+  std::vector<Host> hosts;
+  std::istringstream lines(read_text(path));
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    const std::string_view content = trimmed(std::string_view(line).substr(0, line.find('#')));
+    try {
+      if (!content.empty()) hosts.push_back(read_line(content));
+    } catch (const Error& error) {
+      fail(ErrorClass::argument, "line {} of the host file \"{}\": {}", number, path, error.what());
+    }
+  }
+  if (hosts.empty()) fail(ErrorClass::argument, "the host file \"{}\" names no host", path);
+  return hosts;
+}
+
+std::vector<Host> read_slurm_nodes(std::string_view names, std::string_view counts) {
+  std::vector<Host> hosts;
+  std::string pattern;
+  for (const std::string& piece : split(names, ",")) {
+    pattern += pattern.empty() ? piece : "," + piece;
+    if (std::ranges::count(pattern, '[') == std::ranges::count(pattern, ']'))
+      expand(std::exchange(pattern, {}), hosts);
+  }
+  auto next = hosts.begin();
+  for (const std::string& item : split(counts, ",")) {
+    const std::vector<std::string> numbers = split(item, "(x)");
+    for (int left = numbers.size() > 1 ? to_whole_number(numbers[1]).value_or(0) : 1; left > 0;
+         --left) {
+      if (next == hosts.end() || numbers.empty()) return {};
+      (next++)->slots = read_slots(numbers.front());
+    }
+  }
+  return next == hosts.end() ? hosts : std::vector<Host>();
+}
+
+std::vector<Host> read_slurm_allocation() {
+  // In a step that has only some of the nodes, the first of these speaks of the step.
+  for (const char* counts : {"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"}) {
+    auto hosts =
+        read_slurm_nodes(environment_value("SLURM_JOB_NODELIST"), environment_value(counts));
+    if (!hosts.empty()) return hosts;
+  }
+  return {};
+}
+
+bool is_this_host(const std::string& name) {
+  const std::string own = host_name();
+  return name == "localhost" || name == "127.0.0.1" || name == "::1" || name == own ||
+         name == own.substr(0, own.find('.')) || name == environment_value("SLURMD_NODENAME");
+}
+
+}  // namespace troupe::launcher

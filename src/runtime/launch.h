@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "bootstrap/bootstrap.h"
+
+namespace troupe {
+
+// Connects to whichever launcher started this process, or makes it a world of one if none did.
+// Throws if it is one of several tasks that have no way to find each other.
+std::unique_ptr<Bootstrap> join_launched_job();
+
+}  // namespace troupe

@@ -1,0 +1,35 @@
+#include <gmock/gmock.h>
+
+#include "bootstrap/card.h"
+#include "bootstrap/pmi_client.h"
+
+namespace troupe {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+TEST(ProcessMapping, RepeatsUntilTheRanksRunOut) {
+  EXPECT_THAT(pmi::read_process_mapping("(vector,(0,1,3),(1,1,1))", 4), ElementsAre(0, 0, 0, 1));
+  EXPECT_THAT(pmi::read_process_mapping("(vector,(0,2,1))", 5), ElementsAre(0, 1, 0, 1, 0));
+  EXPECT_THAT(pmi::read_process_mapping("(vector,(3,2,2))", 3), ElementsAre(3, 3, 4));
+}
+
+TEST(ProcessMapping, IsEmptyIfMalformed) {
+  for (const char* text :
+       {"", "(vector,(0,0,1))", "(vector,(0,1))", "(vector,(0,2,1),(2,1", "(list,(0,1,1))"})
+    EXPECT_THAT(pmi::read_process_mapping(text, 2), IsEmpty()) << text;
+}
+
+TEST(Card, SurvivesEncodingButNotTruncation) {
+  Card card{.identity = 7, .secret = 9, .cpus = {1, 300}, .network_address = {"a\0b", 3}};
+  const std::string bytes = card.encode();
+  const Card copy = Card::decode(bytes);
+  EXPECT_EQ(std::tie(copy.identity, copy.secret, copy.cpus, copy.network_address),
+            std::tie(card.identity, card.secret, card.cpus, card.network_address));
+  for (std::size_t size = 0; size < bytes.size(); ++size)
+    EXPECT_THROW(Card::decode(bytes.substr(0, size)), Error);
+}
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,76 @@
+"""Test hosts that last for a whole test, made by the scripts in tests/rigs."""
+
+import contextlib
+import os
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+import shell
+
+RIGS = shell.ROOT / "tests/rigs"
+
+
+def require_root():
+    probe = ["unshare", "--net", "--mount", "--pid", "--fork", "true"]
+    if os.geteuid() != 0 or subprocess.run(probe, capture_output=True).returncode != 0:
+        pytest.skip("test hosts need root, and the right to make namespaces")
+
+
+class Rig:
+    """Runs commands on host1."""
+
+    def __init__(self, keeper):
+        self.entry = ["nsenter", "--target", keeper, "--net", "--uts", "--ipc", "--mount", "--pid"]
+        self.namespace = os.readlink(f"/proc/{keeper}/ns/pid")
+        self.residents = self.processes()
+
+    def command(self, words, cwd):
+        settings = [f"PATH=/run/hosts/bin:{os.environ['PATH']}", "TMPDIR=/run/hosts/host1/tmp"]
+        return [*self.entry, f"--wdns={cwd}", "env", *settings, *words]
+
+    def run(self, *words, cwd="/", env=None, **options):
+        env = {"TROUPE_SSH": "on-host"} | (env or {})
+        return shell.run(*self.command(words, cwd), env=env, **options)
+
+    def start(self, *words, cwd="/", env=None):
+        return shell.start(*self.command(words, cwd), env={"TROUPE_SSH": "on-host"} | (env or {}))
+
+    def processes(self):
+        """The name of each live process, by its id outside the rig."""
+        found = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if os.readlink(folder / "ns/pid") == self.namespace and (folder / "exe").exists():
+                    found[int(folder.name)] = (folder / "comm").read_text().strip()
+        return found
+
+    def newcomers(self):
+        return {id: name for id, name in self.processes().items() if id not in self.residents}
+
+    def find(self, name, host):
+        return min(
+            id
+            for id, found in self.newcomers().items()
+            if found == name
+            and shell.run("nsenter", "-t", id, "-u", "hostname").stdout == host + "\n"
+        )
+
+
+@contextlib.contextmanager
+def rig(script, *arguments):
+    require_root()
+    marker = str(uuid.uuid4())
+    with subprocess.Popen(
+        [RIGS / script, *map(str, arguments), "--", "cat"],
+        env=shell.environment_with({"RIG": marker}),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+        process.stdin.write(b"up\n")
+        assert process.stdout.readline() == b"up\n"
+        (keeper,) = (id for id, name in shell.processes_with(marker).items() if name == "cat")
+        yield Rig(keeper)

@@ -1,0 +1,65 @@
+"""Other MPIs' launchers start Troupe's programs across two test hosts."""
+
+import re
+import shutil
+
+import pytest
+
+import conda_forge
+from test_hosts import places
+
+OPEN_MPI = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+
+
+def hydra(prefix):
+    ssh = ["-launcher", "ssh", "-launcher-exec", "/run/hosts/bin/on-host"]
+    return ["env", "I_MPI_PIN=0", prefix / "bin/mpiexec.hydra", *ssh, "-hosts"]
+
+
+@pytest.fixture(params=["Open MPI 4", "Open MPI 5", "MPICH", "Intel MPI"])
+def launcher(request):
+    """A command that lacks only the list of hosts and what follows it."""
+    if request.param == "Open MPI 4":
+        if not shutil.which("mpirun.openmpi"):
+            pytest.skip("Debian's openmpi-bin is not installed")
+        return ["mpirun.openmpi", *OPEN_MPI, "--mca", "plm_rsh_agent", "on-host", "-H"]
+    if request.param == "Open MPI 5":
+        mpirun = conda_forge.install("openmpi=5") / "bin/mpirun"
+        return [mpirun, *OPEN_MPI, "--prtemca", "plm_ssh_agent", "on-host", "-H"]
+    return hydra(conda_forge.install("mpich=5" if request.param == "MPICH" else "impi_rt"))
+
+
+def test_an_example_runs_with_no_warning(hosts, launcher, example):
+    result = hosts.run(*launcher, "host1:3,host2:1", "-n", 4, example)
+    assert "4 ranks" in result.stdout
+    assert result.stdout.endswith(": correct\n")
+    assert result.stderr == ""
+
+
+def test_ranks_know_their_nodes_and_programs(hosts, launcher, scenarios):
+    programs = ["-n", 3, scenarios, "where", ":", "-n", 1, scenarios, "where"]
+    if "-H" in launcher:  # Open MPI's hosts belong to one program.
+        programs[5:5] = ["-H", "host2:2"]
+    output = hosts.run(*launcher, "host1:2,host2:2", *programs).stdout
+    assert places(output) == "1122"
+    assert [line.split()[2] for line in sorted(output.splitlines())] == ["0", "0", "0", "1"]
+
+
+def test_the_abort_code_reaches_the_launcher(hosts, launcher, scenarios):
+    result = hosts.run(*launcher, "host1:1,host2:1", "-n", 2, scenarios, "abort_job", 42, status=42)
+    assert "rank 1: called MPI_Abort with code 42" in result.stderr
+
+
+def test_a_child_is_a_world_of_one(hosts, launcher, scenarios):
+    command = [*launcher, "host1:1,host2:1", "-n", 2, scenarios, "child_with_old_environment"]
+    assert sorted(hosts.run(*command).stdout.splitlines()) == [
+        *["rank 0 of 1, sum 0"] * 2,
+        "rank 0 of 2, sum 1",
+        "rank 1 of 2, sum 1",
+    ]
+
+
+def test_addresses_are_fetched_only_when_needed(hosts, mpich, scenarios):
+    command = [*hydra(mpich), "host1:1,host2:1,host3:1", "-verbose", scenarios, "one_message", 8]
+    output = hosts.run(*command).stdout
+    assert set(re.findall(r"cmd=get .*key=troupe-card-(\d)", output)) == {"0", "1"}

@@ -1,0 +1,92 @@
+"""Troupe in a real Slurm of two nodes."""
+
+import random
+import re
+
+import pytest
+
+from rigs import rig
+from shell import ROOT, eventually
+from test_hosts import places
+
+WIRE_UPS = ["--mpi=pmix", "--mpi=pmi2"]
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with rig("slurm") as made:
+        yield made
+
+
+@pytest.mark.parametrize("flags", ["--mpi=pmix -n4", "--mpi=pmi2 -n4 -m cyclic"])
+def test_the_mpi_tests_pass(slurm, build, flags):
+    slurm.run("srun", "-N2", *flags.split(), build / "tests/mpi_tests")
+
+
+@pytest.mark.parametrize("wire_up", WIRE_UPS)
+def test_an_example_runs_with_no_warning(slurm, example, wire_up):
+    result = slurm.run("srun", wire_up, "-N2", "-n4", example)
+    assert result.stdout.endswith(": correct\n")
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("wire_up", WIRE_UPS)
+def test_nodes_may_be_unequal_and_interleaved(slurm, scenarios, tmp_path, wire_up):
+    (tmp_path / "file").write_text("host1\nhost2\nhost1\nhost1\nhost2\n")
+    command = ["srun", wire_up, "-n5", "-m", "arbitrary", scenarios, "where"]
+    assert places(slurm.run(*command, env={"SLURM_HOSTFILE": tmp_path / "file"}).stdout) == "12112"
+
+
+@pytest.mark.parametrize("wire_up", WIRE_UPS)
+def test_the_abort_code_reaches_srun(slurm, scenarios, wire_up):
+    result = slurm.run("srun", wire_up, "-N2", "-n3", scenarios, "abort_job", 42, status=42)
+    assert "rank 2: called MPI_Abort with code 42" in result.stderr
+
+
+def test_plain_srun_gives_the_right_flag(slurm, scenarios):
+    result = slurm.run("srun", "-N2", "-n2", scenarios, "hello", status=16)
+    assert result.stdout == ""
+    assert "give srun --mpi=pmix" in result.stderr
+    assert slurm.run("srun", "-n1", scenarios, "hello").stdout == "rank 0 of 1, sum 0\n"
+
+
+@pytest.mark.parametrize("wire_up", WIRE_UPS)
+@pytest.mark.parametrize("scenario", ["fork_and_system", "child_with_old_environment"])
+def test_a_wrapper_passes_the_rank_and_a_rank_does_not(slurm, scenarios, wire_up, scenario):
+    output = slurm.run(
+        "srun", wire_up, "-N2", "sh", "-c", f'"$0" {scenario}; true', scenarios
+    ).stdout
+    assert output.count("rank 0 of 1, sum 0") == 2
+    assert set(re.findall("rank (.) of 2, sum 1", output)) == {"0", "1"}
+
+
+def test_mpirun_finds_the_allocation_and_uses_srun(slurm, mpirun, scenarios):
+    command = ["salloc", "--quiet", "-N2", "--ntasks-per-node=2", mpirun, scenarios, "where"]
+    result = slurm.run(*command, env={"TROUPE_SSH": "false"})
+    assert (places(result.stdout), result.stderr) == ("1122", "")
+
+
+def test_bytes_pass_through_srun_unchanged(slurm, mpirun):
+    data = random.Random(3).randbytes(5_000_001)
+    command = ["salloc", "--quiet", "-N2", mpirun, "-H", "host2", "cat"]
+    result = slurm.run(*command, env={"TROUPE_SSH": "false"}, input=data, text=False)
+    assert result.stdout == data
+
+
+def test_a_failure_under_mpirun_leaves_no_step(slurm, mpirun, scenarios):
+    script = '"$0" "$1" abort_job 42 >/dev/null; echo $?; sleep 0.5; squeue --steps --noheader'
+    assert slurm.run("salloc", "-N2", "sh", "-c", script, mpirun, scenarios).stdout == "42\n"
+    assert eventually(lambda: "scenarios" not in slurm.newcomers().values())
+
+
+def test_the_batch_script_in_the_manual_works(slurm, prefix, example, tmp_path):
+    manual = (ROOT / "docs/clusters.md").read_text()
+    (tmp_path / "job.sh").write_text(re.search("```sh\n(#!/bin/bash.*?)```", manual, re.S)[1])
+    (tmp_path / "heat").symlink_to(example)
+    (tmp_path / "troupe").symlink_to(prefix)
+    job = slurm.run("sbatch", "--parsable", "job.sh", cwd=tmp_path, env={"HOME": tmp_path}).stdout
+    slurm.run("sh", "-c", f'while [ "$(squeue --noheader --jobs {int(job)})" ]; do sleep 0.1; done')
+    output = (tmp_path / f"slurm-{int(job)}.out").read_text()
+    assert re.search(r"host1 \(rank 0\) +host2 \(rank 4\) .* tcp/eth0", output)
+    assert "8 ranks" in output
+    assert output.endswith(": correct\n")
