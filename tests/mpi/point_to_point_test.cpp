@@ -79,6 +79,16 @@ TEST(PointToPoint, SynchronousSendWaitsForItsReceive) {
   }
 }
 
+TEST(PointToPoint, SendsFromReadOnlyMemory) {
+  static const std::array<char, 200'000> constants{1, 2, 3};
+  for (const int count : {3, 20'000, 200'000}) {
+    std::vector<char> copy(constants.size());
+    MPI_Sendrecv(constants.data(), count, MPI_CHAR, right(), 0, copy.data(), count, MPI_CHAR,
+                 left(), 0, world, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(std::ranges::equal(copy, constants));
+  }
+}
+
 TEST(PointToPoint, ProbesWithoutTaking) {
   int found = 1;
   MPI_Status status;

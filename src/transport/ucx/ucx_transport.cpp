@@ -1,7 +1,10 @@
 #include "transport/ucx/ucx_transport.h"
 
 #include <fmt/format.h>
+#include <linux/futex.h>
 #include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -15,6 +18,16 @@ constexpr unsigned message_id = 0;
 
 // UCX has no rendezvous without a payload, so an empty offer carries this instead.
 constexpr std::byte filler{};
+
+// Eager payloads up to this size are copied by UCX, and never registered.
+constexpr std::size_t always_copied_bytes = 256;
+
+// Has the kernel add zero to a word, atomically, which it refuses if the page is read-only.
+bool is_writable(const std::byte* address) {
+  const auto word = reinterpret_cast<std::uintptr_t>(address) & ~std::uintptr_t{3};
+  return syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
+                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
 
 }  // namespace
 
@@ -94,13 +107,19 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   transfer.outgoing = &outgoing;
   transfer.wire_header = {outgoing.header, directory_.own_name()};
 
-  std::span<const std::byte> payload = outgoing.payload.bytes();
-  if (!outgoing.payload.is_contiguous()) {
+  const Buffer given =
+      outgoing.is_offer && outgoing.payload.size() == 0 ? Buffer(&filler, 1) : outgoing.payload;
+  std::span<const std::byte> payload = given.bytes();
+  // UCX registers even a send's memory for writing, and crashes if that fails.
+  const bool cannot_be_registered =
+      worker_.uses_verbs() && given.is_contiguous() &&
+      (outgoing.is_offer || payload.size() > always_copied_bytes) &&
+      !(is_writable(&payload.front()) && is_writable(&payload.back()));
+  if (!given.is_contiguous() || cannot_be_registered) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
-    outgoing.payload.read(0, {transfer.staging.get(), payload.size()});
+    given.read(0, {transfer.staging.get(), payload.size()});
     payload = {transfer.staging.get(), payload.size()};
   }
-  if (outgoing.is_offer && payload.empty()) payload = {&filler, 1};
 
   ucp_request_param_t parameters{};
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |

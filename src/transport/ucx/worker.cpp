@@ -58,10 +58,10 @@ Worker::Worker(Devices devices)
       fail(ErrorClass::other, "{} (verbs were left out, because {})", error.what(), *obstacle);
     }
   }
-  const bool uses_verbs = std::ranges::any_of(resources(), [](const std::string& resource) {
+  uses_verbs_ = std::ranges::any_of(resources(), [](const std::string& resource) {
     return device_of(resource).find(':') != std::string::npos;
   });
-  if (!uses_verbs) why_not_verbs_ = obstacle.value_or(guess_why_not_verbs());
+  if (!uses_verbs_) why_not_verbs_ = obstacle.value_or(guess_why_not_verbs());
 }
 
 void Worker::start(const Devices& devices) {
@@ -73,6 +73,8 @@ void Worker::start(const Devices& devices) {
   const EnvironmentDefault chosen("UCX_NET_DEVICES", devices.names().c_str());
   // Gives up on an address that does not answer after 15 s, and not after two minutes.
   const EnvironmentDefault few_attempts("UCX_TCP_SYN_CNT", "3");
+  // UCX 1.13 writes that number over this one, so its default must be given again.
+  const EnvironmentDefault restored("UCX_TCP_TX_MAX_BUFS", "-1");
 
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;

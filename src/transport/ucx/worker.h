@@ -30,6 +30,8 @@ class Worker {
   // Empty unless this host has an active verbs port that is not being used.
   const std::string& why_not_verbs() const { return why_not_verbs_; }
 
+  bool uses_verbs() const { return uses_verbs_; }
+
  private:
   void start(const Devices& devices);
   std::string guess_why_not_verbs() const;
@@ -38,6 +40,7 @@ class Worker {
   std::unique_ptr<ucp_context, decltype(Library::ucp_cleanup)> context_;
   std::unique_ptr<ucp_worker, decltype(Library::ucp_worker_destroy)> worker_;
   std::string why_not_verbs_;
+  bool uses_verbs_ = false;
 };
 
 }  // namespace troupe::ucx
