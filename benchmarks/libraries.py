@@ -39,13 +39,17 @@ class Library:
         ).stdout
 
 
+def troupe() -> Library:
+    return Library("Troupe", ROOT / "build", ROOT / "build/include", "mpi_abi")
+
+
 def all_libraries() -> list[Library]:
     """Troupe with its defaults, then the peers: bound to cores, and polling only shared memory."""
     open_mpi = conda_forge.install("openmpi=5")
     mpich = conda_forge.install("mpich=5")
     intel = conda_forge.install("impi_rt")
     return [
-        Library("Troupe", ROOT / "build", ROOT / "build/include", "mpi_abi"),
+        troupe(),
         Library(
             "Open MPI",
             open_mpi,
