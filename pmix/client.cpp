@@ -66,13 +66,19 @@ class Client final : public Bootstrap {
   }
 
   void publish(const std::string& card) override {
+    // A card leaves its host only if someone looks it up. But if a script has run an MPI program
+    // as this rank before, other hosts may have kept the old card, and only collecting replaces it.
+    InfoList at_once;
+    at_once.add_flag(PMIX_IMMEDIATE);
+    InfoList options;
+    if (get(self_.rank, card_key, PMIX_BYTE_OBJECT, at_once)) options.add_flag(PMIX_COLLECT_DATA);
+
     pmix_value_t value{};
     value.type = PMIX_BYTE_OBJECT;
     value.data.bo = {const_cast<char*>(card.data()), card.size()};
     check(PMIx_Put(PMIX_GLOBAL, card_key, &value), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
-    // This collects nothing: a card leaves its host only if someone looks it up.
-    check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
+    check(PMIx_Fence(nullptr, 0, options.data(), options.size()), "PMIx_Fence");
   }
 
   std::string look_up(int rank) override {

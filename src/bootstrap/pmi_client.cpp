@@ -47,7 +47,9 @@ class Client final : public Bootstrap {
     store_ = ask("get_my_kvsname")["kvsname"];
     program_number_ = to_whole_number(ask("get_appnum")["appnum"]).value_or(0);
     hosts_ = read_process_mapping(get("PMI_process_mapping").value_or(""), size_);
-    if (hosts_.empty()) exchange_host_names();  // An irregular mapping may not fit in a value.
+    // An irregular mapping may not fit in a value, and for an arbitrary one Slurm makes one up.
+    if (hosts_.empty() || environment_value("SLURM_DISTRIBUTION").starts_with("arbitrary"))
+      exchange_host_names();
   }
 
   int rank() const override { return rank_; }
@@ -87,6 +89,7 @@ class Client final : public Bootstrap {
 
   void exchange_host_names() {
     publish_as("host", host_name());
+    hosts_.clear();
     for (int rank = 0; rank < size_; ++rank)
       hosts_.push_back(std::hash<std::string>()(look_up_as("host", rank)));
   }

@@ -37,15 +37,15 @@ std::vector<std::string> ssh_command(const std::string& host, const std::string&
 }
 
 // The step gets all that the allocation has on the node, and the agent shares that out.
-std::vector<std::string> srun_command(const std::string& host, const std::string& mpirun) {
+std::vector<std::string> srun_command(const Host& node, const std::string& mpirun) {
   return {"srun",
-          "--nodelist=" + host,
+          "--nodelist=" + node.name,
           "--nodes=1",
           "--ntasks=1",
           "--ntasks-per-node=1",
           "--whole",
           "--overlap",
-          "--cpu-bind=none",
+          "--cpus-per-task=" + std::to_string(node.slots),
           "--mpi=none",
           "--export=ALL",
           "--chdir=/",
@@ -75,9 +75,11 @@ StartedAgent start_through(const std::vector<std::string>& command, const std::s
                    .environment = own_environment(),
                    .standard_streams = {down.reader.get(), up.writer.get(), STDERR_FILENO},
                    .has_own_session = true};
-  // With these, srun would put labels in the channel, or send it elsewhere.
-  for (const char* name : {"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_UNBUFFEREDIO"})
+  // With these, srun would put labels in the channel, send it elsewhere, or bind the agent.
+  for (const char* name :
+       {"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_UNBUFFEREDIO", "SLURM_CPU_BIND"})
     carrier.environment.erase(name);
+
   try {
     carrier.path = find_program(command.front(), carrier.environment);
     return {host, command.front(), spawn(carrier), {std::move(up.reader), std::move(down.writer)}};
@@ -93,12 +95,13 @@ std::vector<StartedAgent> start_agents(std::vector<std::string> hosts) {
   std::vector<StartedAgent> agents;
   // First, or the fork would hold the other agents' channels open.
   if (std::erase(hosts, "localhost") > 0) agents.push_back(start_here());
-  const std::vector<Host> allocation = read_slurm_allocation();
+  const std::vector<Host> allocation = read_slurm_nodes(
+      environment_value("SLURM_JOB_NODELIST"), environment_value("SLURM_JOB_CPUS_PER_NODE"));
   const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
   for (const std::string& host : hosts) {
-    const bool is_allocated = std::ranges::count(allocation, host, &Host::name) > 0;
-    agents.push_back(
-        start_through((is_allocated ? srun_command : ssh_command)(host, mpirun), host));
+    const auto node = std::ranges::find(allocation, host, &Host::name);
+    agents.push_back(start_through(
+        node != allocation.end() ? srun_command(*node, mpirun) : ssh_command(host, mpirun), host));
   }
   return agents;
 }

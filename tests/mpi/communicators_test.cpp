@@ -43,10 +43,18 @@ TEST(Communicators, SplitIntoNodes) {
   const char* setting = std::getenv("TROUPE_NODE_SIZE");
   const int node_size =
       setting != nullptr && std::stoi(setting) > 0 ? std::stoi(setting) : size_of();
+  std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+  int length = 0;
+  MPI_Get_processor_name(host.data(), &length);
+  const std::size_t own =
+      std::hash<std::string>()(host.data()) + static_cast<std::size_t>(rank_in() / node_size);
+  std::vector<std::size_t> nodes(static_cast<std::size_t>(size_of()));
+  MPI_Allgather(&own, sizeof own, MPI_BYTE, nodes.data(), sizeof own, MPI_BYTE, world);
+
   MPI_Comm node;
   MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-  EXPECT_EQ(rank_in(node), rank_in() % node_size);
-  EXPECT_EQ(size_of(node), std::min(node_size, size_of() - rank_in() + rank_in(node)));
+  EXPECT_EQ(rank_in(node), std::count(nodes.begin(), nodes.begin() + rank_in(), own));
+  EXPECT_EQ(size_of(node), std::ranges::count(nodes, own));
   MPI_Comm_free(&node);
 }
 

@@ -54,8 +54,8 @@ def test_each_program_has_its_own_settings_and_folder(mpirun):
 def test_output_can_be_tagged(mpirun):
     result = run(mpirun, "--tag-output", "-n", 1, "sh", "-c", "echo a; echo b; echo c >&2")
     assert (result.stdout, result.stderr) == (
-        "[1,0]<stdout>:a\n[1,0]<stdout>:b\n",
-        "[1,0]<stderr>:c\n",
+        "[1,0]<stdout>: a\n[1,0]<stdout>: b\n",
+        "[1,0]<stderr>: c\n",
     )
 
 

@@ -43,7 +43,8 @@ def add_dead_end(hosts, kind, address_of):
         hosts.run(
             "on-host",
             f"host{number}",
-            f"ip link add a0 up mtu 9000 type {kind} && ip address add {address_of(number)} dev a0 && "
+            f"ip link add a0 up mtu 9000 type {kind} && "
+            f"ip address add {address_of(number)} dev a0 && "
             "ip link add inner up type veth peer name outer && ip link set outer up && "
             + ("ip link set inner master a0" if kind == "bridge" else "ip link set veth0 up"),
         )
