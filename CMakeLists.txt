@@ -3,6 +3,7 @@ project(troupe VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TROUPE_BUILD_TESTS "Build the tests, examples and benchmark" OFF)
 option(TROUPE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
+option(TROUPE_CUDA "Support device buffers, if cuda.h and nccl.h are found" ON)
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)
@@ -12,9 +13,15 @@ include(cmake/layout.cmake)
 # The core is everything below the MPI entry points. It holds all state, so a process has one of it
 # whichever ABI fronts it loads.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/data/*.cpp src/bootstrap/*.cpp src/transport/*.cpp src/engine/*.cpp
-  src/communicator/*.cpp src/runtime/*.cpp collectives/*.cpp pmix/*.cpp topology/*.cpp)
+  src/base/*.cpp src/data/*.cpp src/device/*.cpp src/bootstrap/*.cpp src/transport/*.cpp
+  src/engine/*.cpp src/communicator/*.cpp src/runtime/*.cpp collectives/*.cpp pmix/*.cpp topology/*.cpp)
+if(TROUPE_HAS_CUDA)
+  list(FILTER core_sources EXCLUDE REGEX "/src/device/absent.cpp$")
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/src/device/cuda/[^/]*$")
+endif()
 add_library(troupe_core SHARED ${core_sources})
+target_include_directories(troupe_core SYSTEM PRIVATE ${cuda_headers})
 target_include_directories(troupe_core PUBLIC . src)
 target_include_directories(troupe_core SYSTEM PUBLIC ${UCX_INCLUDE_DIRS} ${HIGHWAY_INCLUDE_DIRS})
 target_compile_definitions(troupe_core PUBLIC TROUPE_VERSION="${PROJECT_VERSION}")
@@ -26,6 +33,12 @@ set_source_files_properties(src/data/vector_kernels.cpp
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
 troupe_place(troupe_core lib/troupe)
+
+# An empty library; src/device/bookmark.h says what for.
+file(CONFIGURE OUTPUT bookmark.c CONTENT "typedef int nothing;\n")
+add_library(troupe-bookmark MODULE ${PROJECT_BINARY_DIR}/bookmark.c)
+troupe_place(troupe-bookmark lib/troupe)
+add_dependencies(troupe_core troupe-bookmark)
 
 # A front is the entry points, compiled against one ABI's header.
 file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
@@ -56,6 +69,7 @@ troupe_place(troupe-info bin)
 set_target_properties(mpirun troupe-info PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/troupe;$ORIGIN/../lib")
 
 troupe_place_file(include/mpi.h include/mpi.h)
+troupe_place_file(include/mpi-ext.h include/mpi-ext.h)
 troupe_place_file(include/troupe/mpi-functions.h include/troupe/mpi-functions.h)
 troupe_place_file(src/tools/mpicc bin/mpicc)
 troupe_place_file(cmake/troupe.pc.in lib/pkgconfig/troupe.pc)

@@ -13,12 +13,11 @@ Task on_packed_copies(Team team, Buffer input, Buffer output, const Start& start
 }
 
 // Reductions work on packed bytes. Runs start(team, input, output) on the buffers themselves if
-// they are contiguous, and otherwise in place on a packed copy. The output is no longer than the
+// they are plain, and otherwise in place on a packed copy. The output is no longer than the
 // input, and `start` outlives the task.
 template <typename Start>
 Task on_packed(const Team& team, const Buffer& input, const Buffer& output, const Start& start) {
-  if (input.is_contiguous() && output.is_contiguous())
-    return start(team, input.bytes(), output.bytes());
+  if (input.is_plain() && output.is_plain()) return start(team, input.bytes(), output.bytes());
   return on_packed_copies(team, input, output, start);
 }
 

@@ -58,11 +58,15 @@ Topology Topology::load(const char* source) && {
   return std::move(*this);
 }
 
-Topology Topology::discover() {
+// Devices matter only if there is a choice among them.
+Topology Topology::discover() { return discover(active_verbs_ports().size() > 1); }
+
+Topology Topology::discover_with_devices() { return discover(true); }
+
+Topology Topology::discover(bool with_devices) {
   Topology topology;
   hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  // Looking for devices takes ten times as long as the rest, and matters only if there is a choice.
-  if (active_verbs_ports().size() > 1) keep_devices(topology.get());
+  if (with_devices) keep_devices(topology.get());
   return std::move(topology).load("this machine");
 }
 
@@ -133,6 +137,12 @@ std::vector<std::string> Topology::nearest_network_cards(const CpuSet& cpus) con
       by_distance[distance_to(get(), device, bitmap)].emplace_back(device->name);
   }
   return by_distance.empty() ? std::vector<std::string>() : by_distance.begin()->second;
+}
+
+CpuSet Topology::cpus_near(const std::string& bus_address) const {
+  hwloc_obj* device = hwloc_get_pcidev_by_busidstring(get(), bus_address.c_str());
+  return cpus_of(device != nullptr ? *hwloc_get_non_io_ancestor_obj(get(), device)
+                                   : *hwloc_get_root_obj(get()));
 }
 
 std::vector<Topology::Part> Topology::parts_holding(const CpuSet& cpus) const {

@@ -19,6 +19,8 @@ class Topology {
  public:
   // Costs milliseconds, so a launcher does it once for a node and hands the ranks XML.
   static Topology discover();
+  // Takes ten times as long.
+  static Topology discover_with_devices();
   static Topology from_xml(const std::string& xml);
   // From one of hwloc's synthetic descriptions, such as "package:2 l3:2 core:4 pu:2".
   static Topology imagine(const std::string& description);
@@ -32,6 +34,9 @@ class Topology {
   std::vector<CpuSet> parts(Unit unit, const CpuSet& allowed) const;
   // The verbs cards, such as "mlx5_0", that are fewest steps from `cpus`.
   std::vector<std::string> nearest_network_cards(const CpuSet& cpus) const;
+  // The CPUs that are nearest to the PCI device at an address such as "0000:1b:00.0"; all, if it is
+  // not known.
+  CpuSet cpus_near(const std::string& bus_address) const;
   // The package and last-level cache of a process on `cpus`. The node is left to the caller.
   Place place_of(const CpuSet& cpus) const;
 
@@ -47,6 +52,7 @@ class Topology {
 
  private:
   Topology();
+  static Topology discover(bool with_devices);
   Topology load(const char* source) &&;
 
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;

@@ -35,4 +35,18 @@ void fail_system_call(std::string_view action) {
        number == EMFILE ? "; raise the limit with `ulimit -n`" : "");
 }
 
+Error as_error(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorClass::no_memory, "there is not enough memory"};
+  } catch (const std::exception& other) {
+    return {ErrorClass::internal, other.what()};
+  } catch (...) {
+    return {ErrorClass::unknown, "a callback threw an exception"};
+  }
+}
+
 }  // namespace troupe

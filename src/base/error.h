@@ -31,6 +31,9 @@ class Error : public std::runtime_error {
   ErrorClass error_class_;
 };
 
+// Any exception, as an Error.
+Error as_error(const std::exception_ptr& failure);
+
 // Out of line and by value, so that a check costs its caller one compare and one branch.
 template <typename... Values>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorClass error_class, fmt::string_view format,

@@ -16,6 +16,7 @@ struct Settings {
   std::size_t unexpected_limit{};
   bool progress_thread{};
   bool reproducible{};
+  bool nccl{};
   std::string ssh;
   std::string c_compiler;
   std::string cxx_compiler;

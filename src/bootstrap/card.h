@@ -16,15 +16,17 @@ struct Card {
   std::uint64_t secret = 0;    // Random. A peer that connects must show it.
   Place place;
   bool has_membarrier = false;
+
   CpuSet cpus;
+  bool may_use_nccl = false;  // It has a GPU, and NCCL is not turned off.
   // These are empty in a world of one node.
   std::string network_address;  // UCX's.
   std::string whereabouts;      // The same for people: the host, and its devices' addresses.
   std::string why_not_verbs;    // If it has fallen back to TCP.
 
   auto fields() {
-    return std::tie(identity, secret, place, has_membarrier, cpus, network_address, whereabouts,
-                    why_not_verbs);
+    return std::tie(identity, secret, place, has_membarrier, may_use_nccl, cpus, network_address,
+                    whereabouts, why_not_verbs);
   }
 
   std::string encode() const;

@@ -1,7 +1,7 @@
 #include "data/buffer.h"
 
-#include <array>
 #include <cstring>
+#include <memory>
 
 #include "data/layout.h"
 
@@ -46,7 +46,17 @@ Buffer::Buffer(const void* base, std::size_t count, std::ptrdiff_t stride, const
   }
 }
 
-void Buffer::read_scattered(std::size_t offset, std::span<std::byte> packed) const {
+void Buffer::for_each_run(const std::function<void(const Runs&)>& visit) const {
+  auto pass_on = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride,
+                     std::size_t bytes) {
+    if (count > 0 && bytes > 0) visit({displaced(base_, at), count, stride, bytes});
+  };
+  if (is_contiguous()) return pass_on(0, 1, 0, size_);
+  layout_->walk(0, stride_, skipped_, size_, pass_on);
+}
+
+void Buffer::read_indirectly(std::size_t offset, std::span<std::byte> packed) const {
+  if (foreign_ != nullptr) return foreign_->read(slice(offset, packed.size()), packed);
   std::byte* next = packed.data();
   auto pack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
     copy_runs(next, static_cast<std::ptrdiff_t>(bytes), displaced(base_, at), stride, count, bytes);
@@ -55,7 +65,9 @@ void Buffer::read_scattered(std::size_t offset, std::span<std::byte> packed) con
   layout_->walk(0, stride_, skipped_ + offset, packed.size(), pack);
 }
 
-void Buffer::write_scattered(std::size_t offset, std::span<const std::byte> packed) const {
+void Buffer::write_indirectly(std::size_t offset, std::span<const std::byte> packed) const {
+  if (foreign_ != nullptr)
+    return foreign_->write(slice(offset, packed.size()), packed, offset + packed.size() == size_);
   const std::byte* next = packed.data();
   auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride,
                     std::size_t bytes) {
@@ -67,13 +79,19 @@ void Buffer::write_scattered(std::size_t offset, std::span<const std::byte> pack
 
 void copy(const Buffer& from, const Buffer& to) {
   if (from == to) return;
-  if (from.is_contiguous()) return to.write(0, from.bytes());
-  if (to.is_contiguous()) return from.read(0, to.bytes().first(from.size()));
-  std::array<std::byte, 8192> bounce;
-  for (std::size_t offset = 0; offset < from.size(); offset += bounce.size()) {
-    const auto part = std::span(bounce).first(std::min(bounce.size(), from.size() - offset));
+  const Buffer target = to.slice(0, from.size());
+  if (from.is_plain()) return target.write(0, from.bytes());
+  if (to.is_plain()) return from.read(0, target.bytes());
+  if (from.is_contiguous() && to.is_contiguous()) return from.foreign_memory()->copy(from, target);
+
+  // Small enough to stay in the first cache, unless each piece costs a trip to a device.
+  const bool is_foreign = from.foreign_memory() != nullptr || to.foreign_memory() != nullptr;
+  const std::size_t step = std::min<std::size_t>(is_foreign ? 4 << 20 : 8192, from.size());
+  const auto bounce = std::make_unique_for_overwrite<std::byte[]>(step);
+  for (std::size_t offset = 0; offset < from.size(); offset += step) {
+    const std::span part(bounce.get(), std::min(step, from.size() - offset));
     from.read(offset, part);
-    to.write(offset, part);
+    target.write(offset, part);
   }
 }
 

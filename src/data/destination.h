@@ -9,14 +9,14 @@
 namespace troupe {
 
 // Where arriving bytes go. With a kernel they are combined with `operand` on the way, so that a
-// reduction reads shared memory once and copies nothing; the buffer is then contiguous.
+// reduction reads shared memory once and copies nothing; the buffer is then plain.
 struct Destination {
   Buffer buffer;
   Kernel kernel = nullptr;
   const std::byte* operand = nullptr;
   bool operand_is_left = false;
 
-  bool is_plain_memory() const { return kernel == nullptr && buffer.is_contiguous(); }
+  bool is_plain_memory() const { return kernel == nullptr && buffer.is_plain(); }
 
   void write(std::size_t offset, std::span<const std::byte> arrived) const {
     if (kernel == nullptr) return buffer.write(offset, arrived);

@@ -17,7 +17,7 @@ constexpr Context derive_context(Context parent, std::uint64_t distinction) {
 
 constexpr Context for_collectives(Context context) { return context | 1; }
 // Traffic that the library keeps apart from both the program's messages and plain collectives.
-enum class Aside : std::uint8_t { domain, leaders, across, group, bridge, partitions };
+enum class Aside : std::uint8_t { domain, leaders, across, group, bridge, partitions, streams };
 constexpr Context aside_from(Context context, Aside aside) {
   return derive_context(for_collectives(context), static_cast<std::uint64_t>(aside));
 }

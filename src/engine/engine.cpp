@@ -8,14 +8,15 @@
 namespace troupe {
 namespace {
 
-// The values of Header::kind. All but the first are *notices* between engines, which have no
+// The values of Header::kind. All but the first two are *notices* between engines, which have no
 // payload or sequence, and keep their contents in the envelope's context, source and tag.
 enum Kind : std::uint8_t {
   message_kind,
-  credit_kind,     // An amount, nothing, and a budget.
-  cancel_kind,     // The asker's CancelRequest, and the message's sequence number.
-  overtook_kind,   // The same, sent back because the message has not arrived yet.
-  cancelled_kind,  // The CancelRequest, nothing, and whether the message was dropped.
+  announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
+  credit_kind,        // An amount, nothing, and a budget.
+  cancel_kind,        // The asker's CancelRequest, and the message's sequence number.
+  overtook_kind,      // The same, sent back because the message has not arrived yet.
+  cancelled_kind,     // The CancelRequest, nothing, and whether the message was dropped.
 };
 
 // An early message costs its record too, so a flood of empty ones is bounded as well.
@@ -76,6 +77,10 @@ std::string Engine::describe_route(PeerId peer) {
 void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
                         SendMode mode) {
   guarded([&] {
+    if (payload.size() >= Courier::large_bytes && payload.foreign_memory() != nullptr &&
+        peer != network_.self) [[unlikely]] {
+      return announce(send, peer, envelope, payload);
+    }
     Peer& route = route_to(peer);
     std::size_t& credit = route.budgets[budget_of(envelope)].credit;
     const std::size_t cost = cost_of(payload.size());
@@ -90,6 +95,22 @@ void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const
     send.payload = payload;
     route.transport->send(peer, send);
   });
+}
+
+void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
+                      const Buffer& payload) {
+  Peer& route = route_to(peer);
+  send.is_done = false;
+  send.header = {envelope, payload.size(), route.messages_sent++, message_kind};
+  send.payload = payload;
+
+  const Context meeting = derive_context(card_of(network_.self).identity, ++announcement_count_);
+  Notice& notice = notices_.emplace_back();
+  notice.announcement = {payload.size(), meeting};
+  notice.header = {envelope, sizeof(Announcement), send.header.sequence, announcement_kind};
+  notice.payload = {&notice.announcement, sizeof(Announcement)};
+  route.transport->send(peer, notice);
+  network_.courier->send(peer, send, meeting);
 }
 
 void Engine::start_receive(ReceiveRequest& receive, Envelope pattern) {
@@ -116,6 +137,7 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
   buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
   if (offer) {
     receive.ticket = *offer;
+    if (header.kind == announcement_kind) return network_.courier->fetch(peer, receive, *offer);
     return peers_[peer].transport->fetch(peer, receive);
   }
   receive.destination.write(0, payload.first(buffer.size()));
@@ -181,7 +203,14 @@ void Engine::admit_overtakers(PeerId peer) {
 
 bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) {
   if (header.kind == message_kind) return arrive(peer, header, payload, std::nullopt);
-  on_notice(peer, header);
+  if (header.kind == announcement_kind) {
+    Announcement announcement{};
+    std::memcpy(&announcement, payload.data(), sizeof announcement);
+    on_offer(peer, {header.envelope, announcement.bytes, header.sequence, header.kind},
+             announcement.meeting);
+  } else {
+    on_notice(peer, header);
+  }
   return false;
 }
 
@@ -218,7 +247,15 @@ void Engine::start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest&
 
 void Engine::notify(PeerId peer, std::uint32_t kind, const Envelope& contents) {
   route_to(peer).transport->send(
-      peer, notices_.emplace_back(Outgoing{.header = {.envelope = contents, .kind = kind}}));
+      peer, notices_.emplace_back(Notice{{.header = {.envelope = contents, .kind = kind}}}));
+}
+
+bool Engine::has_died(PeerId peer) {
+  return guarded([&] {
+    Transport* transport = route_to(peer).transport;
+    if (transport == network_.between_nodes.get()) notify(peer, credit_kind, {});
+    return transport->has_died(peer);
+  });
 }
 
 void Engine::on_notice(PeerId peer, const Header& header) {

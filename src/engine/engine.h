@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "base/queue.h"
+#include "engine/courier.h"
 #include "engine/lock.h"
 #include "engine/matcher.h"
 #include "engine/patience.h"
@@ -34,6 +35,7 @@ class Engine final : public Listener {
     std::size_t peer_count = 1;
     std::unique_ptr<Transport> within_node;    // Null if there is no such peer.
     std::unique_ptr<Transport> between_nodes;  // Likewise.
+    Courier* courier = nullptr;                // Needed only if there are GPUs.
     std::size_t unexpected_limit = 0;
     Patience patience;
   };
@@ -93,6 +95,16 @@ class Engine final : public Listener {
 
   // For an owner that must destroy requests which are not done. The engine fails.
   void abandon_requests() noexcept;
+  // For a task that has nobody else to report to.
+  [[gnu::cold]] void fail_with(std::exception_ptr failure) noexcept;
+
+  void add_watch(Watch& watch) { watches_.push_back(&watch); }
+  void remove_watch(Watch& watch) { std::erase(watches_, &watch); }
+  // For a wait that involves no message. The death of a peer on another node fails the engine
+  // instead, some time after this.
+  bool has_died(PeerId peer);
+
+  PeerId self() const { return network_.self; }
 
   std::uint64_t node_of(PeerId peer) const { return network_.directory->node_of(peer); }
   const Card& card_of(PeerId peer) const { return network_.directory->card_of(peer); }
@@ -130,8 +142,18 @@ class Engine final : public Listener {
     std::array<Budget, 2> budgets;  // For the program's messages, and for collectives.
   };
 
+  // A message that the engine sends of its own accord, or in place of one that it announces.
+  struct Announcement {
+    std::uint64_t bytes;
+    Context meeting;
+  };
+  struct Notice : Outgoing {
+    Announcement announcement{};
+  };
+
   template <typename Work>
   auto guarded(Work work);
+  void announce(SendRequest& send, PeerId peer, const Envelope& envelope, const Buffer& payload);
   Peer& route_to(PeerId peer);
   void choose_route(PeerId peer);
   bool arrive(PeerId peer, const Header& header, std::span<const std::byte> payload,
@@ -148,6 +170,7 @@ class Engine final : public Listener {
   bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
 
   void catch_up();
+  void poll_watches();
   void rest(Idleness& idleness, const Patience& patience);
   bool poll_rare_work(Clock::time_point now);
   void sleep();
@@ -162,9 +185,11 @@ class Engine final : public Listener {
   std::array<std::size_t, 2> allowances_{};  // Each peer's share of each budget.
   Matcher matcher_;
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
-  std::list<Outgoing> notices_;                                      // On their way to peers.
+  std::list<Notice> notices_;                                        // On their way to peers.
   std::list<ReceiveRequest> drains_;  // Each swallows a cancelled message.
   Queue<Join> ready_tasks_;
+  std::vector<Watch*> watches_;
+  std::uint64_t announcement_count_ = 0;
   unsigned progress_count_ = 0;
   Clock::time_point next_rare_poll_;
   std::exception_ptr failure_;
@@ -177,8 +202,7 @@ template <typename Work>
   try {
     return work();
   } catch (...) {
-    failure_ = std::current_exception();
-    lock_.wake_sleepers();
+    fail_with(std::current_exception());
     throw;
   }
 }

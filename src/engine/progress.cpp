@@ -16,7 +16,8 @@ constexpr auto rare_poll_interval = 25us;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
-constexpr int brief_sleep_milliseconds = 10;
+constexpr timespec brief_sleep{.tv_nsec = 10'000'000};
+constexpr timespec urgent_sleep{.tv_nsec = 50'000};
 
 }  // namespace
 
@@ -27,10 +28,24 @@ bool Engine::progress() {
     // A rank that is never idle must still hear from new peers.
     if (++progress_count_ % polls_between_rare_polls == 0)
       progressed |= poll_rare_work(Clock::now());
+    if (!watches_.empty()) [[unlikely]]
+      poll_watches();
     for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
     if (progressed) lock_.wake_sleepers();
     return progressed;
   });
+}
+
+void Engine::poll_watches() {
+  for (std::size_t index = 0; index < watches_.size();) {  // Asking one may add another.
+    Watch& watch = *watches_[index];
+    if (watch.is_met()) {
+      remove_watch(watch);
+      ready_tasks_.push(watch);
+    } else {
+      ++index;
+    }
+  }
 }
 
 // Advances until nothing moves, within reason.
@@ -44,9 +59,15 @@ void Engine::catch_up() {
 
 void Engine::abandon_requests() noexcept {
   if (failure_) return;
-  failure_ = std::make_exception_ptr(Error(
+  fail_with(std::make_exception_ptr(Error(
       ErrorClass::other,
-      "an earlier collective failed part way through, so this rank can no longer communicate"));
+      "an earlier collective failed part way through, so this rank can no longer communicate")));
+}
+
+void Engine::fail_with(std::exception_ptr failure) noexcept {
+  failure_ = std::move(failure);
+  lock_.wake_sleepers();
+  if (network_.courier != nullptr) network_.courier->abandon(failure_);
 }
 
 bool Engine::poll_rare_work(Clock::time_point now) {
@@ -77,14 +98,15 @@ void Engine::sleep() {
   if (lock_.has_sleeper()) return lock_.wait_for_sleeper();
 
   std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
-  auto depth = Transport::Sleep::until_woken;
+  auto depth = watches_.empty() ? Transport::Sleep::until_woken : Transport::Sleep::briefly;
   for (Transport* transport : polled_) {
     depth = std::min(depth, transport->prepare_to_sleep());
     descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});
   }
   if (depth != Transport::Sleep::not_now) {
-    const int limit = depth == Transport::Sleep::briefly ? brief_sleep_milliseconds : -1;
-    lock_.sleep_in([&] { ::poll(descriptors.data(), descriptors.size(), limit); });
+    const timespec* limit = depth == Transport::Sleep::briefly ? &brief_sleep : nullptr;
+    if (std::ranges::count(watches_, Haste::urgent, &Watch::haste) > 0) limit = &urgent_sleep;
+    lock_.sleep_in([&] { ppoll(descriptors.data(), descriptors.size(), limit, nullptr); });
     if (descriptors.front().revents != 0) lock_.doorbell().silence();
   }
   for (Transport* transport : polled_) transport->stop_sleeping();

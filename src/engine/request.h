@@ -19,6 +19,19 @@ struct Join {
   Join* next = nullptr;
 };
 
+// Whether a rank that is otherwise idle should look again within microseconds, or milliseconds.
+enum class Haste : std::uint8_t { urgent, leisurely };
+
+// A task's wait for a condition that must be polled.
+struct Watch : Join {
+  explicit Watch(Haste haste) : haste(haste) {}
+  virtual bool is_met() noexcept = 0;
+  Haste haste;
+
+ protected:
+  ~Watch() = default;
+};
+
 struct Request {
   bool is_done = false;
   Join* join = nullptr;

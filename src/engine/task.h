@@ -19,7 +19,7 @@ class [[nodiscard]] Task {
   class promise_type {
    public:
     template <typename First, typename... Rest>
-    static void* operator new(std::size_t bytes, const First& first, const Rest&... /*rest*/) {
+    static void* operator new(std::size_t bytes, First& first, const Rest&... /*rest*/) {
       return new (first.pool().allocate(sizeof(Origin) + bytes)) Origin{&first.pool()} + 1;
     }
     static void operator delete(void* frame, std::size_t bytes) {

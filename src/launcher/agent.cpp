@@ -15,6 +15,7 @@
 #include "launcher/line_reader.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
+#include "launcher/shares.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 
@@ -56,8 +57,9 @@ class Agent {
 
   void run() {
     try {
-      const Capacity capacity{usable_core_count(topology_.parts(Unit::core, cpus_), quota_),
-                              static_cast<int>(topology_.parts(Unit::package, cpus_).size())};
+      const CpuSet cpus = allowed_cpus();
+      const Capacity capacity{usable_core_count(topology_.parts(Unit::core, cpus), cpu_quota()),
+                              static_cast<int>(topology_.parts(Unit::package, cpus).size())};
       head_.send({.kind = Note::Kind::ready, .text = to_bytes(capacity)});
       while ((server_ == nullptr || !ranks_.empty()) && is_wanted_) serve();
     } catch (const std::exception& error) {
@@ -90,9 +92,7 @@ class Agent {
     make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
                               fmt::format("{} ranks", job.seats.size()));
     server_ = new pmix::Server(job.identity, job.seats, node, topology_);
-    const std::vector<CpuSet> shares =
-        place_ranks(topology_, cpus_, quota_, static_cast<int>(ranks.size()), job.binding);
-
+    std::vector<Share> shares;
     std::optional<int> prepared_program;
     Spawning spawning;
     for (std::size_t index = 0; index < ranks.size(); ++index) {
@@ -100,8 +100,12 @@ class Agent {
       const int program = job.seats[static_cast<std::size_t>(rank)].program;
       if (std::exchange(prepared_program, program) != program)
         spawning = prepare(job, job.programs.at(static_cast<std::size_t>(program)));
-      spawning.cpus = shares[index];
-      if (job.reports_bindings) report_binding(rank, spawning.cpus);
+      if (shares.empty())
+        shares =
+            share_out_host(topology_, job, static_cast<int>(ranks.size()), spawning.environment);
+      spawning.cpus = shares[index].cpus;
+      if (job.gpus_per_rank > 0) spawning.environment["CUDA_VISIBLE_DEVICES"] = shares[index].gpus;
+      if (job.reports_bindings) report_binding(rank, shares[index]);
       start_rank(rank, spawning);
     }
   }
@@ -118,8 +122,9 @@ class Agent {
     return spawning;
   }
 
-  void report_binding(int rank, const CpuSet& cpus) {
-    const std::string binding = cpus.empty() ? "not bound" : "bound to CPUs " + to_text(cpus);
+  void report_binding(int rank, const Share& share) {
+    std::string binding = share.cpus.empty() ? "not bound" : "bound to CPUs " + to_text(share.cpus);
+    if (!share.gpus.empty()) binding += ", and has GPUs " + share.gpus;
     head_.send({.kind = Note::Kind::remark,
                 .text = fmt::format("rank {} on {} is {}", rank, host_name(), binding)});
   }
@@ -288,8 +293,6 @@ class Agent {
 
   Descriptor children_ = watch_children();
   const Topology& topology_ = *new Topology(Topology::discover());
-  CpuSet cpus_ = allowed_cpus();
-  std::optional<int> quota_ = cpu_quota();
   pmix::Server* server_ = nullptr;  // Until there is a job.
   std::map<pid_t, int> ranks_;      // Those still running.
   std::vector<Output> outputs_;     // In order of rank.

@@ -37,12 +37,13 @@ struct Job {
   std::vector<Seat> seats;  // By rank.
   Environment environment;
   Binding binding;
+  int gpus_per_rank = 0;  // With none, every rank sees them all.
   bool reports_bindings = false;
   bool has_mpich_abi = false;
 
   auto fields() {
-    return std::tie(identity, programs, seats, environment, binding, reports_bindings,
-                    has_mpich_abi);
+    return std::tie(identity, programs, seats, environment, binding, gpus_per_rank,
+                    reports_bindings, has_mpich_abi);
   }
 };
 

@@ -62,53 +62,56 @@ class Parser {
   };
 
   std::vector<Option> table() {
-    return {{"-n -np -c", "RANKS", "How many ranks to start; by default, one for each slot",
-             [this] { demand().rank_count = read_count(value(), "ranks"); }},
-            {"-H -host -hosts", "HOST[:SLOTS],...",
-             "Where to run; by default, the Slurm allocation or this host",
-             [this] { add_hosts(listed_hosts_, read_host_list(value())); }},
-            {"-f -hostfile -machinefile", "FILE",
-             "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
-             [this] { add_hosts(filed_hosts_, read_host_file(value())); }},
-            {"-N -ppn -npernode -perhost", "RANKS", "This many on each host, whatever its slots",
-             [this] { mapping_.ranks_each = read_count(value(), "ranks on each host"); }},
-            {"--map-by", "HOW[:PE=CORES]",
-             "Fill by slot, core, socket or node, or ppr:RANKS:node|socket|core",
-             [this] { read_mapping(value()); }},
-            {"--bind-to", "WHAT",
-             "none, hwthread, core, l3cache, numa or socket; by default, an equal share",
-             [this] { read_binding(value()); }},
-            {"--report-bindings", "", "Print the CPUs of each rank",
-             [this] { job_.reports_bindings = true; }},
-            {"-x", "NAME[=VALUE]", "Set a variable; before the first program, for all of them",
-             [this] { read_export(); }},
-            {"-env", "NAME VALUE", "Set a variable for this program",
-             [this] { read_variable(program().settings); }},
-            {"-genv", "NAME VALUE", "Set a variable for all programs",
-             [this] { read_variable(settings_for_all_); }},
-            {"-wdir -wd", "FOLDER", "Where to run this program, and later ones",
-             [this] { program().folder = value(); }},
-            {"--tag-output", "", "Begin each line with [1,RANK]<STREAM>:",
-             [this] { options_.tag = Screen::Tag::rank_and_stream; }},
-            {"-l -prepend-rank", "", "Begin each line with [RANK]",
-             [this] { options_.tag = Screen::Tag::rank; }},
-            {"--abi", "standard|mpich",
-             "The ABI that the programs were built for; Intel MPI has MPICH's",
-             [this] {
-               job_.has_mpich_abi =
-                   choose<bool>("--abi", value(), {{"standard", false}, {"mpich", true}});
-             }},
-            {"--oversubscribe --allow-run-as-root -envall -genvall", "",
-             "Accepted, and never needed", [] {}},
-            {"--mca --gmca --prtemca --pmixmca", "NAME VALUE",
-             "Open MPI's settings: ignored, with a warning",
-             [this] {
-               ignored_.push_back(value());
-               value();
-             }},
-            {"-V --version", "", "Print the version",
-             [this] { options_.answer = "mpirun (Troupe) " TROUPE_VERSION "\n"; }},
-            {"-h --help", "", "Print this", [this] { options_.answer = help(); }}};
+    return {
+        {"-n -np -c", "RANKS", "How many ranks to start; by default, one for each slot",
+         [this] { demand().rank_count = read_count(value(), "ranks"); }},
+        {"-H -host -hosts", "HOST[:SLOTS],...",
+         "Where to run; by default, the Slurm allocation or this host",
+         [this] { add_hosts(listed_hosts_, read_host_list(value())); }},
+        {"-f -hostfile -machinefile", "FILE",
+         "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
+         [this] { add_hosts(filed_hosts_, read_host_file(value())); }},
+        {"-N -ppn -npernode -perhost", "RANKS", "This many on each host, whatever its slots",
+         [this] { mapping_.ranks_each = read_count(value(), "ranks on each host"); }},
+        {"--map-by", "HOW[:PE=CORES]",
+         "Fill by slot, core, socket or node, or ppr:RANKS:node|socket|core",
+         [this] { read_mapping(value()); }},
+        {"--bind-to", "WHAT",
+         "none, hwthread, core, l3cache, numa or socket; by default, an equal share",
+         [this] { read_binding(value()); }},
+        {"--gpus-per-rank", "GPUS", "Give each rank this many GPUs of its own, and CPUs near them",
+         [this] { job_.gpus_per_rank = read_count(value(), "GPUs for each rank"); }},
+        {"--report-bindings", "", "Print the CPUs of each rank",
+         [this] { job_.reports_bindings = true; }},
+        {"-x", "NAME[=VALUE]", "Set a variable; before the first program, for all of them",
+         [this] { read_export(); }},
+        {"-env", "NAME VALUE", "Set a variable for this program",
+         [this] { read_variable(program().settings); }},
+        {"-genv", "NAME VALUE", "Set a variable for all programs",
+         [this] { read_variable(settings_for_all_); }},
+        {"-wdir -wd", "FOLDER", "Where to run this program, and later ones",
+         [this] { program().folder = value(); }},
+        {"--tag-output", "", "Begin each line with [1,RANK]<STREAM>:",
+         [this] { options_.tag = Screen::Tag::rank_and_stream; }},
+        {"-l -prepend-rank", "", "Begin each line with [RANK]",
+         [this] { options_.tag = Screen::Tag::rank; }},
+        {"--abi", "standard|mpich",
+         "The ABI that the programs were built for; Intel MPI has MPICH's",
+         [this] {
+           job_.has_mpich_abi =
+               choose<bool>("--abi", value(), {{"standard", false}, {"mpich", true}});
+         }},
+        {"--oversubscribe --allow-run-as-root -envall -genvall", "", "Accepted, and never needed",
+         [] {}},
+        {"--mca --gmca --prtemca --pmixmca", "NAME VALUE",
+         "Open MPI's settings: ignored, with a warning",
+         [this] {
+           ignored_.push_back(value());
+           value();
+         }},
+        {"-V --version", "", "Print the version",
+         [this] { options_.answer = "mpirun (Troupe) " TROUPE_VERSION "\n"; }},
+        {"-h --help", "", "Print this", [this] { options_.answer = help(); }}};
   }
 
   std::string help() {

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "runtime/user_request.h"
+#include "runtime/process.h"
 
 namespace troupe::mpi {
 
@@ -38,6 +38,15 @@ std::span<Value> to_array(Value* first, Count count, const char* noun) {
   return {first, to_count(count)};
 }
 
+inline void require_host_memory(const void* array, const char* noun) {
+  device::Devices& devices = Process::get().devices;
+  if (!devices.may_be_in_use()) return;
+  const device::Gpu::Memory* memory = device::Gpu::Memory::of(devices.locate({array, 1}));
+  if (memory != nullptr)
+    fail(ErrorClass::argument,
+         "the array of {} is in device or managed memory, but must be in host memory", noun);
+}
+
 // An array of counts or displacements, which are ints, or wider in a large-count function.
 class Integers {
  public:
@@ -47,6 +56,8 @@ class Integers {
   // Checks that there is an array, if any of it is needed.
   const Integers& require(Count count, const char* noun) const {
     if (wide_ == nullptr) to_array(narrow_, count, noun);
+    if (count > 0 && !std::exchange(is_on_host_, true))
+      require_host_memory(wide_ != nullptr ? static_cast<const void*>(wide_) : narrow_, noun);
     return *this;
   }
   Count operator[](Count index) const { return wide_ != nullptr ? wide_[index] : narrow_[index]; }
@@ -54,6 +65,7 @@ class Integers {
  private:
   const int* narrow_ = nullptr;
   const std::int64_t* wide_ = nullptr;
+  mutable bool is_on_host_ = false;  // Has been found to be.
 };
 
 inline int to_index(int index, std::size_t size, ErrorClass error_class, const char* noun) {

@@ -1,30 +1,11 @@
 #include "mpi/call.h"
 
 #include <chrono>
-#include <new>
 #include <thread>
 
 #include "mpi/error_codes.h"
 
 namespace troupe::mpi {
-namespace {
-
-Error as_error(const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::bad_alloc&) {
-    return {ErrorClass::no_memory, "there is not enough memory"};
-  } catch (const std::exception& other) {
-    return {ErrorClass::internal, other.what()};
-  } catch (...) {
-    return {ErrorClass::unknown, "a callback threw an exception"};
-  }
-}
-
-}  // namespace
-
 void Call::launch(const Reference<UserRequest>& request) {
   MPI_Request& handle = output(request_, "request");
   request->keepsakes = std::move(keepsakes_);
@@ -55,6 +36,12 @@ UserCommunicator& Call::intercommunicator(MPI_Comm handle) {
     fail(ErrorClass::communicator,
          "the communicator has one group, but must be an intercommunicator");
   return found;
+}
+
+Buffer Call::locate_among_devices(Buffer view) {
+  view = process.devices.locate(view);
+  has_device_buffer_ |= view.foreign_memory() != nullptr;
+  return view;
 }
 
 void Call::keep_committed(UserDatatype& type) {

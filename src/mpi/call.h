@@ -10,8 +10,9 @@
 
 namespace troupe::mpi {
 
-// Whether a call does its work, starts it, or makes a request that MPI_Start starts.
-enum class Form : std::uint8_t { blocking, nonblocking, persistent };
+// Whether a call does its work, starts it, makes a request that MPI_Start starts, or puts it on a
+// CUDA stream.
+enum class Form : std::uint8_t { blocking, nonblocking, persistent, on_stream };
 
 // One call of an MPI function: its name and form, whose handler takes its errors, and the objects
 // that its arguments name.
@@ -22,6 +23,13 @@ class Call {
   void take_form(Form form, MPI_Request* request) {
     form_ = form;
     request_ = request;
+  }
+  void take_stream(void* stream) {
+    form_ = Form::on_stream;
+    stream_ = static_cast<device::Stream>(stream);
+  }
+  std::optional<device::Stream> stream() const {
+    return form_ == Form::on_stream ? std::optional(stream_) : std::nullopt;
   }
   bool is_blocking() const { return form_ == Form::blocking; }
   // Gives the program the request, which keeps the call's objects alive, and unless it is
@@ -50,6 +58,16 @@ class Call {
   // A checked view of `count` items of `type` at `address`.
   Buffer buffer(const void* address, Count count, MPI_Datatype handle,
                 const char* noun = "buffer") {
+    return locate(unlocated_buffer(address, count, handle, noun));
+  }
+  // Every view of the program's memory must pass through here before it is read or written.
+  Buffer locate(const Buffer& view) {
+    if (process.devices.may_be_in_use()) [[unlikely]]
+      return locate_among_devices(view);
+    return view;
+  }
+  bool has_device_buffer() const { return has_device_buffer_; }
+  Buffer unlocated_buffer(const void* address, Count count, MPI_Datatype handle, const char* noun) {
     if (count == 0 && handle == MPI_DATATYPE_NULL) return {};
     const UserDatatype& type = datatype(handle);
     Count bytes = 0;
@@ -71,6 +89,7 @@ class Call {
   Process& process;
 
  private:
+  Buffer locate_among_devices(Buffer view);
   void keep_committed(UserDatatype& type);
   static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                                const char* noun);
@@ -78,7 +97,9 @@ class Call {
 
   const char* name_;
   Form form_ = Form::blocking;
+  bool has_device_buffer_ = false;
   MPI_Request* request_ = nullptr;
+  device::Stream stream_ = nullptr;
   Reference<Subject> subject_;
   Keepsakes keepsakes_;
 };

@@ -4,17 +4,37 @@
 #include <functional>
 
 #include "collectives/collectives.h"
+#include "collectives/device/route.h"
 #include "mpi/call.h"
 
 namespace troupe::mpi {
 
 using collectives::Blocks;
+using collectives::Plan;
 using collectives::Team;
+namespace plans = collectives::plans;
+
+// For a collective in which each rank knows only its own sizes.
+inline constexpr std::size_t unknown_bytes = std::numeric_limits<std::size_t>::max();
+
+// Whether a collective has to be planned for NCCL, although it may yet be staged or turn out to
+// have only host buffers. `bytes` is its size, which is the same on every rank.
+inline bool needs_plan(const Call& call, const Communicator& communicator, std::size_t bytes) {
+  return call.has_device_buffer() || call.stream() ||
+         (bytes >= Courier::large_bytes && collectives::needs_vote(communicator));
+}
+
+// Runs it in the call's form, by the plan if NCCL can and otherwise by `on_host`.
+void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, Plan plan,
+                 collectives::Start on_host);
+void explain_lack_of_plan(const Call& call);
 
 // Runs start(team) in the call's form. `start` must own all that it needs but the call's objects.
 template <typename Start>
   requires std::invocable<const Start&, const Team&>
 void run(Call& call, UserCommunicator& communicator, Start&& start) {
+  if (call.has_device_buffer()) [[unlikely]]
+    explain_lack_of_plan(call);
   if (call.is_blocking()) return collectives::run_to_completion(communicator, std::cref(start));
   call.launch(make<UserCollective>(communicator, std::forward<Start>(start)));
 }
@@ -24,10 +44,21 @@ void run(Call& call, UserCommunicator& communicator, Start&& start) {
 template <typename Start, typename... Arguments>
 [[gnu::always_inline]] inline void run_with(Call& call, UserCommunicator& communicator, Start start,
                                             const Arguments&... arguments) {
-  if (!call.is_blocking())
+  if (!call.is_blocking() || call.has_device_buffer())
     return run(call, communicator, [=](const Team& team) { return start(team, arguments...); });
   collectives::run_to_completion(communicator,
                                  [&](const Team& team) { return start(team, arguments...); });
+}
+
+// The same for a collective that NCCL has, on an intracommunicator.
+template <typename Start, typename... Arguments>
+[[gnu::always_inline]] inline void run_or_plan(Call& call, UserCommunicator& communicator,
+                                               std::size_t bytes, const auto& make_plan,
+                                               Start start, const Arguments&... arguments) {
+  if (!needs_plan(call, communicator, bytes)) [[likely]]
+    return run_with(call, communicator, start, arguments...);
+  run_planned(call, communicator, bytes, make_plan(),
+              [=](const Team& team) { return start(team, arguments...); });
 }
 
 // The ranks in a pattern are those of the communicator's partners.
@@ -93,8 +124,9 @@ inline Buffer BlockArguments::block(Call& call, int index, const char* noun) con
                               : checked_product(index, count);
   const Count displacement = checked_product(place, has_types ? 1 : type.extent());
   // With MPI_BOTTOM, the displacements may be the addresses.
-  call.buffer(data_ == nullptr ? displaced(data_, displacement) : data_, count, handle, noun);
-  return type.view(displaced(data_, displacement), static_cast<std::size_t>(count));
+  call.unlocated_buffer(data_ == nullptr ? displaced(data_, displacement) : data_, count, handle,
+                        noun);
+  return call.locate(type.view(displaced(data_, displacement), static_cast<std::size_t>(count)));
 }
 
 inline Blocks BlockArguments::blocks(Call& call, int count, const char* noun) const {

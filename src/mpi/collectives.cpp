@@ -19,6 +19,15 @@ void check_own_block(const Buffer& data, const Buffer& room) {
        data.size(), room.size());
 }
 
+void exchange_or_plan(Call& call, UserCommunicator& communicator, const char* name,
+                      Pattern pattern) {
+  if (!needs_plan(call, communicator, unknown_bytes))
+    return run(call, communicator, std::move(pattern));
+  Plan plan = plans::exchange(name, pattern, communicator.rank());
+  run_planned(call, communicator, unknown_bytes, std::move(plan),
+              [pattern = std::move(pattern)](const Team& team) { return exchange(team, pattern); });
+}
+
 void barrier(Call& call, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   if (communicator.is_inter()) return run(call, communicator, collectives::inter::barrier);
@@ -31,7 +40,9 @@ void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root,
   if (role == Role::bystander) return run(call, communicator, Pattern());
   const Buffer buffer = call.buffer(data, count, type);
   if (!communicator.is_inter()) {
-    run_with(call, communicator, collectives::broadcast, buffer, root);
+    run_or_plan(
+        call, communicator, buffer.size(), [&] { return plans::broadcast(buffer, root); },
+        collectives::broadcast, buffer, root);
   } else if (role == Role::root) {
     run(call, communicator, Pattern{.sends = {{0, buffer}}});
   } else {
@@ -52,23 +63,32 @@ void collect(Call& call, bool gathers, const BlockArguments& own, const BlockArg
   const Buffer block = has_own ? own.block(call, 0, gathers ? sent : received) : place;
   if (has_both) check_own_block(gathers ? block : place, gathers ? place : block);
 
-  if (all.are_equal() && !communicator.is_inter()) {
-    const Blocks blocks = has_both ? all.blocks(call, communicator.size(), all_noun)
-                                   : Blocks::equal({}, block.size());
-    return run(call, communicator, [=](const Team& team) {
-      return gathers ? collectives::gather(team, block, blocks, root)
-                     : collectives::scatter(team, blocks, block, root);
-    });
-  }
-  Pattern pattern;
-  const auto add = [&](bool sends, int rank, const Buffer& buffer) {
-    sends ? pattern.sends.push_back({rank, buffer}) : pattern.receives.push_back({rank, buffer});
+  const auto make_pattern = [&] {
+    Pattern pattern;
+    const auto add = [&](bool sends, int rank, const Buffer& buffer) {
+      sends ? pattern.sends.push_back({rank, buffer}) : pattern.receives.push_back({rank, buffer});
+    };
+    if (has_own) add(gathers, root, block);
+    for (int rank = 0; role == Role::root && rank < communicator.partners().size(); ++rank) {
+      if (rank != root || has_own) add(!gathers, rank, all.block(call, rank, all_noun));
+    }
+    return pattern;
   };
-  if (has_own) add(gathers, root, block);
-  for (int rank = 0; role == Role::root && rank < communicator.partners().size(); ++rank) {
-    if (rank != root || has_own) add(!gathers, rank, all.block(call, rank, all_noun));
-  }
-  run(call, communicator, std::move(pattern));
+  const char* name = gathers ? "gather" : "scatter";
+  // A vote would make every rank wait for all, which these do not otherwise.
+  if (communicator.is_inter() || (!all.are_equal() && !call.stream()))
+    return run(call, communicator, make_pattern());
+  if (!all.are_equal()) return exchange_or_plan(call, communicator, name, make_pattern());
+
+  const Blocks blocks =
+      has_both ? all.blocks(call, communicator.size(), all_noun) : Blocks::equal({}, block.size());
+  run_or_plan(
+      call, communicator, blocks.offset_of(communicator.size()),
+      [&] { return plans::exchange(name, make_pattern(), communicator.rank()); },
+      [=](const Team& team) {
+        return gathers ? collectives::gather(team, block, blocks, root)
+                       : collectives::scatter(team, blocks, block, root);
+      });
 }
 
 void gather(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
@@ -97,14 +117,19 @@ void scatter_varying(Call& call, const void* send, Integers counts, Integers dis
           {send, counts, displacements, send_type}, root, comm);
 }
 
-void allgather_across(Call& call, UserCommunicator& communicator, const Buffer& own,
-                      const BlockArguments& all) {
+Pattern allgather_pattern(Call& call, const Communicator& communicator, const Buffer& own,
+                          const BlockArguments& all) {
   Pattern pattern;
   for (int rank = 0; rank < communicator.partners().size(); ++rank) {
     pattern.sends.push_back({rank, own});
     pattern.receives.push_back({rank, all.block(call, rank, received)});
   }
-  run(call, communicator, std::move(pattern));
+  return pattern;
+}
+
+void allgather_across(Call& call, UserCommunicator& communicator, const Buffer& own,
+                      const BlockArguments& all) {
+  run(call, communicator, allgather_pattern(call, communicator, own, all));
 }
 
 Buffer own_block(Call& call, const void* send, Count count, MPI_Datatype type,
@@ -123,7 +148,10 @@ void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send
                             all);
   const Blocks blocks = all.blocks(call, communicator.size(), received);
   const Buffer block = own_block(call, send, send_count, send_type, blocks.of(communicator.rank()));
-  run_with(call, communicator, collectives::allgather, block, blocks);
+  run_or_plan(
+      call, communicator, blocks.offset_of(communicator.size()),
+      [&] { return plans::allgather(block, blocks.of({0, communicator.size()})); },
+      collectives::allgather, block, blocks);
 }
 
 // Every rank knows every size, so the blocks are described as one layout and gathered as usual.
@@ -143,12 +171,20 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
     builder.add(displacements[rank] * item.extent(), static_cast<std::size_t>(counts[rank]), item);
   }
   const Datatype whole = builder.build();
-  const Buffer block =
-      own_block(call, send, send_count, send_type,
-                Blocks::unequal(whole.view(receive, 1), starts, 1).of(communicator.rank()));
-  run(call, communicator, [=, starts = std::move(starts)](const Team& team) {
-    return collectives::allgather(team, block, Blocks::unequal(whole.view(receive, 1), starts, 1));
-  });
+  const Buffer room = call.locate(whole.view(receive, 1));
+  const bool is_in_place = send == MPI_IN_PLACE;
+  const Buffer block = own_block(call, send, send_count, send_type,
+                                 Blocks::unequal(room, starts, 1).of(communicator.rank()));
+  const auto make_plan = [&] {
+    const Buffer own = is_in_place ? all.block(call, communicator.rank(), received) : block;
+    return plans::exchange("allgather", allgather_pattern(call, communicator, own, all),
+                           communicator.rank());
+  };
+  // The views need `whole`'s layout, which its copy keeps alive.
+  run_or_plan(call, communicator, room.size(), make_plan,
+              [whole, block, room, starts = std::move(starts)](const Team& team) {
+                return collectives::allgather(team, block, Blocks::unequal(room, starts, 1));
+              });
 }
 
 void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArguments& incoming,
@@ -156,20 +192,27 @@ void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArgu
   UserCommunicator& communicator = call.communicator(comm);
   const bool is_in_place = outgoing.is_in_place() && !communicator.is_inter();
   const int size = communicator.partners().size();
-  if (incoming.are_equal() && !communicator.is_inter()) {
-    const Blocks to = incoming.blocks(call, size, received);
-    const Blocks from = is_in_place ? to : outgoing.blocks(call, size, sent);
-    check_own_block(from.of(0), to.of(0));
-    return run_with(call, communicator, collectives::alltoall, from, to);
-  }
-  Pattern pattern{.is_in_place = is_in_place};
-  for (int distance = 0; distance < size; ++distance) {
-    const int rank = (communicator.rank() + distance) % size;
-    const Buffer place = incoming.block(call, rank, received);
-    pattern.receives.push_back({rank, place});
-    pattern.sends.push_back({rank, is_in_place ? place : outgoing.block(call, rank, sent)});
-  }
-  run(call, communicator, std::move(pattern));
+  const auto make_pattern = [&] {
+    Pattern pattern{.is_in_place = is_in_place};
+    for (int distance = 0; distance < size; ++distance) {
+      const int rank = (communicator.rank() + distance) % size;
+      const Buffer place = incoming.block(call, rank, received);
+      pattern.receives.push_back({rank, place});
+      pattern.sends.push_back({rank, is_in_place ? place : outgoing.block(call, rank, sent)});
+    }
+    return pattern;
+  };
+  if (communicator.is_inter()) return run(call, communicator, make_pattern());
+  if (!incoming.are_equal())
+    return exchange_or_plan(call, communicator, "alltoall", make_pattern());
+
+  const Blocks to = incoming.blocks(call, size, received);
+  const Blocks from = is_in_place ? to : outgoing.blocks(call, size, sent);
+  check_own_block(from.of(0), to.of(0));
+  run_or_plan(
+      call, communicator, to.offset_of(size),
+      [&] { return plans::exchange("alltoall", make_pattern(), communicator.rank()); },
+      collectives::alltoall, from, to);
 }
 
 void alltoall(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
@@ -200,5 +243,15 @@ TROUPE_COLLECTIVE_AND_LARGE(MPI_Allgatherv, MPI_Iallgatherv, 8, allgather_varyin
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoall, MPI_Ialltoall, 7, alltoall);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoallv, MPI_Ialltoallv, 9, alltoall_varying);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Alltoallw, MPI_Ialltoallw, 9, alltoall_varying);
+
+TROUPE_ON_STREAM(MPIX_Bcast_on_stream, 5, broadcast);
+TROUPE_ON_STREAM(MPIX_Gather_on_stream, 8, gather);
+TROUPE_ON_STREAM(MPIX_Gatherv_on_stream, 9, gather_varying);
+TROUPE_ON_STREAM(MPIX_Scatter_on_stream, 8, scatter);
+TROUPE_ON_STREAM(MPIX_Scatterv_on_stream, 9, scatter_varying);
+TROUPE_ON_STREAM(MPIX_Allgather_on_stream, 7, allgather);
+TROUPE_ON_STREAM(MPIX_Allgatherv_on_stream, 8, allgather_varying);
+TROUPE_ON_STREAM(MPIX_Alltoall_on_stream, 7, alltoall);
+TROUPE_ON_STREAM(MPIX_Alltoallv_on_stream, 9, alltoall_varying);
 
 }  // namespace troupe::mpi

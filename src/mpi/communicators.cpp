@@ -5,6 +5,7 @@
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
 #include "mpi/offspring.h"
+#include "runtime/memory_kinds.h"
 
 namespace troupe::mpi {
 namespace {
@@ -62,11 +63,14 @@ void set_info(Call& call, MPI_Comm comm, MPI_Info info) {
 }
 
 void get_info(Call& call, MPI_Comm comm, MPI_Info* handle) {
-  Hints hints = call.communicator(comm).hints;
+  const UserCommunicator& communicator = call.communicator(comm);
+  Hints hints = communicator.hints;
   for (const char* assertion : assertions) {
     if (hints.find(assertion) == nullptr) hints.set(assertion, "false");
   }
-  hints.set("mpi_memory_alloc_kinds", memory_kinds);
+  hints.set(memory_kinds_key, communicator.session
+                                  ? *communicator.session->hints.find(memory_kinds_key)
+                                  : supported_memory_kinds(call.process.devices.are_present()));
   output(handle, "info object") = publish(std::move(hints));
 }
 
@@ -104,6 +108,13 @@ void take_hints(UserCommunicator& communicator, MPI_Info info) {
     if (value != nullptr && (*value == "true" || *value == "false"))
       communicator.hints.set(assertion, *value);
   }
+  constexpr const char* kinds_assertion = "mpi_assert_memory_alloc_kinds";
+  const auto is_supported = [](const std::string& kind) {
+    return is_supported_memory_kind(kind, Process::get().devices.are_present());
+  };
+  if (const std::string* kinds = given.find(kinds_assertion);
+      kinds != nullptr && std::ranges::all_of(split(*kinds, ", "), is_supported))
+    communicator.hints.set(kinds_assertion, *kinds);
 }
 
 TROUPE_ENTRY(MPI_Comm_rank, 2, rank);

@@ -8,7 +8,7 @@
 // body takes the widest types, so an `int` function and its large-count twin can share it.
 #pragma once
 
-#include <mpi.h>
+#include <mpi-ext.h>
 
 #include <tuple>
 #include <type_traits>
@@ -74,6 +74,20 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
       body(TROUPE_ARGUMENTS_##parameter_count);                                           \
     });                                                                                   \
   }                                                                                       \
+  static_assert(true)
+
+// The form that takes a stream after the communicator, which is the body's last parameter.
+#define TROUPE_ON_STREAM(name, parameter_count, body)                                      \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name), void* stream) { \
+    const int code = enter(#name, [&](Call& call) {                                        \
+      call.intracommunicator(                                                              \
+          std::get<(parameter_count)>(std::tie(TROUPE_ARGUMENTS_##parameter_count)));      \
+      call.take_stream(stream);                                                            \
+      body(TROUPE_ARGUMENTS_##parameter_count);                                            \
+    });                                                                                    \
+    Process::get().watch_over_streams();                                                   \
+    return code;                                                                           \
+  }                                                                                        \
   static_assert(true)
 
 #define TROUPE_PARAMETERS_0(f)

@@ -7,7 +7,7 @@ namespace {
 
 // The `bytes` at `*position` of a packed buffer. Advances the position past them.
 template <typename Integer>
-std::span<std::byte> take(const void* packed, Count size, Integer* position, std::size_t bytes) {
+Buffer take(Call& call, const void* packed, Count size, Integer* position, std::size_t bytes) {
   Integer& at = output(position, "position");
   if (at < 0 || at > size)
     fail(ErrorClass::argument, "the position is {}, but must be from 0 to {}", at, size);
@@ -18,21 +18,22 @@ std::span<std::byte> take(const void* packed, Count size, Integer* position, std
   }
   if (packed == nullptr && bytes > 0)
     fail(ErrorClass::buffer, "the packed buffer is null, but must hold {} bytes", size);
-  return {displaced(packed, std::exchange(at, at + static_cast<Integer>(bytes))), bytes};
+  return call.locate(
+      {displaced(packed, std::exchange(at, at + static_cast<Integer>(bytes))), bytes});
 }
 
 void pack(Call& call, const void* data, Count count, MPI_Datatype type, void* packed, Count size,
           auto* position, MPI_Comm comm) {
   call.communicator(comm);
   const Buffer items = call.buffer(data, count, type);
-  items.read(0, take(packed, size, position, items.size()));
+  copy(items, take(call, packed, size, position, items.size()));
 }
 
 void unpack(Call& call, const void* packed, Count size, auto* position, void* data, Count count,
             MPI_Datatype type, MPI_Comm comm) {
   call.communicator(comm);
   const Buffer items = call.buffer(data, count, type);
-  items.write(0, take(packed, size, position, items.size()));
+  copy(take(call, packed, size, position, items.size()), items);
 }
 
 template <typename Integer>
@@ -54,15 +55,21 @@ std::size_t external_bytes(const char* representation, Count count, MPI_Datatype
 void pack_external(Call& call, const char* representation, const void* data, Count count,
                    MPI_Datatype type, void* packed, Count size, Count* position) {
   const Buffer items = call.buffer(data, count, type);
-  to_external32(to_datatype(type), to_count(count), items,
-                take(packed, size, position, external_bytes(representation, count, type)));
+  const Buffer room =
+      take(call, packed, size, position, external_bytes(representation, count, type));
+  std::vector<std::byte> external(room.size());
+  to_external32(to_datatype(type), to_count(count), items, external);
+  room.write(0, external);
 }
 
 void unpack_external(Call& call, const char* representation, const void* packed, Count size,
                      Count* position, void* data, Count count, MPI_Datatype type) {
   const Buffer items = call.buffer(data, count, type);
-  from_external32(to_datatype(type), to_count(count),
-                  take(packed, size, position, external_bytes(representation, count, type)), items);
+  const Buffer stored =
+      take(call, packed, size, position, external_bytes(representation, count, type));
+  std::vector<std::byte> external(stored.size());
+  stored.read(0, external);
+  from_external32(to_datatype(type), to_count(count), external, items);
 }
 
 void external_size(Call& /*call*/, const char* representation, Count count, MPI_Datatype type,

@@ -35,13 +35,47 @@ Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
   return reduction;
 }
 
+// Nothing if the program supplies the operation.
+plans::Arithmetic to_arithmetic(MPI_Op operation, MPI_Datatype type) {
+  const std::optional<Operation> predefined = to_predefined_operation(operation);
+  const std::optional<Element> element = to_datatype(type).element();
+  return predefined && element ? plans::Arithmetic({*element, *predefined}) : std::nullopt;
+}
+
+constexpr auto start_packed = [](const Team& team, const auto&... arguments) {
+  return on_packed(team, arguments...);
+};
+
 // Runs start(team, input, output) on packed bytes.
 void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
                 const Buffer& output, const auto& start) {
-  run_with(
-      call, communicator,
-      [](const Team& team, const auto&... arguments) { return on_packed(team, arguments...); },
-      input, output, start);
+  run_with(call, communicator, start_packed, input, output, start);
+}
+
+// The same for a reduction that NCCL has.
+void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
+                const Buffer& output, const auto& start, const auto& make_plan) {
+  if (communicator.is_inter()) return run_packed(call, communicator, input, output, start);
+  const auto make_whole_plan = [&] {
+    Plan plan = make_plan();
+    if (call.process.settings().reproducible) plan.objection = collectives::Objection::reproducible;
+    return plan;
+  };
+  run_or_plan(call, communicator, input.size(), make_whole_plan, start_packed, input, output,
+              start);
+}
+
+// And for one whose every element stands alone, so that it can be staged in segments.
+[[gnu::always_inline]] inline void run_elementwise(Call& call, UserCommunicator& communicator,
+                                                   const Buffer& input, const Buffer& output,
+                                                   const auto& start, MPI_Op operation,
+                                                   MPI_Datatype type, std::optional<int> root) {
+  run_packed(call, communicator, input, output, start, [&] {
+    Plan plan = plans::reduce(input, output, to_arithmetic(operation, type), root);
+    plan.on_host = start;
+    plan.unit = to_reduction(call, operation, type).element_bytes;
+    return plan;
+  });
 }
 
 // In place, the input is in the receive buffer.
@@ -67,10 +101,11 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
   const Buffer own = role == Role::root && send == MPI_IN_PLACE
                          ? result
                          : call.buffer(send, count, type, "send buffer");
-  run_packed(call, communicator, own, result, [=](const Team& team, Input input, Output output) {
+  const auto start = [=](const Team& team, Input input, Output output) {
     return is_inter ? collectives::inter::reduce(team, input, reduction, root)
                     : collectives::reduce(team, input, output, reduction, root);
-  });
+  };
+  run_elementwise(call, communicator, own, result, start, operation, type, root);
 }
 
 void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
@@ -79,11 +114,12 @@ void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Dat
   const Buffer result = call.buffer(receive, count, type, "receive buffer");
   const Buffer own = to_input(call, communicator, send, receive, count, type);
   const Reduction reduction = to_reduction(call, operation, type);
-  run_packed(call, communicator, own, result,
-             [=, is_inter = communicator.is_inter()](const Team& team, Input input, Output output) {
-               return is_inter ? collectives::inter::allreduce(team, input, output, reduction)
-                               : collectives::allreduce(team, input, output, reduction);
-             });
+  const auto start = [=, is_inter = communicator.is_inter()](const Team& team, Input input,
+                                                             Output output) {
+    return is_inter ? collectives::inter::allreduce(team, input, output, reduction)
+                    : collectives::allreduce(team, input, output, reduction);
+  };
+  run_elementwise(call, communicator, own, result, start, operation, type, std::nullopt);
 }
 
 void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_of,
@@ -97,13 +133,18 @@ void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_
   const Buffer result = call.buffer(receive, count_of(communicator.rank()), type, "receive buffer");
   const Buffer own = to_input(call, communicator, send, receive, total, type);
   const Reduction reduction = to_reduction(call, operation, type);
-  run_packed(call, communicator, own, result,
-             [=, is_inter = communicator.is_inter(), item_bytes = to_datatype(type).size()](
-                 const Team& team, Input input, Output output) {
-               const Blocks blocks = Blocks::unequal(input, starts, item_bytes);
-               return is_inter ? collectives::inter::reduce_scatter(team, blocks, output, reduction)
-                               : collectives::reduce_scatter(team, blocks, output, reduction);
-             });
+  const std::size_t item_bytes = to_datatype(type).size();
+  const auto start = [=, is_inter = communicator.is_inter()](const Team& team, Input input,
+                                                             Output output) {
+    const Blocks blocks = Blocks::unequal(input, starts, item_bytes);
+    return is_inter ? collectives::inter::reduce_scatter(team, blocks, output, reduction)
+                    : collectives::reduce_scatter(team, blocks, output, reduction);
+  };
+  run_packed(call, communicator, own, result, start, [&] {
+    return plans::reduce_scatter(Blocks::unequal(own, starts, item_bytes), result,
+                                 to_arithmetic(operation, type), communicator.rank(),
+                                 communicator.size());
+  });
 }
 
 void reduce_scatter(Call& call, const void* send, void* receive, Integers counts, MPI_Datatype type,
@@ -139,7 +180,7 @@ void reduce_local(Call& call, const void* in, void* in_out, Count count, MPI_Dat
   const Buffer left = call.buffer(in, count, type, "input buffer");
   const Buffer right = call.buffer(in_out, count, type, "output buffer");
   const Reduction reduction = bind(call, operation, call.datatype(type));
-  if (left.is_contiguous())
+  if (left.is_plain() && right.is_plain())
     return reduction.apply(left.data(), right.data(), right.data(), left.size());
   std::vector<std::byte> packed_left(left.size());
   std::vector<std::byte> packed_right(left.size());
@@ -193,6 +234,10 @@ TROUPE_COLLECTIVE_AND_LARGE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
                             reduce_scatter_block);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Scan, MPI_Iscan, 6, scan<false>);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Exscan, MPI_Iexscan, 6, scan<true>);
+TROUPE_ON_STREAM(MPIX_Reduce_on_stream, 7, reduce);
+TROUPE_ON_STREAM(MPIX_Allreduce_on_stream, 6, allreduce);
+TROUPE_ON_STREAM(MPIX_Reduce_scatter_on_stream, 6, reduce_scatter);
+TROUPE_ON_STREAM(MPIX_Reduce_scatter_block_on_stream, 6, reduce_scatter_block);
 TROUPE_ENTRY_AND_LARGE(MPI_Reduce_local, 5, reduce_local);
 TROUPE_ENTRY_AND_LARGE(MPI_Op_create, 3, create_operation);
 TROUPE_ENTRY(MPI_Op_free, 1, free_operation);

@@ -2,6 +2,7 @@
 #include "mpi/entry.h"
 #include "mpi/process_sets.h"
 #include "mpi/subjects.h"
+#include "runtime/memory_kinds.h"
 
 namespace troupe::mpi {
 namespace {
@@ -10,9 +11,12 @@ void open(Call& call, MPI_Info info, MPI_Errhandler handler, MPI_Session* handle
   Session& session = call.blame(*make<Session>(to_error_handler_for(
       Object::Kind::session, handler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : handler)));
   MPI_Session& result = output(handle, "session");
-  to_hints(info);
+  const std::string* asked = to_hints(info).find(memory_kinds_key);
+  device::Devices& devices = call.process.devices;
+  const bool asks_for_cuda = asked != nullptr && asked->find("cuda") != std::string::npos;
+  const bool has_gpu = asks_for_cuda ? devices.are_usable() : devices.are_present();
   session.hints = {{{"thread_level", "MPI_THREAD_MULTIPLE"},
-                    {"mpi_memory_alloc_kinds", std::string(memory_kinds)}}};
+                    {memory_kinds_key, supported_memory_kinds(has_gpu, asked ? *asked : "")}}};
   call.process.open_session();
   result = publish(session);
 }

@@ -11,10 +11,20 @@ inline Count count_for(int peer, Count count) {
   return peer == nobody ? std::min<Count>(count, 0) : count;
 }
 
+// A large message from a GPU is explained once its two ends have met.
+[[gnu::cold]] inline void explain_message(const Call& call, std::size_t bytes) {
+  if (call.stream() || bytes == 0 || bytes >= Courier::large_bytes) return;
+  call.process.router.explain("message", {.objection = collectives::Objection::small});
+}
+
 inline Transfer check_send(Call& call, const void* data, Count count, MPI_Datatype type,
                            int destination, int tag, const Communicator& communicator) {
   const int peer = to_destination(destination, communicator);
-  return {call.buffer(data, count_for(peer, count), type, "send buffer"), peer, to_send_tag(tag)};
+  const Transfer send{call.buffer(data, count_for(peer, count), type, "send buffer"), peer,
+                      to_send_tag(tag)};
+  if (call.has_device_buffer()) [[unlikely]]
+    explain_message(call, send.buffer.size());
+  return send;
 }
 
 inline Transfer check_receive(Call& call, void* data, Count count, MPI_Datatype type, int source,

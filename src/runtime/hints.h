@@ -7,9 +7,6 @@
 
 namespace troupe {
 
-// The kinds of memory that buffers may be in, as the key mpi_memory_alloc_kinds lists them.
-inline constexpr std::string_view memory_kinds = "mpi,system";
-
 // Keys and values, in the order in which the keys were first set.
 struct Hints {
   using Entry = std::pair<std::string, std::string>;

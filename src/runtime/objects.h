@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "collectives/device/clique.h"
 #include "communicator/virtual_topology.h"
 #include "data/datatype.h"
 #include "engine/communicator.h"
@@ -72,6 +73,7 @@ struct UserCommunicator final : Subject, Communicator {
   Reference<Session> session;
   // How many partitioned requests have been made, by whether they send, their peer and their tag.
   std::map<std::tuple<bool, int, int>, std::uint64_t> partitioned_counts;
+  collectives::Cliques cliques;
 };
 
 // A message that a matched probe has claimed.

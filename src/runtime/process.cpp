@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/exit_status.h"
+#include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
 
 namespace troupe {
@@ -108,7 +109,8 @@ void Process::connect() {
     }
     if (chosen.explain) engine.explainer().enable();
     buffer_streams_by_lines();
-    everyone_ = launched_->connect(engine, chosen);
+    if (!chosen.nccl) router.turn_nccl_off();
+    everyone_ = launched_->connect(engine, chosen, router, devices.are_present() && chosen.nccl);
     if (chosen.progress_thread) progress_thread_.emplace(engine);
   }
   ++users_;
@@ -116,9 +118,17 @@ void Process::connect() {
 
 void Process::disconnect() {
   progress_thread_.reset();
+  router.close();
   launched_->disconnect(engine);
   has_left_ = true;
   orphans_.clear();
+}
+
+void Process::watch_over_streams() {
+  if (!router.has_used_streams()) return;
+  engine.lock().set_enabled(true);
+  const EngineLock::Held held(engine.lock());
+  if (!progress_thread_ && !has_left_) progress_thread_.emplace(engine);
 }
 
 Settings& Process::settings() {
@@ -144,8 +154,8 @@ Info& Process::environment_info() {
     info.set("command", command);
     info.set("host", host_name());
     info.set("wdir", std::filesystem::current_path(unknown).string());
-    info.set("mpi_memory_alloc_kinds", memory_kinds);
   }
+  environment_info_->set(memory_kinds_key, supported_memory_kinds(devices.are_present()));
   if (has_connected()) environment_info_->set("maxprocs", std::to_string(launched_->size()));
   return *environment_info_;
 }

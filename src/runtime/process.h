@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/settings.h"
+#include "collectives/device/router.h"
 #include "engine/engine.h"
 #include "runtime/error_log.h"
 #include "runtime/handle_table.h"
@@ -67,10 +68,18 @@ class Process {
     return *error_handlers_.at(static_cast<std::size_t>(action));
   }
 
+  // So that a failure is noticed while the program waits for a stream. Call it from outside the
+  // engine, whose lock it turns on.
+  void watch_over_streams();
+  // The ordinal of the GPU that suits this rank's CPUs. Initialises CUDA.
+  int nearest_gpu() { return launched_->nearest_gpu(devices.driver().list_gpus()); }
+
   // Keeps a request that the program has freed until it is done.
   void adopt(UserRequest& request);
 
   Engine engine;
+  device::Devices devices;
+  collectives::Router router{engine, devices};
   HandleTable handles;
   ErrorLog errors;
   AddedErrors added_errors;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "runtime/launch.h"
-#include "topology/topology.h"
+#include "topology/gpus.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
 
@@ -17,7 +17,8 @@ World::World()
       cards_(static_cast<std::size_t>(size())),
       nodes_(cards_.size()) {}
 
-Communicator World::connect(Engine& engine, const Settings& settings) {
+Communicator World::connect(Engine& engine, const Settings& settings, Courier& courier,
+                            bool may_use_nccl) {
   const std::vector<int> host_ranks = bootstrap_->local_ranks();
   std::vector<int> node_ranks = host_ranks;
   node_size_ = settings.node_size;
@@ -26,9 +27,11 @@ Communicator World::connect(Engine& engine, const Settings& settings) {
   });
 
   Card card = make_card(node_ranks);
+  card.may_use_nccl = may_use_nccl;
   Engine::Network network{.directory = this,
                           .self = static_cast<PeerId>(rank()),
                           .peer_count = cards_.size(),
+                          .courier = &courier,
                           .unexpected_limit = settings.unexpected_limit};
   if (node_ranks.size() > 1) {
     network.within_node = std::make_unique<shm::ShmTransport>(engine, *this, card);
@@ -90,6 +93,16 @@ const Topology& World::topology() {
     topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
   }
   return *topology_;
+}
+
+int World::nearest_gpu(const std::vector<device::GpuFacts>& gpus) {
+  if (gpus.empty()) fail(ErrorClass::other, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
+  std::vector<CpuSet> ranks_so_far;
+  for (const int other : bootstrap_->local_ranks()) {
+    if (other <= rank()) ranks_so_far.push_back(card_of(static_cast<PeerId>(other)).cpus);
+  }
+  return nearest_gpus(Topology::discover_with_devices(), bus_addresses_of(gpus), ranks_so_far)
+      .back();
 }
 
 Patience World::patience_among(const std::vector<int>& host_ranks) {

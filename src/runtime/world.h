@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "bootstrap/bootstrap.h"
+#include "device/driver.h"
 #include "engine/communicator.h"
 #include "topology/topology.h"
 
@@ -21,9 +22,11 @@ class World final : public Directory {
   Bootstrap& bootstrap() const { return *bootstrap_; }
 
   const Topology& topology();
+  int nearest_gpu(const std::vector<device::GpuFacts>& gpus);
 
   // Exchanges cards and gives the engine its transports. Returns the communicator of all ranks.
-  Communicator connect(Engine& engine, const Settings& settings);
+  Communicator connect(Engine& engine, const Settings& settings, Courier& courier,
+                       bool may_use_nccl);
   // Waits for every rank to get here, still serving those that have not.
   void disconnect(Engine& engine);
 

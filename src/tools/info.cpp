@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "data/kernels.h"
+#include "device/devices.h"
 #include "pmix/client.h"
 #include "tools/check.h"
 #include "topology/topology.h"
@@ -59,12 +60,39 @@ std::string try_ucx() {
                      reason.empty() ? "" : "; an active verbs port is not used, because ", reason);
 }
 
-void print_transport(std::string_view name, std::string (*attempt)()) {
+void print_attempt(std::string_view name, const std::function<std::string()>& attempt) {
   try {
     print_row(name, attempt());
   } catch (const Error& error) {
     print_row(name, fmt::format("not available: {}", error.what()));
   }
+}
+
+void print_devices() {
+  fmt::print("\nDevices\n");
+  device::Devices devices;
+  print_attempt("CUDA driver", [&] {
+    const int version = devices.driver().version();
+    return fmt::format("available, for CUDA {}.{}", version / 1000, version % 1000 / 10);
+  });
+  print_attempt("NCCL", [&] {
+    const int version = devices.nccl().version();
+    return fmt::format("available, version {}.{}.{}", version / 10000, version / 100 % 100,
+                       version % 100);
+  });
+  print_attempt("GPUs", [&] {
+    const std::vector<device::GpuFacts> gpus = devices.driver().list_gpus();
+    const Topology topology = Topology::discover_with_devices();
+    std::string text = std::to_string(gpus.size());
+    for (int ordinal = 0; const device::GpuFacts& gpu : gpus) {
+      const CpuSet cpus = topology.cpus_near(gpu.bus_address);
+      const std::vector<std::string> cards = topology.nearest_network_cards(cpus);
+      text +=
+          fmt::format("\n    {}: {} at {}, near CPUs {}{}{}", ordinal++, gpu.name, gpu.bus_address,
+                      to_text(cpus), cards.empty() ? "" : " and ", fmt::join(cards, ", "));
+    }
+    return text;
+  });
 }
 
 void print_settings() {
@@ -92,8 +120,9 @@ int run(int argc, char** argv) {
   print_versions();
   print_topology();
   fmt::print("\nTransports\n");
-  print_transport("shared memory", try_shared_memory);
-  print_transport("UCX", try_ucx);
+  print_attempt("shared memory", try_shared_memory);
+  print_attempt("UCX", try_ucx);
+  print_devices();
   print_settings();
   std::fflush(stdout);
   for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);

@@ -29,7 +29,11 @@ class Loopback final : public Transport {
     Outgoing& outgoing = *reinterpret_cast<Outgoing*>(incoming.ticket);
     std::vector<std::byte> storage;
     const Buffer wanted = outgoing.payload.slice(0, incoming.destination.buffer.size());
-    incoming.destination.write(0, packed(wanted, storage));
+    if (incoming.destination.kernel == nullptr) {
+      copy(wanted, incoming.destination.buffer);
+    } else {
+      incoming.destination.write(0, packed(wanted, storage));
+    }
     listener_.on_fetched(incoming);
     listener_.on_sent(outgoing);
   }
@@ -40,7 +44,7 @@ class Loopback final : public Transport {
 
  private:
   static std::span<const std::byte> packed(const Buffer& buffer, std::vector<std::byte>& storage) {
-    if (buffer.is_contiguous()) return buffer.bytes();
+    if (buffer.is_plain()) return buffer.bytes();
     storage.resize(buffer.size());
     buffer.read(0, storage);
     return storage;

@@ -91,6 +91,8 @@ class Transport {
   // What carries the data, such as "shared memory".
   virtual std::string describe(PeerId peer) = 0;
   virtual std::size_t eager_limit() const = 0;
+  // True only if that is certain, and can be told without sending anything.
+  virtual bool has_died(PeerId /*peer*/) { return false; }
 
   virtual void send(PeerId peer, Outgoing& outgoing) = 0;
   virtual void fetch(PeerId peer, Incoming& incoming) = 0;

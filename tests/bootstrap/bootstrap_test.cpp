@@ -29,6 +29,7 @@ TEST(Card, SurvivesEncodingButNotTruncation) {
             std::tie(card.identity, card.secret, card.cpus, card.network_address));
   for (std::size_t size = 0; size < bytes.size(); ++size)
     EXPECT_THROW(Card::decode(bytes.substr(0, size)), Error);
+  EXPECT_THROW(Card::decode("X" + bytes.substr(1)), Error);
 }
 
 }  // namespace

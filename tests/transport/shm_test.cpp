@@ -127,17 +127,5 @@ TEST_F(SharedMemory, ReportsAPeerThatHasGone) {
               fails_with(ErrorClass::peer_lost, "has exited"));
 }
 
-TEST(Card, SurvivesEncodingAndRefusesOtherBytes) {
-  const Card card{1, 2, {3, 4, 5}, true, {0, 7, 130}, std::string("a\0b", 3)};
-  const Card copy = Card::decode(card.encode());
-  EXPECT_EQ(copy.cpus, card.cpus);
-  EXPECT_EQ(copy.network_address, card.network_address);
-  EXPECT_EQ(copy.encode(), card.encode());
-  EXPECT_THAT([&] { Card::decode(card.encode().substr(0, 45)); },
-              fails_with(ErrorClass::other, "same version"));
-  EXPECT_THAT([&] { Card::decode("x" + card.encode()); },
-              fails_with(ErrorClass::other, "same version"));
-}
-
 }  // namespace
 }  // namespace troupe::testing

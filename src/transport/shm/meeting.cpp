@@ -46,6 +46,10 @@ Descriptor listen_as(std::uint64_t identity) {
   return listener;
 }
 
+bool is_listening(std::uint64_t identity) {
+  return at_address(identity, connect, new_socket()) == 0 || errno != ECONNREFUSED;
+}
+
 Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descriptor& ring,
                  const Descriptor& slots) {
   Parcel parcel{.greeting = greeting};

@@ -22,6 +22,7 @@ struct Visit {
 };
 
 Descriptor listen_as(std::uint64_t identity);
+bool is_listening(std::uint64_t identity);
 
 // Empty if the kernel's queues are full for now. Throws Error(peer_lost) if nobody listens.
 Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descriptor& ring,

@@ -49,6 +49,10 @@ void ShmTransport::fetch(PeerId peer, Incoming& incoming) {
   add_to_backlog(link);
 }
 
+bool ShmTransport::has_died(PeerId peer) {
+  return !is_listening(directory_.card_of(peer).identity);
+}
+
 bool ShmTransport::poll() {
   bool progressed = false;
   for (Link* link : readable_) progressed |= read(*link);

@@ -21,6 +21,7 @@ class ShmTransport final : public Transport {
   std::string describe(PeerId /*peer*/) override { return "shared memory"; }
   std::size_t eager_limit() const override { return largest_spill; }
 
+  bool has_died(PeerId peer) override;
   void send(PeerId peer, Outgoing& outgoing) override;
   void fetch(PeerId peer, Incoming& incoming) override;
   bool poll() override;

@@ -112,10 +112,10 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   std::span<const std::byte> payload = given.bytes();
   // UCX registers even a send's memory for writing, and crashes if that fails.
   const bool cannot_be_registered =
-      worker_.uses_verbs() && given.is_contiguous() &&
+      worker_.uses_verbs() && given.is_plain() &&
       (outgoing.is_offer || payload.size() > always_copied_bytes) &&
       !(is_writable(&payload.front()) && is_writable(&payload.back()));
-  if (!given.is_contiguous() || cannot_be_registered) {
+  if (!given.is_plain() || cannot_be_registered) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
     given.read(0, {transfer.staging.get(), payload.size()});
     payload = {transfer.staging.get(), payload.size()};

@@ -1,0 +1,143 @@
+#include "collectives/device/router.h"
+
+#include "base/error.h"
+#include "collectives/algorithms.h"
+#include "engine/until.h"
+
+namespace troupe::collectives {
+
+Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffers,
+                                Objection objection, bool is_on_stream) {
+  Stance stance;
+  const auto object = [&](Objection reason) { stance.ballot.object(reason, engine_.self()); };
+  object(is_nccl_on_ ? objection : Objection::turned_off);
+
+  // An empty buffer only hints at a GPU, for a rank that has nothing else to go by.
+  device::Gpu* hinted = nullptr;
+  bool hints_at_host = false;
+  for (const Buffer& buffer : buffers) {
+    const device::Gpu::Memory* memory = device::Gpu::Memory::of(buffer);
+    if (buffer.size() == 0) {
+      if (memory != nullptr) hinted = &memory->gpu;
+      hints_at_host |= memory == nullptr && buffer.data() != nullptr;
+    } else if (memory == nullptr) {
+      object(Objection::host_memory);
+    } else {
+      stance.ballot.has_device_memory = true;
+      // On a stream there is no vote, in which a rank with managed memory could have said so.
+      if (!memory->is_resident && !is_on_stream) object(Objection::managed_memory);
+      if (!buffer.is_contiguous()) object(Objection::scattered);
+      if (stance.gpu != nullptr && stance.gpu != &memory->gpu) object(Objection::several_gpus);
+      stance.gpu = &memory->gpu;
+    }
+  }
+  if (stance.gpu == nullptr) stance.gpu = hinted;
+  if (stance.gpu == nullptr && !hints_at_host && stance.ballot.is_for_nccl())
+    stance.gpu = devices_.current_gpu();
+  if (stance.gpu == nullptr) object(Objection::host_memory);
+  if (!stance.ballot.is_for_nccl()) return stance;
+
+  try {
+    const auto version = static_cast<std::uint64_t>(devices_.nccl().version());
+    stance.ballot.version_balance = static_cast<std::uint32_t>(share_of_balance(version, team));
+  } catch (const Error&) {
+    object(Objection::no_library);
+  }
+  stance.ballot.seating =
+      hash_together(stance.gpu->identity(), engine_.card_of(engine_.self()).identity);
+  return stance;
+}
+
+Task Router::find_clique(Team team, const Communicator& members, Cliques& cache, Stance& stance,
+                         std::shared_ptr<Clique>& found) {
+  const std::uint64_t seating = stance.ballot.seating;
+  const auto [entry, is_new] = cache.by_seating.try_emplace(seating);
+  std::shared_ptr<Clique>& clique = entry->second;
+  if (is_new) {
+    const std::uint64_t own = stance.gpu->identity();
+    std::vector<std::uint64_t> gpus(static_cast<std::size_t>(team.size()));
+    co_await dissemination_allgather(
+        team, {&own, sizeof own},
+        Blocks::equal({gpus.data(), gpus.size() * sizeof own}, sizeof own));
+    std::ranges::sort(gpus);
+    if (std::ranges::adjacent_find(gpus) == gpus.end()) {
+      clique = std::make_shared<Clique>(*this, *stance.gpu,
+                                        Communicator(engine_, members.shared_group(),
+                                                     derive_context(members.context(), seating)));
+      co_await clique->join(team);
+    }
+  }
+  found = clique;
+  if (!found) stance.ballot.object(Objection::shared_gpu);
+}
+
+Communicator Router::pair_with(PeerId peer, Context context) const {
+  const auto identity_of = [&](PeerId each) { return engine_.card_of(each).identity; };
+  std::vector<PeerId> peers{engine_.self()};
+  if (peer != engine_.self()) peers.push_back(peer);
+  std::ranges::sort(peers, {}, identity_of);
+  return {engine_, std::make_shared<const Group>(std::move(peers), engine_.self()),
+          derive_context(context, identity_of(peer) + identity_of(engine_.self()))};
+}
+
+void Router::explain(std::string_view what, const Ballot& ballot, bool is_on_stream) const {
+  if (!engine_.explainer().enabled()) return;
+  const bool is_for_nccl = ballot.is_for_nccl();
+  engine_.explainer().say_once(fmt::format(
+      "{} of device memory{}: {}, because {}", what, is_on_stream ? " on a stream" : "",
+      is_for_nccl ? "NCCL" : "staged",
+      is_for_nccl && is_on_stream ? "each rank has a GPU of its own" : ballot.reason()));
+}
+
+void Router::watch(std::shared_ptr<Clique> clique, device::Stream stream) {
+  has_used_streams_ = true;
+  Slot& slot = slot_of(clique->gpu());
+  run_in_background(slot.watch(std::move(clique), stream));
+}
+
+bool Router::has_stream_work() {
+  return std::ranges::any_of(slots_, [](auto& slot) { return slot.second.has_stream_work(); });
+}
+
+Task Router::supervise(Task task) {
+  try {
+    co_await task;
+  } catch (...) {
+    engine_.fail_with(std::current_exception());
+  }
+}
+
+void Router::run_in_background(Task task) {
+  // Looking at the oldest two keeps the list short, at a constant cost.
+  for (int turn = 0; turn < 2 && !background_.empty(); ++turn) {
+    if (!background_.front().is_done()) {
+      background_.splice(background_.end(), background_, background_.begin());
+    } else {
+      background_.pop_front();
+    }
+  }
+  background_.push_back(supervise(std::move(task)));
+}
+
+void Router::abandon(const std::exception_ptr& failure) noexcept {
+  // A program that waits for a stream is about to go on with wrong data, and may not call us soon.
+  if (!std::exchange(is_abandoned_, true) && has_used_streams_) {
+    log_line(fmt::format("rank {}: calls on streams have been aborted: {}", engine_.self(),
+                         as_error(failure).what()));
+  }
+  for (Clique* clique : cliques_) clique->abort(failure);
+}
+
+void Router::close() {
+  const auto wait_until = [&](auto condition) {
+    const Task task = poll_until(engine_, condition);
+    engine_.wait_until([&] { return task.is_done(); });
+    task.rethrow_failure();
+  };
+  wait_until([&] { return !has_stream_work(); });
+  for (Clique* clique : cliques_) clique->retire();
+  const auto deadline = std::chrono::steady_clock::now() + device::Undertaker::patience;
+  wait_until([&] { return undertaker_.is_idle() || std::chrono::steady_clock::now() > deadline; });
+}
+
+}  // namespace troupe::collectives

@@ -1,0 +1,36 @@
+#include "device/bookmark.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "base/error.h"
+
+namespace troupe::device {
+namespace {
+
+// Beside this library. Found as we are loaded, since a relative path may not hold later.
+const std::string path = [] {
+  Dl_info own{};
+  dladdr(&path, &own);
+  std::error_code unknown;
+  return std::filesystem::absolute(own.dli_fname, unknown)
+      .replace_filename("libtroupe-bookmark.so");
+}();
+
+}  // namespace
+
+void Bookmark::place() {
+  remove();
+  library_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library_ == nullptr || dlinfo(library_, RTLD_DI_LINKMAP, static_cast<void*>(&entry_)) != 0)
+    fail(ErrorClass::other, "Troupe's installation is incomplete: {}", dlerror());
+}
+
+void Bookmark::remove() {
+  entry_ = &nowhere_;
+  if (library_ != nullptr) dlclose(std::exchange(library_, nullptr));
+}
+
+}  // namespace troupe::device

@@ -1,0 +1,83 @@
+#include "device/devices.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace troupe::device {
+
+Driver* Devices::driver_if_loaded() {
+  if (driver_ || !bookmark_.is_passed()) return driver_.get();
+  bookmark_.place();  // First, so that a driver that another thread loads now is not missed.
+  try {
+    if (!is_driver_unusable_) driver_ = Driver::open(Driver::Loading::only_if_loaded);
+  } catch (const Error& error) {
+    is_driver_unusable_ = true;
+    if (error.error_class() != ErrorClass::unsupported)
+      log_line(fmt::format("warning: device buffers will not work, because {}", error.what()));
+  }
+  if (driver_) bookmark_.remove();
+  return driver_.get();
+}
+
+Driver& Devices::driver() {
+  if (!driver_) driver_ = Driver::open(Driver::Loading::if_need_be);
+  bookmark_.remove();
+  return *driver_;
+}
+
+Nccl& Devices::nccl() {
+  try {
+    if (!nccl_ && !why_no_nccl_) nccl_ = Nccl::load();
+  } catch (const Error&) {
+    why_no_nccl_ = std::current_exception();
+  }
+  if (!nccl_) std::rethrow_exception(why_no_nccl_);
+  return *nccl_;
+}
+
+bool Devices::are_present() {
+  const bool has_driver = driver_if_loaded() != nullptr;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (!is_built_in() || (visible != nullptr && (*visible == '\0' || *visible == '-'))) return false;
+  return has_driver || access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
+}
+
+bool Devices::are_usable() noexcept {
+  try {
+    driver();
+    return are_present();
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+Gpu& Devices::gpu(int ordinal) {
+  return gpus_.try_emplace(ordinal, *driver_, ordinal).first->second;
+}
+
+Gpu* Devices::current_gpu() {
+  const std::optional<int> ordinal = driver_if_loaded() ? driver_->current_gpu() : std::nullopt;
+  return ordinal ? &gpu(*ordinal) : nullptr;
+}
+
+ForeignMemory* Devices::memory_at(const void* address) {
+  const auto location = address != nullptr ? driver_->locate(address) : std::nullopt;
+  return location ? &gpu(location->gpu).memory(location->is_resident) : nullptr;
+}
+
+Buffer Devices::locate(const Buffer& buffer) {
+  if (driver_if_loaded() == nullptr) return buffer;
+  if (buffer.is_contiguous()) return buffer.in(memory_at(buffer.data()));
+  // CUDA can copy from any mixture of memories, so one run on a GPU decides for all.
+  ForeignMemory* memory = nullptr;
+  (buffer.is_absolute() ? buffer : buffer.slice(0, 1)).for_each_run([&](const Buffer::Runs& runs) {
+    if (memory == nullptr) memory = memory_at(runs.first);
+  });
+  return buffer.in(memory);
+}
+
+}  // namespace troupe::device

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "device/bookmark.h"
+#include "device/gpu.h"
+#include "device/nccl.h"
+
+namespace troupe::device {
+
+// A process's GPUs, and the libraries that drive them. It loads nothing unasked, and leaves CUDA
+// for the program to initialise.
+class Devices {
+ public:
+  // False only if every address is ordinary memory. Free while the program has not loaded CUDA.
+  bool may_be_in_use() const { return bookmark_.is_passed(); }
+  // The same view, marked if it is in a GPU's reach and not in the CPU's.
+  Buffer locate(const Buffer& buffer);
+  // The GPU of the calling thread's context, if it has one.
+  Gpu* current_gpu();
+
+  // Whether the program could come to use a GPU, as far as can be told without loading anything.
+  bool are_present();
+  // The same, for a program that asks: it loads the driver to be sure.
+  bool are_usable() noexcept;
+  // These two load the library, and throw if they cannot.
+  Driver& driver();
+  Nccl& nccl();
+
+ private:
+  Driver* driver_if_loaded();
+  ForeignMemory* memory_at(const void* address);
+  Gpu& gpu(int ordinal);
+
+  Bookmark bookmark_;  // Removed for good once there is a driver.
+  std::unique_ptr<Driver> driver_;
+  bool is_driver_unusable_ = false;
+  std::unique_ptr<Nccl> nccl_;
+  std::exception_ptr why_no_nccl_;
+  std::map<int, Gpu> gpus_;
+};
+
+}  // namespace troupe::device

@@ -1,0 +1,76 @@
+#include "device/gpu.h"
+
+#include <thread>
+#include <utility>
+
+namespace troupe::device {
+namespace {
+
+constexpr std::size_t chunk_count = 16;
+
+// Only for our own copies, which wait for no other process.
+void wait_for(const auto& copy) {
+  while (!copy.is_done()) std::this_thread::yield();
+}
+
+Buffer chunk_at(const Buffer& whole, std::size_t offset) {
+  offset = std::min(offset, whole.size());
+  return whole.slice(offset, std::min(Stage::chunk_bytes, whole.size() - offset));
+}
+
+}  // namespace
+
+Gpu::Gpu(Driver& driver, int ordinal)
+    : driver_(driver),
+      ordinal_(ordinal),
+      identity_(driver.list_gpus().at(static_cast<std::size_t>(ordinal)).identity),
+      context_(driver.primary_context(ordinal)) {
+  const Current cuda(*this);
+  copy_stream_ = cuda->create_stream();
+  nccl_stream_ = cuda->create_stream();
+  std::byte* pinned = cuda->allocate_pinned(chunk_count * Stage::chunk_bytes);
+  for (std::size_t chunk = 0; chunk < chunk_count; ++chunk)
+    spare_chunks_.push_back(pinned + chunk * Stage::chunk_bytes);
+}
+
+void Gpu::start_copy(const Buffer& from, const Buffer& to, Stream stream) {
+  if (from.size() > 0)
+    Current(*this)->start_copy({from.data()}, {to.data()}, 1, from.size(), stream);
+}
+
+void Gpu::order_after(Stream stream, Stream other) {
+  const Mark mark(*this, other);
+  Current(*this)->hold_until(stream, mark.event());
+}
+
+// Each chunk leaves the GPU while the CPU copies the one before.
+void Gpu::Memory::read(const Buffer& from, std::span<std::byte> packed) {
+  Stage next = Stage::loading(chunk_at(from, 0));
+  for (std::size_t offset = 0; offset < from.size(); offset += Stage::chunk_bytes) {
+    const Stage stage =
+        std::exchange(next, Stage::loading(chunk_at(from, offset + Stage::chunk_bytes)));
+    wait_for(stage);
+    copy_bytes(&packed[offset], stage.bytes().data(), stage.bytes().size());
+  }
+}
+
+// Each chunk enters the GPU while the CPU copies the next, even if that is in the next call.
+void Gpu::Memory::write(const Buffer& to, std::span<const std::byte> packed, bool is_last) {
+  const auto leave_under_way = [&](std::size_t count) {
+    for (; writes_.size() > count; writes_.pop_front()) wait_for(writes_.front());
+  };
+  for (std::size_t offset = 0; offset < to.size(); offset += Stage::chunk_bytes) {
+    leave_under_way(2);
+    Stage& stage = writes_.emplace_back(chunk_at(to, offset));
+    copy_bytes(stage.bytes().data(), &packed[offset], stage.bytes().size());
+    stage.start_storing();
+  }
+  if (is_last) leave_under_way(0);
+}
+
+void Gpu::Memory::copy(const Buffer& from, const Buffer& to) {
+  gpu.start_copy(from, to, gpu.copy_stream_);
+  wait_for(Mark(gpu, gpu.copy_stream_));
+}
+
+}  // namespace troupe::device

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/context.h"
+#include "engine/request.h"
+
+namespace troupe {
+
+// Carries the large payloads that lie on a GPU. The engine only *announces* such a message, so it
+// is matched like any other. The two couriers then meet on a context of the message's own, and each
+// tells its engine, as a transport would, when its end is done.
+class Courier {
+ public:
+  // From this size up, a payload is worth the couriers' meeting.
+  static constexpr std::size_t large_bytes = 128 << 10;
+
+  virtual void send(PeerId peer, SendRequest& send, Context meeting) = 0;
+  // May be called while a transport polls.
+  virtual void fetch(PeerId peer, ReceiveRequest& receive, Context meeting) = 0;
+  // The engine has failed, and will resume no task again.
+  virtual void abandon(const std::exception_ptr& failure) noexcept = 0;
+
+ protected:
+  ~Courier() = default;
+};
+
+}  // namespace troupe

@@ -1,0 +1,59 @@
+#include "launcher/shares.h"
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "device/driver.h"
+#include "topology/gpus.h"
+
+namespace troupe::launcher {
+namespace {
+
+// Only the driver knows which GPUs a container or a scheduler lets through, and in what order.
+std::vector<device::GpuFacts> gpus_visible_in(const Environment& environment) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
+    const auto value = environment.find(name);
+    value == environment.end() ? unsetenv(name) : setenv(name, value->second.c_str(), 1);
+  }
+  try {
+    return device::Driver::open(device::Driver::Loading::if_need_be)->list_gpus();
+  } catch (const Error& error) {
+    fail(ErrorClass::other, "--gpus-per-rank finds no GPU on {}: {}", host_name(), error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<Share> share_out_host(const Topology& topology, const Job& job, int rank_count,
+                                  const Environment& environment) {
+  std::vector<Share> shares;
+  if (job.gpus_per_rank == 0) {
+    for (CpuSet& cpus : place_ranks(topology, allowed_cpus(), cpu_quota(), rank_count, job.binding))
+      shares.push_back({std::move(cpus)});
+    return shares;
+  }
+  const std::vector<device::GpuFacts> gpus = gpus_visible_in(environment);
+  if (rank_count * job.gpus_per_rank > std::ssize(gpus)) {
+    fail(ErrorClass::other,
+         "--gpus-per-rank {} needs {} GPUs for the {} ranks on {}, where {} are visible; start "
+         "fewer "
+         "ranks there, or leave the option out to let them share",
+         job.gpus_per_rank, rank_count * job.gpus_per_rank, rank_count, host_name(), gpus.size());
+  }
+  // The user's own names for them may be numbers, UUIDs or MIG instances.
+  const std::vector<std::string> names = split(environment_value("CUDA_VISIBLE_DEVICES"), ", ");
+  for (GpuShare& each :
+       place_ranks_by_gpus(Topology::discover_with_devices(), allowed_cpus(),
+                           bus_addresses_of(gpus), job.gpus_per_rank, rank_count, job.binding)) {
+    Share& share = shares.emplace_back(Share{std::move(each.cpus)});
+    for (const int gpu : each.gpus) {
+      if (!share.gpus.empty()) share.gpus += ',';
+      share.gpus += names.empty() ? std::to_string(gpu) : names.at(static_cast<std::size_t>(gpu));
+    }
+  }
+  return shares;
+}
+
+}  // namespace troupe::launcher
