@@ -5,7 +5,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER unit_sources EXCLUDE REGEX "/tests/(mpi|system)/[^/]*$")
+list(FILTER unit_sources EXCLUDE REGEX "/tests/((mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
@@ -44,3 +44,7 @@ file(GLOB c_programs CONFIGURE_DEPENDS
   system/*.c ${PROJECT_SOURCE_DIR}/mpi-examples/*.c ${PROJECT_SOURCE_DIR}/benchmarks/*.c)
 add_library(c_programs OBJECT ${c_programs})
 target_link_libraries(c_programs PRIVATE mpi_abi)
+
+if(TROUPE_HAS_CUDA)
+  add_subdirectory(device)
+endif()
