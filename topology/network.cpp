@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <fstream>
 #include <memory>
 
@@ -54,13 +55,15 @@ std::vector<Interface> running_interfaces() {
   for (const int family : {AF_INET, AF_INET6}) {  // In UCX's order of preference.
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
       std::array<char, NI_MAXHOST> address{};
+      // An address may have a label, as in "eth0:1".
+      const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
       if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == family &&
           (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
-          std::ranges::count(interfaces, entry->ifa_name, &Interface::name) == 0 &&
+          std::ranges::count(interfaces, name, &Interface::name) == 0 &&
           getnameinfo(entry->ifa_addr, sizeof(sockaddr_in6), address.data(), address.size(),
                       nullptr, 0, NI_NUMERICHOST) == 0 &&
           !std::string_view(address.data()).starts_with("fe80:")) {
-        interfaces.push_back({entry->ifa_name, address.data()});
+        interfaces.push_back({name, address.data()});
       }
     }
   }

@@ -45,9 +45,9 @@ std::vector<CpuSet> place_ranks(const Topology& topology, const CpuSet& allowed,
   if (binding.is_off || (is_crowded && !is_asked_for)) return placed;
 
   const std::vector<CpuSet> regions =
-      binding.ranks_per_package > 0 ? topology.parts(Unit::package, allowed) : std::vector{allowed};
+      binding.ranks_per_region > 0 ? topology.parts(binding.region, allowed) : std::vector{allowed};
   std::vector<std::vector<std::size_t>> residents(regions.size());
-  const auto run = static_cast<std::size_t>(std::max(binding.ranks_per_package, 1));
+  const auto run = static_cast<std::size_t>(std::max(binding.ranks_per_region, 1));
   for (std::size_t rank = 0; rank < placed.size(); ++rank)
     residents[rank / run % regions.size()].push_back(rank);
 

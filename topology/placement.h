@@ -13,9 +13,12 @@ namespace troupe {
 // that its threads have room; with more ranks than usable cores nothing is bound.
 struct Binding {
   bool is_off = false;
-  std::optional<Unit> unit;   // Bind each rank to all of the one of these that it falls in.
-  int cores_each = 0;         // Consecutive cores for each rank, in place of an equal share.
-  int ranks_per_package = 0;  // Move to the next package after this many ranks.
+  std::optional<Unit> unit;  // Bind each rank to all of the one of these that it falls in.
+  int cores_each = 0;        // Consecutive cores for each rank, in place of an equal share.
+  int ranks_per_region = 0;  // Move to the next `region` after this many ranks.
+  Unit region = Unit::package;
+
+  bool operator==(const Binding&) const = default;
 };
 
 // How many ranks can run at once on `cores` under `quota`.

@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -80,6 +82,12 @@ class Client final : public Bootstrap {
   void leave() override { ask("finalize"); }
 
   void abort(int code, const std::string& /*reason*/) override {
+    // Hydra drops what it has not yet read of our output.
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+      int unread = 0;
+      for (int turn = 0; turn < 500 && ioctl(stream, FIONREAD, &unread) == 0 && unread > 0; ++turn)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     tell(fmt::format("abort exitcode={}", code));
   }
 

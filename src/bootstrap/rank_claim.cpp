@@ -1,7 +1,7 @@
-// A claim is made twice over. A mark in the environment reaches a child that outlives its parent.
-// A socket named after the parent is found by a child that was given a copy of the environment from
-// before MPI_Init, as Python's os.environ is. Both name the launch, so that a launcher run by a
-// rank starts afresh.
+// A claim is made three times over. A mark in the environment reaches a child that outlives its
+// parent. A child that was given a copy of the environment from before MPI_Init, as Python's
+// os.environ is, finds a socket named after its parent; or, if it has been orphaned, one named
+// after the rank alone. All name the launch, so that a launcher run by a rank starts afresh.
 #include "bootstrap/rank_claim.h"
 
 #include <fmt/core.h>
@@ -14,11 +14,12 @@ namespace troupe {
 namespace {
 
 constexpr const char* mark = "_TROUPE_CLAIMED_RANK";
+constexpr pid_t anyone = 0;
 
 std::string name_of_launch() {
   std::string values;
-  for (const char* name : {"PMIX_NAMESPACE", "PMIX_RANK", "PMI_FD", "PMI_RANK", "PMI_SIZE",
-                           "SLURM_JOB_ID", "SLURM_STEP_ID"}) {
+  for (const char* name : {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_URI2", "PMI_FD", "PMI_RANK",
+                           "PMI_SIZE", "SLURM_JOB_ID", "SLURM_STEP_ID"}) {
     values += fmt::format("{},", environment_value(name));
   }
   return fmt::format("{:016x}", std::hash<std::string>()(values));
@@ -33,7 +34,9 @@ Descriptor socket_of(pid_t claimant, decltype(connect) call) {
 
 }  // namespace
 
-bool is_rank_claimed() {
+bool is_rank_claimed_by_anyone() { return static_cast<bool>(socket_of(anyone, connect)); }
+
+bool is_rank_claimed_by_ancestor() {
   if (environment_value(mark) == name_of_launch()) return true;
   for (pid_t ancestor = getppid(); ancestor > 0; ancestor = parent_of(ancestor)) {
     if (socket_of(ancestor, connect)) return true;
@@ -41,8 +44,8 @@ bool is_rank_claimed() {
   return false;
 }
 
-Descriptor claim_rank() {
-  Descriptor claim = socket_of(getpid(), bind);
+std::array<Descriptor, 2> claim_rank() {
+  std::array claim{socket_of(getpid(), bind), socket_of(anyone, bind)};
   // Without these, a child that uses another MPI is a world of one too.
   for (const char* name : {"PMIX_NAMESPACE", "PMI_FD"}) unsetenv(name);
   setenv(mark, name_of_launch().c_str(), 1);

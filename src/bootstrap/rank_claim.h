@@ -2,15 +2,18 @@
 // does a rank that starts another MPI program, which must not take itself for that rank.
 #pragma once
 
+#include <array>
+
 #include "base/system.h"
 
 namespace troupe {
 
-// Whether a process that started this one has already taken the rank.
-bool is_rank_claimed();
+bool is_rank_claimed_by_ancestor();
+// PMI-1's variables do not name the job, so with those the claimant may be another job's rank.
+bool is_rank_claimed_by_anyone();
 
-// Takes the rank, for as long as the descriptor is open. It removes the launcher's variables, so
+// Takes the rank, for as long as the descriptors are open. It removes the launcher's variables, so
 // the launcher's client must have read them.
-Descriptor claim_rank();
+std::array<Descriptor, 2> claim_rank();
 
 }  // namespace troupe

@@ -44,6 +44,9 @@ class Engine final : public Listener {
   ~Engine() { disconnect(); }
 
   void connect(Network network);
+  void flush() {
+    for (Transport* transport : polled_) wait_until([&] { return transport->flush(); });
+  }
   void disconnect();
 
   void start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,

@@ -57,10 +57,7 @@ class Agent {
 
   void run() {
     try {
-      const CpuSet cpus = allowed_cpus();
-      const Capacity capacity{usable_core_count(topology_.parts(Unit::core, cpus), cpu_quota()),
-                              static_cast<int>(topology_.parts(Unit::package, cpus).size())};
-      head_.send({.kind = Note::Kind::ready, .text = to_bytes(capacity)});
+      head_.send({.kind = Note::Kind::ready, .text = to_bytes(capacity_of(topology_))});
       while ((server_ == nullptr || !ranks_.empty()) && is_wanted_) serve();
     } catch (const std::exception& error) {
       const auto* cannot_run = dynamic_cast<const CannotRun*>(&error);
@@ -104,6 +101,10 @@ class Agent {
         shares =
             share_out_host(topology_, job, static_cast<int>(ranks.size()), spawning.environment);
       spawning.cpus = shares[index].cpus;
+      // Under the names that wrapper scripts know from other launchers.
+      for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"})
+        spawning.environment[name] = std::to_string(index);
+      spawning.environment["OMPI_COMM_WORLD_RANK"] = std::to_string(rank);
       if (job.gpus_per_rank > 0) spawning.environment["CUDA_VISIBLE_DEVICES"] = shares[index].gpus;
       if (job.reports_bindings) report_binding(rank, shares[index]);
       start_rank(rank, spawning);
@@ -215,6 +216,8 @@ class Agent {
         return;
       case pause:
         return signal_ranks(note.number != 0 ? SIGSTOP : SIGCONT);
+      case signal:
+        return signal_ranks(note.number);
       case interrupt:
         return plan_end(Clock::now(), note.number, time_to_die_after_interrupt);
       case fence:
@@ -235,7 +238,7 @@ class Agent {
   }
 
   void signal_ranks(int signal) {
-    if (signal == SIGKILL || signal == SIGSTOP) {
+    if (signal == SIGKILL || signal == SIGSTOP || signal == SIGUSR2) {
       for (const auto& rank : ranks_) kill(rank.first, signal);
     } else {
       kill(0, signal);  // Our process group: the ranks, their children, and we who block it.

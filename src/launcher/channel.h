@@ -21,7 +21,8 @@ struct Note {
     start,      // The text is a Job, and `number` the agent's node in it.
     input,      // The text is for rank 0; if it is empty, the input has ended.
     taken,      // Another `number` bytes of output are off the agent's hands.
-    interrupt,  // Pass on signal `number`, and then end the ranks.
+    signal,     // Pass on signal `number`.
+    interrupt,  // The same, and then end the ranks.
     pause,      // Stop the ranks, or if `number` is zero let them go on.
     stop,       // The job has failed; end the ranks.
     // Both ways, for PMIx:

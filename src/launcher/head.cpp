@@ -210,6 +210,11 @@ class Head {
 
   void hear_signal(int signal) {
     if (signal == SIGTSTP) return pause();
+    if (signal == SIGUSR1) return screen_.say("mpirun ignores SIGUSR1; SIGUSR2 reaches the ranks");
+    if (signal == SIGUSR2) {
+      for (Link& link : links_) link.send({.kind = Note::Kind::signal, .number = signal});
+      return;
+    }
     // If we are asked twice we leave, and the agents then kill at once.
     if (signal_ != 0) _exit(exit_status_for_signal(signal_));
     signal_ = signal;
@@ -307,7 +312,8 @@ class Head {
 sigset_t interrupting_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGTSTP}) sigaddset(&signals, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2})
+    sigaddset(&signals, signal);
   struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Respect nohup.

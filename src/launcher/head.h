@@ -6,7 +6,7 @@
 
 namespace troupe::launcher {
 
-// The signals that ask mpirun to end or pause the job. They must be blocked.
+// The signals that ask mpirun to end or pause the job, or that it passes on. They must be blocked.
 sigset_t interrupting_signals();
 
 // The part of mpirun that faces the user: it starts an agent on each host, carries input, output

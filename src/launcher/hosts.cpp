@@ -1,5 +1,7 @@
 #include "launcher/hosts.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <fstream>
 #include <sstream>
@@ -24,6 +26,13 @@ int read_slots(std::string_view text) {
   return slots;
 }
 
+// Perhaps with a user before it, and a zone after.
+bool is_ipv6_address(std::string_view text) {
+  text.remove_prefix(text.find('@') + 1);
+  in6_addr address{};
+  return inet_pton(AF_INET6, std::string(text.substr(0, text.find('%'))).c_str(), &address) == 1;
+}
+
 // An IPv6 address has colons of its own, and needs brackets if a count follows it.
 Host read_host(std::string_view text) {
   Host host;
@@ -35,7 +44,8 @@ Host read_host(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   // With a dash in front, ssh would take it for an option.
   const auto is_control = [](char letter) { return (letter & 0xff) < ' '; };
-  if (text.empty() || text.starts_with('-') || std::ranges::any_of(text, is_control))
+  if (text.empty() || text.starts_with('-') || std::ranges::any_of(text, is_control) ||
+      (text.find(':') != std::string_view::npos && !is_ipv6_address(text)))
     fail(ErrorClass::argument, "\"{}\" is not a host's name", text);
   host.name = text;
   return host;

@@ -51,6 +51,8 @@ struct Job {
 struct Capacity {
   int cores = 1;
   int packages = 1;
+  int memories = 1;            // NUMA nodes.
+  std::uint64_t identity = 0;  // The same, by whichever name the host was reached.
 };
 
 }  // namespace troupe::launcher

@@ -7,10 +7,27 @@
 namespace troupe::launcher {
 namespace {
 
-int ranks_for(const Mapping& mapping, const Capacity& capacity) {
-  if (mapping.per == Mapping::Per::host) return mapping.ranks_each;
-  if (mapping.per == Mapping::Per::package) return mapping.ranks_each * capacity.packages;
-  return mapping.ranks_each * std::max(capacity.cores / mapping.cores_per_rank, 1);
+using Capacities = std::map<std::string, Capacity>;
+
+int ranks_for(const Density& density, const Capacity& capacity, int cores_per_rank) {
+  if (!density.per) return density.ranks;
+  if (density.per == Unit::package) return density.ranks * capacity.packages;
+  if (density.per == Unit::memory) return density.ranks * capacity.memories;
+  return density.ranks * std::max(capacity.cores / cores_per_rank, 1);
+}
+
+// Of all the names that lead to one host, always the same.
+std::string one_name_for(const std::string& name, const Capacities& capacities) {
+  const auto known = capacities.find(name);
+  if (is_this_host(name)) return "localhost";
+  if (known == capacities.end()) return name;
+  const auto is_same = [&](const auto& other) {
+    return other.second.identity == known->second.identity;
+  };
+  const auto own = capacities.find("localhost");
+  return own != capacities.end() && is_same(*own)
+             ? own->first
+             : std::ranges::find_if(capacities, is_same)->first;
 }
 
 // Each host once, with all of its slots.
@@ -26,16 +43,15 @@ std::vector<Host> merged(const std::vector<Host>& mentions) {
 }
 
 // The host of each slot, in the order that they are filled; but only one more than a job can use.
-std::vector<std::string> list_slots(std::vector<Host> hosts, const Mapping& mapping,
-                                    const std::map<std::string, Capacity>& capacities) {
-  for (Host& host : hosts) {
-    if (is_this_host(host.name)) host.name = "localhost";
-  }
-  if (mapping.ranks_each > 0 || mapping.alternates_hosts) hosts = merged(hosts);
+std::vector<std::string> list_slots(std::vector<Host> hosts, const Density& density,
+                                    const Mapping& mapping, const Capacities& capacities) {
+  for (Host& host : hosts) host.name = one_name_for(host.name, capacities);
+  if (density.ranks > 0 || mapping.alternates_hosts) hosts = merged(hosts);
   for (Host& host : hosts) {
     const auto known = capacities.find(host.name);
-    if (mapping.ranks_each > 0)
-      host.slots = ranks_for(mapping, known == capacities.end() ? Capacity() : known->second);
+    if (density.ranks > 0)
+      host.slots = ranks_for(density, known == capacities.end() ? Capacity() : known->second,
+                             mapping.cores_per_rank);
   }
   std::vector<std::string> slots;
   while (!hosts.empty()) {
@@ -57,16 +73,19 @@ Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capa
   std::map<std::string, int> node_numbers;
   std::vector<std::string> slots;
   std::size_t next = 0;
+  Demand latest;
   for (int program = 0; const Demand& demand : mapping.demands) {
-    if (!demand.hosts.empty()) {
-      slots = list_slots(demand.hosts, mapping, capacities);
+    if (!demand.hosts.empty()) latest.hosts = demand.hosts;
+    if (demand.density.ranks > 0) latest.density = demand.density;
+    if (!demand.hosts.empty() || demand.density.ranks > 0) {
+      slots = list_slots(latest.hosts, latest.density, mapping, capacities);
       next = 0;
     }
-    const bool shares_hosts = demand.hosts.empty() ||
-                              (&demand != &mapping.demands.back() && (&demand + 1)->hosts.empty());
-    const auto count = demand.rank_count > 0 ? static_cast<std::size_t>(demand.rank_count)
-                       : shares_hosts        ? 1
-                                             : slots.size();
+    // Programs that share a list of slots cannot each have all of them.
+    const bool has_own_hosts = !demand.hosts.empty() && (&demand == &mapping.demands.back() ||
+                                                         !(&demand + 1)->hosts.empty());
+    auto count = static_cast<std::size_t>(demand.rank_count);
+    if (count == 0) count = has_own_hosts || demand.density.ranks > 0 ? slots.size() : 1;
     if (assignment.seats.size() + count > Job::most_ranks) {
       fail(ErrorClass::argument,
            "mpirun starts at most {} ranks; ask for fewer with -n, or use srun", Job::most_ranks);

@@ -10,19 +10,23 @@
 
 namespace troupe::launcher {
 
-// What one program asks for.
+// So many ranks for each such part of a host, in place of the host's slots.
+struct Density {
+  int ranks = 0;            // Zero if not said.
+  std::optional<Unit> per;  // Or else for the whole host.
+};
+
+// What one program asks for. What it leaves unsaid is as for the program before it, and if that is
+// both hosts and density it goes on where that one left off.
 struct Demand {
-  int rank_count = 0;       // Zero if not said.
-  std::vector<Host> hosts;  // If empty, it goes on where the program before it left off.
+  int rank_count = 0;  // Zero if not said.
+  std::vector<Host> hosts;
+  Density density;
 };
 
 struct Mapping {
-  enum class Per : std::uint8_t { host, package, core };
-
   std::vector<Demand> demands;  // By program. The first has hosts.
   bool alternates_hosts = false;
-  int ranks_each = 0;  // If not zero, this many for each `per` replace a host's slots.
-  Per per = Per::host;
   int cores_per_rank = 1;
 };
 
@@ -31,9 +35,10 @@ struct Assignment {
   std::vector<Seat> seats;
 };
 
-// Ranks fill the slots in order, and start again when those run out. Every name for this host
-// becomes "localhost". A host that is not in `capacities` counts as the smallest there is, so with
-// none given the answer has every host that could be needed. Throws if there are too many ranks.
+// Ranks fill the slots in order, and start again when those run out. A host has one name,
+// which for this one is "localhost". A host that is not in `capacities` counts as the smallest
+// there is, so with none given the answer has every host that could be needed. Throws if there are
+// too many ranks.
 Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capacity>& capacities);
 
 }  // namespace troupe::launcher

@@ -45,9 +45,13 @@ class Parser {
     do {
       job_.programs.emplace_back();
       mapping_.demands.emplace_back();
+      const auto before = std::pair(job_.binding, mapping_.alternates_hosts);
       while (!words_.empty() && words_.front().starts_with('-') && read_option()) {
         if (!options_.answer.empty()) return options_;
       }
+      if (job_.programs.size() > 1 && before != std::pair(job_.binding, mapping_.alternates_hosts))
+        fail(ErrorClass::argument,
+             "--map-by and --bind-to hold for the whole job; give them before the first program");
     } while (read_command());
     fill_in_defaults();
     return options_;
@@ -72,9 +76,9 @@ class Parser {
          "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
          [this] { add_hosts(filed_hosts_, read_host_file(value())); }},
         {"-N -ppn -npernode -perhost", "RANKS", "This many on each host, whatever its slots",
-         [this] { mapping_.ranks_each = read_count(value(), "ranks on each host"); }},
+         [this] { demand().density = {read_count(value(), "ranks on each host")}; }},
         {"--map-by", "HOW[:PE=CORES]",
-         "Fill by slot, core, socket or node, or ppr:RANKS:node|socket|core",
+         "Fill by slot, core, numa, socket or node, or ppr:RANKS:node|socket|numa|core",
          [this] { read_mapping(value()); }},
         {"--bind-to", "WHAT",
          "none, hwthread, core, l3cache, numa or socket; by default, an equal share",
@@ -188,28 +192,32 @@ class Parser {
   }
 
   void read_mapping(const std::string& text) {
-    using Per = Mapping::Per;
-    const std::vector<std::string> words = split(lower_case(text), ":,");
+    const std::vector<std::string> words =
+        split(lower_case(text.starts_with(':') ? "slot" + text : text), ":,");
     auto word = words.begin();
     const auto next = [&] { return word == words.end() ? std::string() : *word++; };
     const std::string how = next();
-    choose<bool>("--map-by", how,
-                 {{"slot", true},
-                  {"core", true},
-                  {"socket", true},
-                  {"package", true},
-                  {"node", true},
-                  {"ppr", true}});
+    using Part = std::optional<Unit>;
+    Density turn{1, choose<Part>("--map-by", how,
+                                 {{"slot", {}},
+                                  {"core", {}},
+                                  {"numa", Unit::memory},
+                                  {"socket", Unit::package},
+                                  {"package", Unit::package},
+                                  {"node", {}},
+                                  {"ppr", {}}})};
     if (how == "ppr") {
-      mapping_.ranks_each = read_count(next(), "ranks in --map-by ppr");
-      mapping_.per = choose<Per>("the end of --map-by ppr", next(),
-                                 {{"node", Per::host},
-                                  {"socket", Per::package},
-                                  {"package", Per::package},
-                                  {"core", Per::core}});
-      if (mapping_.per == Per::package) job_.binding.ranks_per_package = mapping_.ranks_each;
+      turn = demand().density = {read_count(next(), "ranks in --map-by ppr"),
+                                 choose<Part>("the end of --map-by ppr", next(),
+                                              {{"node", {}},
+                                               {"socket", Unit::package},
+                                               {"package", Unit::package},
+                                               {"numa", Unit::memory},
+                                               {"core", Unit::core}})};
     }
-    if (how == "socket" || how == "package") job_.binding.ranks_per_package = 1;
+    if (turn.per > Unit::core)
+      std::tie(job_.binding.ranks_per_region, job_.binding.region) =
+          std::pair(turn.ranks, *turn.per);
     if (how == "core") job_.binding.cores_each = 1;
     mapping_.alternates_hosts = how == "node";
     for (const std::string& modifier : std::span(word, words.end())) {
@@ -252,14 +260,12 @@ class Parser {
     if (hosts.empty()) hosts = read_slurm_allocation();
     if (hosts.empty()) {
       hosts = {{"localhost"}};
-      if (mapping_.ranks_each == 0 && mapping_.demands.size() == 1) {
-        mapping_.ranks_each = 1;
-        mapping_.per = Mapping::Per::core;
-      }
+      if (mapping_.demands.size() == 1 && demand().density.ranks == 0)
+        demand().density = {1, Unit::core};
     }
 
     if (const std::string_view limit = trimmed(environment_value("MPIEXEC_TIMEOUT"));
-        !limit.empty()) {
+        !limit.empty() && limit != "-1") {
       const std::optional<int> seconds = to_whole_number(limit);
       if (!seconds)
         fail(ErrorClass::argument,

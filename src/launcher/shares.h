@@ -4,6 +4,8 @@
 
 namespace troupe::launcher {
 
+Capacity capacity_of(const Topology& topology);
+
 // What one rank gets of its host.
 struct Share {
   CpuSet cpus;       // If empty, it is not bound.

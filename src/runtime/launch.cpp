@@ -22,14 +22,15 @@ void refuse_if_one_of_several(const char* count_name, std::string_view advice) {
 }  // namespace
 
 std::unique_ptr<Bootstrap> join_launched_job() {
-  if (is_rank_claimed()) return std::make_unique<Alone>();
+  if (is_rank_claimed_by_ancestor()) return std::make_unique<Alone>();
 
   // PMI-1 comes first: its open socket is proof of a launcher, whereas PMIx's variables may have
   // been meant for the launcher's own daemon.
   std::unique_ptr<Bootstrap> launcher = pmi::connect_to_launcher();
+  if (!launcher && is_rank_claimed_by_anyone()) return std::make_unique<Alone>();
   if (!launcher) launcher = pmix::connect_to_launcher();
   if (launcher) {
-    static const Descriptor claim = claim_rank();
+    static const auto claim = claim_rank();
     return launcher;
   }
   refuse_if_one_of_several("PMI_SIZE", "have any wrapper keep the descriptor PMI_FD open");

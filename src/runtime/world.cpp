@@ -1,6 +1,7 @@
 #include "runtime/world.h"
 
 #include <numeric>
+#include <thread>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -10,6 +11,12 @@
 #include "transport/ucx/ucx_transport.h"
 
 namespace troupe {
+namespace {
+
+// How much later than one rank another may hear from the launcher that a barrier has ended.
+constexpr std::chrono::seconds most_barrier_skew{5};
+
+}  // namespace
 
 World::World()
     : has_membarrier_(shm::register_for_membarrier()),
@@ -79,9 +86,12 @@ std::unique_ptr<Transport> World::open_network(Engine& engine, Card& card, bool 
 
 // Rank 0 speaks for every host that has the same trouble, and a host's first rank for any other.
 void World::warn_of_fallback(const std::vector<int>& host_ranks) {
-  const std::string& reason = card_of(static_cast<PeerId>(rank())).why_not_verbs;
-  if (reason.empty() || rank() != host_ranks.front()) return;
-  if (rank() != 0 && reason == card_of(0).why_not_verbs) return;
+  if (rank() != host_ranks.front()) return;
+  std::string reason;
+  for (const int other : host_ranks) {
+    if (reason.empty()) reason = card_of(static_cast<PeerId>(other)).why_not_verbs;
+  }
+  if (reason.empty() || (rank() != 0 && reason == card_of(0).why_not_verbs)) return;
   log_line(fmt::format(
       "warning: {} has an active verbs port but is using TCP, which is slower, because {}",
       host_name(), reason));
@@ -116,17 +126,21 @@ Patience World::patience_among(const std::vector<int>& host_ranks) {
 }
 
 void World::disconnect(Engine& engine) {
+  engine.flush();
   bootstrap_->start_barrier([this, &engine] {
     all_have_finished_ = true;
-    all_have_finished_.notify_all();
     engine.lock().doorbell().ring();
   });
   try {
     engine.wait_until([&] { return all_have_finished_.load(); });
   } catch (const Error& error) {
-    // A peer that heard the barrier end before we did has closed its connections.
-    if (error.error_class() != ErrorClass::peer_lost) throw;
-    all_have_finished_.wait(false);
+    // Either a peer has heard the barrier end before us and closed its connections, or it is lost.
+    const auto deadline = std::chrono::steady_clock::now() + most_barrier_skew;
+    while (error.error_class() == ErrorClass::peer_lost && !all_have_finished_ &&
+           std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    if (!all_have_finished_) throw;
   }
   engine.disconnect();
   bootstrap_->leave();

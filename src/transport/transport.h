@@ -102,6 +102,9 @@ class Transport {
   // The same for work that costs a system call to look for, and so is looked for less often.
   virtual bool poll_rare_work() { return false; }
 
+  // For the end of a job. Call it, and poll, until it says that closing would cut nothing short.
+  virtual bool flush() { return true; }
+
   // If the answer is `until_woken`, anything for `poll` or `poll_rare_work` to do will make
   // `descriptor` readable, until `stop_sleeping`.
   virtual Sleep prepare_to_sleep() = 0;

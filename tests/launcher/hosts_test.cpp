@@ -23,7 +23,7 @@ TEST(HostFile, ReadsBothDialectsHoweverSaved) {
 
 TEST(HostFile, GivesTheNumberOfABadLine) {
   for (const std::string line : {"b slots=four", "b:0", "b:", "b cpus=2", "b slots", "slots=2",
-                                 "b,c", "-oProxyCommand", "b:99999999999", ":4"}) {
+                                 "b,c", "-oProxyCommand", "b:99999999999", ":4", "b:1:2"}) {
     EXPECT_THAT([&] { hosts_in("# first\r\na\r\n\r\n" + line); },
                 fails_with(ErrorClass::argument, "line 4 of the host file"))
         << line;

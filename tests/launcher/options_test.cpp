@@ -10,7 +10,8 @@ Options parse(std::string_view line) { return parse_options(split(line, " ")); }
 
 // The host of each rank, where `a` has two packages of two cores and the others have one core.
 std::string hosts_for(std::string_view line) {
-  const Assignment assignment = assign_ranks(parse(line).mapping, {{"a", {4, 2}}});
+  const Assignment assignment =
+      assign_ranks(parse(line).mapping, {{"a", {4, 2, 4, 1}}, {"alias", {4, 2, 4, 1}}});
   std::string hosts;
   for (const Seat& seat : assignment.seats)
     hosts += assignment.nodes[static_cast<std::size_t>(seat.node)];
@@ -22,6 +23,7 @@ TEST(Options, FillSlotsInOrderAndStartAgain) {
   EXPECT_EQ(hosts_for("-host a,b,a x"), "aba");
   EXPECT_EQ(hosts_for("--hosts=a:2,b -np 5 x"), "aabaa");
   EXPECT_EQ(hosts_for("-H a:4,b:4 -n 2 x"), "aa");
+  EXPECT_EQ(hosts_for("-H alias,b,a x"), "aba");
 }
 
 TEST(Options, MapAsAsked) {
@@ -31,12 +33,16 @@ TEST(Options, MapAsAsked) {
   EXPECT_EQ(hosts_for("-H a,b --map-by ppr:3:node x"), "aaabbb");
   EXPECT_EQ(hosts_for("-H a,b --map-by ppr:1:socket x"), "aab");
   EXPECT_EQ(hosts_for("-H a,b --map-by ppr:1:core x"), "aaaab");
+  EXPECT_EQ(hosts_for("-H a,b --map-by ppr:1:numa x"), "aaaab");
   EXPECT_EQ(parse("--map-by socket:PE=4 x").job.binding.cores_each, 4);
 }
 
 TEST(Options, LetProgramsShareHostsOrHaveTheirOwn) {
   EXPECT_EQ(hosts_for("-H a:2,b:2 -n 1 x : -n 3 y"), "aabb");
   EXPECT_EQ(hosts_for("-H a:2 x : -H b:3 y"), "aabbb");
+  EXPECT_EQ(hosts_for("-H a -N 2 x : -H b -N 1 y"), "aab");
+  EXPECT_EQ(hosts_for("-H a,b -N 2 x : -N 1 y"), "aabbab");
+  EXPECT_EQ(hosts_for("-H a,b -ppn 2 -n 1 x : -n 2 y"), "aab");
 }
 
 TEST(Options, SetVariablesForOneProgramOrAll) {
@@ -56,6 +62,7 @@ TEST(Options, NameWhatIsWrong) {
            {"-H a:4096,b x", "at most 4096 ranks"},
            {"-l=1 x", "-l takes no value"},
            {"-genv A", "-genv must be followed by NAME VALUE"},
+           {"--bind-to core x : --bind-to none y", "hold for the whole job"},
            {"x : -n 2", "no program"}}) {
     EXPECT_THAT([&] { hosts_for(mistake.first); },
                 testing::fails_with(ErrorClass::argument, mistake.second));

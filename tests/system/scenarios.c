@@ -170,14 +170,27 @@ static void one_message(void) {
   free(data);
 }
 
-/* As Python does, it gives its child the environment from before MPI_Init. */
+static void unreceived(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank != 0) return;
+  MPI_Isend(calloc((size_t)number, 1), number, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &request);
+  MPI_Request_free(&request);
+}
+
+/* As Python does, it gives its child the environment from before MPI_Init. With a number, the
+ * child is an orphan. */
 static char* first_environment[1024];
 static void child_with_old_environment(void) {
+  int ends[2];
+  if (pipe(ends) != 0) exit(1);
   const pid_t child = fork();
-  if (child == 0) execle("/proc/self/exe", "child", "hello", (char*)NULL, first_environment);
-  int status = -1;
-  waitpid(child, &status, 0);
-  if (status != 0) exit(1);
+  if (child == 0 && (number == 0 || fork() == 0)) {
+    usleep(number == 0 ? 0 : 50000);
+    execle("/proc/self/exe", "child", "hello", (char*)NULL, first_environment);
+  }
+  if (child == 0) _exit(0);
+  close(ends[1]);
+  if (read(ends[0], ends, 1) != 0) exit(1); /* Until they have all gone. */
   hello();
 }
 
@@ -185,15 +198,25 @@ static void child_with_old_environment(void) {
 static const struct {
   const char* name;
   void (*run)(void);
-} scenarios[] = {SCENARIO(hello),          SCENARIO(print_libraries),
-                 SCENARIO(abort_job),      SCENARIO(die),
-                 SCENARIO(exit_early),     SCENARIO(fail_after_finalize),
-                 SCENARIO(hang),           SCENARIO(bad_argument),
-                 SCENARIO(call_too_late),  SCENARIO(idle),
-                 SCENARIO(handlers),       SCENARIO(fork_and_system),
-                 SCENARIO(large_exchange), SCENARIO(prompt),
-                 SCENARIO(repeat),         SCENARIO(where),
-                 SCENARIO(one_message),    SCENARIO(child_with_old_environment)};
+} scenarios[] = {SCENARIO(hello),
+                 SCENARIO(print_libraries),
+                 SCENARIO(abort_job),
+                 SCENARIO(die),
+                 SCENARIO(exit_early),
+                 SCENARIO(fail_after_finalize),
+                 SCENARIO(hang),
+                 SCENARIO(bad_argument),
+                 SCENARIO(call_too_late),
+                 SCENARIO(idle),
+                 SCENARIO(handlers),
+                 SCENARIO(fork_and_system),
+                 SCENARIO(large_exchange),
+                 SCENARIO(prompt),
+                 SCENARIO(repeat),
+                 SCENARIO(where),
+                 SCENARIO(one_message),
+                 SCENARIO(unreceived),
+                 SCENARIO(child_with_old_environment)};
 
 int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], "abort_job") == 0) puts("banner");

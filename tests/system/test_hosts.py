@@ -32,6 +32,7 @@ def test_the_mpi_tests_pass_with_uneven_placement(hosts, mpirun, build, placemen
         ("-hosts host3,host2 -ppn 2", "3322"),
         ("-host host1:2,host2:2 --map-by node -np 3", "121"),
         ("-machinefile file", "22313"),
+        ("-H host1,10.77.0.1,host2,root@host2", "1122"),
     ],
 )
 def test_ranks_go_where_they_are_sent(hosts, mpirun, scenarios, tmp_path, flags, expected):
@@ -104,6 +105,34 @@ def test_a_signal_reaches_every_rank(hosts, mpirun):
         os.kill(hosts.find("mpirun", "host1"), signal.SIGINT)
         assert job.stdout.read() == "got it\n" * 3
         assert job.wait() == 130
+
+
+def test_user_signals_do_not_end_the_job(hosts, mpirun):
+    script = 'trap "echo got it; exit 0" USR2; echo ready; while :; do sleep 0.1; done'
+    with hosts.start(mpirun, "-H", "host1,host2", "sh", "-c", script) as job:
+        assert [job.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
+        for name, host in (
+            ("troupe-keeper", "host2"),
+            ("troupe-agent", "host2"),
+            ("mpirun", "host1"),
+        ):
+            os.kill(hosts.find(name, host), signal.SIGUSR1)
+        os.kill(hosts.find("mpirun", "host1"), signal.SIGUSR2)
+        assert job.stdout.read() == "got it\n" * 2
+        assert job.wait() == 0
+
+
+def test_wrappers_find_their_local_rank(hosts, mpirun):
+    script = "echo $OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_RANK $MPI_LOCALRANKID"
+    output = hosts.run(mpirun, "-H", "host1,host2:2", "sh", "-c", script).stdout
+    assert sorted(output.splitlines()) == ["0 0 0", "1 0 0", "2 1 1"]
+
+
+def test_a_slow_reader_is_not_taken_for_a_silent_host(hosts, mpirun):
+    ranks = "[ $PMIX_RANK = 1 ] && exec yes; sleep 0.3; exit 3"
+    script = '"$0" -H host1,host2 sh -c "$1" | (sleep 4; cat >/dev/null)'
+    (line,) = hosts.run("sh", "-c", script, mpirun, ranks).stderr.splitlines()
+    assert "rank 0 on host1 exited with status 3" in line
 
 
 @pytest.mark.parametrize(

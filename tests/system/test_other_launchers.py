@@ -50,8 +50,10 @@ def test_the_abort_code_reaches_the_launcher(hosts, launcher, scenarios):
     assert "rank 1: called MPI_Abort with code 42" in result.stderr
 
 
-def test_a_child_is_a_world_of_one(hosts, launcher, scenarios):
-    command = [*launcher, "host1:1,host2:1", "-n", 2, scenarios, "child_with_old_environment"]
+@pytest.mark.parametrize("is_orphan", [0, 1])
+def test_a_child_is_a_world_of_one(hosts, launcher, scenarios, is_orphan):
+    program = [scenarios, "child_with_old_environment", is_orphan]
+    command = [*launcher, "host1:1,host2:1", "-n", 2, *program]
     assert sorted(hosts.run(*command).stdout.splitlines()) == [
         *["rank 0 of 1, sum 0"] * 2,
         "rank 0 of 2, sum 1",

@@ -68,8 +68,8 @@ def test_info_names_the_device(in_machine, prefix):
     ("wrapper", "reason"),
     [
         (
-            "prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock",
-            "memlock limit is only 64 KiB",
+            "prlimit --memlock=67108864 setpriv --bounding-set=-ipc_lock",
+            "memlock limit is only 65536 KiB",
         ),
         ("env UCX_TLS=tcp", 'UCX_TLS is "tcp"'),
     ],

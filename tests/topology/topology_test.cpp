@@ -58,9 +58,9 @@ TEST(Placement, BindsToTheUnitAskedFor) {
 }
 
 TEST(Placement, TakesPackagesInTurn) {
-  EXPECT_THAT(placement(cpus_from(0, 15), {}, 4, {.ranks_per_package = 1}),
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 4, {.ranks_per_region = 1}),
               ElementsAre("0-3", "8-11", "4-7", "12-15"));
-  EXPECT_THAT(placement(cpus_from(0, 15), {}, 3, {.cores_each = 1, .ranks_per_package = 2}),
+  EXPECT_THAT(placement(cpus_from(0, 15), {}, 3, {.cores_each = 1, .ranks_per_region = 2}),
               ElementsAre("0-1", "2-3", "8-9"));
 }
 

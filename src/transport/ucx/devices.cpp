@@ -13,8 +13,8 @@
 namespace troupe::ucx {
 namespace {
 
-// UCX's own receive buffers take tens of megabytes before the first message.
-constexpr rlim_t least_locked_bytes = 64 << 20;
+// UCX's own receive buffers take over 64 MiB before the first message.
+constexpr rlim_t least_locked_bytes = 128 << 20;
 
 bool is_exempt_from_lock_limit() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -54,7 +55,7 @@ UcxTransport::UcxTransport(Listener& listener, Directory& directory, Devices dev
   ucx_.check(ucx_.ucp_worker_set_am_recv_handler(worker_.get(), &handler), "set a message handler");
 }
 
-// Every rank has finished its transfers by now, and some may be gone, so nothing is flushed.
+// Every rank has finished its transfers by now and flushed, and some may be gone.
 UcxTransport::~UcxTransport() {
   is_closing_ = true;
   for (const auto& offer : offers_) ucx_.ucp_am_data_release(worker_.get(), offer.first);
@@ -84,13 +85,34 @@ ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
   parameters.address =
       reinterpret_cast<const ucp_address_t*>(directory_.card_of(peer).network_address.data());
-  // Only in this mode do transfers to a dead peer end. They report the error; a connection that
-  // closes with none under way belongs to a peer that has finalized.
+  // Only in this mode do transfers to a dead peer end.
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-  parameters.err_handler.cb = [](void*, ucp_ep_h, ucs_status_t) {};
+  parameters.err_handler = {on_connection_lost, this};
   const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &endpoints_[peer]);
   if (status != UCS_OK) fail_to_reach(peer, status);
   return endpoints_[peer];
+}
+
+// Even with no transfer under way: an eager message counts as sent long before it has arrived.
+void UcxTransport::on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status) {
+  auto& self = *static_cast<UcxTransport*>(transport);
+  const auto found = std::ranges::find(self.endpoints_, endpoint);
+  if (self.is_closing_ || self.failure_ || found == self.endpoints_.end()) return;
+  try {
+    self.fail_to_reach(static_cast<PeerId>(found - self.endpoints_.begin()), status);
+  } catch (...) {
+    self.failure_ = std::current_exception();
+  }
+}
+
+// UCX 1.13 aborts if a connection is closed while it is still being made.
+bool UcxTransport::flush() {
+  const ucp_request_param_t none{};
+  if (flushing_ == nullptr) flushing_ = ucx_.ucp_worker_flush_nbx(worker_.get(), &none);
+  if (!UCS_PTR_IS_PTR(flushing_)) return true;
+  if (ucx_.ucp_request_check_status(flushing_) == UCS_INPROGRESS) return false;
+  ucx_.ucp_request_free(std::exchange(flushing_, nullptr));
+  return true;
 }
 
 void UcxTransport::fail_to_reach(PeerId peer, ucs_status_t status) const {

@@ -25,6 +25,7 @@ class UcxTransport final : public Transport {
   void send(PeerId peer, Outgoing& outgoing) override;
   void fetch(PeerId peer, Incoming& incoming) override;
   bool poll() override;
+  bool flush() override;
 
   Sleep prepare_to_sleep() override;
   int descriptor() const override { return false_alarms_ < most_false_alarms ? descriptor_ : -1; }
@@ -48,6 +49,7 @@ class UcxTransport final : public Transport {
 
   ucp_ep_h endpoint_to(PeerId peer);
   [[noreturn]] void fail_to_reach(PeerId peer, ucs_status_t status) const;
+  static void on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status);
   Transfer& begin_transfer(PeerId peer);
   void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
   void finish(Transfer& transfer, ucs_status_t status);
@@ -62,6 +64,7 @@ class UcxTransport final : public Transport {
   std::vector<Transfer*> spare_transfers_;
   std::exception_ptr failure_;  // Thrown in a callback, which UCX cannot unwind.
   bool is_closing_ = false;
+  void* flushing_ = nullptr;
   Worker worker_;
   const Library& ucx_;
   int descriptor_;
