@@ -91,6 +91,7 @@ class Team {
     enlist(request, join);
     engine_->start_receive(request, {context_, from, tag_});
   }
+  bool is_blocking() const { return tag_ % 2 == 0; }
   bool has_failed() const { return *verdict_ != nullptr; }
   void report_mismatch(const ExactReceive& request) const;
 

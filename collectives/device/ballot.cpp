@@ -38,6 +38,7 @@ std::string Ballot::reason() const {
   constexpr std::array texts{
       "TROUPE_NCCL is 0",
       "rank {} has no GPU",
+      "the communicator is an intercommunicator",
       "NCCL has no such collective",
       "TROUPE_REPRODUCIBLE is 1, and NCCL's order of operands is its own",
       "NCCL lacks this type or operation",

@@ -11,6 +11,7 @@ namespace troupe::collectives {
 enum class Objection : std::uint8_t {
   turned_off,
   no_gpu,
+  intercommunicator,
   no_such_collective,
   reproducible,
   arithmetic,

@@ -11,6 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto roll_call_interval = 1s;
+constexpr int most_members_to_watch = 64;
 
 // A failure, in a form that can be sent.
 struct Alarm {
@@ -134,8 +135,8 @@ void Clique::check(bool has_ended) {
   }
 }
 
-// NCCL may not notice a death. Of the members on other nodes we watch only our two neighbours, or
-// one late rank would make every rank connect to every other.
+// NCCL may not notice a death. In a large clique we watch only our two neighbours on other nodes,
+// or one late rank would make every rank connect to every other.
 void Clique::check_members() {
   Engine& engine = members_.engine();
   if (const Message* heard = engine.probe({for_collectives(members_.context()), any, 0})) {
@@ -143,29 +144,38 @@ void Clique::check_members() {
     std::memcpy(&alarm, heard->payload.bytes().data(), heard->payload.bytes().size());
     if (!alarm.is_raised)
       fail(ErrorClass::other, "NCCL has failed on rank {} of the world", heard->peer);
-    abort(std::make_exception_ptr(Error(alarm.error_class, alarm.text.data())));
+    failure_ = std::make_exception_ptr(
+        Error(alarm.error_class, alarm.text.data()));  // Not to be sounded again.
     std::rethrow_exception(failure_);
   }
   if (Clock::now() < next_roll_call_) return;
   next_roll_call_ = Clock::now() + roll_call_interval;
   for (int distance = 1; distance < members_.size(); ++distance) {
     const PeerId peer = members_.group().peer((members_.rank() + distance) % members_.size());
-    const bool is_watched = distance == 1 || distance == members_.size() - 1 ||
+    const bool is_watched = members_.size() <= most_members_to_watch || distance == 1 ||
+                            distance == members_.size() - 1 ||
                             engine.node_of(peer) == engine.node_of(engine.self());
     if (is_watched && engine.has_died(peer))
       fail(ErrorClass::peer_lost, "rank {} of the world died during an NCCL call", peer);
   }
 }
 
+// Work on streams may be stuck in other cliques too, and would hold up the abort.
 void Clique::break_off(const std::exception_ptr& failure) {
-  if (failure_) return;
-  abort(failure);
-  router_.run_in_background(sound(router_, members_, {failure, members_.engine().self()}));
+  if (handle_ == nullptr && failure_) return;
+  for (Clique* each : router_.has_used_streams() ? router_.cliques() : std::set{this}) {
+    if (!each->failure_)
+      router_.run_in_background(
+          sound(router_, each->members_, {failure, members_.engine().self()}));
+    each->start_aborting(failure);
+  }
+  router_.undertaker().finish_aborting(failure);
 }
 
-void Clique::abort(std::exception_ptr failure) noexcept {
-  if (!failure_) failure_ = std::move(failure);
-  if (handle_ != nullptr) device::Undertaker::abort(nccl_, std::exchange(handle_, nullptr));
+void Clique::start_aborting(const std::exception_ptr& failure) {
+  if (!failure_) failure_ = failure;
+  if (handle_ != nullptr)
+    router_.undertaker().start_aborting(nccl_, std::exchange(handle_, nullptr));
 }
 
 void Clique::retire() noexcept {

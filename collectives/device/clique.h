@@ -41,7 +41,7 @@ class Clique {
   // kernel that NCCL has given up on ends too, so this must also follow the end of each.
   void check(bool has_ended);
   // Releases every stream that waits for it. Any later use throws.
-  void abort(std::exception_ptr failure) noexcept;
+  void start_aborting(const std::exception_ptr& failure);
   // Gives it back to NCCL. It must be idle.
   void retire() noexcept;
 

@@ -22,6 +22,11 @@ void Router::fetch(PeerId peer, ReceiveRequest& receive, Context meeting) {
   run_in_background(carry(pair_with(peer, meeting), receive.destination.buffer, nullptr, &receive));
 }
 
+void Router::explain_fetch(PeerId peer, const Envelope& envelope) const {
+  if (peer != engine_.self() && !is_for_collectives(envelope.context))
+    explain("message", {.objector = peer, .objection = Objection::host_memory});
+}
+
 Task Router::carry(Communicator pair, Buffer data, SendRequest* send, ReceiveRequest* receive) {
   bool has_left_transport = send != nullptr;
   co_await Until(engine_, [&] { return std::exchange(has_left_transport, true); });

@@ -14,12 +14,12 @@ Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffer
 
   // An empty buffer only hints at a GPU, for a rank that has nothing else to go by.
   device::Gpu* hinted = nullptr;
-  bool hints_at_host = false;
+
   for (const Buffer& buffer : buffers) {
     const device::Gpu::Memory* memory = device::Gpu::Memory::of(buffer);
     if (buffer.size() == 0) {
       if (memory != nullptr) hinted = &memory->gpu;
-      hints_at_host |= memory == nullptr && buffer.data() != nullptr;
+
     } else if (memory == nullptr) {
       object(Objection::host_memory);
     } else {
@@ -32,8 +32,7 @@ Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffer
     }
   }
   if (stance.gpu == nullptr) stance.gpu = hinted;
-  if (stance.gpu == nullptr && !hints_at_host && stance.ballot.is_for_nccl())
-    stance.gpu = devices_.current_gpu();
+  if (stance.gpu == nullptr && stance.ballot.is_for_nccl()) stance.gpu = devices_.current_gpu();
   if (stance.gpu == nullptr) object(Objection::host_memory);
   if (!stance.ballot.is_for_nccl()) return stance;
 
@@ -125,7 +124,8 @@ void Router::abandon(const std::exception_ptr& failure) noexcept {
     log_line(fmt::format("rank {}: calls on streams have been aborted: {}", engine_.self(),
                          as_error(failure).what()));
   }
-  for (Clique* clique : cliques_) clique->abort(failure);
+  for (Clique* clique : cliques_) clique->start_aborting(failure);
+  undertaker_.finish_aborting(failure);
 }
 
 void Router::close() {

@@ -48,6 +48,7 @@ class Router final : public Courier {
 
   void send(PeerId peer, SendRequest& send, Context meeting) override;
   void fetch(PeerId peer, ReceiveRequest& receive, Context meeting) override;
+  void explain_fetch(PeerId peer, const Envelope& envelope) const override;
   void abandon(const std::exception_ptr& failure) noexcept override;
 
  private:

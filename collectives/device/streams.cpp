@@ -92,6 +92,10 @@ Gpu* check_for_stream(std::span<const Buffer> buffers, Stream stream) {
          "the host");
   }
   Gpu* gpu = gpus.empty() ? nullptr : *gpus.begin();
+  // NCCL launches from a thread of its own, where that handle would name another stream.
+  if (gpu != nullptr && stream == device::per_thread_stream())
+    fail(ErrorClass::argument,
+         "the stream is cudaStreamPerThread, but must not be; create one, or pass 0");
   if (gpu != nullptr && Gpu::Current(*gpu)->is_capturing(stream))
     fail(ErrorClass::argument, "the stream is being captured in a graph, but must not be");
   return gpu;

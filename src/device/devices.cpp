@@ -8,6 +8,15 @@
 #include "base/log.h"
 
 namespace troupe::device {
+namespace {
+
+// CUDA ignores the list from the first entry that is not a number, a GPU's UUID or a MIG instance.
+bool are_all_hidden() {
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  return list != nullptr && std::string_view("0123456789GM").find(*list) == std::string_view::npos;
+}
+
+}  // namespace
 
 Driver* Devices::driver_if_loaded() {
   if (driver_ || !bookmark_.is_passed()) return driver_.get();
@@ -40,11 +49,13 @@ Nccl& Devices::nccl() {
 }
 
 bool Devices::are_present() {
-  const bool has_driver = driver_if_loaded() != nullptr;
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (!is_built_in() || (visible != nullptr && (*visible == '\0' || *visible == '-'))) return false;
-  return has_driver || access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
+  if (const auto count = driver_if_loaded() ? driver_->count_gpus() : std::nullopt)
+    return *count > 0;
+  return is_built_in() && !are_all_hidden() &&
+         (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0);
 }
+
+bool Devices::may_come_into_use() { return are_present() || (driver_ && !are_all_hidden()); }
 
 bool Devices::are_usable() noexcept {
   try {
@@ -74,9 +85,15 @@ Buffer Devices::locate(const Buffer& buffer) {
   if (buffer.is_contiguous()) return buffer.in(memory_at(buffer.data()));
   // CUDA can copy from any mixture of memories, so one run on a GPU decides for all.
   ForeignMemory* memory = nullptr;
-  (buffer.is_absolute() ? buffer : buffer.slice(0, 1)).for_each_run([&](const Buffer::Runs& runs) {
+  const auto look_at = [&](const Buffer::Runs& runs) {
     if (memory == nullptr) memory = memory_at(runs.first);
-  });
+  };
+  if (buffer.is_absolute()) {
+    buffer.for_each_run(look_at);
+  } else {
+    for (const std::size_t end : {std::size_t{0}, buffer.size() - 1})
+      buffer.slice(end, 1).for_each_run(look_at);
+  }
   return buffer.in(memory);
 }
 

@@ -21,10 +21,12 @@ class Devices {
   // The GPU of the calling thread's context, if it has one.
   Gpu* current_gpu();
 
-  // Whether the program could come to use a GPU, as far as can be told without loading anything.
+  // Whether there is a GPU to use, as far as can be told without loading or initialising anything.
   bool are_present();
-  // The same, for a program that asks: it loads the driver to be sure.
+  // The same, for a program that asks: it loads the driver, to be sure that there is one.
   bool are_usable() noexcept;
+  // Errs towards yes, for a program that has loaded a driver.
+  bool may_come_into_use();
   // These two load the library, and throw if they cannot.
   Driver& driver();
   Nccl& nccl();

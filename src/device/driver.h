@@ -28,6 +28,8 @@ using Context = struct ContextTag*;
 using Stream = struct StreamTag*;
 using Event = struct EventTag*;
 
+inline Stream per_thread_stream() { return reinterpret_cast<Stream>(2); }
+
 // Each function throws an Error with the driver's own text.
 class Driver {
  public:
@@ -38,6 +40,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual int version() = 0;
+  // Nothing until CUDA has been initialised.
+  virtual std::optional<int> count_gpus() = 0;
   // Initialises CUDA. The visible GPUs, by ordinal.
   virtual std::vector<GpuFacts> list_gpus() = 0;
 

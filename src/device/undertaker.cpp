@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <thread>
+#include <utility>
 
+#include "base/error.h"
 #include "base/log.h"
 
 namespace troupe::device {
@@ -32,12 +34,18 @@ bool Undertaker::is_idle() {
   return endings_.empty();
 }
 
-void Undertaker::abort(Nccl& nccl, Nccl::Handle communicator) {
-  const auto ending = start_detached([&nccl, communicator] { nccl.abort(communicator); });
-  if (ending.wait_for(patience) == std::future_status::ready) return;
-  log_line(fmt::format("NCCL has not aborted a failed operation within {} s, so this rank exits",
-                       patience.count()));
-  _exit(1);
+void Undertaker::start_aborting(Nccl& nccl, Nccl::Handle communicator) {
+  aborts_.push_back(start_detached([&nccl, communicator] { nccl.abort(communicator); }));
+}
+
+void Undertaker::finish_aborting(const std::exception_ptr& cause) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (const std::future<void>& abort : std::exchange(aborts_, {})) {
+    if (abort.wait_until(deadline) == std::future_status::ready) continue;
+    log_line(fmt::format("NCCL has not aborted within {} s, so this rank exits. The cause: {}",
+                         patience.count(), as_error(cause).what()));
+    _exit(1);
+  }
 }
 
 }  // namespace troupe::device

@@ -18,12 +18,15 @@ class Undertaker {
   void destroy(Nccl& nccl, Nccl::Handle communicator);
   bool is_idle();
 
-  // Until an abort returns, a kernel may still write to the program's buffers. So if it has not
-  // within our patience, this ends the process.
-  static void abort(Nccl& nccl, Nccl::Handle communicator);
+  // Each waits for all of its GPU's kernels, so those that are stuck must be aborted together.
+  void start_aborting(Nccl& nccl, Nccl::Handle communicator);
+  // Until the aborts have returned, a kernel may still write to the program's buffers. So if they
+  // have not within our patience, this ends the process.
+  void finish_aborting(const std::exception_ptr& cause);
 
  private:
   std::vector<std::future<void>> endings_;
+  std::vector<std::future<void>> aborts_;
 };
 
 }  // namespace troupe::device

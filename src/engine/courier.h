@@ -16,6 +16,8 @@ class Courier {
   virtual void send(PeerId peer, SendRequest& send, Context meeting) = 0;
   // May be called while a transport polls.
   virtual void fetch(PeerId peer, ReceiveRequest& receive, Context meeting) = 0;
+  // A large payload for a GPU was not announced, so the transport fetches it.
+  virtual void explain_fetch(PeerId peer, const Envelope& envelope) const = 0;
   // The engine has failed, and will resume no task again.
   virtual void abandon(const std::exception_ptr& failure) noexcept = 0;
 

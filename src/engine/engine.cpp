@@ -138,6 +138,8 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
   if (offer) {
     receive.ticket = *offer;
     if (header.kind == announcement_kind) return network_.courier->fetch(peer, receive, *offer);
+    if (buffer.foreign_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
+      network_.courier->explain_fetch(peer, header.envelope);
     return peers_[peer].transport->fetch(peer, receive);
   }
   receive.destination.write(0, payload.first(buffer.size()));

@@ -30,21 +30,21 @@ inline std::size_t to_count(Count count, const char* noun = "count") {
   return static_cast<std::size_t>(count);
 }
 
+// Managed memory will do.
+[[gnu::cold]] inline void refuse_device_memory(const void* array, const char* noun) {
+  const auto* memory = device::Gpu::Memory::of(Process::get().devices.locate({array, 1}));
+  if (memory != nullptr && memory->is_resident)
+    fail(ErrorClass::argument, "the array of {} is in device memory, but must be on the host",
+         noun);
+}
+
 template <typename Value>
 std::span<Value> to_array(Value* first, Count count, const char* noun) {
   if (first == nullptr && count > 0) {
     fail(ErrorClass::argument, "the array of {} is null, but must hold {}", noun, count);
   }
+  if (count > 0 && Process::get().devices.may_be_in_use()) refuse_device_memory(first, noun);
   return {first, to_count(count)};
-}
-
-inline void require_host_memory(const void* array, const char* noun) {
-  device::Devices& devices = Process::get().devices;
-  if (!devices.may_be_in_use()) return;
-  const device::Gpu::Memory* memory = device::Gpu::Memory::of(devices.locate({array, 1}));
-  if (memory != nullptr)
-    fail(ErrorClass::argument,
-         "the array of {} is in device or managed memory, but must be in host memory", noun);
 }
 
 // An array of counts or displacements, which are ints, or wider in a large-count function.
@@ -55,9 +55,10 @@ class Integers {
 
   // Checks that there is an array, if any of it is needed.
   const Integers& require(Count count, const char* noun) const {
+    if (is_checked_) return *this;
+    if (wide_ != nullptr) to_array(wide_, count, noun);
     if (wide_ == nullptr) to_array(narrow_, count, noun);
-    if (count > 0 && !std::exchange(is_on_host_, true))
-      require_host_memory(wide_ != nullptr ? static_cast<const void*>(wide_) : narrow_, noun);
+    is_checked_ = count > 0;
     return *this;
   }
   Count operator[](Count index) const { return wide_ != nullptr ? wide_[index] : narrow_[index]; }
@@ -65,7 +66,7 @@ class Integers {
  private:
   const int* narrow_ = nullptr;
   const std::int64_t* wide_ = nullptr;
-  mutable bool is_on_host_ = false;  // Has been found to be.
+  mutable bool is_checked_ = false;
 };
 
 inline int to_index(int index, std::size_t size, ErrorClass error_class, const char* noun) {

@@ -4,8 +4,10 @@ namespace troupe::mpi {
 
 using collectives::Objection;
 
-void explain_lack_of_plan(const Call& call) {
-  call.process.router.explain(call.name(), {.objection = Objection::no_such_collective});
+void explain_lack_of_plan(const Call& call, const Communicator& communicator) {
+  call.process.router.explain(
+      call.name(), {.objection = communicator.is_inter() ? Objection::intercommunicator
+                                                         : Objection::no_such_collective});
 }
 
 void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, Plan plan,

@@ -27,14 +27,14 @@ inline bool needs_plan(const Call& call, const Communicator& communicator, std::
 // Runs it in the call's form, by the plan if NCCL can and otherwise by `on_host`.
 void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, Plan plan,
                  collectives::Start on_host);
-void explain_lack_of_plan(const Call& call);
+void explain_lack_of_plan(const Call& call, const Communicator& communicator);
 
 // Runs start(team) in the call's form. `start` must own all that it needs but the call's objects.
 template <typename Start>
   requires std::invocable<const Start&, const Team&>
 void run(Call& call, UserCommunicator& communicator, Start&& start) {
   if (call.has_device_buffer()) [[unlikely]]
-    explain_lack_of_plan(call);
+    explain_lack_of_plan(call, communicator);
   if (call.is_blocking()) return collectives::run_to_completion(communicator, std::cref(start));
   call.launch(make<UserCollective>(communicator, std::forward<Start>(start)));
 }

@@ -23,6 +23,10 @@ void exchange_or_plan(Call& call, UserCommunicator& communicator, const char* na
                       Pattern pattern) {
   if (!needs_plan(call, communicator, unknown_bytes))
     return run(call, communicator, std::move(pattern));
+  if (call.stream()) {  // As in NCCL, a rank with no data then has no part.
+    std::erase_if(pattern.sends, [](const auto& send) { return send.data.size() == 0; });
+    std::erase_if(pattern.receives, [](const auto& receive) { return receive.into.size() == 0; });
+  }
   Plan plan = plans::exchange(name, pattern, communicator.rank());
   run_planned(call, communicator, unknown_bytes, std::move(plan),
               [pattern = std::move(pattern)](const Team& team) { return exchange(team, pattern); });

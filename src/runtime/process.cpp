@@ -110,7 +110,8 @@ void Process::connect() {
     if (chosen.explain) engine.explainer().enable();
     buffer_streams_by_lines();
     if (!chosen.nccl) router.turn_nccl_off();
-    everyone_ = launched_->connect(engine, chosen, router, devices.are_present() && chosen.nccl);
+    everyone_ =
+        launched_->connect(engine, chosen, router, devices.may_come_into_use() && chosen.nccl);
     if (chosen.progress_thread) progress_thread_.emplace(engine);
   }
   ++users_;

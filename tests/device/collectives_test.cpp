@@ -152,7 +152,10 @@ TEST_P(Collectives, AlltoallvWithOneLargeBlock) {
                     arrived_sizes.data(), Ints(size).data(), MPI_INT, world);
     });
     if (rank_in() == 0) {
-      EXPECT_THAT(route, is_usual(count));
+      // A rank that has no data does not count as having host memory.
+      const bool are_both_on_gpus =
+          GetParam() == Buffers::mixed && last() % 2 == 0 && count == many;
+      EXPECT_THAT(route, are_both_on_gpus ? is_nccl() : is_usual(count));
     }
     EXPECT_TRUE(arrived.values() == (rank_in() == last() ? sent.values() : zeros(count)));
   }
@@ -273,7 +276,9 @@ TEST_F(Nccl, NonblockingOnesMayStartInAnyOrder) {
     }
     MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
   });
-  EXPECT_THAT(routes, testing::HasSubstr("no agreed order"));
+  // With more ranks, one may be over before the other asks.
+  EXPECT_THAT(routes, testing::ContainsRegex(size_of() == 1 ? "no agreed order"
+                                                            : "no agreed order|NCCL,|share a GPU"));
   EXPECT_TRUE(first.values() == sums(many) && second.values() == Ints(many, size_of()));
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }

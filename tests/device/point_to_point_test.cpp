@@ -98,6 +98,12 @@ TEST_P(Messages, MayJoinHostAndDeviceByAddresses) {
   MPI_Sendrecv_replace(MPI_BOTTOM, 1, committed(both), right(), 0, left(), 0, world,
                        MPI_STATUS_IGNORE);
   EXPECT_TRUE(header == left() && body.values() == values_of(left(), few));
+
+  addresses = {0, MPI_Aint_diff(addresses[1], addresses[0])};
+  MPI_Type_create_hindexed(2, std::array{1, few}.data(), addresses.data(), MPI_INT, &both);
+  MPI_Sendrecv_replace(&header, 1, committed(both), left(), 0, right(), 0, world,
+                       MPI_STATUS_IGNORE);
+  EXPECT_TRUE(header == rank_in() && body.values() == values_of(rank_in(), few));
 }
 
 TEST_P(Messages, AreTruncatedOrCancelledAsOnTheHost) {
@@ -153,7 +159,10 @@ TEST_F(Arguments, CountsOnTheDeviceAreRefused) {
   Array one(Memory::device, Ints{1});
   EXPECT_THAT(MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_INT, one.data(), one.data(), Ints{0}.data(),
                              MPI_INT, comm),
-              IsError(MPI_ERR_ARG, "the array of counts is in device or managed memory"));
+              IsError(MPI_ERR_ARG, "the array of counts is in device memory"));
+  MPI_Comm graph;
+  EXPECT_THAT(MPI_Cart_create(comm, 1, one.data(), Ints{0}.data(), 0, &graph),
+              IsError(MPI_ERR_ARG, "in device memory"));
   MPI_Comm_free(&comm);
 }
 

@@ -26,7 +26,9 @@ void stop_on(int code) {
   MPI_Error_string(code, text.data(), &length);
   std::printf("%s\n", text.data());
   std::fflush(stdout);
-  sleep(2);  // So that no rank learns of the error from this one's end.
+  sleep(what == "death" || what == "ncclCommAbort"
+            ? 20
+            : 1);  // So that no rank learns of the error from this one's end.
   _exit(3);
 }
 
@@ -35,11 +37,19 @@ int allreduce(int* data) {
 }
 
 int send(int* data) {
+  if (rank > 1) return MPI_SUCCESS;
   return rank == 0 ? MPI_Recv(data, count, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
                    : MPI_Send(data, count, MPI_INT, 0, 0, MPI_COMM_WORLD);
 }
 
+// With an idle communicator of NCCL's, and work queued on two others.
 int allreduce_on_stream(int* data) {
+  static std::array<MPI_Comm, 2> others{};
+  if (others[0] == MPI_Comm()) {
+    for (MPI_Comm& other : others) MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    if (what == "death") stop_on(MPIX_Bcast_on_stream(data, 1, MPI_INT, 0, others[0], nullptr));
+  }
+  if (what == "death") stop_on(MPIX_Bcast_on_stream(data, 1, MPI_INT, 0, others[1], nullptr));
   stop_on(MPIX_Allreduce_on_stream(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
                                    nullptr));
   cuStreamSynchronize(nullptr);
@@ -117,14 +127,16 @@ void lifetimes() {
   std::exit(0);
 }
 
-// It is linked to the driver, but does not use it.
+// It is linked to the driver, but does not use it until the end.
 void host_only() {
   std::vector data(count, 1);
   stop_on(allreduce(data.data()));
   int gpus = 0;
-  const int support = MPIX_Query_cuda_support();
-  std::printf("support %d, %s\n", support,
-              cuDeviceGetCount(&gpus) == CUDA_SUCCESS ? "initialised" : "not initialised");
+  MPIX_Query_cuda_support();
+  const bool is_initialised = cuDeviceGetCount(&gpus) == CUDA_SUCCESS;
+  cuInit(0);
+  std::printf("%s, support %d\n", is_initialised ? "initialised" : "not initialised",
+              MPIX_Query_cuda_support());
 }
 
 }  // namespace

@@ -163,6 +163,63 @@ TEST_P(Streams, ReturnBeforeTheStreamHasRun) {
   EXPECT_ROUTE(MPI_Allreduce(MPI_IN_PLACE, other.data(), many, MPI_INT, MPI_SUM, comm), is_nccl());
 }
 
+TEST_P(Streams, DoNotWaitBehindANonblockingCollective) {
+  if (size_of() < 2) GTEST_SKIP();
+  Array data(GetParam(), Ints(many, 1));
+  Array token(GetParam(), Ints{rank_in()});
+  MPI_Request request;
+  const auto start = [&] {
+    MPI_Iallreduce(MPI_IN_PLACE, data.data(), many, MPI_INT, MPI_SUM, comm, &request);
+  };
+  if (rank_in() != 1) start();
+  if (rank_in() == 0) MPIX_Send_on_stream(token.data(), 1, MPI_INT, 1, comm, stream());
+  if (rank_in() == 1) MPIX_Recv_on_stream(token.data(), 1, MPI_INT, 0, comm, stream());
+  finish();
+  if (rank_in() == 1) start();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(data.values() == Ints(many, size_of()));
+  EXPECT_EQ(token.values().front(), rank_in() == 1 ? 0 : rank_in());
+}
+
+// Its pointer says nothing of where the others have their data.
+TEST_P(Streams, ARankMayHaveNoData) {
+  Array first(Memory::device, Ints{1});
+  MPIX_Bcast_on_stream(first.data(), 1, MPI_INT, 0, comm, own_stream);
+  check(cuStreamSynchronize(own_stream));
+  Ints sizes(static_cast<std::size_t>(size_of()));
+  sizes.front() = 1;
+  Array own(GetParam(), Ints{7});
+  for (int* nothing : {static_cast<int*>(nullptr), sizes.data(), first.data()}) {
+    Array all(GetParam(), Ints{0});
+    MPIX_Gatherv_on_stream(rank_in() == 0 ? own.data() : nothing, rank_in() == 0, MPI_INT,
+                           all.data(), sizes.data(), zeros(size_of()).data(), MPI_INT, 0, comm,
+                           stream());
+    finish();
+    EXPECT_EQ(all.values().front(), rank_in() == 0 ? 7 : 0);
+  }
+}
+
+TEST_P(Streams, LeaveACaptureAlone) {
+  if (GetParam() != Memory::device || !have_own_gpus()) GTEST_SKIP();
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  Array data(Memory::device, Ints{1});
+  const auto broadcast_on = [&](CUstream which) {
+    return MPIX_Bcast_on_stream(data.data(), 1, MPI_INT, 0, comm, which);
+  };
+  broadcast_on(own_stream);
+  Gate gate(own_stream);
+  broadcast_on(own_stream);
+  CUstream captured = new_stream();
+  CUgraph graph = nullptr;
+  check(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT_THAT(broadcast_on(captured), IsError(MPI_ERR_ARG, "being captured"));
+  std::this_thread::sleep_for(std::chrono::milliseconds(30));  // While the gated work is watched.
+  EXPECT_EQ(MPI_Barrier(comm), MPI_SUCCESS);
+  check(cuStreamEndCapture(captured, &graph));
+  gate.open_and_wait();
+  EXPECT_THAT(broadcast_on(CU_STREAM_PER_THREAD), IsError(MPI_ERR_ARG, "cudaStreamPerThread"));
+}
+
 TEST_P(Streams, WaitForTheStreamIfNcclCannotServe) {
   Array data(GetParam(), Ints(few, 1));
   MPIX_Allreduce_on_stream(MPI_IN_PLACE, data.data(), few, MPI_INT, MPI_SUM, comm, stream());

@@ -2,8 +2,8 @@
 
 import os
 import re
-import select
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -56,8 +56,12 @@ def test_queries_say_that_there_is_no_gpu(late_cuda):
 
 
 def test_cuda_is_never_initialised_for_a_program(play):
-    assert play("host_only").stdout == "support 1, not initialised\n" * 2
-    assert play("host_only", env={"CUDA_VISIBLE_DEVICES": ""}).stdout.count("support 0") == 2
+    assert play("host_only").stdout == "not initialised, support 1\n" * 2
+
+
+@pytest.mark.parametrize("env", [{"CUDA_VISIBLE_DEVICES": "none"}, {"STAND_IN_GPUS": 0}])
+def test_a_driver_without_a_gpu_is_not_support(play, env):
+    assert play("host_only", env=env).stdout.count("support 0") == 2
 
 
 def test_cuda_may_be_loaded_late(mpirun, late_cuda, stand_ins):
@@ -147,13 +151,17 @@ def test_host_and_device_may_not_meet_on_a_stream(play):
 # Troupe's mpirun would end the job at once. This launcher leaves the survivor to find out.
 @pytest.mark.parametrize("call", ["allreduce", "send", "stream"])
 def test_a_death_in_nccl_is_an_error_within_10_seconds(mpich, programs, stand_ins, transport, call):
-    wrapper = ["sh", "-c", '"$@" || sleep 3', "-", programs / "device_scenarios", call, "death"]
-    command = [mpich / "bin/mpiexec", "-hosts", "localhost", "-n", 2, *wrapper]
+    ranks = 2 if call == "send" else 4
+    wrapper = ["sh", "-c", '"$@" || sleep 20', "-", programs / "device_scenarios", call, "death"]
+    command = [mpich / "bin/mpiexec", "-hosts", "localhost", "-n", ranks, *wrapper]
     with start(*command, env=stand_ins | transport) as job:
-        ready, _, _ = select.select([job.stdout], [], [], 10)
-        line = job.stdout.readline() if ready else "nothing"
+        alarm = threading.Timer(10, job.terminate)
+        alarm.start()
+        lines = [job.stdout.readline() for _ in range(ranks - 1)]
+        alarm.cancel()
         job.terminate()
-    assert re.search(r"rank 0: .*(rank 1 of the world).*\(MPI_ERR_PROC_ABORTED\)", line)
+    for line in lines:
+        assert re.search(r"rank 1 of the world.*\(MPI_ERR_PROC_ABORTED\)", line)
 
 
 @pytest.mark.parametrize(

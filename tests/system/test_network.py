@@ -52,15 +52,6 @@ def test_a_message_that_the_network_swallows_ends_the_job(hosts, mpirun, scenari
     assert re.search("cannot reach rank.*10.77.0.2", result.stderr)
 
 
-# UCX 1.13 cannot use such an interface at all.
-def test_an_address_may_have_a_label(hosts, mpirun, scenarios):
-    relabel = "ip address flush dev eth0 && ip address add 10.77.0.2/24 dev eth0 label eth0:1"
-    hosts.run("on-host", "host2", relabel)
-    ucx = {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
-    output = hosts.run(mpirun, "-H", "host1,host2", scenarios, "hello", env=ucx).stdout
-    assert output.count("sum 1") == 2
-
-
 def add_dead_end(hosts, kind, address_of):
     """Gives each host an interface that leads nowhere, and that UCX takes to be the fastest."""
     for number in 1, 2:

@@ -56,6 +56,13 @@ class LoadedDriver final : public Driver {
     return version;
   }
 
+  std::optional<int> count_gpus() override {
+    int count = 0;
+    const CUresult result = cuda_.cuDeviceGetCount(&count);
+    if (result == CUDA_ERROR_NOT_INITIALIZED) return std::nullopt;
+    return result == CUDA_SUCCESS ? count : 0;
+  }
+
   std::vector<GpuFacts> list_gpus() override {
     TROUPE_CHECKED(cuInit, 0);
     int count = 0;
@@ -140,7 +147,11 @@ class LoadedDriver final : public Driver {
     TROUPE_CHECKED(cuEventRecord, native(event), native(stream));
   }
   bool has_happened(Event event) override {
+    // Otherwise asking would ruin a graph that another thread is capturing.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuda_.cuThreadExchangeStreamCaptureMode(&mode);
     const CUresult result = cuda_.cuEventQuery(native(event));
+    cuda_.cuThreadExchangeStreamCaptureMode(&mode);
     if (result != CUDA_ERROR_NOT_READY) check(result, "cuEventQuery");
     return result == CUDA_SUCCESS;
   }

@@ -36,7 +36,9 @@ class Rules : public testing::Test {
  protected:
   Rules() { use_gpu(0); }
   ~Rules() override {
-    for (ncclComm_t communicator : made_) ncclCommAbort(communicator);
+    std::vector<std::jthread> aborts;
+    aborts.reserve(made_.size());
+    for (ncclComm_t communicator : made_) aborts.emplace_back(ncclCommAbort, communicator);
   }
 
   // Rank 0 is on GPU 0.

@@ -8,6 +8,13 @@ struct CUevent_st {
   std::shared_future<void> latest;  // Of its recordings.
 };
 
+namespace {
+
+std::atomic<bool> is_any_capturing = false;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+}  // namespace
+
 using stand_in::current_context;
 using stand_in::resolve;
 
@@ -30,9 +37,29 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
+// It captures nothing, but forbids what a capture in global mode does.
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   STAND_IN_ADMIT();
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  is_any_capturing = stream->is_capturing = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  STAND_IN_ADMIT();
+  is_any_capturing = stream->is_capturing = false;
+  *graph = nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  STAND_IN_ADMIT();
+  *status = resolve(stream)->is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                          : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
   return CUDA_SUCCESS;
 }
 
@@ -59,6 +86,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent event) {
   STAND_IN_ADMIT();
+  if (is_any_capturing && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (!event->latest.valid() ||
       event->latest.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
     return CUDA_SUCCESS;

@@ -136,6 +136,10 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   while (stand_in_is_broken(__func__) || communicator->is_blocking) pause_briefly();
   communicator->state = ncclInternalError;
+  // As the real one does by freeing memory, it waits for every kernel on its GPU.
+  for (const std::shared_ptr<ncclComm>& other : stand_in::live_communicators()) {
+    while (other->gpu == communicator->gpu && other->running_kernels > 0) pause_briefly();
+  }
   forget(communicator);
   return ncclSuccess;
 }

@@ -30,6 +30,7 @@ struct CUstream_st {
   }
 
   const int gpu;
+  bool is_capturing = false;
 
  private:
   using Clock = std::chrono::steady_clock;
