@@ -79,6 +79,7 @@ void Buffer::write_indirectly(std::size_t offset, std::span<const std::byte> pac
 
 void copy(const Buffer& from, const Buffer& to) {
   if (from == to) return;
+  if (from.is_plain() && to.is_plain()) return copy_bytes(to.data(), from.data(), from.size());
   const Buffer target = to.slice(0, from.size());
   if (from.is_plain()) return target.write(0, from.bytes());
   if (to.is_plain()) return from.read(0, target.bytes());

@@ -38,16 +38,23 @@ UserCommunicator& Call::intercommunicator(MPI_Comm handle) {
   return found;
 }
 
+Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handle,
+                            const char* noun) {
+  return locate_among_devices(unlocated_buffer(address, count, handle, noun));
+}
+
 Buffer Call::locate_among_devices(Buffer view) {
   view = process.devices.locate(view);
   has_device_buffer_ |= view.foreign_memory() != nullptr;
   return view;
 }
 
-void Call::keep_committed(UserDatatype& type) {
+UserDatatype& Call::keep_committed(MPI_Datatype handle) {
+  UserDatatype& type = to_datatype(handle);
   if (!type.is_committed)
     fail(ErrorClass::type, "the datatype has not been committed; call MPI_Type_commit first");
-  keep(type);
+  if (!type.is_permanent) keep(type);
+  return type;
 }
 
 void Call::check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,

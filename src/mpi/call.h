@@ -49,16 +49,17 @@ class Call {
 
   // A type that is ready for communication.
   UserDatatype& datatype(MPI_Datatype handle) {
-    UserDatatype& type = to_datatype(handle);
-    if (!type.is_permanent) keep_committed(type);
-    return type;
+    const std::optional<Element> element = predefined_datatypes.find(number_of(handle));
+    return element ? process.datatype(*element) : keep_committed(handle);
   }
   void keep(Object& object) { keepsakes_.add(object); }
 
   // A checked view of `count` items of `type` at `address`.
-  Buffer buffer(const void* address, Count count, MPI_Datatype handle,
-                const char* noun = "buffer") {
-    return locate(unlocated_buffer(address, count, handle, noun));
+  [[gnu::always_inline]] Buffer buffer(const void* address, Count count, MPI_Datatype handle,
+                                       const char* noun = "buffer") {
+    if (process.devices.may_be_in_use()) [[unlikely]]
+      return located_buffer(address, count, handle, noun);
+    return unlocated_buffer(address, count, handle, noun);
   }
   // Every view of the program's memory must pass through here before it is read or written.
   Buffer locate(const Buffer& view) {
@@ -67,7 +68,8 @@ class Call {
     return view;
   }
   bool has_device_buffer() const { return has_device_buffer_; }
-  Buffer unlocated_buffer(const void* address, Count count, MPI_Datatype handle, const char* noun) {
+  [[gnu::always_inline]] Buffer unlocated_buffer(const void* address, Count count,
+                                                 MPI_Datatype handle, const char* noun) {
     if (count == 0 && handle == MPI_DATATYPE_NULL) return {};
     const UserDatatype& type = datatype(handle);
     Count bytes = 0;
@@ -89,8 +91,10 @@ class Call {
   Process& process;
 
  private:
+  [[gnu::cold]] Buffer located_buffer(const void* address, Count count, MPI_Datatype handle,
+                                      const char* noun);
   Buffer locate_among_devices(Buffer view);
-  void keep_committed(UserDatatype& type);
+  UserDatatype& keep_committed(MPI_Datatype handle);
   static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                                const char* noun);
   std::string message_for(const Error& error) const;

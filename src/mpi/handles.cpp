@@ -1,50 +1,14 @@
 #include "mpi/handles.h"
 
-#include <array>
-#include <optional>
-
 #include "mpi/entry.h"
 
 namespace troupe::mpi {
-namespace {
 
-// Finds a predefined handle by its low byte, which in both ABIs tells nearly all of them apart.
-template <typename Meaning>
-class Predefined {
- public:
-  Predefined(std::initializer_list<std::pair<std::uintptr_t, Meaning>> handles) {
-    for (const auto& [number, meaning] : handles) {
-      auto position = static_cast<std::uint8_t>(number);
-      while (entries_[position].meaning) ++position;
-      entries_[position] = {number, meaning};
-    }
-  }
-
-  std::optional<Meaning> find(std::uintptr_t number) const {
-    auto position = static_cast<std::uint8_t>(number);
-    while (entries_[position].meaning && entries_[position].number != number) ++position;
-    return entries_[position].meaning;
-  }
-
- private:
-  struct Entry {
-    std::uintptr_t number = 0;
-    std::optional<Meaning> meaning;
-  };
-  std::array<Entry, 256> entries_{};
-};
-
-[[gnu::noinline]] Predefined<Element> predefined_datatypes() {
 #define TROUPE_DATATYPE(name, mpi_name, ...) {number_of(mpi_name), Element::name},
-  return {TROUPE_ELEMENTS(TROUPE_DATATYPE)};
-}
+const Predefined<Element> predefined_datatypes{TROUPE_ELEMENTS(TROUPE_DATATYPE)};
 
-[[gnu::noinline]] Predefined<Operation> predefined_operations() {
 #define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), Operation::name},
-  return {TROUPE_OPERATIONS(TROUPE_OPERATION)};
-}
-
-}  // namespace
+const Predefined<Operation> predefined_operations{TROUPE_OPERATIONS(TROUPE_OPERATION)};
 
 void refuse_handle(ErrorClass error_class, std::string_view noun, std::uintptr_t number,
                    std::string_view null_name, bool is_null) {
@@ -53,15 +17,9 @@ void refuse_handle(ErrorClass error_class, std::string_view noun, std::uintptr_t
 }
 
 UserDatatype& to_datatype(MPI_Datatype handle) {
-  static const auto predefined = predefined_datatypes();
-  if (const auto element = predefined.find(number_of(handle)))
+  if (const auto element = predefined_datatypes.find(number_of(handle)))
     return Process::get().datatype(*element);
   return TROUPE_FIND(UserDatatype, handle, MPI_DATATYPE_NULL, type, "datatype");
-}
-
-std::optional<Operation> to_predefined_operation(MPI_Op handle) {
-  static const auto predefined = predefined_operations();
-  return predefined.find(number_of(handle));
 }
 
 UserOperation& to_user_operation(MPI_Op handle) {

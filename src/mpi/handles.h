@@ -3,7 +3,9 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -30,6 +32,35 @@ Handle handle_from(std::uint32_t number) {
     return static_cast<Handle>(number);
   }
 }
+
+// Finds a predefined handle by its low byte, which in both ABIs tells nearly all of them apart.
+template <typename Meaning>
+class Predefined {
+ public:
+  Predefined(std::initializer_list<std::pair<std::uintptr_t, Meaning>> handles) {
+    for (const auto& [number, meaning] : handles) {
+      auto position = static_cast<std::uint8_t>(number);
+      while (entries_[position].meaning) ++position;
+      entries_[position] = {number, meaning};
+    }
+  }
+
+  std::optional<Meaning> find(std::uintptr_t number) const {
+    auto position = static_cast<std::uint8_t>(number);
+    while (entries_[position].meaning && entries_[position].number != number) ++position;
+    return entries_[position].meaning;
+  }
+
+ private:
+  struct Entry {
+    std::uintptr_t number = 0;
+    std::optional<Meaning> meaning;
+  };
+  std::array<Entry, 256> entries_{};
+};
+
+[[gnu::visibility("hidden")]] extern const Predefined<Element> predefined_datatypes;
+[[gnu::visibility("hidden")]] extern const Predefined<Operation> predefined_operations;
 
 // Gives the program a handle to an object that is not predefined.
 template <typename Handle>
@@ -69,7 +100,9 @@ inline UserRequest& to_request(MPI_Request handle) {
 UserDatatype& to_datatype(MPI_Datatype handle);
 ErrorHandler& to_error_handler(MPI_Errhandler handle);
 // None if the handle is not a predefined reduction.
-std::optional<Operation> to_predefined_operation(MPI_Op handle);
+inline std::optional<Operation> to_predefined_operation(MPI_Op handle) {
+  return predefined_operations.find(number_of(handle));
+}
 UserOperation& to_user_operation(MPI_Op handle);
 UserGroup& to_group(MPI_Group handle);
 Session& to_session(MPI_Session handle);
