@@ -144,8 +144,8 @@ void Clique::check_members() {
     std::memcpy(&alarm, heard->payload.bytes().data(), heard->payload.bytes().size());
     if (!alarm.is_raised)
       fail(ErrorClass::other, "NCCL has failed on rank {} of the world", heard->peer);
-    failure_ = std::make_exception_ptr(
-        Error(alarm.error_class, alarm.text.data()));  // Not to be sounded again.
+    // Kept at once, so that it is not sounded again.
+    failure_ = std::make_exception_ptr(Error(alarm.error_class, alarm.text.data()));
     std::rethrow_exception(failure_);
   }
   if (Clock::now() < next_roll_call_) return;
