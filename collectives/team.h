@@ -205,7 +205,7 @@ class Batch : public Transfers {
 
 // Runs `start(team)` as the communicator's next collective call, and waits for it.
 template <typename Start>
-void run_to_completion(Communicator& communicator, Start start) {
+void run_to_completion(Communicator& communicator, const Start& start) {
   Verdict verdict;
   const Task task = start(Team(communicator, verdict));
   communicator.engine().wait_until([&] { return task.is_done(); });

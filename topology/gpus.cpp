@@ -39,8 +39,9 @@ std::vector<GpuShare> place_ranks_by_gpus(const Topology& topology, const CpuSet
   std::vector<std::size_t> order(gpus.size());
   std::iota(order.begin(), order.end(), 0);
   if (gpus_each > 1)
-    std::ranges::stable_sort(order, {},
-                             [&](std::size_t gpu) { return std::ranges::find(near, near[gpu]); });
+    std::ranges::sort(order, {}, [&](std::size_t gpu) {
+      return std::pair(std::ranges::find(near, near[gpu]), gpu);
+    });
 
   std::vector<GpuShare> shares(static_cast<std::size_t>(rank_count));
   std::map<CpuSet, std::vector<GpuShare*>> neighbours;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
+
 #include <optional>
 #include <ranges>
 #include <string>
@@ -53,7 +53,7 @@ bool read(std::string_view& bytes, Value& value) {
     return std::apply([&](auto&... field) { return (read(bytes, field) && ...); }, value.fields());
   } else if constexpr (std::is_trivially_copyable_v<Value>) {
     if (bytes.size() < sizeof value) return false;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
     return true;
   } else if constexpr (IsPair<Value>) {

@@ -35,7 +35,7 @@ std::string from_hexadecimal(std::string_view digits) {
   std::string bytes;
   for (; digits.size() >= 2; digits.remove_prefix(2)) {
     unsigned byte = 0;
-    std::from_chars(digits.data(), digits.data() + 2, byte, 16);
+    std::from_chars(&digits[0], &digits[1] + 1, byte, 16);
     bytes += static_cast<char>(byte);
   }
   return bytes;

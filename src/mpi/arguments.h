@@ -43,7 +43,8 @@ std::span<Value> to_array(Value* first, Count count, const char* noun) {
   if (first == nullptr && count > 0) {
     fail(ErrorClass::argument, "the array of {} is null, but must hold {}", noun, count);
   }
-  if (count > 0 && Process::get().devices.may_be_in_use()) refuse_device_memory(first, noun);
+  if (count > 0 && Process::get().devices.may_be_in_use())
+    refuse_device_memory(static_cast<const void*>(first), noun);
   return {first, to_count(count)};
 }
 

@@ -42,10 +42,11 @@ void run(Call& call, UserCommunicator& communicator, Start&& start) {
 // The same for start(team, arguments...). A blocking call copies none of them, which shows at 8
 // bytes.
 template <typename Start, typename... Arguments>
-[[gnu::always_inline]] inline void run_with(Call& call, UserCommunicator& communicator, Start start,
-                                            const Arguments&... arguments) {
+[[gnu::always_inline]] inline void run_with(Call& call, UserCommunicator& communicator,
+                                            const Start& start, const Arguments&... arguments) {
   if (!call.is_blocking() || call.has_device_buffer())
-    return run(call, communicator, [=](const Team& team) { return start(team, arguments...); });
+    return run(call, communicator,
+               [=, copy = start](const Team& team) { return copy(team, arguments...); });
   collectives::run_to_completion(communicator,
                                  [&](const Team& team) { return start(team, arguments...); });
 }
@@ -54,11 +55,11 @@ template <typename Start, typename... Arguments>
 template <typename Start, typename... Arguments>
 [[gnu::always_inline]] inline void run_or_plan(Call& call, UserCommunicator& communicator,
                                                std::size_t bytes, const auto& make_plan,
-                                               Start start, const Arguments&... arguments) {
+                                               const Start& start, const Arguments&... arguments) {
   if (!needs_plan(call, communicator, bytes)) [[likely]]
     return run_with(call, communicator, start, arguments...);
   run_planned(call, communicator, bytes, make_plan(),
-              [=](const Team& team) { return start(team, arguments...); });
+              [=, copy = start](const Team& team) { return copy(team, arguments...); });
 }
 
 // The ranks in a pattern are those of the communicator's partners.

@@ -22,7 +22,8 @@ const std::vector<int> all_gpus{0, 1, 2, 3, 4, 5, 6, 7};
 
 // Each rank's GPUs, by their numbers in the node, and its CPUs.
 std::vector<std::string> shares(const std::vector<int>& visible, int gpus_each, int ranks,
-                                std::optional<CpuSet> allowed = {}, const Binding& binding = {}) {
+                                const std::optional<CpuSet>& allowed = {},
+                                const Binding& binding = {}) {
   const Topology node = gpu_node();
   std::vector<std::string> texts;
   for (GpuShare& share : place_ranks_by_gpus(node, allowed.value_or(node.cpus_near("")),

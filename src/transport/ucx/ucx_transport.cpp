@@ -32,10 +32,10 @@ bool is_writable(const std::byte* address) {
 
 }  // namespace
 
-UcxTransport::UcxTransport(Listener& listener, Directory& directory, Devices devices)
+UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices)
     : listener_(listener),
       directory_(directory),
-      worker_(std::move(devices)),
+      worker_(devices),
       ucx_(worker_.library()),
       descriptor_(worker_.descriptor()) {
   ucp_am_handler_param_t handler{};

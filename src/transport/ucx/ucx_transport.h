@@ -14,7 +14,7 @@ namespace troupe::ucx {
 // large payload takes one handshake and can go by RDMA.
 class UcxTransport final : public Transport {
  public:
-  UcxTransport(Listener& listener, Directory& directory, Devices devices);
+  UcxTransport(Listener& listener, Directory& directory, const Devices& devices);
   ~UcxTransport() override;
 
   const Worker& worker() const { return worker_; }

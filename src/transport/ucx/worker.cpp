@@ -36,7 +36,7 @@ std::string device_of(const std::string& resource) {
 
 }  // namespace
 
-Worker::Worker(Devices devices)
+Worker::Worker(const Devices& devices)
     : library_(Library::load()),
       context_(nullptr, library_.ucp_cleanup),
       worker_(nullptr, library_.ucp_worker_destroy) {

@@ -13,7 +13,7 @@ namespace troupe::ucx {
 class Worker {
  public:
   // The user's UCX_NET_DEVICES overrides `devices`.
-  explicit Worker(Devices devices);
+  explicit Worker(const Devices& devices);
 
   const Library& library() const { return library_; }
   ucp_worker_h get() const { return worker_.get(); }

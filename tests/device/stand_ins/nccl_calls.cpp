@@ -17,7 +17,7 @@ thread_local std::vector<Kernel> group;
 
 // Calls `use` with a value of the type, and one of the type that its arithmetic is done in.
 void with_type(ncclDataType_t type, auto use) {
-  if (type == ncclInt8) use(std::int8_t(), int());
+  if (type == ncclInt8) use(std::int8_t(), float());
   if (type == ncclUint8) use(std::uint8_t(), unsigned());
   if (type == ncclInt32) use(std::int32_t(), std::int64_t());
   if (type == ncclUint32) use(std::uint32_t(), std::uint64_t());
