@@ -68,13 +68,16 @@ def exported_by(library):
 def test_only_our_names_are_exported(prefix):
     for library in prefix.glob("lib/**/*.so*"):
         names = exported_by(library)
-        assert names
+        assert bool(names) != (library.name == "libtroupe-bookmark.so")
+
         assert [n for n in names if not re.match(r"P?MPI[XR]?_|_Z(T[ISV])?NK?6troupe", n)] == []
 
 
 def test_every_declared_function_is_exported_under_both_names(prefix):
     header = (prefix / "include/troupe/mpi-functions.h").read_text()
     declared = set(re.findall(r"TROUPE_FUNCTION\(\s*\w+,\s*(MPI_\w+)", header))
+    extensions = (prefix / "include/mpi-ext.h").read_text()
+    declared |= set(re.findall(r"(?:int |FUNCTION\()(MPIX_\w+)", extensions))
     assert exported_by(prefix / "lib/libmpi_abi.so.1") == declared | {f"P{n}" for n in declared}
 
 
