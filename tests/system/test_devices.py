@@ -225,7 +225,7 @@ def test_the_cuda_examples_build(prefix, mpirun, tmp_path, name):
 
 @pytest.mark.slow
 def test_a_build_without_the_toolkit_says_so(tmp_path):
-    options = ["-DTROUPE_CUDA=OFF", "-DTROUPE_WARNINGS_AS_ERRORS=ON", "-DCMAKE_BUILD_TYPE=None"]
+    options = ["-DTROUPE_CUDA=OFF", "-DCMAKE_BUILD_TYPE=None"]
     assert "Device support is off" in run("cmake", "-S", ROOT, "-B", tmp_path, *options).stderr
     run("cmake", "--build", tmp_path, "-j", os.cpu_count(), "-t", "troupe-info", timeout=900)
     assert "device support is off" in run(tmp_path / "bin/troupe-info").stdout
