@@ -97,15 +97,19 @@ Plan plans::exchange(std::string_view name, const Pattern& pattern, int rank) {
   Plan plan{.name = name, .objection = pattern.is_in_place ? Objection::in_place : Objection::none};
   // NCCL can send to itself, but a copy is simpler.
   for (const Send& send : pattern.sends) {
-    if (send.to == rank) plan.leftover = send.data;
-    if (send.to != rank)
+    if (send.to == rank) {
+      plan.leftover = send.data;
+    } else {
       plan.instructions.push_back({.kind = Kind::send, .input = send.data, .rank = send.to});
+    }
   }
   for (const Receive& receive : pattern.receives) {
-    if (receive.from == rank) plan.leftover_place = receive.into;
-    if (receive.from != rank)
+    if (receive.from == rank) {
+      plan.leftover_place = receive.into;
+    } else {
       plan.instructions.push_back(
           {.kind = Kind::receive, .output = receive.into, .rank = receive.from});
+    }
   }
   if (plan.leftover.size() != plan.leftover_place.size())
     plan.objection = std::min(plan.objection, Objection::disagreement);

@@ -14,12 +14,10 @@ Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffer
 
   // An empty buffer only hints at a GPU, for a rank that has nothing else to go by.
   device::Gpu* hinted = nullptr;
-
   for (const Buffer& buffer : buffers) {
     const device::Gpu::Memory* memory = device::Gpu::Memory::of(buffer);
     if (buffer.size() == 0) {
       if (memory != nullptr) hinted = &memory->gpu;
-
     } else if (memory == nullptr) {
       object(Objection::host_memory);
     } else {

@@ -10,14 +10,18 @@ using device::Gpu;
 using device::Instruction;
 using device::Stream;
 
+// The vote and the staged data share a context, so an end with the other kind of memory is noticed.
+Communicator pair_for(Router& router, const Access& access, const StreamTransfer& transfer) {
+  return router.pair_with(transfer.peer, aside_from(access.communicator.context(), Aside::streams));
+}
+
 // On first need the two ends vote, and they keep to the outcome.
 Task find_pair(Router& router, Access access, StreamTransfer transfer, Gpu& gpu,
                std::shared_ptr<Clique>& found) {
   const auto [entry, is_new] = access.cliques.for_stream_pairs.try_emplace({&gpu, transfer.peer});
   std::shared_ptr<Clique>& clique = entry->second;
   if (is_new && transfer.peer != router.engine().self()) {
-    Communicator pair =
-        router.pair_with(transfer.peer, aside_from(access.communicator.context(), Aside::streams));
+    Communicator pair = pair_for(router, access, transfer);
     Verdict verdict;
     const Team team(pair, verdict);
     Router::Stance stance = router.consider(team, {&transfer.data, 1}, Objection::none, true);
@@ -36,8 +40,7 @@ Task find_pair(Router& router, Access access, StreamTransfer transfer, Gpu& gpu,
 }
 
 Task stage_transfer(Router& router, Access access, StreamTransfer transfer) {
-  Communicator pair =
-      router.pair_with(transfer.peer, aside_from(access.communicator.context(), Aside::streams));
+  Communicator pair = pair_for(router, access, transfer);
   Verdict verdict;
   const Team team(pair, verdict);
   if (transfer.sends) {
