@@ -2,6 +2,7 @@
 
 #include "bootstrap/card.h"
 #include "bootstrap/pmi_client.h"
+#include "support/errors.h"
 
 namespace troupe {
 namespace {
@@ -27,9 +28,12 @@ TEST(Card, SurvivesEncodingButNotTruncation) {
   const Card copy = Card::decode(bytes);
   EXPECT_EQ(std::tie(copy.identity, copy.secret, copy.cpus, copy.network_address),
             std::tie(card.identity, card.secret, card.cpus, card.network_address));
+  EXPECT_EQ(copy.encode(), bytes);
+  const auto is_refused = testing::fails_with(ErrorClass::other, "same version");
   for (std::size_t size = 0; size < bytes.size(); ++size)
-    EXPECT_THROW(Card::decode(bytes.substr(0, size)), Error);
-  EXPECT_THROW(Card::decode("X" + bytes.substr(1)), Error);
+    EXPECT_THAT([&] { Card::decode(bytes.substr(0, size)); }, is_refused) << size;
+  EXPECT_THAT([&] { Card::decode("X" + bytes.substr(1)); }, is_refused);
+  EXPECT_THAT([&] { Card::decode("x" + bytes); }, is_refused);
 }
 
 }  // namespace
