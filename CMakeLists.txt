@@ -4,6 +4,7 @@ project(troupe VERSION 0.1.0 LANGUAGES C CXX)
 option(TROUPE_BUILD_TESTS "Build the tests, examples and benchmark" OFF)
 option(TROUPE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(TROUPE_CUDA "Support device buffers, if cuda.h and nccl.h are found" ON)
+option(TROUPE_PYTHON "Build the Python package, which needs nanobind" OFF)
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)
@@ -82,6 +83,9 @@ troupe_place_link(../libmpi_abi.so.1 lib/troupe/libmpi_abi.so.1)
 
 troupe_place_link(libmpi.so.12 lib/troupe/mpich/libmpich.so.12)  # Debian's name for it.
 
+if(TROUPE_PYTHON)
+  add_subdirectory(python)
+endif()
 if(TROUPE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

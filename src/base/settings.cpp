@@ -35,6 +35,11 @@ constexpr std::array table{
             &Settings::nccl},
     Setting{"TROUPE_SSH", "ssh",
             "The command, with any options, by which mpirun reaches another host.", &Settings::ssh},
+    Setting{"TROUPE_SILENCE_LIMIT", "30",
+            "Among actors, the seconds within which a host that has gone silent counts as lost.",
+            &Settings::silence_limit},
+    Setting{"TROUPE_PYTHON", "python3", "The Python with which mpirun --ray reaches Ray.",
+            &Settings::python},
     Setting{"TROUPE_CC", "cc", "The compiler that mpicc runs.", &Settings::c_compiler},
     Setting{"TROUPE_CXX", "c++", "The compiler that mpicxx runs.", &Settings::cxx_compiler},
 };

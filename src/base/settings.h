@@ -17,7 +17,9 @@ struct Settings {
   bool progress_thread{};
   bool reproducible{};
   bool nccl{};
+  int silence_limit{};
   std::string ssh;
+  std::string python;
   std::string c_compiler;
   std::string cxx_compiler;
 };

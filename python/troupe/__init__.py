@@ -1,0 +1,1 @@
+"""MPI for arrays and actors."""

@@ -1,0 +1,1 @@
+"""Troupe on Ray clusters."""
