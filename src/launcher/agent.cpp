@@ -1,11 +1,13 @@
 #include "launcher/agent.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <functional>
 #include <span>
 
@@ -15,6 +17,7 @@
 #include "launcher/line_reader.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
+#include "launcher/rank_environment.h"
 #include "launcher/shares.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
@@ -33,23 +36,6 @@ constexpr auto time_to_die_after_interrupt = 1s;
 constexpr auto time_to_catch_up = 1s;
 // Past this, we stop reading the ranks' output until the head has taken some.
 constexpr std::size_t most_untaken_bytes = 256 << 10;
-
-// These describe a host or a login, so the head's values would mislead.
-constexpr std::array host_variables{
-    "HOSTNAME",        "HOST",         "SSH_CLIENT",          "SSH_CONNECTION",
-    "SLURMD_NODENAME", "SLURM_NODEID", "SLURM_TOPOLOGY_ADDR", "SLURM_JOB_GPUS"};
-
-Environment environment_for_ranks(Environment environment) {
-  for (const char* name : host_variables) {
-    environment.erase(name);
-    if (const char* own = std::getenv(name)) environment[name] = own;
-  }
-  // Slurm hands out each node's GPUs by itself.
-  if (const char* own = std::getenv("CUDA_VISIBLE_DEVICES"); own && std::getenv("SLURM_JOB_ID"))
-    environment["CUDA_VISIBLE_DEVICES"] = own;
-  for (const char* name : {"PMI_FD", "PMI_RANK", "PMI_SIZE"}) environment.erase(name);
-  return environment;
-}
 
 class Agent {
  public:
@@ -89,6 +75,7 @@ class Agent {
     make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
                               fmt::format("{} ranks", job.seats.size()));
     server_ = new pmix::Server(job.identity, job.seats, node, topology_);
+    const Descriptor first_folder(open(".", O_PATH | O_CLOEXEC));
     std::vector<Share> shares;
     std::optional<int> prepared_program;
     Spawning spawning;
@@ -96,7 +83,7 @@ class Agent {
       const int rank = ranks[index];
       const int program = job.seats[static_cast<std::size_t>(rank)].program;
       if (std::exchange(prepared_program, program) != program)
-        spawning = prepare(job, job.programs.at(static_cast<std::size_t>(program)));
+        spawning = prepare(job, job.programs.at(static_cast<std::size_t>(program)), first_folder);
       if (shares.empty())
         shares =
             share_out_host(topology_, job, static_cast<int>(ranks.size()), spawning.environment);
@@ -112,13 +99,26 @@ class Agent {
   }
 
   // Enters the program's folder too.
-  static Spawning prepare(const Job& job, const Program& program) {
-    check_system_call(
-        chdir(program.folder.c_str()),
-        fmt::format("enter the working directory \"{}\" on {}", program.folder, host_name()));
-    Spawning spawning{.command = program.command, .environment = program.settings};
-    spawning.environment.merge(environment_for_ranks(job.environment));
-    spawning.path = find_program(program.command.at(0), spawning.environment);
+  Spawning prepare(const Job& job, const Program& program, const Descriptor& first_folder) {
+    const bool has_entered = chdir(program.folder.c_str()) == 0;
+    if (!has_entered && (!job.is_on_ray || fchdir(first_folder.get()) != 0)) {
+      fail_system_call(
+          fmt::format("enter the working directory \"{}\" on {}", program.folder, host_name()));
+    }
+    Spawning spawning{.command = program.command,
+                      .environment = environment_for_ranks(job, program, environment_)};
+    if (job.is_on_ray) {
+      std::error_code deleted;
+      spawning.environment["PWD"] = std::filesystem::current_path(deleted);
+    }
+    if (!has_entered) {
+      head_.send(
+          {.kind = Note::Kind::remark,
+           .text = fmt::format("warning: {} has no folder \"{}\", so its ranks run in \"{}\"",
+                               host_name(), program.folder, spawning.environment["PWD"])});
+    }
+    spawning.path = program.copy.empty() ? find_program(program.command.at(0), spawning.environment)
+                                         : program.copy;
     put_troupe_under(spawning.path, job.has_mpich_abi, spawning.environment);
     return spawning;
   }
@@ -289,6 +289,7 @@ class Agent {
   }
 
   Channel& head_;
+  const Environment environment_ = own_environment();  // Before hwloc or PMIx adds to it.
   pid_t parent_ = getppid();
   bool is_wanted_ = true;  // The head and our parent are still there.
   std::size_t untaken_bytes_ = 0;

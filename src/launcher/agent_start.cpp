@@ -55,7 +55,7 @@ std::vector<std::string> srun_command(const Host& node, const std::string& mpiru
           std::string(agent_option)};
 }
 
-StartedAgent start_here() {
+Link start_here() {
   Pipe down;
   Pipe up;
   const pid_t agent = check_system_call(fork(), "start the agent");
@@ -64,10 +64,10 @@ StartedAgent start_here() {
     up.reader = {};
     run_agent({std::move(down.reader), std::move(up.writer)});
   }
-  return {"localhost", "", agent, {std::move(up.reader), std::move(down.writer)}};
+  return {"localhost", "", agent, Channel(std::move(up.reader), std::move(down.writer))};
 }
 
-StartedAgent start_through(const std::vector<std::string>& command, const std::string& host) {
+Link start_through(const std::vector<std::string>& command, const std::string& host) {
   Pipe down;
   Pipe up;
   // In a session of its own it misses Ctrl-C, and so is still there to carry the news.
@@ -82,7 +82,8 @@ StartedAgent start_through(const std::vector<std::string>& command, const std::s
 
   try {
     carrier.path = find_program(command.front(), carrier.environment);
-    return {host, command.front(), spawn(carrier), {std::move(up.reader), std::move(down.writer)}};
+    return {host, command.front(), spawn(carrier),
+            Channel(std::move(up.reader), std::move(down.writer))};
   } catch (const CannotRun& error) {
     fail(ErrorClass::other, "cannot reach {}: {}", host, error.what());
   }
@@ -90,9 +91,9 @@ StartedAgent start_through(const std::vector<std::string>& command, const std::s
 
 }  // namespace
 
-std::vector<StartedAgent> start_agents(std::vector<std::string> hosts) {
+std::vector<Link> start_agents(std::vector<std::string> hosts) {
   make_room_for_descriptors(2 * hosts.size(), fmt::format("{} hosts", hosts.size()));
-  std::vector<StartedAgent> agents;
+  std::vector<Link> agents;
   // First, or the fork would hold the other agents' channels open.
   if (std::erase(hosts, "localhost") > 0) agents.push_back(start_here());
   const std::vector<Host> allocation = read_slurm_nodes(

@@ -12,7 +12,9 @@
 #include "base/error.h"
 #include "base/exit_status.h"
 #include "launcher/agent_start.h"
+#include "launcher/last_words.h"
 #include "launcher/processes.h"
+#include "launcher/ray_carrier.h"
 #include "launcher/referee.h"
 #include "launcher/relay.h"
 
@@ -29,20 +31,6 @@ constexpr auto foreground_check_interval = 200ms;
 constexpr std::size_t most_unwritten_bytes = 256 << 10;
 constexpr int timed_out_status = 124;  // As timeout(1) gives.
 
-struct Link {
-  std::string host;
-  std::string means;
-  pid_t process;
-  std::optional<Channel> channel;  // Until the agent has finished, or we with it.
-  bool has_greeted = false;
-  std::size_t untaken_bytes = 0;
-
-  std::string name() const { return means.empty() ? host_name() : host; }
-  void send(const Note& note) {
-    if (channel) channel->send(note);
-  }
-};
-
 // A job in the background must leave the terminal's input to the shell.
 bool is_in_foreground() {
   const pid_t owner = tcgetpgrp(STDIN_FILENO);
@@ -56,13 +44,16 @@ class Head {
 
   int run() {
     if (options_.time_limit) time_limit_ = Clock::now() + *options_.time_limit;
-    for (auto& [host, means, process, channel] :
-         start_agents(assign_ranks(options_.mapping, {}).nodes))
-      links_.push_back({host, means, process, std::move(channel)});
+    if (options_.job.is_on_ray) {
+      ray_.emplace(options_);
+    } else {
+      links_ = start_agents(assign_ranks(options_.mapping, {}).nodes);
+    }
     for (const std::string& warning : options_.warnings) screen_.say(warning);
+    while (ray_ && !ray_->has_all_nodes() && !is_ending_) serve();
 
     // No rank starts unless every host can be reached.
-    patience_ = Clock::now() + time_to_reach_hosts;
+    if (!is_ending_) patience_ = Clock::now() + time_to_reach_hosts;
     while (capacities_.size() < links_.size() && !is_ending_) serve();
     if (!is_ending_) start_job();
     while (std::ranges::any_of(links_, [](const Link& link) { return link.channel.has_value(); }))
@@ -73,13 +64,14 @@ class Head {
     screen_.release(never);
     while (screen_.unwritten_bytes() > 0) serve();
     check_screen();
-    return signal_ != 0 ? exit_status_for_signal(signal_) : referee_.exit_status();
+    return signal_ != 0 ? exit_status_for_signal(signal_) : referee_.verdict().status;
   }
 
  private:
   void start_job() {
     patience_ = never;
-    Assignment assignment = assign_ranks(options_.mapping, capacities_);
+    Assignment assignment =
+        ray_ ? ray_->assign_ranks(options_.mapping) : assign_ranks(options_.mapping, capacities_);
     referee_.expect_ranks(assignment.seats.size());
     options_.job.seats = assignment.seats;
     // From here on a link's position is its node's number, and those with no ranks come last.
@@ -91,20 +83,25 @@ class Head {
     relay_.emplace(std::move(assignment.seats), node_count, [this](int node, const Note& note) {
       links_[static_cast<std::size_t>(node)].send(note);
     });
-    const std::string job = to_bytes(options_.job);
     for (int node = 0; Link & link : links_) {
-      if (node == node_count) link.channel.reset();
-      if (node < node_count) link.send({Note::Kind::start, 0, node++, job});
+      if (node == node_count) {
+        link.channel.reset();
+        continue;
+      }
+      link.send({Note::Kind::start, 0, node,
+                 to_bytes(ray_ ? ray_->job_for(node, options_.job) : options_.job)});
+      ++node;
     }
   }
 
   // Waits for something to happen, and deals with it.
   void serve() {
-    enum : std::uint8_t { input, signals, screen, first_link };
+    enum : std::uint8_t { input, signals, screen, carrier, first_link };
     const bool reads_input = wants_input_ && is_in_foreground();
     std::vector<pollfd> ready{{reads_input ? STDIN_FILENO : -1, POLLIN},
                               {signals_.get(), POLLIN},
-                              {screen_.doorbell().descriptor(), POLLIN}};
+                              {screen_.doorbell().descriptor(), POLLIN},
+                              {ray_ ? ray_->descriptor() : -1, POLLIN}};
     for (const Link& link : links_) {
       const auto events = link.channel ? link.channel->events() : Channel::Events{{{-1}, {-1}}};
       ready.insert(ready.end(), events.begin(), events.end());
@@ -113,10 +110,12 @@ class Head {
         wants_input_ && !reads_input ? Clock::now() + foreground_check_interval : never;
     poll_until(ready, std::min({next_check, patience_, time_limit_, screen_.deadline()}));
 
+    // First, and whatever poll says: the carrier explains a lost node before it closes the channel.
+    if (ray_) hear_carrier();
     if (ready[input].revents != 0) forward_input();
     if (ready[signals].revents != 0) hear_signal(take_signal(signals_));
     if (ready[screen].revents != 0) screen_.doorbell().silence();
-    for (std::size_t node = 0; node < links_.size(); ++node) {
+    for (std::size_t node = 0; first_link + 2 * node < ready.size(); ++node) {
       if (links_[node].channel) listen_to(node, &ready[first_link + 2 * node]);
     }
     const Clock::time_point now = Clock::now();
@@ -135,41 +134,18 @@ class Head {
     Link& link = links_[node];
     try {
       const bool is_open = link.channel->transfer(events);
-      while (link.channel && hear_next(node)) {
-      }
+      while (std::optional<Note> note = link.next()) hear(node, *note);
       if (is_open || !link.channel) return;
       link.channel.reset();
-      end_job(1,
-              link.has_greeted
-                  ? fmt::format("the launcher's agent on {} died", link.name())
-                  : fmt::format(
-                        "cannot reach {}: {} ended before the agent started; check the name, that "
-                        "logging in needs no password, and that Troupe is at the same path there",
-                        link.host, link.means));
+      end_job(1, link.describe_loss());
     } catch (const std::exception& error) {
       link.channel.reset();
       end_job(1, fmt::format("cannot understand the agent on {}: {}", link.name(), error.what()));
     }
   }
 
-  // Returns whether there was anything to hear.
-  bool hear_next(std::size_t node) {
-    Link& link = links_[node];
-    if (link.has_greeted) {
-      std::optional<Note> note = link.channel->next();
-      if (note) hear(node, *note);
-      return note.has_value();
-    }
-    const std::optional<std::string> line = link.channel->next_line();
-    if (!line || line->empty()) return line.has_value();
-    link.has_greeted = line->starts_with(greeting);
-    if (!link.has_greeted) {
-      screen_.say(fmt::format("{} says: {}", link.host, *line));
-    } else if (const std::string version = line->substr(greeting.size());
-               version != TROUPE_VERSION) {
-      fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION, version);
-    }
-    return true;
+  void hear_carrier() {
+    if (std::optional<std::string> failure = ray_->listen(links_)) end_job(1, std::move(*failure));
   }
 
   void hear(std::size_t node, Note& note) {
@@ -184,6 +160,7 @@ class Head {
         return;
       case output:
         link.untaken_bytes += note.text.size();
+        if (ray_) last_words_.hear(note);
         return screen_.show(std::move(note));
       case remark:
         return screen_.say(note.text);
@@ -288,18 +265,25 @@ class Head {
     time_limit_ = never;
     const Clock::time_point deadline = Clock::now() + time_for_carriers_to_exit;
     bool are_all_well = true;
-    for (const Link& link : links_)
-      are_all_well &= wait_for_exit(link.process, link.has_greeted ? deadline : Clock::now()) == 0;
+    for (const Link& link : links_) {
+      if (link.process)
+        are_all_well &=
+            wait_for_exit(*link.process, link.has_greeted ? deadline : Clock::now()) == 0;
+    }
     if (!are_all_well) kill_descendants();
+    const Verdict& verdict = referee_.verdict();
+    if (ray_) ray_->dismiss(verdict, verdict.rank ? last_words_.of(*verdict.rank) : "");
   }
 
   Options options_;
   Screen& screen_;
   Descriptor signals_ = watch_signals(interrupting_signals());
+  std::optional<RayCarrier> ray_;
   std::vector<Link> links_;
   std::map<std::string, Capacity> capacities_;
   std::optional<Relay> relay_;  // Once the job has started.
   Referee referee_;
+  LastWords last_words_;
   bool wants_input_ = false;
   bool is_ending_ = false;
   int signal_ = 0;

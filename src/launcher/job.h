@@ -22,8 +22,9 @@ struct Program {
   std::vector<std::string> command;
   std::string folder;    // To run in.
   Environment settings;  // Those of the command line, which override the job's environment.
+  std::string copy;      // What to run in its place, on a node that it has been shipped to.
 
-  auto fields() { return std::tie(command, folder, settings); }
+  auto fields() { return std::tie(command, folder, settings, copy); }
 };
 
 using Seat = pmix::Server::Seat;
@@ -40,10 +41,12 @@ struct Job {
   int gpus_per_rank = 0;  // With none, every rank sees them all.
   bool reports_bindings = false;
   bool has_mpich_abi = false;
+  bool is_on_ray = false;
+  std::vector<std::string> reserved_gpus;  // By Ray, for each rank of the agent's node.
 
   auto fields() {
     return std::tie(identity, programs, seats, environment, binding, gpus_per_rank,
-                    reports_bindings, has_mpich_abi);
+                    reports_bindings, has_mpich_abi, is_on_ray, reserved_gpus);
   }
 };
 

@@ -11,31 +11,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "launcher/option_values.h"
 #include "launcher/processes.h"
 
 namespace troupe::launcher {
 namespace {
-
-int read_count(std::string_view text, std::string_view what) {
-  const int count = to_whole_number(trimmed(text)).value_or(0);
-  if (count < 1 || count > Job::most_ranks) {
-    fail(ErrorClass::argument, "the number of {} is \"{}\", but must be from 1 to {}", what, text,
-         Job::most_ranks);
-  }
-  return count;
-}
-
-template <typename Meaning>
-Meaning choose(std::string_view what, std::string_view word,
-               std::initializer_list<std::pair<std::string_view, Meaning>> choices) {
-  std::vector<std::string_view> names;
-  for (const auto& [name, meaning] : choices) {
-    if (name == lower_case(word)) return meaning;
-    names.push_back(name);
-  }
-  fail(ErrorClass::argument, "{} is \"{}\", but must be one of {}", what, word,
-       fmt::format("{}", fmt::join(names, ", ")));
-}
 
 class Parser {
  public:
@@ -61,7 +41,7 @@ class Parser {
   struct Option {
     std::string_view spellings;  // Each works with one dash or two.
     std::string_view values;
-    std::string_view help;
+    std::string_view help;  // Empty if it is not for users.
     std::function<void()> read;
   };
 
@@ -79,12 +59,23 @@ class Parser {
          [this] { demand().density = {read_count(value(), "ranks on each host")}; }},
         {"--map-by", "HOW[:PE=CORES]",
          "Fill by slot, core, numa, socket or node, or ppr:RANKS:node|socket|numa|core",
-         [this] { read_mapping(value()); }},
+         [this] { read_mapping(value(), mapping_, job_.binding); }},
         {"--bind-to", "WHAT",
          "none, hwthread, core, l3cache, numa or socket; by default, an equal share",
-         [this] { read_binding(value()); }},
+         [this] { read_binding(value(), job_.binding); }},
         {"--gpus-per-rank", "GPUS", "Give each rank this many GPUs of its own, and CPUs near them",
          [this] { job_.gpus_per_rank = read_count(value(), "GPUs for each rank"); }},
+        {"--ray", "", "Run on the Ray cluster at RAY_ADDRESS, or the one that this host is in",
+         [this] { job_.is_on_ray = true; }},
+        {"--cpus-per-rank", "CPUS", "With --ray: reserve this many for each rank; by default, 1",
+         [this] { ray_.cpus_per_rank = read_amount(value(), "--cpus-per-rank"); }},
+        {"--placement", "pack|spread", "With --ray: use few nodes, as by default, or many",
+         [this] {
+           ray_.spreads = choose<bool>("--placement", value(), {{"pack", false}, {"spread", true}});
+         }},
+        {"--wait", "SECONDS", "With --ray: how long to wait for the cluster to free up or grow",
+         [this] { ray_.seconds_to_wait = read_amount(value(), "--wait"); }},
+        {"--ray-carrier", "SOCKET", "", [this] { read_carrier(value()); }},
         {"--report-bindings", "", "Print the CPUs of each rank",
          [this] { job_.reports_bindings = true; }},
         {"-x", "NAME[=VALUE]", "Set a variable; before the first program, for all of them",
@@ -123,6 +114,7 @@ class Parser {
         "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM "
         "[ARGUMENT...]]...\n\n";
     for (const Option& option : table()) {
+      if (option.help.empty()) continue;
       text += fmt::format("  {}{}{}\n      {}\n", fmt::join(split(option.spellings, " "), ", "),
                           option.values.empty() ? "" : " ", option.values, option.help);
     }
@@ -152,7 +144,9 @@ class Parser {
 
   // Returns whether another program follows.
   bool read_command() {
-    while (!words_.empty() && words_.front() != ":") program().command.push_back(take());
+    // From Python there is one program, and a colon is an argument like any other.
+    while (!words_.empty() && (words_.front() != ":" || ray_.carrier))
+      program().command.push_back(take());
     if (program().command.empty()) fail(ErrorClass::argument, "there is no program to run");
     // Scripts give a list as well as a file in order to use only some of its hosts.
     demand().hosts = listed_hosts_.empty() ? filed_hosts_ : listed_hosts_;
@@ -181,9 +175,15 @@ class Parser {
     return entry;
   }
 
-  // A name alone needs nothing done, as the whole environment is passed on.
   void read_export() {
-    set_entry(job_.programs.size() == 1 ? settings_for_all_ : program().settings, variable());
+    const std::string entry = variable();
+    if (entry.find('=') == std::string::npos) exported_names_.push_back(entry);
+    set_entry(job_.programs.size() == 1 ? settings_for_all_ : program().settings, entry);
+  }
+
+  void read_carrier(std::string_view text) {
+    ray_.carrier = to_whole_number(text);
+    if (!ray_.carrier) fail(ErrorClass::argument, "{} \"{}\" is no descriptor", option_, text);
   }
 
   void read_variable(Environment& settings) {
@@ -191,63 +191,26 @@ class Parser {
     set_entry(settings, entry.find('=') == std::string::npos ? entry + "=" + value() : entry);
   }
 
-  void read_mapping(const std::string& text) {
-    const std::vector<std::string> words =
-        split(lower_case(text.starts_with(':') ? "slot" + text : text), ":,");
-    auto word = words.begin();
-    const auto next = [&] { return word == words.end() ? std::string() : *word++; };
-    const std::string how = next();
-    using Part = std::optional<Unit>;
-    Density turn{1, choose<Part>("--map-by", how,
-                                 {{"slot", {}},
-                                  {"core", {}},
-                                  {"numa", Unit::memory},
-                                  {"socket", Unit::package},
-                                  {"package", Unit::package},
-                                  {"node", {}},
-                                  {"ppr", {}}})};
-    if (how == "ppr") {
-      turn = demand().density = {read_count(next(), "ranks in --map-by ppr"),
-                                 choose<Part>("the end of --map-by ppr", next(),
-                                              {{"node", {}},
-                                               {"socket", Unit::package},
-                                               {"package", Unit::package},
-                                               {"numa", Unit::memory},
-                                               {"core", Unit::core}})};
+  void fill_in_hosts() {
+    if (ray_ != RayRequest())
+      fail(ErrorClass::argument, "--cpus-per-rank, --placement and --wait need --ray");
+    std::vector<Host>& hosts = mapping_.demands.front().hosts;
+    if (hosts.empty()) hosts = read_slurm_allocation();
+    if (hosts.empty()) {
+      hosts = {{"localhost"}};
+      if (mapping_.demands.size() == 1 && demand().density.ranks == 0)
+        demand().density = {1, Unit::core};
     }
-    if (turn.per > Unit::core)
-      std::tie(job_.binding.ranks_per_region, job_.binding.region) =
-          std::pair(turn.ranks, *turn.per);
-    if (how == "core") job_.binding.cores_each = 1;
-    mapping_.alternates_hosts = how == "node";
-    for (const std::string& modifier : std::span(word, words.end())) {
-      if (modifier.starts_with("pe=")) {
-        job_.binding.cores_each = mapping_.cores_per_rank =
-            read_count(modifier.substr(3), "cores in PE=");
-      } else if (modifier != "oversubscribe") {
-        fail(ErrorClass::argument,
-             "--map-by {} may end with PE=CORES or OVERSUBSCRIBE, but not \"{}\"", text, modifier);
-      }
-    }
-  }
-
-  void read_binding(std::string_view text) {
-    if (constexpr std::string_view always = ":overload-allowed"; text.ends_with(always))
-      text.remove_suffix(always.size());
-    job_.binding.unit = choose<std::optional<Unit>>("--bind-to", text,
-                                                    {{"none", std::nullopt},
-                                                     {"hwthread", Unit::cpu},
-                                                     {"core", Unit::core},
-                                                     {"l3cache", Unit::cache},
-                                                     {"numa", Unit::memory},
-                                                     {"socket", Unit::package},
-                                                     {"package", Unit::package}});
-    job_.binding.is_off = !job_.binding.unit;
   }
 
   void fill_in_defaults() {
     job_.identity = random_number();
     job_.environment = own_environment();
+    // The whole environment is passed on anyway, but a Ray node's own would win over it.
+    for (const std::string& name : exported_names_) {
+      if (job_.is_on_ray && job_.environment.contains(name))
+        settings_for_all_.try_emplace(name, job_.environment[name]);
+    }
     std::filesystem::path folder = std::filesystem::current_path();
     for (Program& each : job_.programs) {
       if (!each.folder.empty()) folder = std::filesystem::absolute(each.folder).lexically_normal();
@@ -256,13 +219,7 @@ class Parser {
       each.settings.insert(settings_for_all_.begin(), settings_for_all_.end());
     }
 
-    std::vector<Host>& hosts = mapping_.demands.front().hosts;
-    if (hosts.empty()) hosts = read_slurm_allocation();
-    if (hosts.empty()) {
-      hosts = {{"localhost"}};
-      if (mapping_.demands.size() == 1 && demand().density.ranks == 0)
-        demand().density = {1, Unit::core};
-    }
+    job_.is_on_ray ? adapt_to_ray(ray_, job_, mapping_) : fill_in_hosts();
 
     if (const std::string_view limit = trimmed(environment_value("MPIEXEC_TIMEOUT"));
         !limit.empty() && limit != "-1") {
@@ -288,9 +245,11 @@ class Parser {
   Options options_;
   Job& job_ = options_.job;
   Mapping& mapping_ = options_.mapping;
+  RayRequest& ray_ = options_.ray;
   std::vector<Host> listed_hosts_;
   std::vector<Host> filed_hosts_;
   Environment settings_for_all_;
+  std::vector<std::string> exported_names_;
   std::vector<std::string> ignored_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "launcher/job.h"
 #include "launcher/mapping.h"
+#include "launcher/ray_request.h"
 #include "launcher/screen.h"
 
 namespace troupe::launcher {
@@ -15,6 +16,7 @@ namespace troupe::launcher {
 struct Options {
   Job job;  // With no seats yet.
   Mapping mapping;
+  RayRequest ray;
   Screen::Tag tag = Screen::Tag::none;
   std::optional<std::chrono::seconds> time_limit;
   std::vector<std::string> warnings;

@@ -18,10 +18,11 @@ std::string describe_signal(int signal) {
 
 }  // namespace
 
-std::optional<std::string> Referee::end_job(int status, std::string reason) {
+std::optional<std::string> Referee::end_job(int status, std::string reason,
+                                            std::optional<int> rank) {
   if (has_ended_) return std::nullopt;
   has_ended_ = true;
-  status_ = status;
+  verdict_ = {status, rank, reason};
   return reason;
 }
 
@@ -37,15 +38,15 @@ std::optional<std::string> Referee::hear(const Note& note) {
       stage = Stage::finalized;
       return std::nullopt;
     case Note::Kind::aborted:
-      return end_job(exit_status_for_abort(note.number), note.text);
+      return end_job(exit_status_for_abort(note.number), note.text, note.rank);
     case Note::Kind::vanished:
       if (stage != Stage::connected) return std::nullopt;
-      return end_job(1, fmt::format("rank {} on {} ended without calling MPI_Finalize, under a "
-                                    "wrapper that is still running",
-                                    note.rank, note.text));
-
+      return end_job(1,
+                     fmt::format("rank {} on {} ended without calling MPI_Finalize, under a "
+                                 "wrapper that is still running",
+                                 note.rank, note.text),
+                     note.rank);
     case Note::Kind::exited:
-
       return hear_exit(note);
     default:
       return std::nullopt;
@@ -57,27 +58,29 @@ std::optional<std::string> Referee::hear_exit(const Note& note) {
   if (WIFSIGNALED(note.number)) {
     const int signal = WTERMSIG(note.number);
     return end_job(exit_status_for_signal(signal),
-                   fmt::format("{} was killed by {}", who, describe_signal(signal)));
+                   fmt::format("{} was killed by {}", who, describe_signal(signal)), note.rank);
   }
   const int status = WEXITSTATUS(note.number);
   const std::string exit = fmt::format("{} exited with status {}", who, status);
   switch (stages_[static_cast<std::size_t>(note.rank)]) {
     case Stage::finalized:  // Nobody can be waiting for it, so the others may finish.
-      if (!has_ended_ && status_ == 0) status_ = status;
+      if (!has_ended_ && verdict_.status == 0 && status != 0) verdict_ = {status, note.rank, exit};
       return std::nullopt;
     case Stage::connected:
-      return end_job(status == 0 ? 1 : status, exit + " without calling MPI_Finalize");
+      return end_job(status == 0 ? 1 : status, exit + " without calling MPI_Finalize", note.rank);
     case Stage::started:
-      if (status != 0) return end_job(status, exit);
-      if (absentee_.empty()) absentee_ = who;
+      if (status != 0) return end_job(status, exit, note.rank);
+      if (!absentee_)
+        absentee_ = {1, note.rank,
+                     who + " exited without calling MPI_Init, where other ranks wait for it"};
       return check_absentee();
   }
   return std::nullopt;
 }
 
 std::optional<std::string> Referee::check_absentee() {
-  if (!uses_mpi_ || absentee_.empty()) return std::nullopt;
-  return end_job(1, absentee_ + " exited without calling MPI_Init, where other ranks wait for it");
+  if (!uses_mpi_ || !absentee_) return std::nullopt;
+  return end_job(absentee_->status, absentee_->reason, absentee_->rank);
 }
 
 }  // namespace troupe::launcher

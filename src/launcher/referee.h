@@ -8,6 +8,12 @@
 
 namespace troupe::launcher {
 
+struct Verdict {
+  int status = 0;
+  std::optional<int> rank;  // That failed, if one did.
+  std::string reason;
+};
+
 // Follows what the ranks do, and decides whether the job has failed and what its exit status is.
 // Only the first failure counts: the rest are its consequences.
 class Referee {
@@ -16,9 +22,9 @@ class Referee {
 
   // Returns what to tell the user, if this is the failure that ends the job.
   std::optional<std::string> hear(const Note& note);
-  std::optional<std::string> end_job(int status, std::string reason);
+  std::optional<std::string> end_job(int status, std::string reason, std::optional<int> rank = {});
 
-  int exit_status() const { return status_; }
+  const Verdict& verdict() const { return verdict_; }
 
  private:
   enum class Stage : std::uint8_t { started, connected, finalized };
@@ -29,9 +35,9 @@ class Referee {
   std::vector<Stage> stages_;
 
   bool uses_mpi_ = false;
-  std::string absentee_;  // A rank that has exited without initialising MPI.
+  std::optional<Verdict> absentee_;  // On a rank that has exited without initialising MPI.
   bool has_ended_ = false;
-  int status_ = 0;
+  Verdict verdict_;
 };
 
 }  // namespace troupe::launcher

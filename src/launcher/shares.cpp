@@ -46,9 +46,9 @@ Capacity capacity_of(const Topology& topology) {
 std::vector<Share> share_out_host(const Topology& topology, const Job& job, int rank_count,
                                   const Environment& environment) {
   std::vector<Share> shares;
-  if (job.gpus_per_rank == 0) {
+  if (job.gpus_per_rank == 0 || job.is_on_ray) {
     for (CpuSet& cpus : place_ranks(topology, allowed_cpus(), cpu_quota(), rank_count, job.binding))
-      shares.push_back({std::move(cpus)});
+      shares.push_back({std::move(cpus), job.is_on_ray ? job.reserved_gpus.at(shares.size()) : ""});
     return shares;
   }
   const std::vector<device::GpuFacts> gpus = gpus_visible_in(environment);

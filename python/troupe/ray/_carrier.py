@@ -1,0 +1,218 @@
+"""The carrier: it gets mpirun's head an agent on each node, and carries their channels."""
+
+import collections
+import contextlib
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.placement_group import PlacementGroup, placement_group_table
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from troupe.ray._control import Control, Request
+from troupe.ray._node import CHUNK_BYTES, Node, own_gpus
+from troupe.ray._placement import live_nodes, reserve
+from troupe.ray._program import Program, digest_of
+
+TIME_TO_CONNECT = 30
+TIME_FOR_AGENTS_TO_EXIT = 2
+LOST_NODE = "a Ray node was lost while the job was starting; run it again"
+
+
+class Line:
+    """Joins one node's agent to the head, with a thread for each direction."""
+
+    def __init__(self, name: str, actor: Any, control: Control) -> None:
+        self.name = name
+        self.actor = actor
+        self._control = control
+        self._threads: list[threading.Thread] = []
+
+    def open(self, copies: list[str], gpus: list[str]) -> None:
+        own_end, head_end = socket.socketpair()
+        own_end.setblocking(True)
+        with head_end:
+            self._control.send_node(self.name, copies, gpus, head_end)
+        for carry, end in ((self._carry_up, own_end.dup()), (self._carry_down, own_end)):
+            self._threads.append(threading.Thread(target=carry, args=[end], daemon=True))
+            self._threads[-1].start()
+
+    def join(self, deadline: float) -> None:
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _carry_up(self, head: socket.socket) -> None:
+        with head:
+            try:
+                while chunk := ray.get(self.actor.read.remote()):
+                    with contextlib.suppress(ConnectionError):
+                        head.sendall(chunk)
+            except RayError as error:
+                self._control.send_error(f"lost the Ray node {self.name}: {_explain(error)}")
+            finally:
+                head.shutdown(socket.SHUT_RDWR)
+
+    def _carry_down(self, head: socket.socket) -> None:
+        with head, contextlib.suppress(RayError):  # The other thread reports it.
+            with contextlib.suppress(ConnectionError):
+                while chunk := head.recv(CHUNK_BYTES):
+                    ray.get(self.actor.write.remote(chunk))
+            ray.get(self.actor.write.remote(b""))
+
+
+@contextlib.contextmanager
+def carry(control: Control, request: Request) -> Iterator[None]:
+    """Hands the head its nodes. On leaving, nothing of the job is left on the cluster."""
+    lines: list[Line] = []
+    with reserve(
+        request.ranks, request.cpus_per_rank, request.gpus_per_rank, request.placement, request.wait
+    ) as group:
+        try:
+            nodes = _bundles_by_node(group)
+            for name, bundles in nodes.items():
+                # With a rank's CPUs, it gets from Ray the OMP_NUM_THREADS that ranks should have.
+                actor = ray.remote(Node).options(
+                    num_cpus=request.cpus_per_rank,
+                    max_concurrency=2,
+                    scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundles[0]),
+                )
+                lines.append(Line(name, actor.remote(), control))
+            copies = _ship(request.programs, lines, group)
+            gpus = _gpus_by_bundle(group, request)
+            for line in lines:
+                line.open(copies[line], [gpus[bundle] for bundle in nodes[line.name]])
+            yield
+        finally:
+            _close(lines)
+
+
+def _bundles_by_node(group: PlacementGroup) -> dict[str, list[int]]:
+    """By a name that no other node has. The driver's node is first, so rank 0 sees its files."""
+    bundles = collections.defaultdict(list)
+    for bundle, node in sorted(placement_group_table(group)["bundles_to_node_id"].items()):
+        bundles[node].append(bundle)
+    hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in live_nodes()}
+    if not bundles.keys() <= hosts.keys():
+        raise RuntimeError(LOST_NODE)
+    namesakes = collections.Counter(hosts[node] for node in bundles)
+    own_node = ray.get_runtime_context().get_node_id()
+    return {
+        hosts[node] + (f" ({node[:8]})" if namesakes[hosts[node]] > 1 else ""): bundles[node]
+        for node in sorted(bundles, key=lambda node: (node != own_node, hosts[node]))
+    }
+
+
+def _ship(
+    programs: list[Program], lines: list[Line], group: PlacementGroup
+) -> dict[Line, list[str]]:
+    """Returns, for each node, the path of its copy of each program; empty where it needs none."""
+    # What the driver lacks is left to the agents, which find it or say that they cannot.
+    found = {program: program.find() for program in programs}
+    sources = {
+        program: path for program, path in found.items() if path and os.access(path, os.R_OK)
+    }
+    digests = {program: digest_of(path) for program, path in sources.items()}
+    answers = {line: line.actor.has.remote(digests) for line in lines}
+    contents = {}
+    copies = {}
+    for line in lines:
+        for program, is_there in zip(sources, _get_from(line, answers[line], group), strict=True):
+            if is_there:
+                continue
+            if program not in contents:
+                contents[program] = ray.put(sources[program].read_bytes())
+            copies[line, program] = line.actor.keep.remote(contents[program])
+    paths = {key: _get_from(key[0], copy, group) for key, copy in copies.items()}
+    return {line: [paths.get((line, program), "") for program in programs] for line in lines}
+
+
+def _get(answer: Any, group: PlacementGroup) -> Any:
+    # Work that has yet to start would wait for ever for a lost node to be replaced.
+    while not ray.wait([answer], timeout=1)[0]:
+        if placement_group_table(group)["state"] != "CREATED":
+            raise RuntimeError(LOST_NODE)
+    return ray.get(answer)
+
+
+def _get_from(line: Line, answer: Any, group: PlacementGroup) -> Any:
+    try:
+        return _get(answer, group)
+    except RayError as error:
+        raise RuntimeError(
+            f"cannot start the job on the Ray node {line.name}; every node needs troupe-mpi "
+            f"installed, or in the runtime_env. Ray says: {_explain(error)}"
+        ) from error
+
+
+def _gpus_by_bundle(group: PlacementGroup, request: Request) -> list[str]:
+    if request.gpus_per_rank == 0:
+        return [""] * request.ranks
+    # Ray tells only a worker inside a bundle which GPUs are that bundle's.
+    task = ray.remote(own_gpus)
+    answers = [
+        task.options(
+            num_cpus=0,
+            num_gpus=request.gpus_per_rank,
+            scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundle),
+        ).remote()
+        for bundle in range(request.ranks)
+    ]
+    return [_get(answer, group) for answer in answers]
+
+
+def _close(lines: list[Line]) -> None:
+    # An agent whose channel has closed is killing its ranks, which still use the reservation.
+    try:
+        deadline = time.monotonic() + TIME_FOR_AGENTS_TO_EXIT
+        for line in lines:
+            line.join(deadline)
+    finally:
+        for line in lines:
+            ray.kill(line.actor)
+    deadline = time.monotonic() + TIME_FOR_AGENTS_TO_EXIT
+    for line in lines:
+        line.join(deadline)
+
+
+def _explain(error: RayError) -> str:
+    return str(error.cause if isinstance(error, RayTaskError) else error).strip()
+
+
+def _connect(control: Control) -> None:
+    address = os.environ.get("RAY_ADDRESS") or "auto"
+    where = "on this host" if address == "auto" else f"at {address}"
+    advice = "start one with `ray start --head`, or set RAY_ADDRESS to a running one"
+    # Ray would go on trying for many minutes. The head kills us when it hears of an error.
+    complaint = f"no Ray cluster {where} has answered within {TIME_TO_CONNECT} s; {advice}"
+    alarm = threading.Timer(TIME_TO_CONNECT, control.send_error, [complaint])
+    alarm.start()
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except Exception as error:
+        raise ConnectionError(
+            f"cannot join a Ray cluster {where}; {advice}. Ray says: {error}"
+        ) from error
+    finally:
+        alarm.cancel()
+
+
+def main() -> None:
+    """Under `mpirun --ray`, with the control socket as standard input."""
+    control = Control(socket.socket(fileno=os.dup(0)))
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)  # Or Ray's processes would inherit the socket.
+    try:
+        if request := control.receive_request():
+            _connect(control)
+            with carry(control, request):
+                control.receive_verdict()
+    except (RayError, RuntimeError, OSError, ValueError) as error:
+        control.send_error(str(error).removeprefix("troupe.ray.run: "))
+    finally:
+        ray.shutdown()

@@ -1,0 +1,161 @@
+"""Reserving a place on the cluster for each rank."""
+
+import contextlib
+import logging
+import math
+import numbers
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import ray
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+
+Placement = Literal["pack", "spread"]
+
+DEFAULT_WAIT = 60.0
+# Even an idle cluster takes a moment to answer, so no wait is shorter than this.
+QUIET_WAIT = 2.0
+LONGEST_WAIT = 1e9  # Ray cannot take infinity.
+# Ray keeps its accounts in ten-thousandths.
+PARTS = 10_000
+
+
+class ResourceError(RuntimeError):
+    """The Ray cluster cannot supply what the ranks need."""
+
+    __module__ = "troupe.ray"
+
+
+def check_request(
+    ranks: int, cpus_per_rank: float, gpus_per_rank: int, placement: str, wait: float | None
+) -> None:
+    """Raises TypeError or ValueError for an argument of `run` that no cluster could meet."""
+    _check_number("ranks", ranks, numbers.Integral, least=1)
+    _check_number("cpus_per_rank", cpus_per_rank, numbers.Real, least=0)
+    _check_number("gpus_per_rank", gpus_per_rank, numbers.Integral, least=0)
+    if wait is not None:
+        _check_number("wait", wait, numbers.Real, least=0)
+    if 0 < cpus_per_rank < 1 / PARTS or math.isinf(cpus_per_rank):
+        raise ValueError(
+            f"troupe.ray.run: cpus_per_rank is {cpus_per_rank!r}, but Ray takes only 0, or a "
+            f"finite number from {1 / PARTS}"
+        )
+    if placement not in ("pack", "spread"):
+        raise ValueError(
+            f"troupe.ray.run: placement is {placement!r}, but must be 'pack' or 'spread'"
+        )
+
+
+def _check_number(name: str, value: float, kind: type, least: int) -> None:
+    noun = "a whole number" if kind is numbers.Integral else "a number"
+    complaint = f"troupe.ray.run: {name} is {value!r}, but must be {noun}, {least} or more"
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise TypeError(complaint)
+    if math.isnan(value) or value < least:
+        raise ValueError(complaint)
+
+
+@contextlib.contextmanager
+def reserve(
+    ranks: int,
+    cpus_per_rank: float = 1,
+    gpus_per_rank: int = 0,
+    placement: Placement = "pack",
+    wait: float | None = None,
+) -> Iterator[PlacementGroup]:
+    """Yields a ready placement group with one bundle for each rank, and then removes it.
+
+    With no `wait`, a cluster that is too small is a ResourceError at once, and a busy one after
+    DEFAULT_WAIT seconds. With one, both have that long, since an autoscaler may add nodes.
+    """
+    check_request(ranks, cpus_per_rank, gpus_per_rank, placement, wait)
+    asked = {"CPU": float(cpus_per_rank), "GPU": float(gpus_per_rank)}
+    needs = {name: amount for name, amount in asked.items() if amount > 0}
+    if not ray.is_initialized():
+        ray.init()
+    if wait is None and (shortage := describe_shortage(ranks, needs, _node_totals())):
+        raise ResourceError(
+            f"{shortage}; ask for less, or give a time to wait (--wait, wait=) if it can grow"
+        )
+    # Ray refuses an empty bundle, so a rank that needs nothing takes one byte.
+    group = placement_group([needs or {"memory": 1}] * int(ranks), strategy=placement.upper())
+    try:
+        _wait_until_ready(group, ranks, needs, DEFAULT_WAIT if wait is None else float(wait))
+        yield group
+    finally:
+        remove_placement_group(group)
+
+
+def _wait_until_ready(
+    group: PlacementGroup, ranks: int, needs: dict[str, float], seconds: float
+) -> None:
+    # Unlike group.wait, ray.wait yields to Ctrl-C.
+    ready = [group.ready()]
+    if ray.wait(ready, timeout=QUIET_WAIT)[0]:
+        return
+    if seconds > QUIET_WAIT:
+        logging.getLogger("troupe.ray").warning(
+            "troupe: waiting up to %g s: %s", seconds, _describe_obstacle(ranks, needs)
+        )
+        if ray.wait(ready, timeout=min(seconds - QUIET_WAIT, LONGEST_WAIT))[0]:
+            return
+    raise ResourceError(
+        f"gave up after {seconds:g} s: {_describe_obstacle(ranks, needs)}; ask for less, or wait "
+        "longer (--wait, wait=)"
+    )
+
+
+def live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+
+
+def _node_totals() -> list[dict[str, float]]:
+    return [node["Resources"] for node in live_nodes()]
+
+
+def _describe_obstacle(ranks: int, needs: dict[str, float]) -> str:
+    if shortage := describe_shortage(ranks, needs, _node_totals()):
+        return shortage
+    available = ray.available_resources()
+    free = _amounts({name: available.get(name, 0) for name in needs})
+    return f"{_describe_needs(ranks, needs)}, but the Ray cluster is busy and has {free} free"
+
+
+def describe_shortage(ranks: int, needs: dict[str, float], nodes: list[dict[str, float]]) -> str:
+    """Why even idle nodes with these resources would not do; empty if they would."""
+
+    def room_on(node: dict[str, float]) -> int:
+        fits = (_parts(node.get(name, 0)) // _parts(need) for name, need in needs.items())
+        return min(fits, default=ranks)
+
+    room = sum(map(room_on, nodes))
+    if room >= ranks:
+        return ""
+    request = _describe_needs(ranks, needs)
+    totals = {name: sum(node.get(name, 0) for node in nodes) for name in needs}
+    missing = {
+        name: ranks * need - totals[name]
+        for name, need in needs.items()
+        if ranks * _parts(need) > _parts(totals[name])
+    }
+    if missing:
+        has = _amounts({name: totals[name] for name in missing})
+        return f"{request}, but the Ray cluster has {has}, so it lacks {_amounts(missing)}"
+    if room == 0:
+        return f"{request}, but no node of the Ray cluster has {_amounts(needs)} for one rank"
+    return f"{request}, but the Ray cluster's nodes have room for only {room} such ranks"
+
+
+def _parts(amount: float) -> int:
+    # Ray rounds down. The allowance is for sums like 0.7 + 0.1.
+    return int(amount * PARTS + 1e-6)
+
+
+def _describe_needs(ranks: int, needs: dict[str, float]) -> str:
+    total = _amounts({name: ranks * need for name, need in needs.items()})
+    return f"1 rank needs {total}" if ranks == 1 else f"{ranks} ranks need {total}"
+
+
+def _amounts(resources: dict[str, float]) -> str:
+    words = [f"{amount:g} {name}{'' if amount == 1 else 's'}" for name, amount in resources.items()]
+    return " and ".join(words) or "no CPUs"

@@ -1,0 +1,34 @@
+#include "launcher/link.h"
+
+#include "base/error.h"
+
+namespace troupe::launcher {
+
+void Link::send(const Note& note) {
+  if (channel) channel->send(note);
+}
+
+std::optional<Note> Link::next() {
+  if (!channel) return std::nullopt;
+  while (!has_greeted) {
+    const std::optional<std::string> line = channel->next_line();
+    if (!line) return std::nullopt;
+    if (line->empty()) continue;
+    if (!line->starts_with(greeting))
+      return Note{.kind = Note::Kind::remark, .text = fmt::format("{} says: {}", host, *line)};
+    has_greeted = true;
+    if (const std::string version = line->substr(greeting.size()); version != TROUPE_VERSION)
+      fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION, version);
+  }
+  return channel->next();
+}
+
+std::string Link::describe_loss() const {
+  if (has_greeted || !process) return fmt::format("the launcher's agent on {} died", name());
+  return fmt::format(
+      "cannot reach {}: {} ended before the agent started; check the name, that logging in needs "
+      "no password, and that Troupe is at the same path there",
+      host, means);
+}
+
+}  // namespace troupe::launcher

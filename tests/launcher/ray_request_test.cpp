@@ -1,0 +1,84 @@
+#include "launcher/ray_request.h"
+
+#include "base/text.h"
+#include "launcher/last_words.h"
+#include "launcher/options.h"
+#include "launcher/rank_environment.h"
+#include "support/errors.h"
+
+namespace troupe::launcher {
+namespace {
+
+Options parse(std::string_view line) { return parse_options(split(line, " ")); }
+
+// For each rank, its node as a letter and its program as a digit.
+std::string seats_for(std::string_view line, const std::vector<int>& slots) {
+  std::string seats;
+  for (const Seat& seat : seat_ranks(parse(line).mapping, slots))
+    seats += fmt::format("{:c}{}", 'a' + seat.node, seat.program);
+  return seats;
+}
+
+TEST(RayRequest, HasDefaultsThatOtherOptionsImply) {
+  const Options plain = parse("--ray -n 2 x");
+  EXPECT_EQ(plain.ray, (RayRequest{.cpus_per_rank = 1, .spreads = false}));
+  EXPECT_TRUE(plain.job.binding.is_off);
+  const Options mapped = parse("--map-by node:PE=3 --ray -n 2 x");
+  EXPECT_EQ(mapped.ray, (RayRequest{.cpus_per_rank = 3, .spreads = true}));
+  EXPECT_FALSE(mapped.job.binding.is_off);
+  EXPECT_EQ(parse("--ray -n 2 --cpus-per-rank .5 --placement spread --wait 0 x").ray,
+            (RayRequest{.cpus_per_rank = 0.5, .spreads = true, .seconds_to_wait = 0}));
+}
+
+TEST(RayRequest, SeatsRanksNodeByNodeOrInTurn) {
+  EXPECT_EQ(seats_for("--ray -n 3 x : -n 1 y", {1, 3}), "a0b0b0b1");
+  EXPECT_EQ(seats_for("--ray --map-by node -n 6 x", {3, 1, 2}), "a0b0c0a0c0a0");
+}
+
+TEST(RayRequest, NamesWhatIsWrong) {
+  for (const auto& mistake : std::map<std::string, std::string>{
+           {"--ray x", "needs -n"},
+           {"--ray -n 1 -H a x", "the cluster chooses the hosts"},
+           {"--ray -n 1 -N 1 x", "the cluster chooses the hosts"},
+           {"--ray -n 4096 x : -n 1 y", "at most 4096 ranks"},
+           {"--ray -n 1 --cpus-per-rank -1 x", "--cpus-per-rank is \"-1\""},
+           {"--ray -n 1 --cpus-per-rank nan x", "--cpus-per-rank is \"nan\""},
+           {"--ray -n 1 --wait 5s x", "--wait is \"5s\""},
+           {"--ray -n 1 --placement tight x", "one of pack, spread"},
+           {"--placement pack x", "need --ray"}}) {
+    EXPECT_THAT([&] { parse(mistake.first); },
+                testing::fails_with(ErrorClass::argument, mistake.second));
+  }
+}
+
+TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
+  Job job{.environment = {{"PATH", "head"},
+                          {"UCX_TLS", "head"},
+                          {"CUDA_VISIBLE_DEVICES", "head"},
+                          {"MORE", "head"}}};
+  const Program program{.settings = {{"GIVEN", "given"}}};
+  const Environment own{
+      {"PATH", "node"}, {"UCX_TLS", "node"}, {"UCX_NET_DEVICES", "node"}, {"GIVEN", "node"}};
+  Environment elsewhere = job.environment;
+  elsewhere["GIVEN"] = "given";
+  EXPECT_EQ(environment_for_ranks(job, program, own), elsewhere);
+  job.is_on_ray = true;
+  EXPECT_EQ(environment_for_ranks(job, program, own), (Environment{{"PATH", "node"},
+                                                                   {"UCX_TLS", "head"},
+                                                                   {"UCX_NET_DEVICES", "node"},
+                                                                   {"MORE", "head"},
+                                                                   {"GIVEN", "given"}}));
+}
+
+TEST(LastWords, BeginAtALineIfTheyCan) {
+  const std::string long_line = std::string(LastWords::most_bytes, 'x') + "\n";
+  LastWords words;
+  words.hear({.rank = 1, .text = long_line});
+  EXPECT_EQ(words.of(1), long_line.substr(1));
+  words.hear({.rank = 1, .text = "the end"});
+  EXPECT_EQ(words.of(1), "the end");
+  EXPECT_EQ(words.of(0), "");
+}
+
+}  // namespace
+}  // namespace troupe::launcher
