@@ -5,6 +5,7 @@ ray_cluster.py.
 """
 
 import os
+import signal
 import sys
 
 import ray
@@ -24,6 +25,8 @@ if cluster:
         RayParams(node_ip_address=own_address, gcs_address=cluster[0], **supplies), head=False
     )
     address = node.gcs_address
+    # A test may kill the raylet, and its workers would take a zombie for alive.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 else:
     address = ray.init(
         address="local",

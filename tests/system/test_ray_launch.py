@@ -312,3 +312,14 @@ def test_ranks_are_packed_or_dealt_out(two_nodes, mpirun, scenarios):
 
     assert len(set(hosts_for())) == 1
     assert hosts_for("--map-by", "node")[:2] == ["host1", "host2"]
+
+
+@pytest.mark.slow
+def test_the_job_ends_everywhere_if_a_raylet_dies(build, mpirun, scenarios):
+    with ray_cluster.two_nodes(build, cpus=1) as cluster:
+        job = cluster.start(mpirun, "--ray", "-n", 2, scenarios, "hang")
+        assert lines(job.stdout.readline() + job.stdout.readline()) == HELLO
+        os.kill(cluster.rig.find("raylet", "host2"), signal.SIGKILL)
+        assert "lost the Ray node host2" in job.communicate()[1]
+        assert job.returncode == 1
+        assert eventually(lambda: not job_processes(cluster)), job_processes(cluster)
