@@ -14,6 +14,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace troupe::launcher {
 namespace {
@@ -29,7 +30,7 @@ std::vector<cpu_set_t> mask_of(const CpuSet& cpus) {
 std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const pid_t process = std::atoi(entry.path().filename().c_str());
+    const pid_t process = to_whole_number(entry.path().filename().string()).value_or(0);
     if (process > 0 && parent_of(process) == getpid()) children.push_back(process);
   }
   return children;
