@@ -71,6 +71,7 @@ set_target_properties(mpirun troupe-info PROPERTIES INSTALL_RPATH "$ORIGIN/../li
 
 troupe_place_file(include/mpi.h include/mpi.h)
 troupe_place_file(include/mpi-ext.h include/mpi-ext.h)
+troupe_place_file(include/troupe.h include/troupe.h)
 troupe_place_file(include/troupe/mpi-functions.h include/troupe/mpi-functions.h)
 troupe_place_file(src/tools/mpicc bin/mpicc)
 troupe_place_file(cmake/troupe.pc.in lib/pkgconfig/troupe.pc)

@@ -11,17 +11,17 @@ static_assert(std::is_trivially_destructible_v<SendRequest> &&
               std::is_trivially_destructible_v<ExactReceive>);
 
 // Ranks are numbered afresh in a stage, so it needs a context of its own.
-Team Team::stage(const Group& group, int rank, Aside aside) const {
+Team Team::stage(const Group& group, int rank, Stage which) const {
   Team stage = *this;
   stage.group_ = &group;
   stage.rank_ = rank;
-  stage.context_ = for_collectives(aside_from(context_, aside));
+  stage.context_ = stage_of(context_, which);
   return stage;
 }
 
 Team Team::own_domain() const {
   const Group& domain = division()->own_domain;
-  return stage(domain, domain.own_rank(), Aside::domain);
+  return stage(domain, domain.own_rank(), Stage::domain);
 }
 
 Team Team::leaders(int root) const {
@@ -31,7 +31,7 @@ Team Team::leaders(int root) const {
   if (parts.seats[static_cast<std::size_t>(rank_)].domain == root_domain) {
     rank = rank_ == root ? root_domain : Group::no_rank;
   }
-  Team leaders = stage(parts.leaders, rank, Aside::leaders);
+  Team leaders = stage(parts.leaders, rank, Stage::leaders);
   leaders.stand_in_rank_ = root_domain;
   leaders.stand_in_ = group_->peer(root);
   leaders.are_leaders_ = true;
@@ -45,7 +45,13 @@ void Team::report_mismatch(const ExactReceive& request) const {
       request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
       fmt::format("rank {} of the world sent {} bytes where this rank expected {}; pass counts and "
                   "types that agree on every rank",
-                  peer(request.matched.source), request.sent_bytes, request.expected_bytes)));
+                  rank_of(peer(request.matched.source)), request.sent_bytes,
+                  request.expected_bytes)));
+}
+
+void Team::report_failure() const {
+  if (!*verdict_)
+    *verdict_ = std::make_exception_ptr(engine_->failure_of(world(), context_)->error());
 }
 
 void Step::combine_staged() const {
@@ -68,6 +74,7 @@ void Batch::add(const Receive& receive) {
 }
 
 void Batch::await_resume() const {
+  if (join_.has_failed) return team_.report_failure();
   const auto* first = reinterpret_cast<const ExactReceive*>(receives_.bytes().data());
   for (const ExactReceive& receive : std::span(first, receive_count_)) {
     if (receive.is_mismatched()) team_.report_mismatch(receive);

@@ -36,8 +36,8 @@ struct ExactReceive : ReceiveRequest {
   bool is_mismatched() const { return sent_bytes != expected_bytes; }
 };
 
-// The outcome of one collective call. When a message has the wrong size, the algorithm carries on,
-// so that its partners are not left waiting, and the error is kept here for the end.
+// The outcome of one collective call. When a message has the wrong size or fails, the algorithm
+// carries on, so that no partner is left waiting, and the error is kept here for the end.
 using Verdict = std::exception_ptr;
 
 // The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
@@ -54,6 +54,12 @@ class Team {
                                        0x7fffffff)),
         rank_(communicator.rank()) {}
 
+  // Has the members check that they agree on this call; see engine/auditor.h.
+  void sign(Ledger& ledger, std::uint64_t hash, const auto& describe) {
+    signature_ = Auditor::signature_from(hash);
+    ledger.enter(tag_, signature_, describe);
+  }
+
   int rank() const { return rank_; }
   int size() const { return group_->size(); }
   // The rank `distance` away, going round; the distance is at most the size either way.
@@ -63,6 +69,8 @@ class Team {
     return rank >= size() ? rank - size() : rank;
   }
   Engine& engine() const { return *engine_; }
+  WorldId world() const { return world_of(group_->peer(0)); }
+  int rank_in_world() const { return rank_of(engine_->self_in(world())); }
   Pool& pool() const { return engine_->pool(); }
   Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
 
@@ -79,7 +87,7 @@ class Team {
   Team own_domain() const;
   Team leaders(int root) const;
   // On an intercommunicator, a team is the local group. This one addresses the remote group.
-  Team across() const { return stage(*remote_, rank_, Aside::across); }
+  Team across() const { return stage(*remote_, rank_, Stage::across); }
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
@@ -89,19 +97,22 @@ class Team {
   void start(ExactReceive& request, Join& join, int from) const {
     request.expected_bytes = request.destination.buffer.size();
     enlist(request, join);
-    engine_->start_receive(request, {context_, from, tag_});
+    engine_->start_receive(request, peer(from), {context_, from, tag_});
   }
   bool is_blocking() const { return tag_ % 2 == 0; }
   bool has_failed() const { return *verdict_ != nullptr; }
   void report_mismatch(const ExactReceive& request) const;
+  // The communicator has failed, so every later step will fail at once.
+  void report_failure() const;
 
  private:
-  static void enlist(Request& request, Join& join) {
+  void enlist(Request& request, Join& join) const {
+    request.signature = signature_;
     request.join = &join;
     ++join.pending;
   }
   PeerId peer(int rank) const { return rank == stand_in_rank_ ? stand_in_ : group_->peer(rank); }
-  Team stage(const Group& group, int rank, Aside aside) const;
+  Team stage(const Group& group, int rank, Stage which) const;
 
   Engine* engine_;
   const Group* group_;
@@ -109,6 +120,7 @@ class Team {
   Verdict* verdict_;
   Context context_;
   std::int32_t tag_;
+  std::uint32_t signature_ = 0;
   int rank_;
   int stand_in_rank_ = Group::no_rank;
   PeerId stand_in_ = 0;
@@ -151,6 +163,8 @@ class Step : public Transfers {
   }
 
   void await_resume() const {
+    if (join_.has_failed) [[unlikely]]
+      return team_.report_failure();
     if (receive_.is_mismatched()) return team_.report_mismatch(receive_);
     if (!staging_.bytes().empty()) combine_staged();
   }

@@ -28,7 +28,7 @@ void add_ballots(const std::byte* left, const std::byte* right, std::byte* resul
 
 }  // namespace
 
-void Ballot::object(Objection reason, PeerId rank) {
+void Ballot::object(Objection reason, int rank) {
   if (reason >= objection) return;
   objection = reason;
   objector = rank;

@@ -37,12 +37,12 @@ struct Ballot {
   std::uint64_t most_bytes = 0;
   std::uint64_t fewest_bytes = 0;
   std::uint32_t version_balance = 0;
-  PeerId objector = 0;
+  int objector = 0;  // A rank of the world.
   Objection objection = Objection::none;
   bool has_device_memory = false;
 
   bool is_for_nccl() const { return objection == Objection::none; }
-  void object(Objection reason, PeerId rank = 0);
+  void object(Objection reason, int rank = 0);
   // To follow "because".
   std::string reason() const;
 };

@@ -20,7 +20,7 @@ struct Alarm {
   std::array<char, 1000> text{};
 
   Alarm() = default;
-  Alarm(const std::exception_ptr& failure, PeerId rank) : is_raised(true) {
+  Alarm(const std::exception_ptr& failure, int rank) : is_raised(true) {
     const Error error = as_error(failure);
     error_class = error.error_class();
     fmt::format_to_n(text.data(), text.size() - 1, "on rank {} of the world, {}", rank,
@@ -44,8 +44,12 @@ Task sound(const Router& /*pool*/, Communicator members, Alarm alarm) {
 
 }  // namespace
 
-Clique::Clique(Router& router, device::Gpu& gpu, Communicator members)
-    : router_(router), nccl_(router.devices().nccl()), gpu_(gpu), members_(std::move(members)) {
+Clique::Clique(Router& router, device::Gpu& gpu, const Communicator& parent, std::uint64_t seating)
+    : router_(router),
+      nccl_(router.devices().nccl()),
+      gpu_(gpu),
+      members_(parent.engine(), parent.shared_group(), derive_context(parent.context(), seating)),
+      parent_(parent.context()) {
   router_.cliques().insert(this);
 }
 
@@ -62,10 +66,11 @@ Task Clique::join(Team team) {
   try {
     if (team.rank() == 0) invitation.id = nccl_.make_id();
   } catch (const Error&) {
-    invitation.alarm = {std::current_exception(), team.engine().self()};
+    invitation.alarm = {std::current_exception(), team.rank_in_world()};
   }
   co_await tree_broadcast(team, {&invitation, sizeof invitation}, 0);
   try {
+    if (team.has_failed()) check_members();
     invitation.alarm.pass_on();
     next_roll_call_ = Clock::now() + roll_call_interval;
     {
@@ -139,11 +144,12 @@ void Clique::check(bool has_ended) {
 // or one late rank would make every rank connect to every other.
 void Clique::check_members() {
   Engine& engine = members_.engine();
+  if (const Failure* failure = engine.failure_of(world(), parent_)) throw failure->error();
   if (const Message* heard = engine.probe({for_collectives(members_.context()), any, 0})) {
     Alarm alarm;
     std::memcpy(&alarm, heard->payload.bytes().data(), heard->payload.bytes().size());
     if (!alarm.is_raised)
-      fail(ErrorClass::other, "NCCL has failed on rank {} of the world", heard->peer);
+      fail(ErrorClass::other, "NCCL has failed on rank {} of the world", rank_of(heard->peer));
     // Kept at once, so that it is not sounded again.
     failure_ = std::make_exception_ptr(Error(alarm.error_class, alarm.text.data()));
     std::rethrow_exception(failure_);
@@ -154,9 +160,9 @@ void Clique::check_members() {
     const PeerId peer = members_.group().peer((members_.rank() + distance) % members_.size());
     const bool is_watched = members_.size() <= most_members_to_watch || distance == 1 ||
                             distance == members_.size() - 1 ||
-                            engine.node_of(peer) == engine.node_of(engine.self());
+                            engine.node_of(peer) == engine.node_of(members_.self());
     if (is_watched && engine.has_died(peer))
-      fail(ErrorClass::peer_lost, "rank {} of the world died during an NCCL call", peer);
+      fail(ErrorClass::peer_lost, "rank {} of the world died during an NCCL call", rank_of(peer));
   }
 }
 
@@ -166,7 +172,7 @@ void Clique::break_off(const std::exception_ptr& failure) {
   for (Clique* each : router_.has_used_streams() ? router_.cliques() : std::set{this}) {
     if (!each->failure_)
       router_.run_in_background(
-          sound(router_, each->members_, {failure, members_.engine().self()}));
+          each->world(), sound(router_, each->members_, {failure, rank_of(members_.self())}));
     each->start_aborting(failure);
   }
   router_.undertaker().finish_aborting(failure);

@@ -21,8 +21,8 @@ class Clique {
     device::Stream stream;
   };
 
-  // `members` is not used for anything else.
-  Clique(Router& router, device::Gpu& gpu, Communicator members);
+  // It has the members of `parent`, and fails if that does.
+  Clique(Router& router, device::Gpu& gpu, const Communicator& parent, std::uint64_t seating);
   Clique(const Clique&) = delete;
   Clique& operator=(const Clique&) = delete;
   ~Clique();
@@ -30,6 +30,8 @@ class Clique {
   Pool& pool() const { return members_.engine().pool(); }
   device::Gpu& gpu() const { return gpu_; }
   int rank() const { return members_.rank(); }
+  WorldId world() const { return members_.world(); }
+  bool has_failed() const { return failure_ != nullptr; }
 
   Task join(Team team);
   // Done once the orders are on their streams, as one group. All are for the GPU of `first`.
@@ -57,6 +59,7 @@ class Clique {
   device::Nccl& nccl_;
   device::Gpu& gpu_;
   Communicator members_;
+  Context parent_;
   device::Nccl::Handle handle_ = nullptr;
   std::exception_ptr failure_;
   Clock::time_point next_roll_call_;

@@ -11,7 +11,7 @@ using device::Stream;
 
 Task try_to_lease(const Team& team, Router& router, Router::Stance& stance, Slot::Lease& lease) {
   co_await router.slot_of(*stance.gpu).try_to_lease(lease, Slot::Holder::collective);
-  if (!lease) stance.ballot.object(Objection::busy, team.engine().self());
+  if (!lease) stance.ballot.object(Objection::busy, team.rank_in_world());
 }
 
 // If the ballot is then for NCCL, every rank holds its slot. A call on a stream brings its lease.
@@ -68,7 +68,7 @@ Task route_collective(Team team, Access access, const Plan& plan, const Start& o
   Ballot& ballot = stance.ballot;
   const bool has_device_memory = ballot.has_device_memory;
   if (!needs_vote(access.communicator))
-    ballot.object(Objection::no_gpu, access.communicator.group().peer(0));
+    ballot.object(Objection::no_gpu, rank_of(access.communicator.group().peer(0)));
   const bool is_new = !is_settled || (ballot.is_for_nccl() && !for_streams.contains(stance.gpu));
   const bool votes = is_new && needs_vote(access.communicator);
 
@@ -83,6 +83,7 @@ Task route_collective(Team team, Access access, const Plan& plan, const Start& o
   } else if (ballot.is_for_nccl()) {
     clique = for_streams.at(stance.gpu);
   }
+  if (team.has_failed()) co_return;
   if (has_device_memory) router.explain(plan.name, ballot, stream.has_value());
   if (clique) co_return co_await follow(router, plan, clique, stream);
 

@@ -9,7 +9,7 @@ namespace troupe::collectives {
 Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffers,
                                 Objection objection, bool is_on_stream) {
   Stance stance;
-  const auto object = [&](Objection reason) { stance.ballot.object(reason, engine_.self()); };
+  const auto object = [&](Objection reason) { stance.ballot.object(reason, team.rank_in_world()); };
   object(is_nccl_on_ ? objection : Objection::turned_off);
 
   // An empty buffer only hints at a GPU, for a rank that has nothing else to go by.
@@ -40,8 +40,8 @@ Router::Stance Router::consider(const Team& team, std::span<const Buffer> buffer
   } catch (const Error&) {
     object(Objection::no_library);
   }
-  stance.ballot.seating =
-      hash_together(stance.gpu->identity(), engine_.card_of(engine_.self()).identity);
+  stance.ballot.seating = hash_together(stance.gpu->identity(),
+                                        engine_.card_of(engine_.self_in(team.world())).identity);
   return stance;
 }
 
@@ -57,10 +57,8 @@ Task Router::find_clique(Team team, const Communicator& members, Cliques& cache,
         team, {&own, sizeof own},
         Blocks::equal({gpus.data(), gpus.size() * sizeof own}, sizeof own));
     std::ranges::sort(gpus);
-    if (std::ranges::adjacent_find(gpus) == gpus.end()) {
-      clique = std::make_shared<Clique>(*this, *stance.gpu,
-                                        Communicator(engine_, members.shared_group(),
-                                                     derive_context(members.context(), seating)));
+    if (std::ranges::adjacent_find(gpus) == gpus.end() && !team.has_failed()) {
+      clique = std::make_shared<Clique>(*this, *stance.gpu, members, seating);
       co_await clique->join(team);
     }
   }
@@ -70,11 +68,12 @@ Task Router::find_clique(Team team, const Communicator& members, Cliques& cache,
 
 Communicator Router::pair_with(PeerId peer, Context context) const {
   const auto identity_of = [&](PeerId each) { return engine_.card_of(each).identity; };
-  std::vector<PeerId> peers{engine_.self()};
-  if (peer != engine_.self()) peers.push_back(peer);
+  const PeerId self = engine_.self_in(world_of(peer));
+  std::vector<PeerId> peers{self};
+  if (peer != self) peers.push_back(peer);
   std::ranges::sort(peers, {}, identity_of);
-  return {engine_, std::make_shared<const Group>(std::move(peers), engine_.self()),
-          derive_context(context, identity_of(peer) + identity_of(engine_.self()))};
+  return {engine_, std::make_shared<const Group>(std::move(peers), self),
+          derive_context(context, identity_of(peer) + identity_of(self))};
 }
 
 void Router::explain(std::string_view what, const Ballot& ballot, bool is_on_stream) const {
@@ -89,22 +88,24 @@ void Router::explain(std::string_view what, const Ballot& ballot, bool is_on_str
 void Router::watch(std::shared_ptr<Clique> clique, device::Stream stream) {
   has_used_streams_ = true;
   Slot& slot = slot_of(clique->gpu());
-  run_in_background(slot.watch(std::move(clique), stream));
+  const WorldId world = clique->world();
+  run_in_background(world, slot.watch(std::move(clique), stream));
 }
 
 bool Router::has_stream_work() {
   return std::ranges::any_of(slots_, [](auto& slot) { return slot.second.has_stream_work(); });
 }
 
-Task Router::supervise(Task task) {
+Task Router::supervise(WorldId world, Task task) {
   try {
     co_await task;
   } catch (...) {
-    engine_.fail_with(std::current_exception());
+    const Error error = as_error(std::current_exception());
+    engine_.fail_world(world, {error.error_class(), error.what()});
   }
 }
 
-void Router::run_in_background(Task task) {
+void Router::run_in_background(WorldId world, Task task) {
   // Looking at the oldest two keeps the list short, at a constant cost.
   for (int turn = 0; turn < 2 && !background_.empty(); ++turn) {
     if (!background_.front().is_done()) {
@@ -113,17 +114,20 @@ void Router::run_in_background(Task task) {
       background_.pop_front();
     }
   }
-  background_.push_back(supervise(std::move(task)));
+  background_.push_back(supervise(world, std::move(task)));
 }
 
-void Router::abandon(const std::exception_ptr& failure) noexcept {
+void Router::abandon(WorldId world, const Failure& failure) noexcept {
   // A program that waits for a stream is about to go on with wrong data, and may not call us soon.
-  if (!std::exchange(is_abandoned_, true) && has_used_streams_) {
-    log_line(fmt::format("rank {}: calls on streams have been aborted: {}", engine_.self(),
-                         as_error(failure).what()));
+  if (has_used_streams_ && failure.error_class != ErrorClass::communicator) {
+    log_line(fmt::format("rank {}: calls on streams have been aborted: {}",
+                         rank_of(engine_.self_in(world)), failure.text));
   }
-  for (Clique* clique : cliques_) clique->start_aborting(failure);
-  undertaker_.finish_aborting(failure);
+  const std::exception_ptr cause = std::make_exception_ptr(failure.error());
+  for (Clique* clique : cliques_) {
+    if (clique->world() == world) clique->start_aborting(cause);
+  }
+  undertaker_.finish_aborting(cause);
 }
 
 void Router::close() {

@@ -42,18 +42,19 @@ class Router final : public Courier {
   Communicator pair_with(PeerId peer, Context context) const;
 
   void watch(std::shared_ptr<Clique> clique, device::Stream stream);
-  // If it fails, so does the engine.
-  void run_in_background(Task task);
+  // If it fails, so does the world.
+  void run_in_background(WorldId world, Task task);
   void explain(std::string_view what, const Ballot& ballot, bool is_on_stream = false) const;
 
   void send(PeerId peer, SendRequest& send, Context meeting) override;
   void fetch(PeerId peer, ReceiveRequest& receive, Context meeting) override;
   void explain_fetch(PeerId peer, const Envelope& envelope) const override;
-  void abandon(const std::exception_ptr& failure) noexcept override;
+  void abandon(WorldId world, const Failure& failure) noexcept override;
 
  private:
-  Task supervise(Task task);
-  Task carry(Communicator pair, Buffer data, SendRequest* send, ReceiveRequest* receive);
+  Task supervise(WorldId world, Task task);
+  Task carry(Communicator pair, Request& request, Buffer data, bool sends, Context context);
+  Task move_payload(Communicator& pair, Buffer data, bool sends, bool is_alone);
   Task lease_both_slots(Team team, Stance& stance, Slot::Lease& lease);
   bool has_stream_work();
 
@@ -61,7 +62,6 @@ class Router final : public Courier {
   device::Devices& devices_;
   bool is_nccl_on_ = true;
   std::atomic<bool> has_used_streams_ = false;
-  bool is_abandoned_ = false;
   device::Undertaker undertaker_;
   std::set<Clique*> cliques_;  // Whoever owns them.
   std::map<const device::Gpu*, Slot> slots_;

@@ -20,17 +20,18 @@ Task find_pair(Router& router, Access access, StreamTransfer transfer, Gpu& gpu,
                std::shared_ptr<Clique>& found) {
   const auto [entry, is_new] = access.cliques.for_stream_pairs.try_emplace({&gpu, transfer.peer});
   std::shared_ptr<Clique>& clique = entry->second;
-  if (is_new && transfer.peer != router.engine().self()) {
+  if (is_new && transfer.peer != access.communicator.self()) {
     Communicator pair = pair_for(router, access, transfer);
     Verdict verdict;
     const Team team(pair, verdict);
     Router::Stance stance = router.consider(team, {&transfer.data, 1}, Objection::none, true);
     co_await vote(team, stance.ballot);
+    if (const Failure* failure = pair.failure()) throw failure->error();
     if (verdict) {
       fail(ErrorClass::buffer,
            "rank {} of the world has passed host memory, but on a stream both ends must pass the "
            "same kind",
-           transfer.peer);
+           rank_of(transfer.peer));
     }
     Cliques own;
     if (stance.ballot.is_for_nccl()) co_await router.find_clique(team, pair, own, stance, clique);
@@ -49,6 +50,7 @@ Task stage_transfer(Router& router, Access access, StreamTransfer transfer) {
     co_await Step(team, Receive{team.rank_at(1), transfer.data});
   }
   if (!verdict) co_return;
+  if (const Failure* failure = pair.failure()) throw failure->error();
   const Error error = as_error(verdict);
   fail(error.error_class(), "{}, and on a stream the same kind of memory", error.what());
 }
@@ -125,7 +127,7 @@ Task route_transfers(Router& router, Access access, std::span<const StreamTransf
   co_await await_all(router, std::move(meetings));
   if (has_one_peer) cliques[1] = cliques[0];
 
-  if (gpu != nullptr && has_one_peer && transfers[0].peer == router.engine().self() &&
+  if (gpu != nullptr && has_one_peer && transfers[0].peer == access.communicator.self() &&
       transfers[0].data.size() == transfers[1].data.size()) {
     co_return gpu->start_copy(transfers[0].data, transfers[1].data, stream);
   }

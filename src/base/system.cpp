@@ -1,6 +1,8 @@
 #include "base/system.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/un.h>
@@ -9,7 +11,10 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <set>
 #include <sstream>
 
 #include "base/error.h"
@@ -18,6 +23,41 @@ namespace troupe {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
+}
+
+namespace {
+
+struct PrivateDescriptors {
+  std::mutex mutex;
+  std::set<int> numbers;
+};
+
+PrivateDescriptors& private_descriptors() {
+  static auto& all = *new PrivateDescriptors;
+  // Each number stays taken in the child, which has the object that owns it.
+  const auto in_child = [] {
+    const Descriptor filler(eventfd(0, EFD_CLOEXEC));
+    for (const int number : all.numbers) dup3(filler.get(), number, O_CLOEXEC);
+    all.mutex.unlock();
+  };
+  [[maybe_unused]] static const int once =
+      pthread_atfork([] { all.mutex.lock(); }, [] { all.mutex.unlock(); }, in_child);
+  return all;
+}
+
+}  // namespace
+
+PrivateDescriptor::PrivateDescriptor(const std::function<int()>& open) {
+  const std::scoped_lock lock(private_descriptors().mutex);
+  descriptor_ = Descriptor(open());
+  if (descriptor_) private_descriptors().numbers.insert(get());
+}
+
+PrivateDescriptor::~PrivateDescriptor() {
+  if (!descriptor_) return;
+  const std::scoped_lock lock(private_descriptors().mutex);
+  private_descriptors().numbers.erase(get());
+  descriptor_ = {};
 }
 
 Doorbell::Doorbell()
@@ -63,6 +103,15 @@ std::string host_name() {
   utsname names{};
   check_system_call(uname(&names), "get the host's name");
   return names.nodename;
+}
+
+std::uint64_t host_key() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  if (boot.empty()) boot = host_name();
+  std::error_code unknown;
+  const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unknown);
+  return std::hash<std::string>()(fmt::format("{} {} {}", boot, network, geteuid()));
 }
 
 std::string_view environment_value(const char* name) {

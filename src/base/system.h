@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,22 @@ class Descriptor {
 
  private:
   int number_ = -1;
+};
+
+// A descriptor that closes when this process ends, because a forked child does not inherit it.
+class PrivateDescriptor {
+ public:
+  // `open` returns the descriptor or -1, and no fork comes between that and our knowing of it.
+  explicit PrivateDescriptor(const std::function<int()>& open);
+  PrivateDescriptor(PrivateDescriptor&&) = default;
+  PrivateDescriptor& operator=(PrivateDescriptor&&) = delete;
+  ~PrivateDescriptor();
+
+  const Descriptor& operator*() const { return descriptor_; }
+  int get() const { return descriptor_.get(); }
+
+ private:
+  Descriptor descriptor_;
 };
 
 // Wakes a thread that polls its descriptor. Any thread may ring it.
@@ -57,6 +74,8 @@ bool write_all(int descriptor, std::string_view bytes);
 
 std::uint64_t random_number();
 std::string host_name();
+// Equal for processes that can meet at an abstract socket and share memory, whatever the host name.
+std::uint64_t host_key();
 // Empty if it is not set.
 std::string_view environment_value(const char* name);
 // Zero if it has none, or is gone.

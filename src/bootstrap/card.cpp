@@ -7,7 +7,7 @@ namespace troupe {
 namespace {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-constexpr std::string_view protocol = "Trp3";
+constexpr std::string_view protocol = "Trp4";
 
 }  // namespace
 

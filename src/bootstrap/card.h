@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "topology/cpus.h"
 #include "topology/place.h"
@@ -23,10 +24,13 @@ struct Card {
   std::string network_address;  // UCX's.
   std::string whereabouts;      // The same for people: the host, and its devices' addresses.
   std::string why_not_verbs;    // If it has fallen back to TCP.
+  // These are only for members that join by cards, and have no launcher to watch over them.
+  std::string description;                    // Such as "process 12 on a".
+  std::vector<std::string> sentry_addresses;  // As "ADDRESS PORT"; none in a world of one host.
 
   auto fields() {
     return std::tie(identity, secret, place, has_membarrier, may_use_nccl, cpus, network_address,
-                    whereabouts, why_not_verbs);
+                    whereabouts, why_not_verbs, description, sentry_addresses);
   }
 
   std::string encode() const;

@@ -12,20 +12,10 @@ namespace {
 using collectives::run_to_completion;
 using collectives::Team;
 
-constexpr int no_color = -1;
-
-struct Vote {
-  std::uint64_t color;
-  int key;
-  int rank;  // Or `no_color`.
-};
+constexpr int no_color = Vote::no_color;
 
 Context next_context(Communicator& parent) {
   return derive_context(parent.context(), parent.number_next_collective());
-}
-
-PeerId self_in(const Communicator& communicator) {
-  return communicator.group().peer(communicator.rank());
 }
 
 // The remote group's votes, given all of this group's.
@@ -38,7 +28,27 @@ std::vector<Vote> swap_votes(Communicator& parent, const std::vector<Vote>& ours
   return theirs;
 }
 
-// The members of `group` who voted for `color`.
+void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ours,
+               const Buffer& theirs) {
+  SendRequest send;
+  ReceiveRequest receive;
+  receive.destination = {theirs};
+  Engine& engine = local.engine();
+  engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
+  engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
+  engine.wait_until([&] { return send.is_done && receive.is_done; });
+  if (send.has_failed || receive.has_failed) throw engine.failure_of(local.world())->error();
+}
+
+// Other processes know the members by these.
+std::vector<int> ranks_in_world(const Group& group) {
+  std::vector<int> ranks(group.peers().size());
+  std::ranges::transform(group.peers(), ranks.begin(), rank_of);
+  return ranks;
+}
+
+}  // namespace
+
 std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
                                    std::vector<Vote> votes, std::uint64_t color, PeerId self) {
   std::erase_if(votes,
@@ -50,20 +60,6 @@ std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
   // With the same members in the same order, the parent's group serves, and what is known of it.
   return peers == group->peers() ? group : std::make_shared<const Group>(std::move(peers), self);
 }
-
-void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ours,
-               const Buffer& theirs) {
-  SendRequest send;
-  ReceiveRequest receive;
-  receive.destination = {theirs};
-  Engine& engine = local.engine();
-  engine.start_send(send, bridge.remote_leader,
-                    {bridge.name, static_cast<std::int32_t>(self_in(local))}, ours);
-  engine.start_receive(receive, {bridge.name, static_cast<std::int32_t>(bridge.remote_leader)});
-  engine.wait_until([&] { return send.is_done && receive.is_done; });
-}
-
-}  // namespace
 
 Communicator duplicate(Communicator& parent) {
   return {parent.engine(), parent.shared_group(), next_context(parent), parent.remote_group()};
@@ -80,11 +76,11 @@ std::optional<Communicator> split(Communicator& parent, std::optional<std::uint6
 
   std::shared_ptr<const Group> remote;
   if (parent.is_inter()) {
-    remote = elect(parent.remote_group(), std::move(remote_votes), *color, self_in(parent));
+    remote = elect(parent.remote_group(), std::move(remote_votes), *color, parent.self());
     if (remote->size() == 0) return std::nullopt;
   }
   return Communicator(parent.engine(),
-                      elect(parent.shared_group(), std::move(votes), *color, self_in(parent)),
+                      elect(parent.shared_group(), std::move(votes), *color, parent.self()),
                       context, remote);
 }
 
@@ -101,9 +97,9 @@ std::optional<Communicator> create(Communicator& parent,
 
 // With no parent to count the calls, the context is drawn at random and announced.
 Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name) {
-  Communicator meeting(
-      engine, group,
-      std::accumulate(group->peers().begin(), group->peers().end(), name, derive_context));
+  const std::vector<int> ranks = ranks_in_world(*group);
+  Communicator meeting(engine, group,
+                       std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
   Context context = derive_context(random_number(), 0);
   share_from(meeting, 0, {&context, sizeof context});
   return {engine, group, context};
@@ -116,17 +112,23 @@ Communicator join(Communicator& local, int leader, const Bridge& bridge) {
   };
   Side remote{};
   if (local.rank() == leader) {
+    if (world_of(bridge.remote_leader) != local.world())
+      fail(ErrorClass::communicator,
+           "the two groups are from different worlds, but must be from one");
     const Side own{random_number(), local.group().peers().size()};
     swap_over(bridge, local, {&own, sizeof own}, {&remote, sizeof remote});
     remote.random ^= own.random;
   }
   share_from(local, leader, {&remote, sizeof remote});
-  std::vector<PeerId> peers(remote.size);
+  std::vector<int> ranks(remote.size);
   if (local.rank() == leader)
-    swap_over(bridge, local, bytes_of(local.group().peers()), bytes_of(peers));
-  share_from(local, leader, bytes_of(peers));
+    swap_over(bridge, local, bytes_of(ranks_in_world(local.group())), bytes_of(ranks));
+  share_from(local, leader, bytes_of(ranks));
 
-  auto remote_group = std::make_shared<const Group>(std::move(peers), self_in(local));
+  std::vector<PeerId> peers(ranks.size());
+  std::ranges::transform(ranks, peers.begin(),
+                         [&](int rank) { return peer_in(local.world(), rank); });
+  auto remote_group = std::make_shared<const Group>(std::move(peers), local.self());
   if (remote_group->own_rank() != Group::no_rank) {
     fail(ErrorClass::communicator, "this rank is in both groups, but they must not overlap");
   }
@@ -144,8 +146,7 @@ Communicator merge(Communicator& parent, bool is_high) {
     std::swap(first, second);
   std::vector<PeerId> peers = first->peers();
   peers.insert(peers.end(), second->peers().begin(), second->peers().end());
-  return {parent.engine(), std::make_shared<const Group>(std::move(peers), self_in(parent)),
-          context};
+  return {parent.engine(), std::make_shared<const Group>(std::move(peers), parent.self()), context};
 }
 
 Context context_named(std::string_view name) {

@@ -17,6 +17,18 @@ Communicator duplicate(Communicator& parent);
 std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
                                   int key);
 
+// What a member says in a split, for those that gather the votes themselves.
+struct Vote {
+  static constexpr int no_color = -1;
+
+  std::uint64_t color;
+  int key;
+  int rank;  // Or `no_color`.
+};
+// The members of `group` who voted for `color`.
+std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
+                                   std::vector<Vote> votes, std::uint64_t color, PeerId self);
+
 // The members of `group`, a subset of the parent's own, get a communicator.
 std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
 

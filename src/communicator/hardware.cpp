@@ -17,8 +17,7 @@ std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Par
     return strcasecmp(candidate.kind, name.c_str()) == 0;
   });
   if (part == own.end() || !part->index) return std::nullopt;
-  const PeerId self = communicator.group().peer(communicator.rank());
-  return hash_together(communicator.engine().node_of(self),
+  return hash_together(communicator.engine().node_of(communicator.self()),
                        static_cast<std::uint64_t>(*part->index));
 }
 

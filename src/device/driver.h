@@ -28,6 +28,7 @@ using Context = struct ContextTag*;
 using Stream = struct StreamTag*;
 using Event = struct EventTag*;
 
+inline Stream legacy_stream() { return reinterpret_cast<Stream>(1); }
 inline Stream per_thread_stream() { return reinterpret_cast<Stream>(2); }
 
 // Each function throws an Error with the driver's own text.

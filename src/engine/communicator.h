@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "engine/context.h"
@@ -26,6 +27,17 @@ class Communicator {
   Context context() const { return context_; }
   int rank() const { return group_->own_rank(); }
   int size() const { return group_->size(); }
+  PeerId self() const { return group_->peer(rank()); }
+  WorldId world() const { return world_of(group_->peer(0)); }
+
+  // Null while it can be used.
+  const Failure* failure() const { return engine_->failure_of(world(), context_); }
+  // Null unless the request, which is done, has failed.
+  std::exception_ptr failure_of(const Request& request) const {
+    return request.has_failed ? std::make_exception_ptr(failure()->error()) : nullptr;
+  }
+  // Fails it for all members.
+  void revoke(const Failure& failure) const { engine_->revoke(group_->peers(), context_, failure); }
 
   void start_send(SendRequest& send, int destination, int tag, const Buffer& payload,
                   SendMode mode = SendMode::standard) const {
@@ -33,9 +45,16 @@ class Communicator {
   }
   void start_receive(ReceiveRequest& receive, int source, int tag, const Buffer& buffer) const {
     receive.destination = {buffer};
-    engine_->start_receive(receive, {context_, source, tag});
+    engine_->start_receive(receive, partners().peer(std::max(source, 0)), {context_, source, tag});
+  }
+  void wait(const Request& request) const {
+    engine_->wait(request);
+    if (request.has_failed) [[unlikely]]
+      throw failure()->error();
   }
   const Message* probe(int source, int tag) const {
+    if (failure() != nullptr) [[unlikely]]
+      throw failure()->error();
     return engine_->probe({context_, source, tag});
   }
 

@@ -7,17 +7,28 @@
 namespace troupe {
 
 // A number that keeps one communicator's messages apart from all others'. Every member computes it
-// for itself, so making one takes no exchange, and they never run out. Its lowest bit is set on the
-// traffic of collectives.
+// for itself, so making one takes no exchange, and they never run out.
+//
+// Its low bits are zero. They tell apart the *family* of contexts that the communicator uses, which
+// fail together: the lowest is set on the traffic of collectives, and the others number a stage.
 using Context = std::uint64_t;
+inline constexpr Context within_family = (1 << 13) - 1;
 
 constexpr Context derive_context(Context parent, std::uint64_t distinction) {
-  return hash_together(parent, distinction) & ~Context{1};
+  return hash_together(parent, distinction) & ~within_family;
+}
+constexpr Context family_of(Context context) { return context & ~within_family; }
+constexpr Context for_collectives(Context context) { return context | 1; }
+
+// Stages nest at most five deep, and each adds a digit in base five.
+enum class Stage : std::uint8_t { domain = 1, leaders, across, payloads };
+constexpr Context stage_of(Context context, Stage stage) {
+  const Context digits = (context & within_family) / 2 * 5 + static_cast<Context>(stage);
+  return family_of(context) | digits * 2 | (context & 1);
 }
 
-constexpr Context for_collectives(Context context) { return context | 1; }
-// Traffic that the library keeps apart from both the program's messages and plain collectives.
-enum class Aside : std::uint8_t { domain, leaders, across, group, bridge, partitions, streams };
+// Traffic that the library keeps apart from both the program's messages and collectives.
+enum class Aside : std::uint8_t { group, bridge, partitions, streams, membership, arrays };
 constexpr Context aside_from(Context context, Aside aside) {
   return derive_context(for_collectives(context), static_cast<std::uint64_t>(aside));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/failure.h"
 #include "engine/context.h"
 #include "engine/request.h"
 
@@ -7,7 +8,7 @@ namespace troupe {
 
 // Carries the large payloads that lie on a GPU. The engine only *announces* such a message, so it
 // is matched like any other. The two couriers then meet on a context of the message's own, and each
-// tells its engine, as a transport would, when its end is done.
+// tells its engine when its end is done, or has failed.
 class Courier {
  public:
   // From this size up, a payload is worth the couriers' meeting.
@@ -18,8 +19,8 @@ class Courier {
   virtual void fetch(PeerId peer, ReceiveRequest& receive, Context meeting) = 0;
   // A large payload for a GPU was not announced, so the transport fetches it.
   virtual void explain_fetch(PeerId peer, const Envelope& envelope) const = 0;
-  // The engine has failed, and will resume no task again.
-  virtual void abandon(const std::exception_ptr& failure) noexcept = 0;
+  // The world has failed.
+  virtual void abandon(WorldId world, const Failure& failure) noexcept = 0;
 
  protected:
   ~Courier() = default;

@@ -3,21 +3,11 @@
 
 #include <fmt/core.h>
 
+#include "base/archive.h"
 #include "engine/context.h"
 
 namespace troupe {
 namespace {
-
-// The values of Header::kind. All but the first two are *notices* between engines, which have no
-// payload or sequence, and keep their contents in the envelope's context, source and tag.
-enum Kind : std::uint8_t {
-  message_kind,
-  announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
-  credit_kind,        // An amount, nothing, and a budget.
-  cancel_kind,        // The asker's CancelRequest, and the message's sequence number.
-  overtook_kind,      // The same, sent back because the message has not arrived yet.
-  cancelled_kind,     // The CancelRequest, nothing, and whether the message was dropped.
-};
 
 // An early message costs its record too, so a flood of empty ones is bounded as well.
 constexpr std::size_t cost_of(std::size_t payload_bytes) { return payload_bytes + sizeof(Message); }
@@ -28,57 +18,69 @@ constexpr std::size_t budget_of(const Envelope& envelope) {
 
 }  // namespace
 
-void Engine::connect(Network network) {
-  network_ = std::move(network);
-  peers_.resize(network_.peer_count);
-  const std::size_t allowance = network_.unexpected_limit / network_.peer_count;
-  allowances_ = {allowance, allowance / 4};
-  for (Transport* transport : {network_.within_node.get(), network_.between_nodes.get()}) {
-    if (transport != nullptr) polled_.push_back(transport);
-  }
-}
-
-void Engine::disconnect() {
-  polled_.clear();
-  network_ = {};
-  for (Message* message : matcher_.held_messages()) {
-    matcher_.release(*message);
-    discard(*message);
-  }
-  for (const auto& overtaker : std::exchange(overtakers_, {})) discard(*overtaker.second);
-}
-
 inline Engine::Peer& Engine::route_to(PeerId peer) {
-  if (peers_[peer].transport == nullptr) [[unlikely]]
+  Peer& route = world_with(peer).peers[index_of(peer)];
+  if (route.transport == nullptr) [[unlikely]]
     choose_route(peer);
-  return peers_[peer];
+  return route;
 }
 
 void Engine::choose_route(PeerId peer) {
+  WorldState& world = world_with(peer);
   Transport* transport = &loopback_;
   std::string_view whereabouts = "this process";
-  if (peer != network_.self) {
-    const bool is_near = node_of(peer) == node_of(network_.self);
-    transport = (is_near ? network_.within_node : network_.between_nodes).get();
+  if (peer != world.self) {
+    const bool is_near = node_of(peer) == node_of(world.self);
+    transport = (is_near ? world.within_node : world.between_nodes).get();
     whereabouts = is_near ? "on this node" : "on another node";
   }
-  peers_[peer] = {.transport = transport,
-                  .eager_limit = transport->eager_limit(),
-                  .budgets = {Budget{allowances_[0]}, Budget{allowances_[1]}}};
+  Peer& route = world.peers[index_of(peer)];
+  route.transport = transport;
+  route.eager_limit = transport->eager_limit();
+  route.budgets = {Budget{world.allowances[0]}, Budget{world.allowances[1]}};
   if (!explainer_.enabled()) return;
   explainer_.say_once(
       fmt::format("route: {}, because the peer is {}", transport->describe(peer), whereabouts));
 }
 
 std::string Engine::describe_route(PeerId peer) {
+  directory_of(peer);  // Its world must be open.
   return guarded([&] { return route_to(peer).transport->describe(peer); });
+}
+
+inline void Engine::track(Request& request, PeerId peer) {
+  if (request.is_done) return;
+  request.peer = peer;
+  request.later = &underway_;
+  request.earlier = std::exchange(underway_.earlier, &request);
+  request.earlier->later = &request;
+}
+
+inline void Engine::complete(Request& request) {
+  request.is_done = true;
+  if (request.later != nullptr) {
+    request.earlier->later = request.later;
+    std::exchange(request.later, nullptr)->earlier = request.earlier;
+  }
+  Join* join = request.join;
+  if (join != nullptr && --join->pending == 0 && join->task) ready_tasks_.push(*join);
+}
+
+void Engine::finish(Request& request, bool has_failed) {
+  request.has_failed |= has_failed;
+  if (has_failed && request.join != nullptr) request.join->has_failed = true;
+  complete(request);
 }
 
 void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
                         SendMode mode) {
   guarded([&] {
+    send.is_done = false;
+    const WorldState& world = world_with(peer);
+    if (world.is_troubled && refuses(send, peer, envelope.context)) [[unlikely]]
+      return;
     if (payload.size() >= Courier::large_bytes && payload.foreign_memory() != nullptr &&
-        peer != network_.self) [[unlikely]] {
+        peer != world.self) [[unlikely]] {
       return announce(send, peer, envelope, payload);
     }
     Peer& route = route_to(peer);
@@ -88,34 +90,33 @@ void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const
     // A rank that only sends may not have looked for returned credit in a long time.
     if (suits_eager && credit < cost) route.transport->poll();
 
-    send.is_done = false;
     send.is_offer = !suits_eager || credit < cost;
     if (!send.is_offer) credit -= cost;
-    send.header = {envelope, payload.size(), route.messages_sent++, message_kind};
+    send.header = {envelope, payload.size(), route.messages_sent++, message_kind,
+                   send.signature & Auditor::signature_bits};
     send.payload = payload;
     route.transport->send(peer, send);
+    track(send, peer);
   });
 }
 
 void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
                       const Buffer& payload) {
-  Peer& route = route_to(peer);
-  send.is_done = false;
-  send.header = {envelope, payload.size(), route.messages_sent++, message_kind};
+  const WorldState& world = world_with(peer);
+  send.header = {envelope, payload.size(), route_to(peer).messages_sent++, message_kind};
   send.payload = payload;
-
-  const Context meeting = derive_context(card_of(network_.self).identity, ++announcement_count_);
-  Notice& notice = notices_.emplace_back();
-  notice.announcement = {payload.size(), meeting};
-  notice.header = {envelope, sizeof(Announcement), send.header.sequence, announcement_kind};
-  notice.payload = {&notice.announcement, sizeof(Announcement)};
-  route.transport->send(peer, notice);
-  network_.courier->send(peer, send, meeting);
+  const Context meeting = derive_context(card_of(world.self).identity, ++announcement_count_);
+  notify(peer, announcement_kind, envelope,
+         to_bytes(Announcement{payload.size(), meeting, send.signature}), send.header.sequence);
+  world.courier->send(peer, send, meeting);
 }
 
-void Engine::start_receive(ReceiveRequest& receive, Envelope pattern) {
+void Engine::start_receive(ReceiveRequest& receive, PeerId peer, Envelope pattern) {
   guarded([&] {
     receive.is_done = false;
+    receive.peer = peer;
+    if (world_with(peer).is_troubled && refuses(receive, peer, pattern.context)) [[unlikely]]
+      return;
     Message* message = matcher_.find_message(pattern);
     if (message == nullptr) return matcher_.post(receive, pattern);
     matcher_.release(*message);
@@ -123,37 +124,63 @@ void Engine::start_receive(ReceiveRequest& receive, Envelope pattern) {
   });
 }
 
-inline void Engine::complete(Request& request) {
-  request.is_done = true;
-  Join* join = request.join;
-  if (join != nullptr && --join->pending == 0 && join->task) ready_tasks_.push(*join);
-}
-
 inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
                             std::span<const std::byte> payload, std::optional<Ticket> offer) {
+  if (receive.signature != header.signature && receive.signature != 0) [[unlikely]]
+    return dispute(receive, peer, header, payload, offer);
+  WorldState& world = world_with(peer);
   receive.matched = header.envelope;
   receive.sent_bytes = header.bytes;
   Buffer& buffer = receive.destination.buffer;
   buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
   if (offer) {
     receive.ticket = *offer;
-    if (header.kind == announcement_kind) return network_.courier->fetch(peer, receive, *offer);
+    if (header.kind == announcement_kind) return world.courier->fetch(peer, receive, *offer);
     if (buffer.foreign_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
-      network_.courier->explain_fetch(peer, header.envelope);
-    return peers_[peer].transport->fetch(peer, receive);
+      world.courier->explain_fetch(peer, header.envelope);
+    receive.signature = 0;  // There is nothing left to audit.
+    track(receive, peer);
+    return world.peers[index_of(peer)].transport->fetch(peer, receive);
   }
   receive.destination.write(0, payload.first(buffer.size()));
   complete(receive);
 
   const std::size_t budget = budget_of(header.envelope);
-  std::size_t& owed = peers_[peer].budgets[budget].owed;
+  std::size_t& owed = world.peers[index_of(peer)].budgets[budget].owed;
   owed += cost_of(payload.size());
-  if (owed >= allowances_[budget] / 4) return_credit(peer, budget);
+  if (owed >= world.allowances[budget] / 4) return_credit(peer, budget);
 }
 
 void Engine::deliver(ReceiveRequest& receive, Message& message) {
   deliver(receive, message.peer, message.header, message.payload.bytes(), message.offer);
   discard(message);
+}
+
+// The receive goes on waiting, so that its task passes nothing wrong on, until the auditor has
+// heard the other side and revoked the communicator.
+[[gnu::cold]] void Engine::dispute(ReceiveRequest& receive, PeerId peer, const Header& header,
+                                   std::span<const std::byte> payload,
+                                   std::optional<Ticket> offer) {
+  matcher_.post(receive, header.envelope);
+  auditor_.dispute(peer, header.envelope);
+  deliver(new_drain(), peer, header, payload, offer);
+}
+
+ReceiveRequest& Engine::new_drain() {
+  drains_.remove_if([](const ReceiveRequest& drain) { return drain.is_done; });
+  return drains_.emplace_back();
+}
+
+// Receives it into nothing, which returns its credit or releases its sender.
+void Engine::drop(Message& message) {
+  if (route_to(message.peer).is_lost) return discard(message);
+  deliver(new_drain(), message);
+}
+
+void Engine::hold(Message& message) {
+  if (failure_of(world_of(message.peer), message.header.envelope.context) != nullptr) [[unlikely]]
+    return drop(message);
+  matcher_.hold(message);
 }
 
 void Engine::discard(Message& message) {
@@ -162,7 +189,7 @@ void Engine::discard(Message& message) {
 }
 
 void Engine::return_credit(PeerId peer, std::size_t budget) {
-  const std::size_t amount = std::exchange(peers_[peer].budgets[budget].owed, 0);
+  const std::size_t amount = std::exchange(route_to(peer).budgets[budget].owed, 0);
   notify(peer, credit_kind, {.context = amount, .tag = static_cast<std::int32_t>(budget)});
 }
 
@@ -181,7 +208,7 @@ void Engine::return_credit(PeerId peer, std::size_t budget) {
         .peer = peer, .header = header, .offer = offer, .payload = Scratch(pool_, payload.size())};
     copy_bytes(message->payload.bytes().data(), payload.data(), payload.size());
     if (is_in_turn) {
-      matcher_.hold(*message);
+      hold(*message);
     } else {
       overtakers_[{peer, header.sequence}] = message;
     }
@@ -191,14 +218,14 @@ void Engine::return_credit(PeerId peer, std::size_t budget) {
 }
 
 void Engine::admit_overtakers(PeerId peer) {
-  std::uint32_t& turn = peers_[peer].messages_matched;
+  std::uint32_t& turn = route_to(peer).messages_matched;
   while (const auto overtaker = overtakers_.extract({peer, turn})) {
     ++turn;
     Message& message = *overtaker.mapped();
     if (ReceiveRequest* receive = matcher_.take_receive(message.header.envelope)) {
       deliver(*receive, message);
     } else {
-      matcher_.hold(message);
+      hold(message);
     }
   }
 }
@@ -208,10 +235,12 @@ bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::
   if (header.kind == announcement_kind) {
     Announcement announcement{};
     std::memcpy(&announcement, payload.data(), sizeof announcement);
-    on_offer(peer, {header.envelope, announcement.bytes, header.sequence, header.kind},
-             announcement.meeting);
+    Header announced = header;
+    announced.bytes = announcement.bytes;
+    announced.signature = announcement.signature & Auditor::signature_bits;
+    on_offer(peer, announced, announcement.meeting);
   } else {
-    on_notice(peer, header);
+    on_notice(peer, header, {reinterpret_cast<const char*>(payload.data()), payload.size()});
   }
   return false;
 }
@@ -221,8 +250,14 @@ void Engine::on_offer(PeerId peer, const Header& header, Ticket ticket) {
 }
 
 void Engine::on_sent(Outgoing& outgoing) {
-  if (outgoing.header.kind == message_kind) return complete(static_cast<SendRequest&>(outgoing));
-  notices_.remove_if([&](const Outgoing& notice) { return &notice == &outgoing; });
+  if (outgoing.header.kind != message_kind) {
+    notices_.remove_if([&](const Outgoing& notice) { return &notice == &outgoing; });
+    return;
+  }
+  auto& send = static_cast<SendRequest&>(outgoing);
+  if (send.later == nullptr) return complete(send);
+  // If its communicator has failed meanwhile, the receiver may have dropped it.
+  finish(send, failure_of(world_of(send.peer), send.header.envelope.context) != nullptr);
 }
 
 Message* Engine::claim(const Envelope& pattern) {
@@ -232,7 +267,12 @@ Message* Engine::claim(const Envelope& pattern) {
 }
 
 void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
-  guarded([&] { deliver(receive, claimed); });
+  guarded([&] {
+    const WorldState& world = world_with(claimed.peer);
+    if (!refuses(receive, claimed.peer, claimed.header.envelope.context))
+      return deliver(receive, claimed);
+    world.peers.empty() ? discard(claimed) : drop(claimed);
+  });
 }
 
 bool Engine::cancel(ReceiveRequest& receive) {
@@ -244,23 +284,33 @@ bool Engine::cancel(ReceiveRequest& receive) {
 void Engine::start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send) {
   const Envelope contents{reinterpret_cast<std::uintptr_t>(&cancel),
                           static_cast<std::int32_t>(send.header.sequence)};
-  guarded([&] { notify(peer, cancel_kind, contents); });
+  guarded([&] {
+    if (failure_of(world_of(peer)) != nullptr) return finish(cancel, true);
+    notify(peer, cancel_kind, contents);
+    track(cancel, peer);
+  });
 }
 
-void Engine::notify(PeerId peer, std::uint32_t kind, const Envelope& contents) {
-  route_to(peer).transport->send(
-      peer, notices_.emplace_back(Notice{{.header = {.envelope = contents, .kind = kind}}}));
+void Engine::notify(PeerId peer, Kind kind, const Envelope& contents, std::string payload,
+                    std::uint32_t sequence) {
+  if (world_with(peer).peers[index_of(peer)].is_lost) return;
+  Notice& notice = notices_.emplace_back(
+      Notice{{.header = {contents, payload.size(), sequence, kind}}, peer, std::move(payload)});
+  notice.payload = {notice.bytes.data(), notice.bytes.size()};
+  route_to(peer).transport->send(peer, notice);
 }
 
 bool Engine::has_died(PeerId peer) {
   return guarded([&] {
+    const WorldState& world = world_with(peer);
+    if (world.peers.empty() || route_to(peer).is_lost) return true;
     Transport* transport = route_to(peer).transport;
-    if (transport == network_.between_nodes.get()) notify(peer, credit_kind, {});
+    if (transport == world.between_nodes.get()) notify(peer, credit_kind, {});
     return transport->has_died(peer);
   });
 }
 
-void Engine::on_notice(PeerId peer, const Header& header) {
+void Engine::on_notice(PeerId peer, const Header& header, std::string_view payload) {
   const Envelope& contents = header.envelope;
   if (header.kind == credit_kind) {
     route_to(peer).budgets.at(static_cast<std::size_t>(contents.tag)).credit += contents.context;
@@ -273,20 +323,24 @@ void Engine::on_notice(PeerId peer, const Header& header) {
            {.context = contents.context, .tag = drop_if_unmatched(peer, sequence)});
   } else if (header.kind == overtook_kind) {
     notify(peer, cancel_kind, contents);
-  } else {
+  } else if (header.kind == cancelled_kind) {
     auto& cancel = *reinterpret_cast<CancelRequest*>(contents.context);
     cancel.succeeded = contents.tag != 0;
     complete(cancel);
+  } else if (header.kind == failure_kind) {
+    bad_news_.emplace_back(world_of(peer), from_bytes<Failure>(payload).value());
+  } else if (header.kind == revocation_kind) {
+    mark_revoked(world_of(peer), contents.context, from_bytes<Failure>(payload).value());
+  } else {
+    auditor_.hear(peer, contents, payload);
   }
 }
 
-// Receives it into nothing, which returns its credit or releases its sender.
 bool Engine::drop_if_unmatched(PeerId peer, std::uint32_t sequence) {
-  drains_.remove_if([](const ReceiveRequest& drain) { return drain.is_done; });
   for (Message* message : matcher_.held_messages()) {
     if (message->peer != peer || message->header.sequence != sequence) continue;
     matcher_.release(*message);
-    deliver(drains_.emplace_back(), *message);
+    drop(*message);
     return true;
   }
   return false;

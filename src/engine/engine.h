@@ -11,48 +11,60 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "base/queue.h"
+#include "engine/auditor.h"
 #include "engine/courier.h"
 #include "engine/lock.h"
 #include "engine/matcher.h"
 #include "engine/patience.h"
 #include "engine/request.h"
 #include "transport/loopback.h"
+#include "transport/sentry.h"
 #include "transport/transport.h"
 
 namespace troupe {
 
 enum class SendMode : std::uint8_t { standard, synchronous };
 
-// Sends, matches and receives messages over any transport, and runs the tasks that wait for them.
+// Sends, matches and receives messages in any number of worlds, each with transports of its own,
+// and runs the tasks that wait for them.
 //
-// If a transport fails, nothing can be said of the transfers under way. The engine then touches no
+// A world fails when it loses a member, and a communicator when a member revokes it. Its receives
+// then fail, and whatever arrives for it is dropped, which lets its sends finish. So a request is
+// done, failed or not, only once nothing will touch its buffer again.
+//
+// If a transport throws, nothing can be said of the transfers under way. The engine then touches no
 // request again, and every later call throws the same error.
 class Engine final : public Listener {
  public:
+  using Clock = std::chrono::steady_clock;
+  static constexpr Clock::time_point never = Clock::time_point::max();
+
+  // How this process is joined to one world.
   struct Network {
     Directory* directory = nullptr;
     PeerId self = 0;
     std::size_t peer_count = 1;
     std::unique_ptr<Transport> within_node;    // Null if there is no such peer.
     std::unique_ptr<Transport> between_nodes;  // Likewise.
+    std::unique_ptr<Sentry> sentry;            // Null if a launcher watches over the members.
     Courier* courier = nullptr;                // Needed only if there are GPUs.
     std::size_t unexpected_limit = 0;
     Patience patience;
   };
 
-  Engine() = default;
-  ~Engine() { disconnect(); }
+  Engine() { underway_.earlier = underway_.later = &underway_; }
+  ~Engine();
 
   void connect(Network network);
-  void flush() {
-    for (Transport* transport : polled_) wait_until([&] { return transport->flush(); });
-  }
-  void disconnect();
+  // Whether disconnecting would cut nothing short. Keep advancing the engine until so.
+  bool flush(WorldId world);
+  // Unless the world has failed already, it does so now.
+  void disconnect(WorldId world, const Failure& why);
 
   void start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
                   SendMode mode = SendMode::standard);
-  // The request brings its destination.
-  void start_receive(ReceiveRequest& receive, Envelope pattern);
+  // The request brings its destination. With `any` source, only the peer's world counts.
+  void start_receive(ReceiveRequest& receive, PeerId peer, Envelope pattern);
   // The message that a receive would match now, if any.
   const Message* probe(const Envelope& pattern) { return matcher_.find_message(pattern); }
 
@@ -79,50 +91,81 @@ class Engine final : public Listener {
 
   template <typename Condition>
   void wait_until(Condition is_met) {
-    wait_until(is_met, network_.patience);
+    wait_until(is_met, patience_);
   }
+  // Returns false if the deadline came first.
   template <typename Condition>
-  void wait_until(Condition is_met, const Patience& patience) {
+  bool wait_until(Condition is_met, const Patience& patience, Clock::time_point deadline = never) {
     for (Idleness idleness; !is_met();) {
+      if (recent_time_ >= deadline) return false;
       if (progress()) {
         idleness = {};
       } else {
-        rest(idleness, patience);
+        rest(idleness, patience, deadline);
       }
     }
     lock_.wake_sleepers();
+    return true;
   }
   void wait(const Request& request) {
     wait_until([&] { return request.is_done; });
   }
+  const Patience& patience() const { return patience_; }
+
+  // Null while messages can go in that context.
+  const Failure* failure_of(WorldId world, Context context) const {
+    return worlds_[world]->is_troubled ? look_up_failure(world, context) : nullptr;
+  }
+  const Failure* failure_of(WorldId world) const {
+    const std::optional<Failure>& failure = worlds_[world]->failure;
+    return failure ? &*failure : nullptr;
+  }
+  // These two tell the other members. The first failure is the one that is kept.
+  void fail_world(WorldId world, const Failure& failure);
+  void revoke(std::span<const PeerId> members, Context context, const Failure& failure);
 
   // For an owner that must destroy requests which are not done. The engine fails.
   void abandon_requests() noexcept;
-  // For a task that has nobody else to report to.
-  [[gnu::cold]] void fail_with(std::exception_ptr failure) noexcept;
+  // For a courier, when its end of a message is done.
+  void finish(Request& request, bool has_failed);
 
   void add_watch(Watch& watch) { watches_.push_back(&watch); }
   void remove_watch(Watch& watch) { std::erase(watches_, &watch); }
-  // For a wait that involves no message. The death of a peer on another node fails the engine
+  // For a wait that involves no message. The death of a peer on another node fails the world
   // instead, some time after this.
   bool has_died(PeerId peer);
 
-  PeerId self() const { return network_.self; }
-
-  std::uint64_t node_of(PeerId peer) const { return network_.directory->node_of(peer); }
-  const Card& card_of(PeerId peer) const { return network_.directory->card_of(peer); }
+  PeerId self_in(WorldId world) const { return worlds_[world]->self; }
+  std::uint64_t node_of(PeerId peer) const { return directory_of(peer).node_of(peer); }
+  const Card& card_of(PeerId peer) const { return directory_of(peer).card_of(peer); }
   std::string describe_route(PeerId peer);
   EngineLock& lock() { return lock_; }
   Pool& pool() { return pool_; }
   Explainer& explainer() { return explainer_; }
+  Auditor& auditor() { return auditor_; }
 
   bool on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) override;
   void on_offer(PeerId peer, const Header& header, Ticket ticket) override;
   void on_sent(Outgoing& outgoing) override;
   void on_fetched(Incoming& incoming) override;
+  void on_lost(PeerId peer, std::string reason) override;
 
  private:
-  using Clock = std::chrono::steady_clock;
+  friend Auditor;
+
+  // The values of Header::kind. All but the first two are *notices* between engines, which have no
+  // sequence, and keep their contents in the envelope's context, source and tag.
+  enum Kind : std::uint8_t {
+    message_kind,
+    announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
+    credit_kind,        // An amount, nothing, and a budget.
+    cancel_kind,        // The asker's CancelRequest, and the message's sequence number.
+    overtook_kind,      // The same, sent back because the message has not arrived yet.
+    cancelled_kind,     // The CancelRequest, nothing, and whether the message was dropped.
+    failure_kind,       // Of the world. The payload is a Failure.
+    revocation_kind,    // A context, and the same payload.
+    audit_kind,         // The payload is the auditor's.
+  };
 
   struct Idleness {
     unsigned spins = 0;
@@ -143,58 +186,101 @@ class Engine final : public Listener {
     std::uint32_t messages_sent = 0;
     std::uint32_t messages_matched = 0;
     std::array<Budget, 2> budgets;  // For the program's messages, and for collectives.
+    bool is_lost = false;
+  };
+
+  // Once a world is closed, only its failure is left.
+  struct WorldState : Network {
+    std::vector<Peer> peers;
+    bool is_troubled = false;                 // It has failed, or some context has been revoked.
+    std::array<std::size_t, 2> allowances{};  // Each peer's share of each budget.
+    std::optional<Failure> failure;
+    std::map<Context, Failure> revoked;  // By family.
   };
 
   // A message that the engine sends of its own accord, or in place of one that it announces.
   struct Announcement {
     std::uint64_t bytes;
     Context meeting;
+    std::uint64_t signature;
   };
   struct Notice : Outgoing {
-    Announcement announcement{};
+    PeerId peer = 0;
+    std::string bytes;
   };
 
   template <typename Work>
   auto guarded(Work work);
+  WorldState& world_with(PeerId peer) const { return *worlds_[world_of(peer)]; }
+  Directory& directory_of(PeerId peer) const;
+  void list_connections();
+
+  // In engine.cpp:
   void announce(SendRequest& send, PeerId peer, const Envelope& envelope, const Buffer& payload);
   Peer& route_to(PeerId peer);
   void choose_route(PeerId peer);
   bool arrive(PeerId peer, const Header& header, std::span<const std::byte> payload,
               std::optional<Ticket> offer);
   void admit_overtakers(PeerId peer);
+  void hold(Message& message);
   void deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
                std::span<const std::byte> payload, std::optional<Ticket> offer);
   void deliver(ReceiveRequest& receive, Message& message);
+  void dispute(ReceiveRequest& receive, PeerId peer, const Header& header,
+               std::span<const std::byte> payload, std::optional<Ticket> offer);
+  ReceiveRequest& new_drain();
+  void drop(Message& message);
   void discard(Message& message);
   void return_credit(PeerId peer, std::size_t budget);
+  void track(Request& request, PeerId peer);
   void complete(Request& request);
-  void notify(PeerId peer, std::uint32_t kind, const Envelope& contents);
-  void on_notice(PeerId peer, const Header& header);
+  void notify(PeerId peer, Kind kind, const Envelope& contents, std::string payload = {},
+              std::uint32_t sequence = 0);
+  void on_notice(PeerId peer, const Header& header, std::string_view payload);
   bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
 
+  // In failure.cpp:
+  const Failure* look_up_failure(WorldId world, Context context) const;
+  bool refuses(Request& request, PeerId peer, Context context);
+  bool hear_bad_news();
+  void mark_revoked(WorldId world, Context context, const Failure& failure);
+  void sweep_out_failures(WorldId world);
+  void forget(PeerId peer);
+  void forget_all(WorldId world);
+  std::vector<Request*> requests_underway() const;
+  [[gnu::cold]] void break_down(std::exception_ptr failure) noexcept;
+
+  // In progress.cpp:
   void catch_up();
   void poll_watches();
-  void rest(Idleness& idleness, const Patience& patience);
+  void rest(Idleness& idleness, const Patience& patience, Clock::time_point deadline);
   bool poll_rare_work(Clock::time_point now);
-  void sleep();
+  void sleep(Clock::time_point deadline);
 
   Pool pool_;
   EngineLock lock_;
   Explainer explainer_;
-  Network network_;
+  Auditor auditor_{*this};
+  std::vector<std::unique_ptr<WorldState>> worlds_;
   Loopback loopback_{*this};
+  // These three are of the worlds that are open.
   std::vector<Transport*> polled_;
-  std::vector<Peer> peers_;
-  std::array<std::size_t, 2> allowances_{};  // Each peer's share of each budget.
+  std::vector<WorldState*> guarded_by_sentries_;
+  Patience patience_;
   Matcher matcher_;
+  Request underway_;                                                 // The head of their list.
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
   std::list<Notice> notices_;                                        // On their way to peers.
-  std::list<ReceiveRequest> drains_;  // Each swallows a cancelled message.
+  std::list<ReceiveRequest> drains_;  // Each swallows a message that is not wanted.
+  // Heard while a transport was at work, and so not acted on yet.
+  std::vector<std::pair<WorldId, Failure>> bad_news_;
   Queue<Join> ready_tasks_;
   std::vector<Watch*> watches_;
   std::uint64_t announcement_count_ = 0;
   unsigned progress_count_ = 0;
+  Clock::time_point recent_time_;
   Clock::time_point next_rare_poll_;
+  Clock::time_point next_sentry_poll_;
   std::exception_ptr failure_;
 };
 
@@ -205,7 +291,7 @@ template <typename Work>
   try {
     return work();
   } catch (...) {
-    fail_with(std::current_exception());
+    break_down(std::current_exception());
     throw;
   }
 }

@@ -55,6 +55,8 @@ Division divide(const Group& group, Level level, const Domains& domains) {
 }  // namespace
 
 Group::Group(std::vector<PeerId> peers, PeerId self) : peers_(std::move(peers)) {
+  if (std::ranges::count(peers_, world_of(self), world_of) != size())
+    fail(ErrorClass::group, "the members are from different worlds, but must all be from one");
   const auto found = std::ranges::find(peers_, self);
   own_rank_ = found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
 }

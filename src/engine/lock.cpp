@@ -10,17 +10,17 @@ void EngineLock::acquire() {
     mutex_.lock();
     --wanted_by_;
   }
-  is_held_ = true;
+  is_held_.store(true, std::memory_order_relaxed);
 }
 
 void EngineLock::enter() {
   acquire();
-  ++entry_count_;
+  entry_count_.store(entry_count() + 1, std::memory_order_relaxed);
   wake_sleepers();
 }
 
 void EngineLock::leave() {
-  is_held_ = false;
+  is_held_.store(false, std::memory_order_relaxed);
   mutex_.unlock();
 }
 
@@ -41,11 +41,11 @@ void EngineLock::sleep_in(const std::function<void()>& block) {
   sleeper_woke_.notify_all();
 }
 
-void EngineLock::wait_for_sleeper() {
+void EngineLock::wait_for_sleeper(std::chrono::steady_clock::time_point deadline) {
   std::unique_lock held(mutex_, std::adopt_lock);
-  is_held_ = false;
-  sleeper_woke_.wait(held);
-  is_held_ = true;
+  is_held_.store(false, std::memory_order_relaxed);
+  sleeper_woke_.wait_until(held, deadline);
+  is_held_.store(true, std::memory_order_relaxed);
   held.release();
 }
 

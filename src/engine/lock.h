@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -51,11 +52,16 @@ class EngineLock {
   bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
   bool is_wanted() const { return wanted_by_.load(std::memory_order_relaxed) > 0; }
 
+  // Whether a thread has come in since the count was `entries`, or is in now and awake.
+  bool has_been_used_since(std::uint64_t entries) const {
+    return is_held_.load(std::memory_order_relaxed) || entry_count() != entries;
+  }
+  std::uint64_t entry_count() const { return entry_count_.load(std::memory_order_relaxed); }
+
   // Any thread may ring it, with or without the lock.
   const Doorbell& doorbell() const { return doorbell_; }
 
   // The rest are for the thread that is in the engine.
-  std::uint64_t entry_count() const { return entry_count_; }
   bool has_sleeper() const { return has_sleeper_; }
   void wake_sleepers() const {
     if (has_sleeper_) doorbell_.ring();
@@ -64,7 +70,7 @@ class EngineLock {
   void yield();
   // Runs `block`, which must return when the doorbell rings, as the one sleeper.
   void sleep_in(const std::function<void()>& block);
-  void wait_for_sleeper();
+  void wait_for_sleeper(std::chrono::steady_clock::time_point deadline);
 
  private:
   void acquire();
@@ -73,8 +79,9 @@ class EngineLock {
 
   std::atomic<bool> is_enabled_ = false;
   std::atomic<int> wanted_by_ = 0;
-  std::uint64_t entry_count_ = 0;
-  bool is_held_ = false;
+  // Written only under the lock.
+  std::atomic<std::uint64_t> entry_count_ = 0;
+  std::atomic<bool> is_held_ = false;
   bool has_sleeper_ = false;
   std::mutex mutex_;
   std::condition_variable sleeper_woke_;

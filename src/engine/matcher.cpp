@@ -17,6 +17,13 @@ void Matcher::release(Message& message) {
   }
 }
 
+std::vector<ReceiveRequest*> Matcher::posted_receives() const {
+  std::vector<ReceiveRequest*> receives;
+  for (const auto& table : receives_)
+    std::ranges::copy(table.items(), std::back_inserter(receives));
+  return receives;
+}
+
 void Matcher::file(Message& message, std::size_t kind) {
   messages_[kind].insert(message.links[kind], pattern_of(message.header.envelope, kind), message);
 }

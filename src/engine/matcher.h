@@ -67,6 +67,7 @@ class Matcher {
   }
 
   std::vector<Message*> held_messages() const { return messages_[0].items(); }
+  std::vector<ReceiveRequest*> posted_receives() const;
 
  private:
   static std::size_t kind_of(const Envelope& pattern) {

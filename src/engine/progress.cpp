@@ -13,11 +13,12 @@ using namespace std::chrono_literals;
 
 // Rare work, such as accepting a new peer, costs a system call to look for: about 1% of this.
 constexpr auto rare_poll_interval = 25us;
+constexpr auto sentry_poll_interval = 1ms;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
-constexpr timespec brief_sleep{.tv_nsec = 10'000'000};
-constexpr timespec urgent_sleep{.tv_nsec = 50'000};
+constexpr auto brief_sleep = 10ms;
+constexpr auto urgent_sleep = 50us;
 
 }  // namespace
 
@@ -28,6 +29,8 @@ bool Engine::progress() {
     // A rank that is never idle must still hear from new peers.
     if (++progress_count_ % polls_between_rare_polls == 0)
       progressed |= poll_rare_work(Clock::now());
+    if (!bad_news_.empty()) [[unlikely]]
+      progressed |= hear_bad_news();
     if (!watches_.empty()) [[unlikely]]
       poll_watches();
     for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
@@ -54,32 +57,25 @@ void Engine::catch_up() {
   int polls = 0;
   while (polls < most_polls_to_catch_up && progress()) ++polls;
   // A program that tests in a loop is waiting too, perhaps for a rank that needs this CPU.
-  if (polls == 0 && (network_.patience.spin == 0us || lock_.is_wanted())) lock_.yield();
-}
-
-void Engine::abandon_requests() noexcept {
-  if (failure_) return;
-  fail_with(std::make_exception_ptr(Error(
-      ErrorClass::other,
-      "an earlier collective failed part way through, so this rank can no longer communicate")));
-}
-
-void Engine::fail_with(std::exception_ptr failure) noexcept {
-  failure_ = std::move(failure);
-  lock_.wake_sleepers();
-  if (network_.courier != nullptr) network_.courier->abandon(failure_);
+  if (polls == 0 && (patience_.spin == 0us || lock_.is_wanted())) lock_.yield();
 }
 
 bool Engine::poll_rare_work(Clock::time_point now) {
+  recent_time_ = now;
   if (now < next_rare_poll_) return false;
   next_rare_poll_ = now + rare_poll_interval;
   bool progressed = false;
   for (Transport* transport : polled_) progressed |= transport->poll_rare_work();
+  if (now >= next_sentry_poll_) {
+    next_sentry_poll_ = now + sentry_poll_interval;
+    progressed |= hear_bad_news();
+  }
+  if (now >= auditor_.next_round()) auditor_.make_round(now);
   if (progressed) lock_.wake_sleepers();
   return progressed;
 }
 
-void Engine::rest(Idleness& idleness, const Patience& patience) {
+void Engine::rest(Idleness& idleness, const Patience& patience, Clock::time_point deadline) {
   const bool may_spin = idleness.may_spin && patience.spin > 0us && !lock_.is_wanted();
   if (may_spin && ++idleness.spins % spins_between_clock_readings != 0) return;
 
@@ -90,12 +86,12 @@ void Engine::rest(Idleness& idleness, const Patience& patience) {
   guarded([&] {
     if (poll_rare_work(now) || (may_spin && idleness.may_spin)) return;
     if (waited < patience.yield) return lock_.yield();
-    sleep();
+    sleep(deadline);
   });
 }
 
-void Engine::sleep() {
-  if (lock_.has_sleeper()) return lock_.wait_for_sleeper();
+void Engine::sleep(Clock::time_point deadline) {
+  if (lock_.has_sleeper()) return lock_.wait_for_sleeper(std::min(deadline, recent_time_ + 1h));
 
   std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
   auto depth = watches_.empty() ? Transport::Sleep::until_woken : Transport::Sleep::briefly;
@@ -103,14 +99,27 @@ void Engine::sleep() {
     depth = std::min(depth, transport->prepare_to_sleep());
     descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});
   }
-  if (depth != Transport::Sleep::not_now) {
-    const timespec* limit = depth == Transport::Sleep::briefly ? &brief_sleep : nullptr;
-    if (std::ranges::count(watches_, Haste::urgent, &Watch::haste) > 0) limit = &urgent_sleep;
-    lock_.sleep_in([&] { ppoll(descriptors.data(), descriptors.size(), limit, nullptr); });
+  const std::size_t sentry_count = guarded_by_sentries_.size();
+  for (const WorldState* world : guarded_by_sentries_)
+    descriptors.push_back({.fd = world->sentry->descriptor(), .events = POLLIN});
+
+  if (depth != Transport::Sleep::not_now && bad_news_.empty() && ready_tasks_.empty()) {
+    deadline = std::min(deadline, auditor_.next_round());
+    if (depth == Transport::Sleep::briefly)
+      deadline = std::min(deadline, recent_time_ + brief_sleep);
+    if (std::ranges::count(watches_, Haste::urgent, &Watch::haste) > 0)
+      deadline = recent_time_ + urgent_sleep;
+    const auto left = std::max(deadline - recent_time_, Clock::duration()).count();
+    const timespec limit{left / std::nano::den, left % std::nano::den};
+    lock_.sleep_in([&] {
+      ppoll(descriptors.data(), descriptors.size(), deadline == never ? nullptr : &limit, nullptr);
+    });
     if (descriptors.front().revents != 0) lock_.doorbell().silence();
   }
   for (Transport* transport : polled_) transport->stop_sleeping();
   next_rare_poll_ = {};
+  if (std::ranges::any_of(std::span(descriptors).last(sentry_count), &pollfd::revents))
+    next_sentry_poll_ = {};
   poll_rare_work(Clock::now());
 }
 

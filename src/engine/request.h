@@ -15,6 +15,7 @@ inline constexpr std::int32_t any = -1;
 // A task's wait for several requests.
 struct Join {
   int pending = 0;
+  bool has_failed = false;
   std::coroutine_handle<> task;
   Join* next = nullptr;
 };
@@ -34,7 +35,15 @@ struct Watch : Join {
 
 struct Request {
   bool is_done = false;
+  bool has_failed = false;  // It is done because its world or its communicator has failed.
+  // Of the collective call that it is part of; zero if that is not checked. See auditor.h.
+  std::uint32_t signature = 0;
   Join* join = nullptr;
+
+  // The engine's. A request that only its peer can finish is in a circular list.
+  PeerId peer = 0;
+  Request* earlier = nullptr;
+  Request* later = nullptr;
 };
 
 struct SendRequest : Request, Outgoing {};

@@ -63,6 +63,7 @@ class [[nodiscard]] Task {
     if (handle_) handle_.destroy();
   }
 
+  bool has_frame() const { return handle_ != nullptr; }
   bool is_done() const { return !handle_ || handle_.promise().is_done_; }
   std::exception_ptr failure() const { return handle_ ? handle_.promise().failure_ : nullptr; }
   void rethrow_failure() const {

@@ -89,8 +89,7 @@ int Call::raise(const std::exception_ptr& failure) noexcept {
   try {
     raise(code, message_for(as_error(failure)));
   } catch (...) {
-    process.abort(class_of_code(code),
-                  fmt::format("had an exception leave the error handler of {}", name_));
+    give_up(code, fmt::format("had an exception leave the error handler of {}", name_));
   }
   return code;
 }
@@ -103,12 +102,21 @@ void Call::raise(int code, const std::string& message) {
   if (handler->action == return_code) return;
   if (handler->action == call_back) return handler->callback(*subject, code);
 
-  if (class_of_code(code) == MPI_ERR_PROC_ABORTED) {
+  if (class_of_code(code) == MPI_ERR_PROC_ABORTED && !process.is_actor()) {
     // The launcher knows which rank died and why. Let it be the one to end the job.
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
   }
   log_line(message);
-  process.abort(class_of_code(code), fmt::format("ended the job after an error in {}", name_));
+  give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
+                                   : fmt::format("ended the job after an error in {}", name_));
+}
+
+void Call::give_up(int code, const std::string& reason) {
+  if (!process.is_actor()) process.abort(class_of_code(code), reason);
+  const auto* communicator = dynamic_cast<const UserCommunicator*>(subject_.get());
+  // A member that only reports another's failure is not lost itself.
+  if (communicator == nullptr || communicator->size() == 0 || communicator->failure() == nullptr)
+    process.fail_world(communicator, reason);
 }
 
 }  // namespace troupe::mpi

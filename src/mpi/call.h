@@ -97,6 +97,7 @@ class Call {
   UserDatatype& keep_committed(MPI_Datatype handle);
   static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                                const char* noun);
+  void give_up(int code, const std::string& reason);
   std::string message_for(const Error& error) const;
 
   const char* name_;

@@ -53,7 +53,7 @@ void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* han
 }
 
 Color color_of_resource(Call& call, const Communicator& parent, const std::string& kind) {
-  if (kind == "mpi_shared_memory") return parent.engine().node_of(call.process.own_peer());
+  if (kind == "mpi_shared_memory") return parent.engine().node_of(parent.self());
   return color_of_part(parent, call.process.own_parts(), kind);
 }
 

@@ -21,8 +21,9 @@ void initialize_threads(Call& call, int* /*argc*/, char*** /*argv*/, int require
          "MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE",
          required);
   }
-  output(provided, "thread level") = required;
+  int& result = output(provided, "thread level");
   call.process.initialize(static_cast<ThreadLevel>(level - thread_levels.begin()));
+  result = thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
 }
 
 void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
@@ -32,7 +33,8 @@ void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
 void finalize(Call& call) { call.process.finalize(); }
 
 void is_initialized(Call& call, int* flag) {
-  output(flag, "flag") = call.process.stage() != Process::Stage::fresh;
+  output(flag, "flag") =
+      call.process.start_if_actor() || call.process.stage() != Process::Stage::fresh;
 }
 
 void is_finalized(Call& call, int* flag) {
@@ -109,9 +111,14 @@ TROUPE_ENTRY(MPI_Free_mem, 1, deallocate);
 TROUPE_ENTRY(MPI_Get_hw_resource_info, 1, hardware_resources);
 TROUPE_ENTRY(MPI_Get_library_version, 2, library_version);
 
-// Without the lock, which the caller may hold if this is a signal handler.
-TROUPE_DEFINE(MPI_Abort, int)(MPI_Comm /*comm*/, int errorcode) {
-  Process::get().abort(errorcode, fmt::format("called MPI_Abort with code {}", errorcode));
+TROUPE_DEFINE(MPI_Abort, int)(MPI_Comm comm, int errorcode) {
+  const std::string reason = fmt::format("called MPI_Abort with code {}", errorcode);
+  // Without the lock, which the caller may hold if this is a signal handler.
+  if (!Process::get().is_actor()) Process::get().abort(errorcode, reason);
+  return enter("MPI_Abort", [&](Call& call) {
+    log_line(call.process.rank_prefix() + reason);
+    call.process.fail_world(call.process.handles.find<UserCommunicator>(number_of(comm)), reason);
+  });
 }
 
 TROUPE_DEFINE(MPI_Wtime, double)() { return seconds_from(clock_gettime); }

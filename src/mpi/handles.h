@@ -84,7 +84,7 @@ Target& find_object(std::uintptr_t number, bool is_null, std::string_view null_n
 }
 
 inline UserCommunicator& to_communicator(MPI_Comm handle) {
-  const Process& process = Process::get();
+  Process& process = Process::get();
   if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF) {
     process.require_running();
     return handle == MPI_COMM_WORLD ? *process.world : *process.self;

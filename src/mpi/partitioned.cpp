@@ -31,6 +31,7 @@ class PartitionedSend final : public UserRequest {
     send_if_ready();
   }
   bool is_done() const override { return request_.is_done; }
+  Outcome outcome() override { return {.failure = channel_.failure_of(request_)}; }
 
   void mark_ready(int partition) {
     const auto index = static_cast<std::size_t>(
@@ -63,7 +64,7 @@ class PartitionedReceive final : public UserRequest {
 
   void start() override { troupe::start(request_, channel_, receive_); }
   bool is_done() const override { return request_.is_done; }
-  Outcome outcome() override { return outcome_of(request_); }
+  Outcome outcome() override { return outcome_of(request_, channel_); }
 
   std::size_t partition_count;
 

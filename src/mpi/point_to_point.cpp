@@ -16,7 +16,7 @@ void send(Call& call, const void* data, Count count, MPI_Datatype type, int dest
   SendRequest request;
   start(request, communicator, check_send(call, data, count, type, destination, tag, communicator),
         mode);
-  communicator.engine().wait(request);
+  communicator.wait(request);
 }
 
 void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
@@ -24,8 +24,8 @@ void receive(Call& call, void* data, Count count, MPI_Datatype type, int source,
   const Communicator& communicator = call.communicator(comm);
   ReceiveRequest request;
   start(request, communicator, check_receive(call, data, count, type, source, tag, communicator));
-  communicator.engine().wait(request);
-  conclude(status, outcome_of(request));
+  communicator.wait(request);
+  conclude(status, outcome_of(request, communicator));
 }
 
 template <SendMode mode, Form form>

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/exit_status.h"
+#include "runtime/launch.h"
 #include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
 
@@ -43,12 +44,17 @@ Process& Process::create() {
 }
 
 void Process::initialize(ThreadLevel level) {
+  if (start_if_actor() || (is_managed_ && stage() == Stage::running)) return;
   if (stage() != Stage::fresh) {
     fail(ErrorClass::other,
          "MPI has been {} already, and can be initialised only once; ask "
          "MPI_Initialized first",
          stage() == Stage::running ? "initialised" : "finalized");
   }
+  start(level);
+}
+
+void Process::start(ThreadLevel level) {
   connect();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal);
@@ -64,8 +70,32 @@ void Process::initialize(ThreadLevel level) {
   stage_.store(Stage::running, std::memory_order_release);
 }
 
+bool Process::start_if_actor() {
+  if (!joined_first_world_) return false;
+  if (stage() == Stage::fresh) start(ThreadLevel::multiple);
+  return true;
+}
+
+void Process::initialize_for_script() {
+  if (stage() == Stage::finalized) refuse_stage();
+  if (stage() == Stage::fresh) {
+    start(ThreadLevel::multiple);
+    is_managed_ = true;
+    // A script that has failed must not wait for ranks that are waiting for it.
+    static const pid_t owner = getpid();
+    on_exit(
+        [](int status, void* /*unused*/) {
+          if (status != 0 || getpid() != owner) return;
+          get().disconnect_at_exit();
+        },
+        nullptr);
+  }
+  if (!progress_thread_) progress_thread_.emplace(engine);
+}
+
 void Process::finalize() {
   require_running();
+  if (is_managed_) return self->attributes.clear(*self);
   // Libraries clean up in these attributes' callbacks, so MPI must still work.
   for (UserCommunicator* communicator : {self.get(), world.get()})
     communicator->attributes.clear(*communicator);
@@ -84,14 +114,18 @@ void Process::open_session() {
   static const pid_t owner = getpid();
   std::atexit([] {
     Process& process = get();
-    if (getpid() != owner || process.users_ > 0) return;
-    const EngineLock::Held held(process.engine.lock());
-    try {
-      process.disconnect();
-    } catch (const std::exception& error) {
-      log_line(process.rank_prefix() + error.what());
-    }
+    if (getpid() == owner && process.users_ == 0 && !process.is_managed_)
+      process.disconnect_at_exit();
   });
+}
+
+void Process::disconnect_at_exit() {
+  const EngineLock::Held held(engine.lock());
+  try {
+    disconnect();
+  } catch (const std::exception& error) {
+    log_line(rank_prefix() + error.what());
+  }
 }
 
 void Process::close_session() { --users_; }
@@ -102,25 +136,75 @@ void Process::connect() {
          "MPI_Finalize has left the job; to use sessions after it, open one before it");
   }
   if (!has_connected()) {
-    const Settings& chosen = settings();
-    launched_ = std::make_unique<World>();
-    if (launched_->rank() == 0) {
+    // The world comes first, to register for membarrier before the launcher's library starts a
+    // thread.
+    std::shared_ptr<World> launched = make_world();
+    launched->take_place(join_launched_job());
+    first_world_ = std::move(launched);
+    if (first_world_->rank() == 0) {
       for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
     }
-    if (chosen.explain) engine.explainer().enable();
     buffer_streams_by_lines();
-    if (!chosen.nccl) router.turn_nccl_off();
-    everyone_ =
-        launched_->connect(engine, chosen, router, devices.may_come_into_use() && chosen.nccl);
-    if (chosen.progress_thread) progress_thread_.emplace(engine);
+    everyone_ = first_world_->connect(settings(), router);
+    if (settings().progress_thread) progress_thread_.emplace(engine);
   }
   ++users_;
 }
 
+std::shared_ptr<World> Process::make_world() {
+  const Settings& chosen = settings();
+  if (chosen.explain) engine.explainer().enable();
+  if (!chosen.nccl) router.turn_nccl_off();
+  return std::make_shared<World>(engine, world_count_++,
+                                 devices.may_come_into_use() && chosen.nccl);
+}
+
+std::shared_ptr<World> Process::make_world_to_join() {
+  const bool was_launched = has_connected() && !joined_first_world_;
+  if (!was_launched || first_world_->size() == 1) is_actor_ = true;
+  if (was_launched && first_world_->size() == 1) {
+    fail(
+        ErrorClass::other,
+        "MPI was initialised too early: this process had joined no world, so its MPI_COMM_WORLD "
+        "has one rank for good. Start a new process, and form the world before MPI_Init is called; "
+        "in Python, import mpi4py.MPI inside the methods that use it");
+  }
+  if (!engine.lock().is_enabled()) {
+    fail(ErrorClass::other,
+         "a launched process needs MPI_THREAD_MULTIPLE to join another world; ask MPI_Init_thread "
+         "for it");
+  }
+  return make_world();
+}
+
+void Process::note_joined(std::shared_ptr<World> joined, const Communicator& everyone) {
+  if (!has_connected()) {
+    if (joined->rank() == 0) {
+      for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
+    }
+    first_world_ = joined;
+    everyone_ = everyone;
+    is_managed_ = joined_first_world_ = true;
+  }
+  joined_.emplace(everyone.world(), std::move(joined));
+  if (!progress_thread_) progress_thread_.emplace(engine);
+}
+
+void Process::fail_world(const Communicator* communicator, const std::string& reason) {
+  if (communicator == nullptr || communicator->size() == 0)
+    communicator = everyone_ ? &*everyone_ : nullptr;
+  if (communicator == nullptr) return;
+  const int rank = rank_of(communicator->self());
+  engine.fail_world(
+      communicator->world(),
+      {ErrorClass::peer_lost,
+       fmt::format("rank {} {}", rank, reason).substr(0, Failure::most_text_bytes), rank});
+}
+
 void Process::disconnect() {
-  progress_thread_.reset();
+  if (joined_.empty()) progress_thread_.reset();
   router.close();
-  launched_->disconnect(engine);
+  first_world_->finalize();
   has_left_ = true;
   orphans_.clear();
 }
@@ -138,12 +222,13 @@ Settings& Process::settings() {
 }
 
 std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const {
-  return std::make_shared<const Group>(std::move(peers), own_peer());
+  const PeerId own = peers.empty() ? own_peer() : engine.self_in(world_of(peers.front()));
+  return std::make_shared<const Group>(std::move(peers), own);
 }
 
 std::vector<Topology::Part> Process::own_parts() {
   require_connected();
-  return launched_->topology().parts_holding(allowed_cpus());
+  return first_world_->topology().parts_holding(allowed_cpus());
 }
 
 Info& Process::environment_info() {
@@ -157,13 +242,13 @@ Info& Process::environment_info() {
     info.set("wdir", std::filesystem::current_path(unknown).string());
   }
   environment_info_->set(memory_kinds_key, supported_memory_kinds(devices.are_present()));
-  if (has_connected()) environment_info_->set("maxprocs", std::to_string(launched_->size()));
+  if (has_connected()) environment_info_->set("maxprocs", std::to_string(first_world_->size()));
   return *environment_info_;
 }
 
 void Process::abort(int code, const std::string& reason) {
   flush_streams();
-  Bootstrap* launcher = launched_ && !has_left_ ? &launched_->bootstrap() : nullptr;
+  Bootstrap* launcher = first_world_ && !has_left_ ? &first_world_->bootstrap() : nullptr;
   if (launcher == nullptr || !launcher->shows_reason_for_abort()) log_line(rank_prefix() + reason);
   if (launcher != nullptr) launcher->abort(exit_status_for_abort(code), reason);
   _exit(exit_status_for_abort(code));
@@ -176,7 +261,7 @@ void Process::refuse_stage() const {
 }
 
 std::string Process::rank_prefix() const {
-  return launched_ ? fmt::format("rank {}: ", launched_->rank()) : "";
+  return first_world_ ? fmt::format("rank {}: ", first_world_->rank()) : "";
 }
 
 void Process::adopt(UserRequest& request) {

@@ -34,25 +34,43 @@ class Process {
   void finalize();
   void open_session();
   void close_session();
+  // For Python: initialises MPI if need be, and then finalizes it at a successful exit.
+  void initialize_for_script();
+
+  // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
+  std::shared_ptr<World> make_world_to_join();
+  void note_joined(std::shared_ptr<World> joined, const Communicator& everyone);
+  void note_left(WorldId left) { joined_.erase(left); }
+  bool is_first_world(WorldId id) const { return everyone_ && everyone_->world() == id; }
+  bool uses_as_mpi_world(WorldId id) const {
+    return is_first_world(id) && (world || has_had_session_);
+  }
+
+  // An actor has other work, and outlives its worlds. Where a launched process would abort, it
+  // fails a world: that of `communicator`, or if there is none its first.
+  bool is_actor() const { return is_actor_; }
+  void fail_world(const Communicator* communicator, const std::string& reason);
   // Ends every rank of the job. The launcher shows `reason` after this rank's number.
   [[noreturn]] void abort(int code, const std::string& reason);
 
   Stage stage() const { return stage_.load(std::memory_order_acquire); }
-  void require_running() const {
-    if (stage() != Stage::running) refuse_stage();
+  // An actor need not call MPI_Init. Returns whether it has a world, and MPI is now running on it.
+  bool start_if_actor();
+  void require_running() {
+    if (stage() != Stage::running && !start_if_actor()) refuse_stage();
   }
   // For calls that a session allows as well.
-  void require_connected() const {
-    if (users_ == 0) refuse_stage();
+  void require_connected() {
+    if (users_ == 0 && !start_if_actor()) refuse_stage();
   }
   // Read on first need. They may be changed until the process connects.
   Settings& settings();
   bool has_connected() const { return everyone_.has_value(); }
-  // Every launched process. Only when connected.
+  // The members of the first world. Only when connected.
   const Communicator& everyone() const { return *everyone_; }
   std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
-  PeerId own_peer() const { return static_cast<PeerId>(launched_->rank()); }
-  int program_number() const { return launched_->bootstrap().program_number(); }
+  PeerId own_peer() const { return first_world_->self(); }
+  int program_number() const { return first_world_->bootstrap().program_number(); }
   std::vector<Topology::Part> own_parts();
   // How this process was started, as far as is known yet.
   Info& environment_info();
@@ -71,8 +89,11 @@ class Process {
   // So that a failure is noticed while the program waits for a stream. Call it from outside the
   // engine, whose lock it turns on.
   void watch_over_streams();
+  void summon_progress_thread() const {
+    if (progress_thread_) progress_thread_->summon();
+  }
   // The ordinal of the GPU that suits this rank's CPUs. Initialises CUDA.
-  int nearest_gpu() { return launched_->nearest_gpu(devices.driver().list_gpus()); }
+  int nearest_gpu() { return first_world_->nearest_gpu(devices.driver().list_gpus()); }
 
   // Keeps a request that the program has freed until it is done.
   void adopt(UserRequest& request);
@@ -98,8 +119,11 @@ class Process {
   Process() = default;
   static Process& create();
   [[noreturn]] void refuse_stage() const;
+  void start(ThreadLevel level);
+  std::shared_ptr<World> make_world();
   void connect();
   void disconnect();
+  void disconnect_at_exit();
 
   static std::atomic<Process*> instance_;
 
@@ -109,9 +133,14 @@ class Process {
   int users_ = 0;  // The world model, and each session.
   bool has_had_session_ = false;
   bool has_left_ = false;
+  std::atomic<bool> is_actor_ = false;
+  bool joined_first_world_ = false;
+  bool is_managed_ = false;  // MPI lasts as long as the process, whatever the program calls.
   std::optional<Settings> settings_;
   Reference<Info> environment_info_;
-  std::unique_ptr<World> launched_;
+  WorldId world_count_ = 0;
+  std::shared_ptr<World> first_world_;
+  std::map<WorldId, std::shared_ptr<World>> joined_;  // Those that are open.
   std::optional<Communicator> everyone_;
   std::optional<ProgressThread> progress_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;

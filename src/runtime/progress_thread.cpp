@@ -1,5 +1,7 @@
 #include "runtime/progress_thread.h"
 
+#include <poll.h>
+
 #include <csignal>
 
 namespace troupe {
@@ -18,19 +20,27 @@ ProgressThread::ProgressThread(Engine& engine) : engine_(engine) {
 
 ProgressThread::~ProgressThread() {
   should_stop_ = true;
+  summon();
   engine_.lock().wake_sleepers();
   const EngineLock::Released released(engine_.lock());
   thread_.join();
 }
 
 void ProgressThread::run() {
+  pthread_setname_np(pthread_self(), "troupe-progress");
   // It shares its CPUs with the computation, so it never spins. A program that is busy calling MPI
-  // makes its own progress, so after each call the thread stands back for a while.
+  // makes its own progress, so the thread stands back until a whole interval passes without a call.
   constexpr Patience patience{.spin = 0us, .yield = 20us};
-  constexpr auto time_to_stand_back = 500us;
-  for (EngineLock& lock = engine_.lock();; std::this_thread::sleep_for(time_to_stand_back)) {
+  constexpr int interval_in_milliseconds = 1;
+  for (EngineLock& lock = engine_.lock();;) {
+    std::uint64_t entries = 0;
+    pollfd summons{.fd = summons_.descriptor(), .events = POLLIN};
+    do {
+      entries = lock.entry_count();
+    } while (poll(&summons, 1, interval_in_milliseconds) == 0 && lock.has_been_used_since(entries));
+    if (summons.revents != 0) summons_.silence();
     const EngineLock::Held held(lock);
-    const std::uint64_t entries = lock.entry_count();
+    entries = lock.entry_count();
     try {
       engine_.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience);
     } catch (...) {

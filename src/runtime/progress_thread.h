@@ -14,11 +14,15 @@ class ProgressThread {
   ProgressThread& operator=(const ProgressThread&) = delete;
   ~ProgressThread();
 
+  // For a program that will wait outside MPI: has the thread take over at once.
+  void summon() const { summons_.ring(); }
+
  private:
   void run();
 
   Engine& engine_;
   bool should_stop_ = false;
+  Doorbell summons_;
   std::thread thread_;
 };
 

@@ -17,6 +17,7 @@ std::exception_ptr truncation_of(const ReceiveRequest& receive) {
 std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
                                                 const Transfer& send) {
   if (send.peer == nobody) return nullptr;
+  if (const Failure* failure = communicator.failure()) throw failure->error();
   SendBuffer* buffer = &communicator.send_buffer;
   if (!buffer->is_attached() && communicator.session) buffer = &communicator.session->send_buffer;
   if (!buffer->is_attached()) buffer = &Process::get().send_buffer;

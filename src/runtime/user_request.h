@@ -25,7 +25,9 @@ struct Outcome {
 
 [[gnu::cold]] std::exception_ptr truncation_of(const ReceiveRequest& receive);
 
-inline Outcome outcome_of(const ReceiveRequest& receive) {
+inline Outcome outcome_of(const ReceiveRequest& receive, const Communicator& communicator) {
+  if (receive.has_failed) [[unlikely]]
+    return {.failure = communicator.failure_of(receive)};
   return {receive.matched.source, receive.matched.tag, receive.received_bytes(), false,
           receive.is_truncated() ? truncation_of(receive) : nullptr};
 }
@@ -109,6 +111,10 @@ class UserSend final : public Cancellable {
     troupe::start(request_, *communicator(), send_, mode_);
   }
   bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
+  Outcome outcome() override {
+    if (!request_.has_failed) return Cancellable::outcome();
+    return {.failure = communicator()->failure_of(request_)};
+  }
 
  private:
   const SendRequest& request() const override { return request_; }
@@ -143,7 +149,7 @@ class UserReceive : public UserRequest {
   }
   bool is_done() const override { return request_.is_done; }
   Outcome outcome() override {
-    return is_cancelled_ ? Outcome{.is_cancelled = true} : outcome_of(request_);
+    return is_cancelled_ ? Outcome{.is_cancelled = true} : outcome_of(request_, *communicator());
   }
   void cancel() override { is_cancelled_ |= communicator()->engine().cancel(request_); }
 
@@ -179,6 +185,10 @@ class UserSendReceive final : public UserReceive {
     UserReceive::start();
   }
   bool is_done() const override { return sending_.is_done && request_.is_done; }
+  Outcome outcome() override {
+    if (!sending_.has_failed) return UserReceive::outcome();
+    return {.failure = communicator()->failure_of(sending_)};
+  }
   void cancel() override {}  // It may not succeed by halves, so it never does.
 
  private:

@@ -12,23 +12,32 @@
 
 namespace troupe {
 
-// The processes that were launched together with this one. A peer's number is its rank.
+// The processes that were launched together with this one, or that have joined it by their cards.
 class World final : public Directory {
  public:
-  World();
+  World(Engine& engine, WorldId id, bool may_use_nccl);
 
+  // These three may come before this process knows its place, for a card that must go out first.
+  Card& own_card() { return own_card_; }
+  void open_within_node();
+  // Returns the interfaces that may lead to the other hosts.
+  std::vector<Interface> open_between_nodes(bool is_one_host);
+
+  void take_place(std::unique_ptr<Bootstrap> bootstrap);
   int rank() const { return bootstrap_->rank(); }
   int size() const { return bootstrap_->size(); }
+  WorldId id() const { return id_; }
+  PeerId self() const { return peer_in(id_, rank()); }
   Bootstrap& bootstrap() const { return *bootstrap_; }
 
   const Topology& topology();
   int nearest_gpu(const std::vector<device::GpuFacts>& gpus);
 
   // Exchanges cards and gives the engine its transports. Returns the communicator of all ranks.
-  Communicator connect(Engine& engine, const Settings& settings, Courier& courier,
-                       bool may_use_nccl);
-  // Waits for every rank to get here, still serving those that have not.
-  void disconnect(Engine& engine);
+  Communicator connect(const Settings& settings, Courier& courier,
+                       std::unique_ptr<Sentry> sentry = nullptr);
+  // Waits at the launcher for every rank to get here, still serving those that have not.
+  void finalize();
 
   const Card& card_of(PeerId peer) override;
   std::uint64_t node_of(PeerId peer) override;
@@ -36,12 +45,14 @@ class World final : public Directory {
   std::optional<PeerId> peer_named(std::uint64_t name) override;
 
  private:
-  Card make_card(const std::vector<int>& node_ranks);
-  std::unique_ptr<Transport> open_network(Engine& engine, Card& card, bool is_one_host);
+  const Card& card_at(int rank) { return card_of(peer_in(id_, rank)); }
   void warn_of_fallback(const std::vector<int>& host_ranks);
   Patience patience_among(const std::vector<int>& host_ranks);
 
-  bool has_membarrier_;  // First, to be registered before the launcher's library starts a thread.
+  Engine& engine_;
+  WorldId id_;
+  Card own_card_;
+  Engine::Network network_;  // Until the engine has it.
   std::unique_ptr<Bootstrap> bootstrap_;
   std::vector<std::unique_ptr<Card>> cards_;
   std::vector<std::optional<std::uint64_t>> nodes_;

@@ -38,6 +38,7 @@ class Loopback final : public Transport {
     listener_.on_sent(outgoing);
   }
 
+  void forget(PeerId /*self*/) override {}
   bool poll() override { return false; }
   Sleep prepare_to_sleep() override { return Sleep::until_woken; }
   int descriptor() const override { return -1; }

@@ -12,9 +12,19 @@
 
 namespace troupe {
 
-// A process, as numbered by this one.
-using PeerId = std::uint32_t;
+// A process numbers the worlds that it is in from zero, and never uses a number twice.
+using WorldId = std::uint32_t;
+// A member of one of those worlds. A process that is in two of them is two peers.
+using PeerId = std::uint64_t;
 
+constexpr PeerId peer_in(WorldId world, int rank) {
+  return PeerId{world} << 32 | static_cast<std::uint32_t>(rank);
+}
+constexpr WorldId world_of(PeerId peer) { return static_cast<WorldId>(peer >> 32); }
+constexpr int rank_of(PeerId peer) { return static_cast<int>(peer); }
+constexpr std::size_t index_of(PeerId peer) { return static_cast<std::uint32_t>(peer); }
+
+// The members of one world.
 class Directory {
  public:
   virtual ~Directory() = default;
@@ -40,7 +50,9 @@ struct Header {
   Envelope envelope;
   std::uint64_t bytes = 0;     // Of the payload.
   std::uint32_t sequence = 0;  // Counts the messages to one peer, since they may overtake.
-  std::uint32_t kind = 0;      // The engine's.
+  // The engine's:
+  std::uint32_t kind : 8 = 0;
+  std::uint32_t signature : 24 = 0;
 };
 
 // The owner of an Outgoing or an Incoming keeps it still until the listener is told of it.
@@ -64,7 +76,7 @@ struct Incoming {
   std::size_t moved = 0;
 };
 
-// Hears from the transports. It may call `send` and `fetch` from these, but not `poll`.
+// Hears from the transports. It may call `send` and `fetch` from these, but not `poll` or `forget`.
 class Listener {
  public:
   // Returns whether that completed a receive. If so the transport should stop for now: the next
@@ -74,6 +86,8 @@ class Listener {
   virtual void on_offer(PeerId peer, const Header& header, Ticket ticket) = 0;
   virtual void on_sent(Outgoing& outgoing) = 0;
   virtual void on_fetched(Incoming& incoming) = 0;
+  // The peer cannot be reached. Its transfers stay as they are, until the listener calls `forget`.
+  virtual void on_lost(PeerId peer, std::string reason) = 0;
 
  protected:
   ~Listener() = default;
@@ -81,7 +95,8 @@ class Listener {
 
 // A message is sent in one of two ways. An eager one takes its payload along, and counts as sent
 // once its buffer can be reused. An offer is the header alone; it counts as sent once the receiver
-// has fetched the payload. Messages may arrive in any order. A transport that cannot go on throws.
+// has fetched the payload. Messages may arrive in any order. A transport serves one world, and
+// throws if it cannot go on at all.
 class Transport {
  public:
   enum class Sleep : std::uint8_t { not_now, briefly, until_woken };
@@ -96,6 +111,8 @@ class Transport {
 
   virtual void send(PeerId peer, Outgoing& outgoing) = 0;
   virtual void fetch(PeerId peer, Incoming& incoming) = 0;
+  // Drops every transfer with the peer, and touches none of them again.
+  virtual void forget(PeerId peer) = 0;
 
   // Moves what can be moved, and returns whether anything was.
   virtual bool poll() = 0;

@@ -112,6 +112,8 @@ class Cluster::MemoryTransport final : public Transport {
     });
   }
 
+  void forget(PeerId /*peer*/) override {}
+
   bool poll() override {
     const Network::Delivery delivery = network_.take(self_);
     if (delivery) delivery(listener_);

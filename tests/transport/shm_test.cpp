@@ -44,7 +44,7 @@ class SharedMemory : public ::testing::Test {
 
   void receive(PeerId rank, ReceiveRequest& request, Bytes& into) {
     request.destination = {std::span(into)};
-    engine(rank).start_receive(request, envelope);
+    engine(rank).start_receive(request, 0, envelope);
   }
 
   // These engines sleep as soon as they are idle, so a lost wake-up would hang.
@@ -112,8 +112,8 @@ TEST_F(SharedMemory, IgnoresAVisitorWithoutTheSecret) {
   const Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
   const Descriptor slots = shm::create_memory("slots", sizeof(shm::Slots));
   // If it were let in as rank 0, the real rank 0 would be turned away.
-  const Descriptor visit = shm::greet(cards_[1].identity, {0, cards_[1].secret + 1}, ring, slots);
-  ASSERT_TRUE(visit);
+  const auto visit = shm::greet(cards_[1].identity, {0, cards_[1].secret + 1}, ring, slots);
+  ASSERT_TRUE(visit && *visit);
   SendRequest send;
   engine(0).start_send(send, 1, envelope, {});
   EXPECT_TRUE(engine(1).test([&] { return engine(1).probe(envelope) != nullptr; }));
@@ -121,10 +121,13 @@ TEST_F(SharedMemory, IgnoresAVisitorWithoutTheSecret) {
 
 TEST_F(SharedMemory, ReportsAPeerThatHasGone) {
   connect(false);
-  engine(1).disconnect();
+  engine(1).disconnect(0, {});
   SendRequest send;
-  EXPECT_THAT([&] { engine(0).start_send(send, 1, envelope, {}); },
-              fails_with(ErrorClass::peer_lost, "has exited"));
+  engine(0).start_send(send, 1, envelope, {});
+  engine(0).wait(send);
+  EXPECT_TRUE(send.has_failed);
+  EXPECT_THAT([&] { throw engine(0).failure_of(0)->error(); },
+              fails_with(ErrorClass::peer_lost, "rank 1 of the world: it has exited"));
 }
 
 }  // namespace

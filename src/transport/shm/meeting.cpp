@@ -1,7 +1,6 @@
 #include "transport/shm/meeting.h"
 
 #include <sys/socket.h>
-
 #include <unistd.h>
 
 #include <array>
@@ -50,8 +49,8 @@ bool is_listening(std::uint64_t identity) {
   return at_address(identity, connect, new_socket()) == 0 || errno != ECONNREFUSED;
 }
 
-Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descriptor& ring,
-                 const Descriptor& slots) {
+std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
+                                const Descriptor& ring, const Descriptor& slots) {
   Parcel parcel{.greeting = greeting};
   const Parcel::Attached attached{ring.get(), slots.get()};
   cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
@@ -65,11 +64,8 @@ Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descrip
       sendmsg(connection.get(), &parcel.message, MSG_NOSIGNAL) >= 0) {
     return connection;
   }
-  if (errno == EAGAIN || errno == ETOOMANYREFS) return {};
-  if (errno == ECONNREFUSED || errno == EPIPE) {
-    fail(ErrorClass::peer_lost,
-         "a peer on this node has exited, or is in another network namespace");
-  }
+  if (errno == EAGAIN || errno == ETOOMANYREFS) return Descriptor();
+  if (errno == ECONNREFUSED || errno == EPIPE) return std::nullopt;
   fail_system_call("connect to a peer on this node");
 }
 

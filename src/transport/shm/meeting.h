@@ -24,9 +24,9 @@ struct Visit {
 Descriptor listen_as(std::uint64_t identity);
 bool is_listening(std::uint64_t identity);
 
-// Empty if the kernel's queues are full for now. Throws Error(peer_lost) if nobody listens.
-Descriptor greet(std::uint64_t identity, const Greeting& greeting, const Descriptor& ring,
-                 const Descriptor& slots);
+// Empty if the kernel's queues are full for now. Nothing if nobody listens.
+std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
+                                const Descriptor& ring, const Descriptor& slots);
 
 // The next connection from a process of this user; empty if there is none.
 Descriptor accept_visitor(const Descriptor& listener);

@@ -14,6 +14,8 @@ class RingReader {
   RingReader(Mapping<Ring> ring, Mapping<Slots> writer_slots, Waker waker)
       : ring_(std::move(ring)), slots_(std::move(writer_slots)), waker_(std::move(waker)) {}
 
+  const Descriptor& connection() const { return waker_.connection(); }
+
   // The oldest unread cell, if there is one.
   const Cell* peek() const {
     const Cell& cell = ring_->cells[cells_read_ % cell_count];

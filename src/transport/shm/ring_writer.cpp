@@ -98,8 +98,7 @@ bool RingWriter::spill(Cell& cell, const Buffer& payload) {
   return true;
 }
 
-void RingWriter::reclaim() {
-  const std::uint32_t cells_read = ring_->cells_read.load(std::memory_order_acquire);
+void RingWriter::reclaim_up_to(std::uint32_t cells_read) {
   for (; cells_reclaimed_ != cells_read; ++cells_reclaimed_) {
     const Loan& loan = loans_[cells_reclaimed_ % cell_count];
     spill_reclaimed_ = loan.spill_end;

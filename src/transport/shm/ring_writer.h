@@ -39,6 +39,8 @@ class RingWriter {
   RingWriter(Mapping<Ring> ring, Waker waker, SlotPool& pool)
       : ring_(std::move(ring)), waker_(std::move(waker)), pool_(pool) {}
 
+  const Descriptor& connection() const { return waker_.connection(); }
+
   bool write_message_or_offer(Outgoing& outgoing);
   bool write_fetch(const Incoming& incoming);
   // Writes the next part of the payload, and advances `outgoing.moved`.
@@ -46,7 +48,9 @@ class RingWriter {
 
   // Takes back the room that the reader has finished with. The count that says so is in a line that
   // the reader owns, so we look only when we run out.
-  void reclaim();
+  void reclaim() { reclaim_up_to(ring_->cells_read.load(std::memory_order_acquire)); }
+  // For when the reader is gone.
+  void reclaim_all() { reclaim_up_to(cells_written_); }
 
   void set_asleep(bool is_asleep) {
     ring_->writer_is_asleep.store(is_asleep, std::memory_order_relaxed);
@@ -63,6 +67,7 @@ class RingWriter {
     std::uint32_t slot_offset;
   };
 
+  void reclaim_up_to(std::uint32_t cells_read);
   Cell* next_cell();
   bool spill(Cell& cell, const Buffer& payload);
   void publish(Cell& cell, CellKind kind, std::uint32_t slot_offset = no_slot);

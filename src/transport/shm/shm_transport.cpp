@@ -21,12 +21,13 @@ ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card&
 }
 
 inline ShmTransport::Link& ShmTransport::link_to(PeerId peer) {
-  if (peer >= links_.size() || !links_[peer]) [[unlikely]] {
-    links_.resize(std::max<std::size_t>(links_.size(), peer + 1));
-    links_[peer] = std::make_unique<Link>();
-    links_[peer]->peer = peer;
+  const std::size_t index = index_of(peer);
+  if (index >= links_.size() || !links_[index]) [[unlikely]] {
+    links_.resize(std::max(links_.size(), index + 1));
+    links_[index] = std::make_unique<Link>();
+    links_[index]->peer = peer;
   }
-  return *links_[peer];
+  return *links_[index];
 }
 
 void ShmTransport::send(PeerId peer, Outgoing& outgoing) {
@@ -47,6 +48,17 @@ void ShmTransport::fetch(PeerId peer, Incoming& incoming) {
   }
   link.unasked.push(incoming);
   add_to_backlog(link);
+}
+
+void ShmTransport::forget(PeerId peer) {
+  Link& link = link_to(peer);
+  for (std::vector<Link*>* links : {&readable_, &writable_, &backlog_}) std::erase(*links, &link);
+  if (link.reader) stop_watching(link.reader->connection().get());
+  if (link.writer) {
+    stop_watching(link.writer->connection().get());
+    link.writer->reclaim_all();
+  }
+  links_[index_of(peer)] = std::make_unique<Link>(Link{.peer = peer, .is_forgotten = true});
 }
 
 bool ShmTransport::has_died(PeerId peer) {
@@ -151,12 +163,14 @@ inline void ShmTransport::note_written(Outgoing& outgoing) {
 bool ShmTransport::connect(Link& link) {
   const Card& card = directory_.card_of(link.peer);
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
-  Descriptor connection =
+  std::optional<Descriptor> connection =
       greet(card.identity, {directory_.own_name(), card.secret}, memory, pool_.memory());
-  if (!connection) return false;
-  watch(connection);
+  if (!connection)
+    listener_.on_lost(link.peer, "it has exited, or is in another network namespace");
+  if (!connection || !*connection) return false;
+  watch(*connection);
   link.writer.emplace(map<Ring>(memory),
-                      Waker(std::move(connection), has_membarrier_ && card.has_membarrier), pool_);
+                      Waker(std::move(*connection), has_membarrier_ && card.has_membarrier), pool_);
   writable_.push_back(&link);
   return true;
 }
@@ -180,8 +194,7 @@ void ShmTransport::attend(int socket) {
   } else if (auto stranger = strangers_.extract(socket)) {
     welcome(std::move(stranger.mapped()));
   } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
-    // The peer has finalized, or has died and the launcher will say so.
-    epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
+    stop_watching(socket);  // The peer has finished, or the launcher or a sentry will say it died.
   }
 }
 
@@ -190,11 +203,8 @@ void ShmTransport::welcome(Descriptor connection) {
   const bool knows_secret = visit && visit->greeting.reader_secret == secret_;
   const auto peer =
       knows_secret ? directory_.peer_named(visit->greeting.writer_name) : std::nullopt;
-  if (!peer || link_to(*peer).reader) {
-    // Closing it is not enough if a forked child holds a copy.
-    epoll_ctl(events_.get(), EPOLL_CTL_DEL, connection.get(), nullptr);
-    return;
-  }
+  if (!peer || link_to(*peer).reader || link_to(*peer).is_forgotten)
+    return stop_watching(connection.get());
   Link& link = link_to(*peer);
   const bool both_have_membarrier = has_membarrier_ && directory_.card_of(*peer).has_membarrier;
   link.reader.emplace(map<Ring>(visit->ring), map<Slots>(visit->slots),
@@ -206,6 +216,11 @@ void ShmTransport::watch(const Descriptor& socket) {
   epoll_event event{.events = EPOLLIN, .data = {.fd = socket.get()}};
   check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event),
                     "watch a socket");
+}
+
+// Closing it is not enough if a forked child holds a copy.
+void ShmTransport::stop_watching(int socket) {
+  epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
 }
 
 Transport::Sleep ShmTransport::prepare_to_sleep() {

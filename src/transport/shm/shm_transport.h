@@ -24,6 +24,7 @@ class ShmTransport final : public Transport {
   bool has_died(PeerId peer) override;
   void send(PeerId peer, Outgoing& outgoing) override;
   void fetch(PeerId peer, Incoming& incoming) override;
+  void forget(PeerId peer) override;
   bool poll() override;
   bool poll_rare_work() override;
 
@@ -42,6 +43,7 @@ class ShmTransport final : public Transport {
     Queue<Outgoing> streaming;  // Offers that the peer has asked for.
     Queue<Incoming> arriving;   // Fetches that we have asked for.
     bool is_backlogged = false;
+    bool is_forgotten = false;
   };
 
   Link& link_to(PeerId peer);
@@ -55,6 +57,7 @@ class ShmTransport final : public Transport {
   void attend(int socket);
   void welcome(Descriptor connection);
   void watch(const Descriptor& socket);
+  void stop_watching(int socket);
   void set_asleep(bool is_asleep);
 
   Listener& listener_;
@@ -62,7 +65,7 @@ class ShmTransport final : public Transport {
   std::uint64_t secret_;
   bool has_membarrier_;
   SlotPool pool_;
-  std::vector<std::unique_ptr<Link>> links_;  // By peer.
+  std::vector<std::unique_ptr<Link>> links_;  // By rank.
   std::vector<Link*> readable_;
   std::vector<Link*> writable_;
   std::vector<Link*> backlog_;  // The links with something to write.

@@ -55,31 +55,51 @@ UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devic
   ucx_.check(ucx_.ucp_worker_set_am_recv_handler(worker_.get(), &handler), "set a message handler");
 }
 
-// Every rank has finished its transfers by now and flushed, and some may be gone.
+// The members have finished their transfers by now and flushed, or else are gone.
 UcxTransport::~UcxTransport() {
   is_closing_ = true;
   for (const auto& offer : offers_) ucx_.ucp_am_data_release(worker_.get(), offer.first);
+  for (Connection& connection : connections_) close(connection);
+}
+
+void UcxTransport::close(Connection& connection) {
+  if (connection.endpoint == nullptr) return;
   ucp_request_param_t parameters{};
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
   parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
-  for (ucp_ep_h endpoint : endpoints_) {
-    void* request = endpoint == nullptr ? nullptr : ucx_.ucp_ep_close_nbx(endpoint, &parameters);
-    if (!UCS_PTR_IS_PTR(request)) continue;
-    while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS) {
-      ucx_.ucp_worker_progress(worker_.get());
-    }
-    ucx_.ucp_request_free(request);
+  void* request = ucx_.ucp_ep_close_nbx(std::exchange(connection.endpoint, nullptr), &parameters);
+  if (!UCS_PTR_IS_PTR(request)) return;
+  while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS)
+    ucx_.ucp_worker_progress(worker_.get());
+  ucx_.ucp_request_free(request);
+}
+
+void UcxTransport::forget(PeerId peer) {
+  for (const auto& transfer : transfers_) {
+    if (transfer->peer == peer)
+      std::tie(transfer->outgoing, transfer->incoming) = std::pair(nullptr, nullptr);
   }
+  connection_to(peer).is_lost = true;
+  close(connection_to(peer));
 }
 
 std::string UcxTransport::describe(PeerId peer) {
-  return fmt::format("UCX {} over {}", ucx_.ucp_get_version_string(),
-                     fmt::join(worker_.resources_of(endpoint_to(peer)), " and "));
+  const std::string name = fmt::format("UCX {}", ucx_.ucp_get_version_string());
+  ucp_ep_h endpoint = endpoint_to(peer);
+  if (endpoint == nullptr) return name;
+  return fmt::format("{} over {}", name, fmt::join(worker_.resources_of(endpoint), " and "));
+}
+
+UcxTransport::Connection& UcxTransport::connection_to(PeerId peer) {
+  if (index_of(peer) >= connections_.size()) connections_.resize(index_of(peer) + 1);
+  return connections_[index_of(peer)];
 }
 
 ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
-  if (peer >= endpoints_.size()) endpoints_.resize(peer + 1);
-  if (endpoints_[peer] != nullptr) return endpoints_[peer];
+  Connection& connection = connection_to(peer);
+  if (connection.is_lost) return nullptr;
+  if (connection.endpoint != nullptr) return connection.endpoint;
+  connection.peer = peer;
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -88,18 +108,18 @@ ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
   // Only in this mode do transfers to a dead peer end.
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   parameters.err_handler = {on_connection_lost, this};
-  const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &endpoints_[peer]);
-  if (status != UCS_OK) fail_to_reach(peer, status);
-  return endpoints_[peer];
+  const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &connection.endpoint);
+  if (status != UCS_OK) report_loss(peer, status);
+  return connection.endpoint;
 }
 
 // Even with no transfer under way: an eager message counts as sent long before it has arrived.
 void UcxTransport::on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status) {
   auto& self = *static_cast<UcxTransport*>(transport);
-  const auto found = std::ranges::find(self.endpoints_, endpoint);
-  if (self.is_closing_ || self.failure_ || found == self.endpoints_.end()) return;
+  const auto found = std::ranges::find(self.connections_, endpoint, &Connection::endpoint);
+  if (self.is_closing_ || self.failure_ || found == self.connections_.end()) return;
   try {
-    self.fail_to_reach(static_cast<PeerId>(found - self.endpoints_.begin()), status);
+    self.report_loss(found->peer, status);
   } catch (...) {
     self.failure_ = std::current_exception();
   }
@@ -115,16 +135,18 @@ bool UcxTransport::flush() {
   return true;
 }
 
-void UcxTransport::fail_to_reach(PeerId peer, ucs_status_t status) const {
-  fail(ErrorClass::peer_lost,
-       "cannot reach rank {} of the world at {} from {} ({}): UCX says \"{}\". If that rank is "
-       "alive, set UCX_NET_DEVICES to a device that joins the two hosts",
-       peer, directory_.card_of(peer).whereabouts, host_name(), worker_.describe_addresses(),
-       ucx_.ucs_status_string(status));
+void UcxTransport::report_loss(PeerId peer, ucs_status_t status) {
+  if (std::exchange(connection_to(peer).is_lost, true)) return;
+  listener_.on_lost(
+      peer, fmt::format("it is at {}, and from {} ({}) UCX says \"{}\". If that rank is alive, set "
+                        "UCX_NET_DEVICES to a device that joins the two hosts",
+                        directory_.card_of(peer).whereabouts, host_name(),
+                        worker_.describe_addresses(), ucx_.ucs_status_string(status)));
 }
 
 void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   ucp_ep_h endpoint = endpoint_to(peer);
+  if (endpoint == nullptr) return;
   Transfer& transfer = begin_transfer(peer);
   transfer.outgoing = &outgoing;
   transfer.wire_header = {outgoing.header, directory_.own_name()};
@@ -156,6 +178,8 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
 }
 
 void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
+  // Closing this endpoint is what stops the transfer, should the peer be lost.
+  if (endpoint_to(peer) == nullptr) return;
   auto* offer = reinterpret_cast<void*>(incoming.ticket);
   const std::size_t bytes = offers_.extract(offer).mapped();
   Transfer& transfer = begin_transfer(peer);
@@ -197,7 +221,8 @@ void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
   // The listener may begin another transfer, so this one is cleared away first.
   const Transfer done = std::move(transfer);
   spare_transfers_.push_back(&transfer);
-  if (status != UCS_OK) fail_to_reach(done.peer, status);
+  if (status != UCS_OK) return report_loss(done.peer, status);
+  if (done.outgoing == nullptr && done.incoming == nullptr) return;  // It has been forgotten.
   if (done.outgoing != nullptr) return listener_.on_sent(*done.outgoing);
   const Destination& destination = done.incoming->destination;
   if (done.staging) destination.write(0, {done.staging.get(), destination.buffer.size()});
@@ -219,7 +244,7 @@ ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data,
                                       bool is_offer) {
   try {
     const std::optional<PeerId> peer = directory_.peer_named(wire_header.sender_name);
-    if (!peer || is_closing_) return UCS_OK;
+    if (!peer || is_closing_ || connection_to(*peer).is_lost) return UCS_OK;
     if (!is_offer) {
       listener_.on_message(*peer, wire_header.header, {static_cast<const std::byte*>(data), bytes});
       return UCS_OK;

@@ -24,6 +24,7 @@ class UcxTransport final : public Transport {
 
   void send(PeerId peer, Outgoing& outgoing) override;
   void fetch(PeerId peer, Incoming& incoming) override;
+  void forget(PeerId peer) override;
   bool poll() override;
   bool flush() override;
 
@@ -47,8 +48,17 @@ class UcxTransport final : public Transport {
     std::unique_ptr<std::byte[]> staging;  // For a payload that is not plain memory.
   };
 
+  struct Connection {
+    PeerId peer = 0;
+    ucp_ep_h endpoint = nullptr;  // Made on first use.
+    bool is_lost = false;
+  };
+
+  Connection& connection_to(PeerId peer);
+  // Null if the peer is lost.
   ucp_ep_h endpoint_to(PeerId peer);
-  [[noreturn]] void fail_to_reach(PeerId peer, ucs_status_t status) const;
+  void close(Connection& connection);
+  void report_loss(PeerId peer, ucs_status_t status);
   static void on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status);
   Transfer& begin_transfer(PeerId peer);
   void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
@@ -69,7 +79,7 @@ class UcxTransport final : public Transport {
   const Library& ucx_;
   int descriptor_;
   int false_alarms_ = 0;                           // In a row.
-  std::vector<ucp_ep_h> endpoints_;                // By peer.
+  std::vector<Connection> connections_;            // By rank.
   std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
 };
 

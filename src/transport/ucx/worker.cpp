@@ -140,6 +140,15 @@ std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint) const {
   return resources;
 }
 
+std::vector<Interface> Worker::interfaces() const {
+  const std::vector<std::string> all = resources();
+  std::vector<Interface> interfaces = running_interfaces();
+  std::erase_if(interfaces, [&](const Interface& interface) {
+    return std::ranges::count(all, interface.name, device_of) == 0;
+  });
+  return interfaces;
+}
+
 std::string Worker::describe_addresses() const {
   const std::vector<Interface> interfaces = running_interfaces();
   std::vector<std::string> addresses;

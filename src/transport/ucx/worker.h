@@ -23,7 +23,9 @@ class Worker {
 
   // The transports and devices that UCX may choose from, such as "tcp/eth0".
   std::vector<std::string> resources() const;
-  // Those that it has chosen for one peer.
+  // The IP interfaces among them.
+  std::vector<Interface> interfaces() const;
+  // The resources that it has chosen for one peer.
   std::vector<std::string> resources_of(ucp_ep_h endpoint) const;
   // Where peers will look for this worker, such as "eth0 10.0.0.1, mlx5_0:1".
   std::string describe_addresses() const;

@@ -1,0 +1,54 @@
+// Joining a world with no launcher. Whoever controls the members collects a card from each, and
+// hands the list to all.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "runtime/process.h"
+
+namespace troupe {
+
+// This process's part in one such world. Use it with the engine's lock held.
+class Membership {
+ public:
+  using Clock = Engine::Clock;
+
+  // Throws if MPI has been initialised too early.
+  explicit Membership(Process& process);
+
+  // Printable, so that anything can carry it.
+  const std::string& card() const { return card_; }
+  // A member's rank is the position of its card. Returns false if the members are on several nodes
+  // and have yet to load UCX; they then all have new cards to exchange. It waits for nobody.
+  bool join(std::span<const std::string> cards);
+  // Until every member has joined. At the deadline the world fails, naming one that has not.
+  void await_others(Clock::time_point deadline);
+  // Waits for the others to leave too, and at the deadline cuts them off. A world that is in use as
+  // a member's MPI_COMM_WORLD stays open if it is in good order.
+  void leave(Clock::time_point deadline);
+
+  // Only once it has joined.
+  const Communicator& everyone() const { return everyone_.value(); }
+  bool has_joined() const { return everyone_.has_value(); }
+
+ private:
+  std::vector<Card> read(std::span<const std::string> cards) const;
+  Task start_roll_call(collectives::Verdict& verdict, bool& anybody_stays);
+
+  Process& process_;
+  std::shared_ptr<World> world_;
+  std::unique_ptr<Sentry> sentry_;  // Until the engine has it.
+  const Sentry* watching_sentry_;
+  std::string card_;
+  std::optional<Communicator> everyone_;
+  std::optional<Communicator> roll_;  // For our own calls.
+};
+
+// `seconds` from now, or never if that is too far. Throws if it is negative.
+Engine::Clock::time_point deadline_after(double seconds);
+
+}  // namespace troupe

@@ -1,0 +1,59 @@
+"""Worlds formed through troupe.h, with no launcher."""
+
+import ctypes
+import re
+import sys
+
+import pytest
+
+from shell import OVER_UCX, ROOT, run
+
+
+@pytest.mark.parametrize("settings", [{}, OVER_UCX | {"TROUPE_NODE_SIZE": 2}])
+def test_the_example(prefix, tmp_path, settings):
+    program = tmp_path / "no_launcher"
+    run(prefix / "bin/mpicxx", ROOT / "mpi-examples/no_launcher.cpp", "-o", program)
+    result = run(program, 5, env=settings | {"PMI_SIZE": 7, "SLURM_STEP_NUM_TASKS": 7})
+    expected = [f"rank {rank} of 5: the ranks add up to 10" for rank in range(5)]
+    assert (sorted(result.stdout.splitlines()), result.stderr) == (expected, "")
+
+
+def test_mistakes_are_named(prefix):
+    assert run(sys.executable, __file__, prefix / "lib/libmpi_abi.so.1").stdout.splitlines() == [
+        "the card of rank 1 is unreadable",
+        "the card of rank 1 is in the list twice (MPI_ERR_ARG)",
+        "this member's latest card is not among the 1 given",
+        "the time-out is -1, but must be 0 or more seconds (MPI_ERR_ARG)",
+        "rank 1 has not joined in time",
+        "joined",
+    ]
+
+
+def make_mistakes(mpi):
+    def create():
+        member = ctypes.c_void_p()
+        assert mpi.troupe_create_member(ctypes.byref(member)) == 0
+        return member, ctypes.string_at(mpi.troupe_card(member))
+
+    def join(member, *cards, timeout=0.1):
+        comm, length, text = ctypes.c_void_p(), ctypes.c_int(), ctypes.create_string_buffer(512)
+        array, seconds = (ctypes.c_char_p * len(cards))(*cards), ctypes.c_double(timeout)
+        code = mpi.troupe_join(member, len(cards), array, seconds, ctypes.byref(comm))
+        mpi.MPI_Error_string(code, text, ctypes.byref(length))
+        words = text.value.decode().partition("troupe_join: ")[2].partition(";")[0]
+        print(re.sub(r" \(process .*?\)", "", words) if code else "joined")
+
+    mpi.troupe_card.restype = ctypes.c_void_p
+    (member, card), (other, other_card) = create(), create()
+    join(member, card, other_card[:-3])
+    join(member, card, card)
+    join(member, other_card)
+    join(member, card, timeout=-1)
+    join(member, card, other_card)
+    join(other, other_card + b"\r\n")
+    for each in member, other:
+        assert mpi.troupe_leave(ctypes.byref(each), ctypes.c_double(1)) == 0
+
+
+if __name__ == "__main__":
+    make_mistakes(ctypes.CDLL(sys.argv[1]))
