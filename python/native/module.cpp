@@ -1,3 +1,163 @@
+// troupe._core. Its signatures and documentation are in _core.pyi.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
-NB_MODULE(_core, module) { module.attr("version") = TROUPE_VERSION; }
+#include "calls.h"
+#include "runtime/membership.h"
+
+namespace troupe::python {
+namespace {
+
+using namespace nb::literals;
+
+// Defines a call and its "i" form.
+template <auto body, typename... Parameters>
+void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...),
+                  const char* name, const auto&... arguments) {
+  // Past the first letter is the name of the blocking form.
+  for (const Form form : {Form{name + 1, true}, Form{name, false}}) {
+    const auto call = [form](const Comm& self, Parameters... values) {
+      return as_call(form.name, [&] { return body(form, self.channel, values...); });
+    };
+    type.def(form.name, call, arguments..., "timeout"_a = nb::none());
+  }
+}
+
+template <auto body>
+void define(nb::class_<Comm>& type, const char* name, const auto&... arguments) {
+  define_forms<body>(type, body, name, arguments...);
+}
+
+// Runs work(process) in the engine.
+auto in_engine(std::string_view call, auto work) {
+  return as_call(call, [&] {
+    // A program that has initialised MPI may have turned the lock off.
+    if (!is_forked_child()) Process::get().engine.lock().set_enabled(true);
+    const InEngine entered;
+    return work(Process::get());
+  });
+}
+
+nb::object to_mpi4py(const Comm& self) {
+  Channel& channel = *self.channel;
+  if (channel.mpi4py) return channel.mpi4py;
+  const nb::object adopt = nb::module_::import_("troupe._mpi4py").attr("adopter")();
+  const auto handle = in_engine("mpi4py", [&](Process& process) -> std::optional<int> {
+    process.require_running();
+    if (channel.for_mpi.context() == process.everyone().context()) return std::nullopt;
+    return static_cast<int>(process.handles.publish(*make<UserCommunicator>(
+        channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code))));
+  });
+  return channel.mpi4py = adopt(handle);
+}
+
+void define_communicator(nb::module_& module) {
+  nb::class_<Comm> type(module, "Communicator");
+  type.def_prop_ro("rank", [](const Comm& self) { return self.channel->members.rank(); })
+      .def_prop_ro("size", [](const Comm& self) { return self.channel->members.size(); })
+      .def("mpi4py", to_mpi4py)
+      .def("__repr__",
+           [](const Comm& self) {
+             const Channel& channel = *self.channel;
+             return fmt::format("<troupe.Communicator: rank {} of {} in {}>",
+                                channel.members.rank(), channel.members.size(), channel.name());
+           })
+      .def("__reduce__", [](const Comm& /*self*/) {
+        throw nb::type_error(
+            "a communicator belongs to its process, and cannot be pickled; call troupe.world() in "
+            "each member");
+      });
+
+  const auto x = "x"_a.none();
+  const auto out = "out"_a = nb::none();
+  const auto root = "root"_a = 0;
+  const auto op = "op"_a = "sum";
+  const auto tag = "tag"_a = 0;
+  const nb::kw_only named;
+  define<send>(type, "isend", x, "dest"_a, tag, named);
+  define<receive>(type, "irecv", "source"_a.none(), tag, named, out);
+  define<barrier>(type, "ibarrier", named);
+  define<broadcast>(type, "ibcast", "x"_a = nb::none(), root, named, out);
+  define<scatter>(type, "iscatter", "x"_a = nb::none(), root, named, out);
+  define<gather>(type, "igather", x, root, named, out);
+  define<allgather>(type, "iallgather", x, named, out);
+  define<alltoall>(type, "ialltoall", x, named, out);
+  define<reduce>(type, "ireduce", x, op, root, named, out);
+  define<allreduce>(type, "iallreduce", x, op, named, out);
+  define<reduce_scatter>(type, "ireduce_scatter", x, op, named, out);
+  define<split>(type, "isplit", "color"_a.none(), "key"_a = 0, named);
+}
+
+void define_request(nb::module_& module) {
+  nb::class_<Request>(module, "Request")
+      .def(
+          "wait", [](Request& self, Timeout timeout) { return self.job->wait(timeout); },
+          "timeout"_a = nb::none())
+      .def("done",
+           [](Request& self) { return as_call("done", [&] { return self.job->is_done(); }); })
+      .def_prop_ro("source", [](Request& self) { return self.job->source; })
+      .def("__await__",
+           [](nb::handle self) {
+             return nb::module_::import_("troupe._attendant")
+                 .attr("finish")(self)
+                 .attr("__await__")();
+           })
+      .def("_seconds_left", [](Request& self) { return self.job->seconds_left(); })
+      .def("_when_done", [](Request& self, nb::object call) { self.job->watch(std::move(call)); })
+      .def("cancel", [](Request& self) { as_call("cancel", [&] { self.job->cancel(); }); })
+      .def_static(
+          "__class_getitem__", [](nb::handle /*result*/) { return nb::type<Request>(); },
+          nb::arg().none());
+  module.def("attendant_descriptor", Job::attendant_descriptor);
+  module.def("attend", Job::attend_to_all);
+}
+
+struct Member {
+  std::unique_ptr<Membership> membership;
+};
+
+void define_worlds(nb::module_& module) {
+  nb::class_<Member>(module, "Member")
+      .def("__init__",
+           [](Member* self) {
+             new (self) Member{in_engine("joining a world", [](Process& process) {
+               return std::make_unique<Membership>(process);
+             })};
+           })
+      .def_prop_ro("card", [](const Member& self) { return self.membership->card(); })
+      .def("join",
+           [](Member& self, const std::vector<std::string>& cards, const std::string& name) {
+             return in_engine("joining a world", [&](Process& /*process*/) -> std::optional<Comm> {
+               if (!self.membership->join(cards)) return std::nullopt;
+               return Comm{Channel::open(self.membership->everyone(), name)};
+             });
+           })
+      .def("leave", [](Member& self, double timeout) {
+        in_engine("closing a world", [&](Process& /*process*/) {
+          self.membership->leave(deadline_after(timeout));
+          if (self.membership->has_joined())
+            Channel::close_all_in(self.membership->everyone().world());
+        });
+      });
+  module.def("launched_world", [](const std::string& name) {
+    return in_engine("troupe.world", [&](Process& process) {
+      process.initialize_for_script();
+      return Comm{Channel::open(process.everyone(), name)};
+    });
+  });
+}
+
+}  // namespace
+}  // namespace troupe::python
+
+NB_MODULE(_core, module) {
+  // Requests and worlds may rightly outlive the interpreter.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = TROUPE_VERSION;
+  troupe::python::define_communicator(module);
+  troupe::python::define_request(module);
+  troupe::python::define_worlds(module);
+}

@@ -13,9 +13,13 @@ import shell
 RIGS = shell.ROOT / "tests/rigs"
 
 
-def require_root():
+def has_root():
     probe = ["unshare", "--net", "--mount", "--pid", "--fork", "true"]
-    if os.geteuid() != 0 or subprocess.run(probe, capture_output=True).returncode != 0:
+    return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def require_root():
+    if not has_root():
         pytest.skip("test hosts need root, and the right to make namespaces")
 
 

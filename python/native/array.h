@@ -1,0 +1,56 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <memory>
+#include <optional>
+
+#include "data/datatype.h"
+#include "label.h"
+
+namespace troupe::python {
+
+namespace nb = nanobind;
+
+// A Python array of any framework, held so that its memory stays put. Making and destroying one
+// take the GIL; the rest does not. What differs between frameworks is in _arrays.py.
+class Array {
+ public:
+  // A *fresh* array is one of our own making, which nobody has seen yet.
+  enum class Use : std::uint8_t { input, output, fresh };
+
+  Array(nb::handle object, Use use);
+  // A fresh one, on the device of `neighbour` if that is an array.
+  Array(const Label& wanted, nb::handle neighbour);
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array() { PyBuffer_Release(&exported_); }
+
+  static Kind kind_of(nb::handle object, Kind if_no_array);
+
+  const Label& label() const { return label_; }
+  nb::handle object() const { return object_; }
+  // What the caller gets once it has been filled.
+  nb::object result() const;
+
+  // Its items in C order.
+  Buffer buffer;
+  bool overlaps(const Array& other) const { return first_ < other.end_ && other.first_ < end_; }
+
+ private:
+  bool take_buffer(nb::handle exporter, const Dtype* known, Use use);
+  void take_capsule(nb::handle capsule);
+  void lay_out(const void* data, auto stride_of);
+
+  nb::object object_;
+  Label label_;
+  std::optional<Kind> kind_to_become_;
+  Py_buffer exported_{};
+  nb::ndarray<nb::ro> tensor_;
+  std::unique_ptr<Datatype> layout_;  // If it is not contiguous.
+  const std::byte* first_ = nullptr;
+  const std::byte* end_ = nullptr;
+};
+
+}  // namespace troupe::python

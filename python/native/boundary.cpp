@@ -1,0 +1,76 @@
+#include "boundary.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <nanobind/stl/string.h>
+
+namespace troupe::python {
+namespace {
+
+bool has_forked = false;
+
+nb::object exception_type(ErrorClass error_class) {
+  using enum ErrorClass;
+  const auto own = [](const char* name) -> nb::object {
+    return nb::module_::import_("troupe._errors").attr(name);
+  };
+  switch (error_class) {
+    case peer_lost:
+      return own("PeerLostError");
+    case not_same:
+      return own("MismatchError");
+    case pending:
+      return own("TimeoutError");
+    case type:
+      return nb::borrow(PyExc_TypeError);
+    case no_memory:
+      return nb::borrow(PyExc_MemoryError);
+    case argument:
+    case operation:
+    case rank:
+    case root:
+    case tag:
+      return nb::borrow(PyExc_ValueError);
+    default:
+      return own("Error");
+  }
+}
+
+}  // namespace
+
+bool is_forked_child() {
+  [[maybe_unused]] static const int once =
+      pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+  return has_forked;
+}
+
+InEngine::InEngine() {
+  if (is_forked_child()) {
+    fail(ErrorClass::other,
+         "this process was forked from one that uses Troupe, and cannot use it too; start it with "
+         "multiprocessing's \"spawn\" method");
+  }
+  thread_ = PyEval_SaveThread();
+  held_.emplace(Process::get().engine.lock());
+}
+
+InEngine::~InEngine() {
+  held_.reset();
+  // Python would end a daemon thread here by unwinding it, which a destructor cannot allow.
+  while (Py_IsInitialized() == 0 && gettid() != getpid()) pause();
+  PyEval_RestoreThread(thread_);
+}
+
+void raise(std::string_view call, const Error& error, int lost_rank) {
+  const nb::object type = exception_type(error.error_class());
+  const std::string text = fmt::format("{}: {}", call, error.what());
+  const nb::object exception = type(nb::steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")));
+  if (error.error_class() == ErrorClass::peer_lost && lost_rank != Failure::nobody)
+    exception.attr("rank") = lost_rank;
+  PyErr_SetObject(type.ptr(), exception.ptr());
+  throw nb::python_error();
+}
+
+}  // namespace troupe::python

@@ -1,0 +1,45 @@
+// Crossing between Python and the engine. No thread waits for the GIL with the engine's lock held.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <exception>
+#include <optional>
+#include <string_view>
+
+#include "runtime/process.h"
+
+namespace troupe::python {
+
+namespace nb = nanobind;
+
+// A forked child has the objects, and perhaps a held lock, but no part in any world.
+bool is_forked_child();
+
+// Gives up the GIL, and takes the engine's lock.
+class InEngine {
+ public:
+  InEngine();
+  InEngine(const InEngine&) = delete;
+  InEngine& operator=(const InEngine&) = delete;
+  ~InEngine();
+
+ private:
+  PyThreadState* thread_;
+  std::optional<EngineLock::Held> held_;
+};
+
+// Raises an Error as the Python exception of its class, with `call` before its text.
+[[noreturn]] void raise(std::string_view call, const Error& error, int lost_rank = Failure::nobody);
+
+// Runs `work`, and names the call in what it throws.
+template <typename Work>
+auto as_call(std::string_view call, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    raise(call, error);
+  }
+}
+
+}  // namespace troupe::python

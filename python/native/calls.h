@@ -1,0 +1,41 @@
+// The calls of a Python communicator. Each checks its arguments, and runs a Job.
+#pragma once
+
+#include <string_view>
+
+#include "job.h"
+
+namespace troupe::python {
+
+// The name that the caller used, and whether that is the one without an "i".
+struct Form {
+  const char* name;
+  bool is_blocking;
+};
+
+using Self = const std::shared_ptr<Channel>&;
+using Any = nb::handle;
+
+nb::object send(Form form, Self self, Any x, int dest, int tag, Timeout timeout);
+nb::object receive(Form form, Self self, std::optional<int> source, int tag, Any out,
+                   Timeout timeout);
+
+nb::object barrier(Form form, Self self, Timeout timeout);
+nb::object broadcast(Form form, Self self, Any x, int root, Any out, Timeout timeout);
+nb::object scatter(Form form, Self self, Any x, int root, Any out, Timeout timeout);
+nb::object gather(Form form, Self self, Any x, int root, Any out, Timeout timeout);
+nb::object allgather(Form form, Self self, Any x, Any out, Timeout timeout);
+nb::object alltoall(Form form, Self self, Any x, Any out, Timeout timeout);
+nb::object reduce(Form form, Self self, Any x, std::string_view op, int root, Any out,
+                  Timeout timeout);
+nb::object allreduce(Form form, Self self, Any x, std::string_view op, Any out, Timeout timeout);
+nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any out,
+                          Timeout timeout);
+nb::object split(Form form, Self self, std::optional<std::int64_t> color, int key, Timeout timeout);
+
+// A Channel in Python's hands.
+struct Comm {
+  std::shared_ptr<Channel> channel;
+};
+
+}  // namespace troupe::python

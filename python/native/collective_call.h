@@ -1,0 +1,54 @@
+// What the collective calls share.
+#pragma once
+
+#include "calls.h"
+#include "collectives/collectives.h"
+#include "collectives/device/route.h"
+
+namespace troupe::python {
+
+using collectives::Blocks;
+using collectives::Plan;
+using collectives::Team;
+namespace plans = collectives::plans;
+
+// What the members of a collective call must agree on.
+struct Terms {
+  std::string_view call;  // Without its "i", as the two forms match each other.
+  const Label* label = nullptr;
+  std::string_view operation;
+  std::optional<int> root;
+
+  std::uint64_t hash() const;
+  std::string describe() const;
+};
+
+std::shared_ptr<Job> new_collective(Form form, Self self, Timeout timeout);
+
+// Takes `out`, which must be as `wanted` says, or else makes such an array.
+enum class Fit : std::uint8_t { same_shape, same_size };
+void provide_output(Job& job, Any out, const Label& wanted, Fit fit);
+
+// Runs start(team) as the communicator's next collective call.
+template <typename Start>
+nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& start) {
+  return job.run(form.is_blocking, [&] {
+    Team team(job.channel->members, job.verdict, false);
+    team.sign(job.channel->ledger, terms.hash(), [&] { return terms.describe(); });
+    return start(team);
+  });
+}
+
+Task route_planned(Job& job, Team team, std::size_t bytes, Plan plan, collectives::Start on_host);
+
+// By the plan if NCCL can, and otherwise by on_host(team). `bytes` is the same on every rank.
+Task route(Job& job, const Team& team, std::size_t bytes, const auto& make_plan,
+           const auto& on_host) {
+  if (job.has_device_array() || (bytes >= Courier::large_bytes &&
+                                 collectives::needs_vote(job.channel->members))) [[unlikely]] {
+    return route_planned(job, team, bytes, make_plan(), on_host);
+  }
+  return on_host(team);
+}
+
+}  // namespace troupe::python

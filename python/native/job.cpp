@@ -1,0 +1,320 @@
+#include "job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "collectives/device/streams.h"
+#include "runtime/membership.h"
+
+namespace troupe::python {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto signal_check_interval = 50ms;
+// A receive whose message has begun to arrive outlasts its time-out, rather than lose that.
+constexpr auto time_for_payload = 10s;
+
+// The jobs that nobody may be waiting for. Guarded by the GIL.
+struct Watched {
+  Doorbell doorbell;
+  std::vector<std::shared_ptr<Job>> jobs;
+};
+
+Watched& watched() {
+  static auto& only = *new Watched;
+  return only;
+}
+
+Job::Clock::time_point deadline_for(Timeout timeout) {
+  return timeout ? deadline_after(*timeout) : Engine::never;
+}
+
+}  // namespace
+
+Job::Job(std::shared_ptr<Channel> channel, const char* call, Sort sort, Timeout timeout)
+    : channel(std::move(channel)), call(call), sort_(sort), deadline_(deadline_for(timeout)) {}
+
+Job::~Job() {
+  if (!task_.has_frame()) return;
+  const InEngine in_engine;
+  task_ = {};
+}
+
+Request::~Request() {
+  if (!job) return;
+  if (is_forked_child()) {
+    watched().jobs.push_back(job);  // Kept, as it cannot be destroyed.
+    return;
+  }
+  const nb::error_scope pending_error;
+  try {
+    job->abandon();
+  } catch (const std::exception&) {  // The interpreter is ending, or the engine has broken down.
+    return;
+  }
+}
+
+void Job::prepare() {
+  if (input) locate(*input);
+  if (output) locate(*output);
+  if (input && output && input->overlaps(*output) && input->buffer != output->buffer) {
+    if (has_device_array_)
+      fail(ErrorClass::argument, "x and out overlap, which on a GPU they may only if they are one");
+    snapshot_ = Scratch(pool(), input->buffer.size());
+    input->buffer.read(0, snapshot_.bytes());
+    input->buffer = snapshot_.bytes();
+  }
+}
+
+void Job::locate(Array& array) {
+  if (!array.label().is_on_device || array.buffer.size() == 0) return;
+  array.buffer = Process::get().devices.locate(array.buffer);
+  has_device_array_ = true;
+  if (array.buffer.foreign_memory() != nullptr) return;
+  fail(ErrorClass::buffer,
+       "the array is on a GPU, which Troupe cannot reach; `troupe-info` says why");
+}
+
+// _arrays.py has had each framework order this stream after its own work on the array.
+Task Job::await_gpus() {
+  std::vector<Task> waits;
+  for (const std::optional<Array>* array : {&input, &output}) {
+    const auto* memory = *array ? device::Gpu::Memory::of((*array)->buffer) : nullptr;
+    if (memory != nullptr)
+      waits.push_back(
+          collectives::wait_for_stream(engine(), &memory->gpu, device::legacy_stream()));
+  }
+  for (const Task& wait : waits) co_await wait;
+}
+
+Task Job::supervise(Task task) {
+  try {
+    co_await task;
+  } catch (...) {
+    verdict = std::current_exception();
+  }
+  // The others would wait for ever for a rank that has dropped out, or for its payload.
+  if (verdict && sort_ != Sort::receive) {
+    const Error error = as_error(verdict);
+    channel->members.revoke({error.error_class(),
+                             fmt::format("on rank {}, {}", channel->members.rank(), error.what())});
+  }
+  snapshot_ = {};
+  reach(Stage::finished);
+}
+
+void Job::pause(std::coroutine_handle<> task) {
+  paused_ = task;
+  reach(Stage::needs_memory);
+}
+
+void Job::reach(Stage stage) {
+  stage_.store(stage, std::memory_order_release);
+  if (is_watched_.load(std::memory_order_relaxed)) watched().doorbell.ring();
+}
+
+// With the engine's lock. Returns false if it has come back only because time has passed.
+bool Job::advance(Clock::time_point deadline, bool is_first_turn) {
+  const auto has_news = [&] {
+    const Stage stage = stage_.load(std::memory_order_relaxed);
+    return stage == Stage::finished || stage == Stage::needs_memory ||
+           channel->members.failure() != nullptr;
+  };
+  const Clock::time_point end_of_turn =
+      (is_first_turn ? began_ : Clock::now()) + signal_check_interval;
+  // A wait that has outlasted one turn is not about to end, so it goes straight back to sleep.
+  if (!engine().wait_until(has_news, is_first_turn ? engine().patience() : Patience(),
+                           std::min(deadline, end_of_turn)) &&
+      !engine().test(has_news)) {
+    return false;
+  }
+  if (stage_ == Stage::finished) task_ = {};
+  const Failure* failure = channel->members.failure();
+  if (failure != nullptr && !failure_ && (stage_ != Stage::finished || verdict))
+    failure_ = *failure;
+  return true;
+}
+
+void Job::supply_memory() {
+  Stage expected = Stage::needs_memory;
+  if (!stage_.compare_exchange_strong(expected, Stage::allocating)) return;
+  std::exception_ptr refusal;
+  try {
+    if (output) unfit_output.emplace(output->object(), Array::Use::input);
+    wanted_.kind = Array::kind_of(template_array, wanted_.kind);
+    output.emplace(wanted_, template_array);
+  } catch (const std::exception& error) {
+    refusal = std::make_exception_ptr(
+        Error(ErrorClass::no_memory,
+              fmt::format("cannot make a {}: {:.1000}", wanted_.describe(), error.what())));
+  }
+  const InEngine in_engine;
+  try {
+    if (output) locate(*output);
+  } catch (const Error&) {
+    refusal = std::current_exception();
+  }
+  if (refusal) verdict = refusal;
+  stage_ = Stage::running;
+  paused_.resume();
+  // The caller has only just come in, so the progress thread would stand back.
+  if (is_watched_ && stage_ != Stage::finished) Process::get().summon_progress_thread();
+}
+
+nb::object Job::wait(Timeout timeout) {
+  return as_call(call, [&] {
+    const Clock::time_point deadline = std::min(deadline_, deadline_for(timeout));
+    if (stage_ != Stage::finished) {
+      const InEngine in_engine;
+      began_ = Clock::now();
+      advance(deadline, true);
+    }
+    return finish_waiting(deadline, deadline == deadline_ && deadline != Engine::never);
+  });
+}
+
+// A send or receive that `may_be_called_off` has nobody to wait for it again.
+nb::object Job::finish_waiting(Clock::time_point deadline, bool may_be_called_off) {
+  for (bool is_overtime = false; stage_ != Stage::finished && !failure_;) {
+    const bool was_paused = stage_ == Stage::needs_memory;
+    if (was_paused) {
+      supply_memory();
+    } else if (PyErr_CheckSignals() != 0) {
+      const nb::python_error interruption;
+      if (may_be_called_off || sort_ == Sort::collective)
+        give_up(ErrorClass::other, "was interrupted");
+      throw nb::python_error(interruption);
+    } else if (Clock::now() >= deadline) {
+      const std::string why = fmt::format(
+          "timed out after {:.3g} s", std::chrono::duration<double>(Clock::now() - began_).count());
+      if (!may_be_called_off && sort_ != Sort::collective)
+        raise({ErrorClass::pending, "the wait " + why + "; the request goes on"});
+      if (sort_ == Sort::receive && !std::exchange(is_overtime, true)) {
+        if (call_off_receive(ErrorClass::pending, why)) break;
+        deadline = Clock::now() + time_for_payload;
+      } else if (give_up(ErrorClass::pending, why)) {
+        break;
+      } else if (stage_ != Stage::finished) {
+        raise({ErrorClass::pending,
+               "it " + why + "; the message stays queued, and x must not change"});
+      }
+    }
+    if (stage_ == Stage::finished) break;
+    const InEngine in_engine;
+    advance(deadline, was_paused);
+  }
+  return conclude();
+}
+
+bool Job::call_off_receive(ErrorClass error_class, std::string_view why) {
+  const InEngine in_engine;
+  if (unmatched_receive == nullptr || !engine().cancel(*unmatched_receive)) return false;
+  verdict =
+      std::make_exception_ptr(Error(error_class, fmt::format("it {}, with no message taken", why)));
+  engine().wait_until([&] { return stage_ == Stage::finished; });
+  return true;
+}
+
+void Job::cancel() {
+  constexpr std::string_view why = "was cancelled";
+  sort_ == Sort::receive ? call_off_receive(ErrorClass::other, why)
+                         : give_up(ErrorClass::other, why);
+}
+
+void Job::abandon() {
+  if (stage_ == Stage::finished) return;
+  if (sort_ != Sort::receive || !call_off_receive(ErrorClass::other, "was dropped"))
+    watch(nb::none());
+}
+
+bool Job::give_up(ErrorClass error_class, std::string_view why) {
+  watch(nb::none());
+  if (call_off_receive(error_class, why)) return true;
+  const InEngine in_engine;
+  const Communicator& members = channel->members;
+  if (stage_ == Stage::finished || sort_ == Sort::send) return false;
+  std::vector<std::ptrdiff_t> awaited;
+  for (const PeerId peer : engine().auditor().awaited_in(members.context()))
+    awaited.push_back(std::ranges::find(members.group().peers(), peer) -
+                      members.group().peers().begin());
+  const std::string whom =
+      awaited.empty() ? "" : fmt::format(" while waiting for rank {}", fmt::join(awaited, " and "));
+  members.revoke({error_class, fmt::format("rank {} {} in {}{}, so this communicator has failed",
+                                           members.rank(), why, call, whom)});
+  if (!failure_) failure_ = *members.failure();
+  return true;
+}
+
+nb::object Job::conclude() {
+  if (stage_ != Stage::finished) watch(nb::none());
+  if (!failure_ && verdict) {
+    const InEngine in_engine;
+    advance({}, true);  // To learn who was lost.
+  }
+  if (failure_) raise(failure_->error());
+  if (verdict) raise(as_error(verdict));
+  if (!result_) {
+    nb::object made = make_result ? make_result() : output ? output->result() : nb::none();
+    if (!result_) result_ = std::move(made);
+  }
+  if (!unfit_output) return result_;
+  try {
+    raise({ErrorClass::not_same,
+           fmt::format("rank {} sent a {}, but out is a {}; the message is this error's `received`",
+                       source, output->label().describe(), unfit_output->label().describe())});
+  } catch (nb::python_error& error) {
+    error.value().attr("received") = result_;
+    throw;
+  }
+}
+
+void Job::raise(const Error& error) const {
+  python::raise(fmt::format("{} on {}", call, channel->name()), error,
+                failure_ ? failure_->lost_rank : Failure::nobody);
+}
+
+bool Job::is_done() {
+  supply_memory();
+  if (stage_ != Stage::finished) {
+    const InEngine in_engine;
+    advance({}, true);
+  }
+  return stage_ == Stage::finished || failure_;
+}
+
+Timeout Job::seconds_left() const {
+  if (deadline_ == Engine::never) return std::nullopt;
+  return std::max(std::chrono::duration<double>(deadline_ - Clock::now()).count(), 0.0);
+}
+
+void Job::watch(nb::object on_done) {
+  const bool is_awaited = !on_done.is_none();
+  if (!is_awaited && (stage_ == Stage::finished || is_watched_)) return;
+  if (is_awaited) callbacks_.push_back(std::move(on_done));
+  if (std::ranges::count(watched().jobs, this, &std::shared_ptr<Job>::get) == 0)
+    watched().jobs.push_back(shared_from_this());
+  {
+    const InEngine in_engine;
+    is_watched_ = true;
+    if (stage_ != Stage::running) watched().doorbell.ring();
+  }
+  if (is_awaited) Process::get().summon_progress_thread();
+  nb::module_::import_("troupe._attendant").attr("start")();
+}
+
+int Job::attendant_descriptor() { return watched().doorbell.descriptor(); }
+
+void Job::attend_to_all() {
+  watched().doorbell.silence();
+  // Other threads may add to the list whenever we let go of the GIL.
+  for (const std::shared_ptr<Job>& job : std::vector(watched().jobs)) {
+    job->supply_memory();
+    if (job->stage_ != Stage::finished) continue;
+    std::erase(watched().jobs, job);
+    for (const nb::object& callback : std::exchange(job->callbacks_, {})) callback();
+  }
+}
+
+}  // namespace troupe::python

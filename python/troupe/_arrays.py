@@ -1,0 +1,197 @@
+"""What differs between the array frameworks. None is imported until one of its arrays turns up."""
+
+import ctypes
+import enum
+import functools
+import importlib
+import importlib.util
+import math
+import os
+import sys
+from typing import Any
+
+import numpy
+
+
+class Kind(enum.IntEnum):
+    """The same numbers as in native/label.h. Each name is that of the framework's module."""
+
+    numpy = 0
+    torch = 1
+    jax = 2
+    tensorflow = 3
+    cupy = 4
+
+
+_IMMUTABLE = (Kind.jax, Kind.tensorflow)
+_CLASSES = {
+    Kind.torch: ("Tensor",),
+    Kind.jax: ("Array",),
+    Kind.tensorflow: ("Tensor", "Variable"),
+    Kind.cupy: ("ndarray",),
+}
+_CUDA_DEVICE_TYPES = (2, 13)  # DLPack's, for a GPU's own memory and for managed memory.
+_LEGACY_STREAM = 1
+_ALIGNMENT = 64  # With less, JAX copies an array and TensorFlow aborts.
+
+
+def kind_of(x: Any, if_no_array: int = Kind.numpy) -> int:
+    if isinstance(x, numpy.ndarray):
+        return Kind.numpy
+    for kind, names in _CLASSES.items():
+        module = sys.modules.get(kind.name)
+        if module and any(isinstance(x, getattr(module, name, ())) for name in names):
+            return kind
+    return if_no_array
+
+
+def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
+    """The kind of `x`, and either a DLPack capsule, or a buffer and the name of its dtype."""
+    kind = kind_of(x)
+    if is_output and (kind in _IMMUTABLE or isinstance(x, numpy.generic | int | float | complex)):
+        raise TypeError(
+            f"out is of type {_type_name(x)}, which is immutable; leave out= off to get a new array"
+        )
+    if kind == Kind.torch:
+        return kind, _expose_torch(x, is_output), None
+    if kind == Kind.tensorflow:
+        x = sys.modules["tensorflow"].convert_to_tensor(x)
+    if not isinstance(x, numpy.ndarray) and _is_on_one_gpu(x, kind):
+        _load_frameworks_nccl()
+        # TensorFlow takes no stream, and exports only finished data.
+        stream = None if kind == Kind.tensorflow else _LEGACY_STREAM
+        return kind, x.__dlpack__(stream=stream), None
+    array = _as_numpy(x, kind)
+    is_known = array.dtype.isnative and not array.dtype.hasobject
+    return kind, array, array.dtype.name if is_known else str(array.dtype)
+
+
+def _type_name(x: Any) -> str:
+    return f"{type(x).__module__}.{type(x).__name__}".removeprefix("builtins.")
+
+
+def _is_on_one_gpu(x: Any, kind: int) -> bool:
+    if kind == Kind.jax:
+        devices = list(x.devices())
+        return len(devices) == 1 and devices[0].platform == "gpu"
+    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
+
+
+def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(x, masked.MaskedArray):
+        raise TypeError("the array is masked, and its mask would be lost; pass x.data and x.mask")
+    if kind == Kind.tensorflow:
+        return numpy.asarray(getattr(x, "_numpy", x.numpy)())  # The first makes no copy.
+    if kind == Kind.jax or isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
+        return numpy.asarray(x)
+    if hasattr(x, "__dlpack__"):
+        return numpy.from_dlpack(x)
+    try:
+        return numpy.asarray(memoryview(x))
+    except TypeError:
+        raise TypeError(
+            f"an object of type {_type_name(x)} is not an array, and nothing is pickled; pass one "
+            "that has DLPack or the buffer protocol, such as numpy.asarray(x)"
+        ) from None
+
+
+def _expose_torch(x: Any, is_output: bool) -> Any:
+    torch = sys.modules["torch"]
+    if x.layout != torch.strided or x.is_quantized or x.is_meta:
+        raise TypeError("the tensor is sparse, quantized or has no data, but must be a dense one")
+    if x.is_conj() or x.is_neg():
+        if is_output:
+            raise TypeError("out is a lazily conjugated or negated view; pass out.resolve_conj()")
+        x = x.resolve_conj().resolve_neg()
+    if not x.is_cuda:
+        return torch.utils.dlpack.to_dlpack(x)
+    _load_frameworks_nccl()
+    with torch.cuda.device(x.device):
+        return x.detach().__dlpack__(stream=_LEGACY_STREAM)
+
+
+@functools.cache
+def _load_frameworks_nccl() -> None:
+    """The first NCCL to be loaded serves the process, and the system's may be too old for it."""
+    try:
+        ctypes.CDLL("libnccl.so.2", os.RTLD_NOLOAD)
+    except OSError:
+        package = importlib.util.find_spec("nvidia")
+        for folder in (package and package.submodule_search_locations) or ():
+            if os.path.exists(path := f"{folder}/nccl/lib/libnccl.so.2"):
+                ctypes.CDLL(path)
+                return
+
+
+@functools.cache
+def _framework(kind: int) -> Any:
+    """None if it is not installed, and then its arrays arrive as NumPy's."""
+    try:
+        return importlib.import_module(Kind(kind).name)
+    except ModuleNotFoundError:
+        return None
+
+
+@functools.cache
+def _numpy_dtype(name: str) -> "numpy.dtype[Any]":
+    if hasattr(numpy, name):
+        return numpy.dtype(name)
+    return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name, name))
+
+
+def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour: Any) -> Any:
+    """An array to be filled. If it is not of that kind yet, `convert` makes it so afterwards.
+
+    It is where `neighbour` is, if that is an array; or else on a GPU if it comes from one and this
+    process has one.
+    """
+    if kind == Kind.numpy or (framework := _framework(kind)) is None:
+        return numpy.empty(shape, _numpy_dtype(dtype))
+    is_placed = neighbour is not None and kind_of(neighbour) == kind
+    if kind == Kind.torch:
+        on_device = on_device and framework.cuda.is_available()
+        device = neighbour.device if is_placed else "cuda" if on_device else "cpu"
+        return framework.empty(shape, dtype=getattr(framework, dtype), device=device)
+    if kind == Kind.cupy:
+        if not framework.is_available():
+            return numpy.empty(shape, _numpy_dtype(dtype))
+        with neighbour.device if is_placed else framework.cuda.Device():
+            return framework.empty(shape, _numpy_dtype(dtype))
+    if _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind):
+        return _allocate_immutable(kind, dtype, shape, neighbour.device if is_placed else None)
+    room = numpy.empty(math.prod(shape) * _numpy_dtype(dtype).itemsize + _ALIGNMENT, numpy.uint8)
+    return numpy.ndarray(shape, _numpy_dtype(dtype), room, -room.ctypes.data % _ALIGNMENT)
+
+
+def _has_gpu(kind: int) -> bool:
+    if kind == Kind.jax:
+        return bool(_framework(kind).default_backend() == "gpu")
+    return bool(_framework(kind).config.list_logical_devices("GPU"))
+
+
+def _allocate_immutable(kind: int, dtype: str, shape: list[int], device: Any) -> Any:
+    """Nobody else has it yet, so it may still be written."""
+    framework = _framework(kind)
+    if kind == Kind.jax:
+        with _wide_jax_types():
+            return framework.numpy.zeros(shape, _numpy_dtype(dtype), device=device).copy()
+    with framework.device(device or "GPU:0"):
+        return framework.raw_ops.DeepCopy(x=framework.zeros(shape, dtype))
+
+
+def _wide_jax_types() -> Any:
+    """Outside this context, JAX would silently narrow a 64-bit array from another member."""
+    jax = _framework(Kind.jax)
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
+
+
+def convert(array: "numpy.ndarray[Any, Any]", kind: int) -> Any:
+    framework = _framework(kind)
+    if framework is None or kind not in _IMMUTABLE:
+        return array
+    if kind == Kind.jax:
+        with _wide_jax_types():
+            return framework.device_put(array, framework.local_devices(backend="cpu")[0])
+    with framework.device("CPU:0"):
+        return framework.convert_to_tensor(array)

@@ -1,0 +1,55 @@
+"""Looks after the requests that no thread is waiting for.
+
+Transfers advance in the library's own thread, which never takes the GIL. This one does what needs
+Python: it makes the arrays that messages arrive in, wakes event loops, and lets go of buffers.
+"""
+
+import contextlib
+import select
+import threading
+from typing import TypeVar
+
+from troupe import _core
+
+Result = TypeVar("Result")
+
+_starting = threading.Lock()  # Taken once, and for good.
+
+
+def start() -> None:
+    if _starting.acquire(blocking=False):
+        threading.Thread(target=_attend, name="troupe-attendant", daemon=True).start()
+
+
+def _attend() -> None:
+    doorbell = select.poll()
+    doorbell.register(_core.attendant_descriptor(), select.POLLIN)
+    while doorbell.poll():
+        _core.attend()
+
+
+async def finish(request: "_core.Request[Result]") -> Result:
+    """What `await request` does."""
+    if request.done():
+        return request.wait()
+    import asyncio  # It takes longer to import than all of Troupe.
+
+    loop = asyncio.get_running_loop()
+    has_ended = asyncio.Event()
+
+    def wake() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(has_ended.set)
+
+    request._when_done(wake)
+    seconds = request._seconds_left()
+    alarm = None if seconds is None else loop.call_later(seconds, has_ended.set)
+    try:
+        await has_ended.wait()
+    except asyncio.CancelledError:
+        request.cancel()
+        raise
+    finally:
+        if alarm is not None:
+            alarm.cancel()
+    return request.wait()  # It has ended, or its time is up.

@@ -1,0 +1,134 @@
+from collections.abc import Callable, Generator
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, final
+
+_Array = TypeVar("_Array")
+_Result_co = TypeVar("_Result_co", covariant=True)
+_Op: TypeAlias = Literal["sum", "prod", "product", "min", "max", "and", "or", "xor"]
+_Seconds: TypeAlias = float | None
+
+version: str
+
+@final
+class Request(Generic[_Result_co]):
+    """A call under way. It advances while Python computes, and holds its arrays until it ends."""
+
+    @property
+    def source(self) -> int:
+        """The rank that a finished receive heard from."""
+    def wait(self, timeout: _Seconds = None) -> _Result_co:
+        """The result. If time runs out a collective fails, and a send or a receive goes on."""
+    def done(self) -> bool:
+        """Whether `wait` would return or raise at once."""
+    def cancel(self) -> None:
+        """Calls off a receive that has no message yet, or fails a collective."""
+    def __await__(self) -> Generator[Any, None, _Result_co]: ...
+    def _seconds_left(self) -> _Seconds: ...
+    def _when_done(self, call: Callable[[], None], /) -> None: ...
+
+@final
+class Communicator:
+    """Members that exchange arrays. Each call returns a new array, or fills and returns `out`."""
+
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def mpi4py(self) -> Any:
+        """The same members, as an `mpi4py.MPI.Intracomm`."""
+    def send(self, x: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None) -> None:
+        """Sends an array, with its shape, dtype and kind."""
+    def isend(
+        self, x: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None
+    ) -> Request[None]: ...
+    def recv(
+        self, source: int | None, tag: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Any:
+        """The next array from `source`, or from any rank if that is None."""
+    def irecv(
+        self, source: int | None, tag: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[Any]: ...
+    def barrier(self, *, timeout: _Seconds = None) -> None:
+        """Waits for every rank."""
+    def ibarrier(self, *, timeout: _Seconds = None) -> Request[None]: ...
+    def bcast(
+        self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Any:
+        """The root's array. On other ranks, `x` gives only the kind of the result."""
+    def ibcast(
+        self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[Any]: ...
+    def scatter(
+        self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Any:
+        """This rank's part of the root's array, which is cut along its first axis."""
+    def iscatter(
+        self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[Any]: ...
+    def gather(
+        self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> _Array | None:
+        """On the root, all arrays stacked along a new first axis."""
+    def igather(
+        self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array | None]: ...
+    def allgather(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
+        """All arrays, stacked along a new first axis."""
+    def iallgather(
+        self, x: _Array, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array]: ...
+    def alltoall(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
+        """Part i of the result's first axis is this rank's part of rank i's array."""
+    def ialltoall(
+        self, x: _Array, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array]: ...
+    def reduce(
+        self,
+        x: _Array,
+        op: _Op = "sum",
+        root: int = 0,
+        *,
+        out: Any = None,
+        timeout: _Seconds = None,
+    ) -> _Array | None:
+        """On the root, all arrays combined item by item."""
+    def ireduce(
+        self,
+        x: _Array,
+        op: _Op = "sum",
+        root: int = 0,
+        *,
+        out: Any = None,
+        timeout: _Seconds = None,
+    ) -> Request[_Array | None]: ...
+    def allreduce(
+        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> _Array:
+        """All arrays, combined item by item."""
+    def iallreduce(
+        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array]: ...
+    def reduce_scatter(
+        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> _Array:
+        """This rank's part of the combined array, which is cut along its first axis."""
+    def ireduce_scatter(
+        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array]: ...
+    def split(
+        self, color: int | None, key: int = 0, *, timeout: _Seconds = None
+    ) -> Communicator | None:
+        """The ranks that pass the same colour, ordered by key and then by rank."""
+    def isplit(
+        self, color: int | None, key: int = 0, *, timeout: _Seconds = None
+    ) -> Request[Communicator | None]: ...
+
+@final
+class Member:
+    @property
+    def card(self) -> str: ...
+    def join(self, cards: list[str], name: str, /) -> Communicator | None: ...
+    def leave(self, timeout: float, /) -> None: ...
+
+def launched_world(name: str, /) -> Communicator: ...
+def attendant_descriptor() -> int: ...
+def attend() -> None: ...

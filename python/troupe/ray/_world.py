@@ -1,0 +1,142 @@
+"""Forming a world of actors that are already running.
+
+The driver collects a card from each and hands the list to all, so nothing listens for a rendezvous.
+"""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ray
+from ray.actor import ActorHandle
+
+from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe._worlds import DEFAULT, Membership
+
+_TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the others is over.
+
+# In an actor, by the token of each attempt to form a world. A call that was queued behind a busy
+# method may run long after its attempt has been given up, when the name is in use again.
+_memberships: dict[str, Membership] = {}
+
+
+def _begin(_actor: object, token: str, name: str) -> str:
+    membership = _memberships[token] = Membership(name)
+    return membership.card
+
+
+def _join(_actor: object, token: str, cards: list[str]) -> str | None:
+    membership = _memberships[token]
+    return None if membership.join(cards) else membership.card
+
+
+def _leave(_actor: object, token: str, timeout: float) -> None:
+    if membership := _memberships.pop(token, None):
+        membership.leave(timeout)
+
+
+class World:
+    """The driver's handle on a world of actors. It may be used in a `with` statement."""
+
+    def __init__(self, actors: list["ActorHandle[Any]"], name: str) -> None:
+        self.actors = actors
+        self.name = name
+        self._token = uuid.uuid4().hex
+
+    @property
+    def size(self) -> int:
+        return len(self.actors)
+
+    def close(self, timeout: float = 10) -> None:
+        """Frees the name and the connections in every member that is still alive.
+
+        Members that are busy get `timeout` seconds to finish, and then their calls on the world fail.
+        """
+        if not timeout >= 0:
+            raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
+        leaving = self._call_all(_leave, timeout)
+        ray.wait(leaving, num_returns=len(leaving), timeout=min(timeout + _TIME_TO_ANSWER, 1e6))
+
+    def __enter__(self) -> "World":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<troupe.ray.World {self.name!r} of {self.size} actors>"
+
+    def _call_all(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return [
+            actor.__ray_call__.remote(function, self._token, *arguments) for actor in self.actors
+        ]
+
+    def _describe(self, rank: int) -> str:
+        return f"rank {rank} ({self.actors[rank]})"
+
+    def _form(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+
+        def ask_all(function: Callable[..., Any], argument: Any) -> list[Any]:
+            calls = self._call_all(function, argument)
+            ranks = {call: rank for rank, call in enumerate(calls)}
+            answers = [None] * self.size
+            while ranks:
+                left = min(max(deadline - time.monotonic(), 0), 1e6)
+                ready, _ = ray.wait(list(ranks), timeout=left)
+                if not ready:
+                    raise TimeoutError(
+                        f"form_world: {', '.join(map(self._describe, ranks.values()))} did not join "
+                        f"{self.name!r} within {timeout:g} s. An actor cannot while it is busy in a "
+                        "method, or still waiting for resources"
+                    )
+                rank = ranks.pop(ready[0])
+                answers[rank] = self._answer_of(rank, ready[0])
+            return answers
+
+        cards = ask_all(_begin, self.name)
+        while any(cards):
+            cards = ask_all(_join, cards)
+            if any(cards) and not all(cards):
+                raise Error("form_world: the actors have different values of TROUPE_NODE_SIZE")
+
+    def _answer_of(self, rank: int, call: Any) -> Any:
+        try:
+            return ray.get(call)
+        except ray.exceptions.RayActorError as error:
+            lost = PeerLostError(f"form_world: {self._describe(rank)} has died; replace it")
+            lost.rank = rank
+            raise lost from error
+        except ray.exceptions.RayTaskError as error:
+            kind = type(error.cause) if isinstance(error.cause, Error | ValueError) else Error
+            raise kind(f"form_world: in {self._describe(rank)}, {error.cause}") from error
+
+
+def form_world(
+    actors: Iterable["ActorHandle[Any]"], name: str = DEFAULT, timeout: float = 60
+) -> World:
+    """Makes `actors[i]` rank i of a world, which its methods find with `troupe.world(name)`."""
+    members = list(actors)
+    if not isinstance(name, str):
+        raise TypeError(f"form_world: name is {name!r}, but must be a string")
+    if not timeout >= 0:
+        raise ValueError(f"form_world: timeout is {timeout}, but must be 0 or more seconds")
+    if not members:
+        raise ValueError("form_world: there are no actors, but a world needs at least one")
+    first_ranks: dict[Any, int] = {}
+    for rank, actor in enumerate(members):
+        if not isinstance(actor, ActorHandle):
+            raise TypeError(
+                f"form_world: actors[{rank}] is {actor!r}, but must be an actor's handle"
+            )
+        if (first := first_ranks.setdefault(actor._actor_id, rank)) != rank:
+            raise ValueError(f"form_world: actors[{first}] and actors[{rank}] are the same actor")
+
+    world = World(members, name)
+    with contextlib.ExitStack() as undoing:
+        undoing.callback(world._call_all, _leave, 0)
+        world._form(timeout)
+        undoing.pop_all()
+    return world

@@ -1,0 +1,62 @@
+"""These tests are a driver on a cluster of two hosts, or one. tests/system/test_python.py runs them."""
+
+import itertools
+
+import pytest
+import ray
+
+
+class Troupers:
+    """Makes actors of plain classes, on each node in turn."""
+
+    def __init__(self):
+        self.nodes = sorted(node["NodeManagerAddress"] for node in ray.nodes())
+        self.made = []
+
+    def hire(self, count, actor_class=None, **options):
+        class Plain:
+            pass
+
+        remote = ray.remote(actor_class or Plain)
+        actors = [
+            remote.options(num_cpus=0, resources={f"node:{node}": 0.001}, **options).remote()
+            for node in itertools.islice(itertools.cycle(self.nodes), count)
+        ]
+        self.made += actors
+        return actors
+
+    def dismiss(self):
+        for actor in self.made:
+            ray.kill(actor)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def driver():
+    ray.init()
+
+
+@pytest.fixture
+def hire():
+    troupers = Troupers()
+    yield troupers.hire
+    troupers.dismiss()
+
+
+@pytest.fixture(scope="module")
+def veterans():
+    """Four actors that the tests share, as starting one takes a second."""
+    troupers = Troupers()
+    yield troupers.hire(4)
+    troupers.dismiss()
+
+
+@pytest.fixture(scope="session")
+def start():
+    return lambda actors, function: [
+        actor.__ray_call__.remote(lambda _self: function()) for actor in actors
+    ]
+
+
+@pytest.fixture(scope="session")
+def ask(start):
+    return lambda actors, function: ray.get(start(actors, function), timeout=60)

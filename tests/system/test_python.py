@@ -1,0 +1,88 @@
+"""Runs the suites of tests/python, under mpirun and as a driver on Ray."""
+
+import sys
+
+import pytest
+
+import ray_cluster
+import rigs
+from shell import OVER_UCX, ROOT, run
+
+SUITES = ROOT / "tests/python"
+PYTEST = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider"]
+
+
+@pytest.fixture
+def launch(build):
+    def on_ranks(ranks, *words, env=None, **options):
+        settings = {"PYTHONPATH": build / "python"} | (env or {})
+        return run(build / "bin/mpirun", "-n", ranks, *words, env=settings, timeout=120, **options)
+
+    return on_ranks
+
+
+@pytest.mark.parametrize(
+    ("ranks", "settings"),
+    [(1, {}), (2, {}), (3, {}), (4, OVER_UCX | {"TROUPE_NODE_SIZE": 2})],
+    ids=["alone", "two", "three", "two nodes"],
+)
+def test_arrays(launch, ranks, settings):
+    launch(ranks, *PYTEST, SUITES / "ranks", env=settings)
+
+
+@pytest.mark.parametrize(
+    "framework", ["torch", "jax", pytest.param("tensorflow", marks=pytest.mark.slow)]
+)
+def test_frameworks(launch, framework):
+    launch(2, *PYTEST, SUITES / "ranks/frameworks.py", "-k", framework)
+
+
+def test_importing_loads_no_framework(launch):
+    source = "import sys, troupe; troupe.world().allreduce(1); print(*sys.modules)"
+    loaded = launch(1, sys.executable, "-c", source).stdout.split()
+    assert {"ray", "torch", "jax", "tensorflow", "cupy", "mpi4py"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize(("ending", "status"), [("raise KeyError", 1), ("sys.exit(3)", 3)])
+def test_a_script_that_fails_ends_the_job(launch, ending, status):
+    source = f"import sys, troupe\nif troupe.world().rank: {ending}\ntroupe.world().barrier()"
+    assert "rank 1" in launch(2, sys.executable, "-c", source, status=status).stderr
+
+
+def test_a_script_may_end_with_work_left_over(launch):
+    source = """
+import os, threading, numpy, troupe
+from mpi4py import MPI
+comm = troupe.world()
+threading.Thread(target=comm.recv, args=[0, 1], daemon=True).start()
+kept = comm.irecv(0), comm.isend(numpy.ones(100_000), 1, 2)
+if os.fork() == 0:
+    try:
+        comm.barrier()
+    except troupe.Error as error:
+        print(error)
+else:
+    os.wait()
+"""
+    result = launch(2, sys.executable, "-c", source)
+    assert (result.stdout.count("forked"), result.stderr) == (2, "")
+
+
+@pytest.fixture(scope="module")
+def cluster(build):
+    with (ray_cluster.two_nodes if rigs.has_root() else ray_cluster.one_node)(build) as made:
+        yield made
+
+
+@pytest.mark.parametrize("suite", sorted(path.name for path in SUITES.glob("actors/test_*.py")))
+def test_actors(cluster, suite, tmp_path):
+    cluster.run(*PYTEST, f"--basetemp={tmp_path}", SUITES / "actors" / suite, timeout=300)
+
+
+def test_device_arrays(launch, build):
+    if not (stand_ins := build / "tests/device/stand_ins").exists():
+        pytest.skip("Troupe was built without the CUDA toolkit")
+    command = [ROOT / "tests/device/run", stand_ins, *PYTEST, "-s", SUITES / "ranks/devices.py"]
+    said = launch(2, *command, env={"TROUPE_EXPLAIN": 1}).stderr
+    assert "allreduce of device memory: staged, because the data is small" in said
+    assert "allreduce of device memory: NCCL" in said or "ranks share a GPU" in said
