@@ -20,6 +20,15 @@ bool is_numpy_array(nb::handle object) {
   return object.type().is(type);
 }
 
+nb::object expose(nb::handle object, bool is_output) {
+  try {
+    return frameworks().attr("expose")(object, is_output);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    throw Error(ErrorClass::type, nb::str(error.value()).c_str());  // To be given the call's name.
+  }
+}
+
 nb::object allocate(const Label& label, nb::handle neighbour) {
   nb::list shape;
   for (const std::int64_t length : label.shape.lengths()) shape.append(length);
@@ -31,7 +40,7 @@ nb::object allocate(const Label& label, nb::handle neighbour) {
 
 Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
   if (is_numpy_array(object) && take_buffer(object, nullptr, use)) return;
-  const nb::object exposed = frameworks().attr("expose")(object, use == Use::output);
+  const nb::object exposed = expose(object, use == Use::output);
   label_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
   const nb::object carrier = exposed[1];
   if (nb::isinstance<nb::capsule>(carrier)) {

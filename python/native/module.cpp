@@ -122,9 +122,9 @@ struct Member {
 void define_worlds(nb::module_& module) {
   nb::class_<Member>(module, "Member")
       .def("__init__",
-           [](Member* self) {
-             new (self) Member{in_engine("joining a world", [](Process& process) {
-               return std::make_unique<Membership>(process);
+           [](Member* self, bool is_private) {
+             new (self) Member{in_engine("joining a world", [&](Process& process) {
+               return std::make_unique<Membership>(process, is_private);
              })};
            })
       .def_prop_ro("card", [](const Member& self) { return self.membership->card(); })

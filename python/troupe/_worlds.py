@@ -10,6 +10,7 @@ DEFAULT = "default"
 
 _lock = threading.RLock()
 _communicators: dict[str, _core.Communicator] = {}
+_has_asked_to_join = False
 
 
 def world(name: str = DEFAULT) -> _core.Communicator:
@@ -38,21 +39,26 @@ def _is_actor() -> bool:
     is_worker = (
         ray and ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE
     )
-    return Membership.has_been_made or bool(is_worker)
+    return _has_asked_to_join or bool(is_worker)
 
 
 class Membership:
-    """This process's part in one world that is formed by exchanging cards."""
+    """This process's part in one world that is formed by exchanging cards.
 
-    has_been_made = False
+    A private world is a library's own: `world()` does not find it, and it never serves as
+    MPI_COMM_WORLD. Its name is only for messages.
+    """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, is_private: bool = False) -> None:
+        global _has_asked_to_join
         self._name = name
-        self._check_name()
-        _mpi4py.check_not_too_early()
-        self._member = _core.Member()
-        self._communicator: _core.Communicator | None = None
-        Membership.has_been_made = True
+        self._is_private = is_private
+        if not is_private:
+            self._check_name()
+            _mpi4py.check_not_too_early()
+            _has_asked_to_join = True
+        self._member = _core.Member(is_private)
+        self.communicator: _core.Communicator | None = None
 
     def _check_name(self) -> None:
         if self._name in _communicators:
@@ -66,22 +72,19 @@ class Membership:
         return self._member.card
 
     def join(self, cards: list[str]) -> bool:
-        """Returns False if every member has a new card, and they must be exchanged again."""
+        """Waits for nobody. False if every member has a new card, to be exchanged again."""
         with _lock:
-            self._check_name()
-            self._communicator = self._member.join(cards, f'world "{self._name}"')
-            if self._communicator is None:
-                return False
-            _communicators[self._name] = self._communicator
-            _mpi4py.lead_to_troupe()
-            return True
+            if not self._is_private:
+                self._check_name()
+            self.communicator = self._member.join(cards, f'world "{self._name}"')
+            if self.communicator is not None and not self._is_private:
+                _communicators[self._name] = self.communicator
+                _mpi4py.lead_to_troupe()
+            return self.communicator is not None
 
     def leave(self, timeout: float) -> None:
         """Waits that long for the other members to leave too."""
         with _lock:
-            if (
-                self._communicator is not None
-                and _communicators.get(self._name) is self._communicator
-            ):
+            if self._name in _communicators and _communicators[self._name] is self.communicator:
                 del _communicators[self._name]
         self._member.leave(timeout)

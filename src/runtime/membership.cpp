@@ -57,7 +57,15 @@ Card from_text(std::string_view text) {
 
 }  // namespace
 
-Membership::Membership(Process& process) : process_(process), world_(process.make_world_to_join()) {
+Membership::Membership(Process& process, bool is_private)
+    : process_(process), is_private_(is_private) {
+  if (!is_private) process.become_actor();
+  if (!process.engine.lock().is_enabled()) {
+    fail(ErrorClass::other,
+         "a launched process needs MPI_THREAD_MULTIPLE to join another world; ask MPI_Init_thread "
+         "for it");
+  }
+  world_ = process.make_world();
   Card& card = world_->own_card();
   if (std::ssize(card.cpus) < sysconf(_SC_NPROCESSORS_ONLN))
     card.place = world_->topology().place_of(card.cpus);
@@ -123,7 +131,8 @@ bool Membership::join(std::span<const std::string> texts) {
   everyone_ = world_->connect(settings, process_.router, std::move(sentry_));
   roll_.emplace(process_.engine, everyone_->shared_group(),
                 aside_from(everyone_->context(), Aside::membership));
-  process_.note_joined(world_, *everyone_);
+  if (!is_private_) process_.offer_to_mpi(world_, *everyone_);
+  process_.note_joined(world_);
   return true;
 }
 

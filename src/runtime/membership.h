@@ -17,8 +17,9 @@ class Membership {
  public:
   using Clock = Engine::Clock;
 
-  // Throws if MPI has been initialised too early.
-  explicit Membership(Process& process);
+  // A private world is a library's own, and never serves as MPI_COMM_WORLD. For any other, it
+  // throws if MPI has been initialised too early.
+  explicit Membership(Process& process, bool is_private = false);
 
   // Printable, so that anything can carry it.
   const std::string& card() const { return card_; }
@@ -40,6 +41,7 @@ class Membership {
   Task start_roll_call(collectives::Verdict& verdict, bool& anybody_stays);
 
   Process& process_;
+  bool is_private_;
   std::shared_ptr<World> world_;
   std::unique_ptr<Sentry> sentry_;  // Until the engine has it.
   const Sentry* watching_sentry_;

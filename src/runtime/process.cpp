@@ -141,12 +141,10 @@ void Process::connect() {
     std::shared_ptr<World> launched = make_world();
     launched->take_place(join_launched_job());
     first_world_ = std::move(launched);
-    if (first_world_->rank() == 0) {
-      for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
-    }
+    warn_of_unknown_settings();
     buffer_streams_by_lines();
     everyone_ = first_world_->connect(settings(), router);
-    if (settings().progress_thread) progress_thread_.emplace(engine);
+    if (settings().progress_thread && !progress_thread_) progress_thread_.emplace(engine);
   }
   ++users_;
 }
@@ -159,7 +157,7 @@ std::shared_ptr<World> Process::make_world() {
                                  devices.may_come_into_use() && chosen.nccl);
 }
 
-std::shared_ptr<World> Process::make_world_to_join() {
+void Process::become_actor() {
   const bool was_launched = has_connected() && !joined_first_world_;
   if (!was_launched || first_world_->size() == 1) is_actor_ = true;
   if (was_launched && first_world_->size() == 1) {
@@ -169,24 +167,24 @@ std::shared_ptr<World> Process::make_world_to_join() {
         "has one rank for good. Start a new process, and form the world before MPI_Init is called; "
         "in Python, import mpi4py.MPI inside the methods that use it");
   }
-  if (!engine.lock().is_enabled()) {
-    fail(ErrorClass::other,
-         "a launched process needs MPI_THREAD_MULTIPLE to join another world; ask MPI_Init_thread "
-         "for it");
-  }
-  return make_world();
 }
 
-void Process::note_joined(std::shared_ptr<World> joined, const Communicator& everyone) {
-  if (!has_connected()) {
-    if (joined->rank() == 0) {
-      for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
-    }
-    first_world_ = joined;
-    everyone_ = everyone;
-    is_managed_ = joined_first_world_ = true;
-  }
-  joined_.emplace(everyone.world(), std::move(joined));
+void Process::offer_to_mpi(std::shared_ptr<World> joined, const Communicator& everyone) {
+  if (has_connected()) return;
+  first_world_ = std::move(joined);
+  everyone_ = everyone;
+  is_managed_ = joined_first_world_ = true;
+  warn_of_unknown_settings();
+}
+
+void Process::warn_of_unknown_settings() const {
+  if (first_world_->rank() != 0) return;
+  for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
+}
+
+void Process::note_joined(std::shared_ptr<World> joined) {
+  const WorldId id = joined->id();
+  joined_.emplace(id, std::move(joined));
   if (!progress_thread_) progress_thread_.emplace(engine);
 }
 

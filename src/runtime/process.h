@@ -38,8 +38,10 @@ class Process {
   void initialize_for_script();
 
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
-  std::shared_ptr<World> make_world_to_join();
-  void note_joined(std::shared_ptr<World> joined, const Communicator& everyone);
+  std::shared_ptr<World> make_world();
+  void become_actor();
+  void offer_to_mpi(std::shared_ptr<World> joined, const Communicator& everyone);
+  void note_joined(std::shared_ptr<World> joined);
   void note_left(WorldId left) { joined_.erase(left); }
   bool is_first_world(WorldId id) const { return everyone_ && everyone_->world() == id; }
   bool uses_as_mpi_world(WorldId id) const {
@@ -120,8 +122,8 @@ class Process {
   static Process& create();
   [[noreturn]] void refuse_stage() const;
   void start(ThreadLevel level);
-  std::shared_ptr<World> make_world();
   void connect();
+  void warn_of_unknown_settings() const;
   void disconnect();
   void disconnect_at_exit();
 

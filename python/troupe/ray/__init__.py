@@ -1,7 +1,60 @@
-"""Troupe on Ray clusters."""
+"""Troupe on Ray: worlds of actors that are already running, and MPI programs as Ray jobs."""
 
-from troupe.ray._command import JobError
-from troupe.ray._command import run_command as run
-from troupe.ray._placement import ResourceError
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, overload
 
-__all__ = ["JobError", "ResourceError", "run"]
+try:
+    import ray as _ray  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "troupe.ray needs Ray; install it with `pip install 'troupe-mpi[ray]'`", name=error.name
+    ) from error
+
+from troupe.ray._command import JobError, Word, run_command
+from troupe.ray._function import run_function
+from troupe.ray._placement import Placement, ResourceError
+from troupe.ray._world import World, form_world
+
+__all__ = ["JobError", "ResourceError", "World", "form_world", "run"]
+
+_Result = TypeVar("_Result")
+
+
+@overload
+def run(
+    target: Callable[..., _Result],
+    /,
+    ranks: int,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    cpus_per_rank: float = 1,
+    gpus_per_rank: int = 0,
+    placement: Placement = "pack",
+    env: Mapping[str, str] | None = None,
+    wait: float | None = None,
+) -> list[_Result]: ...
+@overload
+def run(
+    target: Sequence[Word],
+    /,
+    ranks: int,
+    *,
+    cpus_per_rank: float = 1,
+    gpus_per_rank: int = 0,
+    placement: Placement = "pack",
+    env: Mapping[str, str] | None = None,
+    wait: float | None = None,
+    mpirun_options: Sequence[Word] = (),
+) -> None: ...
+def run(target: Any, /, ranks: int, **options: Any) -> Any:
+    """Runs a function or an MPI program on every rank of a new world.
+
+    A function finds its world with `troupe.world()`, and the result is the list of what each rank
+    returned. If one raises, the others are stopped and that exception is raised here. A program is
+    a list of words, which no shell sees; if it fails, JobError is raised.
+
+    `env` adds to the ranks' environment. `wait` is how many seconds the cluster has to free up or
+    grow, before ResourceError is raised.
+    """
+    return (run_function if callable(target) else run_command)(target, ranks, **options)

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
+from troupe._core import Communicator
 from troupe._errors import Error, PeerLostError, TimeoutError
 from troupe._worlds import DEFAULT, Membership
 
@@ -22,8 +23,8 @@ _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the o
 _memberships: dict[str, Membership] = {}
 
 
-def _begin(_actor: object, token: str, name: str) -> str:
-    membership = _memberships[token] = Membership(name)
+def _begin(_actor: object, token: str, name: str, is_private: bool) -> str:
+    membership = _memberships[token] = Membership(name, is_private)
     return membership.card
 
 
@@ -37,13 +38,18 @@ def _leave(_actor: object, token: str, timeout: float) -> None:
         membership.leave(timeout)
 
 
+def communicator_of(token: str) -> Communicator | None:
+    """None unless this process is in the world that has that token."""
+    return _memberships[token].communicator if token in _memberships else None
+
+
 class World:
     """The driver's handle on a world of actors. It may be used in a `with` statement."""
 
     def __init__(self, actors: list["ActorHandle[Any]"], name: str) -> None:
         self.actors = actors
         self.name = name
-        self._token = uuid.uuid4().hex
+        self.token = uuid.uuid4().hex
 
     @property
     def size(self) -> int:
@@ -70,17 +76,17 @@ class World:
 
     def _call_all(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [
-            actor.__ray_call__.remote(function, self._token, *arguments) for actor in self.actors
+            actor.__ray_call__.remote(function, self.token, *arguments) for actor in self.actors
         ]
 
     def _describe(self, rank: int) -> str:
         return f"rank {rank} ({self.actors[rank]})"
 
-    def _form(self, timeout: float) -> None:
+    def _form(self, timeout: float, is_private: bool) -> None:
         deadline = time.monotonic() + timeout
 
-        def ask_all(function: Callable[..., Any], argument: Any) -> list[Any]:
-            calls = self._call_all(function, argument)
+        def ask_all(function: Callable[..., Any], *arguments: Any) -> list[Any]:
+            calls = self._call_all(function, *arguments)
             ranks = {call: rank for rank, call in enumerate(calls)}
             answers = [None] * self.size
             while ranks:
@@ -96,7 +102,7 @@ class World:
                 answers[rank] = self._answer_of(rank, ready[0])
             return answers
 
-        cards = ask_all(_begin, self.name)
+        cards = ask_all(_begin, self.name, is_private)
         while any(cards):
             cards = ask_all(_join, cards)
             if any(cards) and not all(cards):
@@ -118,7 +124,13 @@ def form_world(
     actors: Iterable["ActorHandle[Any]"], name: str = DEFAULT, timeout: float = 60
 ) -> World:
     """Makes `actors[i]` rank i of a world, which its methods find with `troupe.world(name)`."""
-    members = list(actors)
+    return assemble(list(actors), name, timeout, is_private=False)
+
+
+def assemble(
+    members: list["ActorHandle[Any]"], name: str, timeout: float, is_private: bool
+) -> World:
+    """In the members of a private world, only `communicator_of(world.token)` finds it."""
     if not isinstance(name, str):
         raise TypeError(f"form_world: name is {name!r}, but must be a string")
     if not timeout >= 0:
@@ -137,6 +149,6 @@ def form_world(
     world = World(members, name)
     with contextlib.ExitStack() as undoing:
         undoing.callback(world._call_all, _leave, 0)
-        world._form(timeout)
+        world._form(timeout, is_private)
         undoing.pop_all()
     return world
