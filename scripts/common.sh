@@ -27,17 +27,22 @@ install_packages() {
   exit 1
 }
 
-# Puts a Python with the packages of scripts/requirements.txt first on the PATH.
+# Puts a Python with the packages of scripts/requirements/tools.txt first on the PATH.
 enter_python_environment() {
-  install_packages python3-venv ca-certificates
-  local environment=$PWD/.cache/python
-  if ! cmp -s scripts/requirements.txt "$environment/requirements.txt"; then
-    python3 -m venv "$environment"
-    "$environment/bin/python" -m pip install -q --disable-pip-version-check -r scripts/requirements.txt
-    cp scripts/requirements.txt "$environment/"
-  fi
-  PATH=$environment/bin:$PATH
+  install_packages python3-venv python3-dev ca-certificates
+  [[ -f .cache/python/tools.txt ]] || python3 -m venv .cache/python
+  PATH=$PWD/.cache/python/bin:$PATH
   export PYTHONPATH=$PWD/scripts
+  with_python=(-DTROUPE_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.cache/python/bin/python")
+  add_python_packages tools
+}
+
+# add_python_packages LIST, where LIST names a file in scripts/requirements.
+add_python_packages() {
+  local list=scripts/requirements/$1.txt
+  cmp -s "$list" ".cache/python/$1.txt" && return
+  python -m pip install -q --disable-pip-version-check --no-compile -r "$list"
+  cp "$list" .cache/python/
 }
 
 # configure FOLDER [CMAKE_OPTION...]

@@ -1,6 +1,7 @@
 #include "array.h"
 
 #include <nanobind/stl/string_view.h>
+#include <numpy/ndarraytypes.h>
 
 #include "base/error.h"
 
@@ -39,17 +40,17 @@ nb::object allocate(const Label& label, nb::handle neighbour) {
 }  // namespace
 
 Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
-  if (is_numpy_array(object) && take_buffer(object, nullptr, use)) return;
+  if (is_numpy_array(object) && take_numpy(object, nullptr, use)) return;
   const nb::object exposed = expose(object, use == Use::output);
   label_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
-  const nb::object carrier = exposed[1];
-  if (nb::isinstance<nb::capsule>(carrier)) {
-    take_capsule(carrier);
+  carrier_ = exposed[1];
+  if (!is_numpy_array(carrier_)) {
+    take_capsule(carrier_);
     return;
   }
   const nb::object name = exposed[2];
   const Dtype* dtype = Dtype::named(nb::cast<std::string_view>(name));
-  if (!take_buffer(carrier, dtype, use)) {
+  if (!take_numpy(carrier_, dtype, use)) {
     fail(ErrorClass::type,
          "the dtype is {}, but must be bool or a number in this machine's byte order, as nothing "
          "is pickled",
@@ -101,28 +102,19 @@ void Array::lay_out(const void* data, auto stride_of) {
   end_ = displaced(data, bounds.upper);
 }
 
-// Returns false if the items are of no type that we know.
-bool Array::take_buffer(nb::handle exporter, const Dtype* known, Use use) {
-  // Without a format, NumPy exports even the types that it has no letter for.
-  if (PyObject_GetBuffer(exporter.ptr(), &exported_, known ? PyBUF_STRIDES : PyBUF_RECORDS_RO) !=
-      0) {
-    PyErr_Clear();
-    return false;
-  }
-  const auto item_bytes = static_cast<std::size_t>(exported_.itemsize);
-  label_.dtype = known ? known : Dtype::of_format(exported_.format, item_bytes);
-  const bool is_refused = use == Use::output && exported_.readonly != 0;
-  if (label_.dtype == nullptr || is_refused ||
-      static_cast<std::size_t>(exported_.ndim) > Shape::most_axes) {
-    const int axis_count = exported_.ndim;
-    PyBuffer_Release(&exported_);
-    if (label_.dtype == nullptr) return false;
-    if (is_refused) fail(ErrorClass::type, "out is read-only; leave out= off to get a new array");
-    fail(ErrorClass::argument, "the array has {} axes, but may have at most {}", axis_count,
-         Shape::most_axes);
-  }
-  for (int axis = 0; axis < exported_.ndim; ++axis) label_.shape.add_axis(exported_.shape[axis]);
-  lay_out(exported_.buf, [&](std::size_t axis) { return exported_.strides[axis]; });
+// Returns false if the items are of no type that we know. Going through the buffer protocol would
+// take longer than a short message does.
+bool Array::take_numpy(nb::handle object, const Dtype* known, Use use) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const PyArray_Descr* type = PyArray_DESCR(array);
+  const bool is_built_in = type->type_num < NPY_USERDEF && PyArray_ISNOTSWAPPED(array);
+  label_.dtype = known != nullptr || !is_built_in ? known : Dtype::of_letter(type->type);
+  if (label_.dtype == nullptr) return false;
+  if (use == Use::output && !PyArray_ISWRITEABLE(array))
+    fail(ErrorClass::type, "out is read-only; leave out= off to get a new array");
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
+    label_.shape.add_axis(PyArray_DIM(array, axis));
+  lay_out(PyArray_DATA(array), [&](std::size_t axis) { return PyArray_STRIDES(array)[axis]; });
   return true;
 }
 

@@ -25,7 +25,6 @@ class Array {
   Array(const Label& wanted, nb::handle neighbour);
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
-  ~Array() { PyBuffer_Release(&exported_); }
 
   static Kind kind_of(nb::handle object, Kind if_no_array);
 
@@ -39,14 +38,14 @@ class Array {
   bool overlaps(const Array& other) const { return first_ < other.end_ && other.first_ < end_; }
 
  private:
-  bool take_buffer(nb::handle exporter, const Dtype* known, Use use);
+  bool take_numpy(nb::handle object, const Dtype* known, Use use);
   void take_capsule(nb::handle capsule);
   void lay_out(const void* data, auto stride_of);
 
   nb::object object_;
   Label label_;
   std::optional<Kind> kind_to_become_;
-  Py_buffer exported_{};
+  nb::object carrier_;  // A NumPy view or a DLPack capsule, if the object is not NumPy's.
   nb::ndarray<nb::ro> tensor_;
   std::unique_ptr<Datatype> layout_;  // If it is not contiguous.
   const std::byte* first_ = nullptr;

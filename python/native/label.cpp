@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -12,48 +10,31 @@ namespace {
 
 constexpr int no_code = -1;
 constexpr std::array dtypes{
-    Dtype{"float32", 4, Element::c_float, 'f', 2},
-    Dtype{"float64", 8, Element::c_double, 'f', 2},
-    Dtype{"int64", 8, Element::int64, 'i', 0},
-    Dtype{"int32", 4, Element::int32, 'i', 0},
-    Dtype{"int16", 2, Element::int16, 'i', 0},
-    Dtype{"int8", 1, Element::int8, 'i', 0},
-    Dtype{"uint8", 1, Element::uint8, 'u', 1},
-    Dtype{"uint16", 2, Element::uint16, 'u', 1},
-    Dtype{"uint32", 4, Element::uint32, 'u', 1},
-    Dtype{"uint64", 8, Element::uint64, 'u', 1},
-    Dtype{"bool", 1, Element::c_bool, 'b', 6},
-    Dtype{"float16", 2, Element::half, 'f', 2},
-    Dtype{"bfloat16", 2, Element::bfloat16, 0, 4},
-    Dtype{"complex32", 4, Element::complex4, 0, 5},
-    Dtype{"complex64", 8, Element::c_float_complex, 'c', 5},
-    Dtype{"complex128", 16, Element::c_double_complex, 'c', 5},
-    Dtype{"longdouble", sizeof(long double), Element::c_long_double, 'f', no_code},
-    Dtype{"clongdouble", 2 * sizeof(long double), Element::c_long_double_complex, 'c', no_code},
-    Dtype{"float8_e4m3fn", 1, Element::packed, 0, 10},
-    Dtype{"float8_e5m2", 1, Element::packed, 0, 12},
+    Dtype{"float32", 4, Element::c_float, "f", 2},
+    Dtype{"float64", 8, Element::c_double, "d", 2},
+    Dtype{"int64", 8, Element::int64, "lq", 0},
+    Dtype{"int32", 4, Element::int32, "i", 0},
+    Dtype{"int16", 2, Element::int16, "h", 0},
+    Dtype{"int8", 1, Element::int8, "b", 0},
+    Dtype{"uint8", 1, Element::uint8, "B", 1},
+    Dtype{"uint16", 2, Element::uint16, "H", 1},
+    Dtype{"uint32", 4, Element::uint32, "I", 1},
+    Dtype{"uint64", 8, Element::uint64, "LQ", 1},
+    Dtype{"bool", 1, Element::c_bool, "?", 6},
+    Dtype{"float16", 2, Element::half, "e", 2},
+    Dtype{"bfloat16", 2, Element::bfloat16, "", 4},
+    Dtype{"complex32", 4, Element::complex4, "", 5},
+    Dtype{"complex64", 8, Element::c_float_complex, "F", 5},
+    Dtype{"complex128", 16, Element::c_double_complex, "D", 5},
+    Dtype{"longdouble", sizeof(long double), Element::c_long_double, "g", no_code},
+    Dtype{"clongdouble", 2 * sizeof(long double), Element::c_long_double_complex, "G", no_code},
+    Dtype{"float8_e4m3fn", 1, Element::packed, "", 10},
+    Dtype{"float8_e5m2", 1, Element::packed, "", 12},
 };
 
 const Dtype* find_dtype(auto is_it) {
   const auto* found = std::ranges::find_if(dtypes, is_it);
   return found == dtypes.end() ? nullptr : found;
-}
-
-// From a format of the `struct` module. 0 if it is not one number in this machine's byte order.
-char family_of(std::string_view format) {
-  constexpr char own_order = std::endian::native == std::endian::little ? '<' : '>';
-  if (format.starts_with('@') || format.starts_with('=') || format.starts_with('^') ||
-      format.starts_with(own_order)) {
-    format.remove_prefix(1);
-  }
-  if (format.size() != 1) return format.size() == 2 && format.front() == 'Z' ? 'c' : 0;
-  const auto is_in = [&](std::string_view codes) {
-    return std::ranges::count(codes, format.front()) > 0;
-  };
-  if (is_in("fdeg")) return 'f';
-  if (is_in("lqihbn")) return 'i';
-  if (is_in("BLQIHNc")) return 'u';
-  return is_in("?") ? 'b' : 0;
 }
 
 }  // namespace
@@ -62,11 +43,10 @@ const Dtype* Dtype::named(std::string_view name) {
   return find_dtype([&](const Dtype& dtype) { return dtype.name == name; });
 }
 
-const Dtype* Dtype::of_format(const char* buffer_format, std::size_t bytes) {
-  const char family = family_of(buffer_format);
-  if (family == 0) return nullptr;
+const Dtype* Dtype::of_letter(char letter) {
+  static_assert(sizeof(long) == 8);
   return find_dtype(
-      [&](const Dtype& dtype) { return dtype.family == family && dtype.bytes == bytes; });
+      [&](const Dtype& dtype) { return std::ranges::count(dtype.letters, letter) > 0; });
 }
 
 const Dtype* Dtype::of_dlpack(int code, std::size_t bytes) {

@@ -33,7 +33,7 @@ Combination combination_for(std::string_view name, const Dtype& dtype) {
     fail(ErrorClass::operation,
          R"(op is "{}", but must be "sum", "prod", "min", "max", "and", "or" or "xor")", name);
   }
-  const Operation operation = dtype.family == 'b' ? row->on_booleans : row->on_numbers;
+  const Operation operation = dtype.element == Element::c_bool ? row->on_booleans : row->on_numbers;
   try {
     Reduction reduction = predefined_reduction(operation, dtype.element);
     reduction.is_commutative = !Process::get().settings().reproducible;

@@ -46,7 +46,7 @@ def kind_of(x: Any, if_no_array: int = Kind.numpy) -> int:
 
 
 def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
-    """The kind of `x`, and either a DLPack capsule, or a buffer and the name of its dtype."""
+    """The kind of `x`, and either a DLPack capsule, or a NumPy view and the name of its dtype."""
     kind = kind_of(x)
     if is_output and (kind in _IMMUTABLE or isinstance(x, numpy.generic | int | float | complex)):
         raise TypeError(

@@ -42,6 +42,7 @@ using Kernel = void (*)(const std::byte* left, const std::byte* right, std::byte
 struct VectorKernels {
   std::string_view name;
   void (*copy)(std::byte* to, const std::byte* from, std::size_t bytes);
+  void (*stream)(std::byte* to, const std::byte* from, std::size_t bytes);
   Kernel (*find)(Operation, Element);  // Null where vectors do not help.
 };
 
@@ -52,6 +53,8 @@ std::span<const VectorKernels> usable_vector_kernels();
 Kernel find_scalar_kernel(Operation operation, Element element);
 
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
+// The same, past the caches. `to` begins on a cache line.
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Like memcpy, but null pointers are fine when there is nothing to copy.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {

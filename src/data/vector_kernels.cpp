@@ -6,6 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "data/vector_kernels.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -52,6 +53,16 @@ std::size_t distance_to_alignment(const std::byte* address, std::size_t width) {
   }
   for (; at + width <= bytes; at += width) store(tag, load(tag, from + at), to + at);
   store(tag, load(tag, from + bytes - width), to + bytes - width);
+}
+
+[[maybe_unused]] void stream(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const vectors::CappedTag<std::uint8_t, 64> tag;
+  const std::size_t width = vectors::Lanes(tag);
+  std::size_t at = 0;
+  for (; at + width <= bytes; at += width)
+    vectors::Stream(load(tag, from + at), tag, reinterpret_cast<std::uint8_t*>(to + at));
+  std::memcpy(to + at, from + at, bytes - at);
+  hwy::FlushStream();  // Or a later store could be seen before these.
 }
 
 // Minimum and maximum are spelled out, so that they treat NaN as the scalar kernels do.
@@ -164,24 +175,23 @@ std::vector<VectorKernels> detect() {
                                            __builtin_cpu_supports("avx512bw");
 #endif
 #if HWY_TARGETS & HWY_AVX3
-  if (has_avx512) sets.push_back({"AVX-512", N_AVX3::copy, N_AVX3::find});
+  if (has_avx512) sets.push_back({"AVX-512", N_AVX3::copy, N_AVX3::stream, N_AVX3::find});
 #endif
 #if HWY_TARGETS & HWY_AVX2
-  if (has_avx2) sets.push_back({"AVX2", N_AVX2::copy, N_AVX2::find});
+  if (has_avx2) sets.push_back({"AVX2", N_AVX2::copy, N_AVX2::stream, N_AVX2::find});
 #endif
 #if HWY_TARGETS & HWY_SSE4
-  if (has_sse4) sets.push_back({"SSE4", N_SSE4::copy, N_SSE4::find});
+  if (has_sse4) sets.push_back({"SSE4", N_SSE4::copy, N_SSE4::stream, N_SSE4::find});
 #endif
 #if HWY_STATIC_TARGET == HWY_SCALAR || HWY_STATIC_TARGET == HWY_EMU128
   // Plain loops are better than imitated vectors.
-  sets.push_back({"none",
-                  [](std::byte* to, const std::byte* from, std::size_t bytes) {
-                    std::memcpy(to, from, bytes);
-                  },
-                  find_scalar_kernel});
+  const auto copy = [](std::byte* to, const std::byte* from, std::size_t bytes) {
+    std::memcpy(to, from, bytes);
+  };
+  sets.push_back({"none", copy, copy, find_scalar_kernel});
 #else
-  sets.push_back(
-      {hwy::TargetName(HWY_STATIC_TARGET), HWY_STATIC_DISPATCH(copy), HWY_STATIC_DISPATCH(find)});
+  sets.push_back({hwy::TargetName(HWY_STATIC_TARGET), HWY_STATIC_DISPATCH(copy),
+                  HWY_STATIC_DISPATCH(stream), HWY_STATIC_DISPATCH(find)});
 #endif
   return sets;
 }
@@ -195,6 +205,11 @@ std::span<const VectorKernels> usable_vector_kernels() {
 
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
   static const auto best = usable_vector_kernels().front().copy;
+  best(to, from, bytes);
+}
+
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+  static const auto best = usable_vector_kernels().front().stream;
   best(to, from, bytes);
 }
 

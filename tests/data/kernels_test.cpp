@@ -27,6 +27,19 @@ TEST(Kernels, CopyEverySizeAtEveryAlignmentAndNoMore) {
   }
 }
 
+TEST(Kernels, StreamEverySizeAndNoMore) {
+  const std::vector<std::byte> source = pattern(1, 400);
+  for (const VectorKernels& set : usable_vector_kernels()) {
+    for (std::size_t size = 0; size < 300; ++size) {
+      alignas(64) std::array<std::byte, 400> target{};
+      std::array<std::byte, 400> expected{};
+      std::copy_n(source.data() + 3, size, expected.data());
+      set.stream(target.data(), source.data() + 3, size);
+      ASSERT_EQ(target, expected) << size;
+    }
+  }
+}
+
 TEST(Kernels, GiveTheScalarResultsWithEveryInstructionSet) {
   std::mt19937 random(1);
   // Clearing a bit of each exponent avoids NaN, whose sign may depend on the instruction.

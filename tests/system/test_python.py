@@ -74,7 +74,13 @@ def cluster(build):
         yield made
 
 
-@pytest.mark.parametrize("suite", sorted(path.name for path in SUITES.glob("actors/test_*.py")))
+@pytest.mark.parametrize(
+    "suite",
+    [
+        pytest.param(path.name, marks=[pytest.mark.slow] * path.name.startswith("slow_"))
+        for path in sorted(SUITES.glob("actors/*_*.py"))
+    ],
+)
 def test_actors(cluster, suite, tmp_path):
     cluster.run(*PYTEST, f"--basetemp={tmp_path}", SUITES / "actors" / suite, timeout=300)
 

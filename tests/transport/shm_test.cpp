@@ -107,6 +107,20 @@ TEST_F(SharedMemory, ServesOneReaderWhileOthersHoldEverySlot) {
   }
 }
 
+TEST(SlotFiller, StreamsOnlyWhileOrdinaryStoresStaySlow) {
+  using enum shm::SlotFiller::Way;
+  shm::SlotFiller filler;
+  filler.note(streaming, 2e-10F);
+  for (const float cost : {1e-10F, 9e-9F, 9e-10F}) {
+    filler.note(ordinary, cost);
+    EXPECT_EQ(filler.best(), ordinary);
+  }
+  filler.note(ordinary, 9e-10F);
+  EXPECT_EQ(filler.best(), streaming);
+  filler.note(ordinary, 1e-10F);
+  EXPECT_EQ(filler.best(), ordinary);
+}
+
 TEST_F(SharedMemory, IgnoresAVisitorWithoutTheSecret) {
   connect(false);
   const Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));

@@ -67,7 +67,7 @@ bool RingWriter::write_fragment(Outgoing& outgoing) {
   if (slots_held_ < most_slots && !pool_.empty()) {
     const std::size_t offset = pool_.take();
     ++slots_held_;
-    payload.read(outgoing.moved, {pool_.at(offset), bytes});
+    filler_.fill({pool_.at(offset), bytes}, payload, outgoing.moved);
     cell->storage = Storage::slot;
     cell->reference = {.offset = offset, .bytes = bytes};
     publish(*cell, CellKind::fragment, static_cast<std::uint32_t>(offset));

@@ -5,6 +5,7 @@
 
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
+#include "transport/shm/slot_filler.h"
 #include "transport/shm/waking.h"
 
 namespace troupe::shm {
@@ -75,6 +76,7 @@ class RingWriter {
   Mapping<Ring> ring_;
   Waker waker_;
   SlotPool& pool_;
+  SlotFiller filler_;
   // These four count up for ever, and wrap together.
   std::uint32_t cells_written_ = 0;
   std::uint32_t cells_reclaimed_ = 0;
