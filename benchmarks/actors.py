@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import ray
 from ray.util import collective
+from ray.util.collective.types import Backend
 
 import conda_forge
 import results
@@ -44,7 +45,7 @@ class Member:
 
     def meet(self, partner: Any) -> None:
         self.partner = partner
-        collective.init_collective_group(2, self.rank, "gloo", "gloo")
+        collective.init_collective_group(2, self.rank, Backend.GLOO, "gloo")
 
     def prepare(self, size: int) -> None:
         self.x, self.out = np.ones(size // 4, np.float32), np.zeros(size // 4, np.float32)
@@ -121,7 +122,7 @@ def time_calls(actors: list[Any], rounds: int) -> None:
 
 
 def time_forming(rounds: int) -> None:
-    actors = [ray.remote(num_cpus=0)(type("Idle", (), {})).remote() for _ in range(8)]
+    actors: list[Any] = [ray.remote(num_cpus=0)(type("Idle", (), {})).remote() for _ in range(8)]
 
     def ask_all(function: Callable[[], Any]) -> list[Any]:
         return list(ray.get([each.__ray_call__.remote(lambda _: function()) for each in actors]))

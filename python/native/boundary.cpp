@@ -1,5 +1,6 @@
 #include "boundary.h"
 
+#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -57,9 +58,12 @@ InEngine::InEngine() {
 
 InEngine::~InEngine() {
   held_.reset();
-  // Python would end a daemon thread here by unwinding it, which a destructor cannot allow.
-  while (Py_IsInitialized() == 0 && gettid() != getpid()) pause();
-  PyEval_RestoreThread(thread_);
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (const abi::__forced_unwind&) {
+    // At its exit Python ends a daemon thread by unwinding it, which a destructor cannot allow.
+    for (;;) pause();
+  }
 }
 
 void raise(std::string_view call, const Error& error, int lost_rank) {

@@ -271,7 +271,9 @@ nb::object Job::conclude() {
 }
 
 void Job::raise(const Error& error) const {
-  python::raise(fmt::format("{} on {}", call, channel->name()), error,
+  const bool names_channel =
+      std::string_view(error.what()).find(channel->name()) != std::string::npos;
+  python::raise(names_channel ? call : fmt::format("{} on {}", call, channel->name()), error,
                 failure_ ? failure_->lost_rank : Failure::nobody);
 }
 

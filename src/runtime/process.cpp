@@ -1,5 +1,6 @@
 #include "runtime/process.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,8 @@ namespace {
 
 // Set before `instance_`, because the predefined objects come from the pool too.
 Process* pool_owner = nullptr;
+// Such a child has a copy of each world and no part in any, yet runs the parent's exit handlers.
+bool is_forked_from_member = false;
 
 }  // namespace
 
@@ -82,11 +85,9 @@ void Process::initialize_for_script() {
     start(ThreadLevel::multiple);
     is_managed_ = true;
     // A script that has failed must not wait for ranks that are waiting for it.
-    static const pid_t owner = getpid();
     on_exit(
         [](int status, void* /*unused*/) {
-          if (status != 0 || getpid() != owner) return;
-          get().disconnect_at_exit();
+          if (status == 0) get().disconnect_at_exit();
         },
         nullptr);
   }
@@ -111,11 +112,9 @@ void Process::open_session() {
   connect();
   engine.lock().set_enabled(true);
   if (std::exchange(has_had_session_, true)) return;
-  static const pid_t owner = getpid();
   std::atexit([] {
     Process& process = get();
-    if (getpid() == owner && process.users_ == 0 && !process.is_managed_)
-      process.disconnect_at_exit();
+    if (process.users_ == 0 && !process.is_managed_) process.disconnect_at_exit();
   });
 }
 
@@ -151,6 +150,12 @@ void Process::connect() {
 
 std::shared_ptr<World> Process::make_world() {
   const Settings& chosen = settings();
+  if (world_count_ == 0) {
+    pthread_atfork(nullptr, nullptr, [] {
+      is_forked_from_member = true;
+      get().engine.lock().set_enabled(false);  // A thread that the child lacks may hold it.
+    });
+  }
   if (chosen.explain) engine.explainer().enable();
   if (!chosen.nccl) router.turn_nccl_off();
   return std::make_shared<World>(engine, world_count_++,
@@ -200,6 +205,7 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
 }
 
 void Process::disconnect() {
+  if (is_forked_from_member) return;
   if (joined_.empty()) progress_thread_.reset();
   router.close();
   first_world_->finalize();

@@ -58,7 +58,7 @@ class World:
     def close(self, timeout: float = 10) -> None:
         """Frees the name and the connections in every member that is still alive.
 
-        Members that are busy get `timeout` seconds to finish, and then their calls on the world fail.
+        Busy members get `timeout` seconds to finish, and then their calls on the world fail.
         """
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
@@ -93,10 +93,10 @@ class World:
                 left = min(max(deadline - time.monotonic(), 0), 1e6)
                 ready, _ = ray.wait(list(ranks), timeout=left)
                 if not ready:
+                    late = ", ".join(map(self._describe, ranks.values()))
                     raise TimeoutError(
-                        f"form_world: {', '.join(map(self._describe, ranks.values()))} did not join "
-                        f"{self.name!r} within {timeout:g} s. An actor cannot while it is busy in a "
-                        "method, or still waiting for resources"
+                        f"form_world: {late} did not join {self.name!r} within {timeout:g} s. An "
+                        "actor cannot while it is busy in a method, or still waiting for resources"
                     )
                 rank = ranks.pop(ready[0])
                 answers[rank] = self._answer_of(rank, ready[0])

@@ -1,4 +1,4 @@
-"""These tests are a driver on a cluster of two hosts, or one. tests/system/test_python.py runs them."""
+"""A driver on a cluster of two hosts, or one, which tests/system/test_python.py starts."""
 
 import itertools
 

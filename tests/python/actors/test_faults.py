@@ -12,7 +12,7 @@ from troupe.ray import form_world
 
 
 def lost_rank(call):
-    """A function for an actor. The time-out is far past the promise, so that load cannot fail it."""
+    """A function for an actor. Time-outs are far past the promise, so load cannot fail them."""
 
     def attempt():
         with pytest.raises(troupe.PeerLostError, match=r"rank \d") as caught:

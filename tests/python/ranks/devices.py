@@ -1,4 +1,4 @@
-"""Arrays on a GPU, or on the stand-ins. They come from a sliver of CuPy made on the driver's API."""
+"""Arrays on a GPU, or on the stand-ins. A sliver of CuPy is made on the driver's API."""
 
 import contextlib
 import ctypes

@@ -53,7 +53,7 @@ def test_unequal_arrays_are_shown_on_every_rank(comm, name, usual, odd):
 
 
 def test_no_rank_gets_a_wrong_sum(comm):
-    with pytest.raises(troupe.MismatchError, match='op="max".*op="sum"'):
+    with pytest.raises(troupe.MismatchError, match=r'op="max".*op="sum"'):
         comm.allreduce(1, "sum" if comm.rank else "max")
 
 
