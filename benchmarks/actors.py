@@ -45,7 +45,7 @@ class Member:
 
     def meet(self, partner: Any) -> None:
         self.partner = partner
-        collective.init_collective_group(2, self.rank, Backend.GLOO, "gloo")
+        collective.init_collective_group(2, self.rank, Backend("gloo"), "gloo")
 
     def prepare(self, size: int) -> None:
         self.x, self.out = np.ones(size // 4, np.float32), np.zeros(size // 4, np.float32)

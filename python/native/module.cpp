@@ -135,6 +135,11 @@ void define_worlds(nb::module_& module) {
                return Comm{Channel::open(self.membership->everyone(), name)};
              });
            })
+      .def("make_connections",
+           [](Member& self) {
+             in_engine("joining a world",
+                       [&](Process& /*process*/) { self.membership->make_connections(); });
+           })
       .def("leave", [](Member& self, double timeout) {
         in_engine("closing a world", [&](Process& /*process*/) {
           self.membership->leave(deadline_after(timeout));

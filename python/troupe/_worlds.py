@@ -82,6 +82,10 @@ class Membership:
                 _mpi4py.lead_to_troupe()
             return self.communicator is not None
 
+    def make_connections(self) -> None:
+        """For members that join at the same time; src/runtime/membership.h says why."""
+        self._member.make_connections()
+
     def leave(self, timeout: float) -> None:
         """Waits that long for the other members to leave too."""
         with _lock:

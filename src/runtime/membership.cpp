@@ -18,6 +18,9 @@ using namespace std::chrono_literals;
 // For the news from a member that has noticed what this one cannot.
 constexpr auto time_for_news = 1s;
 constexpr auto time_to_flush = 1s;
+constexpr auto time_to_connect = 2s;
+// In a larger world most pairs never talk, and each connects on first use.
+constexpr int most_members_to_connect = 128;
 
 // A list of cards, in place of a launcher.
 class CardList final : public Bootstrap {
@@ -136,6 +139,19 @@ bool Membership::join(std::span<const std::string> texts) {
   return true;
 }
 
+void Membership::make_connections() {
+  if (everyone().size() > most_members_to_connect) return;
+  Engine& engine = process_.engine;
+  const WorldId id = everyone().world();
+  for (const PeerId peer : everyone().group().peers()) {
+    if (engine.failure_of(id) == nullptr &&
+        engine.node_of(peer) != engine.node_of(everyone().self()))
+      engine.has_died(peer);  // Asking sends it a word.
+  }
+  engine.wait_until([&] { return engine.failure_of(id) != nullptr || engine.flush(id); },
+                    engine.patience(), Clock::now() + time_to_connect);
+}
+
 Task Membership::start_roll_call(collectives::Verdict& verdict, bool& anybody_stays) {
   const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
   return collectives::allreduce(collectives::Team(*roll_, verdict), flag, flag,
@@ -143,6 +159,7 @@ Task Membership::start_roll_call(collectives::Verdict& verdict, bool& anybody_st
 }
 
 void Membership::await_others(Clock::time_point deadline) {
+  make_connections();
   Engine& engine = process_.engine;
   collectives::Verdict verdict;
   bool unused = false;

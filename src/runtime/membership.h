@@ -26,6 +26,9 @@ class Membership {
   // A member's rank is the position of its card. Returns false if the members are on several nodes
   // and have yet to load UCX; they then all have new cards to exchange. It waits for nobody.
   bool join(std::span<const std::string> cards);
+  // Connects to the members on other nodes, and waits briefly for that. UCX 1.13 may abort a
+  // process whose peer dies while they connect, so that is better got over with.
+  void make_connections();
   // Until every member has joined. At the deadline the world fails, naming one that has not.
   void await_others(Clock::time_point deadline);
   // Waits for the others to leave too, and at the deadline cuts them off. A world that is in use as

@@ -1,4 +1,4 @@
-"""Worlds formed through troupe.h, with no launcher."""
+"""Worlds formed by cards, with no launcher."""
 
 import ctypes
 import re
@@ -16,6 +16,12 @@ def test_the_example(prefix, tmp_path, settings):
     result = run(program, 5, env=settings | {"PMI_SIZE": 7, "SLURM_STEP_NUM_TASKS": 7})
     expected = [f"rank {rank} of 5: the ranks add up to 10" for rank in range(5)]
     assert (sorted(result.stdout.splitlines()), result.stderr) == (expected, "")
+
+
+@pytest.mark.parametrize("rounds", [15, pytest.param(200, marks=pytest.mark.slow)])
+def test_survivors_name_the_dead_and_form_a_new_world(build, transport, rounds):
+    settings = transport | {"PYTHONPATH": build / "python"}
+    run(sys.executable, ROOT / "tests/python/kill_members.py", rounds, env=settings, timeout=300)
 
 
 def test_mistakes_are_named(prefix):

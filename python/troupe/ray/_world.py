@@ -30,7 +30,10 @@ def _begin(_actor: object, token: str, name: str, is_private: bool) -> str:
 
 def _join(_actor: object, token: str, cards: list[str]) -> str | None:
     membership = _memberships[token]
-    return None if membership.join(cards) else membership.card
+    if not membership.join(cards):
+        return membership.card
+    membership.make_connections()
+    return None
 
 
 def _leave(_actor: object, token: str, timeout: float) -> None:

@@ -16,6 +16,7 @@ namespace troupe::ucx {
 namespace {
 
 constexpr unsigned message_id = 0;
+constexpr int turns_to_let_go = 4;
 
 // UCX has no rendezvous without a payload, so an empty offer carries this instead.
 constexpr std::byte filler{};
@@ -68,10 +69,13 @@ void UcxTransport::close(Connection& connection) {
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
   parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
   void* request = ucx_.ucp_ep_close_nbx(std::exchange(connection.endpoint, nullptr), &parameters);
-  if (!UCS_PTR_IS_PTR(request)) return;
-  while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS)
-    ucx_.ucp_worker_progress(worker_.get());
-  ucx_.ucp_request_free(request);
+  if (UCS_PTR_IS_PTR(request)) {
+    while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS)
+      ucx_.ucp_worker_progress(worker_.get());
+    ucx_.ucp_request_free(request);
+  }
+  // An endpoint that has failed closes at once, and lets go of its transfers in later turns.
+  for (int turn = 0; turn < turns_to_let_go; ++turn) ucx_.ucp_worker_progress(worker_.get());
 }
 
 void UcxTransport::forget(PeerId peer) {
