@@ -75,7 +75,7 @@ void control(const std::vector<int>& members) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int size = argc > 1 ? std::atoi(argv[1]) : 4;
+  const int size = argc > 1 ? std::stoi(argv[1]) : 4;
   std::vector<int> members;
   for (int rank = 0; rank < size; ++rank) {
     std::array<int, 2> ends{};

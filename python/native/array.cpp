@@ -63,6 +63,8 @@ Array::Array(const Label& wanted, nb::handle neighbour)
   if (label_.kind != wanted.kind) kind_to_become_ = wanted.kind;
 }
 
+nb::object Array::current_gpus() { return frameworks().attr("current_gpus")(); }
+
 Kind Array::kind_of(nb::handle object, Kind if_no_array) {
   if (object.is_none()) return if_no_array;
   return static_cast<Kind>(

@@ -26,6 +26,8 @@ class Array {
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
 
+  // A neighbour that stands for the calling thread's GPU in each framework; None if there is none.
+  static nb::object current_gpus();
   static Kind kind_of(nb::handle object, Kind if_no_array);
 
   const Label& label() const { return label_; }

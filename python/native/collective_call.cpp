@@ -41,6 +41,11 @@ void provide_output(Job& job, Any out, const Label& wanted, Fit fit) {
   fail(ErrorClass::argument, "out is a {}, but must be a {}", given.describe(), wanted.describe());
 }
 
+nb::object refuse_together(Job& job, Form form, const Terms& terms, const Error& error) {
+  job.make_result = [error]() -> nb::object { throw Error(error); };
+  return run_collective(job, form, terms, collectives::barrier);
+}
+
 Task route_planned(Job& job, Team team, std::size_t bytes, Plan plan, collectives::Start on_host) {
   collectives::Router& router = Process::get().router;
   co_await job.await_streams();

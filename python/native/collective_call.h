@@ -39,6 +39,10 @@ nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& 
   });
 }
 
+// For an `x` that does not suit the call. The other ranks' may, so the error is raised only once
+// all have turned out to agree; if they do not, each is shown how.
+nb::object refuse_together(Job& job, Form form, const Terms& terms, const Error& error);
+
 Task route_planned(Job& job, Team team, std::size_t bytes, Plan plan, collectives::Start on_host);
 
 // By the plan if NCCL can, and otherwise by on_host(team). `bytes` is the same on every rank.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "collectives/device/streams.h"
 #include "runtime/membership.h"
@@ -19,7 +20,9 @@ constexpr auto time_for_payload = 10s;
 // The jobs that nobody may be waiting for. Guarded by the GIL.
 struct Watched {
   Doorbell doorbell;
-  std::vector<std::shared_ptr<Job>> jobs;
+  bool has_attendant = false;
+  bool is_any_awaited = false;
+  std::set<std::shared_ptr<Job>> jobs;
 };
 
 Watched& watched() {
@@ -45,7 +48,7 @@ Job::~Job() {
 Request::~Request() {
   if (!job) return;
   if (is_forked_child()) {
-    watched().jobs.push_back(job);  // Kept, as it cannot be destroyed.
+    watched().jobs.insert(job);  // Kept, as it cannot be destroyed.
     return;
   }
   const nb::error_scope pending_error;
@@ -111,8 +114,12 @@ void Job::pause(std::coroutine_handle<> task) {
 }
 
 void Job::reach(Stage stage) {
-  stage_.store(stage, std::memory_order_release);
-  if (is_watched_.load(std::memory_order_relaxed)) watched().doorbell.ring();
+  if (stage == Stage::needs_memory) {
+    stage_ = stage;  // In full order with `needs_attendant_`, which a waiter sets as it leaves.
+  } else {
+    stage_.store(stage, std::memory_order_release);
+  }
+  if (is_watched_ || (stage == Stage::needs_memory && needs_attendant_)) watched().doorbell.ring();
 }
 
 // With the engine's lock. Returns false if it has come back only because time has passed.
@@ -146,6 +153,13 @@ void Job::supply_memory() {
     wanted_.kind = Array::kind_of(template_array, wanted_.kind);
     output.emplace(wanted_, template_array);
   } catch (const std::exception& error) {
+    const auto* raised = dynamic_cast<const nb::python_error*>(&error);
+    if (raised != nullptr && !raised->matches(PyExc_Exception)) {  // Such as Ctrl-C.
+      stage_ = Stage::needs_memory;
+      watch(nb::none());
+      watched().doorbell.ring();
+      throw;
+    }
     refusal = std::make_exception_ptr(
         Error(ErrorClass::no_memory,
               fmt::format("cannot make a {}: {:.1000}", wanted_.describe(), error.what())));
@@ -166,6 +180,12 @@ void Job::supply_memory() {
 nb::object Job::wait(Timeout timeout) {
   return as_call(call, [&] {
     const Clock::time_point deadline = std::min(deadline_, deadline_for(timeout));
+    const auto hand_back = [](Job* job) {
+      job->needs_attendant_ = job->may_allocate;
+      if (job->stage_ == Stage::needs_memory) watched().doorbell.ring();
+    };
+    const std::unique_ptr<Job, decltype(hand_back)> while_waiting(this);
+    needs_attendant_ = false;
     if (stage_ != Stage::finished) {
       const InEngine in_engine;
       began_ = Clock::now();
@@ -180,7 +200,13 @@ nb::object Job::finish_waiting(Clock::time_point deadline, bool may_be_called_of
   for (bool is_overtime = false; stage_ != Stage::finished && !failure_;) {
     const bool was_paused = stage_ == Stage::needs_memory;
     if (was_paused) {
-      supply_memory();
+      try {
+        supply_memory();
+      } catch (const nb::python_error&) {
+        if (may_be_called_off || sort_ == Sort::collective)
+          give_up(ErrorClass::other, "was interrupted");
+        throw;
+      }
     } else if (PyErr_CheckSignals() != 0) {
       const nb::python_error interruption;
       if (may_be_called_off || sort_ == Sort::collective)
@@ -224,9 +250,10 @@ void Job::cancel() {
 }
 
 void Job::abandon() {
-  if (stage_ == Stage::finished) return;
-  if (sort_ != Sort::receive || !call_off_receive(ErrorClass::other, "was dropped"))
-    watch(nb::none());
+  if (stage_ != Stage::finished && sort_ == Sort::receive)
+    call_off_receive(ErrorClass::other, "was dropped");
+  if (stage_ != Stage::finished) return watch(nb::none());
+  if (callbacks_.empty()) watched().jobs.erase(shared_from_this());
 }
 
 bool Job::give_up(ErrorClass error_class, std::string_view why) {
@@ -241,14 +268,19 @@ bool Job::give_up(ErrorClass error_class, std::string_view why) {
                       members.group().peers().begin());
   const std::string whom =
       awaited.empty() ? "" : fmt::format(" while waiting for rank {}", fmt::join(awaited, " and "));
-  members.revoke({error_class, fmt::format("rank {} {} in {}{}, so this communicator has failed",
-                                           members.rank(), why, call, whom)});
-  if (!failure_) failure_ = *members.failure();
+  const Failure own{error_class, fmt::format("rank {} {} in {}{}, so this communicator has failed",
+                                             members.rank(), why, call, whom)};
+  members.revoke(own);
+  if (!failure_) failure_ = members.failure() != nullptr ? *members.failure() : own;
   return true;
 }
 
 nb::object Job::conclude() {
-  if (stage_ != Stage::finished) watch(nb::none());
+  if (stage_ != Stage::finished) {
+    watch(nb::none());
+  } else if (may_allocate && callbacks_.empty()) {
+    watched().jobs.erase(shared_from_this());
+  }
   if (!failure_ && verdict) {
     const InEngine in_engine;
     advance({}, true);  // To learn who was lost.
@@ -283,7 +315,7 @@ bool Job::is_done() {
     const InEngine in_engine;
     advance({}, true);
   }
-  return stage_ == Stage::finished || failure_;
+  return stage_ == Stage::finished || failure_ || seconds_left() == 0.0;
 }
 
 Timeout Job::seconds_left() const {
@@ -291,32 +323,49 @@ Timeout Job::seconds_left() const {
   return std::max(std::chrono::duration<double>(deadline_ - Clock::now()).count(), 0.0);
 }
 
+void Job::introduce_to_attendant() {
+  watched().jobs.insert(shared_from_this());
+  if (!std::exchange(watched().has_attendant, true))
+    nb::module_::import_("troupe._attendant").attr("start")();
+}
+
 void Job::watch(nb::object on_done) {
   const bool is_awaited = !on_done.is_none();
   if (!is_awaited && (stage_ == Stage::finished || is_watched_)) return;
   if (is_awaited) callbacks_.push_back(std::move(on_done));
-  if (std::ranges::count(watched().jobs, this, &std::shared_ptr<Job>::get) == 0)
-    watched().jobs.push_back(shared_from_this());
-  {
-    const InEngine in_engine;
-    is_watched_ = true;
-    if (stage_ != Stage::running) watched().doorbell.ring();
-  }
+  introduce_to_attendant();
+  const bool must_begin_looking = is_awaited && !std::exchange(watched().is_any_awaited, true);
+  const InEngine in_engine;
+  is_watched_ = true;
+  if (stage_ != Stage::running || must_begin_looking) watched().doorbell.ring();
   if (is_awaited) Process::get().summon_progress_thread();
-  nb::module_::import_("troupe._attendant").attr("start")();
 }
 
 int Job::attendant_descriptor() { return watched().doorbell.descriptor(); }
 
-void Job::attend_to_all() {
-  watched().doorbell.silence();
-  // Other threads may add to the list whenever we let go of the GIL.
-  for (const std::shared_ptr<Job>& job : std::vector(watched().jobs)) {
-    job->supply_memory();
-    if (job->stage_ != Stage::finished) continue;
-    std::erase(watched().jobs, job);
+bool Job::attend_to_all(bool is_overdue) {
+  Watched& all = watched();
+  all.doorbell.silence();
+  // Other threads may add to the set whenever we let go of the GIL.
+  for (const std::shared_ptr<Job>& job : std::vector(all.jobs.begin(), all.jobs.end())) {
+    bool is_done = true;
+    try {
+      job->supply_memory();
+      // A failure rings nothing while a transfer to a stalled member is still under way.
+      is_done = job->stage_ == Stage::finished ||
+                (is_overdue && !job->callbacks_.empty() && job->is_done());
+    } catch (const Error&) {  // The engine has broken down, as the job's `wait` will say.
+      job->is_watched_ = true;
+    }
+    if (job->stage_ == Stage::finished) all.jobs.erase(job);
+    if (!is_done) continue;
     for (const nb::object& callback : std::exchange(job->callbacks_, {})) callback();
   }
+  if (is_overdue) {
+    all.is_any_awaited =
+        std::ranges::any_of(all.jobs, [](auto& job) { return !job->callbacks_.empty(); });
+  }
+  return all.is_any_awaited;
 }
 
 }  // namespace troupe::python

@@ -44,7 +44,8 @@ class Job : public std::enable_shared_from_this<Job> {
   // Hands it to the attendant, which calls `on_done` unless that is None.
   void watch(nb::object on_done);
   static int attendant_descriptor();
-  static void attend_to_all();
+  // Returns whether some job may be awaited. If so, call it as overdue now and then.
+  static bool attend_to_all(bool is_overdue);
 
   // For its task:
 
@@ -79,6 +80,7 @@ class Job : public std::enable_shared_from_this<Job> {
  private:
   enum class Stage : std::uint8_t { running, needs_memory, allocating, finished };
 
+  void introduce_to_attendant();
   void prepare();
   void locate(Array& array);
   Task await_gpus();
@@ -99,7 +101,8 @@ class Job : public std::enable_shared_from_this<Job> {
   Clock::time_point deadline_;
   std::atomic<Stage> stage_ = Stage::running;
   bool has_device_array_ = false;
-  std::atomic<bool> is_watched_ = false;
+  std::atomic<bool> is_watched_ = false;       // The attendant must hear of its end.
+  std::atomic<bool> needs_attendant_ = false;  // For memory, as no thread is waiting for it.
   Task task_;
   Scratch snapshot_;  // Of an input that the output overlaps.
   std::coroutine_handle<> paused_;
@@ -121,6 +124,11 @@ struct Request {
 
 template <typename Start>
 nb::object Job::run(bool is_blocking, const Start& start) {
+  if (!is_blocking && may_allocate) {
+    if (!output && template_array.is_none()) template_array = Array::current_gpus();
+    introduce_to_attendant();
+    needs_attendant_ = true;
+  }
   {
     const InEngine in_engine;
     if (const Failure* failure = channel->members.failure()) {
@@ -133,7 +141,6 @@ nb::object Job::run(bool is_blocking, const Start& start) {
     }
   }
   if (is_blocking || failure_) return finish_waiting(deadline_, true);
-  if (may_allocate) watch(nb::none());
   return nb::cast(Request(shared_from_this()));
 }
 

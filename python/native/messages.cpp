@@ -55,10 +55,12 @@ Task send_array(Job& job, int destination, int tag) {
   const Task streams = job.await_streams();
   channel.members.start_send(requests.enlist(first), destination, tag,
                              {letter.bytes.data(), label_bytes + sizeof number});
-  if (!streams.is_done() || streams.failure()) {
-    co_await requests;
+  try {
     co_await streams;
+  } catch (const Error&) {
+    job.verdict = std::current_exception();
   }
+  if (job.verdict) co_return co_await requests;
   SendRequest second;
   channel.payloads.start_send(requests.enlist(second), destination, number, array.buffer);
   co_await requests;
@@ -110,7 +112,7 @@ nb::object receive(Form form, Self self, std::optional<int> source, int tag, Any
   const int from = source ? self->checked_rank(*source, "source") : any;
   checked_tag(tag);
   const auto job = std::make_shared<Job>(self, form.name, Job::Sort::receive, timeout);
-  job->may_allocate = out.is_none();
+  job->may_allocate = true;  // Even with `out`, which may not fit.
   if (!out.is_none()) job->output.emplace(out, Array::Use::output);
   return job->run(form.is_blocking, [&] { return receive_array(*job, from, tag); });
 }

@@ -146,7 +146,11 @@ nb::object allgather(Form form, Self self, Any x, Any out, Timeout timeout) {
 nb::object alltoall(Form form, Self self, Any x, Any out, Timeout timeout) {
   const auto job = new_collective(form, self, timeout);
   const Label& label = job->input.emplace(x, Array::Use::input).label();
-  label.shape.part(self->members.size());  // It must have such parts.
+  try {
+    label.shape.part(self->members.size());
+  } catch (const Error& error) {
+    return refuse_together(*job, form, {"alltoall", &label}, error);
+  }
   provide_output(*job, out, label, Fit::same_shape);
   return run_collective(*job, form, {"alltoall", &label},
                         [&](const Team& team) { return exchange_parts(*job, team); });

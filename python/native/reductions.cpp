@@ -8,38 +8,40 @@ namespace {
 using collectives::Input;
 using collectives::Output;
 
-struct Combination {
+struct Op {
   std::string_view name;
-  Reduction reduction;
-  device::Arithmetic arithmetic;
+  Operation on_numbers;
+  Operation on_booleans;  // As in NumPy.
 };
 
-Combination combination_for(std::string_view name, const Dtype& dtype) {
+const Op& op_named(std::string_view name) {
   using enum Operation;
-  struct Row {
-    std::string_view name;
-    Operation on_numbers;
-    Operation on_booleans;  // As in NumPy.
-  };
-  static constexpr std::array<Row, 7> table{{{"sum", sum, logical_or},
-                                             {"prod", product, logical_and},
-                                             {"min", minimum, logical_and},
-                                             {"max", maximum, logical_or},
-                                             {"and", bitwise_and, logical_and},
-                                             {"or", bitwise_or, logical_or},
-                                             {"xor", bitwise_xor, logical_xor}}};
-  const auto* row = std::ranges::find(table, name == "product" ? "prod" : name, &Row::name);
-  if (row == table.end()) {
-    fail(ErrorClass::operation,
-         R"(op is "{}", but must be "sum", "prod", "min", "max", "and", "or" or "xor")", name);
-  }
-  const Operation operation = dtype.element == Element::c_bool ? row->on_booleans : row->on_numbers;
+  static constexpr std::array<Op, 7> table{{{"sum", sum, logical_or},
+                                            {"prod", product, logical_and},
+                                            {"min", minimum, logical_and},
+                                            {"max", maximum, logical_or},
+                                            {"and", bitwise_and, logical_and},
+                                            {"or", bitwise_or, logical_or},
+                                            {"xor", bitwise_xor, logical_xor}}};
+  const auto* found = std::ranges::find(table, name == "product" ? "prod" : name, &Op::name);
+  if (found != table.end()) return *found;
+  fail(ErrorClass::operation,
+       R"(op is "{}", but must be "sum", "prod", "min", "max", "and", "or" or "xor")", name);
+}
+
+struct Combination {
+  Reduction reduction;
+  device::Arithmetic arithmetic{};
+};
+
+Combination combination_for(const Op& op, const Dtype& dtype) {
+  const Operation operation = dtype.element == Element::c_bool ? op.on_booleans : op.on_numbers;
   try {
     Reduction reduction = predefined_reduction(operation, dtype.element);
     reduction.is_commutative = !Process::get().settings().reproducible;
-    return {row->name, reduction, {dtype.element, operation}};
+    return {reduction, {dtype.element, operation}};
   } catch (const Error&) {
-    fail(ErrorClass::type, "op \"{}\" does not apply to {}; convert the array first", name,
+    fail(ErrorClass::type, "op \"{}\" does not apply to {}; convert the array first", op.name,
          dtype.name);
   }
 }
@@ -63,7 +65,14 @@ nb::object reduce_to(Form form, Self self, Any x, std::string_view op, std::opti
                      Any out, Timeout timeout) {
   const auto job = new_collective(form, self, timeout);
   const Label& label = job->input.emplace(x, Array::Use::input).label();
-  const Combination combination = combination_for(op, *label.dtype);
+  const Op& chosen = op_named(op);
+  const Terms terms{root ? "reduce" : "allreduce", &label, chosen.name, root};
+  Combination combination;
+  try {
+    combination = combination_for(chosen, *label.dtype);
+  } catch (const Error& error) {
+    return refuse_together(*job, form, terms, error);
+  }
   if (!root || root == self->members.rank()) provide_output(*job, out, label, Fit::same_shape);
 
   const auto start = [reduction = combination.reduction, root](const Team& team, Input input,
@@ -78,9 +87,9 @@ nb::object reduce_to(Form form, Self self, Any x, std::string_view op, std::opti
     plan.unit = unit;
     return plan;
   };
-  return run_collective(
-      *job, form, {root ? "reduce" : "allreduce", &label, combination.name, root},
-      [&](const Team& team) { return route_reduction(*job, team, start, make_plan); });
+  return run_collective(*job, form, terms, [&](const Team& team) {
+    return route_reduction(*job, team, start, make_plan);
+  });
 }
 
 }  // namespace
@@ -98,11 +107,18 @@ nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any 
                           Timeout timeout) {
   const auto job = new_collective(form, self, timeout);
   const Label& label = job->input.emplace(x, Array::Use::input).label();
-  const Combination combination = combination_for(op, *label.dtype);
+  const Op& chosen = op_named(op);
+  const Terms terms{"reduce_scatter", &label, chosen.name};
   const int rank = self->members.rank();
   const int size = self->members.size();
   Label part = label;
-  part.shape = label.shape.part(size);
+  Combination combination;
+  try {
+    part.shape = label.shape.part(size);
+    combination = combination_for(chosen, *label.dtype);
+  } catch (const Error& error) {
+    return refuse_together(*job, form, terms, error);
+  }
   provide_output(*job, out, part, Fit::same_size);
 
   const auto start = [reduction = combination.reduction](const Team& team, Input input,
@@ -115,9 +131,9 @@ nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any 
     return plans::reduce_scatter(Blocks::equal(input, output.size()), output, arithmetic, rank,
                                  size);
   };
-  return run_collective(
-      *job, form, {"reduce_scatter", &label, combination.name},
-      [&](const Team& team) { return route_reduction(*job, team, start, make_plan); });
+  return run_collective(*job, form, terms, [&](const Team& team) {
+    return route_reduction(*job, team, start, make_plan);
+  });
 }
 
 }  // namespace troupe::python

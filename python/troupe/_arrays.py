@@ -140,6 +140,17 @@ def _numpy_dtype(name: str) -> "numpy.dtype[Any]":
     return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name, name))
 
 
+def current_gpus() -> dict[int, int] | None:
+    """By kind. Each thread has its own, and another thread may be the one to allocate."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    found: dict[int, int] = {}
+    if torch and hasattr(torch, "cuda") and torch.cuda.is_initialized():
+        found[Kind.torch] = torch.cuda.current_device()
+    if cupy and cupy.is_available():
+        found[Kind.cupy] = cupy.cuda.runtime.getDevice()
+    return found or None
+
+
 def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour: Any) -> Any:
     """An array to be filled. If it is not of that kind yet, `convert` makes it so afterwards.
 
@@ -149,14 +160,17 @@ def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour
     if kind == Kind.numpy or (framework := _framework(kind)) is None:
         return numpy.empty(shape, _numpy_dtype(dtype))
     is_placed = neighbour is not None and kind_of(neighbour) == kind
+    gpu = neighbour.get(kind) if isinstance(neighbour, dict) else None  # From current_gpus.
     if kind == Kind.torch:
         on_device = on_device and framework.cuda.is_available()
-        device = neighbour.device if is_placed else "cuda" if on_device else "cpu"
+        device = (
+            neighbour.device if is_placed else framework.device("cuda", gpu) if on_device else "cpu"
+        )
         return framework.empty(shape, dtype=getattr(framework, dtype), device=device)
     if kind == Kind.cupy:
         if not framework.is_available():
             return numpy.empty(shape, _numpy_dtype(dtype))
-        with neighbour.device if is_placed else framework.cuda.Device():
+        with neighbour.device if is_placed else framework.cuda.Device(gpu):
             return framework.empty(shape, _numpy_dtype(dtype))
     if _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind):
         return _allocate_immutable(kind, dtype, shape, neighbour.device if is_placed else None)

@@ -7,25 +7,30 @@ Python: it makes the arrays that messages arrive in, wakes event loops, and lets
 import contextlib
 import select
 import threading
+import time
 from typing import TypeVar
 
 from troupe import _core
 
 Result = TypeVar("Result")
 
-_starting = threading.Lock()  # Taken once, and for good.
+_SECONDS_BETWEEN_ROUNDS = 0.5
 
 
 def start() -> None:
-    if _starting.acquire(blocking=False):
-        threading.Thread(target=_attend, name="troupe-attendant", daemon=True).start()
+    threading.Thread(target=_attend, name="troupe-attendant", daemon=True).start()
 
 
 def _attend() -> None:
     doorbell = select.poll()
     doorbell.register(_core.attendant_descriptor(), select.POLLIN)
-    while doorbell.poll():
-        _core.attend()
+    next_round = 0.0
+    while True:
+        is_overdue = time.monotonic() >= next_round
+        if is_overdue:
+            next_round = time.monotonic() + _SECONDS_BETWEEN_ROUNDS
+        is_any_awaited = _core.attend(is_overdue)
+        doorbell.poll(1000 * _SECONDS_BETWEEN_ROUNDS if is_any_awaited else None)
 
 
 async def finish(request: "_core.Request[Result]") -> Result:

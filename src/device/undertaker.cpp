@@ -42,9 +42,10 @@ void Undertaker::finish_aborting(const std::exception_ptr& cause) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (const std::future<void>& abort : std::exchange(aborts_, {})) {
     if (abort.wait_until(deadline) == std::future_status::ready) continue;
-    log_line(fmt::format("NCCL has not aborted within {} s, so this rank exits. The cause: {}",
-                         patience.count(), as_error(cause).what()));
-    _exit(1);
+    log_line(fmt::format("NCCL has not aborted within {} s, so {}. The cause: {}", patience.count(),
+                         may_exit ? "this rank exits" : "its GPU may be stuck",
+                         as_error(cause).what()));
+    if (may_exit) _exit(1);
   }
 }
 

@@ -24,6 +24,8 @@ class Undertaker {
   // have not within our patience, this ends the process.
   void finish_aborting(const std::exception_ptr& cause);
 
+  bool may_exit = true;  // If an abort hangs. An actor is never ended.
+
  private:
   std::vector<std::future<void>> endings_;
   std::vector<std::future<void>> aborts_;

@@ -51,7 +51,10 @@ void Engine::disconnect(WorldId id, const Failure& why) {
   if (world.directory == nullptr) return;
   if (!failure_) {
     guarded([&] {
-      if (world.sentry) world.sentry->spread(why);
+      if (world.sentry) {
+        world.sentry->poll();  // For links that have only just been made.
+        world.sentry->spread(why);
+      }
       const bool is_first = !world.failure;
       if (is_first) world.failure = why;
       world.is_troubled = true;
@@ -86,11 +89,11 @@ bool Engine::refuses(Request& request, PeerId peer, Context context) {
 }
 
 void Engine::on_lost(PeerId peer, std::string reason) {
-  bad_news_.emplace_back(
-      world_of(peer),
-      Failure{ErrorClass::peer_lost,
-              fmt::format("cannot reach rank {} of the world: {}", rank_of(peer), reason),
-              rank_of(peer)});
+  const int rank = rank_of(peer);
+  std::string text = peer == self_in(world_of(peer))
+                         ? fmt::format("rank {} has failed: {}", rank, reason)
+                         : fmt::format("cannot reach rank {} of the world: {}", rank, reason);
+  bad_news_.emplace_back(world_of(peer), Failure{ErrorClass::peer_lost, std::move(text), rank});
 }
 
 bool Engine::hear_bad_news() {

@@ -52,7 +52,8 @@ std::string to_text(const Card& card) {
 Card from_text(std::string_view text) {
   std::string bytes;
   for (std::uint8_t byte = 0; text.size() >= 2; text.remove_prefix(2)) {
-    if (std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2) break;
+    const std::string_view digits = text.substr(0, 2);
+    if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end()) break;
     bytes += static_cast<char>(byte);
   }
   return Card::decode(text.empty() ? bytes : "");

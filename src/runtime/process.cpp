@@ -188,6 +188,7 @@ void Process::warn_of_unknown_settings() const {
 }
 
 void Process::note_joined(std::shared_ptr<World> joined) {
+  if (is_actor_ || !has_connected()) router.undertaker().may_exit = false;
   const WorldId id = joined->id();
   joined_.emplace(id, std::move(joined));
   if (!progress_thread_) progress_thread_.emplace(engine);

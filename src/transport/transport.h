@@ -86,7 +86,8 @@ class Listener {
   virtual void on_offer(PeerId peer, const Header& header, Ticket ticket) = 0;
   virtual void on_sent(Outgoing& outgoing) = 0;
   virtual void on_fetched(Incoming& incoming) = 0;
-  // The peer cannot be reached. Its transfers stay as they are, until the listener calls `forget`.
+  // The peer, or if that is this process any peer, cannot be reached. Its transfers stay as they
+  // are, until the listener calls `forget`.
   virtual void on_lost(PeerId peer, std::string reason) = 0;
 
  protected:

@@ -12,6 +12,8 @@ from troupe.ray._world import form_world
 
 Result = TypeVar("Result")
 
+_SECONDS_TO_START = 300
+
 
 class _Rank:
     def __init__(self, rank: int) -> None:
@@ -48,8 +50,7 @@ def run_function(
             ).remote(rank)
             for rank in range(ranks)
         ]
-        # The group is reserved, so they will start, however long their environment takes.
-        form_world(actors, timeout=float("inf"))
+        form_world(actors, timeout=_SECONDS_TO_START)
         # Each unpickles the function only now, so that it may import mpi4py.
         calls = [actor.call.remote(function, tuple(args), dict(kwargs or {})) for actor in actors]
         results = {}

@@ -61,7 +61,8 @@ class World:
     def close(self, timeout: float = 10) -> None:
         """Frees the name and the connections in every member that is still alive.
 
-        Busy members get `timeout` seconds to finish, and then their calls on the world fail.
+        A plain actor that is in a method gets `timeout` seconds to finish. After that, or at once
+        in an async or threaded actor, calls on the world fail.
         """
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")

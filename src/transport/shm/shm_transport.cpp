@@ -160,7 +160,13 @@ inline void ShmTransport::note_written(Outgoing& outgoing) {
   if (!outgoing.is_offer) listener_.on_sent(outgoing);
 }
 
-bool ShmTransport::connect(Link& link) {
+// No transfer has begun where we run out of descriptors or memory, so only this world need fail.
+void ShmTransport::withdraw(const Error& cause) {
+  stop_watching(listening_socket_.get());
+  listener_.on_lost(directory_.peer_named(directory_.own_name()).value(), cause.what());
+}
+
+bool ShmTransport::connect(Link& link) try {
   const Card& card = directory_.card_of(link.peer);
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
   std::optional<Descriptor> connection =
@@ -173,6 +179,9 @@ bool ShmTransport::connect(Link& link) {
                       Waker(std::move(*connection), has_membarrier_ && card.has_membarrier), pool_);
   writable_.push_back(&link);
   return true;
+} catch (const Error& error) {
+  withdraw(error);
+  return false;
 }
 
 bool ShmTransport::poll_rare_work() {
@@ -184,7 +193,7 @@ bool ShmTransport::poll_rare_work() {
   return progressed;
 }
 
-void ShmTransport::attend(int socket) {
+void ShmTransport::attend(int socket) try {
   if (socket == listening_socket_.get()) {
     while (Descriptor connection = accept_visitor(listening_socket_)) {
       watch(connection);
@@ -196,6 +205,8 @@ void ShmTransport::attend(int socket) {
   } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
     stop_watching(socket);  // The peer has finished, or the launcher or a sentry will say it died.
   }
+} catch (const Error& error) {
+  withdraw(error);
 }
 
 void ShmTransport::welcome(Descriptor connection) {

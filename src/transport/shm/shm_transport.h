@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/error.h"
 #include "base/queue.h"
 #include "transport/shm/ring_reader.h"
 #include "transport/shm/ring_writer.h"
@@ -53,6 +54,7 @@ class ShmTransport final : public Transport {
   bool work_off_backlog();
   bool write(Link& link);
   void note_written(Outgoing& outgoing);
+  void withdraw(const Error& cause);
   bool connect(Link& link);
   void attend(int socket);
   void welcome(Descriptor connection);

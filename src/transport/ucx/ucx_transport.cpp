@@ -88,7 +88,7 @@ void UcxTransport::forget(PeerId peer) {
 }
 
 std::string UcxTransport::describe(PeerId peer) {
-  const std::string name = fmt::format("UCX {}", ucx_.ucp_get_version_string());
+  std::string name = fmt::format("UCX {}", ucx_.ucp_get_version_string());
   ucp_ep_h endpoint = endpoint_to(peer);
   if (endpoint == nullptr) return name;
   return fmt::format("{} over {}", name, fmt::join(worker_.resources_of(endpoint), " and "));

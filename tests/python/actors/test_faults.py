@@ -1,4 +1,6 @@
+import asyncio
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -68,20 +70,40 @@ def test_a_death_amid_transfers_is_seen_past_a_forked_child(veterans, hire, star
 
 
 def test_an_awaited_request_hears_of_a_death(veterans, hire, start):
-    def await_message(comm):
-        import asyncio
-
+    def await_stalled_send(comm):
         async def main():
-            await comm.irecv(1, timeout=20)
+            await asyncio.wait_for(comm.isend(np.ones(1 << 20), 2), 20)
 
         asyncio.run(main())
 
-    actors = [veterans[0], *hire(1)]
+    actors = [veterans[0], *hire(1), veterans[2]]
+    stalled = ray.get(start(actors[2:], os.getpid))[0]
     with form_world(actors):
-        calls = start(actors[:1], lost_rank(await_message))
+        os.kill(stalled, signal.SIGSTOP)
+        calls = start(actors[:1], lost_rank(await_stalled_send))
         time.sleep(0.2)
         ray.kill(actors[1])
-        assert ray.get(calls) == [1]
+        try:
+            assert ray.get(calls) == [1]
+        finally:
+            os.kill(stalled, signal.SIGCONT)
+
+
+def test_running_out_of_descriptors_fails_only_that_world(veterans, start, ask):
+    def starve(comm):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            comm.send(x, 1)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+    actors, x = veterans[::2], np.ones(1)
+    with form_world(actors):
+        calls = start(actors[:1], lost_rank(starve))
+        assert ask(actors[1:], lost_rank(lambda comm: comm.recv(0))) == ray.get(calls) == [0]
+    with form_world(actors):
+        assert ask(actors, lambda: int(troupe.world().allreduce(1))) == [2, 2]
 
 
 def test_a_silent_host_is_lost_and_a_stopped_member_is_not(hire, start, ask):

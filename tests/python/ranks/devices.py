@@ -65,6 +65,7 @@ class DeviceArray:
 cupy.ndarray = cupy.empty = DeviceArray
 cupy.is_available = lambda: True
 cupy.cuda = types.SimpleNamespace(Device=contextlib.nullcontext)
+cupy.cuda.runtime = types.SimpleNamespace(getDevice=lambda: 0)
 
 
 def late(values):

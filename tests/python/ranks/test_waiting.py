@@ -52,6 +52,33 @@ def test_unequal_arrays_are_shown_on_every_rank(comm, name, usual, odd):
     fails_now_or_next(comm, lambda: getattr(comm, name)(x), troupe.MismatchError, text)
 
 
+@pytest.mark.parametrize("name", ["alltoall", "reduce_scatter"])
+def test_a_shape_that_suits_only_some_ranks_is_a_mismatch(comm, name):
+    with pytest.raises(troupe.MismatchError, match=rf"\({comm.size + 1},\)"):
+        getattr(comm, name)(np.ones(comm.size + (comm.rank == 1)))
+
+
+def test_ctrl_c_while_making_an_array_is_not_swallowed(comm, monkeypatch):
+    def interrupt(*_arguments):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    if comm.rank == 0:
+        comm.send(1, 0)
+        monkeypatch.setattr("troupe._arrays.allocate", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            comm.recv(0)
+
+
+def test_an_out_that_does_not_fit_holds_up_no_sender(comm):
+    request = comm.irecv(1, out=np.ones(3)) if comm.rank == 0 else None
+    if comm.rank == 1:
+        comm.send(np.ones(LARGE), 0)
+    comm.barrier()
+    assert not request or eventually(request.done)
+    assert eventually(comm.irecv(0, 5, timeout=0.01).done)
+
+
 def test_no_rank_gets_a_wrong_sum(comm):
     with pytest.raises(troupe.MismatchError, match=r'op="max".*op="sum"'):
         comm.allreduce(1, "sum" if comm.rank else "max")
