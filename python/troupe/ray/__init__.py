@@ -12,10 +12,12 @@ except ModuleNotFoundError as error:
 
 from troupe.ray._command import JobError, Word, run_command
 from troupe.ray._function import run_function
+from troupe.ray._pipe import Pipe, pipe
 from troupe.ray._placement import Placement, ResourceError
+from troupe.ray._reshard import Resharding, reshard
 from troupe.ray._world import World, form_world
 
-__all__ = ["JobError", "ResourceError", "World", "form_world", "run"]
+__all__ = ["JobError", "Pipe", "Resharding", "ResourceError", "World", "form_world", "pipe", "reshard", "run"]
 
 _Result = TypeVar("_Result")
 

@@ -1,0 +1,148 @@
+"""A consumer's end of a pipe.
+
+A thread for each lane receives items while the program computes. Taking them is reported to their
+producer, in batches, and that makes room for more.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import threading
+import time
+
+from troupe._errors import Error, TimeoutError
+from troupe.ray._items import Parcel
+from troupe.ray._lane import FIRST_WINDOW, Fault, Lane, Word
+from troupe.ray._monitor import Monitor
+
+# A window holds this many seconds of work: enough to hide the time that a report takes, and little
+# enough that a slow consumer does not sit on items while others are idle.
+_WINDOW_SECONDS = 0.02
+_WIDEST_WINDOW = 1024
+_LONGEST_SILENCE = 0.05  # After that, the producer may be waiting for a report that is not yet due.
+
+
+@dataclasses.dataclass
+class _Inlet:
+    lane: Lane
+    window: int = FIRST_WINDOW
+    held: int = 0  # Received, and not yet reported as taken.
+    taken: int = 0
+    taken_bytes: int = 0
+    reported_at: float = 0
+    has_all: bool = False
+
+
+class Consumer:
+    def __init__(self, lanes: list[Lane], index: int, own_lane: Lane | None, capacity: int) -> None:
+        self.monitor = Monitor()
+        self._index = index
+        self._own_lane = own_lane  # That of this actor as a producer, which leaves it.
+        self._bytes_to_report = capacity // (4 * lanes[0].consumer_count)
+        self._inlets = [_Inlet(lane) for lane in lanes]
+        self._unreleased = len(lanes)
+        self._arrivals: collections.deque[tuple[_Inlet, Parcel]] = collections.deque()
+        self._has_stopped = False
+        self._fault: Fault | None = None
+        for inlet in self._inlets:
+            threading.Thread(
+                target=self._listen, args=[inlet], name="troupe-consumer", daemon=True
+            ).start()
+
+    def try_get(self) -> Parcel | None:
+        """With the lock held. None if there is no item yet."""
+        if self._fault:
+            raise self._fault.error("get")
+        if self._has_stopped or not (self._arrivals or self._unreleased):
+            why = "this consumer has stopped" if self._has_stopped else "every producer has closed"
+            raise EOFError(f"get: there are no more items, as {why}")
+        if not self._arrivals:
+            return None
+        inlet, parcel = self._arrivals.popleft()
+        inlet.taken += 1
+        inlet.taken_bytes += parcel.size
+        if 2 * inlet.taken >= inlet.window or inlet.taken_bytes >= self._bytes_to_report:
+            self._report(inlet)
+        return parcel
+
+    def begin_stopping(self) -> None:
+        with self.monitor.lock:
+            self._has_stopped = True
+            for inlet in self._inlets:
+                if not inlet.has_all:
+                    inlet.lane.tell_producer(self._index, Word.STOP)
+            self.monitor.announce()
+
+    def has_all(self) -> bool:
+        """With the lock held."""
+        if self._fault:
+            raise self._fault.error("stop")
+        return all(inlet.has_all for inlet in self._inlets)
+
+    def take_rest(self) -> list[Parcel]:
+        with self.monitor.lock:
+            rest = [parcel for _, parcel in self._arrivals]
+            self._arrivals.clear()
+            return rest
+
+    def fail(self, fault: Fault) -> None:
+        """Passes it on, as the other producers would wait for ever for room."""
+        with self.monitor.lock:
+            if self._fault or not (self._arrivals or self._unreleased):
+                return
+            self._fault = fault
+            self._arrivals.clear()
+            for inlet in self._inlets:
+                inlet.lane.tell_producer(self._index, Word.FAILED, fault)
+            self.monitor.announce()
+
+    def _report(self, inlet: _Inlet) -> None:
+        if not inlet.taken or inlet.has_all:
+            return
+        now = time.monotonic()
+        wanted = int(inlet.taken * _WINDOW_SECONDS / max(now - inlet.reported_at, 1e-6))
+        inlet.window = max(min(wanted, 2 * inlet.window, _WIDEST_WINDOW), FIRST_WINDOW)
+        report = inlet.taken, inlet.taken_bytes, inlet.window
+        inlet.lane.tell_producer(self._index, Word.TAKEN, report)
+        inlet.held -= inlet.taken
+        inlet.taken = inlet.taken_bytes = 0
+        inlet.reported_at = now
+
+    def _listen(self, inlet: _Inlet) -> None:
+        try:
+            self._receive_all(inlet)
+        except Exception as error:
+            self.fail(inlet.lane.fault_from(error))
+        if inlet.has_all:
+            inlet.lane.tell_producer(self._index, Word.HAVE_ALL)
+            with contextlib.suppress(Error):  # The producer may have exited, as it is free to.
+                word, content = inlet.lane.hear_producer()
+                if word == Word.FAILED:
+                    self.fail(content)
+        with self.monitor.lock:
+            self._unreleased -= 1
+            self.monitor.announce()
+        if inlet.lane is not self._own_lane:
+            inlet.lane.leave()
+
+    def _receive_all(self, inlet: _Inlet) -> None:
+        while True:
+            try:
+                word, content = inlet.lane.hear_producer(_LONGEST_SILENCE if inlet.held else None)
+            except TimeoutError:
+                with self.monitor.lock:
+                    self._report(inlet)
+                continue
+            if word == Word.FAILED:
+                return self.fail(content)
+            if word == Word.END:
+                with self.monitor.lock:
+                    inlet.has_all = True
+                    return self.monitor.announce()
+            for outline, array_count, size in content:
+                parcel = Parcel(outline, inlet.lane.receive_arrays(array_count), size)
+                with self.monitor.lock:
+                    if not self._fault:
+                        inlet.held += 1
+                        self._arrivals.append((inlet, parcel))
+                        self.monitor.announce()

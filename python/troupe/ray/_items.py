@@ -1,0 +1,113 @@
+"""What goes through a pipe: items, and the keys that steer them."""
+
+import hashlib
+import io
+import math
+import pickle
+from typing import Any, NamedTuple
+
+import numpy
+from ray import cloudpickle
+
+from troupe._arrays import Kind, expose, kind_of
+
+_MOST_BYTES_INLINE = 4096  # Up to here, a message of its own would cost more than two copies.
+_OVERHEAD = 128  # So that empty items fill a pipe too.
+_PLAIN = frozenset({type(None), bool, int, float, str, bytes, dict, list, tuple})
+
+
+class Parcel(NamedTuple):
+    """An item on its way. Its arrays travel apart from the rest, and are not pickled."""
+
+    outline: bytes
+    arrays: list[Any]
+    size: int
+
+
+class _Packer(cloudpickle.CloudPickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, copies: bool) -> None:
+        super().__init__(file)
+        self.copies = copies
+        self.arrays: list[Any] = []
+        self.array_bytes = 0
+
+    def persistent_id(self, x: Any) -> Any:
+        if type(x) in _PLAIN:
+            return None
+        if type(x) is numpy.ndarray:
+            if x.dtype.kind in "biufc" and x.nbytes <= _MOST_BYTES_INLINE:
+                return x.shape, x.dtype.str, bytearray(x.tobytes())
+            if not _holds_numbers(x.dtype):
+                return None
+            kind: int = Kind.numpy
+        elif (kind := kind_of(x)) == Kind.numpy:
+            return None
+        expose(x, False)  # Refuses it now, before any part of the item has left.
+        x = _snapshot(x, kind) if self.copies else x
+        self.arrays.append(x)
+        item_bytes = x.dtype.size if kind == Kind.tensorflow else x.dtype.itemsize
+        self.array_bytes += math.prod(x.shape) * item_bytes
+        return len(self.arrays) - 1
+
+
+class _Unpacker(pickle.Unpickler):
+    arrays: list[Any]
+
+    def persistent_load(self, mark: Any) -> Any:
+        return self.arrays[mark] if isinstance(mark, int) else numpy.ndarray(*mark)
+
+
+def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
+    is_extended = dtype.name == "bfloat16"
+    return is_extended or (dtype.isnative and dtype.kind in "biufc" and dtype.isbuiltin == 1)
+
+
+def _snapshot(x: Any, kind: int) -> Any:
+    if kind == Kind.torch:
+        return x.detach().clone()
+    if kind == Kind.tensorflow:
+        return x.read_value() if hasattr(x, "read_value") else x
+    return x if kind == Kind.jax else x.copy()
+
+
+def pack(item: Any, copies: bool) -> Parcel:
+    file = io.BytesIO()
+    packer = _Packer(file, copies)
+    try:
+        packer.dump(item)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"put: the item cannot be sent: {error}; pass arrays, or dicts, lists and tuples of "
+            "arrays and plain values"
+        ) from error
+    return Parcel(file.getvalue(), packer.arrays, file.tell() + packer.array_bytes + _OVERHEAD)
+
+
+def unpack(parcel: Parcel) -> Any:
+    unpacker = _Unpacker(io.BytesIO(parcel.outline))
+    unpacker.arrays = parcel.arrays
+    return unpacker.load()
+
+
+def number_of(key: Any) -> int:
+    """The same for equal keys in every process, which `hash` is not. An integer's is itself."""
+    if isinstance(key, int):
+        return key
+    if isinstance(key, float) and not math.isnan(key):
+        return int(key) if key.is_integer() else _digest(key.hex().encode())
+    if isinstance(key, str):
+        return _digest(key.encode(errors="surrogatepass"))
+    if isinstance(key, bytes):
+        return _digest(key)
+    if isinstance(key, tuple):
+        return _digest(b",".join(b"" if part is None else b"%x" % number_of(part) for part in key))
+    if getattr(key, "shape", None) == () and isinstance(plain := key.item(), int | float):
+        return number_of(plain)
+    raise TypeError(
+        f"the key is {key!r:.100}, but a pipe's keys must be integers, floats other than NaN, "
+        "strings, bytes, or tuples of those"
+    )
+
+
+def _digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little")

@@ -1,0 +1,104 @@
+"""A lane is the part of a pipe between one producer and all consumers.
+
+Each is a world of its own, since a world fails when any member exits, and a producer that has
+closed may exit while the others go on. A lane ends in three steps: END to each consumer, HAVE_ALL
+from each, and RELEASE to each. So nobody is finished, and free to exit, until every item is in its
+consumer's memory.
+"""
+
+import contextlib
+import enum
+import pickle
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from troupe._core import Communicator
+from troupe._errors import Error, PeerLostError
+from troupe.ray._world import _leave, communicator_of
+
+_TIME_TO_LEAVE = 5.0
+_DOWNSTREAM, _UPSTREAM, _ARRAYS = range(3)  # Tags. An actor may be at both ends of a lane.
+
+FIRST_WINDOW = 2  # An item to work on next, and one on its way.
+
+
+class Word(enum.IntEnum):
+    """What a letter begins with."""
+
+    ITEMS = enum.auto()
+    END = enum.auto()
+    RELEASE = enum.auto()
+    TAKEN = enum.auto()
+    STOP = enum.auto()
+    HAVE_ALL = enum.auto()
+    FAILED = enum.auto()
+
+
+class Fault(NamedTuple):
+    """Why a pipe has failed, in a form that can be passed on."""
+
+    is_loss: bool
+    reason: str
+    rank: int | None = None
+
+    def error(self, call: str) -> Error:
+        if not self.is_loss:
+            return Error(f"{call}: {self.reason}")
+        lost = PeerLostError(f"{call}: {self.reason}")
+        lost.rank = self.rank
+        return lost
+
+
+class Route(NamedTuple):
+    token: str  # Of the lane's world, in which the producer has rank 0.
+    consumer_ranks: list[int]
+
+
+class Lane:
+    def __init__(self, route: Route, producer: int, producer_count: int) -> None:
+        self._route = route
+        self._producer = producer
+        self._producer_count = producer_count
+        self.consumer_count = len(route.consumer_ranks)
+
+    def _communicator(self) -> Communicator:
+        if (communicator := communicator_of(self._route.token)) is None:
+            raise Error("the pipe has ended")
+        return communicator
+
+    def tell_consumer(
+        self, consumer: int, word: Word, content: Any = None, arrays: Iterable[Any] = ()
+    ) -> None:
+        communicator, rank = self._communicator(), self._route.consumer_ranks[consumer]
+        communicator.isend(pickle.dumps((word.value, content)), rank, _DOWNSTREAM)
+        for array in arrays:
+            communicator.isend(array, rank, _ARRAYS)
+
+    def tell_producer(self, consumer: int, word: Word, content: Any = None) -> None:
+        with contextlib.suppress(Error):  # The thread that listens to the lane will learn of it.
+            letter = pickle.dumps((consumer, word.value, content))
+            self._communicator().isend(letter, 0, _UPSTREAM)
+
+    def hear_producer(self, timeout: float | None = None) -> tuple[int, Any]:
+        word, content = pickle.loads(self._communicator().recv(0, _DOWNSTREAM, timeout=timeout))
+        return word, content
+
+    def hear_consumer(self) -> tuple[int, int, Any]:
+        consumer, word, content = pickle.loads(self._communicator().recv(None, _UPSTREAM))
+        return consumer, word, content
+
+    def receive_arrays(self, count: int) -> list[Any]:
+        return [self._communicator().recv(0, _ARRAYS) for _ in range(count)]
+
+    def leave(self) -> None:
+        _leave(None, self._route.token, _TIME_TO_LEAVE)
+
+    def fault_from(self, error: BaseException) -> Fault:
+        if not isinstance(error, PeerLostError) or error.rank is None:
+            return Fault(isinstance(error, PeerLostError), f"the pipe has failed: {error!r}")
+        if error.rank == 0:
+            who, rank = f"producer {self._producer}", self._producer
+        else:
+            consumer = self._route.consumer_ranks.index(error.rank)
+            who, rank = f"consumer {consumer}", self._producer_count + consumer
+        return Fault(True, f"the pipe has lost {who}, so make a new one ({error})", rank)

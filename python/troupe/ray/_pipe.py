@@ -1,0 +1,264 @@
+"""Streams of items from one group of actors to another."""
+
+import contextlib
+import functools
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import ray
+from ray.actor import ActorHandle
+
+from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe.ray._consumer import Consumer
+from troupe.ray._items import Parcel, number_of, pack, unpack
+from troupe.ray._lane import Fault, Lane, Route
+from troupe.ray._producer import Producer
+from troupe.ray._sides import check_timeout, checked_side, connect
+
+
+class _Ends(NamedTuple):
+    producer: Producer | None = None
+    consumer: Consumer | None = None
+
+
+_NO_ENDS = _Ends()
+_ends: dict[str, _Ends] = {}  # In an actor, by the pipe's token.
+
+
+class Pipe:
+    """A handle on a pipe, which `troupe.ray.pipe` makes. Pass it to the actors' methods."""
+
+    def __init__(
+        self, producer_count: int, consumer_count: int, capacity: int, is_broadcast: bool
+    ) -> None:
+        self.producer_count = producer_count
+        self.consumer_count = consumer_count
+        self.capacity = capacity
+        self.is_broadcast = is_broadcast
+        self._token = uuid.uuid4().hex
+        self._actors: list[ActorHandle[Any]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An actor that kept the handle would otherwise keep itself and the others alive.
+        return self.__dict__ | {"_actors": []}
+
+    def __repr__(self) -> str:
+        return f"<troupe.ray.Pipe from {self.producer_count} to {self.consumer_count} actors>"
+
+    def consumer_of(self, key: Any) -> int:
+        """The place among the consumers of the one that gets items with that key."""
+        return number_of(key) % self.consumer_count
+
+    def put(
+        self, item: Any, key: Any = None, *, copy: bool = True, timeout: float | None = None
+    ) -> None:
+        """Waits for room, but not for the transfer. Equal keys go to the same consumer.
+
+        With `copy=False`, the item's arrays must not change until `close` has returned.
+        """
+        producer = self._producer("put", timeout)
+        if not producer.monitor.wait(self._prepare_put(producer, item, key, copy), timeout):
+            raise _no_room(timeout)
+
+    async def put_async(
+        self, item: Any, key: Any = None, *, copy: bool = True, timeout: float | None = None
+    ) -> None:
+        producer = self._producer("put", timeout)
+        attempt = self._prepare_put(producer, item, key, copy)
+        if not await producer.monitor.wait_async(attempt, timeout):
+            raise _no_room(timeout)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Ends this producer's stream. Once it returns, the consumers have all of its items."""
+        producer = self._producer("close", timeout)
+        producer.begin_closing()
+        if not producer.monitor.wait(producer.has_closed, timeout):
+            raise _unfinished("close", timeout)
+
+    async def close_async(self, timeout: float | None = None) -> None:
+        producer = self._producer("close", timeout)
+        producer.begin_closing()
+        if not await producer.monitor.wait_async(producer.has_closed, timeout):
+            raise _unfinished("close", timeout)
+
+    def get(self, timeout: float | None = None) -> Any:
+        """The next item. Raises EOFError when all producers have closed and none is left."""
+        consumer = self._consumer("get", timeout)
+        return _opened(consumer.monitor.wait(consumer.try_get, timeout), timeout)
+
+    async def get_async(self, timeout: float | None = None) -> Any:
+        consumer = self._consumer("get", timeout)
+        return _opened(await consumer.monitor.wait_async(consumer.try_get, timeout), timeout)
+
+    def __iter__(self) -> Iterator[Any]:
+        consumer = self._consumer("get", None)
+        while True:
+            try:
+                parcel = consumer.monitor.wait(consumer.try_get, None)
+            except EOFError:
+                return
+            yield _opened(parcel, None)
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        consumer = self._consumer("get", None)
+        while True:
+            try:
+                parcel = await consumer.monitor.wait_async(consumer.try_get, None)
+            except EOFError:
+                return
+            yield _opened(parcel, None)
+
+    def stop(self, timeout: float | None = None) -> list[Any]:
+        """Has the producers send this consumer no more. Returns the items that were on their way."""
+        consumer = self._consumer("stop", timeout)
+        consumer.begin_stopping()
+        if not consumer.monitor.wait(consumer.has_all, timeout):
+            raise _unfinished("stop", timeout)
+        return [unpack(parcel) for parcel in consumer.take_rest()]
+
+    async def stop_async(self, timeout: float | None = None) -> list[Any]:
+        consumer = self._consumer("stop", timeout)
+        consumer.begin_stopping()
+        if not await consumer.monitor.wait_async(consumer.has_all, timeout):
+            raise _unfinished("stop", timeout)
+        return [unpack(parcel) for parcel in consumer.take_rest()]
+
+    def abort(self, reason: str = "no reason was given") -> None:
+        """Fails and frees the pipe, from a member or from where it was made. Waits for nobody."""
+        if self._token not in _ends and not self._actors:
+            raise Error("abort: this process is no member of the pipe, and did not make it")
+        fault = Fault(False, f"the pipe has been aborted: {reason}")
+        _fail(None, self._token, fault)
+        for actor in self._actors:
+            actor.__ray_call__.remote(_fail, self._token, fault)
+
+    def __enter__(self) -> "Pipe":
+        """The block's end closes a producer's stream. An exception in it aborts the pipe."""
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if error is not None:
+            self.abort(f"{error!r:.1000}")
+        elif _ends.get(self._token, _NO_ENDS).producer:
+            self.close()
+
+    async def __aenter__(self) -> "Pipe":
+        return self
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
+        if error is not None:
+            self.abort(f"{error!r:.1000}")
+        elif _ends.get(self._token, _NO_ENDS).producer:
+            await self.close_async()
+
+    def _producer(self, call: str, timeout: float | None) -> Producer:
+        check_timeout(call, timeout)
+        if (producer := _ends.get(self._token, _NO_ENDS).producer) is None:
+            raise _stranger(call, "producers")
+        return producer
+
+    def _consumer(self, call: str, timeout: float | None) -> Consumer:
+        check_timeout(call, timeout)
+        if (consumer := _ends.get(self._token, _NO_ENDS).consumer) is None:
+            raise _stranger(call, "consumers")
+        return consumer
+
+    def _prepare_put(
+        self, producer: Producer, item: Any, key: Any, copies: bool
+    ) -> Callable[[], bool]:
+        if key is not None and self.is_broadcast:
+            raise ValueError(
+                f"put: key is {key!r:.100}, but a broadcast pipe gives every consumer every item; "
+                "leave the key off"
+            )
+        consumer = None if key is None else self.consumer_of(key)
+        return functools.partial(producer.try_put, pack(item, copies), consumer)
+
+
+def _opened(parcel: Parcel | None, timeout: float | None) -> Any:
+    if parcel is None:
+        raise TimeoutError(f"get: no item came within {timeout:g} s; the pipe goes on")
+    return unpack(parcel)
+
+
+def _no_room(timeout: float | None) -> TimeoutError:
+    return TimeoutError(f"put: the pipe was still full after {timeout:g} s; the item was not put")
+
+
+def _unfinished(call: str, timeout: float | None) -> TimeoutError:
+    return TimeoutError(
+        f"{call}: items were still on their way after {timeout:g} s; call it again to wait longer"
+    )
+
+
+def _stranger(call: str, side: str) -> Error:
+    return Error(
+        f"{call}: this process is not one of the pipe's {side}; call it in one of those actors, "
+        "and make a new pipe for an actor that has restarted"
+    )
+
+
+def _open(
+    _actor: object, handle: Pipe, routes: list[Route], producer: int | None, consumer: int | None
+) -> None:
+    lanes = [Lane(route, place, len(routes)) for place, route in enumerate(routes)]
+    own_lane = None if producer is None else lanes[producer]
+    _ends[handle._token] = _Ends(
+        None if own_lane is None else Producer(own_lane, handle.capacity, handle.is_broadcast),
+        None if consumer is None else Consumer(lanes, consumer, own_lane, handle.capacity),
+    )
+
+
+def _fail(_actor: object, token: str, fault: Fault) -> None:
+    for end in _ends.get(token, _NO_ENDS):
+        if end is not None:
+            end.fail(fault)
+
+
+def pipe(
+    producers: Iterable["ActorHandle[Any]"],
+    consumers: Iterable["ActorHandle[Any]"],
+    *,
+    capacity: int = 64 << 20,
+    broadcast: bool = False,
+    timeout: float = 60,
+) -> Pipe:
+    """Connects every producer with every consumer. An actor may be both.
+
+    `capacity` is how many bytes each producer may have put that are not yet taken. With
+    `broadcast`, every consumer gets every item. The actors have `timeout` seconds to join.
+    """
+    senders = checked_side("pipe", "producers", producers)
+    receivers = checked_side("pipe", "consumers", consumers)
+    check_timeout("pipe", timeout)
+    if not isinstance(capacity, int):
+        raise TypeError(f"pipe: capacity is {capacity!r}, but must be a whole number of bytes")
+    if capacity < 1:
+        raise ValueError(f"pipe: capacity is {capacity}, but must be 1 or more bytes")
+    handle = Pipe(len(senders), len(receivers), capacity, broadcast)
+    handle._actors = list({actor._actor_id: actor for actor in [*senders, *receivers]}.values())
+    places = [
+        {actor._actor_id: place for place, actor in enumerate(side)}
+        for side in (senders, receivers)
+    ]
+    with contextlib.ExitStack() as undoing:
+        routes = []
+        for sender in senders:
+            world, ranks = connect("pipe", [sender], receivers, timeout)
+            undoing.callback(world.close, 0)
+            routes.append(Route(world.token, ranks))
+        calls = [
+            actor.__ray_call__.remote(
+                _open, handle, routes, *(side.get(actor._actor_id) for side in places)
+            )
+            for actor in handle._actors
+        ]
+        try:
+            ray.get(calls, timeout=min(timeout, 1e6))
+        except ray.exceptions.RayActorError as error:
+            raise PeerLostError("pipe: one of the actors has died; replace it") from error
+        except ray.exceptions.GetTimeoutError as error:
+            raise TimeoutError(f"pipe: an actor was still busy after {timeout:g} s") from error
+        undoing.pop_all()
+    return handle

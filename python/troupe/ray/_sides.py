@@ -1,0 +1,43 @@
+"""The two groups of actors that a pipe or a resharding connects."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ray.actor import ActorHandle
+
+from troupe._errors import Error
+from troupe.ray._world import World, assemble
+
+
+def checked_side(call: str, noun: str, actors: Iterable[Any]) -> list["ActorHandle[Any]"]:
+    if isinstance(actors, ActorHandle) or not isinstance(actors, Iterable):
+        raise TypeError(f"{call}: {noun} is {actors!r}, but must be a list of actors' handles")
+    side = list(actors)
+    if not side:
+        raise ValueError(f"{call}: there are no {noun}, but there must be at least one")
+    first_places: dict[Any, int] = {}
+    for place, actor in enumerate(side):
+        if not isinstance(actor, ActorHandle):
+            raise TypeError(f"{call}: {noun}[{place}] is {actor!r}, but must be an actor's handle")
+        if (first := first_places.setdefault(actor._actor_id, place)) != place:
+            raise ValueError(f"{call}: {noun}[{first}] and {noun}[{place}] are the same actor")
+    return side
+
+
+def check_timeout(call: str, timeout: float | None) -> None:
+    if timeout is not None and not timeout >= 0:
+        raise ValueError(f"{call}: timeout is {timeout}, but must be 0 or more seconds")
+
+
+def connect(
+    call: str, senders: list["ActorHandle[Any]"], receivers: list["ActorHandle[Any]"], timeout: float
+) -> tuple[World, list[int]]:
+    """A private world in which the senders come first, and each receiver's rank in it."""
+    members = {actor._actor_id: actor for actor in [*senders, *receivers]}
+    ranks = {identity: rank for rank, identity in enumerate(members)}
+    try:
+        world = assemble(list(members.values()), call, timeout, is_private=True)
+    except Error as error:
+        error.args = (str(error).replace("form_world", call, 1),)
+        raise
+    return world, [ranks[actor._actor_id] for actor in receivers]
