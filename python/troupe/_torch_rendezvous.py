@@ -1,0 +1,76 @@
+"""How the ranks of torch.distributed find one another."""
+
+import datetime
+import importlib
+import os
+import socket
+import urllib.parse
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+from torch.distributed import Store, TCPStore, constants
+
+from troupe import _worlds
+from troupe._core import Communicator
+from troupe._errors import TimeoutError
+
+
+def join(membership: _worlds.Membership, store: Store, rank: int, size: int) -> Communicator:
+    """Exchanges cards through the store, which may still hold those of an earlier group."""
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    while membership.communicator is None:
+        turn = store.add(f"{attempt}/turns/{rank}", 1)
+        keys = [f"{attempt}/card/{turn}/{member}" for member in range(size)]
+        store.set(keys[rank], membership.card)
+        try:
+            store.wait(keys)
+        except RuntimeError as error:
+            missing = [member for member, key in enumerate(keys) if not store.check([key])]
+            raise TimeoutError(
+                f"ranks {missing} did not join the process group in time; make it on every rank"
+            ) from error
+        membership.join([card.decode() for card in store.multi_get(keys)])
+    return membership.communicator
+
+
+def stand_in_for_master() -> None:
+    """Lets env:// work in a world of Troupe's, where it would fail for want of variables."""
+    handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
+    by_environment = handlers["env"]
+
+    def meet(url: str, **options: Any) -> Iterator[tuple[Store, int, int]]:
+        given = dict(urllib.parse.parse_qsl(urllib.parse.urlparse(url).query))
+        has_rank = "rank" in given or "RANK" in os.environ
+        if ("MASTER_ADDR" in os.environ and has_rank) or not _is_in_a_world():
+            yield from by_environment(url, **options)
+            return
+        world = _worlds.world()
+        for name, due in (("rank", world.rank), ("world_size", world.size)):
+            if int(given.get(name, due)) != due:
+                raise ValueError(
+                    f"init_process_group: {name} is {given[name]}, but in troupe.world() it is "
+                    f"{due}; leave it off, or set MASTER_ADDR and MASTER_PORT"
+                )
+        timeout = options.get("timeout", constants.default_pg_timeout)
+        yield _open_store(world, timeout), world.rank, world.size
+
+    handlers["env"] = meet
+
+
+def _is_in_a_world() -> bool:
+    is_launched = "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
+    return is_launched or _worlds.DEFAULT in _worlds._communicators
+
+
+def _open_store(world: Communicator, timeout: datetime.timedelta) -> Store:
+    """Rank 0 serves it on a free port."""
+    seconds = timeout.total_seconds()
+    name = numpy.frombuffer(socket.gethostname().encode().ljust(256), numpy.uint8)
+    names = [row.tobytes().decode().strip() for row in world.allgather(name, timeout=seconds)]
+    host = "127.0.0.1" if len(set(names)) == 1 else names[0]
+    if world.rank != 0:
+        return TCPStore(host, int(world.bcast(timeout=seconds)), world.size, False, timeout)
+    store = TCPStore("127.0.0.1", 0, world.size, True, timeout, wait_for_workers=False)
+    world.bcast(store.port, timeout=seconds)
+    return store
