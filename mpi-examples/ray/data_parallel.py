@@ -19,7 +19,9 @@ import troupe.torch  # noqa: F401
 
 
 def losses_on(group):
-    torch.manual_seed(dist.get_rank())  # Each rank has its own data, and starts from rank 0's model.
+    torch.manual_seed(
+        dist.get_rank()
+    )  # Each rank has its own data, and starts from rank 0's model.
     inputs = torch.randn(64, 16)
     targets = inputs[:, :1] * inputs[:, 1:2] + inputs[:, 2:3]
     layers = torch.nn.Sequential(torch.nn.Linear(16, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1))

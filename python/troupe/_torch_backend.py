@@ -252,7 +252,7 @@ class Backend(c10d.Backend):
                 f"all_to_all_single: the split sizes are {sizes}, but there must be {count} that "
                 f"add up to the tensor's length, {len(tensor)}"
             )
-        return tensor.detach().split(sizes)
+        return tensor.detach().split_with_sizes(sizes)
 
     def _receive(
         self, tensor: Tensor, source: int | None, tag: int, timeout: float

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy
-from torch.distributed import Store, TCPStore, constants
+from torch._C._distributed_c10d import Store, TCPStore
+from torch.distributed import constants
 
 from troupe import _worlds
 from troupe._core import Communicator

@@ -9,7 +9,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 # The earliest version that this has been checked with. How a backend plugs in keeps changing.
-if torch.__version__ < (2, 16) or not torch.distributed.is_available():
+if torch.__version__ < "2.16" or not torch.distributed.is_available():
     raise ImportError(
         f"troupe.torch needs PyTorch 2.16 or later, built with torch.distributed, but this is "
         f"{torch.__version__}; upgrade it with `pip install --upgrade torch`"

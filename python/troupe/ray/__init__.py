@@ -17,7 +17,17 @@ from troupe.ray._placement import Placement, ResourceError
 from troupe.ray._reshard import Resharding, reshard
 from troupe.ray._world import World, form_world
 
-__all__ = ["JobError", "Pipe", "Resharding", "ResourceError", "World", "form_world", "pipe", "reshard", "run"]
+__all__ = [
+    "JobError",
+    "Pipe",
+    "Resharding",
+    "ResourceError",
+    "World",
+    "form_world",
+    "pipe",
+    "reshard",
+    "run",
+]
 
 _Result = TypeVar("_Result")
 

@@ -24,9 +24,9 @@ class Parcel(NamedTuple):
     size: int
 
 
-class _Packer(cloudpickle.CloudPickler):  # type: ignore[misc]
+class _Packer(cloudpickle.CloudPickler):
     def __init__(self, file: io.BytesIO, copies: bool) -> None:
-        super().__init__(file)
+        super().__init__(file)  # type: ignore[no-untyped-call]
         self.copies = copies
         self.arrays: list[Any] = []
         self.array_bytes = 0
@@ -74,7 +74,7 @@ def pack(item: Any, copies: bool) -> Parcel:
     file = io.BytesIO()
     packer = _Packer(file, copies)
     try:
-        packer.dump(item)
+        packer.dump(item)  # type: ignore[no-untyped-call]
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
             f"put: the item cannot be sent: {error}; pass arrays, or dicts, lists and tuples of "

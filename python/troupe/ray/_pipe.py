@@ -110,7 +110,7 @@ class Pipe:
             yield _opened(parcel, None)
 
     def stop(self, timeout: float | None = None) -> list[Any]:
-        """Has the producers send this consumer no more. Returns the items that were on their way."""
+        """Has no more sent to this consumer. Returns the items that were on their way to it."""
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
         if not consumer.monitor.wait(consumer.has_all, timeout):

@@ -109,7 +109,7 @@ class Resharding:
     ) -> Any:
         """Every member calls it. A source passes its shard, and a target gets its new one.
 
-        That is `out`, or an array of the framework that `kind` names, or else of the first source's.
+        That is `out`, or an array of the framework that `kind` names, or else of source 0's.
         The other members have `timeout` seconds to call too.
         """
         check_timeout("move", timeout)
@@ -247,7 +247,7 @@ class Resharding:
         if communicator.rank in self._target_ranks:
             own = targets[self._target_ranks.index(communicator.rank)]
             if out is None:
-                # A slice of an immutable array is a copy, so such a one is put together on the host.
+                # A slice of an immutable array is a copy, so that is put together on the host.
                 on_device = wanted.is_on_device and wanted.kind in (Kind.torch, Kind.cupy)
                 room = allocate(wanted.kind, wanted.dtype, list(map(len, own)), on_device, None)
             for rank, box in enumerate(sources):

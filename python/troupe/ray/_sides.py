@@ -30,7 +30,10 @@ def check_timeout(call: str, timeout: float | None) -> None:
 
 
 def connect(
-    call: str, senders: list["ActorHandle[Any]"], receivers: list["ActorHandle[Any]"], timeout: float
+    call: str,
+    senders: list["ActorHandle[Any]"],
+    receivers: list["ActorHandle[Any]"],
+    timeout: float,
 ) -> tuple[World, list[int]]:
     """A private world in which the senders come first, and each receiver's rank in it."""
     members = {actor._actor_id: actor for actor in [*senders, *receivers]}
