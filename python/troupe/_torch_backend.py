@@ -148,6 +148,12 @@ class Backend(c10d.Backend):
             return Work([request])
         return self._work([request], parts, options, lambda: _copy_each(parts, request.wait()))
 
+    def gather_single(self, output: Tensor, tensor: Tensor, options: Any) -> Work:
+        out = output if options.rootRank == self._members.rank else None
+        timeout = self._seconds(options)
+        request = self._members.igather(tensor, options.rootRank, out=out, timeout=timeout)
+        return Work([request], [output])
+
     def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], options: Any) -> Work:
         output, root = _only("scatter", outputs), options.rootRank
         whole = self._joined("scatter", inputs, output) if root == self._members.rank else None

@@ -10,7 +10,7 @@ import dataclasses
 import threading
 import time
 
-from troupe._errors import Error, TimeoutError
+from troupe._errors import Error
 from troupe.ray._items import Parcel
 from troupe.ray._lane import FIRST_WINDOW, Fault, Lane, Word
 from troupe.ray._monitor import Monitor
@@ -19,30 +19,29 @@ from troupe.ray._monitor import Monitor
 # enough that a slow consumer does not sit on items while others are idle.
 _WINDOW_SECONDS = 0.02
 _WIDEST_WINDOW = 1024
-_LONGEST_SILENCE = 0.05  # After that, the producer may be waiting for a report that is not yet due.
+_LONGEST_DELAY = 0.05  # Of a report that is not yet due. The producer may be waiting for it.
 
 
 @dataclasses.dataclass
 class _Inlet:
     lane: Lane
     window: int = FIRST_WINDOW
-    held: int = 0  # Received, and not yet reported as taken.
-    taken: int = 0
+    taken: int = 0  # Since the last report.
     taken_bytes: int = 0
     reported_at: float = 0
     has_all: bool = False
 
 
 class Consumer:
-    def __init__(self, lanes: list[Lane], index: int, own_lane: Lane | None, capacity: int) -> None:
+    def __init__(self, lanes: list[Lane], index: int, capacity: int) -> None:
         self.monitor = Monitor()
         self._index = index
-        self._own_lane = own_lane  # That of this actor as a producer, which leaves it.
         self._bytes_to_report = capacity // (4 * lanes[0].consumer_count)
         self._inlets = [_Inlet(lane) for lane in lanes]
         self._unreleased = len(lanes)
         self._arrivals: collections.deque[tuple[_Inlet, Parcel]] = collections.deque()
         self._has_stopped = False
+        self._has_timer = False
         self._fault: Fault | None = None
         for inlet in self._inlets:
             threading.Thread(
@@ -63,6 +62,9 @@ class Consumer:
         inlet.taken_bytes += parcel.size
         if 2 * inlet.taken >= inlet.window or inlet.taken_bytes >= self._bytes_to_report:
             self._report(inlet)
+        elif not self._has_timer:
+            self._has_timer = True
+            self.monitor.call_later(_LONGEST_DELAY, self._report_all)
         return parcel
 
     def begin_stopping(self) -> None:
@@ -96,6 +98,11 @@ class Consumer:
                 inlet.lane.tell_producer(self._index, Word.FAILED, fault)
             self.monitor.announce()
 
+    def _report_all(self) -> None:
+        self._has_timer = False
+        for inlet in self._inlets:
+            self._report(inlet)
+
     def _report(self, inlet: _Inlet) -> None:
         if not inlet.taken or inlet.has_all:
             return
@@ -104,7 +111,6 @@ class Consumer:
         inlet.window = max(min(wanted, 2 * inlet.window, _WIDEST_WINDOW), FIRST_WINDOW)
         report = inlet.taken, inlet.taken_bytes, inlet.window
         inlet.lane.tell_producer(self._index, Word.TAKEN, report)
-        inlet.held -= inlet.taken
         inlet.taken = inlet.taken_bytes = 0
         inlet.reported_at = now
 
@@ -122,17 +128,11 @@ class Consumer:
         with self.monitor.lock:
             self._unreleased -= 1
             self.monitor.announce()
-        if inlet.lane is not self._own_lane:
-            inlet.lane.leave()
+        inlet.lane.leave()
 
     def _receive_all(self, inlet: _Inlet) -> None:
         while True:
-            try:
-                word, content = inlet.lane.hear_producer(_LONGEST_SILENCE if inlet.held else None)
-            except TimeoutError:
-                with self.monitor.lock:
-                    self._report(inlet)
-                continue
+            word, content = inlet.lane.hear_producer()
             if word == Word.FAILED:
                 return self.fail(content)
             if word == Word.END:
@@ -143,6 +143,5 @@ class Consumer:
                 parcel = Parcel(outline, inlet.lane.receive_arrays(array_count), size)
                 with self.monitor.lock:
                     if not self._fault:
-                        inlet.held += 1
                         self._arrivals.append((inlet, parcel))
                         self.monitor.announce()

@@ -58,8 +58,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
-    is_extended = dtype.name == "bfloat16"
-    return is_extended or (dtype.isnative and dtype.kind in "biufc" and dtype.isbuiltin == 1)
+    return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
 
 
 def _snapshot(x: Any, kind: int) -> Any:

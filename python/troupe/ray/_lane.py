@@ -9,6 +9,7 @@ consumer's memory.
 import contextlib
 import enum
 import pickle
+import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -55,10 +56,13 @@ class Route(NamedTuple):
 
 
 class Lane:
-    def __init__(self, route: Route, producer: int, producer_count: int) -> None:
+    """One actor's part in a lane, of which it has one end or both."""
+
+    def __init__(self, route: Route, producer: int, producer_count: int, end_count: int) -> None:
         self._route = route
         self._producer = producer
         self._producer_count = producer_count
+        self._other_ends = threading.Semaphore(end_count - 1)
         self.consumer_count = len(route.consumer_ranks)
 
     def _communicator(self) -> Communicator:
@@ -79,8 +83,8 @@ class Lane:
             letter = pickle.dumps((consumer, word.value, content))
             self._communicator().isend(letter, 0, _UPSTREAM)
 
-    def hear_producer(self, timeout: float | None = None) -> tuple[int, Any]:
-        word, content = pickle.loads(self._communicator().recv(0, _DOWNSTREAM, timeout=timeout))
+    def hear_producer(self) -> tuple[int, Any]:
+        word, content = pickle.loads(self._communicator().recv(0, _DOWNSTREAM))
         return word, content
 
     def hear_consumer(self) -> tuple[int, int, Any]:
@@ -91,7 +95,9 @@ class Lane:
         return [self._communicator().recv(0, _ARRAYS) for _ in range(count)]
 
     def leave(self) -> None:
-        _leave(None, self._route.token, _TIME_TO_LEAVE)
+        """Each end calls it, and the last one leaves the world."""
+        if not self._other_ends.acquire(blocking=False):
+            _leave(None, self._route.token, _TIME_TO_LEAVE)
 
     def fault_from(self, error: BaseException) -> Fault:
         if not isinstance(error, PeerLostError) or error.rank is None:

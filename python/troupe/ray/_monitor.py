@@ -29,6 +29,17 @@ class Monitor:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(has_changed.set)
 
+    def call_later(self, seconds: float, function: Callable[[], None]) -> None:
+        """In a thread of its own, with the lock held."""
+
+        def call() -> None:
+            with self.lock:
+                function()
+
+        timer = threading.Timer(seconds, call)
+        timer.daemon = True
+        timer.start()
+
     def wait(self, attempt: Callable[[], Result], timeout: float | None) -> Result:
         with self.lock:
             limit = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)

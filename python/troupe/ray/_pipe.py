@@ -202,11 +202,15 @@ def _stranger(call: str, side: str) -> Error:
 def _open(
     _actor: object, handle: Pipe, routes: list[Route], producer: int | None, consumer: int | None
 ) -> None:
-    lanes = [Lane(route, place, len(routes)) for place, route in enumerate(routes)]
-    own_lane = None if producer is None else lanes[producer]
+    lanes = [
+        Lane(route, place, len(routes), end_count=(place == producer) + (consumer is not None))
+        for place, route in enumerate(routes)
+        if place == producer or consumer is not None
+    ]
+    own_lane = None if producer is None else lanes[0 if consumer is None else producer]
     _ends[handle._token] = _Ends(
         None if own_lane is None else Producer(own_lane, handle.capacity, handle.is_broadcast),
-        None if consumer is None else Consumer(lanes, consumer, own_lane, handle.capacity),
+        None if consumer is None else Consumer(lanes, consumer, handle.capacity),
     )
 
 

@@ -9,7 +9,6 @@ import collections
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable
 
 from troupe._errors import Error
 from troupe.ray._items import Parcel
@@ -134,11 +133,11 @@ class Producer:
         arrays = [array for parcel in parcels for array in parcel.arrays]
         self._lane.tell_consumer(consumer, Word.ITEMS, outlines, arrays)
 
-    def _deal(self, measure: Callable[[_Account], tuple[float, int]] = _fullness) -> None:
+    def _deal(self, is_stalled: bool = False) -> None:
         hands: dict[int, list[Parcel]] = {}
         while self._backlog and self._open:
-            account = min(self._open, key=measure)
-            if measure is _fullness and account.held >= account.window:
+            account = min(self._open, key=_time_to_drain if is_stalled else _fullness)
+            if account.held >= account.window and not is_stalled:
                 break
             parcel = self._backlog.popleft()
             self._backlog_bytes -= parcel.size
@@ -151,17 +150,14 @@ class Producer:
                 self._lane.tell_consumer(self._open.pop().consumer, Word.END)
 
     def _watch_backlog(self, last_length: int | None) -> None:
-        with self.monitor.lock:
-            if self._fault:
-                return
-            try:
-                self._deal(_time_to_drain if len(self._backlog) == last_length else _fullness)
-            except Exception as error:
-                self.fail(self._lane.fault_from(error))
-            if self._backlog:
-                timer = threading.Timer(_LONGEST_STALL, self._watch_backlog, [len(self._backlog)])
-                timer.daemon = True
-                timer.start()
+        if self._fault:
+            return
+        try:
+            self._deal(is_stalled=len(self._backlog) == last_length)
+        except Exception as error:
+            self.fail(self._lane.fault_from(error))
+        if length := len(self._backlog):
+            self.monitor.call_later(_LONGEST_STALL, lambda: self._watch_backlog(length))
 
     def _listen(self) -> None:
         try:

@@ -5,7 +5,6 @@ Then each source sends each target the piece in which their shards overlap, stra
 """
 
 import asyncio
-import contextlib
 import itertools
 import operator
 import pickle
@@ -126,8 +125,11 @@ class Resharding:
             _leave(None, self._token, 0)  # The others would wait for ever for our pieces.
             raise
         # An exit would fail the pieces that are on their way, so nobody returns before all are in.
-        with contextlib.suppress(*([] if result is None else [PeerLostError])):
+        try:
             communicator.barrier()
+        except PeerLostError:
+            if result is None:  # A target has its own pieces, but a source cannot tell.
+                raise
         return result
 
     async def move_async(

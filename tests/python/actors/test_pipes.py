@@ -62,7 +62,7 @@ def test_each_item_reaches_one_consumer_as_it_was_when_put(veterans, each, start
 
 def test_items_keep_their_types(veterans, ask):
     def arrays():
-        kinds = ["bool", ">i4", "U3", "datetime64[s]", "i2,f4", "object", ml_dtypes.bfloat16]
+        kinds = ["bool", ">i4", "U3", "datetime64[s]", "i2,f4", "object", "g", ml_dtypes.bfloat16]
         shapes = [(), (0, 2), (3,), (5000,)]
         return [np.ones(shape, "i1").astype(kind) for kind in kinds for shape in shapes]
 
@@ -134,7 +134,7 @@ def test_capacity_is_in_bytes(veterans, ask):
     assert ask(producer, lambda: fill(3_000_000)) == [0]
     ask(consumer, lambda: [pipe.get() for _ in range(10)])
     ask(producer, lambda: put_all(pipe, [np.zeros(3_000_000, np.uint8)]))
-    assert ask(consumer, lambda: [len(item) for item in pipe]) == [3_000_000]
+    assert ask(consumer, lambda: [len(item) for item in pipe]) == [[3_000_000]]
 
 
 def test_items_travel_while_neither_side_is_in_a_call(veterans, ask):

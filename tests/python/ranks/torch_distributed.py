@@ -80,6 +80,8 @@ def test_movements(rank, size):
     whole[2 * rank : 2 * rank + 2] = block(rank)
     dist.all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
     assert whole.equal(blocks(size).flatten(0, 1))
+    dist.gather_single(2 * block(rank), whole if rank == 1 else None, 1)
+    assert whole.equal((2 if rank == 1 else 1) * blocks(size).flatten(0, 1))
     dist.gather(-block(rank), parts if rank == 1 else None, 1)
     dist.scatter(x := torch.zeros(2, 3), parts if rank == 1 else None, 1)
     assert x.equal(-block(rank))
