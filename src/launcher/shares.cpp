@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "device/driver.h"
@@ -32,15 +31,10 @@ std::vector<device::GpuFacts> gpus_visible_in(const Environment& environment) {
 
 Capacity capacity_of(const Topology& topology) {
   const CpuSet cpus = allowed_cpus();
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  std::error_code unknown;
-  const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unknown);
-  return {
-      usable_core_count(topology.parts(Unit::core, cpus), cpu_quota()),
-      static_cast<int>(topology.parts(Unit::package, cpus).size()),
-      static_cast<int>(topology.parts(Unit::memory, cpus).size()),
-      std::hash<std::string>()(fmt::format("{} {} {} {}", host_name(), boot, network, geteuid()))};
+  return {usable_core_count(topology.parts(Unit::core, cpus), cpu_quota()),
+          static_cast<int>(topology.parts(Unit::package, cpus).size()),
+          static_cast<int>(topology.parts(Unit::memory, cpus).size()),
+          hash_together(host_key(), std::hash<std::string>()(host_name()))};
 }
 
 std::vector<Share> share_out_host(const Topology& topology, const Job& job, int rank_count,

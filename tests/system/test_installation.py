@@ -70,7 +70,8 @@ def test_only_our_names_are_exported(prefix):
         names = exported_by(library)
         assert bool(names) != (library.name == "libtroupe-bookmark.so")
 
-        assert [n for n in names if not re.match(r"P?MPI[XR]?_|_Z(T[ISV])?NK?6troupe", n)] == []
+        own = r"P?MPI[XR]?_|troupe_|_Z(T[ISV])?NK?6troupe"
+        assert [n for n in names if not re.match(own, n)] == []
 
 
 def test_every_declared_function_is_exported_under_both_names(prefix):
@@ -78,7 +79,9 @@ def test_every_declared_function_is_exported_under_both_names(prefix):
     declared = set(re.findall(r"TROUPE_FUNCTION\(\s*\w+,\s*(MPI_\w+)", header))
     extensions = (prefix / "include/mpi-ext.h").read_text()
     declared |= set(re.findall(r"(?:int |FUNCTION\()(MPIX_\w+)", extensions))
-    assert exported_by(prefix / "lib/libmpi_abi.so.1") == declared | {f"P{n}" for n in declared}
+    declared |= {f"P{name}" for name in declared}
+    declared |= set(re.findall(r"(troupe_\w+)\(", (prefix / "include/troupe.h").read_text()))
+    assert exported_by(prefix / "lib/libmpi_abi.so.1") == declared
 
 
 @pytest.mark.parametrize("node_size", [0, 1, 2])

@@ -1,9 +1,9 @@
 """torch.distributed with backend="troupe", under mpirun, torchrun and Ray Train."""
 
 import sys
+import tomllib
 
 import pytest
-import tomllib
 
 import ray_cluster
 from shell import OVER_UCX, ROOT, run
