@@ -1,7 +1,7 @@
 """Troupe on Ray: worlds of actors that are already running, and MPI programs as Ray jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 try:
     import ray as _ray  # noqa: F401
@@ -14,10 +14,13 @@ from troupe.ray._command import JobError, Word, run_command
 from troupe.ray._function import run_function
 from troupe.ray._pipe import Pipe, pipe
 from troupe.ray._placement import Placement, ResourceError
+from troupe.ray._register import register
 from troupe.ray._reshard import Resharding, reshard
+from troupe.ray._support import require
 from troupe.ray._world import World, form_world
 
 __all__ = [
+    "GraphCommunicator",
     "JobError",
     "Pipe",
     "Resharding",
@@ -25,9 +28,29 @@ __all__ = [
     "World",
     "form_world",
     "pipe",
+    "register",
     "reshard",
     "run",
 ]
+
+if TYPE_CHECKING:
+    from troupe.ray._graph import GraphCommunicator
+else:
+
+    def __getattr__(name):
+        """Only on demand, so that the rest works on a Ray that has no compiled graphs."""
+        if name != "GraphCommunicator":
+            raise AttributeError(f"module 'troupe.ray' has no attribute {name!r}")
+        require(
+            name,
+            "ray.experimental.channel.cpu_communicator:CPUCommunicator",
+            "ray.dag.compiled_dag_node:ExecutableTask._compute",
+            "ray.dag.compiled_dag_node:ExecutableTask.cancel",
+        )
+        from troupe.ray._graph import GraphCommunicator
+
+        return GraphCommunicator
+
 
 _Result = TypeVar("_Result")
 

@@ -1,0 +1,145 @@
+"""The backend of ray.util.collective.
+
+Every tensor comes in a list, which the `_multigpu` calls fill with one for each of an actor's GPUs.
+An actor is one member all the same: its tensors are combined before a call, and copied after it.
+"""
+
+from typing import Any
+
+import numpy
+from ray.util.collective import is_backend_available, register_collective_backend
+from ray.util.collective.collective_group.base_collective_group import BaseGroup
+from ray.util.collective.types import ReduceOp
+
+from troupe._errors import MismatchError
+from troupe.ray._roster import Roster
+from troupe.ray._support import NAME
+from troupe.ray._tensors import assign, check_alike, combine, first_items, stack, writable
+
+_OPERATIONS = {
+    ReduceOp.SUM: "sum",
+    ReduceOp.PRODUCT: "prod",
+    ReduceOp.MIN: "min",
+    ReduceOp.MAX: "max",
+}
+_RECEIPT = numpy.empty(0)
+_RECEIPT_TAG = 1
+
+
+def register(timeout: float) -> None:
+    Group.timeout = timeout
+    if not is_backend_available(NAME):
+        register_collective_backend(NAME, Group)
+
+
+def _operation(call: str, options: Any) -> Any:
+    if (name := _OPERATIONS.get(options.reduceOp)) is None:
+        raise TypeError(
+            f"{call}: op is {options.reduceOp!r}, but must be a ray.util.collective.types.ReduceOp"
+        )
+    return name
+
+
+def _outputs(call: str, tensors: list[Any]) -> list[Any]:
+    if len(tensors) > 1:
+        check_alike(call, tensors[0], tensors, len(tensors))
+    return [writable(call, x) for x in tensors]
+
+
+class Group(BaseGroup):
+    timeout: float
+
+    def __init__(self, world_size: int, rank: int, group_name: str) -> None:
+        super().__init__(world_size, rank, group_name)
+        self._roster = Roster(group_name, rank, world_size, self.timeout)
+
+    @classmethod
+    def backend(cls) -> str:
+        return NAME
+
+    @classmethod
+    def check_backend_availability(cls) -> bool:
+        return True
+
+    def destroy_group(self) -> None:
+        self._roster.close()
+
+    def barrier(self, options: Any = None) -> None:
+        self._roster.communicator().barrier()
+
+    def allreduce(self, tensors: list[Any], options: Any = None) -> None:
+        # First of all, as Ray shares these options between threads.
+        operation = _operation("allreduce", options) if options else "sum"
+        outputs = _outputs("allreduce", tensors)
+        self._roster.communicator().allreduce(
+            combine(outputs, operation), operation, out=outputs[0]
+        )
+        for output in outputs[1:]:
+            assign(output, outputs[0])
+
+    def reduce(self, tensors: list[Any], options: Any) -> None:  # type: ignore[override]
+        operation = _operation("reduce", options)
+        check_alike("reduce", tensors[0], tensors, len(tensors))
+        is_root = self.rank == options.root_rank
+        output = writable("reduce", tensors[options.root_tensor]) if is_root else None
+        # So that the total is on the same GPU as the output.
+        total = combine(tensors[options.root_tensor :] + tensors[: options.root_tensor], operation)
+        self._roster.communicator().reduce(total, operation, options.root_rank, out=output)
+
+    def broadcast(self, tensors: list[Any], options: Any) -> None:  # type: ignore[override]
+        check_alike("broadcast", tensors[0], tensors, len(tensors))
+        others = list(tensors)
+        first = others.pop(options.root_tensor)
+        others = _outputs("broadcast", others)
+        if self.rank != options.root_rank:
+            first = writable("broadcast", first)
+        elif isinstance(first, numpy.ndarray) and not first.flags.writeable:
+            first = first.copy()
+        self._roster.communicator().bcast(first, options.root_rank, out=first)
+        for output in others:
+            assign(output, first)
+
+    def allgather(self, lists: list[list[Any]], tensors: list[Any], options: Any = None) -> None:
+        count, model = len(tensors), tensors[0]
+        self._check_lists("allgather", tensors, lists)
+        lists = [[writable("allgather", x) for x in outputs] for outputs in lists]
+        own = model if count == 1 else stack(tensors, model)
+        whole = self._roster.communicator().allgather(own)
+        whole = whole.reshape((self.world_size * count, *model.shape))
+        for outputs in lists:
+            for index, output in enumerate(outputs):
+                assign(output, whole[index, ...])
+
+    def reducescatter(self, tensors: list[Any], lists: list[list[Any]], options: Any) -> None:  # type: ignore[override]
+        operation = _operation("reducescatter", options)
+        self._check_lists("reducescatter", tensors, lists)
+        outputs = _outputs("reducescatter", tensors)
+        whole = combine([stack(inputs, outputs[0]) for inputs in lists], operation)
+        if len(outputs) == 1:
+            self._roster.communicator().reduce_scatter(whole, operation, out=outputs[0])
+            return
+        parts = self._roster.communicator().reduce_scatter(whole, operation)
+        for index, output in enumerate(outputs):
+            assign(output, parts[index, ...])
+
+    def _check_lists(self, call: str, tensors: list[Any], lists: list[list[Any]]) -> None:
+        check_alike(call, tensors[0], tensors, len(lists))
+        for each in lists:
+            check_alike(call, tensors[0], each, self.world_size * len(tensors))
+
+    def send(self, tensors: list[Any], options: Any) -> None:
+        x = first_items("send", tensors[0], options.n_elements)
+        pair = self._roster.communicator(options.dst_rank)
+        pair.send(x, 1 - pair.rank)
+        # As with gloo, an actor may end or destroy the group as soon as its send has returned.
+        pair.recv(1 - pair.rank, _RECEIPT_TAG, out=_RECEIPT)
+
+    def recv(self, tensors: list[Any], options: Any) -> None:
+        output = first_items("recv", writable("recv", tensors[0]), options.n_elements)
+        pair = self._roster.communicator(options.src_rank)
+        try:
+            pair.recv(1 - pair.rank, out=output)
+        except MismatchError:
+            pair.send(_RECEIPT, 1 - pair.rank, _RECEIPT_TAG)
+            raise
+        pair.send(_RECEIPT, 1 - pair.rank, _RECEIPT_TAG)

@@ -1,0 +1,38 @@
+"""Making the name "troupe" known to Ray."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from ray.actor import ActorHandle
+
+from troupe.ray._actors import ask_all, checked_actors
+from troupe.ray._support import require
+
+_lock = threading.Lock()
+
+
+def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) -> None:
+    """Makes "troupe" a backend of ray.util.collective and a tensor transport, here and in `actors`.
+
+    An actor may call it itself, and calling it again does no harm. `timeout` is how many seconds
+    to wait for a busy actor now, and later for a rank that is missing from its group.
+    """
+    members = checked_actors("register", actors)
+    if not timeout > 0:
+        raise ValueError(f"register: timeout is {timeout}, but must be more than 0 seconds")
+    require(
+        "register",
+        "ray.util.collective.backend_registry:register_collective_backend",
+        "ray.experimental.rdt.util:transport_manager_info",
+        "ray.experimental:RDTManager.wait_until_custom_transports_registered",
+        "ray._private.serialization:SerializationContext.serialize_rdt_objects",
+        "ray._private.state:actors",
+    )
+    # Not before, as they need those parts of Ray, and Ray imports PyTorch for them.
+    from troupe.ray import _group, _transport
+
+    with _lock:
+        _group.register(timeout)
+        _transport.register()
+    ask_all("register", members, lambda _actor: register(timeout=timeout), timeout)

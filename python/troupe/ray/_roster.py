@@ -1,0 +1,132 @@
+"""Who is in a group of ray.util.collective, and the worlds that its members form as they need them.
+
+Ray makes a declared group inside each member's first call, so making one must wait for nobody. All
+members form a world at the first collective, and two form one of their own at the first send.
+"""
+
+import collections
+import os
+import threading
+import time
+import urllib.parse
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+from ray._private import state
+
+from troupe._core import Communicator
+from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe._worlds import Membership
+from troupe.ray import _rendezvous
+
+_CHECK_INTERVAL = 0.5
+_TIME_TO_FINISH = 10.0  # For the others' last calls, once this member has destroyed the group.
+
+
+class Roster:
+    def __init__(self, name: str, rank: int, size: int, timeout: float) -> None:
+        self._name, self._rank, self._size, self._timeout = name, rank, size, timeout
+        self._title = f"group {name}"
+        context = ray.get_runtime_context()
+        # As with Ray's named actors, a name means nothing outside its namespace.
+        words = ("group", context.namespace, name)
+        self._place = "/".join(urllib.parse.quote(word, safe="") for word in words)
+        self._own_entry = {"actor": context.get_actor_id(), "process": os.getpid()}
+        # By the other member of a pair, or None for everyone.
+        self._memberships: dict[int | None, Membership] = {}
+        self._forming: dict[int | None, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._is_closed = False
+        _rendezvous.post(self._key_of(rank), self._own_entry)
+
+    def communicator(self, partner: int | None = None) -> Communicator:
+        """Of everyone, or of a pair, in which the lower rank comes first."""
+        membership = self._memberships.get(partner) or self._form(partner)
+        assert membership.communicator is not None
+        return membership.communicator
+
+    def close(self) -> None:
+        self._is_closed = True
+        if _rendezvous.read(self._key_of(self._rank)) == self._own_entry:
+            _rendezvous.erase(self._key_of(self._rank))
+        for partner in list(self._forming):
+            with self._forming[partner]:
+                membership = self._memberships.pop(partner, None)
+            if membership:  # Members destroy a group one by one, so this one cannot wait.
+                leave = membership.leave
+                threading.Thread(target=leave, args=[_TIME_TO_FINISH], daemon=True).start()
+
+    def _key_of(self, rank: int) -> str:
+        return f"{self._place}/member/{rank}"
+
+    def _form(self, partner: int | None) -> Membership:
+        ranks = range(self._size) if partner is None else sorted((self._rank, partner))
+        part = "all" if partner is None else f"{ranks[0]}-{ranks[1]}"
+        title = self._title if partner is None else f"ranks {part} of {self._title}"
+        with self._forming[partner]:
+            self._check_open()
+            if partner not in self._memberships:
+                self._memberships[partner] = _rendezvous.meet(
+                    f"{self._place}/{part}",
+                    title,
+                    ranks.index(self._rank),
+                    len(ranks),
+                    self._watch_over(ranks),
+                )
+            return self._memberships[partner]
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise Error(f"{self._title} has been destroyed; make it again in every member")
+
+    def _watch_over(self, ranks: Sequence[int]) -> _rendezvous.Watch:
+        """A member that is alive may take as long as it likes to reach its first call."""
+        last_check = time.monotonic()
+        last_seen = dict.fromkeys(ranks, last_check)
+
+        def watch(awaited: Sequence[int]) -> None:
+            nonlocal last_check
+            self._check_open()
+            if (now := time.monotonic()) < last_check + _CHECK_INTERVAL * max(len(awaited) / 16, 1):
+                return
+            last_check = now
+            declared = self._declared_entries()
+            for rank in (ranks[index] for index in awaited):
+                entry = declared.get(rank) or _rendezvous.read(self._key_of(rank))
+                is_actor = entry is not None and entry["actor"] is not None
+                if is_actor and _is_alive(entry):
+                    last_seen[rank] = now
+                # Unless it was declared, a dead actor may be from an earlier group of this name.
+                elif rank in declared or now > last_seen[rank] + self._timeout:
+                    raise self._loss_of(rank) if is_actor else self._absence_of(rank)
+
+        return watch
+
+    def _declared_entries(self) -> dict[int, dict[str, Any]]:
+        try:
+            declaration = ray.get_actor(f"info_{self._name}").get_info.remote()
+            actors, _, ranks, *_ = ray.get(declaration, timeout=self._timeout)
+        except (ValueError, ray.exceptions.RayError):
+            return {}
+        pairs = zip(ranks or (), actors or (), strict=True)
+        return {rank: {"actor": actor.hex()} for rank, actor in pairs}
+
+    def _loss_of(self, rank: int) -> PeerLostError:
+        lost = PeerLostError(
+            f"{self._title}: rank {rank} has died; destroy the group, and replace that actor"
+        )
+        lost.rank = rank
+        return lost
+
+    def _absence_of(self, rank: int) -> TimeoutError:
+        return TimeoutError(
+            f"{self._title}: rank {rank} has not joined within {self._timeout:g} s; call "
+            "init_collective_group there, or give troupe.ray.register a longer timeout"
+        )
+
+
+def _is_alive(entry: dict[str, Any]) -> bool:
+    facts = state.actors(entry["actor"])
+    if not facts or facts["State"] == "DEAD":
+        return False
+    return "process" not in entry or bool(facts["Pid"] == entry["process"])  # Not restarted.
