@@ -25,7 +25,7 @@ def ask_all(
     """What `function(self)` returns in each."""
     if not actors:  # Ray need not have been started.
         return []
-    calls = [actor.__ray_call__.remote(function) for actor in actors]
+    calls: list[Any] = [actor.__ray_call__.remote(function) for actor in actors]
     _, late = ray.wait(calls, num_returns=len(calls), timeout=min(timeout, 1e6))
     answers = []
     for index, (actor, each) in enumerate(zip(actors, calls, strict=True)):

@@ -81,7 +81,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
             self._membership.leave(0)
 
     @property
-    def send_stream(self) -> contextlib.nullcontext[None]:
+    def send_stream(self) -> Any:
         """A transfer has ended when its call returns, so it needs no stream of its own."""
         return contextlib.nullcontext()
 
@@ -191,4 +191,4 @@ def _hook_into_tasks() -> None:
                 communicator.destroy()
 
     ExecutableTask._compute = compute  # type: ignore[method-assign, assignment]
-    ExecutableTask.cancel = cancel  # type: ignore[method-assign, assignment]
+    ExecutableTask.cancel = cancel  # type: ignore[method-assign]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy
 from ray.util.collective import is_backend_available, register_collective_backend
 from ray.util.collective.collective_group.base_collective_group import BaseGroup
-from ray.util.collective.types import ReduceOp
+from ray.util.collective.types import AllReduceOptions, ReduceOp
 
-from troupe._errors import MismatchError
+from troupe._errors import MismatchError, PeerLostError
 from troupe.ray._roster import Roster
 from troupe.ray._support import NAME
-from troupe.ray._tensors import assign, check_alike, combine, first_items, stack, writable
+from troupe.ray._tensors import assign, check_alike, combine, describe, first_items, stack, writable
 
 _OPERATIONS = {
     ReduceOp.SUM: "sum",
@@ -67,9 +67,9 @@ class Group(BaseGroup):
     def barrier(self, options: Any = None) -> None:
         self._roster.communicator().barrier()
 
-    def allreduce(self, tensors: list[Any], options: Any = None) -> None:
+    def allreduce(self, tensors: list[Any], options: Any = AllReduceOptions) -> None:
         # First of all, as Ray shares these options between threads.
-        operation = _operation("allreduce", options) if options else "sum"
+        operation = _operation("allreduce", options)
         outputs = _outputs("allreduce", tensors)
         self._roster.communicator().allreduce(
             combine(outputs, operation), operation, out=outputs[0]
@@ -130,16 +130,26 @@ class Group(BaseGroup):
     def send(self, tensors: list[Any], options: Any) -> None:
         x = first_items("send", tensors[0], options.n_elements)
         pair = self._roster.communicator(options.dst_rank)
-        pair.send(x, 1 - pair.rank)
-        # As with gloo, an actor may end or destroy the group as soon as its send has returned.
-        pair.recv(1 - pair.rank, _RECEIPT_TAG, out=_RECEIPT)
+        try:
+            pair.send(x, 1 - pair.rank)
+            # As with gloo, an actor may end or destroy the group as soon as its send has returned.
+            pair.recv(1 - pair.rank, _RECEIPT_TAG, out=_RECEIPT)
+        except PeerLostError as error:  # Its ranks are the pair's.
+            raise self._roster.loss_of(options.dst_rank) from error
 
     def recv(self, tensors: list[Any], options: Any) -> None:
         output = first_items("recv", writable("recv", tensors[0]), options.n_elements)
         pair = self._roster.communicator(options.src_rank)
+        unfit = None
         try:
             pair.recv(1 - pair.rank, out=output)
-        except MismatchError:
-            pair.send(_RECEIPT, 1 - pair.rank, _RECEIPT_TAG)
-            raise
+        except MismatchError as error:
+            unfit = error.received
+        except PeerLostError as error:
+            raise self._roster.loss_of(options.src_rank) from error
         pair.send(_RECEIPT, 1 - pair.rank, _RECEIPT_TAG)
+        if unfit is not None:
+            raise MismatchError(
+                f"recv in group {self.group_name}: rank {options.src_rank} has sent a "
+                f"{describe(unfit)}, but the tensor is a {describe(output)}; make them alike"
+            )

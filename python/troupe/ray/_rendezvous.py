@@ -75,10 +75,11 @@ def _lead(call: str, own: dict[str, Any], pause: Watch) -> list[dict[str, Any]]:
     post(call, answers)
     try:
         while all(entry["size"] == own["size"] for entry in entries.values()):
-            # A member that has given up has taken its answer back.
             keys = internal_kv._internal_kv_list(answers, namespace=_NAMESPACE)
             ranks = [int(key.rpartition(b"/")[2]) for key in keys]
-            found = {rank: entries.get(rank) or read(f"{answers}{rank}") for rank in ranks}
+            # At the end all are read anew, as a member may have given up or been replaced.
+            known = entries if len(ranks) + 1 < own["size"] else {}
+            found = {rank: known.get(rank) or read(f"{answers}{rank}") for rank in ranks}
             entries = {0: own} | {rank: entry for rank, entry in found.items() if entry}
             if not (awaited := [rank for rank in range(own["size"]) if rank not in entries]):
                 break

@@ -32,7 +32,7 @@ class Roster:
         # As with Ray's named actors, a name means nothing outside its namespace.
         words = ("group", context.namespace, name)
         self._place = "/".join(urllib.parse.quote(word, safe="") for word in words)
-        self._own_entry = {"actor": context.get_actor_id(), "process": os.getpid()}
+        self._own_entry = {"actor": context.get_actor_id(), "process": os.getpid(), "size": size}
         # By the other member of a pair, or None for everyone.
         self._memberships: dict[int | None, Membership] = {}
         self._forming: dict[int | None, threading.Lock] = collections.defaultdict(threading.Lock)
@@ -93,25 +93,25 @@ class Roster:
             declared = self._declared_entries()
             for rank in (ranks[index] for index in awaited):
                 entry = declared.get(rank) or _rendezvous.read(self._key_of(rank))
-                is_actor = entry is not None and entry["actor"] is not None
+                is_actor = entry and entry["actor"] and entry["size"] == self._size
                 if is_actor and _is_alive(entry):
                     last_seen[rank] = now
                 # Unless it was declared, a dead actor may be from an earlier group of this name.
                 elif rank in declared or now > last_seen[rank] + self._timeout:
-                    raise self._loss_of(rank) if is_actor else self._absence_of(rank)
+                    raise self.loss_of(rank) if is_actor else self._absence_of(rank)
 
         return watch
 
     def _declared_entries(self) -> dict[int, dict[str, Any]]:
         try:
-            declaration = ray.get_actor(f"info_{self._name}").get_info.remote()
+            declaration: Any = ray.get_actor(f"info_{self._name}").get_info.remote()
             actors, _, ranks, *_ = ray.get(declaration, timeout=self._timeout)
         except (ValueError, ray.exceptions.RayError):
             return {}
         pairs = zip(ranks or (), actors or (), strict=True)
-        return {rank: {"actor": actor.hex()} for rank, actor in pairs}
+        return {rank: {"actor": actor.hex(), "size": self._size} for rank, actor in pairs}
 
-    def _loss_of(self, rank: int) -> PeerLostError:
+    def loss_of(self, rank: int) -> PeerLostError:
         lost = PeerLostError(
             f"{self._title}: rank {rank} has died; destroy the group, and replace that actor"
         )
@@ -121,7 +121,8 @@ class Roster:
     def _absence_of(self, rank: int) -> TimeoutError:
         return TimeoutError(
             f"{self._title}: rank {rank} has not joined within {self._timeout:g} s; call "
-            "init_collective_group there, or give troupe.ray.register a longer timeout"
+            f"init_collective_group there with a world_size of {self._size}, or give "
+            "troupe.ray.register a longer timeout"
         )
 
 

@@ -32,9 +32,12 @@ _extraction.install()
 
 
 def register() -> None:
-    if NAME in transport_manager_info:
-        return
-    register_tensor_transport(NAME, ["cpu", "cuda"], Transport, object)
+    try:
+        register_tensor_transport(NAME, ["cpu", "cuda"], Transport, object)
+    except ValueError:  # In a new actor Ray registers it too, on another thread.
+        if NAME in transport_manager_info:
+            return
+        raise
     if ray.is_initialized():
         # Ray takes the actors that exist to know every transport, and they would die of this one.
         ray._private.worker.global_worker.rdt_manager.actor_id_to_transports_registered.clear()

@@ -142,7 +142,11 @@ def test_a_name_outlives_a_first_member_that_was_killed(survivor, victim, member
     early = survivor.call.remote(join_and_add, 1)
     time.sleep(1)
     assert (on(heir, join_and_add, 0), ray.get(early)) == (2, 2)
+    heir.call.remote(collective.send, np.ones(1), 1, "reused")
+    on(survivor, lambda: collective.recv(np.ones(1), 0, "reused"))
     ray.kill(heir)
+    with pytest.raises(troupe.PeerLostError, match="group reused: rank 0 has died"):
+        on(survivor, lambda: collective.recv(np.ones(1), 0, "reused"))
     with pytest.raises(troupe.PeerLostError, match="rank 0"):
         on(survivor, adding, "reused")
     on(survivor, collective.destroy_collective_group, "reused")

@@ -192,7 +192,7 @@ class TestGroups:
             if rank == 0:
                 collective.send(np.ones(4), 1)
             else:
-                with pytest.raises(troupe.MismatchError, match=r"4.*5"):
+                with pytest.raises(troupe.MismatchError, match=r"rank 0 .*\(4,\).*\(5,\)"):
                     collective.recv(np.ones(5), 0)
             with pytest.raises(troupe.MismatchError, match=r"float32.*int32|int32.*float32"):
                 collective.allreduce(np.ones(2, ["float32", "int32"][rank]))
