@@ -90,7 +90,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     if rounds < results.FEWEST_SAMPLES:
         parser.error(f"--rounds is {rounds}, but must be {results.FEWEST_SAMPLES} or more")
-    ray.init(log_to_driver=False)
+    ray.init(log_to_driver=False, logging_level="warning")
     # An actor can run only one graph, so there are two pairs.
     actors: list[Any] = [ray.remote(num_cpus=0)(Member).remote() for _ in range(4)]
     first, second = actors[:2], actors[2:]
