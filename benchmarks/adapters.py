@@ -1,6 +1,7 @@
 """Times an allreduce of two CPU actors behind Ray's own APIs, beside what Ray comes with."""
 
 import argparse
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -90,7 +91,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     if rounds < results.FEWEST_SAMPLES:
         parser.error(f"--rounds is {rounds}, but must be {results.FEWEST_SAMPLES} or more")
-    ray.init(log_to_driver=False, logging_level="warning")
+    ray.init(log_to_driver=False, logging_level=logging.WARNING)
     # An actor can run only one graph, so there are two pairs.
     actors: list[Any] = [ray.remote(num_cpus=0)(Member).remote() for _ in range(4)]
     first, second = actors[:2], actors[2:]

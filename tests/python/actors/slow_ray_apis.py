@@ -58,7 +58,7 @@ def direct(actor, function, *arguments):
     return actor.call.options(tensor_transport="troupe").remote(function, *arguments)
 
 
-def test_jax_arrays_from_an_old_actor_and_a_decorated_method(survivor):
+def test_jax_arrays_from_an_old_actor_and_a_decorated_async_method(survivor):
     def make():
         import jax
 
@@ -67,7 +67,7 @@ def test_jax_arrays_from_an_old_actor_and_a_decorated_method(survivor):
     @ray.remote(num_cpus=0)
     class Doubler:
         @ray.method(tensor_transport="troupe")
-        def double(self, pair):
+        async def double(self, pair):
             return 2 * pair[0], pair[1]
 
     def check(pair):

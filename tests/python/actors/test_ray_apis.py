@@ -345,6 +345,18 @@ class TestCompiledGraphs:
                 run([7, 7], other)
             assert run([1, 2], [3, 4]) == [[4], [6]]
 
+    def test_a_teardown_frees_a_rank_that_waits_for_another(self, actors, communicator):
+        with InputNode() as inputs:
+            late = actors[2].double.bind(actors[1].call.bind(time.sleep, inputs[0]))
+            nodes = [actors[0].pick.bind(inputs[1], 0), late]
+        outputs = experimental.allreduce.bind(nodes, transport=communicator)
+        graph = MultiOutputNode(outputs).experimental_compile()
+        with pytest.raises(ray.exceptions.RayChannelTimeoutError):
+            ray.get(graph.execute(1.5, [[1]]), timeout=0.3)
+        graph.teardown()
+        # This needs the threads that ran the graph.
+        assert ray.get(actors[2].call.remote(len, direct(actors[0], np.ones, 3)), timeout=20) == 3
+
     def test_the_calls_of_an_edge_between_gpus(self, actors, communicator):
         """Ray makes them only on GPUs."""
 
