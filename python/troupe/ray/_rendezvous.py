@@ -53,6 +53,7 @@ def meet(place: str, name: str, rank: int, size: int, watch: Watch) -> Membershi
                 )
             if membership.join([other["card"] for other in entries]):
                 break
+        membership.make_connections()
     except BaseException:
         membership.leave(0)
         raise
