@@ -104,7 +104,8 @@ def time_calls(actors: list[Any], rounds: int) -> None:
         ray.get([each.prepare.remote(size) for each in actors])
         for case in ("allreduce", "send"):
             counts = {
-                name: int(SECONDS_A_SAMPLE / time_once(name, case, 3)) + 2 for name in libraries
+                name: int(SECONDS_A_SAMPLE / min(time_once(name, case, 3) for _ in range(3))) + 2
+                for name in libraries
             }
             times: dict[str, list[float]] = {name: [] for name in libraries}
             for _ in range(rounds):

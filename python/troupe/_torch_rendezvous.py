@@ -32,6 +32,7 @@ def join(membership: _worlds.Membership, store: Store, rank: int, size: int) -> 
                 f"ranks {missing} did not join the process group in time; make it on every rank"
             ) from error
         membership.join([card.decode() for card in store.multi_get(keys)])
+    membership.make_connections()
     return membership.communicator
 
 

@@ -20,6 +20,10 @@ constexpr int most_polls_to_catch_up = 64;
 constexpr auto brief_sleep = 10ms;
 constexpr auto urgent_sleep = 50us;
 
+// Two ranks that are not bound can land on one CPU, and there take turns at spinning in vain. A
+// long yield gives that away. The thread then sleeps once, as the kernel wakes it on an idle CPU.
+thread_local bool shares_its_cpu = false;
+
 }  // namespace
 
 bool Engine::progress() {
@@ -84,9 +88,14 @@ void Engine::rest(Idleness& idleness, const Patience& patience, Clock::time_poin
   const auto waited = now - idleness.since;
   idleness.may_spin = waited < patience.spin;
   guarded([&] {
-    if (poll_rare_work(now) || (may_spin && idleness.may_spin)) return;
-    if (waited < patience.yield) return lock_.yield();
-    sleep(deadline);
+    if (poll_rare_work(now)) return;
+    if (std::exchange(shares_its_cpu, false)) return sleep(deadline);
+    if (may_spin && idleness.may_spin) return;
+    if (waited >= patience.yield) return sleep(deadline);
+    const bool is_for_a_thread = lock_.is_wanted();
+    lock_.yield();
+    shares_its_cpu =
+        patience.spin > 0us && !is_for_a_thread && Clock::now() - now > patience.spin / 2;
   });
 }
 

@@ -1,5 +1,8 @@
 """Troupe on Ray: worlds of actors that are already running, and MPI programs as Ray jobs."""
 
+from __future__ import annotations
+
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -10,14 +13,42 @@ except ModuleNotFoundError as error:
         "troupe.ray needs Ray; install it with `pip install 'troupe-mpi[ray]'`", name=error.name
     ) from error
 
-from troupe.ray._command import JobError, Word, run_command
-from troupe.ray._function import run_function
-from troupe.ray._pipe import Pipe, pipe
-from troupe.ray._placement import Placement, ResourceError
-from troupe.ray._register import register
-from troupe.ray._reshard import Resharding, reshard
-from troupe.ray._support import require
-from troupe.ray._world import World, form_world
+if TYPE_CHECKING:
+    from troupe.ray._command import JobError, Word
+    from troupe.ray._graph import GraphCommunicator
+    from troupe.ray._pipe import Pipe, pipe
+    from troupe.ray._placement import Placement, ResourceError
+    from troupe.ray._register import register
+    from troupe.ray._reshard import Resharding, reshard
+    from troupe.ray._world import World, form_world
+else:
+    # Each is loaded on first use, so that an actor that only joins a world does so quickly, and the
+    # rest works on a Ray that has no compiled graphs.
+    _HOMES = {
+        "GraphCommunicator": "_graph",
+        "JobError": "_command",
+        "Pipe": "_pipe",
+        "Resharding": "_reshard",
+        "ResourceError": "_placement",
+        "World": "_world",
+        "form_world": "_world",
+        "pipe": "_pipe",
+        "register": "_register",
+        "reshard": "_reshard",
+    }
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'troupe.ray' has no attribute {name!r}")
+        if name == "GraphCommunicator":
+            importlib.import_module("troupe.ray._support").require(
+                name,
+                "ray.experimental.channel.cpu_communicator:CPUCommunicator",
+                "ray.dag.compiled_dag_node:ExecutableTask._compute",
+                "ray.dag.compiled_dag_node:ExecutableTask.cancel",
+            )
+        return getattr(importlib.import_module(f"troupe.ray.{_HOMES[name]}"), name)
+
 
 __all__ = [
     "GraphCommunicator",
@@ -32,25 +63,6 @@ __all__ = [
     "reshard",
     "run",
 ]
-
-if TYPE_CHECKING:
-    from troupe.ray._graph import GraphCommunicator
-else:
-
-    def __getattr__(name):
-        """Only on demand, so that the rest works on a Ray that has no compiled graphs."""
-        if name != "GraphCommunicator":
-            raise AttributeError(f"module 'troupe.ray' has no attribute {name!r}")
-        require(
-            name,
-            "ray.experimental.channel.cpu_communicator:CPUCommunicator",
-            "ray.dag.compiled_dag_node:ExecutableTask._compute",
-            "ray.dag.compiled_dag_node:ExecutableTask.cancel",
-        )
-        from troupe.ray._graph import GraphCommunicator
-
-        return GraphCommunicator
-
 
 _Result = TypeVar("_Result")
 
@@ -92,4 +104,7 @@ def run(target: Any, /, ranks: int, **options: Any) -> Any:
     `env` adds to the ranks' environment. `wait` is how many seconds the cluster has to free up or
     grow, before ResourceError is raised.
     """
+    from troupe.ray._command import run_command
+    from troupe.ray._function import run_function
+
     return (run_function if callable(target) else run_command)(target, ranks, **options)

@@ -83,6 +83,8 @@ class Consumer:
 
     def take_rest(self) -> list[Parcel]:
         with self.monitor.lock:
+            if self._fault:
+                raise self._fault.error("stop")
             rest = [parcel for _, parcel in self._arrivals]
             self._arrivals.clear()
             return rest

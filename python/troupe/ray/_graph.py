@@ -4,6 +4,7 @@ import contextlib
 import functools
 import time
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -56,6 +57,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         # Ray pickles this object into each actor, and only that copy joins.
         self._membership: Membership | None = None
         self._report_count = 0
+        self._inputs: Sequence[Any] = ()  # Of the task that is running, before Ray flattens them.
 
     def get_transport_name(self) -> str:
         """With "cpu", Ray carries the edges itself. It allows no other name without GPUs."""
@@ -128,7 +130,11 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
 
     def _agree(self, call: str, x: Any) -> None:
         """The collective would notice too, but at the cost of the world, and so of the graph."""
-        reports = self._report(f"a {describe(x)}")
+        tensors = self._inputs if len(self._inputs) > 1 else [x]
+        text = " and ".join(f"a {describe(tensor)}" for tensor in tensors)
+        if len(text) > _REPORT_BYTES:
+            text = f"{text[: _REPORT_BYTES - 32]}... (checksum {zlib.crc32(text.encode()):08x})"
+        reports = self._report(text)
         for rank, report in enumerate(reports):
             if report != reports[0]:
                 raise MismatchError(
@@ -176,7 +182,11 @@ def _hook_into_tasks() -> None:
         if (communicator := _communicator_of(task)) is None:
             return rays_compute(task, *arguments, **options)
         inputs, count = task._intermediate_future.wait(), communicator._report_count
-        must_exit = rays_compute(task, *arguments, **options)
+        communicator._inputs = inputs
+        try:
+            must_exit = rays_compute(task, *arguments, **options)
+        finally:
+            communicator._inputs = ()
         if communicator._report_count == count:
             with contextlib.suppress(Error):  # This rank has an error to show already.
                 communicator._report(" and ".join(map(_describe_refused, inputs)))

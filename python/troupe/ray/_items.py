@@ -43,7 +43,10 @@ class _Packer(cloudpickle.CloudPickler):
         elif (kind := kind_of(x)) == Kind.numpy:
             return None
         expose(x, False)  # Refuses it now, before any part of the item has left.
-        x = _snapshot(x, kind) if self.copies else x
+        if self.copies:
+            x = snapshot(x, kind)
+            if kind in (Kind.torch, Kind.cupy):
+                expose(x, False)  # Orders a GPU's copy before a send from any thread.
         self.arrays.append(x)
         item_bytes = x.dtype.size if kind == Kind.tensorflow else x.dtype.itemsize
         self.array_bytes += math.prod(x.shape) * item_bytes
@@ -61,7 +64,7 @@ def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
     return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
 
 
-def _snapshot(x: Any, kind: int) -> Any:
+def snapshot(x: Any, kind: int) -> Any:
     if kind == Kind.torch:
         return x.detach().clone()
     if kind == Kind.tensorflow:

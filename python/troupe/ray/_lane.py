@@ -64,6 +64,7 @@ class Lane:
         self._producer_count = producer_count
         self._other_ends = threading.Semaphore(end_count - 1)
         self.consumer_count = len(route.consumer_ranks)
+        self.is_loop = 0 in route.consumer_ranks  # Its producer is a consumer too.
 
     def _communicator(self) -> Communicator:
         if (communicator := communicator_of(self._route.token)) is None:

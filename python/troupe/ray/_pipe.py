@@ -138,7 +138,10 @@ class Pipe:
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        if error is not None:
+        if self._is_unwanted(error):
+            with contextlib.suppress(BrokenPipeError, Error):
+                self.close()
+        elif error is not None:
             self.abort(f"{error!r:.1000}")
         elif _ends.get(self._token, _NO_ENDS).producer:
             self.close()
@@ -147,10 +150,18 @@ class Pipe:
         return self
 
     async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
-        if error is not None:
+        if self._is_unwanted(error):
+            with contextlib.suppress(BrokenPipeError, Error):
+                await self.close_async()
+        elif error is not None:
             self.abort(f"{error!r:.1000}")
         elif _ends.get(self._token, _NO_ENDS).producer:
             await self.close_async()
+
+    def _is_unwanted(self, error: BaseException | None) -> bool:
+        """Consumers that have all stopped still get what is on its way, so that is no abort."""
+        producer = _ends.get(self._token, _NO_ENDS).producer
+        return isinstance(error, BrokenPipeError) and producer is not None and producer.is_unwanted
 
     def _producer(self, call: str, timeout: float | None) -> Producer:
         check_timeout(call, timeout)

@@ -18,6 +18,8 @@ from troupe.ray._monitor import Monitor
 # When nothing has been taken for so long, `close` hands out the backlog regardless of windows. The
 # consumers may be waiting for it to return.
 _LONGEST_STALL = 0.5
+# Once they have begun to take items, they are more likely to be working on them.
+_LONGEST_STEP = 30.0
 
 
 @dataclasses.dataclass
@@ -59,6 +61,10 @@ class Producer:
         self._has_delivered = False
         self._fault: Fault | None = None
         threading.Thread(target=self._listen, name="troupe-producer", daemon=True).start()
+
+    @property
+    def is_unwanted(self) -> bool:
+        return not self._open
 
     def try_put(self, parcel: Parcel, consumer: int | None) -> bool:
         """With the lock held. False if there is no room."""
@@ -157,7 +163,9 @@ class Producer:
         except Exception as error:
             self.fail(self._lane.fault_from(error))
         if length := len(self._backlog):
-            self.monitor.call_later(_LONGEST_STALL, lambda: self._watch_backlog(length))
+            are_at_work = any(each.taken for each in self._accounts) and not self._lane.is_loop
+            patience = _LONGEST_STEP if are_at_work else _LONGEST_STALL
+            self.monitor.call_later(patience, lambda: self._watch_backlog(length))
 
     def _listen(self) -> None:
         try:

@@ -17,6 +17,7 @@ from ray.actor import ActorHandle
 from troupe._arrays import Kind, allocate, convert, expose, kind_of
 from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
+from troupe.ray._items import snapshot
 from troupe.ray._sides import check_timeout, checked_side, connect
 from troupe.ray._world import World, _leave, communicator_of
 
@@ -183,12 +184,14 @@ class Resharding:
         refusal: Exception | None = None
         try:
             own = self._notice(communicator.rank, shard, kind, out)
-        except (TypeError, ValueError) as error:
+        except Exception as error:  # Any, or the others would wait for ever.
             refusal, own = error, _Notice(complaint=str(error)[: _NOTICE_BYTES // 8])
         padded = numpy.frombuffer(pickle.dumps(own).ljust(_NOTICE_BYTES), numpy.uint8)
         rows = communicator.allgather(padded, timeout=timeout)
-        if refusal:
+        if isinstance(refusal, TypeError | ValueError):
             raise type(refusal)(f"move: {refusal}") from None
+        if refusal:
+            raise refusal
         notices: list[_Notice] = [pickle.loads(row.tobytes()) for row in rows]
         for rank, notice in enumerate(notices):
             if notice.complaint:
@@ -246,6 +249,8 @@ class Resharding:
     ) -> Any:
         requests: list[Request[Any]] = []
         room = out
+        if out is not None and shard is not None:
+            shard = snapshot(shard, kind_of(shard))  # The two may overlap.
         if communicator.rank in self._target_ranks:
             own = targets[self._target_ranks.index(communicator.rank)]
             if out is None:

@@ -109,7 +109,10 @@ class Roster:
         except (ValueError, ray.exceptions.RayError):
             return {}
         pairs = zip(ranks or (), actors or (), strict=True)
-        return {rank: {"actor": actor.hex(), "size": self._size} for rank, actor in pairs}
+        entries = {rank: {"actor": actor.hex(), "size": self._size} for rank, actor in pairs}
+        # A declaration outlives its actors, so it may be of an earlier group of this name.
+        is_ours = entries.get(self._rank, {}).get("actor") == self._own_entry["actor"]
+        return entries if is_ours else {}
 
     def loss_of(self, rank: int) -> PeerLostError:
         lost = PeerLostError(

@@ -211,6 +211,15 @@ def test_a_consumer_that_stops_early_loses_nothing(veterans, start, ask):
     assert sorted(early + rest) == list(range(200))
 
 
+def test_the_last_consumer_to_stop_loses_nothing(veterans, start, ask):
+    pipe = make_pipe(veterans[:1], veterans[1:2], capacity=2000)
+    calls = start(veterans[:1], lambda: put_all(pipe, range(10**9)))
+    [taken] = ask(veterans[1:2], lambda: [pipe.get(), time.sleep(0.1), *pipe.stop(), *pipe])
+    assert taken[2:] == list(range(1, max(len(taken) - 1, 2)))
+    with pytest.raises(BrokenPipeError):
+        finish(calls)
+
+
 def test_a_producer_hears_when_nobody_wants_its_items(veterans, ask):
     def refused(pattern, call):
         with pytest.raises(BrokenPipeError, match=pattern):

@@ -345,6 +345,26 @@ class TestCompiledGraphs:
                 run([7, 7], other)
             assert run([1, 2], [3, 4]) == [[4], [6]]
 
+    def test_several_tensors_are_compared_one_by_one(self, actors, communicator):
+        def make(lengths):
+            import torch
+
+            return torch.ones(lengths[0]), torch.ones(lengths[1])
+
+        with InputNode() as inputs:
+            pairs = [
+                actor.call.options(num_returns=2).bind(make, inputs[rank])
+                for rank, actor in enumerate(actors[:2])
+            ]
+        totals = experimental.allreduce.bind(pairs, transport=communicator)
+        graph = MultiOutputNode([node for pair in totals for node in pair]).experimental_compile()
+        try:
+            assert ray.get(graph.execute([2, 4], [2, 4]), timeout=30)[0].tolist() == [2, 2]
+            with pytest.raises(troupe.MismatchError, match=r"\(2,\).*\(4,\).*\(4,\).*\(2,\)"):
+                ray.get(graph.execute([2, 4], [4, 2]), timeout=30)
+        finally:
+            graph.teardown()
+
     def test_a_teardown_frees_a_rank_that_waits_for_another(self, actors, communicator):
         with InputNode() as inputs:
             late = actors[2].double.bind(actors[1].call.bind(time.sleep, inputs[0]))

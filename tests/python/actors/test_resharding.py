@@ -48,6 +48,21 @@ def test_any_split_to_any_other(veterans, move, source_axis, target_axis, sizes)
                 np.testing.assert_array_equal(array, part, strict=True)
 
 
+def test_out_may_be_the_shard(veterans):
+    shards = [np.full(1 << 20, place) for place in range(2)]
+    with reshard(veterans[:2], veterans[1::-1]) as plan:
+
+        def swap(shard):
+            own = shard.copy()
+            return set(plan.move(own, out=own).tolist())
+
+        calls = [
+            actor.__ray_call__.remote(lambda _self, shard: swap(shard), shard)
+            for actor, shard in zip(veterans, shards, strict=False)
+        ]
+        assert ray.get(calls, timeout=60) == [{1}, {0}]
+
+
 def test_mistakes_reach_every_member_and_spoil_nothing(veterans, move):
     good = {"shard": np.ones((2, 3))}
     with reshard(veterans[:2], veterans[2:3], sizes=[4]) as plan:
