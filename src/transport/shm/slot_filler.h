@@ -48,7 +48,7 @@ class SlotFiller {
   static constexpr unsigned fills_between_timings = 4;
   static constexpr unsigned fills_between_trials = 128;
   // Streaming costs the reader time too, which the writer does not see.
-  static constexpr float streaming_handicap = 3;
+  static constexpr float streaming_handicap = 1.8F;
 
   Way best_ = ordinary;
   unsigned fill_count_ = 0;
