@@ -41,17 +41,31 @@ Team Team::leaders(int root) const {
 
 void Team::report_mismatch(const ExactReceive& request) const {
   if (*verdict_) return;
-  *verdict_ = std::make_exception_ptr(Error(
-      request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
-      fmt::format("rank {} of the world sent {} bytes where this rank expected {}; pass counts and "
-                  "types that agree on every rank",
-                  rank_of(peer(request.matched.source)), request.sent_bytes,
-                  request.expected_bytes)));
+  const PeerId sender = peer(request.matched.source);
+  std::string text = fmt::format("rank {} of the world sent {} bytes where this rank expected {}",
+                                 rank_of(sender), request.sent_bytes, request.expected_bytes);
+  const Ledger::Entry* own = ledger_ != nullptr ? ledger_->find(tag_) : nullptr;
+  if (own != nullptr && own->data.empty()) {
+    const bool is_alike = request.sent_type == type_in(signature_);
+    text = fmt::format("{}: {} sent {} but {} expected {}",
+                       ledger_->title_of_call(own->account().call, tag_), ledger_->title_of(sender),
+                       describe_data(request.sent_bytes, request.sent_type,
+                                     is_alike ? own->element : std::nullopt),
+                       ledger_->title_of(engine_->self_in(world())),
+                       describe_data(request.expected_bytes, type_in(signature_), own->element));
+  }
+  *verdict_ = std::make_exception_ptr(
+      Error(request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
+            text + "; pass counts and types that agree on every rank"));
 }
 
 void Team::report_failure() const {
   if (!*verdict_)
-    *verdict_ = std::make_exception_ptr(engine_->failure_of(world(), context_)->error());
+    *verdict_ = std::make_exception_ptr(engine_->error_of(group_->peer(0), context_).error());
+}
+
+void Team::check_usable() const {
+  if (const Failure* failure = engine_->failure_of(world(), context_)) throw failure->error();
 }
 
 void Step::combine_staged() const {

@@ -48,6 +48,7 @@ class Team {
       : engine_(&communicator.engine()),
         group_(&communicator.group()),
         remote_(communicator.remote_group().get()),
+        ledger_(communicator.ledger()),
         verdict_(&verdict),
         context_(for_collectives(communicator.context())),
         tag_(static_cast<std::int32_t>(communicator.number_next_collective(is_blocking) &
@@ -55,10 +56,18 @@ class Team {
         rank_(communicator.rank()) {}
 
   // Has the members check that they agree on this call; see engine/auditor.h.
-  void sign(Ledger& ledger, std::uint64_t hash, const auto& describe) {
-    signature_ = Auditor::signature_from(hash);
-    ledger.enter(tag_, signature_, describe);
+  void sign(Signature signature, const char* call, const auto& make_entry) {
+    if (ledger_ == nullptr) return;
+    signature_ = signature;
+    ledger_->enter(tag_, signature, call, make_entry);
+    engine_->auditor().note_call();
   }
+  // For a step of a call that makes or frees a communicator.
+  void sign_as_step(Signature signature = signature_of(number_for("step"), 0, 0, 0, any_type)) {
+    const char* call = engine_->caller.name;
+    sign(signature, call, [&] { return Ledger::Entry{call}; });
+  }
+  Need need() const { return {Need::Kind::collective, group_->peer(0), context_, tag_}; }
 
   int rank() const { return rank_; }
   int size() const { return group_->size(); }
@@ -104,6 +113,7 @@ class Team {
   void report_mismatch(const ExactReceive& request) const;
   // The communicator has failed, so every later step will fail at once.
   void report_failure() const;
+  void check_usable() const;
 
  private:
   void enlist(Request& request, Join& join) const {
@@ -117,10 +127,11 @@ class Team {
   Engine* engine_;
   const Group* group_;
   const Group* remote_;
+  Ledger* ledger_;
   Verdict* verdict_;
   Context context_;
   std::int32_t tag_;
-  std::uint32_t signature_ = 0;
+  Signature signature_ = 0;
   int rank_;
   int stand_in_rank_ = Group::no_rank;
   PeerId stand_in_ = 0;
@@ -217,14 +228,26 @@ class Batch : public Transfers {
   std::size_t receive_count_ = 0;
 };
 
-// Runs `start(team)` as the communicator's next collective call, and waits for it.
-template <typename Start>
-void run_to_completion(Communicator& communicator, const Start& start) {
+// Runs `start(team)` as the communicator's next collective call, and waits for it. `sign(team)`
+// signs the call.
+template <typename Start, typename Sign>
+void run_to_completion(Communicator& communicator, const Start& start, const Sign& sign) {
   Verdict verdict;
-  const Task task = start(Team(communicator, verdict));
-  communicator.engine().wait_until([&] { return task.is_done(); });
+  Team team(communicator, verdict);
+  sign(team);
+  const Task task = start(team);
+  if (!task.is_done())
+    communicator.engine().block_until([&] { return task.is_done(); },
+                                      [&](Needs& needs) { needs.push_back(team.need()); });
   task.rethrow_failure();
   if (verdict) std::rethrow_exception(verdict);
+  // A call that needs no message must fail as the others do.
+  if (communicator.size() == 1) team.check_usable();
+}
+
+template <typename Start>
+void run_to_completion(Communicator& communicator, const Start& start) {
+  run_to_completion(communicator, start, [](Team& team) { team.sign_as_step(); });
 }
 
 }  // namespace troupe::collectives

@@ -1,4 +1,5 @@
-/* Troupe's extensions to MPI, for GPUs. docs/gpus.md describes them. */
+/* Troupe's extensions to MPI, for lost ranks and for GPUs. docs/fault-tolerance.md and docs/gpus.md
+ * describe them. */
 #ifndef TROUPE_MPI_EXT_H
 #define TROUPE_MPI_EXT_H
 
@@ -7,6 +8,33 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The error classes of a lost rank, of a receive from any source that goes on although a possible
+ * sender is lost, and of a revoked communicator. */
+#ifndef MPIX_ERR_PROC_FAILED
+#define MPIX_ERR_PROC_FAILED MPI_ERR_PROC_ABORTED
+#endif
+#define MPIX_ERR_PROC_FAILED_PENDING 102
+#define MPIX_ERR_REVOKED 103
+
+#define TROUPE_FAULT_FUNCTION(name, ...) \
+  int name(__VA_ARGS__);                 \
+  int P##name(__VA_ARGS__)
+
+/* Fails every pending and later call on the communicator, on all ranks, except those below. */
+TROUPE_FAULT_FUNCTION(MPIX_Comm_revoke, MPI_Comm comm);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_is_revoked, MPI_Comm comm, int* flag);
+/* These are collective over the ranks that are left, and give them all the same result. */
+TROUPE_FAULT_FUNCTION(MPIX_Comm_shrink, MPI_Comm comm, MPI_Comm* newcomm);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_agree, MPI_Comm comm, int* flag);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_iagree, MPI_Comm comm, int* flag, MPI_Request* request);
+/* These are local. The last two are the older form of the first two. */
+TROUPE_FAULT_FUNCTION(MPIX_Comm_get_failed, MPI_Comm comm, MPI_Group* failedgrp);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_ack_failed, MPI_Comm comm, int num_to_ack, int* num_acked);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_failure_ack, MPI_Comm comm);
+TROUPE_FAULT_FUNCTION(MPIX_Comm_failure_get_acked, MPI_Comm comm, MPI_Group* failedgrp);
+
+#undef TROUPE_FAULT_FUNCTION
 
 /* Whether this Troupe was built with device support. */
 /* clang-format off */

@@ -11,7 +11,7 @@
 namespace troupe::pmix {
 namespace {
 
-constexpr const char* card_key = "troupe.card";
+constexpr int most_seconds_for_a_card = 25;  // Its host may have gone silent.
 
 struct ReleaseValue {
   void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
@@ -68,10 +68,12 @@ class Client final : public Bootstrap {
   void publish(const std::string& card) override {
     // A card leaves its host only if someone looks it up. But if a script has run an MPI program
     // as this rank before, other hosts may have kept the old card, and only collecting replaces it.
+    // And in a tolerant job, a host may be gone by the time that its cards are wanted.
     InfoList at_once;
     at_once.add_flag(PMIX_IMMEDIATE);
     InfoList options;
-    if (get(self_.rank, card_key, PMIX_BYTE_OBJECT, at_once)) options.add_flag(PMIX_COLLECT_DATA);
+    if (is_tolerant() || get(self_.rank, card_key, PMIX_BYTE_OBJECT, at_once))
+      options.add_flag(PMIX_COLLECT_DATA);
 
     pmix_value_t value{};
     value.type = PMIX_BYTE_OBJECT;
@@ -102,8 +104,19 @@ class Client final : public Bootstrap {
   void abort(int code, const std::string& reason) override {
     PMIx_Abort(code, reason.c_str(), nullptr, 0);
   }
-  bool shows_reason_for_abort() const override {
+  bool is_own_launcher() const override {
     return std::string_view(self_.nspace).starts_with(own_job_prefix);
+  }
+  bool is_tolerant() const override {
+    return is_own_launcher() &&
+           get_if_known(PMIX_RANK_WILDCARD, tolerance_key, PMIX_BOOL) != nullptr;
+  }
+  void introduce(const std::string& card) override {
+    if (!is_own_launcher()) return;
+    const pmix_byte_object_t bytes{const_cast<char*>(card.data()), card.size()};
+    InfoList news;
+    news.add(card_key, &bytes, PMIX_BYTE_OBJECT);
+    check(PMIx_Publish(news.data(), news.size()), "PMIx_Publish");
   }
 
  private:
@@ -124,8 +137,9 @@ class Client final : public Bootstrap {
   }
 
   Value require(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
-    InfoList no_options;
-    Value value = get(rank, key, type, no_options);
+    InfoList options;
+    options.add(PMIX_TIMEOUT, &most_seconds_for_a_card, PMIX_INT);
+    Value value = get(rank, key, type, options);
     if (value) return value;
     if (key == card_key) fail_to_find_card(static_cast<int>(rank));
     fail(ErrorClass::other, "the launcher does not supply {}", key);

@@ -34,12 +34,12 @@ auto reply_through(pmix_modex_cbfunc_t on_done, void* argument) {
 }  // namespace
 
 Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
-               const Topology& topology)
+               const Topology& topology, bool is_tolerant)
     : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
   only_server = this;
   start(own_node, topology);
   watch_connections();
-  register_job(seats, own_node, topology);
+  register_job(seats, own_node, topology, is_tolerant);
 }
 
 void Server::start(int own_node, const Topology& topology) {
@@ -50,6 +50,17 @@ void Server::start(int own_node, const Topology& topology) {
   };
   module.client_finalized = [](const pmix_proc_t* client, void*, pmix_op_cbfunc_t, void*) {
     return record({finalized, rank_of(client)});
+  };
+  module.publish = [](const pmix_proc_t* client, const pmix_info_t* news, std::size_t count,
+                      pmix_op_cbfunc_t on_done, void* argument) {
+    if (count == 0 || std::string_view(news->key) != card_key ||
+        news->value.type != PMIX_BYTE_OBJECT)
+      return PMIX_ERR_NOT_SUPPORTED;
+    record({.kind = joined,
+            .rank = rank_of(client),
+            .text = {news->value.data.bo.bytes, news->value.data.bo.size}});
+    on_done(PMIX_SUCCESS, argument);
+    return PMIX_SUCCESS;
   };
   module.abort = [](const pmix_proc_t* client, void*, int code, const char* reason, pmix_proc_t*,
                     std::size_t, pmix_op_cbfunc_t on_done, void* argument) {
@@ -96,7 +107,8 @@ void Server::watch_connections() {
   check(std::min(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
 }
 
-void Server::register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology) {
+void Server::register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology,
+                          bool is_tolerant) {
   std::map<int, std::vector<int>> ranks_by_node;
   for (int rank = 0; const Seat& seat : seats) ranks_by_node[seat.node].push_back(rank++);
   std::vector<std::string> nodes;
@@ -114,6 +126,7 @@ void Server::register_job(const std::vector<Seat>& seats, int own_node, const To
   // From these two maps PMIx derives each rank's node and local peers.
   facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
   facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(residents, ";")).c_str(), PMIX_STRING);
+  if (is_tolerant) facts.add_flag(tolerance_key);
   facts.add(topology_key, topology.to_xml().c_str(), PMIX_STRING);
   for (const int rank : ranks_by_node[own_node]) {
     InfoList own;

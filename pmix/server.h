@@ -29,6 +29,7 @@ class Server {
   struct Event {
     enum class Kind : std::uint8_t {
       connected,
+      joined,  // It has finished starting. The text is its card.
       finalized,
       aborted,  // With a code, and the reason as the text.
       disconnected,
@@ -43,7 +44,8 @@ class Server {
   };
 
   // `seats` has every rank of the job. The topology must last as long as the server.
-  Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node, const Topology& topology);
+  Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node, const Topology& topology,
+         bool is_tolerant);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() = delete;
@@ -66,7 +68,8 @@ class Server {
 
   void start(int own_node, const Topology& topology);
   void watch_connections();
-  void register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology);
+  void register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology,
+                    bool is_tolerant);
   static int record(Event event, Reply reply = {});
 
   std::string job_;

@@ -16,6 +16,10 @@ inline constexpr const char* topology_key = "pmix.hwlocxml2";
 // Begins the name of every job that our own launcher starts.
 inline constexpr std::string_view own_job_prefix = "troupe-";
 
+inline constexpr const char* card_key = "troupe.card";
+// A fact about a job that our own launcher keeps alive when a rank dies.
+inline constexpr const char* tolerance_key = "troupe.tolerant";
+
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.
   if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {

@@ -85,6 +85,7 @@ Task Clique::join(Team team) {
 }
 
 Task Clique::launch(const Clique& first, std::span<const Order> orders) {
+  if (Tracer* tracer = first.members_.engine().tracer.get()) tracer->note_route(Tracer::nccl);
   std::vector<device::Nccl::Order> calls;
   std::set<Clique*> cliques;
   for (const Order& order : orders) {
@@ -144,7 +145,8 @@ void Clique::check(bool has_ended) {
 // or one late rank would make every rank connect to every other.
 void Clique::check_members() {
   Engine& engine = members_.engine();
-  if (const Failure* failure = engine.failure_of(world(), parent_)) throw failure->error();
+  if (const Failure* failure = engine.failure_of(world(), for_collectives(parent_)))
+    throw failure->error();
   if (const Message* heard = engine.probe({for_collectives(members_.context()), any, 0})) {
     Alarm alarm;
     std::memcpy(&alarm, heard->payload.bytes().data(), heard->payload.bytes().size());

@@ -34,10 +34,16 @@ Task Router::carry(Communicator pair, Request& request, Buffer data, bool sends,
   bool has_left_transport = sends;
   co_await Until(engine_, [&] { return std::exchange(has_left_transport, true); });
   // A step of a collective is staged, as that collective has been.
-  const Task moving =
-      supervise(pair.world(), move_payload(pair, data, sends, !is_for_collectives(context)));
-  co_await moving;
-  engine_.finish(request, engine_.failure_of(pair.world(), context) != nullptr);
+  const Task moving = move_payload(pair, data, sends, !is_for_collectives(context));
+  try {
+    co_await moving;
+  } catch (...) {
+    note_failure(pair.world(), as_error(std::current_exception()));
+  }
+  request.peer = pair.group().peer(1 - pair.rank());
+  engine_.finish(request, moving.failure() ||
+                              engine_.failure_of(pair.world(), context) != nullptr ||
+                              engine_.loss_of(request.peer) != nullptr);
 }
 
 Task Router::move_payload(Communicator& pair, Buffer data, bool sends, bool is_alone) {

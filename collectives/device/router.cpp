@@ -100,9 +100,14 @@ Task Router::supervise(WorldId world, Task task) {
   try {
     co_await task;
   } catch (...) {
-    const Error error = as_error(std::current_exception());
-    engine_.fail_world(world, {error.error_class(), error.what()});
+    note_failure(world, as_error(std::current_exception()));
   }
+}
+
+void Router::note_failure(WorldId world, const Error& error) {
+  // After a loss, what the task served has failed already, and the rest may go on.
+  if (error.error_class() != ErrorClass::peer_lost || engine_.losses_in(world).empty())
+    engine_.fail_world(world, {error.error_class(), error.what()});
 }
 
 void Router::run_in_background(WorldId world, Task task) {

@@ -53,6 +53,7 @@ class Router final : public Courier {
 
  private:
   Task supervise(WorldId world, Task task);
+  void note_failure(WorldId world, const Error& error);
   Task carry(Communicator pair, Request& request, Buffer data, bool sends, Context context);
   Task move_payload(Communicator& pair, Buffer data, bool sends, bool is_alone);
   Task lease_both_slots(Team team, Stance& stance, Slot::Lease& lease);

@@ -15,6 +15,12 @@ Communicator pair_for(Router& router, const Access& access, const StreamTransfer
   return router.pair_with(transfer.peer, aside_from(access.communicator.context(), Aside::streams));
 }
 
+void check_peer(const Communicator& pair, PeerId peer) {
+  for (const Failure* failure : {pair.failure(), pair.engine().loss_of(peer)}) {
+    if (failure != nullptr) throw failure->error();
+  }
+}
+
 // On first need the two ends vote, and they keep to the outcome.
 Task find_pair(Router& router, Access access, StreamTransfer transfer, Gpu& gpu,
                std::shared_ptr<Clique>& found) {
@@ -26,7 +32,7 @@ Task find_pair(Router& router, Access access, StreamTransfer transfer, Gpu& gpu,
     const Team team(pair, verdict);
     Router::Stance stance = router.consider(team, {&transfer.data, 1}, Objection::none, true);
     co_await vote(team, stance.ballot);
-    if (const Failure* failure = pair.failure()) throw failure->error();
+    check_peer(pair, transfer.peer);
     if (verdict) {
       fail(ErrorClass::buffer,
            "rank {} of the world has passed host memory, but on a stream both ends must pass the "
@@ -50,7 +56,7 @@ Task stage_transfer(Router& router, Access access, StreamTransfer transfer) {
     co_await Step(team, Receive{team.rank_at(1), transfer.data});
   }
   if (!verdict) co_return;
-  if (const Failure* failure = pair.failure()) throw failure->error();
+  check_peer(pair, transfer.peer);
   const Error error = as_error(verdict);
   fail(error.error_class(), "{}, and on a stream the same kind of memory", error.what());
 }

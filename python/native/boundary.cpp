@@ -21,6 +21,8 @@ nb::object exception_type(ErrorClass error_class) {
       return own("PeerLostError");
     case not_same:
       return own("MismatchError");
+    case deadlock:
+      return own("DeadlockError");
     case pending:
       return own("TimeoutError");
     case type:
@@ -68,7 +70,8 @@ InEngine::~InEngine() {
 
 void raise(std::string_view call, const Error& error, int lost_rank) {
   const nb::object type = exception_type(error.error_class());
-  const std::string text = fmt::format("{}: {}", call, error.what());
+  std::string text = error.what();
+  if (!text.starts_with(fmt::format("{} on ", call))) text = fmt::format("{}: {}", call, text);
   const nb::object exception = type(nb::steal(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")));
   if (error.error_class() == ErrorClass::peer_lost && lost_rank != Failure::nobody)

@@ -32,6 +32,7 @@ nb::object allreduce(Form form, Self self, Any x, std::string_view op, Any out, 
 nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any out,
                           Timeout timeout);
 nb::object split(Form form, Self self, std::optional<std::int64_t> color, int key, Timeout timeout);
+nb::object shrink(Self self, Timeout timeout);
 
 // A Channel in Python's hands.
 struct Comm {

@@ -12,16 +12,19 @@ std::set<Channel*>& open_channels() {
 
 }  // namespace
 
-Channel::Channel(const Communicator& for_mpi, std::string name)
+Channel::Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_private)
     : for_mpi(for_mpi),
       members(for_mpi.engine(), for_mpi.shared_group(),
               aside_from(for_mpi.context(), Aside::arrays)),
       payloads(members.engine(), members.shared_group(),
                stage_of(members.context(), Stage::payloads)),
-      ledger(members.engine().auditor(), members.shared_group(), members.context(),
-             std::move(name)) {}
+      is_private(is_private) {
+  terms.is_brittle = true;
+  members.open_ledger(std::move(terms));
+}
 
-std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, std::string name) {
+std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Ledger::Terms terms,
+                                       bool is_private) {
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
     if (is_forked_child()) return;
@@ -29,7 +32,7 @@ std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, std::string 
     open_channels().erase(channel);
     delete channel;
   };
-  std::shared_ptr<Channel> channel(new Channel(for_mpi, std::move(name)), destroy);
+  std::shared_ptr<Channel> channel(new Channel(for_mpi, std::move(terms), is_private), destroy);
   open_channels().insert(channel.get());
   return channel;
 }

@@ -12,25 +12,28 @@ namespace troupe::python {
 class Channel {
  public:
   // With the engine's lock. The last owner must let go of it with the GIL instead.
-  static std::shared_ptr<Channel> open(const Communicator& for_mpi, std::string name);
+  static std::shared_ptr<Channel> open(const Communicator& for_mpi, Ledger::Terms terms,
+                                       bool is_private);
   // With the engine's lock, for a world that has been left but stays open for MPI.
   static void close_all_in(WorldId world);
 
-  const std::string& name() const { return ledger.name(); }
+  const Ledger::Terms& terms() const { return members.ledger()->terms; }
+  const std::string& name() const { return terms().name; }
   // The same rank, after a check.
   int checked_rank(int rank, std::string_view noun) const;
 
   const Communicator for_mpi;
   Communicator members;
   const Communicator payloads;  // For those that follow their labels.
-  Ledger ledger;
+  const bool is_private;        // A library's own, whose threads may rightly wait for ever.
   collectives::Cliques cliques;
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;
-  nb::object mpi4py;  // Made on first need.
+  std::shared_ptr<const Agreement> shrinking;  // That a call has left unfinished.
+  nb::object mpi4py;                           // Made on first need.
 
  private:
-  Channel(const Communicator& for_mpi, std::string name);
+  Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_private);
 };
 
 }  // namespace troupe::python

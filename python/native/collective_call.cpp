@@ -2,26 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 namespace troupe::python {
 
-std::uint64_t Terms::hash() const {
-  const auto add_letter = [](std::uint64_t sum, char letter) {
-    return sum * 131 + static_cast<unsigned char>(letter);
-  };
-  std::uint64_t words = static_cast<std::uint32_t>(root.value_or(-1));
-  for (const std::string_view word : {call, operation})
-    words = std::accumulate(word.begin(), word.end(), words, add_letter);
-  return hash_together(words, label != nullptr ? label->hash() : 0);
+Signature Terms::signature() const {
+  const std::uint64_t shape = label != nullptr ? label->hash() : 0;
+  return signature_of(number_for(call) + 3 * number_for(operation), root.value_or(-1), 0,
+                      shape >> 8, static_cast<TypeCode>(shape));
 }
 
-std::string Terms::describe() const {
-  std::vector<std::string> arguments;
-  if (label != nullptr) arguments.push_back(label->describe());
-  if (!operation.empty()) arguments.push_back(fmt::format("op=\"{}\"", operation));
-  if (root) arguments.push_back(fmt::format("root={}", *root));
-  return fmt::format("{}({})", call, fmt::join(arguments, ", "));
+Ledger::Entry Terms::entry() const {
+  Ledger::Entry made{.call = call, .root = root};
+  if (label != nullptr) made.data = "a " + label->describe();
+  if (!operation.empty()) made.data += fmt::format(" with op=\"{}\"", operation);
+  return made;
 }
 
 std::shared_ptr<Job> new_collective(Form form, Self self, Timeout timeout) {

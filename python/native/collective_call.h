@@ -19,8 +19,8 @@ struct Terms {
   std::string_view operation;
   std::optional<int> root;
 
-  std::uint64_t hash() const;
-  std::string describe() const;
+  Signature signature() const;
+  Ledger::Entry entry() const;
 };
 
 std::shared_ptr<Job> new_collective(Form form, Self self, Timeout timeout);
@@ -34,7 +34,8 @@ template <typename Start>
 nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& start) {
   return job.run(form.is_blocking, [&] {
     Team team(job.channel->members, job.verdict, false);
-    team.sign(job.channel->ledger, terms.hash(), [&] { return terms.describe(); });
+    team.sign(terms.signature(), terms.call.data(), [&] { return terms.entry(); });
+    job.need = team.need();
     return start(team);
   });
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "collectives/device/streams.h"
+#include "long_wait.h"
 #include "runtime/membership.h"
 
 namespace troupe::python {
@@ -13,7 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto signal_check_interval = 50ms;
 // A receive whose message has begun to arrive outlasts its time-out, rather than lose that.
 constexpr auto time_for_payload = 10s;
 
@@ -57,6 +57,20 @@ Request::~Request() {
   } catch (const std::exception&) {  // The interpreter is ending, or the engine has broken down.
     return;
   }
+}
+
+void Job::Traced::begin(const char* call) {
+  const InEngine in_engine;
+  span_ = job_.engine().tracer->begin(call);
+}
+
+void Job::Traced::end() const {
+  const std::optional<Array>& array = job_.input ? job_.input : job_.output;
+  const std::size_t bytes = array ? array->buffer.size() : 0;
+  const InEngine in_engine;
+  const bool has_peer = job_.sort_ != Sort::collective && !job_.need.has_any_source;
+  job_.engine().tracer->declare(bytes, 0, has_peer ? std::optional(job_.need.peer) : std::nullopt);
+  job_.engine().tracer->end(span_);
 }
 
 void Job::prepare() {
@@ -110,6 +124,7 @@ Task Job::supervise(Task task) {
 
 void Job::pause(std::coroutine_handle<> task) {
   paused_ = task;
+  ++engine().witness().errands;
   reach(Stage::needs_memory);
 }
 
@@ -129,8 +144,7 @@ bool Job::advance(Clock::time_point deadline, bool is_first_turn) {
     return stage == Stage::finished || stage == Stage::needs_memory ||
            channel->members.failure() != nullptr;
   };
-  const Clock::time_point end_of_turn =
-      (is_first_turn ? began_ : Clock::now()) + signal_check_interval;
+  const Clock::time_point end_of_turn = (is_first_turn ? began_ : Clock::now()) + LongWait::turn;
   // A wait that has outlasted one turn is not about to end, so it goes straight back to sleep.
   if (!engine().wait_until(has_news, is_first_turn ? engine().patience() : Patience(),
                            std::min(deadline, end_of_turn)) &&
@@ -172,6 +186,7 @@ void Job::supply_memory() {
   }
   if (refusal) verdict = refusal;
   stage_ = Stage::running;
+  --engine().witness().errands;
   paused_.resume();
   // The caller has only just come in, so the progress thread would stand back.
   if (is_watched_ && stage_ != Stage::finished) Process::get().summon_progress_thread();
@@ -179,6 +194,7 @@ void Job::supply_memory() {
 
 nb::object Job::wait(Timeout timeout) {
   return as_call(call, [&] {
+    const Traced traced(*this, "wait");
     const Clock::time_point deadline = std::min(deadline_, deadline_for(timeout));
     const auto hand_back = [](Job* job) {
       job->needs_attendant_ = job->may_allocate;
@@ -197,22 +213,24 @@ nb::object Job::wait(Timeout timeout) {
 
 // A send or receive that `may_be_called_off` has nobody to wait for it again.
 nb::object Job::finish_waiting(Clock::time_point deadline, bool may_be_called_off) {
+  std::optional<LongWait> long_wait;
   for (bool is_overtime = false; stage_ != Stage::finished && !failure_;) {
     const bool was_paused = stage_ == Stage::needs_memory;
-    if (was_paused) {
-      try {
+    try {  // Any Python code may run a signal's handler.
+      if (was_paused) {
         supply_memory();
-      } catch (const nb::python_error&) {
-        if (may_be_called_off || sort_ == Sort::collective)
-          give_up(ErrorClass::other, "was interrupted");
-        throw;
+      } else if (!long_wait && !channel->is_private) {
+        long_wait.emplace(call, deadline != Engine::never, [this](Needs& needs) {
+          if (stage_ == Stage::running) needs.push_back(need);
+        });
       }
-    } else if (PyErr_CheckSignals() != 0) {
-      const nb::python_error interruption;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    } catch (const nb::python_error&) {
       if (may_be_called_off || sort_ == Sort::collective)
         give_up(ErrorClass::other, "was interrupted");
-      throw nb::python_error(interruption);
-    } else if (Clock::now() >= deadline) {
+      throw;
+    }
+    if (!was_paused && Clock::now() >= deadline) {
       const std::string why = fmt::format(
           "timed out after {:.3g} s", std::chrono::duration<double>(Clock::now() - began_).count());
       if (!may_be_called_off && sort_ != Sort::collective)

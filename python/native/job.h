@@ -75,10 +75,33 @@ class Job : public std::enable_shared_from_this<Job> {
   collectives::Verdict verdict;
   ReceiveRequest* unmatched_receive = nullptr;  // While it can be called off.
   int source = 0;
+  Need need;                                // What it waits for, in the caller's terms.
   std::function<nb::object()> make_result;  // If that is not the output.
 
  private:
   enum class Stage : std::uint8_t { running, needs_memory, allocating, finished };
+
+  // Puts a call in the timeline, if there is one.
+  class Traced {
+   public:
+    Traced(const Job& job, const char* call) : job_(job) {
+      if (job.engine().tracer) [[unlikely]]
+        begin(call);
+    }
+    Traced(const Traced&) = delete;
+    Traced& operator=(const Traced&) = delete;
+    ~Traced() {
+      if (span_ != 0) [[unlikely]]
+        end();
+    }
+
+   private:
+    void begin(const char* call);
+    void end() const;
+
+    const Job& job_;
+    std::uint64_t span_ = 0;
+  };
 
   void introduce_to_attendant();
   void prepare();
@@ -124,6 +147,7 @@ struct Request {
 
 template <typename Start>
 nb::object Job::run(bool is_blocking, const Start& start) {
+  const Traced traced(*this, call);
   if (!is_blocking && may_allocate) {
     if (!output && template_array.is_none()) template_array = Array::current_gpus();
     introduce_to_attendant();

@@ -104,6 +104,7 @@ nb::object send(Form form, Self self, Any x, int dest, int tag, Timeout timeout)
   checked_tag(tag);
   const auto job = std::make_shared<Job>(self, form.name, Job::Sort::send, timeout);
   job->input.emplace(x, Array::Use::input);
+  job->need = self->members.need_of(Need::Kind::send, dest, tag);
   return job->run(form.is_blocking, [&] { return send_array(*job, dest, tag); });
 }
 
@@ -112,6 +113,7 @@ nb::object receive(Form form, Self self, std::optional<int> source, int tag, Any
   const int from = source ? self->checked_rank(*source, "source") : any;
   checked_tag(tag);
   const auto job = std::make_shared<Job>(self, form.name, Job::Sort::receive, timeout);
+  job->need = self->members.need_of(Need::Kind::receive, from, tag);
   job->may_allocate = true;  // Even with `out`, which may not fit.
   if (!out.is_none()) job->output.emplace(out, Array::Use::output);
   return job->run(form.is_blocking, [&] { return receive_array(*job, from, tag); });

@@ -1,5 +1,6 @@
 // troupe._core. Its signatures and documentation are in _core.pyi.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,6 +8,7 @@
 
 #include "calls.h"
 #include "runtime/membership.h"
+#include "transport/sentry_calls.h"
 
 namespace troupe::python {
 namespace {
@@ -49,7 +51,8 @@ nb::object to_mpi4py(const Comm& self) {
     process.require_running();
     if (channel.for_mpi.context() == process.everyone().context()) return std::nullopt;
     return static_cast<int>(process.handles.publish(*make<UserCommunicator>(
-        channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code))));
+        channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code),
+        Ledger::Terms{channel.name(), channel.terms().circle})));
   });
   return channel.mpi4py = adopt(handle);
 }
@@ -59,6 +62,12 @@ void define_communicator(nb::module_& module) {
   type.def_prop_ro("rank", [](const Comm& self) { return self.channel->members.rank(); })
       .def_prop_ro("size", [](const Comm& self) { return self.channel->members.size(); })
       .def("mpi4py", to_mpi4py)
+      .def(
+          "shrink",
+          [](const Comm& self, Timeout timeout) {
+            return as_call("shrink", [&] { return shrink(self.channel, timeout); });
+          },
+          nb::kw_only(), "timeout"_a = nb::none())
       .def("__repr__",
            [](const Comm& self) {
              const Channel& channel = *self.channel;
@@ -132,7 +141,8 @@ void define_worlds(nb::module_& module) {
            [](Member& self, const std::vector<std::string>& cards, const std::string& name) {
              return in_engine("joining a world", [&](Process& /*process*/) -> std::optional<Comm> {
                if (!self.membership->join(cards)) return std::nullopt;
-               return Comm{Channel::open(self.membership->everyone(), name)};
+               return Comm{Channel::open(self.membership->everyone(), {name},
+                                         self.membership->is_private())};
              });
            })
       .def("make_connections",
@@ -150,8 +160,32 @@ void define_worlds(nb::module_& module) {
   module.def("launched_world", [](const std::string& name) {
     return in_engine("troupe.world", [&](Process& process) {
       process.initialize_for_script();
-      return Comm{Channel::open(process.everyone(), name)};
+      return Comm{Channel::open(process.everyone(), {name}, false)};
     });
+  });
+}
+
+void define_status(nb::module_& module) {
+  module.def("ask_members", [](const std::map<int, std::string>& texts) {
+    std::map<int, Card> cards;
+    for (const auto& [rank, text] : texts) cards[rank] = card_from_text(text);
+    Answers answers;
+    {
+      const nb::gil_scoped_release released;
+      answers = ask_sentries(cards);
+    }
+    nb::dict result;
+    for (const auto& [rank, answer] : answers)
+      result[nb::int_(rank)] = nb::bytes(answer.data(), answer.size());
+    return result;
+  });
+  module.def("report_status", [](int size, const std::map<int, nb::bytes>& answers) {
+    std::map<int, Testimony> ranks;
+    for (const auto& [rank, answer] : answers)
+      ranks[rank] = read_answer({answer.c_str(), answer.size()});
+    for (int rank = 0; rank < size; ++rank)
+      ranks.try_emplace(rank, Testimony{.absence = "lost, or has left the world"});
+    return report_status(ranks);
   });
 }
 
@@ -165,4 +199,5 @@ NB_MODULE(_core, module) {
   troupe::python::define_communicator(module);
   troupe::python::define_request(module);
   troupe::python::define_worlds(module);
+  troupe::python::define_status(module);
 }

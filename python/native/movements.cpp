@@ -176,7 +176,9 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
     Comm child;
     {
       const InEngine in_engine;
-      child.channel = Channel::open(part, fmt::format("part {} of {}", *color, parent->name()));
+      child.channel = Channel::open(
+          part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().circle},
+          parent->is_private);
     }
     return nb::cast(std::move(child));
   };

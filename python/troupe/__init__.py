@@ -7,13 +7,15 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from troupe import _caller as _caller  # Now, since importing in a wait could lose a Ctrl-C.
 from troupe._core import Communicator, Request
 from troupe._core import version as __version__
-from troupe._errors import Error, MismatchError, PeerLostError, TimeoutError
+from troupe._errors import DeadlockError, Error, MismatchError, PeerLostError, TimeoutError
 from troupe._worlds import world
 
 __all__ = [
     "Communicator",
+    "DeadlockError",
     "Error",
     "MismatchError",
     "PeerLostError",

@@ -11,19 +11,33 @@ class Error(RuntimeError):
 
 
 class PeerLostError(Error):
-    """A member has died, aborted or gone silent, and so its world has failed."""
+    """A member has died, aborted or gone silent, and so the communicator has failed."""
 
     __module__ = "troupe"
-    rank: int | None = None
+    rank: int | None
     """The lost member's rank in its world."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments)
+        self.rank = None  # A default in the class would hide it from Ray's wrapper of the error.
 
 
 class MismatchError(Error, ValueError):
     """Members disagree on a call, a shape or a dtype."""
 
     __module__ = "troupe"
-    received: Any = None
+    received: Any
     """From `recv`: the message, which did not fit `out`."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments)
+        self.received = None
+
+
+class DeadlockError(Error):
+    """Members wait only for each other. It lists what each was waiting for."""
+
+    __module__ = "troupe"
 
 
 class TimeoutError(Error, builtins.TimeoutError):

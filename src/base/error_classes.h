@@ -61,7 +61,11 @@
   X(unsupported, MPI_ERR_UNSUPPORTED_OPERATION, "unsupported operation")                        \
   X(window, MPI_ERR_WIN, "invalid window")                                                      \
   X(rma_flavor, MPI_ERR_RMA_FLAVOR, "wrong kind of window")                                     \
-  X(peer_lost, MPI_ERR_PROC_ABORTED, "a peer process was lost")                                 \
+  X(peer_lost, MPIX_ERR_PROC_FAILED, "a peer process was lost")                                 \
+  X(aborted, MPI_ERR_PROC_ABORTED, "a peer process has aborted")                                \
+  X(loss_pending, MPIX_ERR_PROC_FAILED_PENDING, "a possible sender was lost")                   \
+  X(revoked, MPIX_ERR_REVOKED, "the communicator has been revoked")                             \
+  X(deadlock, MPI_ERR_OTHER, "deadlock")                                                        \
   X(value_too_large, MPI_ERR_VALUE_TOO_LARGE, "value too large")                                \
   X(session, MPI_ERR_SESSION, "invalid session")                                                \
   X(error_handler, MPI_ERR_ERRHANDLER, "invalid error handler")                                 \

@@ -18,6 +18,11 @@ struct Failure {
 
   auto fields() { return std::tie(error_class, text, lost_rank); }
   Error error() const { return {error_class, text}; }
+  // For one that has come from another process.
+  bool makes_sense(std::size_t world_size) const {
+    return error_class != ErrorClass::success && error_class <= ErrorClass::abi &&
+           (lost_rank == nobody || static_cast<std::size_t>(lost_rank) < world_size);
+  }
 };
 
 }  // namespace troupe

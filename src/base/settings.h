@@ -18,6 +18,8 @@ struct Settings {
   bool reproducible{};
   bool nccl{};
   int silence_limit{};
+  bool strict{};
+  std::string trace;
   std::string ssh;
   std::string python;
   std::string c_compiler;

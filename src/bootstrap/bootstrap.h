@@ -31,6 +31,12 @@ class Bootstrap {
   }
   virtual std::optional<std::string> topology_xml() { return std::nullopt; }
 
+  // Whether it is Troupe's own, which sees every death; and whether the job goes on after one.
+  virtual bool is_own_launcher() const { return false; }
+  virtual bool is_tolerant() const { return false; }
+  // Tells our own launcher that this rank is in the job, and how to reach its sentry.
+  virtual void introduce(const std::string& /*card*/) {}
+
   // Returns once every rank has published, after which any rank's card can be looked up.
   virtual void publish(const std::string& card) = 0;
   virtual std::string look_up(int rank) = 0;
@@ -41,7 +47,6 @@ class Bootstrap {
   virtual void leave() = 0;
   // Asks the launcher to end the job.
   virtual void abort(int code, const std::string& reason) = 0;
-  virtual bool shows_reason_for_abort() const { return false; }
 
  protected:
   [[noreturn]] static void fail_to_find_card(int rank) {

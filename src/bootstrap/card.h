@@ -24,8 +24,7 @@ struct Card {
   std::string network_address;  // UCX's.
   std::string whereabouts;      // The same for people: the host, and its devices' addresses.
   std::string why_not_verbs;    // If it has fallen back to TCP.
-  // These are only for members that join by cards, and have no launcher to watch over them.
-  std::string description;                    // Such as "process 12 on a".
+  std::string description;      // Such as "process 12 on a".
   std::vector<std::string> sentry_addresses;  // As "ADDRESS PORT"; none in a world of one host.
 
   auto fields() {

@@ -64,6 +64,7 @@ class Client final : public Bootstrap {
 
   // The reply may be read by a look-up, or else by this thread.
   void start_barrier(std::function<void()> on_done) override {
+    listener_ = {};
     on_barrier_done_ = std::move(on_done);
     tell("barrier_in");
     listener_ = std::jthread([this] {

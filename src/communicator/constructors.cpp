@@ -14,8 +14,14 @@ using collectives::Team;
 
 constexpr int no_color = Vote::no_color;
 
-Context next_context(Communicator& parent) {
-  return derive_context(parent.context(), parent.number_next_collective());
+// For a call that takes no exchange.
+Context next_context(Communicator& parent, std::string_view call) {
+  const Context context = derive_context(parent.context(), parent.next_blocking_number());
+  collectives::Verdict unused;
+  Team team(parent, unused);
+  team.sign_as_step(signature_of(number_for(call), 0, 0, 0, any_type));
+  team.check_usable();
+  return context;
 }
 
 // The remote group's votes, given all of this group's.
@@ -36,8 +42,15 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   Engine& engine = local.engine();
   engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
   engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
-  engine.wait_until([&] { return send.is_done && receive.is_done; });
-  if (send.has_failed || receive.has_failed) throw engine.failure_of(local.world())->error();
+  engine.block_until([&] { return send.is_done && receive.is_done; },
+                     [&](Needs& needs) {
+                       add_unless_done(needs, send);
+                       add_unless_done(needs, receive);
+                     });
+  if (!send.has_failed && !receive.has_failed) return;
+  const Failure failure = engine.error_of(bridge.remote_leader, bridge.name);
+  local.revoke(failure);  // The rest of this group is waiting for its leader.
+  throw failure.error();
 }
 
 // Other processes know the members by these.
@@ -62,12 +75,14 @@ std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
 }
 
 Communicator duplicate(Communicator& parent) {
-  return {parent.engine(), parent.shared_group(), next_context(parent), parent.remote_group()};
+  return {parent.engine(), parent.shared_group(), next_context(parent, "duplicate"),
+          parent.remote_group()};
 }
 
 std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
                                   int key) {
-  const Context context = derive_context(next_context(parent), color.value_or(0));
+  const Context context = derive_context(
+      derive_context(parent.context(), parent.next_blocking_number()), color.value_or(0));
   std::vector<Vote> votes =
       share_all(parent, Vote{color.value_or(0), key, color ? parent.rank() : no_color});
   std::vector<Vote> remote_votes =
@@ -91,7 +106,7 @@ std::optional<Communicator> create(Communicator& parent,
     return split(parent, is_member ? std::optional<std::uint64_t>(0) : std::nullopt,
                  group->own_rank());
   // Ranks may pass different groups, but those share no process, and so may share a context.
-  const Context context = next_context(parent);
+  const Context context = next_context(parent, "create");
   return is_member ? std::optional(Communicator(parent.engine(), group, context)) : std::nullopt;
 }
 
@@ -100,6 +115,7 @@ Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& gr
   const std::vector<int> ranks = ranks_in_world(*group);
   Communicator meeting(engine, group,
                        std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
+  meeting.open_ledger({.circle = group});
   Context context = derive_context(random_number(), 0);
   share_from(meeting, 0, {&context, sizeof context});
   return {engine, group, context};
@@ -137,7 +153,7 @@ Communicator join(Communicator& local, int leader, const Bridge& bridge) {
 }
 
 Communicator merge(Communicator& parent, bool is_high) {
-  const Context context = next_context(parent);
+  const Context context = derive_context(parent.context(), parent.next_blocking_number());
   const std::vector<Vote> ours = share_all(parent, Vote{.key = is_high});
   const std::vector<Vote> theirs = swap_votes(parent, ours);
   const Group* first = &parent.group();

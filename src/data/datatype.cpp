@@ -50,6 +50,7 @@ Datatype::Datatype(Element element) {
     bounds_ = true_bounds_ = {0, static_cast<std::ptrdiff_t>(size_)};
     alignment_ = facts.is_complex() ? size_ / 2 : size_;
     scalar_count_ = 1;
+    signature_ = TypeSignature(element);
     is_dense_ = true;
   }
   element_ = element;
@@ -93,6 +94,20 @@ std::optional<std::size_t> Datatype::scalars_in(std::size_t bytes) const {
   return scalars;
 }
 
+TypeSignature Datatype::signature_in(std::size_t bytes) const {
+  if (size_ == 0) return {};
+  if (!parts_) return signature_.repeated((bytes + size_ - 1) / size_);
+  TypeSignature signature = signature_.repeated(bytes / size_);
+  std::size_t rest = bytes % size_;
+  for (std::size_t index = 0; rest > 0; ++index) {
+    const Part& part = (*parts_)[index];
+    const std::size_t taken = std::min(rest, part.count * part.type.size_);
+    signature = signature.then(part.type.signature_in(taken));
+    rest -= taken;
+  }
+  return signature;
+}
+
 std::size_t Datatype::bytes_in(std::size_t scalars) const {
   if (size_ == 0) return 0;
   std::size_t bytes = scalars / scalar_count_ * size_;
@@ -119,6 +134,7 @@ Datatype::Builder& Datatype::Builder::add(std::ptrdiff_t displacement, std::size
   const std::ptrdiff_t bytes = checked_product(items, static_cast<std::ptrdiff_t>(type.size_));
   made_.size_ =
       static_cast<std::size_t>(checked_sum(static_cast<std::ptrdiff_t>(made_.size_), bytes));
+  made_.signature_ = made_.signature_.then(type.signature_.repeated(count));
   made_.scalar_count_ += count * type.scalar_count_;
   made_.alignment_ = std::max(made_.alignment_, type.alignment_);
   layout_.append(displacement, count, stride, type.layout_);

@@ -9,6 +9,7 @@
 #include "data/buffer.h"
 #include "data/element.h"
 #include "data/layout.h"
+#include "data/type_signature.h"
 
 namespace troupe {
 
@@ -43,6 +44,11 @@ class Datatype {
 
   // The one predefined type that it is made of, if there is only one.
   std::optional<Element> element() const { return element_; }
+  TypeCode code_of(std::size_t count) const {
+    return signature_.is_mixed() ? signature_.repeated(count).code() : signature_.code();
+  }
+  // Of the first `bytes` of some items.
+  TypeSignature signature_in(std::size_t bytes) const;
   // Calls visit(element, count) for the runs of predefined types in `count` items, in packed order.
   void for_each_run(std::size_t count,
                     const std::function<void(Element, std::size_t)>& visit) const;
@@ -62,6 +68,7 @@ class Datatype {
   bool is_dense_ = false;
   bool is_resized_ = false;  // Its bounds were set by hand, and outrank those of plain data.
   std::optional<Element> element_;
+  TypeSignature signature_;
   Bounds bounds_;
   Bounds true_bounds_;
   std::size_t alignment_ = 1;

@@ -1,7 +1,6 @@
 #include "engine/auditor.h"
 
-#include <algorithm>
-#include <ranges>
+#include <fmt/format.h>
 
 #include "base/archive.h"
 #include "engine/engine.h"
@@ -9,24 +8,45 @@
 namespace troupe {
 namespace {
 
-constexpr std::chrono::milliseconds round_interval{200};
-constexpr std::size_t most_entries = 1024;
+// The other side may have returned from its call, and not be back for hours.
+constexpr std::chrono::seconds time_to_answer{1};
 
-// Tags have 31 bits, and wrap.
-bool is_before(std::int32_t tag, std::int32_t other) {
-  return static_cast<std::int32_t>(static_cast<std::uint32_t>(tag - other) << 1) < 0;
+struct Side {
+  PeerId peer;
+  Account account;
+};
+
+// What `one` passed that `other` did not.
+std::string difference(const Account& one, const Account& other) {
+  std::vector<std::string> words;
+  for (const auto field : {&Account::data, &Account::operation, &Account::root}) {
+    if (one.*field != other.*field && !(one.*field).empty()) words.push_back(one.*field);
+  }
+  return words.empty() ? "other arguments" : fmt::format("{}", fmt::join(words, " and "));
+}
+
+std::string describe_mismatch(const Ledger& ledger, std::int32_t tag, Side first, Side second) {
+  if (first.peer < second.peer) std::swap(first, second);
+  const bool is_one_call = first.account.call == second.account.call;
+  const auto deed = [&](const Account& own, const Account& other) {
+    return is_one_call ? "passed " + difference(own, other) : "called " + own.call;
+  };
+  return fmt::format(
+      "{}: {} {} but {} {}; every rank must make the same call, with arguments that agree",
+      ledger.title_of_call(is_one_call ? first.account.call : "mismatch", tag),
+      ledger.title_of(first.peer), deed(first.account, second.account),
+      ledger.title_of(second.peer), deed(second.account, first.account));
 }
 
 }  // namespace
 
 // A question about a call, or its answer.
 struct Auditor::Letter {
-  bool is_disputed = false;  // The signatures are known to differ.
   bool is_answer = false;
-  std::uint32_t signature = 0;  // Zero if the peer has no record of the call.
-  std::string description;
+  Signature signature = 0;  // Zero if the peer has no record of the call.
+  Account account;
 
-  auto fields() { return std::tie(is_disputed, is_answer, signature, description); }
+  auto fields() { return std::tie(is_answer, signature, account); }
 };
 
 void Auditor::send(const Wait& wait, const Letter& letter) {
@@ -34,21 +54,29 @@ void Auditor::send(const Wait& wait, const Letter& letter) {
   engine_.notify(peer, Engine::audit_kind, {.context = context, .tag = tag}, to_bytes(letter));
 }
 
-void Auditor::dispute(PeerId peer, const Envelope& envelope) {
-  send({peer, family_of(envelope.context), envelope.tag}, {.is_disputed = true});
+void Auditor::dispute(PeerId peer, const Header& header) {
+  const Wait wait{peer, family_of(header.envelope.context), header.envelope.tag};
+  if (disputes_.try_emplace(wait, Dispute{header, Clock::now()}).second) send(wait, {});
+}
+
+void Auditor::audit_held_messages() {
+  std::vector<std::pair<PeerId, Header>> strays;  // Disputing one may let another go.
+  for (const Message* message : engine_.matcher_.held_messages()) {
+    const Header& header = message->header;
+    if (call_in(header.signature) == 0) continue;
+    const Ledger* ledger = engine_.ledger_of(header.envelope.context);
+    const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(header.envelope.tag);
+    if (own != nullptr && are_at_odds(own->signature, header.signature, header.bytes))
+      strays.emplace_back(message->peer, header);
+  }
+  for (const auto& [peer, header] : strays) dispute(peer, header);
 }
 
 std::set<Auditor::Wait> Auditor::list_waits() const {
   std::set<Wait> waits;
-  const auto note = [&](const Request& request, const Envelope& envelope) {
-    waits.emplace(request.peer, family_of(envelope.context), envelope.tag);
-  };
-  for (const ReceiveRequest* receive : engine_.matcher_.posted_receives()) {
-    if (receive->signature != 0) note(*receive, receive->link.key);
-  }
-  for (const Request* request : engine_.requests_underway()) {
-    if (request->signature != 0)  // Then it is a send.
-      note(*request, static_cast<const SendRequest*>(request)->header.envelope);
+  for (const Need& need : engine_.pending_needs()) {
+    if (call_in(need.request->signature) != 0)
+      waits.emplace(need.peer, family_of(need.context), need.tag);
   }
   return waits;
 }
@@ -62,61 +90,68 @@ std::set<PeerId> Auditor::awaited_in(Context context) const {
 }
 
 void Auditor::make_round(Clock::time_point now) {
-  std::set<Wait> waits = list_waits();
-  // A call that has only just begun may not be waiting yet, so it gets a second look.
-  const bool is_idle = waits.empty() && next_round_ != Clock::time_point();
-  next_round_ = is_idle && engine_.watches_.empty() ? Engine::never : now + round_interval;
-  std::erase_if(unanswered_, [&](const Wait& wait) { return !waits.contains(wait); });
-  for (const Wait& wait : waits) {
-    if (last_waits_.contains(wait) && unanswered_.insert(wait).second) send(wait, {});
+  audit_held_messages();
+  std::map<Wait, Stage> waits;
+  for (const Wait& wait : list_waits()) {
+    const auto known = waits_.find(wait);
+    Stage& stage = waits[wait] = known == waits_.end() ? Stage::fresh : known->second;
+    if (stage == Stage::due) send(wait, {});
+    if (stage < Stage::asked) stage = stage == Stage::fresh ? Stage::due : Stage::asked;
   }
-  last_waits_ = std::move(waits);
+  waits_ = std::move(waits);
+  needs_round_ = !waits_.empty() || !engine_.watches_.empty();
+
+  for (const auto& [wait, dispute] : std::map(disputes_)) {
+    if (now - dispute.since > time_to_answer) convict(wait, guess_from(wait, dispute.evidence));
+  }
 }
 
-void Auditor::hear(PeerId peer, const Envelope& call, std::string_view payload) {
+bool Auditor::hear(PeerId peer, const Envelope& call, std::string_view payload) {
   const Wait wait{peer, call.context, call.tag};
-  const Letter letter = from_bytes<Letter>(payload).value();
-  const auto found = ledgers_.find(call.context);
-  const Ledger* ledger = found == ledgers_.end() ? nullptr : found->second;
+  const std::optional<Letter> letter = from_bytes<Letter>(payload);
+  if (!letter) return false;
+  const Ledger* ledger = engine_.ledger_of(call.context);
   const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(call.tag);
-  const std::string own_words = own != nullptr ? own->description : "something else";
-  if (!letter.is_answer)
-    return send(wait, {letter.is_disputed, true, own != nullptr ? own->signature : 0, own_words});
-
-  unanswered_.erase(wait);
-  const bool differs =
-      own != nullptr && letter.signature != 0 && letter.signature != own->signature;
-  if (ledger == nullptr || !(differs || letter.is_disputed)) return;
-  const std::vector<PeerId>& members = ledger->group_->peers();
-  using Side = std::pair<std::ptrdiff_t, std::string>;
-  const auto [first, second] =
-      std::minmax({Side(ledger->group_->own_rank(), own_words),
-                   Side(std::ranges::find(members, peer) - members.begin(), letter.description)});
-  engine_.revoke(members, call.context,
-                 {ErrorClass::not_same,
-                  fmt::format("in collective {} on {}, rank {} called {} but rank {} called {}; "
-                              "every rank must make the same call, with the same arguments",
-                              call.tag / 2 + 1, ledger->name_, first.first, first.second,
-                              second.first, second.second)});
+  if (!letter->is_answer) {
+    send(wait, own != nullptr ? Letter{true, own->signature, own->account()} : Letter{true});
+  } else if (const auto disputed = disputes_.find(wait); disputed != disputes_.end()) {
+    const Header& evidence = disputed->second.evidence;
+    // This may answer an older question, from before the peer had made the call.
+    if (letter->signature == evidence.signature) convict(wait, letter->account);
+  } else if (own != nullptr && letter->signature != 0 &&
+             call_in(letter->signature) != call_in(own->signature)) {
+    convict(wait, letter->account);
+  } else if (const auto asked = waits_.find(wait); asked != waits_.end()) {
+    asked->second = letter->signature != 0 ? Stage::agreed : Stage::fresh;
+  }
+  return true;
 }
 
-Ledger::Ledger(Auditor& auditor, std::shared_ptr<const Group> group, Context context,
-               std::string name)
-    : auditor_(auditor), group_(std::move(group)), context_(context), name_(std::move(name)) {
-  auditor_.ledgers_[context_] = this;
+// What one message says of a call whose maker does not answer.
+Account Auditor::guess_from(const Wait& wait, const Header& evidence) const {
+  const Ledger* ledger = engine_.ledger_of(std::get<1>(wait));
+  const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(std::get<2>(wait));
+  const std::string data = describe_data(evidence.bytes, type_in(evidence.signature));
+  if (own != nullptr && own->data.empty()) {
+    const std::uint64_t own_sum = call_in(own->signature) + (own->bytes ? evidence.bytes : 0);
+    const std::uint64_t their_sum = call_in(evidence.signature) + own->bytes.value_or(0);
+    Account account = own->account();
+    account.data = data;
+    if (own_sum % signature_modulus == their_sum % signature_modulus) return account;
+  }
+  return {"something else, and has left MPI without saying what"};
 }
 
-void Ledger::add(Entry entry) {
-  if (entries_.size() == most_entries) entries_.pop_front();
-  entries_.push_back(std::move(entry));
-}
-
-const Ledger::Entry* Ledger::find(std::int32_t tag) const {
-  if (is_before(last_tag_, tag)) return nullptr;
-  const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
-    return !is_before(tag, entry.first_tag);
-  });
-  return found == entries_.rend() ? nullptr : &*found;
+void Auditor::convict(const Wait& wait, const Account& theirs) {
+  const auto [peer, context, tag] = wait;
+  disputes_.erase(wait);
+  const Ledger* ledger = engine_.ledger_of(context);
+  if (ledger == nullptr) return;
+  const Ledger::Entry* own = ledger->find(tag);
+  const Side ours{engine_.self_in(world_of(peer)),
+                  own != nullptr ? own->account() : Account{"something else"}};
+  engine_.revoke(ledger->members(), context,
+                 {ErrorClass::not_same, describe_mismatch(*ledger, tag, ours, {peer, theirs})});
 }
 
 }  // namespace troupe

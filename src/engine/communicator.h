@@ -30,14 +30,28 @@ class Communicator {
   PeerId self() const { return group_->peer(rank()); }
   WorldId world() const { return world_of(group_->peer(0)); }
 
+  // From now on its collectives can be checked, and a loss fails it. Copies share the ledger.
+  void open_ledger(Ledger::Terms terms) {
+    ledger_ = std::make_shared<Ledger>(*engine_, group_, remote_, context_, std::move(terms));
+  }
+  Ledger* ledger() const { return ledger_.get(); }
+
   // Null while it can be used.
   const Failure* failure() const { return engine_->failure_of(world(), context_); }
   // Null unless the request, which is done, has failed.
   std::exception_ptr failure_of(const Request& request) const {
-    return request.has_failed ? std::make_exception_ptr(failure()->error()) : nullptr;
+    if (!request.has_failed) return nullptr;
+    return std::make_exception_ptr(engine_->error_of(request.peer, context_).error());
+  }
+  // Null unless a receive from any source may be waiting for a member that is lost.
+  const Failure* unacknowledged_loss() const {
+    if (!ledger_ || !ledger_->has_unacknowledged_loss()) return nullptr;
+    return engine_->loss_of(ledger_->lost.back());
   }
   // Fails it for all members.
-  void revoke(const Failure& failure) const { engine_->revoke(group_->peers(), context_, failure); }
+  void revoke(const Failure& failure) const {
+    engine_->revoke(ledger_ ? ledger_->members() : group_->peers(), context_, failure);
+  }
 
   void start_send(SendRequest& send, int destination, int tag, const Buffer& payload,
                   SendMode mode = SendMode::standard) const {
@@ -47,15 +61,24 @@ class Communicator {
     receive.destination = {buffer};
     engine_->start_receive(receive, partners().peer(std::max(source, 0)), {context_, source, tag});
   }
-  void wait(const Request& request) const {
-    engine_->wait(request);
+  void wait(auto& request) const {
+    if (!request.is_done)
+      engine_->block_until([&] { return request.is_done; },
+                           [&](Needs& needs) { add_unless_done(needs, request); });
     if (request.has_failed) [[unlikely]]
-      throw failure()->error();
+      std::rethrow_exception(failure_of(request));
   }
   const Message* probe(int source, int tag) const {
-    if (failure() != nullptr) [[unlikely]]
-      throw failure()->error();
-    return engine_->probe({context_, source, tag});
+    const Message* message = engine_->probe({context_, source, tag});
+    if (message != nullptr || !engine_->is_troubled(world())) return message;
+    const Failure* loss =
+        source == any ? unacknowledged_loss() : engine_->loss_of(partners().peer(source));
+    if (const Failure* cause = failure() != nullptr ? failure() : loss) throw cause->error();
+    return nullptr;
+  }
+  // For a wait that has no request of its own.
+  Need need_of(Need::Kind kind, int rank = 0, int tag = 0) const {
+    return {kind, partners().peer(std::max(rank, 0)), context_, tag, rank == any};
   }
 
   // All members make collective calls in one order, so each call has the same number on all.
@@ -64,12 +87,14 @@ class Communicator {
   std::uint64_t number_next_collective(bool is_blocking = true) {
     return is_blocking ? 2 * blocking_count_++ : 2 * nonblocking_count_++ + 1;
   }
+  std::uint64_t next_blocking_number() const { return 2 * blocking_count_; }
 
  private:
   Engine* engine_;
   std::shared_ptr<const Group> group_;
   std::shared_ptr<const Group> remote_;
   Context context_;
+  std::shared_ptr<Ledger> ledger_;
   std::uint64_t blocking_count_ = 0;
   std::uint64_t nonblocking_count_ = 0;
 };

@@ -28,7 +28,16 @@ constexpr Context stage_of(Context context, Stage stage) {
 }
 
 // Traffic that the library keeps apart from both the program's messages and collectives.
-enum class Aside : std::uint8_t { group, bridge, partitions, streams, membership, arrays };
+enum class Aside : std::uint8_t {
+  group,
+  bridge,
+  partitions,
+  streams,
+  membership,
+  arrays,
+  agreement,
+  trace
+};
 constexpr Context aside_from(Context context, Aside aside) {
   return derive_context(for_collectives(context), static_cast<std::uint64_t>(aside));
 }

@@ -18,13 +18,6 @@ constexpr std::size_t budget_of(const Envelope& envelope) {
 
 }  // namespace
 
-inline Engine::Peer& Engine::route_to(PeerId peer) {
-  Peer& route = world_with(peer).peers[index_of(peer)];
-  if (route.transport == nullptr) [[unlikely]]
-    choose_route(peer);
-  return route;
-}
-
 void Engine::choose_route(PeerId peer) {
   WorldState& world = world_with(peer);
   Transport* transport = &loopback_;
@@ -48,12 +41,15 @@ std::string Engine::describe_route(PeerId peer) {
   return guarded([&] { return route_to(peer).transport->describe(peer); });
 }
 
-inline void Engine::track(Request& request, PeerId peer) {
-  if (request.is_done) return;
-  request.peer = peer;
-  request.later = &underway_;
-  request.earlier = std::exchange(underway_.earlier, &request);
-  request.earlier->later = &request;
+Tracer::Route Engine::kind_of_route(PeerId peer) const {
+  const PeerId self = self_in(world_of(peer));
+  if (peer == self) return Tracer::local;
+  return node_of(peer) == node_of(self) ? Tracer::shared_memory : Tracer::network;
+}
+
+[[gnu::cold]] void Engine::trace(PeerId peer, std::uint64_t bytes, bool has_waited) {
+  tracer->note_transfer(peer, kind_of_route(peer), bytes);
+  if (has_waited) tracer->note_wait(peer);
 }
 
 inline void Engine::complete(Request& request) {
@@ -75,10 +71,14 @@ void Engine::finish(Request& request, bool has_failed) {
 void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
                         SendMode mode) {
   guarded([&] {
-    send.is_done = false;
+    send.is_done = send.has_failed = false;
     const WorldState& world = world_with(peer);
-    if (world.is_troubled && refuses(send, peer, envelope.context)) [[unlikely]]
-      return;
+    if (world.is_troubled) [[unlikely]] {
+      if (refuses(send, peer, envelope.context)) return;
+      if (loss_of(peer) != nullptr) return finish(send, true);
+    }
+    if (tracer) [[unlikely]]
+      trace(peer, payload.size(), false);
     if (payload.size() >= Courier::large_bytes && payload.foreign_memory() != nullptr &&
         peer != world.self) [[unlikely]] {
       return announce(send, peer, envelope, payload);
@@ -93,7 +93,7 @@ void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const
     send.is_offer = !suits_eager || credit < cost;
     if (!send.is_offer) credit -= cost;
     send.header = {envelope, payload.size(), route.messages_sent++, message_kind,
-                   send.signature & Auditor::signature_bits};
+                   send.signature & signature_bits};
     send.payload = payload;
     route.transport->send(peer, send);
     track(send, peer);
@@ -105,6 +105,7 @@ void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
   const WorldState& world = world_with(peer);
   send.header = {envelope, payload.size(), route_to(peer).messages_sent++, message_kind};
   send.payload = payload;
+  send.peer = peer;
   const Context meeting = derive_context(card_of(world.self).identity, ++announcement_count_);
   notify(peer, announcement_kind, envelope,
          to_bytes(Announcement{payload.size(), meeting, send.signature}), send.header.sequence);
@@ -113,10 +114,13 @@ void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
 
 void Engine::start_receive(ReceiveRequest& receive, PeerId peer, Envelope pattern) {
   guarded([&] {
-    receive.is_done = false;
+    receive.is_done = receive.has_failed = false;
     receive.peer = peer;
-    if (world_with(peer).is_troubled && refuses(receive, peer, pattern.context)) [[unlikely]]
-      return;
+    if (world_with(peer).is_troubled) [[unlikely]] {
+      if (refuses(receive, peer, pattern.context)) return;
+      if (pattern.source != any && loss_of(peer) != nullptr && probe(pattern) == nullptr)
+        return finish(receive, true);
+    }
     Message* message = matcher_.find_message(pattern);
     if (message == nullptr) return matcher_.post(receive, pattern);
     matcher_.release(*message);
@@ -126,11 +130,15 @@ void Engine::start_receive(ReceiveRequest& receive, PeerId peer, Envelope patter
 
 inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
                             std::span<const std::byte> payload, std::optional<Ticket> offer) {
-  if (receive.signature != header.signature && receive.signature != 0) [[unlikely]]
+  if (receive.signature != header.signature && receive.signature != 0 &&
+      are_at_odds(receive.signature, header.signature, header.bytes)) [[unlikely]]
     return dispute(receive, peer, header, payload, offer);
+  if (tracer) [[unlikely]]
+    trace(peer, header.bytes, true);
   WorldState& world = world_with(peer);
   receive.matched = header.envelope;
   receive.sent_bytes = header.bytes;
+  receive.sent_type = type_in(header.signature);
   Buffer& buffer = receive.destination.buffer;
   buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
   if (offer) {
@@ -162,7 +170,7 @@ void Engine::deliver(ReceiveRequest& receive, Message& message) {
                                    std::span<const std::byte> payload,
                                    std::optional<Ticket> offer) {
   matcher_.post(receive, header.envelope);
-  auditor_.dispute(peer, header.envelope);
+  auditor_.dispute(peer, header);
   deliver(new_drain(), peer, header, payload, offer);
 }
 
@@ -173,7 +181,7 @@ ReceiveRequest& Engine::new_drain() {
 
 // Receives it into nothing, which returns its credit or releases its sender.
 void Engine::drop(Message& message) {
-  if (route_to(message.peer).is_lost) return discard(message);
+  if (world_with(message.peer).peers[index_of(message.peer)].is_lost) return discard(message);
   deliver(new_drain(), message);
 }
 
@@ -232,16 +240,8 @@ void Engine::admit_overtakers(PeerId peer) {
 
 bool Engine::on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) {
   if (header.kind == message_kind) return arrive(peer, header, payload, std::nullopt);
-  if (header.kind == announcement_kind) {
-    Announcement announcement{};
-    std::memcpy(&announcement, payload.data(), sizeof announcement);
-    Header announced = header;
-    announced.bytes = announcement.bytes;
-    announced.signature = announcement.signature & Auditor::signature_bits;
-    on_offer(peer, announced, announcement.meeting);
-  } else {
-    on_notice(peer, header, {reinterpret_cast<const char*>(payload.data()), payload.size()});
-  }
+  if (!on_notice(peer, header, {reinterpret_cast<const char*>(payload.data()), payload.size()}))
+    log_refusal(fmt::format("a frame from rank {}", rank_of(peer)), "it makes no sense");
   return false;
 }
 
@@ -256,6 +256,7 @@ void Engine::on_sent(Outgoing& outgoing) {
   }
   auto& send = static_cast<SendRequest&>(outgoing);
   if (send.later == nullptr) return complete(send);
+  if (tracer) tracer->note_wait(send.peer);
   // If its communicator has failed meanwhile, the receiver may have dropped it.
   finish(send, failure_of(world_of(send.peer), send.header.envelope.context) != nullptr);
 }
@@ -269,8 +270,10 @@ Message* Engine::claim(const Envelope& pattern) {
 void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
   guarded([&] {
     const WorldState& world = world_with(claimed.peer);
-    if (!refuses(receive, claimed.peer, claimed.header.envelope.context))
-      return deliver(receive, claimed);
+    if (!refuses(receive, claimed.peer, claimed.header.envelope.context)) {
+      if (!claimed.offer || loss_of(claimed.peer) == nullptr) return deliver(receive, claimed);
+      finish(receive, true);
+    }
     world.peers.empty() ? discard(claimed) : drop(claimed);
   });
 }
@@ -279,71 +282,6 @@ bool Engine::cancel(ReceiveRequest& receive) {
   const bool was_waiting = guarded([&] { return matcher_.withdraw(receive); });
   if (was_waiting) complete(receive);
   return was_waiting;
-}
-
-void Engine::start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send) {
-  const Envelope contents{reinterpret_cast<std::uintptr_t>(&cancel),
-                          static_cast<std::int32_t>(send.header.sequence)};
-  guarded([&] {
-    if (failure_of(world_of(peer)) != nullptr) return finish(cancel, true);
-    notify(peer, cancel_kind, contents);
-    track(cancel, peer);
-  });
-}
-
-void Engine::notify(PeerId peer, Kind kind, const Envelope& contents, std::string payload,
-                    std::uint32_t sequence) {
-  if (world_with(peer).peers[index_of(peer)].is_lost) return;
-  Notice& notice = notices_.emplace_back(
-      Notice{{.header = {contents, payload.size(), sequence, kind}}, peer, std::move(payload)});
-  notice.payload = {notice.bytes.data(), notice.bytes.size()};
-  route_to(peer).transport->send(peer, notice);
-}
-
-bool Engine::has_died(PeerId peer) {
-  return guarded([&] {
-    const WorldState& world = world_with(peer);
-    if (world.peers.empty() || route_to(peer).is_lost) return true;
-    Transport* transport = route_to(peer).transport;
-    if (transport == world.between_nodes.get()) notify(peer, credit_kind, {});
-    return transport->has_died(peer);
-  });
-}
-
-void Engine::on_notice(PeerId peer, const Header& header, std::string_view payload) {
-  const Envelope& contents = header.envelope;
-  if (header.kind == credit_kind) {
-    route_to(peer).budgets.at(static_cast<std::size_t>(contents.tag)).credit += contents.context;
-  } else if (header.kind == cancel_kind) {
-    const auto sequence = static_cast<std::uint32_t>(contents.source);
-    const bool has_arrived =
-        static_cast<std::int32_t>(sequence - route_to(peer).messages_matched) < 0;
-    if (!has_arrived) return notify(peer, overtook_kind, contents);
-    notify(peer, cancelled_kind,
-           {.context = contents.context, .tag = drop_if_unmatched(peer, sequence)});
-  } else if (header.kind == overtook_kind) {
-    notify(peer, cancel_kind, contents);
-  } else if (header.kind == cancelled_kind) {
-    auto& cancel = *reinterpret_cast<CancelRequest*>(contents.context);
-    cancel.succeeded = contents.tag != 0;
-    complete(cancel);
-  } else if (header.kind == failure_kind) {
-    bad_news_.emplace_back(world_of(peer), from_bytes<Failure>(payload).value());
-  } else if (header.kind == revocation_kind) {
-    mark_revoked(world_of(peer), contents.context, from_bytes<Failure>(payload).value());
-  } else {
-    auditor_.hear(peer, contents, payload);
-  }
-}
-
-bool Engine::drop_if_unmatched(PeerId peer, std::uint32_t sequence) {
-  for (Message* message : matcher_.held_messages()) {
-    if (message->peer != peer || message->header.sequence != sequence) continue;
-    matcher_.release(*message);
-    drop(*message);
-    return true;
-  }
-  return false;
 }
 
 void Engine::on_fetched(Incoming& incoming) { complete(static_cast<ReceiveRequest&>(incoming)); }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <deque>
 #include <exception>
 #include <list>
 #include <map>
@@ -13,10 +14,12 @@
 #include "base/queue.h"
 #include "engine/auditor.h"
 #include "engine/courier.h"
+#include "engine/detective.h"
 #include "engine/lock.h"
 #include "engine/matcher.h"
 #include "engine/patience.h"
 #include "engine/request.h"
+#include "engine/tracer.h"
 #include "transport/loopback.h"
 #include "transport/sentry.h"
 #include "transport/transport.h"
@@ -28,9 +31,10 @@ enum class SendMode : std::uint8_t { standard, synchronous };
 // Sends, matches and receives messages in any number of worlds, each with transports of its own,
 // and runs the tasks that wait for them.
 //
-// A world fails when it loses a member, and a communicator when a member revokes it. Its receives
-// then fail, and whatever arrives for it is dropped, which lets its sends finish. So a request is
-// done, failed or not, only once nothing will touch its buffer again.
+// When a member is lost, every request with it fails, and so do the communicators that its Ledger
+// says. A communicator also fails when a member revokes it, and a whole world when this process can
+// no longer take part. Its receives then fail, and whatever arrives for it is dropped, which lets
+// its sends finish. So a request is done, failed or not, only once nothing will touch its buffer.
 //
 // If a transport throws, nothing can be said of the transfers under way. The engine then touches no
 // request again, and every later call throws the same error.
@@ -46,10 +50,12 @@ class Engine final : public Listener {
     std::size_t peer_count = 1;
     std::unique_ptr<Transport> within_node;    // Null if there is no such peer.
     std::unique_ptr<Transport> between_nodes;  // Likewise.
-    std::unique_ptr<Sentry> sentry;            // Null if a launcher watches over the members.
+    std::unique_ptr<Sentry> sentry;            // Null in some tests.
     Courier* courier = nullptr;                // Needed only if there are GPUs.
     std::size_t unexpected_limit = 0;
     Patience patience;
+    bool is_tolerant = false;  // Members that are left go on with each other.
+    bool is_strict = false;    // No send of the program's is done until it is matched.
   };
 
   Engine() { underway_.earlier = underway_.later = &underway_; }
@@ -80,6 +86,9 @@ class Engine final : public Listener {
   // Advances every request and task as far as one look allows. Returns whether anything moved.
   bool progress();
 
+  // Advances until nothing moves, within reason.
+  void catch_up();
+
   // For a call that must not block. The condition may act when it is met, here and below: it is not
   // asked again.
   template <typename Condition>
@@ -107,8 +116,20 @@ class Engine final : public Listener {
     lock_.wake_sleepers();
     return true;
   }
-  void wait(const Request& request) {
-    wait_until([&] { return request.is_done; });
+  // For a call of the program's, which may be in a deadlock. `list` is as a Waiter takes it.
+  template <typename Condition, typename Lister>
+  void block_until(Condition is_met, const Lister& list) {
+    const Waiter waiter(witness_.first_waiter, caller, list);
+    wait_until(is_met);
+  }
+  // The same for one that has no request to fail. It throws instead.
+  template <typename Condition, typename Lister>
+  void block_until(Condition is_met, const Lister& list, WorldId world) {
+    const Waiter waiter(witness_.first_waiter, caller, list);
+    wait_until([&] {
+      if (waiter.is_deadlocked) throw deadlock_in(world).error();
+      return is_met();
+    });
   }
   const Patience& patience() const { return patience_; }
 
@@ -120,9 +141,22 @@ class Engine final : public Listener {
     const std::optional<Failure>& failure = worlds_[world]->failure;
     return failure ? &*failure : nullptr;
   }
-  // These two tell the other members. The first failure is the one that is kept.
+  // Why a request in that context has failed.
+  const Failure& error_of(PeerId peer, Context context) const;
+  const Failure* loss_of(PeerId peer) const;
+  const std::deque<Failure>& losses_in(WorldId world) const { return worlds_[world]->losses; }
+  const Failure& deadlock_in(WorldId world) const { return worlds_[world]->deadlock; }
+  bool is_troubled(WorldId world) const { return worlds_[world]->is_troubled; }
+  // These two tell the other members. The first failure is the one that is kept. One that names
+  // another rank as lost does not fail the whole world.
   void fail_world(WorldId world, const Failure& failure);
   void revoke(std::span<const PeerId> members, Context context, const Failure& failure);
+
+  // For a Ledger.
+  void enroll(Ledger& ledger);
+  void strike_off(const Ledger& ledger);
+  const Ledger* ledger_of(Context context) const;
+  std::vector<Message*> held_messages() const { return matcher_.held_messages(); }
 
   // For an owner that must destroy requests which are not done. The engine fails.
   void abandon_requests() noexcept;
@@ -131,7 +165,7 @@ class Engine final : public Listener {
 
   void add_watch(Watch& watch) { watches_.push_back(&watch); }
   void remove_watch(Watch& watch) { std::erase(watches_, &watch); }
-  // For a wait that involves no message. The death of a peer on another node fails the world
+  // For a wait that involves no message. The death of a peer on another node shows as a loss
   // instead, some time after this.
   bool has_died(PeerId peer);
 
@@ -143,6 +177,10 @@ class Engine final : public Listener {
   Pool& pool() { return pool_; }
   Explainer& explainer() { return explainer_; }
   Auditor& auditor() { return auditor_; }
+  Witness& witness() { return witness_; }
+  Tracer::Route kind_of_route(PeerId peer) const;
+  // Looks for mistakes and deaths. The engine does so five times a second while it advances.
+  void make_round(Clock::time_point now);
 
   bool on_message(PeerId peer, const Header& header, std::span<const std::byte> payload) override;
   void on_offer(PeerId peer, const Header& header, Ticket ticket) override;
@@ -150,8 +188,13 @@ class Engine final : public Listener {
   void on_fetched(Incoming& incoming) override;
   void on_lost(PeerId peer, std::string reason) override;
 
+  Caller caller;
+  std::unique_ptr<Tracer> tracer;  // Null unless calls are being traced.
+
  private:
   friend Auditor;
+  friend Detective;
+  friend Witness;
 
   // The values of Header::kind. All but the first two are *notices* between engines, which have no
   // sequence, and keep their contents in the envelope's context, source and tag.
@@ -159,12 +202,13 @@ class Engine final : public Listener {
     message_kind,
     announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
     credit_kind,        // An amount, nothing, and a budget.
-    cancel_kind,        // The asker's CancelRequest, and the message's sequence number.
+    cancel_kind,        // The asker's CancelRequest if any, and the message's sequence number.
     overtook_kind,      // The same, sent back because the message has not arrived yet.
     cancelled_kind,     // The CancelRequest, nothing, and whether the message was dropped.
     failure_kind,       // Of the world. The payload is a Failure.
     revocation_kind,    // A context, and the same payload.
     audit_kind,         // The payload is the auditor's.
+    inquiry_kind,       // The payload is the detective's.
   };
 
   struct Idleness {
@@ -187,15 +231,25 @@ class Engine final : public Listener {
     std::uint32_t messages_matched = 0;
     std::array<Budget, 2> budgets;  // For the program's messages, and for collectives.
     bool is_lost = false;
+    std::uint32_t notices_sent = 0;  // Of the kinds that can end a wait.
+    std::uint32_t notices_heard = 0;
+  };
+
+  struct Revocation {
+    Failure failure;
+    PeerId teller;
   };
 
   // Once a world is closed, only its failure is left.
   struct WorldState : Network {
     std::vector<Peer> peers;
-    bool is_troubled = false;                 // It has failed, or some context has been revoked.
+    bool is_troubled = false;                 // Something in it has failed.
     std::array<std::size_t, 2> allowances{};  // Each peer's share of each budget.
     std::optional<Failure> failure;
-    std::map<Context, Failure> revoked;  // By family.
+    std::deque<Failure> losses;
+    Failure deadlock;  // The latest.
+    // By family, or by the context of a family's collectives if only those have failed.
+    std::map<Context, Revocation> revoked;
   };
 
   // A message that the engine sends of its own accord, or in place of one that it announces.
@@ -234,24 +288,34 @@ class Engine final : public Listener {
   void return_credit(PeerId peer, std::size_t budget);
   void track(Request& request, PeerId peer);
   void complete(Request& request);
+  void trace(PeerId peer, std::uint64_t bytes, bool has_waited);
+
+  // In notices.cpp:
+  static bool can_end_a_wait(std::uint32_t kind) {
+    return kind >= cancel_kind && kind <= revocation_kind;
+  }
   void notify(PeerId peer, Kind kind, const Envelope& contents, std::string payload = {},
               std::uint32_t sequence = 0);
-  void on_notice(PeerId peer, const Header& header, std::string_view payload);
+  bool on_notice(PeerId peer, const Header& header, std::string_view payload);
   bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
+  void call_off(const Need& need);
 
   // In failure.cpp:
   const Failure* look_up_failure(WorldId world, Context context) const;
   bool refuses(Request& request, PeerId peer, Context context);
   bool hear_bad_news();
-  void mark_revoked(WorldId world, Context context, const Failure& failure);
+  void lose(PeerId peer, const Failure& failure);
+  void apply_loss(Ledger& ledger, const Failure& loss);
+  void mark_revoked(PeerId teller, Context key, const Failure& failure);
+  void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
   void sweep_out_failures(WorldId world);
   void forget(PeerId peer);
   void forget_all(WorldId world);
   std::vector<Request*> requests_underway() const;
+  Needs pending_needs() const;  // The receives that are posted, and the sends under way.
   [[gnu::cold]] void break_down(std::exception_ptr failure) noexcept;
 
   // In progress.cpp:
-  void catch_up();
   void poll_watches();
   void rest(Idleness& idleness, const Patience& patience, Clock::time_point deadline);
   bool poll_rare_work(Clock::time_point now);
@@ -261,6 +325,9 @@ class Engine final : public Listener {
   EngineLock lock_;
   Explainer explainer_;
   Auditor auditor_{*this};
+  Witness witness_{*this};
+  Detective detective_{*this};
+  std::multimap<Context, Ledger*> ledgers_;
   std::vector<std::unique_ptr<WorldState>> worlds_;
   Loopback loopback_{*this};
   // These three are of the worlds that are open.
@@ -281,8 +348,24 @@ class Engine final : public Listener {
   Clock::time_point recent_time_;
   Clock::time_point next_rare_poll_;
   Clock::time_point next_sentry_poll_;
+  Clock::time_point next_round_;
   std::exception_ptr failure_;
 };
+
+inline Engine::Peer& Engine::route_to(PeerId peer) {
+  Peer& route = world_with(peer).peers[index_of(peer)];
+  if (route.transport == nullptr) [[unlikely]]
+    choose_route(peer);
+  return route;
+}
+
+inline void Engine::track(Request& request, PeerId peer) {
+  if (request.is_done) return;
+  request.peer = peer;
+  request.later = &underway_;
+  request.earlier = std::exchange(underway_.earlier, &request);
+  request.earlier->later = &request;
+}
 
 template <typename Work>
 [[gnu::always_inline]] inline auto Engine::guarded(Work work) {

@@ -6,6 +6,11 @@
 #include "engine/engine.h"
 
 namespace troupe {
+namespace {
+
+constexpr int most_polls_for_last_words = 256;
+
+}  // namespace
 
 // Requests may be gone by now.
 Engine::~Engine() {
@@ -21,7 +26,8 @@ void Engine::connect(Network network) {
   WorldState& world = *(worlds_[id] = std::make_unique<WorldState>(WorldState{std::move(network)}));
   world.peers.resize(world.peer_count);
   const std::size_t allowance = world.unexpected_limit / world.peer_count;
-  world.allowances = {allowance, allowance / 4};
+  world.allowances = {world.is_strict ? 0 : allowance, allowance / 4};
+  if (world.sentry) world.sentry->answer = [this, id] { return to_bytes(witness_.testify(id)); };
   list_connections();
 }
 
@@ -56,7 +62,7 @@ void Engine::disconnect(WorldId id, const Failure& why) {
         world.sentry->spread(why);
       }
       const bool is_first = !world.failure;
-      if (is_first) world.failure = why;
+      if (is_first) world.failure = world.losses.empty() ? why : world.losses.front();
       world.is_troubled = true;
       forget_all(id);
       sweep_out_failures(id);
@@ -77,15 +83,50 @@ Directory& Engine::directory_of(PeerId peer) const {
 
 const Failure* Engine::look_up_failure(WorldId id, Context context) const {
   const WorldState& world = *worlds_[id];
-  const auto revoked = world.revoked.find(family_of(context));
-  // A lost member matters more than an earlier mistake, since a new communicator will not help.
-  return world.failure || revoked == world.revoked.end() ? failure_of(id) : &revoked->second;
+  if (world.failure) return &*world.failure;
+  auto revoked = world.revoked.find(family_of(context));
+  if (revoked == world.revoked.end() && is_for_collectives(context))
+    revoked = world.revoked.find(for_collectives(family_of(context)));
+  return revoked == world.revoked.end() ? nullptr : &revoked->second.failure;
+}
+
+const Failure* Engine::loss_of(PeerId peer) const {
+  const std::deque<Failure>& losses = world_with(peer).losses;
+  const auto found = std::ranges::find(losses, rank_of(peer), &Failure::lost_rank);
+  return found == losses.end() ? nullptr : &*found;
+}
+
+const Failure& Engine::error_of(PeerId peer, Context context) const {
+  const WorldState& world = world_with(peer);
+  for (const Failure* failure : {failure_of(world_of(peer), context), loss_of(peer)}) {
+    if (failure != nullptr) return *failure;
+  }
+  return world.deadlock.text.empty() && !world.losses.empty() ? world.losses.back()
+                                                              : world.deadlock;
 }
 
 bool Engine::refuses(Request& request, PeerId peer, Context context) {
+  request.peer = peer;
   const bool has_failed = failure_of(world_of(peer), context) != nullptr;
   if (has_failed) finish(request, true);
   return has_failed;
+}
+
+void Engine::enroll(Ledger& ledger) {
+  ledgers_.emplace(ledger.context(), &ledger);
+  if (failure_) return;
+  for (const Failure& loss : losses_in(ledger.world())) apply_loss(ledger, loss);
+}
+
+void Engine::strike_off(const Ledger& ledger) {
+  auto entry = ledgers_.lower_bound(ledger.context());
+  while (entry->second != &ledger) ++entry;
+  ledgers_.erase(entry);
+}
+
+const Ledger* Engine::ledger_of(Context context) const {
+  const auto found = ledgers_.find(family_of(context));
+  return found == ledgers_.end() ? nullptr : found->second;
 }
 
 void Engine::on_lost(PeerId peer, std::string reason) {
@@ -112,18 +153,17 @@ void Engine::fail_world(WorldId id, const Failure& failure) {
   WorldState& world = *worlds_[id];
   if (failure_ || world.directory == nullptr) return;
   guarded([&] {
-    const bool is_first = !world.failure;
-    if (is_first) world.failure = failure;
     world.is_troubled = true;
     if (world.sentry) world.sentry->spread(failure);
-    if (failure.lost_rank == rank_of(world.self)) {
-      forget_all(id);  // As they will forget us.
-    } else if (failure.lost_rank != Failure::nobody) {
-      forget(peer_in(id, failure.lost_rank));
-    }
+    const bool is_own_loss = failure.lost_rank == rank_of(world.self);
+    if (failure.lost_rank != Failure::nobody && !is_own_loss)
+      return lose(peer_in(id, failure.lost_rank), failure);
+    const bool is_first = !world.failure;
+    if (is_first) world.failure = failure;
+    if (is_own_loss) forget_all(id);  // As they will forget us.
     if (!is_first) return;
     sweep_out_failures(id);
-    // With no sentries, at least the peers that we wait for must hear, and drop what we sent.
+    // Whatever the sentries do, the peers that we wait for must hear, and drop what we sent.
     std::set<PeerId> partners;
     for (const Request* request : requests_underway()) partners.insert(request->peer);
     for (const PeerId peer : partners) {
@@ -133,33 +173,92 @@ void Engine::fail_world(WorldId id, const Failure& failure) {
   });
 }
 
+void Engine::lose(PeerId peer, const Failure& failure) {
+  if (loss_of(peer) != nullptr) return;
+  const WorldId id = world_of(peer);
+  WorldState& world = *worlds_[id];
+  for (Transport* transport : polled_) {  // What it sent before it ended still counts.
+    transport->poll_rare_work();
+    for (int polls = 0; polls < most_polls_for_last_words && transport->poll();) ++polls;
+  }
+  world.losses.push_back(failure);
+  forget(peer);
+  for (const auto& [context, ledger] : ledgers_) {
+    if (ledger->world() != id) continue;
+    // It may have died before it had told everybody.
+    const auto revoked = world.revoked.find(context);
+    if (revoked != world.revoked.end() && revoked->second.teller == peer)
+      tell_of_revocation(ledger->members(), context, revoked->second.failure);
+    apply_loss(*ledger, failure);
+  }
+  sweep_out_failures(id);
+  if (world.courier != nullptr) world.courier->abandon(id, failure);
+}
+
+void Engine::apply_loss(Ledger& ledger, const Failure& loss) {
+  WorldState& world = *worlds_[ledger.world()];
+  const PeerId peer = peer_in(ledger.world(), loss.lost_rank);
+  const bool is_member = ledger.has_member(peer);
+  if (is_member) ledger.lost.push_back(peer);
+  if (world.is_tolerant && !ledger.terms.is_brittle) {
+    if (is_member) mark_revoked(world.self, for_collectives(ledger.context()), loss);
+  } else if (!ledger.terms.circle || ledger.terms.circle->contains(peer)) {
+    mark_revoked(world.self, ledger.context(), loss);
+    // A lost member matters more than an earlier mistake, since a new communicator will not help.
+    Failure& kept = world.revoked.at(ledger.context()).failure;
+    if (kept.lost_rank == Failure::nobody) kept = loss;
+  }
+}
+
 void Engine::revoke(std::span<const PeerId> members, Context context, const Failure& failure) {
   const WorldId world = world_of(members.front());
-  if (failure_ || failure_of(world, context) != nullptr) return;
+  if (failure_ || failure_of(world, family_of(context)) != nullptr) return;
   guarded([&] {
-    for (const PeerId member : members) {
-      if (member != self_in(world)) notify(member, revocation_kind, {context}, to_bytes(failure));
-    }
-    mark_revoked(world, context, failure);
+    tell_of_revocation(members, family_of(context), failure);
+    mark_revoked(self_in(world), family_of(context), failure);
   });
 }
 
-void Engine::mark_revoked(WorldId world, Context context, const Failure& failure) {
+void Engine::tell_of_revocation(std::span<const PeerId> members, Context key,
+                                const Failure& failure) {
+  for (const PeerId member : members) {
+    if (member != self_in(world_of(member)))
+      notify(member, revocation_kind, {key}, to_bytes(failure));
+  }
+}
+
+void Engine::mark_revoked(PeerId teller, Context key, const Failure& failure) {
+  const WorldId world = world_of(teller);
   worlds_[world]->is_troubled = true;
-  if (worlds_[world]->revoked.try_emplace(family_of(context), failure).second)
-    sweep_out_failures(world);
+  if (!worlds_[world]->revoked.try_emplace(key, Revocation{failure, teller}).second) return;
+  // A peer that never makes this communicator must still drop what we have offered it.
+  std::vector<PeerId> partners;
+  for (const Need& need : pending_needs()) {
+    if (need.kind == Need::Kind::send && family_of(need.context) == family_of(key))
+      partners.push_back(need.peer);
+  }
+  std::ranges::sort(partners);
+  partners.erase(std::ranges::unique(partners).begin(), partners.end());
+  sweep_out_failures(world);
+  tell_of_revocation(partners, key, failure);
+  for (const auto& [context, ledger] : ledgers_) {
+    if (ledger->terms.parent == key) mark_revoked(teller, context, failure);
+  }
 }
 
 void Engine::sweep_out_failures(WorldId world) {
+  const auto has_failed = [&](PeerId peer, Context context, bool needs_peer) {
+    return world_of(peer) == world &&
+           (failure_of(world, context) != nullptr || (needs_peer && loss_of(peer) != nullptr));
+  };
   for (ReceiveRequest* receive : matcher_.posted_receives()) {
-    if (world_of(receive->peer) != world || failure_of(world, receive->link.key.context) == nullptr)
-      continue;
+    const Envelope& pattern = receive->link.key;
+    if (!has_failed(receive->peer, pattern.context, pattern.source != any)) continue;
     matcher_.withdraw(*receive);
     finish(*receive, true);
   }
   for (Message* message : matcher_.held_messages()) {
-    if (world_of(message->peer) != world ||
-        failure_of(world, message->header.envelope.context) == nullptr)
+    if (!has_failed(message->peer, message->header.envelope.context, message->offer.has_value()))
       continue;
     matcher_.release(*message);
     drop(*message);
@@ -195,6 +294,15 @@ std::vector<Request*> Engine::requests_underway() const {
   for (Request* each = underway_.later; each != &underway_; each = each->later)
     requests.push_back(each);
   return requests;
+}
+
+Needs Engine::pending_needs() const {
+  Needs needs;
+  for (ReceiveRequest* receive : matcher_.posted_receives()) needs.push_back(Need::of(*receive));
+  for (Request* request : requests_underway()) {
+    if (request->is_send) needs.push_back(Need::of(static_cast<SendRequest&>(*request)));
+  }
+  return needs;
 }
 
 void Engine::abandon_requests() noexcept {

@@ -57,8 +57,12 @@ Division divide(const Group& group, Level level, const Domains& domains) {
 Group::Group(std::vector<PeerId> peers, PeerId self) : peers_(std::move(peers)) {
   if (std::ranges::count(peers_, world_of(self), world_of) != size())
     fail(ErrorClass::group, "the members are from different worlds, but must all be from one");
-  const auto found = std::ranges::find(peers_, self);
-  own_rank_ = found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
+  own_rank_ = rank_of_peer(self);
+}
+
+int Group::rank_of_peer(PeerId peer) const {
+  const auto found = std::ranges::find(peers_, peer);
+  return found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
 }
 
 Group::Spread Group::find_spread(const Engine& engine) const {

@@ -30,6 +30,9 @@ class Group {
   int own_rank() const { return own_rank_; }
   PeerId peer(int rank) const { return peers_[static_cast<std::size_t>(rank)]; }
   const std::vector<PeerId>& peers() const { return peers_; }
+  // These two search.
+  int rank_of_peer(PeerId peer) const;
+  bool contains(PeerId peer) const { return rank_of_peer(peer) != no_rank; }
 
   // Worked out on first need, because it looks at every member. Only for a member.
   const Spread& spread(const Engine& engine) const {

@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 // Rare work, such as accepting a new peer, costs a system call to look for: about 1% of this.
 constexpr auto rare_poll_interval = 25us;
 constexpr auto sentry_poll_interval = 1ms;
+constexpr auto round_interval = 200ms;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
@@ -38,6 +39,8 @@ bool Engine::progress() {
     if (!watches_.empty()) [[unlikely]]
       poll_watches();
     for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
+    if (detective_.has_letters()) [[unlikely]]
+      progressed |= detective_.read_letters();
     if (progressed) lock_.wake_sleepers();
     return progressed;
   });
@@ -55,7 +58,6 @@ void Engine::poll_watches() {
   }
 }
 
-// Advances until nothing moves, within reason.
 void Engine::catch_up() {
   guarded([&] { poll_rare_work(Clock::now()); });
   int polls = 0;
@@ -74,9 +76,19 @@ bool Engine::poll_rare_work(Clock::time_point now) {
     next_sentry_poll_ = now + sentry_poll_interval;
     progressed |= hear_bad_news();
   }
-  if (now >= auditor_.next_round()) auditor_.make_round(now);
+  if (now >= next_round_) {
+    make_round(now);
+    progressed = true;  // It may have ended a wait.
+  }
   if (progressed) lock_.wake_sleepers();
   return progressed;
+}
+
+void Engine::make_round(Clock::time_point now) {
+  next_round_ = now + round_interval;
+  auditor_.make_round(now);
+  detective_.make_round(now);
+  for (WorldState* world : guarded_by_sentries_) world->sentry->make_round(now);
 }
 
 void Engine::rest(Idleness& idleness, const Patience& patience, Clock::time_point deadline) {
@@ -109,11 +121,15 @@ void Engine::sleep(Clock::time_point deadline) {
     descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});
   }
   const std::size_t sentry_count = guarded_by_sentries_.size();
-  for (const WorldState* world : guarded_by_sentries_)
+  bool needs_round = witness_.first_waiter != nullptr || auditor_.needs_round();
+  for (const WorldState* world : guarded_by_sentries_) {
     descriptors.push_back({.fd = world->sentry->descriptor(), .events = POLLIN});
+    needs_round |= world->sentry->needs_round();
+  }
 
-  if (depth != Transport::Sleep::not_now && bad_news_.empty() && ready_tasks_.empty()) {
-    deadline = std::min(deadline, auditor_.next_round());
+  if (depth != Transport::Sleep::not_now && bad_news_.empty() && ready_tasks_.empty() &&
+      !detective_.has_letters()) {
+    if (needs_round) deadline = std::min(deadline, next_round_);
     if (depth == Transport::Sleep::briefly)
       deadline = std::min(deadline, recent_time_ + brief_sleep);
     if (std::ranges::count(watches_, Haste::urgent, &Watch::haste) > 0)

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "engine/envelope_table.h"
+#include "engine/signature.h"
 #include "transport/transport.h"
 
 namespace troupe {
@@ -35,9 +36,9 @@ struct Watch : Join {
 
 struct Request {
   bool is_done = false;
-  bool has_failed = false;  // It is done because its world or its communicator has failed.
-  // Of the collective call that it is part of; zero if that is not checked. See auditor.h.
-  std::uint32_t signature = 0;
+  bool has_failed = false;  // Engine::error_of says why.
+  bool is_send = false;
+  Signature signature = 0;
   Join* join = nullptr;
 
   // The engine's. A request that only its peer can finish is in a circular list.
@@ -46,7 +47,9 @@ struct Request {
   Request* later = nullptr;
 };
 
-struct SendRequest : Request, Outgoing {};
+struct SendRequest : Request, Outgoing {
+  SendRequest() { is_send = true; }
+};
 
 struct CancelRequest : Request {
   bool succeeded = false;
@@ -56,6 +59,7 @@ struct ReceiveRequest : Request, Incoming {
   // Known once it is matched.
   Envelope matched;
   std::size_t sent_bytes = 0;
+  TypeCode sent_type = any_type;
 
   // A match shrinks the destination to what arrives.
   std::size_t received_bytes() const { return destination.buffer.size(); }

@@ -21,6 +21,7 @@
 #include "launcher/shares.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
+#include "transport/sentry_calls.h"
 
 namespace troupe::launcher {
 namespace {
@@ -74,7 +75,7 @@ class Agent {
     // We hold three descriptors for each rank, and a rank may hold two for each of its peers.
     make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
                               fmt::format("{} ranks", job.seats.size()));
-    server_ = new pmix::Server(job.identity, job.seats, node, topology_);
+    server_ = new pmix::Server(job.identity, job.seats, node, topology_, job.is_tolerant);
     const Descriptor first_folder(open(".", O_PATH | O_CLOEXEC));
     std::vector<Share> shares;
     std::optional<int> prepared_program;
@@ -220,6 +221,14 @@ class Agent {
         return signal_ranks(note.number);
       case interrupt:
         return plan_end(Clock::now(), note.number, time_to_die_after_interrupt);
+      case lost:
+        losses_.push_back({ErrorClass::peer_lost, note.text, note.rank});
+        for (const auto& [rank, card] : cards_) tell_sentry(card, losses_.back());
+        return;
+      case heartbeat:
+        return head_.send(note);
+      case status:
+        return head_.send({.kind = status, .text = to_bytes(ask_sentries(cards_))});
       case fence:
         return server_->end_fence(note.text);
       case wants_data:
@@ -255,7 +264,12 @@ class Agent {
     switch (event.kind) {
       case connected:
         return head_.send({Note::Kind::connected, rank});
+      case joined:
+        cards_[rank] = Card::decode(event.text);
+        for (const Failure& loss : losses_) tell_sentry(cards_[rank], loss);
+        return head_.send({Note::Kind::joined, rank});
       case finalized:
+        cards_.erase(rank);
         return head_.send({Note::Kind::finalized, rank});
       case aborted:
         drain_output_of(rank);
@@ -299,7 +313,9 @@ class Agent {
   const Topology& topology_ = *new Topology(Topology::discover());
   pmix::Server* server_ = nullptr;  // Until there is a job.
   std::map<pid_t, int> ranks_;      // Those still running.
-  std::vector<Output> outputs_;     // In order of rank.
+  std::map<int, Card> cards_;       // Of those in MPI.
+  std::vector<Failure> losses_;
+  std::vector<Output> outputs_;  // In order of rank.
   Descriptor input_;
   std::string unwritten_input_;
   std::multimap<Clock::time_point, std::function<void()>> plans_;

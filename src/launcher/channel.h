@@ -25,6 +25,10 @@ struct Note {
     interrupt,  // The same, and then end the ranks.
     pause,      // Stop the ranks, or if `number` is zero let them go on.
     stop,       // The job has failed; end the ranks.
+    lost,       // The rank is gone, with status `number`, and the job goes on. The text says how.
+    // From the head, and then back with the answer:
+    heartbeat,
+    status,  // The text is what ask_sentries gives.
     // Both ways, for PMIx:
     fence,       // One node's part of it, and then all nodes' together.
     wants_data,  // That which a rank has published.
@@ -35,6 +39,7 @@ struct Note {
     output,     // Of a rank, on descriptor `number`.
     remark,     // For the user.
     connected,  // A rank is initialising MPI.
+    joined,     // It has done so.
     finalized,
     aborted,       // With code `number`, and the reason in the text.
     exited,        // With wait status `number`, and the host's name in the text.

@@ -11,7 +11,9 @@
 #include "base/archive.h"
 #include "base/error.h"
 #include "base/exit_status.h"
+#include "base/settings.h"
 #include "launcher/agent_start.h"
+#include "launcher/census.h"
 #include "launcher/last_words.h"
 #include "launcher/processes.h"
 #include "launcher/ray_carrier.h"
@@ -29,6 +31,8 @@ constexpr auto time_for_carriers_to_exit = 2s;
 constexpr auto foreground_check_interval = 200ms;
 // Past this, the agents are not told that their output has been taken, and soon send no more.
 constexpr std::size_t most_unwritten_bytes = 256 << 10;
+// Beats are counted, and not seconds, because we may have been stopped ourselves.
+constexpr int beats_in_silence_limit = 6;
 constexpr int timed_out_status = 124;  // As timeout(1) gives.
 
 // A job in the background must leave the terminal's input to the shell.
@@ -72,7 +76,8 @@ class Head {
     patience_ = never;
     Assignment assignment =
         ray_ ? ray_->assign_ranks(options_.mapping) : assign_ranks(options_.mapping, capacities_);
-    referee_.expect_ranks(assignment.seats.size());
+    referee_.expect_ranks(assignment.seats.size(), options_.job.is_tolerant);
+    if (silence_limit_.count() > 0) next_beat_ = Clock::now();
     options_.job.seats = assignment.seats;
     // From here on a link's position is its node's number, and those with no ranks come last.
     const auto node_of = [&](const Link& link) {
@@ -108,7 +113,8 @@ class Head {
     }
     const Clock::time_point next_check =
         wants_input_ && !reads_input ? Clock::now() + foreground_check_interval : never;
-    poll_until(ready, std::min({next_check, patience_, time_limit_, screen_.deadline()}));
+    poll_until(ready, std::min({next_check, patience_, time_limit_, next_beat_,
+                                census_ ? census_->deadline() : never, screen_.deadline()}));
 
     // First, and whatever poll says: the carrier explains a lost node before it closes the channel.
     if (ray_) hear_carrier();
@@ -122,11 +128,54 @@ class Head {
     screen_.release(now);
     check_screen();
     if (now >= patience_) give_up();
+    if (now >= next_beat_) beat();
     if (now >= time_limit_) {
       time_limit_ = never;
-      end_job(timed_out_status,
-              fmt::format("the job has run for the {} s that MPIEXEC_TIMEOUT allows",
-                          options_.time_limit->count()));
+      has_timed_out_ = true;
+      start_census();
+    }
+    if (census_ && now >= census_->deadline()) end_census();
+  }
+
+  void start_census() {
+    if (census_) return;
+    const auto agent_count =
+        relay_ ? std::ranges::count_if(links_,
+                                       [](const Link& link) { return link.channel.has_value(); })
+               : 0;
+    census_.emplace(agent_count);
+    if (agent_count == 0) return end_census();
+    for (Link& link : links_) link.send({Note::Kind::status});
+  }
+
+  void end_census() {
+    screen_.say(census_->report(referee_, static_cast<int>(options_.job.seats.size())));
+    census_.reset();
+    if (!has_timed_out_) return;
+    end_job(timed_out_status,
+            fmt::format("the job has run for the {} s that {} allows", options_.time_limit->count(),
+                        options_.time_limit_source));
+  }
+
+  void beat() {
+    next_beat_ = Clock::now() + std::chrono::milliseconds(silence_limit_) / beats_in_silence_limit;
+    for (std::size_t node = 0; node < links_.size(); ++node) {
+      Link& link = links_[node];
+      if (!link.channel || link.means.empty() || ray_) continue;  // Ray watches its own nodes.
+      link.send({Note::Kind::heartbeat});
+      if (++link.missed_beats == beats_in_silence_limit)
+        lose_node(node, fmt::format("{} has gone silent; TROUPE_SILENCE_LIMIT is {} s", link.name(),
+                                    silence_limit_.count()));
+    }
+  }
+
+  void lose_node(std::size_t node, const std::string& reason) {
+    links_[node].channel.reset();
+    if (!relay_ || !options_.job.is_tolerant) return end_job(1, reason);
+    for (int rank = 0; const Seat& seat : options_.job.seats) {
+      if (std::cmp_equal(seat.node, node))
+        announce(referee_.lose(rank, 1, fmt::format("rank {} is lost, as {}", rank, reason)));
+      ++rank;
     }
   }
 
@@ -135,9 +184,7 @@ class Head {
     try {
       const bool is_open = link.channel->transfer(events);
       while (std::optional<Note> note = link.next()) hear(node, *note);
-      if (is_open || !link.channel) return;
-      link.channel.reset();
-      end_job(1, link.describe_loss());
+      if (!is_open && link.channel) lose_node(node, link.describe_loss());
     } catch (const std::exception& error) {
       link.channel.reset();
       end_job(1, fmt::format("cannot understand the agent on {}: {}", link.name(), error.what()));
@@ -151,7 +198,13 @@ class Head {
   void hear(std::size_t node, Note& note) {
     using enum Note::Kind;
     Link& link = links_[node];
+    link.missed_beats = 0;
     switch (note.kind) {
+      case heartbeat:
+        return;
+      case status:
+        if (census_) census_->hear(from_bytes<Answers>(note.text).value());
+        return;
       case ready:
         capacities_[link.host] = from_bytes<Capacity>(note.text).value();
         return;
@@ -187,7 +240,7 @@ class Head {
 
   void hear_signal(int signal) {
     if (signal == SIGTSTP) return pause();
-    if (signal == SIGUSR1) return screen_.say("mpirun ignores SIGUSR1; SIGUSR2 reaches the ranks");
+    if (signal == SIGUSR1) return start_census();
     if (signal == SIGUSR2) {
       for (Link& link : links_) link.send({.kind = Note::Kind::signal, .number = signal});
       return;
@@ -227,6 +280,10 @@ class Head {
   }
 
   void announce(const std::optional<std::string>& failure) {
+    for (const Note& loss : referee_.take_losses()) {
+      if (signal_ == 0 && loss.number != 0) screen_.say(loss.text + "; the job goes on without it");
+      for (Link& link : links_) link.send(loss);
+    }
     if (!failure || signal_ != 0) return;
     if (!failure->empty()) screen_.say(*failure);
     end_ranks({Note::Kind::stop});
@@ -262,7 +319,8 @@ class Head {
   // srun must be let tell Slurm that its step is over.
   void clean_up() {
     wants_input_ = false;
-    time_limit_ = never;
+    time_limit_ = next_beat_ = never;
+    census_.reset();
     const Clock::time_point deadline = Clock::now() + time_for_carriers_to_exit;
     bool are_all_well = true;
     for (const Link& link : links_) {
@@ -289,6 +347,10 @@ class Head {
   int signal_ = 0;
   Clock::time_point patience_ = never;  // When to stop waiting for the agents.
   Clock::time_point time_limit_ = never;
+  bool has_timed_out_ = false;
+  std::optional<Census> census_;
+  const std::chrono::seconds silence_limit_{read_settings(environ).silence_limit};
+  Clock::time_point next_beat_ = never;
 };
 
 }  // namespace

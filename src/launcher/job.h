@@ -42,11 +42,12 @@ struct Job {
   bool reports_bindings = false;
   bool has_mpich_abi = false;
   bool is_on_ray = false;
+  bool is_tolerant = false;                // It goes on when a rank dies.
   std::vector<std::string> reserved_gpus;  // By Ray, for each rank of the agent's node.
 
   auto fields() {
     return std::tie(identity, programs, seats, environment, binding, gpus_per_rank,
-                    reports_bindings, has_mpich_abi, is_on_ray, reserved_gpus);
+                    reports_bindings, has_mpich_abi, is_on_ray, is_tolerant, reserved_gpus);
   }
 };
 

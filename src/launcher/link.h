@@ -17,6 +17,7 @@ struct Link {
   std::optional<Channel> channel;  // Until the agent has finished, or we with it.
   bool has_greeted = false;
   std::size_t untaken_bytes = 0;
+  int missed_beats = 0;
 
   std::string name() const { return means.empty() ? host_name() : host; }
 

@@ -76,6 +76,13 @@ class Parser {
         {"--wait", "SECONDS", "With --ray: how long to wait for the cluster to free up or grow",
          [this] { ray_.seconds_to_wait = read_amount(value(), "--wait"); }},
         {"--ray-carrier", "SOCKET", "", [this] { read_carrier(value()); }},
+        {"--timeout", "SECONDS", "After this long, print who waits for whom and end the job",
+         [this] { read_time_limit(value(), "--timeout"); }},
+        {"--with-ft", "ulfm|no", "With ulfm, keep the job alive when a rank dies",
+         [this] {
+           job_.is_tolerant =
+               choose<bool>("--with-ft", value(), {{"ulfm", true}, {"mpi", true}, {"no", false}});
+         }},
         {"--report-bindings", "", "Print the CPUs of each rank",
          [this] { job_.reports_bindings = true; }},
         {"-x", "NAME[=VALUE]", "Set a variable; before the first program, for all of them",
@@ -118,7 +125,8 @@ class Parser {
       text += fmt::format("  {}{}{}\n      {}\n", fmt::join(split(option.spellings, " "), ", "),
                           option.values.empty() ? "" : " ", option.values, option.help);
     }
-    return text + "\nMPIEXEC_TIMEOUT ends the job after that many seconds.\n";
+    return text +
+           "\nMPIEXEC_TIMEOUT is the default for --timeout. SIGUSR1 prints who waits for whom.\n";
   }
 
   // Returns false after "--", which ends the options.
@@ -181,6 +189,16 @@ class Parser {
     set_entry(job_.programs.size() == 1 ? settings_for_all_ : program().settings, entry);
   }
 
+  void read_time_limit(std::string_view text, std::string_view source) {
+    const std::optional<int> seconds = text == "-1" ? 0 : to_whole_number(text);
+    if (!seconds)
+      fail(ErrorClass::argument, "{} is \"{}\", but must be a whole number of seconds", source,
+           text);
+    options_.time_limit =
+        *seconds > 0 ? std::optional(std::chrono::seconds(*seconds)) : std::nullopt;
+    options_.time_limit_source = source;
+  }
+
   void read_carrier(std::string_view text) {
     ray_.carrier = to_whole_number(text);
     if (!ray_.carrier) fail(ErrorClass::argument, "{} \"{}\" is no descriptor", option_, text);
@@ -221,14 +239,9 @@ class Parser {
 
     job_.is_on_ray ? adapt_to_ray(ray_, job_, mapping_) : fill_in_hosts();
 
-    if (const std::string_view limit = trimmed(environment_value("MPIEXEC_TIMEOUT"));
-        !limit.empty() && limit != "-1") {
-      const std::optional<int> seconds = to_whole_number(limit);
-      if (!seconds)
-        fail(ErrorClass::argument,
-             "MPIEXEC_TIMEOUT is \"{}\", but must be a whole number of seconds", limit);
-      if (*seconds > 0) options_.time_limit = std::chrono::seconds(*seconds);
-    }
+    const std::string_view limit = trimmed(environment_value("MPIEXEC_TIMEOUT"));
+    if (!limit.empty() && options_.time_limit_source.empty())
+      read_time_limit(limit, "MPIEXEC_TIMEOUT");
     if (!ignored_.empty()) {
       options_.warnings.push_back(
           fmt::format("warning: --mca is for Open MPI, and is ignored ({}); troupe-info lists "

@@ -19,6 +19,7 @@ struct Options {
   RayRequest ray;
   Screen::Tag tag = Screen::Tag::none;
   std::optional<std::chrono::seconds> time_limit;
+  std::string_view time_limit_source;
   std::vector<std::string> warnings;
   std::string answer;  // If not empty, as after --help, there is only this to print.
 };

@@ -107,6 +107,7 @@ void set_name(Call& call, auto handle, const char* name) {
   Target& owner = subject_of<Target>(call, handle);
   const std::string_view text = to_text(name, "name").substr(0, MPI_MAX_OBJECT_NAME - 1);
   owner.name = text.substr(0, text.find_last_not_of(' ') + 1);
+  if constexpr (std::is_same_v<Target, UserCommunicator>) owner.ledger()->terms.name = owner.name;
 }
 
 template <typename Target>

@@ -43,6 +43,9 @@ class Flush final : public UserRequest {
   bool is_done() const override {
     return std::ranges::all_of(copies_, [](const auto& copy) { return copy->request.is_done; });
   }
+  void list_needs(Needs& needs) override {
+    for (const auto& copy : copies_) add_unless_done(needs, copy->request);
+  }
 
  private:
   SendBuffer::Copies copies_;

@@ -1,5 +1,7 @@
 #include "mpi/call.h"
 
+#include <mpi-ext.h>
+
 #include <chrono>
 #include <thread>
 
@@ -8,6 +10,7 @@
 namespace troupe::mpi {
 void Call::launch(const Reference<UserRequest>& request) {
   MPI_Request& handle = output(request_, "request");
+  request->maker = process.engine.caller;
   request->keepsakes = std::move(keepsakes_);
   request->is_persistent = form_ == Form::persistent;
   const auto published = publish<MPI_Request>(*request);
@@ -75,12 +78,17 @@ void Call::check_odd_buffer(const void* address, Count count, const UserDatatype
 }
 
 std::string Call::message_for(const Error& error) const {
-  return fmt::format("{}{}: {} ({})", process.rank_prefix(), name_, error.what(),
+  const std::string_view text = error.what();
+  const bool names_call = text.starts_with(fmt::format("{} on ", name_));
+  return fmt::format("{}{}{} ({})", process.rank_prefix(),
+                     names_call ? "" : fmt::format("{}: ", name_), text,
                      name_of(error.error_class()));
 }
 
 int Call::code_for(const std::exception_ptr& failure) const {
   const Error error = as_error(failure);
+  if (auto* communicator = dynamic_cast<UserCommunicator*>(subject_.get()))
+    communicator->has_raised_mismatch |= error.error_class() == ErrorClass::not_same;
   return new_error_code(error.error_class(), message_for(error));
 }
 
@@ -102,11 +110,11 @@ void Call::raise(int code, const std::string& message) {
   if (handler->action == return_code) return;
   if (handler->action == call_back) return handler->callback(*subject, code);
 
-  if (class_of_code(code) == MPI_ERR_PROC_ABORTED && !process.is_actor()) {
+  if (class_of_code(code) == MPIX_ERR_PROC_FAILED && !process.is_actor()) {
     // The launcher knows which rank died and why. Let it be the one to end the job.
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
   }
-  log_line(message);
+  log_line(message.substr(0, message.find('\n')));  // A deadlock's report has been printed once.
   give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
                                    : fmt::format("ended the job after an error in {}", name_));
 }

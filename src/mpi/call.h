@@ -18,7 +18,16 @@ enum class Form : std::uint8_t { blocking, nonblocking, persistent, on_stream };
 // that its arguments name.
 class Call {
  public:
-  Call(const char* name, Process& process) : process(process), name_(name) {}
+  Call(const char* name, Process& process) : process(process), name_(name) {
+    if (process.engine.tracer) [[unlikely]]
+      span_ = process.engine.tracer->begin(name);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() {
+    if (span_ != 0) [[unlikely]]
+      process.engine.tracer->end(span_);
+  }
 
   void take_form(Form form, MPI_Request* request) {
     form_ = form;
@@ -101,6 +110,7 @@ class Call {
   std::string message_for(const Error& error) const;
 
   const char* name_;
+  std::uint64_t span_ = 0;
   Form form_ = Form::blocking;
   bool has_device_buffer_ = false;
   MPI_Request* request_ = nullptr;

@@ -10,8 +10,9 @@ void explain_lack_of_plan(const Call& call, const Communicator& communicator) {
                                                          : Objection::no_such_collective});
 }
 
-void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, Plan plan,
-                 collectives::Start on_host) {
+void run_planned(const Meeting& meeting, std::size_t bytes, Plan plan, collectives::Start on_host) {
+  Call& call = meeting.call;
+  UserCommunicator& communicator = meeting.communicator;
   const collectives::Access access{call.process.router, communicator, communicator.cliques};
   collectives::Start start;
   if (bytes < Courier::large_bytes && !call.stream()) {
@@ -22,8 +23,8 @@ void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, 
                 const Team& team) { return route_collective(team, access, plan, on_host, stream); };
   }
   if (call.is_blocking() || call.stream())
-    return collectives::run_to_completion(communicator, start);
-  call.launch(make<UserCollective>(communicator, std::move(start)));
+    return collectives::run_to_completion(communicator, start, meeting.signer());
+  call.launch(make<UserCollective>(communicator, std::move(start), meeting.signer()));
 }
 
 }  // namespace troupe::mpi

@@ -6,6 +6,7 @@
 #include "collectives/collectives.h"
 #include "collectives/device/route.h"
 #include "mpi/call.h"
+#include "mpi/terms.h"
 
 namespace troupe::mpi {
 
@@ -13,6 +14,26 @@ using collectives::Blocks;
 using collectives::Plan;
 using collectives::Team;
 namespace plans = collectives::plans;
+
+// One call of a collective. Its terms must be complete before it is run.
+struct Meeting {
+  Meeting(Call& call, UserCommunicator& communicator, Named name)
+      : call(call), communicator(communicator), terms{name.number} {}
+
+  auto signer() const {
+    return [this](Team& team) { terms.sign(team, call.name()); };
+  }
+  // The arguments have been checked, so only with a count of zero can the type be null.
+  void take_data(Count count, MPI_Datatype type) {
+    terms.bytes = 0;
+    if (type != MPI_DATATYPE_NULL)
+      terms.take_data(static_cast<std::size_t>(count), call.datatype(type));
+  }
+
+  Call& call;
+  UserCommunicator& communicator;
+  Terms terms;
+};
 
 // For a collective in which each rank knows only its own sizes.
 inline constexpr std::size_t unknown_bytes = std::numeric_limits<std::size_t>::max();
@@ -25,47 +46,49 @@ inline bool needs_plan(const Call& call, const Communicator& communicator, std::
 }
 
 // Runs it in the call's form, by the plan if NCCL can and otherwise by `on_host`.
-void run_planned(Call& call, UserCommunicator& communicator, std::size_t bytes, Plan plan,
-                 collectives::Start on_host);
+void run_planned(const Meeting& meeting, std::size_t bytes, Plan plan, collectives::Start on_host);
 void explain_lack_of_plan(const Call& call, const Communicator& communicator);
 
 // Runs start(team) in the call's form. `start` must own all that it needs but the call's objects.
 template <typename Start>
   requires std::invocable<const Start&, const Team&>
-void run(Call& call, UserCommunicator& communicator, Start&& start) {
+void run(const Meeting& meeting, Start&& start) {
+  Call& call = meeting.call;
+  UserCommunicator& communicator = meeting.communicator;
   if (call.has_device_buffer()) [[unlikely]]
     explain_lack_of_plan(call, communicator);
-  if (call.is_blocking()) return collectives::run_to_completion(communicator, std::cref(start));
-  call.launch(make<UserCollective>(communicator, std::forward<Start>(start)));
+  if (call.is_blocking())
+    return collectives::run_to_completion(communicator, std::cref(start), meeting.signer());
+  call.launch(make<UserCollective>(communicator, std::forward<Start>(start), meeting.signer()));
 }
 
 // The same for start(team, arguments...). A blocking call copies none of them, which shows at 8
 // bytes.
 template <typename Start, typename... Arguments>
-[[gnu::always_inline]] inline void run_with(Call& call, UserCommunicator& communicator,
-                                            const Start& start, const Arguments&... arguments) {
-  if (!call.is_blocking() || call.has_device_buffer())
-    return run(call, communicator,
-               [=, copy = start](const Team& team) { return copy(team, arguments...); });
-  collectives::run_to_completion(communicator,
-                                 [&](const Team& team) { return start(team, arguments...); });
+[[gnu::always_inline]] inline void run_with(const Meeting& meeting, const Start& start,
+                                            const Arguments&... arguments) {
+  if (!meeting.call.is_blocking() || meeting.call.has_device_buffer())
+    return run(meeting, [=, copy = start](const Team& team) { return copy(team, arguments...); });
+  collectives::run_to_completion(
+      meeting.communicator, [&](const Team& team) { return start(team, arguments...); },
+      meeting.signer());
 }
 
 // The same for a collective that NCCL has, on an intracommunicator.
 template <typename Start, typename... Arguments>
-[[gnu::always_inline]] inline void run_or_plan(Call& call, UserCommunicator& communicator,
-                                               std::size_t bytes, const auto& make_plan,
-                                               const Start& start, const Arguments&... arguments) {
-  if (!needs_plan(call, communicator, bytes)) [[likely]]
-    return run_with(call, communicator, start, arguments...);
-  run_planned(call, communicator, bytes, make_plan(),
+[[gnu::always_inline]] inline void run_or_plan(const Meeting& meeting, std::size_t bytes,
+                                               const auto& make_plan, const Start& start,
+                                               const Arguments&... arguments) {
+  if (!needs_plan(meeting.call, meeting.communicator, bytes)) [[likely]]
+    return run_with(meeting, start, arguments...);
+  run_planned(meeting, bytes, make_plan(),
               [=, copy = start](const Team& team) { return copy(team, arguments...); });
 }
 
 // The ranks in a pattern are those of the communicator's partners.
-inline void run(Call& call, UserCommunicator& communicator, collectives::Pattern pattern) {
-  run(call, communicator,
-      [pattern = std::move(pattern), is_inter = communicator.is_inter()](const Team& team) {
+inline void run(const Meeting& meeting, collectives::Pattern pattern) {
+  run(meeting,
+      [pattern = std::move(pattern), is_inter = meeting.communicator.is_inter()](const Team& team) {
         return exchange(is_inter ? team.across() : team, pattern);
       });
 }
@@ -73,7 +96,10 @@ inline void run(Call& call, UserCommunicator& communicator, collectives::Pattern
 // On an intercommunicator the root's own group has the root and bystanders.
 enum class Role : std::uint8_t { root, member, bystander };
 
-inline Role to_role(int root, const Communicator& communicator) {
+// Takes the root into the terms too.
+inline Role to_role(int root, Meeting& meeting) {
+  const Communicator& communicator = meeting.communicator;
+  meeting.terms.root = root == MPI_ROOT ? communicator.rank() : root;
   if (communicator.is_inter() && root == MPI_ROOT) return Role::root;
   if (communicator.is_inter() && root == MPI_PROC_NULL) return Role::bystander;
   const int size = communicator.partners().size();
@@ -97,6 +123,17 @@ class BlockArguments {
 
   bool is_in_place() const { return data_ == MPI_IN_PLACE; }
   bool are_equal() const { return !arrays_; }
+  bool has_type_of(const BlockArguments& other) const { return type_ == other.type_; }
+
+  // Once they have been checked: their size and type if they are equal, and otherwise their type.
+  Terms terms_in(Meeting meeting) const {
+    if (are_equal()) {
+      meeting.take_data(count_, type_);
+    } else if (type_ != MPI_DATATYPE_NULL) {
+      meeting.terms.take_type(to_datatype(type_));
+    }
+    return meeting.terms;
+  }
 
   Buffer block(Call& call, int index, const char* noun) const;
   // Only if they are equal.
@@ -137,6 +174,14 @@ inline Blocks BlockArguments::blocks(Call& call, int count, const char* noun) co
   }
   const Buffer whole = call.buffer(data_, total, type_, noun);
   return Blocks::equal(whole, whole.size() / static_cast<std::size_t>(count));
+}
+
+// For a call in which a rank may send other sizes, and even types, than it receives.
+inline void take_pairwise(Meeting& meeting, const BlockArguments& outgoing,
+                          const BlockArguments& incoming) {
+  if (outgoing.is_in_place() || outgoing.has_type_of(incoming))
+    meeting.terms = incoming.terms_in(meeting);
+  meeting.terms.forget_count();
 }
 
 }  // namespace troupe::mpi

@@ -19,53 +19,73 @@ void check_own_block(const Buffer& data, const Buffer& room) {
        data.size(), room.size());
 }
 
-void exchange_or_plan(Call& call, UserCommunicator& communicator, const char* name,
-                      Pattern pattern) {
-  if (!needs_plan(call, communicator, unknown_bytes))
-    return run(call, communicator, std::move(pattern));
+void check_own_type(const Meeting& meeting, const BlockArguments& outgoing,
+                    const BlockArguments& incoming, const Buffer& block) {
+  if (outgoing.is_in_place() || outgoing.has_type_of(incoming) || block.size() == 0) return;
+  const Terms data = outgoing.terms_in(meeting);
+  const Terms room = incoming.terms_in(meeting);
+  if (!are_at_odds(data.type, room.type)) return;
+  fail(ErrorClass::not_same,
+       "this rank sends {} to itself but expects {}; pass send and receive types that agree",
+       describe_data(block.size(), data.type, data.element),
+       describe_data(block.size(), room.type, room.element));
+}
+
+void exchange_or_plan(const Meeting& meeting, const char* name, Pattern pattern) {
+  const Call& call = meeting.call;
+  const Communicator& communicator = meeting.communicator;
+  if (!needs_plan(call, communicator, unknown_bytes)) return run(meeting, std::move(pattern));
   if (call.stream()) {  // As in NCCL, a rank with no data then has no part.
     std::erase_if(pattern.sends, [](const auto& send) { return send.data.size() == 0; });
     std::erase_if(pattern.receives, [](const auto& receive) { return receive.into.size() == 0; });
   }
   Plan plan = plans::exchange(name, pattern, communicator.rank());
-  run_planned(call, communicator, unknown_bytes, std::move(plan),
+  run_planned(meeting, unknown_bytes, std::move(plan),
               [pattern = std::move(pattern)](const Team& team) { return exchange(team, pattern); });
 }
 
 void barrier(Call& call, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  if (communicator.is_inter()) return run(call, communicator, collectives::inter::barrier);
-  run(call, communicator, collectives::barrier);
+  const Meeting meeting(call, communicator, "barrier");
+  if (communicator.is_inter()) return run(meeting, collectives::inter::barrier);
+  run(meeting, collectives::barrier);
 }
 
 void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  const Role role = to_role(root, communicator);
-  if (role == Role::bystander) return run(call, communicator, Pattern());
+  Meeting meeting(call, communicator, "broadcast");
+  const Role role = to_role(root, meeting);
+  if (role == Role::bystander) return run(meeting, Pattern());
   const Buffer buffer = call.buffer(data, count, type);
+  meeting.take_data(count, type);
   if (!communicator.is_inter()) {
     run_or_plan(
-        call, communicator, buffer.size(), [&] { return plans::broadcast(buffer, root); },
+        meeting, buffer.size(), [&] { return plans::broadcast(buffer, root); },
         collectives::broadcast, buffer, root);
   } else if (role == Role::root) {
-    run(call, communicator, Pattern{.sends = {{0, buffer}}});
+    run(meeting, Pattern{.sends = {{0, buffer}}});
   } else {
-    run_with(call, communicator, collectives::inter::broadcast, buffer, root);
+    run_with(meeting, collectives::inter::broadcast, buffer, root);
   }
 }
 
 // A gather, or else a scatter, which is one run backwards. The root may pass its own block in
 // place.
-void collect(Call& call, bool gathers, const BlockArguments& own, const BlockArguments& all,
-             int root, MPI_Comm comm) {
+void collect(Call& call, Named name, bool gathers, const BlockArguments& own,
+             const BlockArguments& all, int root, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  const Role role = to_role(root, communicator);
+  Meeting meeting(call, communicator, name);
+  const Role role = to_role(root, meeting);
   const char* all_noun = gathers ? received : sent;
   const bool has_both = role == Role::root && !communicator.is_inter();
   const Buffer place = has_both ? all.block(call, root, all_noun) : Buffer();
   const bool has_own = role == Role::member || (has_both && !own.is_in_place());
   const Buffer block = has_own ? own.block(call, 0, gathers ? sent : received) : place;
   if (has_both) check_own_block(gathers ? block : place, gathers ? place : block);
+  if (has_both && has_own) check_own_type(meeting, gathers ? own : all, gathers ? all : own, block);
+  if (role == Role::root && communicator.is_inter()) all.block(call, 0, all_noun);
+  if (role != Role::bystander) meeting.terms = (role == Role::root ? all : own).terms_in(meeting);
+  if (!all.are_equal()) meeting.terms.forget_count();
 
   const auto make_pattern = [&] {
     Pattern pattern;
@@ -78,17 +98,17 @@ void collect(Call& call, bool gathers, const BlockArguments& own, const BlockArg
     }
     return pattern;
   };
-  const char* name = gathers ? "gather" : "scatter";
+  const char* plan_name = gathers ? "gather" : "scatter";
   // A vote would make every rank wait for all, which these do not otherwise.
   if (communicator.is_inter() || (!all.are_equal() && !call.stream()))
-    return run(call, communicator, make_pattern());
-  if (!all.are_equal()) return exchange_or_plan(call, communicator, name, make_pattern());
+    return run(meeting, make_pattern());
+  if (!all.are_equal()) return exchange_or_plan(meeting, plan_name, make_pattern());
 
   const Blocks blocks =
       has_both ? all.blocks(call, communicator.size(), all_noun) : Blocks::equal({}, block.size());
   run_or_plan(
-      call, communicator, blocks.offset_of(communicator.size()),
-      [&] { return plans::exchange(name, make_pattern(), communicator.rank()); },
+      meeting, blocks.offset_of(communicator.size()),
+      [&] { return plans::exchange(plan_name, make_pattern(), communicator.rank()); },
       [=](const Team& team) {
         return gathers ? collectives::gather(team, block, blocks, root)
                        : collectives::scatter(team, blocks, block, root);
@@ -97,27 +117,27 @@ void collect(Call& call, bool gathers, const BlockArguments& own, const BlockArg
 
 void gather(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
             Count receive_count, MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  collect(call, true, {send, send_count, send_type}, {receive, receive_count, receive_type}, root,
-          comm);
+  collect(call, "gather", true, {send, send_count, send_type},
+          {receive, receive_count, receive_type}, root, comm);
 }
 
 void gather_varying(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
                     void* receive, Integers counts, Integers displacements,
                     MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  collect(call, true, {send, send_count, send_type}, {receive, counts, displacements, receive_type},
-          root, comm);
+  collect(call, "gatherv", true, {send, send_count, send_type},
+          {receive, counts, displacements, receive_type}, root, comm);
 }
 
 void scatter(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
              Count receive_count, MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  collect(call, false, {receive, receive_count, receive_type}, {send, send_count, send_type}, root,
-          comm);
+  collect(call, "scatter", false, {receive, receive_count, receive_type},
+          {send, send_count, send_type}, root, comm);
 }
 
 void scatter_varying(Call& call, const void* send, Integers counts, Integers displacements,
                      MPI_Datatype send_type, void* receive, Count receive_count,
                      MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  collect(call, false, {receive, receive_count, receive_type},
+  collect(call, "scatterv", false, {receive, receive_count, receive_type},
           {send, counts, displacements, send_type}, root, comm);
 }
 
@@ -131,9 +151,8 @@ Pattern allgather_pattern(Call& call, const Communicator& communicator, const Bu
   return pattern;
 }
 
-void allgather_across(Call& call, UserCommunicator& communicator, const Buffer& own,
-                      const BlockArguments& all) {
-  run(call, communicator, allgather_pattern(call, communicator, own, all));
+void allgather_across(const Meeting& meeting, const Buffer& own, const BlockArguments& all) {
+  run(meeting, allgather_pattern(meeting.call, meeting.communicator, own, all));
 }
 
 Buffer own_block(Call& call, const void* send, Count count, MPI_Datatype type,
@@ -146,14 +165,16 @@ Buffer own_block(Call& call, const void* send, Count count, MPI_Datatype type,
 void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
                void* receive, Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
+  Meeting meeting(call, communicator, "allgather");
   const BlockArguments all(receive, receive_count, receive_type);
   if (communicator.is_inter())
-    return allgather_across(call, communicator, call.buffer(send, send_count, send_type, sent),
-                            all);
+    return allgather_across(meeting, call.buffer(send, send_count, send_type, sent), all);
   const Blocks blocks = all.blocks(call, communicator.size(), received);
   const Buffer block = own_block(call, send, send_count, send_type, blocks.of(communicator.rank()));
+  check_own_type(meeting, {send, send_count, send_type}, all, block);
+  meeting.take_data(receive_count, receive_type);
   run_or_plan(
-      call, communicator, blocks.offset_of(communicator.size()),
+      meeting, blocks.offset_of(communicator.size()),
       [&] { return plans::allgather(block, blocks.of({0, communicator.size()})); },
       collectives::allgather, block, blocks);
 }
@@ -163,10 +184,10 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
                        void* receive, Integers counts, Integers displacements,
                        MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
+  Meeting meeting(call, communicator, "allgatherv");
   const BlockArguments all(receive, counts, displacements, receive_type);
   if (communicator.is_inter())
-    return allgather_across(call, communicator, call.buffer(send, send_count, send_type, sent),
-                            all);
+    return allgather_across(meeting, call.buffer(send, send_count, send_type, sent), all);
   const Datatype& item = call.datatype(receive_type);
   Datatype::Builder builder;
   std::vector<std::size_t> starts{0};
@@ -179,21 +200,25 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
   const bool is_in_place = send == MPI_IN_PLACE;
   const Buffer block = own_block(call, send, send_count, send_type,
                                  Blocks::unequal(room, starts, 1).of(communicator.rank()));
+  check_own_type(meeting, {send, send_count, send_type}, all, block);
+  meeting.terms.take_type(item);
+  meeting.terms.bytes = room.size();  // It chooses the algorithm.
   const auto make_plan = [&] {
     const Buffer own = is_in_place ? all.block(call, communicator.rank(), received) : block;
     return plans::exchange("allgather", allgather_pattern(call, communicator, own, all),
                            communicator.rank());
   };
   // The views need `whole`'s layout, which its copy keeps alive.
-  run_or_plan(call, communicator, room.size(), make_plan,
+  run_or_plan(meeting, room.size(), make_plan,
               [whole, block, room, starts = std::move(starts)](const Team& team) {
                 return collectives::allgather(team, block, Blocks::unequal(room, starts, 1));
               });
 }
 
-void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArguments& incoming,
-                     MPI_Comm comm) {
+void exchange_blocks(Call& call, Named name, const BlockArguments& outgoing,
+                     const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
+  Meeting meeting(call, communicator, name);
   const bool is_in_place = outgoing.is_in_place() && !communicator.is_inter();
   const int size = communicator.partners().size();
   const auto make_pattern = [&] {
@@ -206,23 +231,28 @@ void exchange_blocks(Call& call, const BlockArguments& outgoing, const BlockArgu
     }
     return pattern;
   };
-  if (communicator.is_inter()) return run(call, communicator, make_pattern());
-  if (!incoming.are_equal())
-    return exchange_or_plan(call, communicator, "alltoall", make_pattern());
+  if (communicator.is_inter()) return run(meeting, make_pattern());
+  if (!incoming.are_equal()) {
+    Pattern pattern = make_pattern();
+    take_pairwise(meeting, outgoing, incoming);
+    return exchange_or_plan(meeting, "alltoall", std::move(pattern));
+  }
 
   const Blocks to = incoming.blocks(call, size, received);
   const Blocks from = is_in_place ? to : outgoing.blocks(call, size, sent);
   check_own_block(from.of(0), to.of(0));
+  check_own_type(meeting, outgoing, incoming, from.of(0));
+  meeting.terms = incoming.terms_in(meeting);
   run_or_plan(
-      call, communicator, to.offset_of(size),
+      meeting, to.offset_of(size),
       [&] { return plans::exchange("alltoall", make_pattern(), communicator.rank()); },
       collectives::alltoall, from, to);
 }
 
 void alltoall(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
               Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
-  exchange_blocks(call, {send, send_count, send_type}, {receive, receive_count, receive_type},
-                  comm);
+  exchange_blocks(call, "alltoall", {send, send_count, send_type},
+                  {receive, receive_count, receive_type}, comm);
 }
 
 // The v form has one type for each side, and the w form an array of them.
@@ -230,7 +260,9 @@ void alltoall_varying(Call& call, const void* send, Integers send_counts,
                       Integers send_displacements, auto send_types, void* receive,
                       Integers receive_counts, Integers receive_displacements, auto receive_types,
                       MPI_Comm comm) {
-  exchange_blocks(call, {send, send_counts, send_displacements, send_types},
+  constexpr bool is_w = std::is_same_v<decltype(send_types), const MPI_Datatype*>;
+  exchange_blocks(call, is_w ? Named("alltoallw") : Named("alltoallv"),
+                  {send, send_counts, send_displacements, send_types},
                   {receive, receive_counts, receive_displacements, receive_types}, comm);
 }
 

@@ -21,6 +21,7 @@ template <typename Body>
 [[gnu::always_inline]] inline int enter(const char* name, Body body) noexcept {
   Process& process = Process::get();
   const EngineLock::Held held(process.engine.lock());
+  process.engine.caller = {name, __builtin_return_address(0)};
   Call call(name, process);
   try {
     if constexpr (std::is_void_v<decltype(body(call))>) {

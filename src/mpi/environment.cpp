@@ -30,7 +30,13 @@ void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
   call.process.initialize(ThreadLevel::single);
 }
 
-void finalize(Call& call) { call.process.finalize(); }
+void finalize(Call& call) {
+  call.process.finalize();
+  if (const auto mismatch = std::exchange(call.process.unreported_mismatch, {})) {
+    call.blame(*mismatch->first);
+    throw Error(mismatch->second);
+  }
+}
 
 void is_initialized(Call& call, int* flag) {
   output(flag, "flag") =

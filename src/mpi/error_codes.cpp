@@ -1,6 +1,6 @@
 #include "mpi/error_codes.h"
 
-#include <mpi.h>
+#include <mpi-ext.h>
 
 #include <algorithm>
 #include <array>
@@ -49,7 +49,7 @@ int new_error_code(ErrorClass error_class, std::string message) {
   const int value = class_values.at(static_cast<std::size_t>(error_class));
   // The standard has programs compare with this one directly.
   if (error_class == ErrorClass::in_status) return value;
-  return value | Process::get().errors.record(error_class, std::move(message)) << class_bits;
+  return value | Process::get().errors.record(decode(value), std::move(message)) << class_bits;
 }
 
 int class_of_code(int code) {

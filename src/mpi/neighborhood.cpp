@@ -9,6 +9,8 @@ namespace {
 void exchange_blocks(Call& call, const BlockArguments& outgoing, bool has_one_block,
                      const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
+  Meeting meeting(call, communicator,
+                  has_one_block ? Named("neighbor allgather") : Named("neighbor alltoall"));
   if (!communicator.topology)
     fail(ErrorClass::topology,
          "the communicator has no topology; make one with a call such as MPI_Cart_create");
@@ -19,7 +21,8 @@ void exchange_blocks(Call& call, const BlockArguments& outgoing, bool has_one_bl
   }
   for (const auto& [rank, block] : neighborhood.sources)
     pattern.receives.push_back({rank, incoming.block(call, block, "receive buffer")});
-  run(call, communicator, std::move(pattern));
+  if (!pattern.receives.empty()) take_pairwise(meeting, outgoing, incoming);
+  run(meeting, std::move(pattern));
 }
 
 template <bool has_one_block>

@@ -17,6 +17,8 @@ class Offspring {
   // Gives the program the communicator, if there is one, with its parent's error handler and
   // session.
   UserCommunicator* give(const UserCommunicator& parent, std::optional<Communicator> child) const {
+    if (child && child->ledger() == nullptr)
+      child->open_ledger({.circle = parent.ledger()->terms.circle});
     return child ? &give(std::move(*child), *parent.error_handler, parent.session) : nullptr;
   }
 

@@ -11,9 +11,14 @@ namespace {
 Communicator channel_for(UserCommunicator& communicator, const Transfer& transfer, bool sends) {
   const std::uint64_t number =
       communicator.partitioned_counts[{sends, transfer.peer, transfer.tag}]++;
-  return {communicator.engine(), communicator.shared_group(),
-          derive_context(aside_from(communicator.context(), Aside::partitions), number),
-          communicator.remote_group()};
+  Communicator channel(
+      communicator.engine(), communicator.shared_group(),
+      derive_context(aside_from(communicator.context(), Aside::partitions), number),
+      communicator.remote_group());
+  const Ledger& parent = *communicator.ledger();
+  channel.open_ledger(
+      {.name = parent.title(), .circle = parent.terms.circle, .parent = parent.context()});
+  return channel;
 }
 
 class PartitionedSend final : public UserRequest {
@@ -31,6 +36,9 @@ class PartitionedSend final : public UserRequest {
     send_if_ready();
   }
   bool is_done() const override { return request_.is_done; }
+  void list_needs(Needs& needs) override {
+    unready_count_ > 0 ? UserRequest::list_needs(needs) : add_unless_done(needs, request_);
+  }
   Outcome outcome() override { return {.failure = channel_.failure_of(request_)}; }
 
   void mark_ready(int partition) {
@@ -64,7 +72,8 @@ class PartitionedReceive final : public UserRequest {
 
   void start() override { troupe::start(request_, channel_, receive_); }
   bool is_done() const override { return request_.is_done; }
-  Outcome outcome() override { return outcome_of(request_, channel_); }
+  void list_needs(Needs& needs) override { add_unless_done(needs, request_); }
+  Outcome outcome() override { return outcome_of(request_, channel_, receive_); }
 
   std::size_t partition_count;
 

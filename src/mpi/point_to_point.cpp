@@ -21,11 +21,17 @@ void send(Call& call, const void* data, Count count, MPI_Datatype type, int dest
 
 void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
              MPI_Comm comm, MPI_Status* status) {
-  const Communicator& communicator = call.communicator(comm);
+  UserCommunicator& communicator = call.communicator(comm);
+  const Transfer transfer = check_receive(call, data, count, type, source, tag, communicator);
+  if (transfer.peer == any) {  // Which a loss may interrupt.
+    UserReceive wildcard(communicator, transfer);
+    wildcard.start();
+    return conclude(status, wildcard.wait());
+  }
   ReceiveRequest request;
-  start(request, communicator, check_receive(call, data, count, type, source, tag, communicator));
+  start(request, communicator, transfer);
   communicator.wait(request);
-  conclude(status, outcome_of(request, communicator));
+  conclude(status, outcome_of(request, communicator, transfer));
 }
 
 template <SendMode mode, Form form>
@@ -47,12 +53,11 @@ void request_receive(Call& call, void* data, Count count, MPI_Datatype type, int
 }
 
 // The blocking form ends with a status, and the other with a request.
-void finish(Call& call, UserCommunicator& communicator, const Transfer& outgoing,
+void finish(Call& /*call*/, UserCommunicator& communicator, const Transfer& outgoing,
             const Transfer& incoming, MPI_Status* status) {
   UserSendReceive both(communicator, outgoing, incoming);
   both.start();
-  call.process.engine.wait_until([&] { return both.is_done(); });
-  conclude(status, both.outcome());
+  conclude(status, both.wait());
 }
 
 void finish(Call& call, UserCommunicator& communicator, const Transfer& outgoing,

@@ -1,6 +1,7 @@
 // Probing for messages, and receiving those that a matched probe has claimed.
 #include "mpi/entry.h"
 #include "mpi/status.h"
+#include "mpi/transfers.h"
 
 namespace troupe::mpi {
 namespace {
@@ -29,11 +30,16 @@ bool look(UserCommunicator& communicator, int source, int tag, MPI_Message* clai
 void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Message* claimed,
            MPI_Status* status) {
   UserCommunicator& communicator = call.communicator(comm);
-  const auto is_there = [&, from = to_source(source, communicator), with = to_receive_tag(tag)] {
-    return look(communicator, from, with, claimed, status);
+  const int from = to_source(source, communicator);
+  const int with = to_receive_tag(tag);
+  const auto is_there = [&] { return look(communicator, from, with, claimed, status); };
+  const auto list_needs = [&](Needs& needs) {
+    if (communicator.engine().probe({communicator.context(), from, with}) == nullptr)
+      needs.push_back(communicator.need_of(Need::Kind::probe, from, with));
   };
   if (claimed != nullptr) *claimed = MPI_MESSAGE_NULL;
-  if (flag == nullptr) return communicator.engine().wait_until(is_there);
+  if (flag == nullptr)
+    return communicator.engine().block_until(is_there, list_needs, communicator.world());
   *flag = communicator.engine().test(is_there);
 }
 
@@ -72,8 +78,9 @@ Reference<UserRequest> receive_of(Call& call, void* data, Count count, MPI_Datat
   } else {
     UserMessage& claimed = TROUPE_FIND(UserMessage, *handle, MPI_MESSAGE_NULL, request, "message");
     call.blame(*claimed.communicator);
-    receive = make<UserMatchedReceive>(
-        *claimed.communicator, call.buffer(data, count, type, "receive buffer"), claimed.message);
+    const Transfer transfer = check_receive(
+        call, data, count, type, claimed.message.header.envelope.source, 0, *claimed.communicator);
+    receive = make<UserMatchedReceive>(*claimed.communicator, transfer, claimed.message);
     call.process.handles.release(claimed);
   }
   *handle = MPI_MESSAGE_NULL;
@@ -84,7 +91,8 @@ void receive_claimed(Call& call, void* data, Count count, MPI_Datatype type, MPI
                      MPI_Status* status) {
   const Reference<UserRequest> receive = receive_of(call, data, count, type, message);
   receive->start();
-  call.process.engine.wait_until([&] { return receive->is_done(); });
+  call.process.engine.block_until([&] { return receive->is_done(); },
+                                  [&](Needs& needs) { receive->list_needs(needs); });
   conclude(status, receive->outcome());
 }
 

@@ -1,4 +1,6 @@
 // The collectives that combine data, and the operations that they combine it with.
+#include <numeric>
+
 #include "collectives/intercommunicator.h"
 #include "collectives/packed.h"
 #include "mpi/collective_call.h"
@@ -35,6 +37,13 @@ Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
   return reduction;
 }
 
+// The same, for a call in which every rank has `count` items.
+Reduction to_reduction(Meeting& meeting, Count count, MPI_Datatype type, MPI_Op operation) {
+  meeting.take_data(count, type);
+  meeting.terms.take_operation(to_predefined_operation(operation));
+  return to_reduction(meeting.call, operation, type);
+}
+
 // Nothing if the program supplies the operation.
 plans::Arithmetic to_arithmetic(MPI_Op operation, MPI_Datatype type) {
   const std::optional<Operation> predefined = to_predefined_operation(operation);
@@ -47,33 +56,33 @@ constexpr auto start_packed = [](const Team& team, const auto&... arguments) {
 };
 
 // Runs start(team, input, output) on packed bytes.
-void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
-                const Buffer& output, const auto& start) {
-  run_with(call, communicator, start_packed, input, output, start);
+void run_packed(const Meeting& meeting, const Buffer& input, const Buffer& output,
+                const auto& start) {
+  run_with(meeting, start_packed, input, output, start);
 }
 
 // The same for a reduction that NCCL has.
-void run_packed(Call& call, UserCommunicator& communicator, const Buffer& input,
-                const Buffer& output, const auto& start, const auto& make_plan) {
-  if (communicator.is_inter()) return run_packed(call, communicator, input, output, start);
+void run_packed(const Meeting& meeting, const Buffer& input, const Buffer& output,
+                const auto& start, const auto& make_plan) {
+  if (meeting.communicator.is_inter()) return run_packed(meeting, input, output, start);
   const auto make_whole_plan = [&] {
     Plan plan = make_plan();
-    if (call.process.settings().reproducible) plan.objection = collectives::Objection::reproducible;
+    if (meeting.call.process.settings().reproducible)
+      plan.objection = collectives::Objection::reproducible;
     return plan;
   };
-  run_or_plan(call, communicator, input.size(), make_whole_plan, start_packed, input, output,
-              start);
+  run_or_plan(meeting, input.size(), make_whole_plan, start_packed, input, output, start);
 }
 
 // And for one whose every element stands alone, so that it can be staged in segments.
-[[gnu::always_inline]] inline void run_elementwise(Call& call, UserCommunicator& communicator,
-                                                   const Buffer& input, const Buffer& output,
-                                                   const auto& start, MPI_Op operation,
-                                                   MPI_Datatype type, std::optional<int> root) {
-  run_packed(call, communicator, input, output, start, [&] {
+[[gnu::always_inline]] inline void run_elementwise(const Meeting& meeting, const Buffer& input,
+                                                   const Buffer& output, const auto& start,
+                                                   MPI_Op operation, MPI_Datatype type,
+                                                   std::optional<int> root) {
+  run_packed(meeting, input, output, start, [&] {
     Plan plan = plans::reduce(input, output, to_arithmetic(operation, type), root);
     plan.on_host = start;
-    plan.unit = to_reduction(call, operation, type).element_bytes;
+    plan.unit = to_reduction(meeting.call, operation, type).element_bytes;
     return plan;
   });
 }
@@ -89,14 +98,14 @@ Buffer to_input(Call& call, const Communicator& communicator, const void* send, 
 void reduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
             MPI_Op operation, int root, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  const Role role = to_role(root, communicator);
-  if (role == Role::bystander) return run(call, communicator, Pattern());
+  Meeting meeting(call, communicator, "reduce");
+  const Role role = to_role(root, meeting);
+  if (role == Role::bystander) return run(meeting, Pattern());
   const Buffer result =
       role == Role::root ? call.buffer(receive, count, type, "receive buffer") : Buffer();
-  const Reduction reduction = to_reduction(call, operation, type);
+  const Reduction reduction = to_reduction(meeting, count, type, operation);
   const bool is_inter = communicator.is_inter();
-  if (is_inter && role == Role::root)
-    return run(call, communicator, Pattern{.receives = {{0, result}}});
+  if (is_inter && role == Role::root) return run(meeting, Pattern{.receives = {{0, result}}});
 
   const Buffer own = role == Role::root && send == MPI_IN_PLACE
                          ? result
@@ -105,25 +114,28 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
     return is_inter ? collectives::inter::reduce(team, input, reduction, root)
                     : collectives::reduce(team, input, output, reduction, root);
   };
-  run_elementwise(call, communicator, own, result, start, operation, type, root);
+  run_elementwise(meeting, own, result, start, operation, type, root);
 }
 
 void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
                MPI_Op operation, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
+  Meeting meeting(call, communicator, "allreduce");
   const Buffer result = call.buffer(receive, count, type, "receive buffer");
   const Buffer own = to_input(call, communicator, send, receive, count, type);
-  const Reduction reduction = to_reduction(call, operation, type);
+  const Reduction reduction = to_reduction(meeting, count, type, operation);
   const auto start = [=, is_inter = communicator.is_inter()](const Team& team, Input input,
                                                              Output output) {
     return is_inter ? collectives::inter::allreduce(team, input, output, reduction)
                     : collectives::allreduce(team, input, output, reduction);
   };
-  run_elementwise(call, communicator, own, result, start, operation, type, std::nullopt);
+  run_elementwise(meeting, own, result, start, operation, type, std::nullopt);
 }
 
-void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_of,
-                        MPI_Datatype type, MPI_Op operation, UserCommunicator& communicator) {
+void reduce_and_scatter(Meeting meeting, const void* send, void* receive, auto count_of,
+                        MPI_Datatype type, MPI_Op operation, bool has_equal_counts) {
+  Call& call = meeting.call;
+  const Communicator& communicator = meeting.communicator;
   std::vector<std::size_t> starts{0};
   Count total = 0;
   for (int rank = 0; rank < communicator.size(); ++rank) {
@@ -132,7 +144,13 @@ void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_
   }
   const Buffer result = call.buffer(receive, count_of(communicator.rank()), type, "receive buffer");
   const Buffer own = to_input(call, communicator, send, receive, total, type);
-  const Reduction reduction = to_reduction(call, operation, type);
+  const bool signs_block = has_equal_counts && !communicator.is_inter();
+  const Reduction reduction =
+      to_reduction(meeting, signs_block ? count_of(0) : total, type, operation);
+  // The data may be cut up differently and yet go as a whole, so that no size would show it.
+  if (!has_equal_counts && !communicator.is_inter())
+    meeting.terms.call +=
+        std::accumulate(starts.begin(), starts.end(), std::uint64_t{0}, hash_together) >> 32;
   const std::size_t item_bytes = to_datatype(type).size();
   const auto start = [=, is_inter = communicator.is_inter()](const Team& team, Input input,
                                                              Output output) {
@@ -140,7 +158,7 @@ void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_
     return is_inter ? collectives::inter::reduce_scatter(team, blocks, output, reduction)
                     : collectives::reduce_scatter(team, blocks, output, reduction);
   };
-  run_packed(call, communicator, own, result, start, [&] {
+  run_packed(meeting, own, result, start, [&] {
     return plans::reduce_scatter(Blocks::unequal(own, starts, item_bytes), result,
                                  to_arithmetic(operation, type), communicator.rank(),
                                  communicator.size());
@@ -150,27 +168,28 @@ void reduce_and_scatter(Call& call, const void* send, void* receive, auto count_
 void reduce_scatter(Call& call, const void* send, void* receive, Integers counts, MPI_Datatype type,
                     MPI_Op operation, MPI_Comm comm) {
   reduce_and_scatter(
-      call, send, receive, [&](int rank) { return counts.require(1, "counts")[rank]; }, type,
-      operation, call.communicator(comm));
+      {call, call.communicator(comm), "reduce-scatter"}, send, receive,
+      [&](int rank) { return counts.require(1, "counts")[rank]; }, type, operation, false);
 }
 
 void reduce_scatter_block(Call& call, const void* send, void* receive, Count count,
                           MPI_Datatype type, MPI_Op operation, MPI_Comm comm) {
   reduce_and_scatter(
-      call, send, receive, [&](int /*rank*/) { return count; }, type, operation,
-      call.communicator(comm));
+      {call, call.communicator(comm), "reduce-scatter of blocks"}, send, receive,
+      [&](int /*rank*/) { return count; }, type, operation, true);
 }
 
 template <bool is_exclusive>
 void scan(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
           MPI_Op operation, MPI_Comm comm) {
   UserCommunicator& communicator = call.intracommunicator(comm);
+  Meeting meeting(call, communicator, is_exclusive ? Named("exscan") : Named("scan"));
   const Buffer result = is_exclusive && communicator.rank() == 0
                             ? Buffer()
                             : call.buffer(receive, count, type, "receive buffer");
   const Buffer own = to_input(call, communicator, send, receive, count, type);
-  const Reduction reduction = to_reduction(call, operation, type);
-  run_packed(call, communicator, own, result, [=](const Team& team, Input input, Output output) {
+  const Reduction reduction = to_reduction(meeting, count, type, operation);
+  run_packed(meeting, own, result, [=](const Team& team, Input input, Output output) {
     return collectives::scan(team, input, output, reduction, is_exclusive);
   });
 }

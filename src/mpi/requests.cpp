@@ -27,19 +27,28 @@ void release(Call& call, UserRequest& request, MPI_Request& handle) {
   request.retire();
 }
 
+bool has_news(const UserRequest& request) { return request.is_done() || request.is_interrupted(); }
+
 bool is_pending(MPI_Request handle) {
   const UserRequest* request = active(handle);
-  return request != nullptr && !request->is_done();
+  return request != nullptr && !has_news(*request);
 }
 
 // Wait, Test and Request_get_status differ only in these.
 enum class Style : std::uint8_t { wait, test, peek };
 
-// Returns whether the condition is met.
+// Returns whether the condition is met, which takes all of the requests or else any one.
 template <Style style>
-bool await(Call& call, auto is_met) {
+bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, auto is_met) {
   if constexpr (style != Style::wait) return call.process.engine.test(is_met);
-  call.process.engine.wait_until(is_met);
+  call.process.engine.block_until(is_met, [&](Needs& needs) {
+    for (MPI_Request handle : handles) {
+      auto* request = call.process.handles.find<UserRequest>(number_of(handle));
+      if (request == nullptr || !request->is_active) continue;
+      if (!needs_all && has_news(*request)) return needs.clear();
+      request->list_needs(needs);
+    }
+  });
   return true;
 }
 
@@ -50,6 +59,7 @@ Outcome collect(Call& call, auto& handle) {
   if (request == nullptr) return {.is_of_nothing = true};
   Outcome outcome = request->outcome();
   if (outcome.failure) blame_owner(call, *request);
+  if (outcome.is_pending) return outcome;
   if constexpr (style != Style::peek) {
     request->is_active = false;
     try {
@@ -94,8 +104,12 @@ void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
   const UserRequest* request = active(output(handle, "request"));
   if (request != nullptr) blame_owner(call, *request);
   int& is_finished = output(flag, "flag");
-  is_finished = await<style>(call, [&] { return !request || request->is_done(); });
-  if (is_finished) conclude(status, collect<style>(call, *handle));
+  is_finished =
+      await<style>(call, {handle, 1}, true, [&] { return !request || has_news(*request); });
+  if (!is_finished) return;
+  const Outcome outcome = collect<style>(call, *handle);
+  is_finished = !outcome.is_pending;
+  conclude(status, outcome);
 }
 
 template <Style style>
@@ -104,7 +118,7 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   int& are_finished = output(flag, "flag");
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
   auto next = handles.begin();
-  are_finished = await<style>(call, [&] {
+  are_finished = await<style>(call, handles, true, [&] {
     next = std::find_if(next, handles.end(), is_pending);
     return next == handles.end();
   });
@@ -119,7 +133,7 @@ std::optional<int> find_done(std::span<const MPI_Request> handles) {
   bool any_active = false;
   for (std::size_t index = 0; index < handles.size(); ++index) {
     const UserRequest* request = active(handles[index]);
-    if (request != nullptr && request->is_done()) return static_cast<int>(index);
+    if (request != nullptr && has_news(*request)) return static_cast<int>(index);
     any_active |= request != nullptr;
   }
   return any_active ? std::nullopt : std::optional(MPI_UNDEFINED);
@@ -131,7 +145,8 @@ void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_S
   int& chosen = output(index, "index");
   int& is_finished = output(flag, "flag");
   std::optional<int> found;
-  is_finished = await<style>(call, [&] { return (found = find_done(handles)).has_value(); });
+  is_finished =
+      await<style>(call, handles, false, [&] { return (found = find_done(handles)).has_value(); });
   chosen = found.value_or(MPI_UNDEFINED);
   if (is_finished)
     conclude(status, chosen == MPI_UNDEFINED ? Outcome{.is_of_nothing = true}
@@ -145,7 +160,7 @@ void finish_some(Call& call, int count, auto* array, int* done_count, int* done_
   int* next_index = to_array(done_indices, count, "indices").data();
   int& total = output(done_count, "count");
   std::optional<int> first;
-  await<style>(call, [&] { return (first = find_done(handles)).has_value(); });
+  await<style>(call, handles, false, [&] { return (first = find_done(handles)).has_value(); });
   total = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
   if (!first || first == MPI_UNDEFINED) return;
 

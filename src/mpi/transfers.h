@@ -17,21 +17,37 @@ inline Count count_for(int peer, Count count) {
   call.process.router.explain("message", {.objection = collectives::Objection::small});
 }
 
+// For TROUPE_STRICT and TROUPE_TRACE. A blocking receive is traced with the size that arrives.
+[[gnu::cold]] inline void inspect(Call& call, Transfer& transfer, MPI_Datatype type,
+                                  const Communicator& communicator, bool has_size) {
+  Engine& engine = call.process.engine;
+  if (call.process.settings().strict && transfer.buffer.size() > 0)
+    transfer.type = &call.datatype(type);
+  if (!engine.tracer || !has_size || transfer.peer < 0) return;
+  const PeerId peer = communicator.partners().peer(transfer.peer);
+  engine.tracer->declare(transfer.buffer.size(), engine.kind_of_route(peer), peer);
+}
+
 inline Transfer check_send(Call& call, const void* data, Count count, MPI_Datatype type,
                            int destination, int tag, const Communicator& communicator) {
   const int peer = to_destination(destination, communicator);
-  const Transfer send{call.buffer(data, count_for(peer, count), type, "send buffer"), peer,
-                      to_send_tag(tag)};
+  Transfer send{call.buffer(data, count_for(peer, count), type, "send buffer"), peer,
+                to_send_tag(tag)};
   if (call.has_device_buffer()) [[unlikely]]
     explain_message(call, send.buffer.size());
+  if (call.process.inspects_messages) [[unlikely]]
+    inspect(call, send, type, communicator, true);
   return send;
 }
 
 inline Transfer check_receive(Call& call, void* data, Count count, MPI_Datatype type, int source,
                               int tag, const Communicator& communicator) {
   const int peer = to_source(source, communicator);
-  return {call.buffer(data, count_for(peer, count), type, "receive buffer"), peer,
-          to_receive_tag(tag)};
+  Transfer receive{call.buffer(data, count_for(peer, count), type, "receive buffer"), peer,
+                   to_receive_tag(tag)};
+  if (call.process.inspects_messages) [[unlikely]]
+    inspect(call, receive, type, communicator, !call.is_blocking());
+  return receive;
 }
 
 }  // namespace troupe::mpi

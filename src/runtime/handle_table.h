@@ -48,6 +48,15 @@ class HandleTable {
     return object && object->kind() == Target::own_kind ? static_cast<Target*>(object) : nullptr;
   }
 
+  template <typename Target>
+  std::vector<Target*> all() const {
+    std::vector<Target*> found;
+    for (const Slot& slot : slots_) {
+      if (auto* target = find<Target>(slot.handle)) found.push_back(target);
+    }
+    return found;
+  }
+
   bool is_last_use(const Object& object) const {
     return slots_[object.handle_ & index_mask].uses == 1;
   }

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "collectives/collectives.h"
+#include "runtime/trace_delivery.h"
 
 namespace troupe {
 namespace {
@@ -17,18 +18,14 @@ using namespace std::chrono_literals;
 
 // For the news from a member that has noticed what this one cannot.
 constexpr auto time_for_news = 1s;
-constexpr auto time_to_flush = 1s;
-constexpr auto time_to_connect = 2s;
-// In a larger world most pairs never talk, and each connects on first use.
-constexpr int most_members_to_connect = 128;
 
 // A list of cards, in place of a launcher.
 class CardList final : public Bootstrap {
  public:
-  CardList(std::vector<Card> cards, int rank) : cards(std::move(cards)), rank_(rank) {}
+  CardList(std::vector<Card> cards, int rank) : cards_(std::move(cards)), rank_(rank) {}
 
   int rank() const override { return rank_; }
-  int size() const override { return static_cast<int>(cards.size()); }
+  int size() const override { return static_cast<int>(cards_.size()); }
   std::uint64_t host_of(int rank) override { return at(rank).place.node; }
   void publish(const std::string& /*card*/) override {}
   std::string look_up(int rank) override { return at(rank).encode(); }
@@ -36,11 +33,10 @@ class CardList final : public Bootstrap {
   void leave() override {}
   void abort(int /*code*/, const std::string& /*reason*/) override {}
 
-  const std::vector<Card> cards;
-
  private:
-  const Card& at(int rank) const { return cards.at(static_cast<std::size_t>(rank)); }
+  const Card& at(int rank) const { return cards_.at(static_cast<std::size_t>(rank)); }
 
+  std::vector<Card> cards_;
   int rank_;
 };
 
@@ -49,7 +45,9 @@ std::string to_text(const Card& card) {
   return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
 }
 
-Card from_text(std::string_view text) {
+}  // namespace
+
+Card card_from_text(std::string_view text) {
   std::string bytes;
   for (std::uint8_t byte = 0; text.size() >= 2; text.remove_prefix(2)) {
     const std::string_view digits = text.substr(0, 2);
@@ -58,8 +56,6 @@ Card from_text(std::string_view text) {
   }
   return Card::decode(text.empty() ? bytes : "");
 }
-
-}  // namespace
 
 Membership::Membership(Process& process, bool is_private)
     : process_(process), is_private_(is_private) {
@@ -74,10 +70,7 @@ Membership::Membership(Process& process, bool is_private)
   if (std::ssize(card.cpus) < sysconf(_SC_NPROCESSORS_ONLN))
     card.place = world_->topology().place_of(card.cpus);
   card.place.node = host_key();
-  card.description = fmt::format("process {} on {}", getpid(), host_name());
   world_->open_within_node();
-  sentry_ = std::make_unique<Sentry>(card, std::chrono::seconds(process.settings().silence_limit));
-  watching_sentry_ = sentry_.get();
   card_ = to_text(card);
 }
 
@@ -86,7 +79,7 @@ std::vector<Card> Membership::read(std::span<const std::string> cards) const {
   std::set<std::uint64_t> identities;
   for (const std::string& text : cards) {
     try {
-      list.push_back(from_text(trimmed(text)));
+      list.push_back(card_from_text(trimmed(text)));
     } catch (const Error&) {
       fail(ErrorClass::argument,
            "the card of rank {} is unreadable; pass it on whole, and run the same version of "
@@ -105,7 +98,7 @@ std::vector<Card> Membership::read(std::span<const std::string> cards) const {
 }
 
 bool Membership::join(std::span<const std::string> texts) {
-  if (!sentry_) fail(ErrorClass::other, "this member has joined already; make another");
+  if (!world_ || everyone_) fail(ErrorClass::other, "this member has joined already; make another");
   std::vector<Card> cards = read(texts);
   Card& own = world_->own_card();
   const Settings& settings = process_.settings();
@@ -113,8 +106,10 @@ bool Membership::join(std::span<const std::string> texts) {
       cards, [&](const Card& card) { return card.place.node == own.place.node; });
   if (!is_one_host || (settings.node_size > 0 && settings.node_size < std::ssize(cards))) {
     if (own.network_address.empty()) {
-      const std::vector<Interface> interfaces = world_->open_between_nodes(is_one_host);
-      if (!is_one_host) own.sentry_addresses = sentry_->listen_on(interfaces);
+      world_->open_between_nodes(is_one_host);
+      if (!is_one_host && own.sentry_addresses.empty())
+        fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it",
+             host_name());
       card_ = to_text(own);
       return false;
     }
@@ -129,28 +124,14 @@ bool Membership::join(std::span<const std::string> texts) {
 
   const auto rank =
       static_cast<int>(std::ranges::find(cards, own.identity, &Card::identity) - cards.begin());
-  auto list = std::make_unique<CardList>(std::move(cards), rank);
-  sentry_->start(list->cards, rank);
-  world_->take_place(std::move(list));
-  everyone_ = world_->connect(settings, process_.router, std::move(sentry_));
+  world_->take_place(std::make_unique<CardList>(std::move(cards), rank));
+  everyone_ = world_->connect(process_.router, false, !is_private_);
   roll_.emplace(process_.engine, everyone_->shared_group(),
                 aside_from(everyone_->context(), Aside::membership));
+  roll_->open_ledger({"the world"});
   if (!is_private_) process_.offer_to_mpi(world_, *everyone_);
   process_.note_joined(world_);
   return true;
-}
-
-void Membership::make_connections() {
-  if (everyone().size() > most_members_to_connect) return;
-  Engine& engine = process_.engine;
-  const WorldId id = everyone().world();
-  for (const PeerId peer : everyone().group().peers()) {
-    if (engine.failure_of(id) == nullptr &&
-        engine.node_of(peer) != engine.node_of(everyone().self()))
-      engine.has_died(peer);  // Asking sends it a word.
-  }
-  engine.wait_until([&] { return engine.failure_of(id) != nullptr || engine.flush(id); },
-                    engine.patience(), Clock::now() + time_to_connect);
 }
 
 Task Membership::start_roll_call(collectives::Verdict& verdict, bool& anybody_stays) {
@@ -167,7 +148,7 @@ void Membership::await_others(Clock::time_point deadline) {
   const Task roll_call = start_roll_call(verdict, unused);
   const auto has_ended = [&] { return roll_call.is_done(); };
   if (!engine.wait_until(has_ended, engine.patience(), deadline)) {
-    const std::vector<int> absentees = watching_sentry_->absentees();
+    const std::vector<int> absentees = world_->absentees();
     if (!absentees.empty() ||
         !engine.wait_until(has_ended, engine.patience(), Clock::now() + time_for_news)) {
       const std::string who =
@@ -181,30 +162,39 @@ void Membership::await_others(Clock::time_point deadline) {
     }
   }
   if (roll_call.is_done() && !verdict) return roll_call.rethrow_failure();
-  const Error error = engine.failure_of(world_->id())->error();
+  const Error error = roll_->failure()->error();
   leave(Clock::now());
   throw Error(error);
 }
 
 void Membership::leave(Clock::time_point deadline) {
   const std::shared_ptr<World> world = std::exchange(world_, nullptr);
-  sentry_.reset();
   if (!world || !everyone_) return;
   Engine& engine = process_.engine;
   collectives::Verdict verdict;
   bool anybody_stays = process_.uses_as_mpi_world(world->id());
   const Task roll_call = start_roll_call(verdict, anybody_stays);
+  std::optional<TraceDelivery> trace;
   try {
-    engine.wait_until([&] { return roll_call.is_done(); }, engine.patience(), deadline);
-    if (roll_call.is_done() && !verdict && anybody_stays) return;
-    engine.wait_until([&] { return engine.flush(world->id()); }, engine.patience(),
-                      Clock::now() + time_to_flush);
+    const auto wait_until = [&](auto is_met) {
+      engine.wait_until(is_met, engine.patience(), deadline);
+    };
+    wait_until([&] { return roll_call.is_done(); });
+    if (verdict && process_.agreements.has_any_in(world->id())) {  // The survivors have gone on.
+      const auto agreement = process_.agreements.start(*roll_);
+      wait_until([&] { return agreement->is_reached(); });
+    } else if (roll_call.is_done() && !verdict && engine.tracer && !is_private_) {
+      trace.emplace(*everyone_, process_.settings().trace).finish();
+    }
+    if (roll_call.is_done() && !verdict && anybody_stays && (!trace || trace->is_done())) return;
+    world->flush();
   } catch (const Error& error) {
     log_line(fmt::format("while leaving a world: {}", error.what()));
   }
   engine.disconnect(world->id(),
                     {ErrorClass::communicator,
                      fmt::format("rank {} has closed the world", world->rank()), world->rank()});
+  process_.agreements.forget(world->id());
   process_.note_left(world->id());
 }
 

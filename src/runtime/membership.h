@@ -26,9 +26,7 @@ class Membership {
   // A member's rank is the position of its card. Returns false if the members are on several nodes
   // and have yet to load UCX; they then all have new cards to exchange. It waits for nobody.
   bool join(std::span<const std::string> cards);
-  // Connects to the members on other nodes, and waits briefly for that. UCX 1.13 may abort a
-  // process whose peer dies while they connect, so that is better got over with.
-  void make_connections();
+  void make_connections() { world_->make_connections(); }
   // Until every member has joined. At the deadline the world fails, naming one that has not.
   void await_others(Clock::time_point deadline);
   // Waits for the others to leave too, and at the deadline cuts them off. A world that is in use as
@@ -37,6 +35,7 @@ class Membership {
 
   // Only once it has joined.
   const Communicator& everyone() const { return everyone_.value(); }
+  bool is_private() const { return is_private_; }
   bool has_joined() const { return everyone_.has_value(); }
 
  private:
@@ -46,12 +45,13 @@ class Membership {
   Process& process_;
   bool is_private_;
   std::shared_ptr<World> world_;
-  std::unique_ptr<Sentry> sentry_;  // Until the engine has it.
-  const Sentry* watching_sentry_;
   std::string card_;
   std::optional<Communicator> everyone_;
   std::optional<Communicator> roll_;  // For our own calls.
 };
+
+// Throws if it is not what Membership::card gives.
+Card card_from_text(std::string_view text);
 
 // `seconds` from now, or never if that is too far. Throws if it is negative.
 Engine::Clock::time_point deadline_after(double seconds);

@@ -64,10 +64,15 @@ struct UserGroup final : ObjectOf<Object::Kind::group> {
 struct UserCommunicator final : Subject, Communicator {
   static constexpr Kind own_kind = Kind::communicator;
 
-  UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler)
-      : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
+  // `terms` serve unless it has a ledger already.
+  UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler,
+                   Ledger::Terms terms = {})
+      : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {
+    if (ledger() == nullptr && size() > 0) open_ledger(std::move(terms));
+  }
 
   std::string name;
+  bool has_raised_mismatch = false;
   Attributes attributes;
   std::shared_ptr<const VirtualTopology> topology;
   Reference<Session> session;

@@ -7,7 +7,9 @@
 #include <fstream>
 
 #include "base/exit_status.h"
+#include "base/threads.h"
 #include "runtime/launch.h"
+#include "runtime/leftovers.h"
 #include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
 
@@ -61,9 +63,10 @@ void Process::start(ThreadLevel level) {
   connect();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal);
-  world->name = "MPI_COMM_WORLD";
-  self = make<UserCommunicator>(
-      Communicator(engine, group_of({own_peer()}), derive_context(random_number(), 0)), fatal);
+  world->name = world->ledger()->terms.name = "MPI_COMM_WORLD";
+  const std::shared_ptr<const Group> alone = group_of({own_peer()});
+  self = make<UserCommunicator>(Communicator(engine, alone, derive_context(random_number(), 0)),
+                                fatal, Ledger::Terms{"MPI_COMM_SELF", alone});
   self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
 
@@ -121,7 +124,9 @@ void Process::open_session() {
 void Process::disconnect_at_exit() {
   const EngineLock::Held held(engine.lock());
   try {
+    engine.caller = {"its exit"};
     disconnect();
+    if (unreported_mismatch) throw Error(unreported_mismatch->second);
   } catch (const std::exception& error) {
     log_line(rank_prefix() + error.what());
   }
@@ -134,18 +139,26 @@ void Process::connect() {
     fail(ErrorClass::other,
          "MPI_Finalize has left the job; to use sessions after it, open one before it");
   }
-  if (!has_connected()) {
-    // The world comes first, to register for membarrier before the launcher's library starts a
-    // thread.
-    std::shared_ptr<World> launched = make_world();
-    launched->take_place(join_launched_job());
-    first_world_ = std::move(launched);
-    warn_of_unknown_settings();
-    buffer_streams_by_lines();
-    everyone_ = first_world_->connect(settings(), router);
-    if (settings().progress_thread && !progress_thread_) progress_thread_.emplace(engine);
-  }
+  if (!has_connected()) connect_first_world();
   ++users_;
+}
+
+void Process::connect_first_world() {
+  const std::set<std::string> threads = running_threads();
+  // The world comes first, to register for membarrier before the launcher's library starts a
+  // thread.
+  std::shared_ptr<World> launched = make_world();
+  launched->take_place(join_launched_job());
+  first_world_ = std::move(launched);
+  warn_of_unknown_settings();
+  if (engine.tracer && first_world_->rank() == 0) TraceDelivery::check_path(settings().trace);
+  buffer_streams_by_lines();
+  everyone_ = first_world_->connect(router, true);
+  if (settings().progress_thread && !progress_thread_) progress_thread_.emplace(engine);
+  // Had there been other threads, those that are new might be theirs.
+  if (threads.size() == 1)
+    std::ranges::set_difference(running_threads(), threads,
+                                std::inserter(library_threads_, library_threads_.end()));
 }
 
 std::shared_ptr<World> Process::make_world() {
@@ -155,10 +168,19 @@ std::shared_ptr<World> Process::make_world() {
       is_forked_from_member = true;
       get().engine.lock().set_enabled(false);  // A thread that the child lacks may hold it.
     });
+    engine.witness().are_alone = [this](std::size_t waiters) {
+      if (is_actor_) return false;
+      if (thread_level_ != ThreadLevel::multiple && !has_had_session_) return true;
+      std::set<std::string> threads = running_threads();
+      for (const std::string& own : library_threads_) threads.erase(own);
+      return threads.size() == waiters;
+    };
+    if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
+    inspects_messages = chosen.strict || engine.tracer;
   }
   if (chosen.explain) engine.explainer().enable();
   if (!chosen.nccl) router.turn_nccl_off();
-  return std::make_shared<World>(engine, world_count_++,
+  return std::make_shared<World>(engine, world_count_++, chosen,
                                  devices.may_come_into_use() && chosen.nccl);
 }
 
@@ -205,11 +227,30 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
        fmt::format("rank {} {}", rank, reason).substr(0, Failure::most_text_bytes), rank});
 }
 
+// Every rank is finalizing, so what has not been received never will be.
+void Process::settle_up(std::optional<TraceDelivery>& trace) {
+  Auditor& auditor = engine.auditor();
+  engine.catch_up();
+  auditor.audit_held_messages();
+  engine.wait_until([&] { return !auditor.has_disputes(); });
+  std::vector<UserCommunicator*> communicators = handles.all<UserCommunicator>();
+  if (world) communicators.push_back(world.get());
+  for (UserCommunicator* each : communicators) {
+    const Failure* failure = each->failure();
+    if (failure != nullptr && failure->error_class == ErrorClass::not_same &&
+        !each->has_raised_mismatch)
+      unreported_mismatch.emplace(*each, failure->error());
+  }
+  if (settings().strict) list_leftovers(*this);
+  if (engine.tracer) trace.emplace(*everyone_, settings().trace).finish();
+}
+
 void Process::disconnect() {
   if (is_forked_from_member) return;
   if (joined_.empty()) progress_thread_.reset();
   router.close();
-  first_world_->finalize();
+  std::optional<TraceDelivery> trace;
+  first_world_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
   has_left_ = true;
   orphans_.clear();
 }
@@ -254,7 +295,7 @@ Info& Process::environment_info() {
 void Process::abort(int code, const std::string& reason) {
   flush_streams();
   Bootstrap* launcher = first_world_ && !has_left_ ? &first_world_->bootstrap() : nullptr;
-  if (launcher == nullptr || !launcher->shows_reason_for_abort()) log_line(rank_prefix() + reason);
+  if (launcher == nullptr || !launcher->is_own_launcher()) log_line(rank_prefix() + reason);
   if (launcher != nullptr) launcher->abort(exit_status_for_abort(code), reason);
   _exit(exit_status_for_abort(code));
 }

@@ -12,6 +12,7 @@
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
+#include "runtime/trace_delivery.h"
 #include "runtime/user_request.h"
 #include "runtime/world.h"
 
@@ -100,7 +101,10 @@ class Process {
   // Keeps a request that the program has freed until it is done.
   void adopt(UserRequest& request);
 
+  // Whether sends and receives must be looked at, for TROUPE_STRICT or TROUPE_TRACE.
+  bool inspects_messages = false;
   Engine engine;
+  Agreements agreements;
   device::Devices devices;
   collectives::Router router{engine, devices};
   HandleTable handles;
@@ -111,6 +115,8 @@ class Process {
   // The types that Fortran programs ask for by kind, precision and range.
   std::map<std::tuple<Combiner, int, int>, Reference<UserDatatype>> fortran_types;
   int tool_users = 0;  // Of the MPI_T interface.
+  // Ranks that disagree may all return, and find out only as they finalize.
+  std::optional<std::pair<Reference<UserCommunicator>, Error>> unreported_mismatch;
   Reference<UserCommunicator> world;
   Reference<UserCommunicator> self;
   // Where errors go that belong to no communicator. The standard says MPI_COMM_SELF, and once said
@@ -124,6 +130,8 @@ class Process {
   void start(ThreadLevel level);
   void connect();
   void warn_of_unknown_settings() const;
+  void connect_first_world();
+  void settle_up(std::optional<TraceDelivery>& trace);
   void disconnect();
   void disconnect_at_exit();
 
@@ -148,6 +156,7 @@ class Process {
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;
   std::vector<Reference<UserRequest>> orphans_;
+  std::set<std::string> library_threads_;
 };
 
 }  // namespace troupe

@@ -15,9 +15,12 @@ SendBuffer::Attachment SendBuffer::detach(Engine& engine) {
 }
 
 void SendBuffer::flush(Engine& engine) {
-  engine.wait_until([&] {
+  const auto is_empty = [&] {
     make_room(0);
     return copies_.empty();
+  };
+  engine.block_until(is_empty, [&](Needs& needs) {
+    for (const auto& copy : copies_) add_unless_done(needs, copy->request);
   });
 }
 
@@ -42,7 +45,8 @@ bool SendBuffer::make_room(std::size_t bytes) {
 }
 
 std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communicator,
-                                                   int destination, int tag, const Buffer& data) {
+                                                   int destination, int tag, const Buffer& data,
+                                                   TypeCode type) {
   if (!attachment_)
     fail(ErrorClass::buffer,
          "there is no buffer for a buffered send; call MPI_Buffer_attach first");
@@ -56,6 +60,7 @@ std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communica
   Copy& copy =
       *copies_.emplace_back(std::make_shared<Copy>(Copy{Scratch(engine.pool(), data.size())}));
   used_ += data.size();
+  copy.request.signature = type;
   data.read(0, copy.bytes.bytes());
   communicator.start_send(copy.request, destination, tag, copy.bytes.bytes());
   return copies_.back();

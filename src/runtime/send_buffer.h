@@ -29,7 +29,7 @@ class SendBuffer {
   void flush(Engine& engine);
 
   std::shared_ptr<Copy> send(const Communicator& communicator, int destination, int tag,
-                             const Buffer& data);
+                             const Buffer& data, TypeCode type);
   const Copies& copies() const { return copies_; }
 
  private:

@@ -5,7 +5,17 @@
 
 namespace troupe {
 
-std::exception_ptr truncation_of(const ReceiveRequest& receive) {
+std::exception_ptr misfit_of(const ReceiveRequest& receive, const Datatype* type) {
+  if (!receive.is_truncated()) {
+    const TypeCode code = type->signature_in(receive.sent_bytes).code();
+    if (!are_at_odds(code, receive.sent_type)) return nullptr;
+    return std::make_exception_ptr(Error(
+        ErrorClass::type,
+        fmt::format(
+            "rank {} sent {} with tag {}, but this rank receives it as {}; pass types that agree",
+            receive.matched.source, describe_data(receive.sent_bytes, receive.sent_type),
+            receive.matched.tag, describe_data(std::nullopt, code, type->element()))));
+  }
   return std::make_exception_ptr(
       Error(ErrorClass::truncate,
             fmt::format("the message from rank {} with tag {} has {} bytes, but the receive buffer "
@@ -18,10 +28,14 @@ std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
                                                 const Transfer& send) {
   if (send.peer == nobody) return nullptr;
   if (const Failure* failure = communicator.failure()) throw failure->error();
+  if (const Failure* loss = communicator.engine().loss_of(communicator.partners().peer(send.peer)))
+    throw loss->error();
   SendBuffer* buffer = &communicator.send_buffer;
   if (!buffer->is_attached() && communicator.session) buffer = &communicator.session->send_buffer;
   if (!buffer->is_attached()) buffer = &Process::get().send_buffer;
-  return buffer->send(communicator, send.peer, send.tag, send.buffer);
+  return buffer->send(
+      communicator, send.peer, send.tag, send.buffer,
+      send.type != nullptr ? send.type->signature_in(send.buffer.size()).code() : any_type);
 }
 
 void UserRequest::cancel() {
@@ -33,6 +47,23 @@ void Cancellable::cancel() {
   if (cancel_ || send_.peer == nobody) return;
   communicator()->engine().start_cancel(cancel_.emplace(),
                                         communicator()->partners().peer(send_.peer), request());
+}
+
+Outcome UserReceive::interruption() const {
+  const Error error(
+      ErrorClass::loss_pending,
+      communicator()->unacknowledged_loss()->text +
+          ". It may have been this receive's source; call MPIX_Comm_ack_failed and wait again");
+  return {.failure = std::make_exception_ptr(error), .is_pending = true};
+}
+
+Outcome UserReceive::wait() {
+  Engine& engine = communicator()->engine();
+  engine.block_until([&] { return is_done() || is_interrupted(); },
+                     [&](Needs& needs) { list_needs(needs); });
+  if (is_done()) return outcome();
+  engine.cancel(request_);
+  throw communicator()->unacknowledged_loss()->error();
 }
 
 UserSendReceive::UserSendReceive(UserCommunicator& communicator, const Transfer& send,

@@ -21,26 +21,33 @@ struct Outcome {
   bool is_cancelled = false;
   std::exception_ptr failure;
   bool is_of_nothing = false;  // There was no active request.
+  bool is_pending = false;     // Despite the failure, the request goes on.
 };
-
-[[gnu::cold]] std::exception_ptr truncation_of(const ReceiveRequest& receive);
-
-inline Outcome outcome_of(const ReceiveRequest& receive, const Communicator& communicator) {
-  if (receive.has_failed) [[unlikely]]
-    return {.failure = communicator.failure_of(receive)};
-  return {receive.matched.source, receive.matched.tag, receive.received_bytes(), false,
-          receive.is_truncated() ? truncation_of(receive) : nullptr};
-}
 
 // The arguments of a send or a receive, checked.
 struct Transfer {
   Buffer buffer;
   int peer = nobody;
   int tag = 0;
+  const Datatype* type = nullptr;  // Only under TROUPE_STRICT.
 };
+
+// Null if the message fits the receive.
+[[gnu::cold]] std::exception_ptr misfit_of(const ReceiveRequest& receive, const Datatype* type);
+
+inline Outcome outcome_of(const ReceiveRequest& receive, const Communicator& communicator,
+                          const Transfer& transfer) {
+  if (receive.has_failed) [[unlikely]]
+    return {.failure = communicator.failure_of(receive)};
+  return {receive.matched.source, receive.matched.tag, receive.received_bytes(), false,
+          receive.is_truncated() || transfer.type != nullptr ? misfit_of(receive, transfer.type)
+                                                             : nullptr};
+}
 
 inline void start(SendRequest& request, const Communicator& communicator, const Transfer& send,
                   SendMode mode = SendMode::standard) {
+  if (send.type != nullptr) [[unlikely]]
+    request.signature = send.type->signature_in(send.buffer.size()).code();
   if (send.peer != nobody)
     return communicator.start_send(request, send.peer, send.tag, send.buffer, mode);
   request.is_done = true;
@@ -70,12 +77,19 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
 
   virtual void start() {}
   virtual bool is_done() const { return true; }
-  // Only when it is done.
+  // Whether a wait for it must return, though it is not done.
+  virtual bool is_interrupted() const { return false; }
+  // Adds what it is still waiting for.
+  virtual void list_needs(Needs& needs) {
+    if (!is_done()) needs.emplace_back();
+  }
+  // Only when it is done or interrupted.
   virtual Outcome outcome() { return {}; }
   virtual void cancel();
   // The program has given up its handle.
   virtual void retire() {}
 
+  Caller maker;
   bool is_persistent = false;
   bool is_active = false;
   Keepsakes keepsakes;
@@ -111,6 +125,7 @@ class UserSend final : public Cancellable {
     troupe::start(request_, *communicator(), send_, mode_);
   }
   bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
+  void list_needs(Needs& needs) override { add_unless_done(needs, request_); }
   Outcome outcome() override {
     if (!request_.has_failed) return Cancellable::outcome();
     return {.failure = communicator()->failure_of(request_)};
@@ -148,9 +163,21 @@ class UserReceive : public UserRequest {
     troupe::start(request_, *communicator(), receive_);
   }
   bool is_done() const override { return request_.is_done; }
-  Outcome outcome() override {
-    return is_cancelled_ ? Outcome{.is_cancelled = true} : outcome_of(request_, *communicator());
+  bool is_interrupted() const override {
+    return receive_.peer == any && request_.link.item != nullptr &&
+           communicator()->unacknowledged_loss() != nullptr;
   }
+  void list_needs(Needs& needs) override {
+    if (!request_.is_done) needs.push_back(is_interrupted() ? Need() : Need::of(request_));
+  }
+  Outcome outcome() override {
+    if (!request_.is_done) [[unlikely]]
+      return interruption();
+    return is_cancelled_ ? Outcome{.is_cancelled = true}
+                         : outcome_of(request_, *communicator(), receive_);
+  }
+  // For a blocking call, which cannot leave it pending.
+  Outcome wait();
   void cancel() override { is_cancelled_ |= communicator()->engine().cancel(request_); }
 
  protected:
@@ -158,13 +185,15 @@ class UserReceive : public UserRequest {
   ReceiveRequest request_;
 
  private:
+  Outcome interruption() const;
+
   bool is_cancelled_ = false;
 };
 
 class UserMatchedReceive final : public UserReceive {
  public:
-  UserMatchedReceive(UserCommunicator& communicator, const Buffer& buffer, Message& claimed)
-      : UserReceive(communicator, {buffer}), claimed_(claimed) {}
+  UserMatchedReceive(UserCommunicator& communicator, const Transfer& receive, Message& claimed)
+      : UserReceive(communicator, receive), claimed_(claimed) {}
 
   void start() override {
     request_.destination = {receive_.buffer};
@@ -185,8 +214,13 @@ class UserSendReceive final : public UserReceive {
     UserReceive::start();
   }
   bool is_done() const override { return sending_.is_done && request_.is_done; }
+  bool is_interrupted() const override { return sending_.is_done && UserReceive::is_interrupted(); }
+  void list_needs(Needs& needs) override {
+    add_unless_done(needs, sending_);
+    UserReceive::list_needs(needs);
+  }
   Outcome outcome() override {
-    if (!sending_.has_failed) return UserReceive::outcome();
+    if (!sending_.has_failed || !request_.is_done) return UserReceive::outcome();
     return {.failure = communicator()->failure_of(sending_)};
   }
   void cancel() override {}  // It may not succeed by halves, so it never does.
@@ -201,14 +235,20 @@ class UserSendReceive final : public UserReceive {
 class UserCollective final : public UserRequest {
  public:
   using Start = std::function<Task(const collectives::Team&)>;
-  UserCollective(UserCommunicator& communicator, Start start)
-      : UserRequest(communicator), start_(std::move(start)), team_(communicator, verdict_, false) {}
+  UserCollective(UserCommunicator& communicator, Start start, const auto& sign)
+      : UserRequest(communicator), start_(std::move(start)), team_(communicator, verdict_, false) {
+    sign(team_);
+  }
 
   void start() override {
     verdict_ = nullptr;
+    communicator()->engine().auditor().note_call();
     task_ = start_(team_);
   }
   bool is_done() const override { return task_.is_done(); }
+  void list_needs(Needs& needs) override {
+    if (!is_done()) needs.push_back(team_.need());
+  }
   Outcome outcome() override { return {.failure = task_.failure() ? task_.failure() : verdict_}; }
 
  private:

@@ -1,5 +1,7 @@
 #include "runtime/world.h"
 
+#include <unistd.h>
+
 #include <numeric>
 
 #include "base/error.h"
@@ -13,24 +15,33 @@ namespace {
 
 // How much later than one rank another may hear from the launcher that a barrier has ended.
 constexpr std::chrono::seconds most_barrier_skew{5};
+constexpr std::chrono::seconds time_to_connect{2};
+constexpr std::chrono::seconds time_to_flush{1};
+// In a larger world most pairs never talk, and each connects on first use.
+constexpr int most_members_to_connect = 128;
 
 }  // namespace
 
-World::World(Engine& engine, WorldId id, bool may_use_nccl)
+World::World(Engine& engine, WorldId id, const Settings& settings, bool may_use_nccl)
     : engine_(engine),
       id_(id),
+      settings_(settings),
       own_card_{.identity = random_number(),
                 .secret = random_number(),
                 .has_membarrier = shm::register_for_membarrier(),
                 .cpus = allowed_cpus(),
-                .may_use_nccl = may_use_nccl} {}
+                .may_use_nccl = may_use_nccl,
+                .description = fmt::format("process {} on {}", getpid(), host_name())},
+      network_{.sentry = std::make_unique<Sentry>(own_card_,
+                                                  std::chrono::seconds(settings.silence_limit))},
+      sentry_(network_.sentry.get()) {}
 
 void World::open_within_node() {
   if (!network_.within_node)
     network_.within_node = std::make_unique<shm::ShmTransport>(engine_, *this, own_card_);
 }
 
-std::vector<Interface> World::open_between_nodes(bool is_one_host) {
+void World::open_between_nodes(bool is_one_host) {
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology().nearest_network_cards(own_card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
@@ -39,9 +50,12 @@ std::vector<Interface> World::open_between_nodes(bool is_one_host) {
   own_card_.network_address = worker.address();
   own_card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
   own_card_.why_not_verbs = worker.why_not_verbs();
-  const std::vector<Interface> used = worker.interfaces();
+  std::vector<Interface> used = worker.interfaces();
   network_.between_nodes = std::move(transport);
-  return used.empty() ? devices.interfaces : used;
+  if (is_one_host) return;
+  if (used.empty()) used = devices.interfaces;
+  std::erase_if(used, [](const Interface& interface) { return interface.name == "lo"; });
+  own_card_.sentry_addresses = sentry_->listen_on(used);
 }
 
 void World::take_place(std::unique_ptr<Bootstrap> bootstrap) {
@@ -50,15 +64,14 @@ void World::take_place(std::unique_ptr<Bootstrap> bootstrap) {
   nodes_.resize(cards_.size());
 }
 
-Communicator World::connect(const Settings& settings, Courier& courier,
-                            std::unique_ptr<Sentry> sentry) {
+Communicator World::connect(Courier& courier, bool is_launched, bool may_be_strict) {
   const std::vector<int> host_ranks = bootstrap_->local_ranks();
-  node_size_ = settings.node_size;
+  const int node_size = settings_.node_size;
   const auto neighbours = std::ranges::count_if(host_ranks, [&](int other) {
-    return node_size_ == 0 || other / node_size_ == rank() / node_size_;
+    return node_size == 0 || other / node_size == rank() / node_size;
   });
 
-  if (!sentry) {  // Otherwise the card has gone out, and must stay as it is.
+  if (is_launched) {
     // It takes three ranks for packages or caches to change an algorithm.
     if (neighbours > 2) own_card_.place = topology().place_of(own_card_.cpus);
     own_card_.place.node = node_of(self());
@@ -73,13 +86,22 @@ Communicator World::connect(const Settings& settings, Courier& courier,
   network_.directory = this;
   network_.self = self();
   network_.peer_count = cards_.size();
-  network_.sentry = std::move(sentry);
   network_.courier = &courier;
-  network_.unexpected_limit = settings.unexpected_limit;
+  network_.unexpected_limit = settings_.unexpected_limit;
+  const bool is_tolerant = network_.is_tolerant = bootstrap_->is_tolerant();
+  network_.is_strict = settings_.strict && may_be_strict;
+  sentry_->start({this, self(), size(),
+                  [host_ranks](int other) { return std::ranges::binary_search(host_ranks, other); },
+                  !bootstrap_->is_own_launcher(), is_launched});
   network_.patience = patience_among(host_ranks);
   if (rank() == 0)
     engine_.explainer().say_once(fmt::format("waiting: {}", network_.patience.description));
   engine_.connect(std::move(network_));
+  if (is_tolerant && neighbours < size()) {
+    make_connections();
+    meet_at_launcher({});
+  }
+  bootstrap_->introduce(own_card_.encode());
 
   std::vector<PeerId> peers(cards_.size());
   std::iota(peers.begin(), peers.end(), peer_in(id_, 0));
@@ -128,21 +150,65 @@ Patience World::patience_among(const std::vector<int>& host_ranks) {
                          cpu_quota());
 }
 
-void World::finalize() {
-  const auto has_failed = [&] { return engine_.failure_of(id_) != nullptr; };
-  engine_.wait_until([&] { return engine_.flush(id_) || has_failed(); });
-  if (has_failed()) throw engine_.failure_of(id_)->error();
+void World::make_connections() {
+  for (int other = 0; other < size() && size() <= most_members_to_connect; ++other) {
+    const PeerId peer = peer_in(id_, other);
+    if (!engine_.is_troubled(id_) && node_of(peer) != node_of(self()))
+      engine_.has_died(peer);  // Asking sends it a word.
+  }
+  engine_.wait_until([&] { return engine_.is_troubled(id_) || engine_.flush(id_); },
+                     engine_.patience(), Engine::Clock::now() + time_to_connect);
+}
+
+void World::flush() {
+  engine_.wait_until([&] { return engine_.flush(id_); }, engine_.patience(),
+                     Engine::Clock::now() + time_to_flush);
+}
+
+void World::meet_at_launcher(const Needs& needs) {
+  const auto trouble = [&] {
+    const auto& losses = engine_.losses_in(id_);
+    return losses.empty() ? engine_.failure_of(id_) : &losses.front();
+  };
+  const auto wait_until = [&](auto is_met) {
+    engine_.block_until([&] { return is_met() || trouble() != nullptr; },
+                        [&](Needs& all) { all = needs; });
+  };
+  wait_until([&] { return engine_.flush(id_); });
+  if (trouble() != nullptr) throw trouble()->error();
+  all_have_met_ = false;
   bootstrap_->start_barrier([this] {
-    all_have_finished_ = true;
+    all_have_met_ = true;
     engine_.lock().doorbell().ring();
   });
-  engine_.wait_until([&] { return all_have_finished_ || has_failed(); });
+  wait_until([&] { return all_have_met_.load(); });
   // Either a peer has heard the barrier end before us and closed its connections, or it is lost.
-  if (!engine_.wait_until([&] { return all_have_finished_.load(); }, engine_.patience(),
+  if (!engine_.wait_until([&] { return all_have_met_.load(); }, engine_.patience(),
                           Engine::Clock::now() + most_barrier_skew)) {
-    throw engine_.failure_of(id_)->error();
+    throw trouble()->error();
   }
-  engine_.disconnect(id_, {ErrorClass::communicator, "MPI has been finalized"});
+}
+
+void World::finalize(const Communicator& everyone, Agreements& agreements,
+                     const std::function<void()>& settle) {
+  const Needs needs{everyone.need_of(Need::Kind::end_of_job)};
+  const auto meet = [&] {
+    // The launcher's barrier cannot be trusted once a rank has died.
+    if (!bootstrap_->is_tolerant()) return meet_at_launcher(needs);
+    const Communicator all(engine_, everyone.shared_group(),
+                           aside_from(everyone.context(), Aside::membership));
+    const auto agreement = agreements.start(all);
+    engine_.block_until([&] { return agreement->is_reached(); },
+                        [&](Needs& list) { list = needs; });
+  };
+  meet();
+  if (!bootstrap_->is_tolerant()) sentry_->stand_down();
+  settle();
+  meet();
+  if (bootstrap_->is_tolerant()) flush();
+  engine_.disconnect(
+      id_, {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank()), rank()});
+  agreements.forget(id_);
   bootstrap_->leave();
 }
 
@@ -155,7 +221,7 @@ const Card& World::card_of(PeerId peer) {
 std::uint64_t World::node_of(PeerId peer) {
   std::optional<std::uint64_t>& node = nodes_[index_of(peer)];
   if (!node) {
-    const int part = node_size_ > 0 ? rank_of(peer) / node_size_ : 0;
+    const int part = settings_.node_size > 0 ? rank_of(peer) / settings_.node_size : 0;
     node = hash_together(bootstrap_->host_of(rank_of(peer)), static_cast<std::uint64_t>(part));
   }
   return *node;

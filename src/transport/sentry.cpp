@@ -13,28 +13,24 @@
 #include <memory>
 
 #include "base/archive.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "transport/sentry_protocol.h"
 
 namespace troupe {
 namespace {
 
-constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-constexpr std::size_t most_frame_bytes = 2 * Failure::most_text_bytes;
+using namespace sentry;
 
-// The first frame on a connection. Every other is a Failure.
-struct Hello {
-  std::uint64_t secret;
-  std::int64_t rank;
-};
+constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+constexpr int most_members_to_watch_all = 64;
+constexpr std::ptrdiff_t most_strangers = 128;
+constexpr std::chrono::milliseconds time_before_watching{200};
 
 PrivateDescriptor new_socket(int family) {
   PrivateDescriptor made([&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
   check_system_call(made.get(), "create a socket");
   return made;
-}
-
-std::string local_name(const Card& card) {
-  return fmt::format("troupe-sentry-{:016x}", card.identity);
 }
 
 // Null if they are not numbers. No name is ever looked up.
@@ -51,8 +47,9 @@ void give_up_within(const Descriptor& socket, std::chrono::seconds limit) {
     const auto value = static_cast<int>(std::clamp<std::int64_t>(wanted, 1, INT_MAX));
     setsockopt(socket.get(), level, option, &value, sizeof value);  // A Unix socket refuses.
   };
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_NODELAY, 1);
+  if (limit.count() == 0) return;
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, std::min<std::int64_t>(limit.count() / 3, 600));
   set(IPPROTO_TCP, TCP_KEEPINTVL, std::min<std::int64_t>(limit.count() / 15, 600));
   set(IPPROTO_TCP, TCP_USER_TIMEOUT, limit.count() * 2000 / 3);
@@ -85,9 +82,6 @@ std::vector<std::string> Sentry::listen_on(const std::vector<Interface>& interfa
     addresses.push_back(fmt::format("{} {}", interface.address, port.data()));
     listen(std::move(socket));
   }
-  if (addresses.empty())
-    fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it",
-         host_name());
   return addresses;
 }
 
@@ -99,24 +93,51 @@ void Sentry::listen(PrivateDescriptor socket) {
   listeners_.emplace(number, std::move(socket));
 }
 
-void Sentry::start(const std::vector<Card>& cards, int own_rank) {
-  cards_ = &cards;
-  own_rank_ = own_rank;
-  const auto size = static_cast<int>(cards.size());
-  for (int distance = 1; distance < size; distance *= 2) connect_to((own_rank + distance) % size);
+void Sentry::start(Orders orders) {
+  orders_ = std::move(orders);
+  start_of_watch_ = Clock::now() + time_before_watching;
+  if (!orders_.is_launched) make_round(start_of_watch_);
+}
+
+void Sentry::stand_down() {
+  start_of_watch_ = Clock::time_point::max();
+  to_call_.clear();
+}
+
+void Sentry::make_round(Clock::time_point now) {
+  if (now >= start_of_watch_) {
+    start_of_watch_ = Clock::time_point::max();
+    const bool watches_all = orders_.is_launched && orders_.size <= most_members_to_watch_all;
+    for (int distance = 1; distance < orders_.size; distance += watches_all ? 1 : distance)
+      watch((rank_of(orders_.self) + distance) % orders_.size);
+  }
+  for (const int rank : std::exchange(to_call_, {})) {
+    if (!is_lost(rank)) connect_to(rank);
+  }
+}
+
+void Sentry::watch(int rank) {
+  if (rank == rank_of(orders_.self) || !watched_.insert(rank).second) return;
+  const bool is_near = orders_.is_on_this_host(rank);
+  if (is_near ? orders_.watches_this_host : !orders_.is_launched || silence_limit_.count() > 0)
+    to_call_.insert(rank);
+}
+
+const Card& Sentry::card_of(int rank) const {
+  return orders_.directory->card_of(peer_in(world_of(orders_.self), rank));
 }
 
 // All of a host's addresses are tried at once, and the first to answer is kept.
 void Sentry::connect_to(int rank) {
-  const Card& card = cards_->at(static_cast<std::size_t>(rank));
-  int error_number = 0;
+  const Card& card = card_of(rank);
+  std::optional<int> error_number;
   bool has_begun = false;
   const auto begin = [&](PrivateDescriptor socket, auto call) {
     give_up_within(*socket, silence_limit_);
     if (call(*socket) != 0 && errno != EINPROGRESS) return void(error_number = errno);
     has_begun = add(std::move(socket), rank).is_connecting = true;
   };
-  if (card.place.node == cards_->at(static_cast<std::size_t>(own_rank_)).place.node) {
+  if (orders_.is_on_this_host(rank)) {
     begin(new_socket(AF_UNIX), [&](const Descriptor& socket) {
       return at_abstract_address(local_name(card), connect, socket);
     });
@@ -130,14 +151,26 @@ void Sentry::connect_to(int rank) {
       });
     }
   }
-  if (!has_begun) lose(rank, error_number);
+  unreached_.try_emplace(rank, Clock::now());
+  if (!has_begun && error_number) miss(rank, *error_number);
+}
+
+// A route that is down may come back, so a launched rank calls again until the limit is near.
+void Sentry::miss(int rank, int error_number) {
+  const bool may_pass = error_number != ECONNREFUSED && orders_.is_launched &&
+                        Clock::now() - unreached_[rank] < silence_limit_ / 2;
+  if (may_pass || error_number == EAGAIN) {
+    to_call_.insert(rank);
+  } else {
+    lose(rank, error_number);
+  }
 }
 
 Sentry::Link& Sentry::add(PrivateDescriptor socket, int rank) {
   const int number = socket.get();
   epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.fd = number}};
   check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, number, &event), "watch a socket");
-  return links_.emplace(number, Link{std::move(socket), rank}).first->second;
+  return links_.emplace(number, Link{std::move(socket), rank, link_count_++}).first->second;
 }
 
 void Sentry::accept_from(int listener) {
@@ -146,28 +179,40 @@ void Sentry::accept_from(int listener) {
     if (!*socket && errno == ECONNABORTED) continue;
     if (!*socket) return;
     give_up_within(*socket, silence_limit_);
-    add(std::move(socket), stranger);
+    attend(add(std::move(socket), stranger).socket.get());
+
+    const auto rank_in = [](const auto& entry) { return entry.second.rank; };
+    if (std::ranges::count(links_, stranger, rank_in) <= most_strangers) continue;
+    log_refusal("a connection to this rank's sentry", "it has said nothing");
+    links_.erase(std::ranges::min_element(links_, {}, [](const auto& entry) {
+      return std::pair(entry.second.rank != stranger, entry.second.number);
+    }));
   }
 }
 
 std::vector<Failure> Sentry::poll() {
-  for (epoll_event event{}; epoll_wait(events_.get(), &event, 1, 0) > 0;) {
-    const int number = event.data.fd;
-    if (listeners_.contains(number)) accept_from(number);
-    const auto found = links_.find(number);
-    const std::optional<int> end = found == links_.end() ? std::nullopt : attend(found->second);
-    if (!end) continue;
-    const auto ended = links_.extract(found);
-    const Link& link = ended.mapped();
-    const bool may_yet_connect =
-        link.is_connecting &&
-        std::ranges::any_of(links_, [&](auto& other) { return other.second.rank == link.rank; });
-    if (link.rank != stranger && !may_yet_connect) lose(link.rank, *end);
-  }
+  for (epoll_event event{}; epoll_wait(events_.get(), &event, 1, 0) > 0;)
+    listeners_.contains(event.data.fd) ? accept_from(event.data.fd) : attend(event.data.fd);
   return std::exchange(news_, {});
 }
 
-std::optional<int> Sentry::attend(Link& link) {
+void Sentry::attend(int socket) {
+  const auto found = links_.find(socket);
+  const std::optional<int> end = found == links_.end() ? std::nullopt : serve(found->second);
+  if (!end) return;
+  const auto ended = links_.extract(found);
+  const Link& link = ended.mapped();
+  if (link.rank == stranger && (*end == EPROTO || !link.received.empty()))
+    log_refusal("a connection to this rank's sentry", "it is not from a member of this world");
+  if (link.rank < 0) return;
+  if (!link.is_connecting) return lose(link.rank, *end);
+  const auto is_trying = [&](const auto& other) {
+    return other.second.rank == link.rank && other.second.is_connecting;
+  };
+  if (std::ranges::none_of(links_, is_trying)) miss(link.rank, *end);
+}
+
+std::optional<int> Sentry::serve(Link& link) {
   std::array<char, 4096> chunk{};
   for (;;) {
     const ssize_t count = recv(link.socket.get(), chunk.data(), chunk.size(), 0);
@@ -185,7 +230,7 @@ std::optional<int> Sentry::attend(Link& link) {
     std::erase_if(links_, [&](const auto& other) {
       return other.second.is_connecting && other.second.rank == link.rank;
     });
-    send(link, to_bytes(Hello{cards_->at(static_cast<std::size_t>(link.rank)).secret, own_rank_}));
+    send(link, to_bytes(Hello{card_of(link.rank).secret, rank_of(orders_.self)}));
     for (const Failure& failure : told_) send(link, to_bytes(failure));
   }
   send(link, {});
@@ -196,13 +241,17 @@ std::optional<int> Sentry::attend(Link& link) {
 bool Sentry::hear(Link& link, std::string_view frame) {
   if (link.rank != stranger) {
     std::optional<Failure> failure = from_bytes<Failure>(frame);
-    if (failure) news_.push_back(std::move(*failure));
-    return failure.has_value();
+    if (!failure || !failure->makes_sense(static_cast<std::size_t>(orders_.size))) return false;
+    news_.push_back(std::move(*failure));
+    return true;
   }
   const std::optional<Hello> hello = from_bytes<Hello>(frame);
-  if (!hello || hello->secret != secret_ || hello->rank < 0 || hello->rank >= std::ssize(*cards_))
+  if (!hello || hello->secret != secret_ || hello->rank < teller || hello->rank >= orders_.size)
     return false;
-  visitors_.insert(link.rank = static_cast<int>(hello->rank));
+  link.rank = static_cast<int>(hello->rank);
+  if (link.rank == asker) send(link, answer());
+  if (link.rank < 0) return true;
+  visitors_.insert(link.rank);
   for (const Failure& failure : told_) send(link, to_bytes(failure));
   return true;
 }
@@ -216,12 +265,23 @@ void Sentry::send(Link& link, const std::string& frame) {
   if (count > 0) link.unsent.erase(0, static_cast<std::size_t>(count));
 }
 
+bool Sentry::is_lost(int rank) const {
+  return std::ranges::count(told_, rank, &Failure::lost_rank) > 0;
+}
+
 void Sentry::spread(const Failure& failure) {
-  if (std::ranges::count(told_, failure.lost_rank, &Failure::lost_rank) > 0) return;
+  if (is_lost(failure.lost_rank)) return;
   told_.push_back(failure);
   for (auto& [number, link] : links_) {
-    if (link.rank != stranger && !link.is_connecting) send(link, to_bytes(failure));
+    if (link.rank >= 0 && !link.is_connecting) send(link, to_bytes(failure));
   }
+  // However many are lost, those that are left stay joined in a ring.
+  int next = rank_of(orders_.self);
+  if (!watched_.contains(failure.lost_rank) || is_lost(next)) return;
+  do {
+    next = (next + 1) % orders_.size;
+  } while (is_lost(next));
+  watch(next);
 }
 
 void Sentry::lose(int rank, int error_number) {
@@ -230,17 +290,19 @@ void Sentry::lose(int rank, int error_number) {
   const std::string fate =
       has_ended ? "has died"
                 : fmt::format("does not answer {} ({})", host_name(), std::strerror(error_number));
-  news_.push_back({ErrorClass::peer_lost,
-                   fmt::format("rank {} ({}) {}; close this world and form a new one", rank,
-                               cards_->at(static_cast<std::size_t>(rank)).description, fate),
-                   rank});
+  news_.push_back(
+      {ErrorClass::peer_lost,
+       fmt::format("rank {} ({}) {}; {}", rank, card_of(rank).description, fate,
+                   orders_.is_launched
+                       ? "the others can shrink their communicators"
+                       : "shrink the communicator, or close this world and form a new one"),
+       rank});
 }
 
 std::vector<int> Sentry::absentees() const {
   std::vector<int> ranks;
-  const auto size = static_cast<int>(cards_->size());
-  for (int distance = 1; distance < size; distance *= 2) {
-    const int rank = (own_rank_ + size - distance) % size;
+  for (int distance = 1; distance < orders_.size; distance *= 2) {
+    const int rank = (rank_of(orders_.self) + orders_.size - distance) % orders_.size;
     if (!visitors_.contains(rank)) ranks.push_back(rank);
   }
   return ranks;

@@ -1,12 +1,13 @@
-// Noticing that a member of a world has died, where there is no launcher to say so.
+// Noticing that a member of a world has died, and answering those outside it.
 //
-// Each member holds a connection to those 1, 2, 4, ... ranks after it, on which nothing is sent
-// while all is well. The kernel closes it when a process ends, and probes it when a host goes
-// silent, so an idle world costs no CPU and a busy member is never taken for dead. Whoever notices
-// tells all of its neighbours, and they theirs.
+// A member holds a connection to each of those that it watches, on which nothing is sent while all
+// is well. The kernel closes it when a process ends, and probes it when a host goes silent, so an
+// idle world costs no CPU and a busy member is never taken for dead. Whoever notices tells all of
+// its neighbours, and they theirs.
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <set>
 #include <vector>
@@ -20,52 +21,81 @@ namespace troupe {
 
 class Sentry {
  public:
-  // Starts listening for members on this host. Past `silence_limit`, a silent host counts as lost.
+  using Clock = std::chrono::steady_clock;
+
+  struct Orders {
+    Directory* directory = nullptr;
+    PeerId self = 0;
+    int size = 0;
+    std::function<bool(int rank)> is_on_this_host;
+    bool watches_this_host = true;  // Not if the launcher does.
+    // Launched ranks begin to watch only once they have run a while, so that short jobs never do.
+    // They may then be outside MPI and pass no news on, so in a small world each watches all.
+    bool is_launched = false;
+  };
+
+  // Starts listening on this host. Past `silence_limit`, unless it is zero, a silent host is lost.
   Sentry(const Card& own_card, std::chrono::seconds silence_limit);
 
   // For members on other hosts. Returns the addresses for the card.
   std::vector<std::string> listen_on(const std::vector<Interface>& interfaces);
-  // The cards must outlive the sentry. It does not wait for the others to start.
-  void start(const std::vector<Card>& cards, int own_rank);
+  // It does not wait for the others to start.
+  void start(Orders orders);
+  // For when members are about to leave in good order.
+  void stand_down();
 
   // Readable when `poll` has something to do.
   int descriptor() const { return events_.get(); }
   // The failures that have come to light.
   std::vector<Failure> poll();
+  bool needs_round() const { return !to_call_.empty() || !news_.empty(); }
+  void make_round(Clock::time_point now);
   // Tells the neighbours, unless they have been told as much.
   void spread(const Failure& failure);
   // The members that should have connected to this one, and have not.
   std::vector<int> absentees() const;
+
+  std::function<std::string()> answer;  // For `ask_sentries`.
 
  private:
   static constexpr int stranger = -1;
   struct Link {
     PrivateDescriptor socket;
     int rank = stranger;
+    std::uint64_t number = 0;  // They count up.
     bool is_connecting = false;
     std::string received;
     std::string unsent;
   };
 
   void listen(PrivateDescriptor socket);
+  void watch(int rank);
   void connect_to(int rank);
   Link& add(PrivateDescriptor socket, int rank);
   void accept_from(int listener);
+  void attend(int socket);
   // Returns why the link has ended, as an error number or zero, if it has.
-  std::optional<int> attend(Link& link);
+  std::optional<int> serve(Link& link);
   bool hear(Link& link, std::string_view frame);
   void send(Link& link, const std::string& frame);
+  bool is_lost(int rank) const;
+  void miss(int rank, int error_number);
   void lose(int rank, int error_number);
+  const Card& card_of(int rank) const;
 
   std::chrono::seconds silence_limit_;
   std::uint64_t secret_;
   Descriptor events_;
-  const std::vector<Card>* cards_ = nullptr;
-  int own_rank_ = 0;
+  Orders orders_;
+  Clock::time_point start_of_watch_ = Clock::time_point::max();
   std::map<int, PrivateDescriptor> listeners_;  // By descriptor, as the links are.
   std::map<int, Link> links_;
-  std::set<int> visitors_;     // The ranks that have connected to us.
-  std::vector<Failure> told_;  // One for each lost rank, the first cause first.
+  std::uint64_t link_count_ = 0;
+  std::set<int> watched_;
+  std::set<int> to_call_;                       // At the next round.
+  std::map<int, Clock::time_point> unreached_;  // Since when.
+  std::set<int> visitors_;                      // The ranks that have connected to us.
+  std::vector<Failure> told_;                   // One for each lost rank, the first cause first.
   std::vector<Failure> news_;
 };
 

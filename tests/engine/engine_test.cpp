@@ -154,7 +154,7 @@ TEST(Engine, RefusesAllWorkAfterATransportFails) {
   cluster.break_transport(0);
   ReceiveRequest receive;
   cluster.world(0).start_receive(receive, 1, 0, {});
-  EXPECT_THAT([&] { cluster.world(0).engine().wait(receive); },
+  EXPECT_THAT([&] { cluster.world(0).engine().wait_until([&] { return receive.is_done; }); },
               fails_with(ErrorClass::peer_lost, "broke"));
   SendRequest send;
   EXPECT_THAT([&] { cluster.world(0).start_send(send, 0, 0, {}); },
@@ -175,8 +175,8 @@ TEST(Engine, ServesSeveralThreadsThatSleep) {
         ReceiveRequest receive;
         world.start_send(send, peer, send_tag, {&turn, sizeof turn}, SendMode::synchronous);
         world.start_receive(receive, peer, receive_tag, {&arrived, sizeof arrived});
-        engine.wait(send);
-        engine.wait(receive);
+        engine.wait_until([&] { return send.is_done; });
+        engine.wait_until([&] { return receive.is_done; });
         EXPECT_EQ(arrived, turn);
       }
     };

@@ -15,10 +15,10 @@ using ::testing::HasSubstr;
 
 // One allreduce of bytes on each rank that is given a count.
 struct Reductions {
-  void start(Communicator& communicator, std::size_t count, Ledger* ledger = nullptr) {
+  void start(Communicator& communicator, std::size_t count) {
     Team team(communicator, verdicts.emplace_back());
-    if (ledger != nullptr)
-      team.sign(*ledger, count, [&] { return std::to_string(count) + " bytes"; });
+    team.sign(signature_of(0, 0, 0, count, any_type), "it",
+              [&] { return Ledger::Entry{.call = "it", .bytes = count}; });
     const std::span bytes(buffers.emplace_back(count));
     tasks.push_back(
         allreduce(team, bytes, bytes, predefined_reduction(Operation::sum, Element::uint8)));
@@ -71,14 +71,13 @@ TEST(Failure, MembersThatDisagreeAreAllToldBothSides) {
     Cluster cluster(5, in_pairs(seed));
     const int odd_one = static_cast<int>(seed % 5);
     const std::size_t odd_count = seed < 10 ? 9 : 400'000;  // Which takes another algorithm.
-    std::deque<Ledger> ledgers;
     Reductions calls;
     for (int rank = 0; rank < 5; ++rank) {
       Communicator& world = cluster.world(rank);
-      ledgers.emplace_back(world.engine().auditor(), world.shared_group(), world.context(), "it");
-      calls.start(world, rank == odd_one ? odd_count : 8, &ledgers.back());
+      world.open_ledger({});
+      calls.start(world, rank == odd_one ? odd_count : 8);
     }
-    for (int round = 0; round < 2; ++round) {
+    for (int round = 0; round < 3; ++round) {
       cluster.settle();
       for (int rank = 0; rank < 5; ++rank)
         cluster.world(rank).engine().auditor().make_round(Engine::Clock::now());
@@ -86,9 +85,9 @@ TEST(Failure, MembersThatDisagreeAreAllToldBothSides) {
     cluster.run_until([&] { return calls.are_done(); });
     for (const auto& verdict : calls.verdicts) {
       ASSERT_TRUE(verdict);
-      EXPECT_THAT(as_error(verdict).what(), HasSubstr("called 8 bytes"));
+      EXPECT_THAT(as_error(verdict).what(), HasSubstr("passed 8 bytes"));
       EXPECT_THAT(as_error(verdict).what(),
-                  HasSubstr(fmt::format("rank {} called {} bytes", odd_one, odd_count)));
+                  HasSubstr(fmt::format("rank {} passed {} bytes", odd_one, odd_count)));
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "base/error.h"
@@ -11,11 +12,16 @@
 namespace troupe::testing {
 
 struct Cluster::Network {
-  using Delivery = std::function<void(Listener&)>;
+  struct Delivery {
+    PeerId partner = 0;
+    std::function<void(Listener&)> run;
+  };
   struct Mailbox {
     std::vector<Delivery> deliveries;
     Doorbell doorbell;
     bool is_broken = false;
+    bool is_dead = false;
+    std::set<PeerId> forgotten;
   };
 
   Network(int size, const ClusterOptions& options)
@@ -23,9 +29,10 @@ struct Cluster::Network {
     for (int rank = 0; rank < size; ++rank) cards.push_back({.place = options.place_of(rank)});
   }
 
-  void post(PeerId to, Delivery delivery) {
+  void post(PeerId to, PeerId partner, std::function<void(Listener&)> run) {
     const std::scoped_lock lock(mutex);
-    mailboxes[to].deliveries.push_back(std::move(delivery));
+    if (mailboxes[to].is_dead) return;
+    mailboxes[to].deliveries.push_back({partner, std::move(run)});
     ++in_flight;
     if (has_threads) mailboxes[to].doorbell.ring();
   }
@@ -40,7 +47,7 @@ struct Cluster::Network {
     Delivery delivery = std::move(waiting.back());
     waiting.pop_back();
     --in_flight;
-    return delivery;
+    return mailboxes[owner].forgotten.contains(delivery.partner) ? Delivery() : delivery;
   }
 
   ClusterOptions options;
@@ -51,6 +58,8 @@ struct Cluster::Network {
   std::size_t in_flight = 0;
   std::atomic<std::size_t> messages_between_nodes = 0;
   bool has_threads = false;
+  bool holds_messages = false;
+  std::vector<std::function<void()>> held;
 };
 
 class Cluster::MemoryDirectory final : public Directory {
@@ -79,45 +88,48 @@ class Cluster::MemoryTransport final : public Transport {
   void send(PeerId peer, Outgoing& outgoing) override {
     if (network_.cards[peer].place.node != network_.cards[self_].place.node)
       ++network_.messages_between_nodes;
+    if (network_.holds_messages && outgoing.header.kind == 0)
+      return network_.held.push_back([this, peer, &outgoing] { send(peer, outgoing); });
     if (outgoing.is_offer) {
-      return network_.post(peer,
+      return network_.post(peer, self_,
                            [self = self_, header = outgoing.header, &outgoing](Listener& receiver) {
                              receiver.on_offer(self, header, reinterpret_cast<Ticket>(&outgoing));
                            });
     }
     const auto depart = [this, peer, &outgoing](Listener& sender) {
-      network_.post(peer,
+      network_.post(peer, self_,
                     [self = self_, header = outgoing.header, bytes = packed(outgoing.payload)](
                         Listener& receiver) { receiver.on_message(self, header, bytes); });
       sender.on_sent(outgoing);
     };
     if (outgoing.header.sequence % 2 == 0) return depart(listener_);
-    network_.post(self_, depart);
+    network_.post(self_, peer, depart);
   }
 
   void fetch(PeerId peer, Incoming& incoming) override {
     Outgoing& outgoing = *reinterpret_cast<Outgoing*>(incoming.ticket);
     const std::size_t wanted = incoming.destination.buffer.size();
-    network_.post(peer, [this, wanted, &incoming, &outgoing](Listener& sender) {
-      network_.post(self_, [&incoming,
-                            bytes = packed(outgoing.payload.slice(0, wanted))](Listener& receiver) {
-        constexpr std::size_t fragment = 192;
-        for (std::size_t at = 0; at < bytes.size(); at += fragment) {
-          incoming.destination.write(
-              at, std::span(bytes).subspan(at, std::min(fragment, bytes.size() - at)));
-        }
-        receiver.on_fetched(incoming);
-      });
+    network_.post(peer, self_, [this, peer, wanted, &incoming, &outgoing](Listener& sender) {
+      network_.post(
+          self_, peer,
+          [&incoming, bytes = packed(outgoing.payload.slice(0, wanted))](Listener& receiver) {
+            constexpr std::size_t fragment = 192;
+            for (std::size_t at = 0; at < bytes.size(); at += fragment) {
+              incoming.destination.write(
+                  at, std::span(bytes).subspan(at, std::min(fragment, bytes.size() - at)));
+            }
+            receiver.on_fetched(incoming);
+          });
       sender.on_sent(outgoing);
     });
   }
 
-  void forget(PeerId /*peer*/) override {}
+  void forget(PeerId peer) override { network_.mailboxes[self_].forgotten.insert(peer); }
 
   bool poll() override {
     const Network::Delivery delivery = network_.take(self_);
-    if (delivery) delivery(listener_);
-    return static_cast<bool>(delivery);
+    if (delivery.run) delivery.run(listener_);
+    return static_cast<bool>(delivery.run);
   }
 
   Sleep prepare_to_sleep() override {
@@ -152,7 +164,8 @@ Cluster::Cluster(int size, const ClusterOptions& options)
          .peer_count = peers.size(),
          .within_node = std::make_unique<MemoryTransport>(*network_, engine, self),
          .between_nodes = std::make_unique<MemoryTransport>(*network_, engine, self),
-         .unexpected_limit = options.unexpected_limit});
+         .unexpected_limit = options.unexpected_limit,
+         .is_tolerant = options.is_tolerant});
     worlds_.emplace_back(engine, std::make_shared<const Group>(peers, self),
                          derive_context(options.seed, 0));
   }
@@ -161,14 +174,18 @@ Cluster::Cluster(int size, const ClusterOptions& options)
 Cluster::~Cluster() = default;
 
 void Cluster::run_until(const std::function<bool()>& is_met) {
+  const auto advance = [&](PeerId rank) {
+    return !network_->mailboxes[rank].is_dead && engines_[rank]->progress();
+  };
   while (!is_met()) {
     if (network_->in_flight > 0) {
-      for (int turn = 0; turn < size(); ++turn)
-        engines_[network_->random() % engines_.size()]->progress();
-    } else if (std::ranges::count_if(engines_, [](auto& engine) { return engine->progress(); }) ==
-               0) {
-      throw std::logic_error("deadlock: nothing is in flight");
+      advance(network_->random() % engines_.size());
+      continue;
     }
+    bool has_moved = false;
+    for (PeerId rank = 0; rank < engines_.size(); ++rank) has_moved |= advance(rank);
+    if (!has_moved && network_->in_flight == 0)
+      throw std::logic_error("deadlock: nothing is in flight");
   }
 }
 
@@ -198,6 +215,29 @@ void Cluster::run_threads(const std::function<void(Communicator&)>& work) {
   std::vector<std::jthread> threads;
   threads.reserve(worlds_.size());
   for (Communicator& world : worlds_) threads.emplace_back([&] { work(world); });
+}
+
+void Cluster::kill(int rank) {
+  const auto victim = static_cast<PeerId>(rank);
+  Network& network = *network_;
+  network.mailboxes[victim].is_dead = true;
+  for (Network::Mailbox& mailbox : network.mailboxes) {
+    network.in_flight -= std::erase_if(mailbox.deliveries, [&](const Network::Delivery& delivery) {
+      return mailbox.is_dead || (delivery.partner == victim && network.random() % 2 == 0);
+    });
+  }
+  for (PeerId other = 0; other < engines_.size(); ++other)
+    network.post(other, other,
+                 [victim](Listener& listener) { listener.on_lost(victim, "it was killed"); });
+}
+
+bool Cluster::is_alive(int rank) const {
+  return !network_->mailboxes.at(static_cast<std::size_t>(rank)).is_dead;
+}
+
+void Cluster::hold_messages(bool holds) {
+  network_->holds_messages = holds;
+  for (const auto& send : std::exchange(network_->held, {})) send();
 }
 
 void Cluster::break_transport(int rank) {

@@ -15,6 +15,7 @@ struct ClusterOptions {
   std::function<Place(int rank)> place_of = [](int /*rank*/) { return Place{}; };
   std::size_t eager_limit = 256;
   std::size_t unexpected_limit = 1 << 20;
+  bool is_tolerant = false;
 };
 
 class Cluster {
@@ -34,6 +35,12 @@ class Cluster {
   // For blocking calls: gives each rank a thread.
   void run_threads(const std::function<void(Communicator&)>& work);
 
+  // It stops, some of what it has sent is lost, and each of the others hears of that in its own
+  // time.
+  void kill(int rank);
+  bool is_alive(int rank) const;
+  // While this is on, messages stay in flight, and notices overtake them.
+  void hold_messages(bool holds);
   // From now on, the transports of `rank` throw.
   void break_transport(int rank);
   std::size_t messages_between_nodes() const;

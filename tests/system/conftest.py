@@ -1,3 +1,6 @@
+import functools
+from pathlib import Path
+
 import pytest
 
 import conda_forge
@@ -32,6 +35,19 @@ def scenarios(prefix):
     program = prefix.parent / "scenarios"
     run(prefix / "bin/mpicc", "-O1", HERE / "scenarios.c", "-o", program)
     return program
+
+
+@pytest.fixture(scope="session")
+def compiled(prefix):
+    """Builds a C file of the repository, once, with debug information."""
+
+    @functools.cache
+    def compile(source):
+        program = prefix.parent / Path(source).stem
+        run(prefix / "bin/mpicc", "-g", ROOT / source, "-o", program, "-lm", "-pthread")
+        return program
+
+    return compile
 
 
 @pytest.fixture(scope="session")

@@ -161,7 +161,7 @@ def test_a_death_in_nccl_is_an_error_within_10_seconds(mpich, programs, stand_in
         alarm.cancel()
         job.terminate()
     for line in lines:
-        assert re.search(r"rank 1 of the world.*\(MPI_ERR_PROC_ABORTED\)", line)
+        assert re.search(r"rank 1 of the world.*\(MPIX_ERR_PROC_FAILED\)", line)
 
 
 @pytest.mark.parametrize(

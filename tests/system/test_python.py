@@ -1,5 +1,6 @@
 """Runs the suites of tests/python, under mpirun and as a driver on Ray."""
 
+import json
 import os
 import re
 import sys
@@ -49,6 +50,36 @@ def test_importing_loads_no_framework(launch):
 def test_a_script_that_fails_ends_the_job(launch, ending, status):
     source = f"import sys, troupe\nif troupe.world().rank: {ending}\ntroupe.world().barrier()"
     assert "rank 1" in launch(2, sys.executable, "-c", source, status=status).stderr
+
+
+def test_a_deadlock_in_a_script(launch):
+    source = """
+import troupe
+comm = troupe.world()
+comm.barrier() if comm.rank else comm.recv(1, tag=3)
+"""
+    errors = launch(2, sys.executable, "-c", source, status=1).stderr
+    assert "rank 0: in recv at <string>:4, waiting for a message from rank 1, tag 3" in errors
+    assert "troupe.DeadlockError" in errors
+
+
+def test_a_script_outlives_a_rank_and_leaves_a_trace(launch, tmp_path):
+    source = """
+import os, numpy, troupe
+comm = troupe.world()
+if comm.rank == 1:
+    os.kill(os.getpid(), 9)
+try:
+    comm.barrier()
+except troupe.PeerLostError as error:
+    print(error.rank, comm.shrink().allreduce(numpy.ones(5))[0])
+"""
+    settings = {"TROUPE_TRACE": tmp_path / "trace"}
+    result = launch(3, "--with-ft", "ulfm", sys.executable, "-c", source, env=settings)
+    assert result.stdout == "1 2.0\n" * 2
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    details = [event["args"] for event in events if event["name"] == "allreduce"]
+    assert details == [{"route": "shared memory", "bytes": 40}] * 2
 
 
 def test_a_script_may_end_with_work_left_over(launch):

@@ -58,14 +58,14 @@ class SharedMemory : public ::testing::Test {
         const Bytes sent = pattern(number++, size);
         SendRequest request;
         engine(0).start_send(request, 1, envelope, std::span(sent));
-        engine(0).wait(request);
+        engine(0).wait_until([&] { return request.is_done; });
       }
     });
     for (int number = 0; const std::size_t size : sizes) {
       Bytes arrived(size);
       ReceiveRequest request;
       receive(1, request, arrived);
-      engine(1).wait(request);
+      engine(1).wait_until([&] { return request.is_done; });
       EXPECT_TRUE(arrived == pattern(number++, size)) << size;
     }
   }
@@ -138,9 +138,9 @@ TEST_F(SharedMemory, ReportsAPeerThatHasGone) {
   engine(1).disconnect(0, {});
   SendRequest send;
   engine(0).start_send(send, 1, envelope, {});
-  engine(0).wait(send);
+  engine(0).wait_until([&] { return send.is_done; });
   EXPECT_TRUE(send.has_failed);
-  EXPECT_THAT([&] { throw engine(0).failure_of(0)->error(); },
+  EXPECT_THAT([&] { throw engine(0).losses_in(0).at(0).error(); },
               fails_with(ErrorClass::peer_lost, "rank 1 of the world: it has exited"));
 }
 

@@ -4,6 +4,7 @@ The driver collects a card from each and hands the list to all, so nothing liste
 """
 
 import contextlib
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from ray.actor import ActorHandle
 from troupe._core import Communicator
 from troupe._errors import Error, PeerLostError, TimeoutError
 from troupe._worlds import DEFAULT, Membership
+from troupe.ray._status import report_on
 
 _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the others is over.
 
@@ -23,9 +25,9 @@ _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the o
 _memberships: dict[str, Membership] = {}
 
 
-def _begin(_actor: object, token: str, name: str, is_private: bool) -> str:
+def _begin(_actor: object, token: str, name: str, is_private: bool) -> tuple[str, str]:
     membership = _memberships[token] = Membership(name, is_private)
-    return membership.card
+    return membership.card, ray.get_runtime_context().get_node_id()
 
 
 def _join(_actor: object, token: str, cards: list[str]) -> str | None:
@@ -53,6 +55,8 @@ class World:
         self.actors = actors
         self.name = name
         self.token = uuid.uuid4().hex
+        self._cards: list[str] = []
+        self._nodes: list[str] = []
 
     @property
     def size(self) -> int:
@@ -68,6 +72,12 @@ class World:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
         leaving = self._call_all(_leave, timeout)
         ray.wait(leaving, num_returns=len(leaving), timeout=min(timeout + _TIME_TO_ANSWER, 1e6))
+
+    def status(self) -> str:
+        """Prints and returns who waits for whom, and who is outside MPI. It disturbs nobody."""
+        report = report_on(self._cards, self._nodes)
+        print(f"troupe: {report}", file=sys.stderr, flush=True)
+        return report
 
     def __enter__(self) -> "World":
         return self
@@ -106,7 +116,10 @@ class World:
                 answers[rank] = self._answer_of(rank, ready[0])
             return answers
 
-        cards = ask_all(_begin, self.name, is_private)
+        self._cards, self._nodes = map(
+            list, zip(*ask_all(_begin, self.name, is_private), strict=True)
+        )
+        cards = self._cards
         while any(cards):
             cards = ask_all(_join, cards)
             if any(cards) and not all(cards):

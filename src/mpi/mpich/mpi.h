@@ -255,6 +255,7 @@ typedef struct MPI_T_pvar_session_t* MPI_T_pvar_session;
 #define MPI_ERR_WIN 45
 #define MPI_ERR_RMA_FLAVOR 58
 #define MPI_ERR_PROC_ABORTED 76
+#define MPIX_ERR_PROC_FAILED 101
 #define MPI_ERR_VALUE_TOO_LARGE 77
 #define MPI_ERR_SESSION 75
 #define MPI_ERR_ERRHANDLER 80

@@ -10,7 +10,12 @@ EXAMPLES = Path(__file__).resolve().parents[3] / "mpi-examples/ray"
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("recommender", "51200 ratings"), ("two_meshes", "as in one process")]
+    ("name", "words"),
+    [
+        ("recommender", "51200 ratings"),
+        ("two_meshes", "as in one process"),
+        ("survivor", "correct"),
+    ],
 )
 def test_example(name, words):
     command = [sys.executable, EXAMPLES / f"{name}.py"]

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -39,6 +40,50 @@ def test_the_news_reaches_members_that_never_talked_to_the_dead(veterans, hire, 
     actors[4:] = hire(1)
     with form_world(actors):
         assert ask(actors, lambda: int(troupe.world().allreduce(1))) == [5] * 5
+
+
+def test_survivors_shrink_twice(veterans, hire, start, ask):
+    def outlive():
+        comm, sizes = troupe.world(), []
+        while comm.size > 2:
+            with pytest.raises(troupe.PeerLostError):
+                comm.recv(None, timeout=20)
+            comm = comm.shrink(timeout=20)
+            sizes.append(int(comm.split(0).allreduce(1)))
+            if comm.size == 3 and comm.rank == 1:
+                time.sleep(0.5)
+                os.kill(os.getpid(), signal.SIGKILL)
+        return sizes
+
+    first, second = hire(2)
+    with form_world([first, veterans[0], second, veterans[1]]):
+        calls = start([*veterans[:2], second], outlive)
+        ray.kill(first)
+        assert ray.get(calls[:2], timeout=60) == [[3, 2]] * 2
+
+
+def test_status_and_a_deadlock(veterans, start, ask):
+    def receive():
+        with pytest.raises(troupe.DeadlockError) as caught:
+            troupe.world().recv((troupe.world().rank + 1) % 3, tag=4)
+        return str(caught.value)
+
+    with form_world(veterans[:3]) as world:
+        calls = start(veterans[:2], receive)
+        while "rank 1: in recv" not in (status := world.status()):
+            time.sleep(0.1)
+        assert "rank 2: outside MPI" in status
+        for report in ray.get(calls + start(veterans[2:3], receive), timeout=60):
+            assert re.search(r"rank 2: in recv at test_faults.py:\d+, .* rank 0, tag 4", report)
+
+
+def test_a_new_call_may_release_threaded_actors(hire, start, ask):
+    actors = hire(2, max_concurrency=2)
+    with form_world(actors):
+        calls = start(actors, lambda: int(troupe.world().recv(1 - troupe.world().rank)))
+        assert ray.wait(calls, timeout=4)[0] == []
+        ask(actors, lambda: troupe.world().send(7, 1 - troupe.world().rank))
+        assert ray.get(calls, timeout=60) == [7, 7]
 
 
 def test_a_death_amid_transfers_is_seen_past_a_forked_child(veterans, hire, start, ask):

@@ -356,7 +356,9 @@ class TestCompiledGraphs:
                 actor.call.options(num_returns=2).bind(make, inputs[rank])
                 for rank, actor in enumerate(actors[:2])
             ]
-        totals = experimental.allreduce.bind(pairs, transport=communicator)
+        totals = experimental.allreduce.bind(
+            list(map(list, zip(*pairs, strict=True))), transport=communicator
+        )
         graph = MultiOutputNode([node for pair in totals for node in pair]).experimental_compile()
         try:
             assert ray.get(graph.execute([2, 4], [2, 4]), timeout=30)[0].tolist() == [2, 2]

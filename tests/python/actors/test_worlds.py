@@ -121,13 +121,11 @@ def test_async_and_threaded_actors_under_a_launchers_variables(hire):
 
 def test_the_routes_are_explained(hire, ask, tmp_path):
     def talk():
-        with open(tmp_path / str(troupe.world().rank), "w+") as log:
-            os.dup2(log.fileno(), 2)
-            troupe.world().alltoall(np.ones(3))
-            log.seek(0)
-            return log.read()
+        troupe.world().alltoall(np.ones(3))
+        return (tmp_path / str(os.getpid())).read_text()
 
     actors = hire(3, runtime_env={"env_vars": {"TROUPE_EXPLAIN": "1"}})
+    ask(actors, lambda: os.dup2(os.open(tmp_path / str(os.getpid()), os.O_CREAT | os.O_WRONLY), 2))
     form_world(actors)
     said = ask(actors, talk)[0]
     assert "route: shared memory, because the peer is on this node" in said

@@ -115,5 +115,5 @@ def test_host_and_device_arrays_mix(comm):
 
 
 def test_unequal_arrays_never_reach_nccl(comm):
-    with pytest.raises(troupe.MismatchError, match=r"\(100000,\).*\(100001,\)"):
+    with pytest.raises(troupe.MismatchError, match=r"\(100001,\).*\(100000,\)"):
         comm.allreduce(late(np.ones(100_000 + min(comm.rank, 1))))

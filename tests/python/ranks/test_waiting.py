@@ -48,7 +48,7 @@ def test_unequal_arrays_are_shown_on_every_rank(comm, name, usual, odd):
         f"{dtype} array of shape {shape}".replace("(", r"\(").replace(")", r"\)")
         for shape, dtype in (usual, odd)
     ]
-    text = f"collective 2 .*rank . called {name}.{words[0]}.* but rank {comm.size - 1} .*{words[1]}"
+    text = f"{name} on .*collective 2: rank {comm.size - 1} passed a {words[1]}.* a {words[0]}"
     fails_now_or_next(comm, lambda: getattr(comm, name)(x), troupe.MismatchError, text)
 
 
@@ -80,13 +80,28 @@ def test_an_out_that_does_not_fit_holds_up_no_sender(comm):
 
 
 def test_no_rank_gets_a_wrong_sum(comm):
-    with pytest.raises(troupe.MismatchError, match=r'op="max".*op="sum"'):
+    with pytest.raises(troupe.MismatchError, match=r'op="sum".*op="max"'):
         comm.allreduce(1, "sum" if comm.rank else "max")
 
 
 def test_ranks_that_never_meet_find_out(comm):
-    with pytest.raises(troupe.MismatchError, match=r"bcast\(root=\d\) but .* bcast\(root=\d\)"):
+    with pytest.raises(troupe.MismatchError, match=r"passed root \d but .* passed root \d"):
         comm.bcast(root=(comm.rank + 1) % comm.size)
+
+
+def test_ranks_that_all_take_themselves_for_the_root_find_out(comm):
+    def broadcast_and_wait():
+        comm.bcast(1, root=comm.rank)
+        comm.recv(None, timeout=20)
+
+    with pytest.raises(troupe.MismatchError, match=r"passed root \d but"):
+        broadcast_and_wait()
+
+
+def test_shrinking_mends_a_communicator_that_has_failed(comm):
+    with pytest.raises(troupe.MismatchError):
+        comm.allreduce(np.ones(1 + comm.rank))
+    assert comm.shrink().allreduce(1) == comm.size
 
 
 def test_an_out_that_does_not_fit_a_broadcast(comm):

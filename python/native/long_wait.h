@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "boundary.h"
+
+namespace troupe::python {
+
+// Shows the engine that a Python call is waiting, over any number of turns. Make and destroy it
+// with the GIL.
+class LongWait {
+ public:
+  static constexpr std::chrono::milliseconds turn{50};  // Between looks for Ctrl-C.
+
+  LongWait(const char* call, bool has_deadline, std::function<void(Needs&)> list);
+  LongWait(const LongWait&) = delete;
+  LongWait& operator=(const LongWait&) = delete;
+  ~LongWait();
+
+  // With the engine's lock.
+  bool is_deadlocked() const { return waiter_->is_deadlocked; }
+
+ private:
+  std::function<void(Needs&)> list_;
+  Waiter::Script script_;
+  std::optional<Waiter> waiter_;
+};
+
+}  // namespace troupe::python

@@ -1,0 +1,232 @@
+#include "communicator/agreement.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace troupe {
+namespace {
+
+// Where things are in a sheet. Flags are inverted, so that every byte is merged by OR.
+constexpr std::size_t outcome_at = 2 * sizeof(int);
+constexpr std::size_t marks_at = outcome_at + 1;
+enum Mark : std::uint8_t { lost = 1, unacknowledged = 2 };
+enum Tag : std::uint8_t { report_tag, outcome_tag, vigil_tag };
+
+int tag_for(std::uint32_t number, Tag tag) {
+  return static_cast<int>(number << 2 & 0x7fffffff) | tag;
+}
+
+bool comes_first(const Communicator& communicator) {
+  return communicator.group().peer(0) <= communicator.partners().peer(0);
+}
+
+std::shared_ptr<const Group> both_groups(const Communicator& communicator) {
+  if (!communicator.is_inter()) return communicator.shared_group();
+  std::vector<PeerId> peers = communicator.group().peers();
+  const std::vector<PeerId>& remote = communicator.partners().peers();
+  peers.insert(comes_first(communicator) ? peers.end() : peers.begin(), remote.begin(),
+               remote.end());
+  return std::make_shared<const Group>(std::move(peers), communicator.self());
+}
+
+// Awaiting it says whether the receive succeeded.
+class Arrival {
+ public:
+  Arrival(const Communicator& members, ReceiveRequest& receive, int source, int tag,
+          const Buffer& buffer)
+      : members_(members) {
+    receive.join = &join_;
+    members.start_receive(receive, source, tag, buffer);
+  }
+  bool await_ready() const { return join_.pending == 0; }
+  void await_suspend(std::coroutine_handle<> task) { join_.task = task; }
+  bool await_resume() const {
+    if (const Failure* failure = members_.failure()) throw failure->error();
+    return !join_.has_failed;
+  }
+
+ private:
+  const Communicator& members_;
+  Join join_{.pending = 1};
+};
+
+Buffer bytes_of(const std::vector<std::uint8_t>& sheet) { return std::as_bytes(std::span(sheet)); }
+
+}  // namespace
+
+Agreement::Agreement(const Communicator& communicator, std::uint32_t number, int flag)
+    : parent_(communicator.engine(), communicator.shared_group(), communicator.context(),
+              communicator.remote_group()),
+      members_(communicator.engine(), both_groups(communicator),
+               for_collectives(aside_from(communicator.context(), Aside::agreement))),
+      number_(number),
+      sheet_(marks_at + members_.group().peers().size()) {
+  const int inverted = ~flag;
+  std::memcpy(&sheet_[comes_first(parent_) ? 0 : sizeof flag], &inverted, sizeof inverted);
+  std::span<const PeerId> acknowledged;
+  if (const Ledger* ledger = communicator.ledger())
+    acknowledged = std::span(ledger->lost).first(ledger->acknowledged_count);
+  for (std::size_t at = marks_at; const PeerId peer : members_.group().peers()) {
+    if (std::ranges::count(acknowledged, peer) == 0) sheet_[at] |= unacknowledged;
+    if (members_.engine().loss_of(peer) != nullptr) sheet_[at] |= lost;
+    ++at;
+  }
+  task_ = take_part(*this);
+}
+
+bool Agreement::is_reached() const {
+  const auto is_leaving = [](const auto& send) {
+    return !send.second.is_done && !send.second.is_offer;
+  };
+  return (is_reached_ || task_.is_done()) && std::ranges::none_of(sends_, is_leaving);
+}
+
+bool Agreement::is_lost(int rank) const {
+  return members_.engine().loss_of(members_.group().peer(rank)) != nullptr;
+}
+
+int Agreement::chair() const {
+  int rank = 0;
+  while (is_lost(rank)) ++rank;
+  return rank;
+}
+
+Task Agreement::take_part(Agreement& self) {
+  const Communicator& members = self.members_;
+  const auto post = [&](int rank, Tag tag) {
+    auto& [sheet, send] = self.sends_.emplace_back(self.sheet_, SendRequest());
+    members.start_send(send, rank, tag_for(self.number_, tag), bytes_of(sheet));
+  };
+  for (int chair = self.chair(); chair != members.rank(); chair = self.chair()) {
+    post(chair, report_tag);
+    if (!self.is_reached_) {
+      Sheet outcome(self.sheet_.size());
+      ReceiveRequest receive;
+      Arrival arrival(members, receive, chair, tag_for(self.number_, outcome_tag),
+                      bytes_of(outcome));
+      const bool has_arrived = co_await arrival;
+      if (!has_arrived) continue;
+      self.sheet_ = std::move(outcome);
+      self.adopt();
+    }
+    Arrival loss_of_chair(members, self.vigil_, chair, tag_for(self.number_, vigil_tag), {});
+    co_await loss_of_chair;
+    if (self.is_dismissed_) co_return;
+  }
+  if (!self.is_reached_) co_await preside(self);
+  for (int rank = members.rank() + 1; rank < members.size(); ++rank) post(rank, outcome_tag);
+}
+
+Task Agreement::preside(Agreement& self) {
+  const Communicator& members = self.members_;
+  Sheet report(self.sheet_.size());
+  for (int rank = 0; rank < members.size() && self.sheet_[outcome_at] == 0; ++rank) {
+    bool is_present = rank == members.rank();
+    if (rank > members.rank()) {
+      ReceiveRequest receive;
+      Arrival arrival(members, receive, rank, tag_for(self.number_, report_tag), bytes_of(report));
+      is_present = co_await arrival;
+      if (is_present) self.merge(report);
+    }
+    if (!is_present) self.sheet_[marks_at + static_cast<std::size_t>(rank)] |= lost;
+  }
+  self.sheet_[outcome_at] = 1;
+  self.adopt();
+}
+
+void Agreement::merge(const Sheet& other) {
+  if (other[outcome_at] != 0) {
+    sheet_ = other;
+  } else {
+    std::ranges::transform(sheet_, other, sheet_.begin(), std::bit_or());
+  }
+}
+
+// Others may know of losses that we do not.
+void Agreement::adopt() {
+  for (int rank = 0; rank < members_.size(); ++rank) {
+    if ((sheet_[marks_at + static_cast<std::size_t>(rank)] & lost) == 0 || is_lost(rank)) continue;
+    const int number = rank_of(members_.group().peer(rank));
+    members_.engine().fail_world(
+        members_.world(),
+        {ErrorClass::peer_lost, fmt::format("rank {} of the world has been lost", number), number});
+  }
+  is_reached_ = true;
+}
+
+void Agreement::dismiss() {
+  is_dismissed_ = true;
+  members_.engine().cancel(vigil_);
+}
+
+const Agreement::Sheet& Agreement::outcome() const {
+  if (!is_reached_) task_.rethrow_failure();
+  if (const Failure* failure = members_.failure()) throw failure->error();
+  return sheet_;
+}
+
+int Agreement::flag() const {
+  int inverted = 0;
+  const bool takes_first = !parent_.is_inter() || !comes_first(parent_);
+  std::memcpy(&inverted, &outcome()[takes_first ? 0 : sizeof inverted], sizeof inverted);
+  return ~inverted;
+}
+
+const Failure* Agreement::unacknowledged_loss() const {
+  const auto marks = std::span(outcome()).subspan(marks_at);
+  const auto found = std::ranges::find(marks, lost | unacknowledged);
+  if (found == marks.end()) return nullptr;
+  return members_.engine().loss_of(members_.group().peer(static_cast<int>(found - marks.begin())));
+}
+
+Communicator Agreement::survivors() const {
+  std::set<PeerId> gone;
+  for (std::size_t at = marks_at; const PeerId peer : members_.group().peers()) {
+    if ((outcome()[at++] & lost) != 0) gone.insert(peer);
+  }
+  const auto without_them = [&](const Group& group) {
+    std::vector<PeerId> peers = group.peers();
+    std::erase_if(peers, [&](PeerId peer) { return gone.contains(peer); });
+    if (peers.empty()) fail(ErrorClass::peer_lost, "all of the remote group has been lost");
+    return std::make_shared<const Group>(std::move(peers), parent_.self());
+  };
+  Communicator left(parent_.engine(), without_them(parent_.group()),
+                    derive_context(members_.context(), number_),
+                    parent_.is_inter() ? without_them(parent_.partners()) : nullptr);
+  left.open_ledger({.circle = both_groups(left)});
+  return left;
+}
+
+std::shared_ptr<const Agreement> Agreements::start(const Communicator& communicator, int flag) {
+  History& history = histories_[{communicator.world(), communicator.context()}];
+  // Whoever has had a say in a later agreement has begun this one, but may not have ended it, if it
+  // does not block. So the one before the last that was reached is kept too.
+  std::size_t reached_count = 0;
+  for (auto each = history.kept.rbegin(); each != history.kept.rend(); ++each) {
+    if ((*each)->is_reached() && ++reached_count > 2) (*each)->dismiss();
+  }
+  history.kept.remove_if([](const std::shared_ptr<Agreement>& old) {
+    return old->task_.is_done() &&
+           std::ranges::all_of(old->sends_, [](auto& send) { return send.second.is_done; });
+  });
+  return history.kept.emplace_back(
+      std::make_shared<Agreement>(communicator, history.count++, flag));
+}
+
+bool Agreements::has_any_in(WorldId world) const {
+  const auto first = histories_.lower_bound({world, 0});
+  return first != histories_.end() && first->first.first == world;
+}
+
+void Agreements::forget(WorldId world) {
+  std::erase_if(histories_, [&](const auto& entry) { return entry.first.first == world; });
+}
+
+void wait_for(const Agreement& agreement, const Communicator& communicator) {
+  communicator.engine().block_until(
+      [&] { return agreement.is_reached(); },
+      [&](Needs& needs) { needs.push_back(communicator.need_of(Need::Kind::agreement)); },
+      communicator.world());
+}
+
+}  // namespace troupe

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "data/element.h"
+
+namespace troupe {
+
+// A byte that two ends compare to see whether their data is of one type, given that it is of one
+// size. Types that the machine represents alike, such as MPI_INT and MPI_INT32_T, have one code.
+// Mixed data has a hash for its code.
+using TypeCode = std::uint8_t;
+inline constexpr TypeCode any_type = 0;  // For no data, and any with MPI_BYTE or MPI_PACKED in it.
+
+constexpr bool are_at_odds(TypeCode one, TypeCode other) {
+  return one != other && one != any_type && other != any_type;
+}
+
+// Such as "300 x MPI_FLOAT", or with no size "MPI_FLOAT". `element` is what the user called it.
+std::string describe_data(std::optional<std::uint64_t> bytes, TypeCode code,
+                          std::optional<Element> element = std::nullopt);
+
+// The sequence of scalars in some data, however the datatypes that describe it are nested.
+class TypeSignature {
+ public:
+  TypeSignature() = default;
+  explicit TypeSignature(Element scalar);
+
+  TypeSignature then(const TypeSignature& next) const;
+  TypeSignature repeated(std::size_t count) const;
+
+  TypeCode code() const { return code_; }
+  bool is_mixed() const { return code_ > element_count; }
+
+ private:
+  // The scalars are the digits of a number, so that sequences can be joined.
+  std::uint64_t number_ = 0;
+  std::uint64_t scale_ = 1;
+  TypeCode code_ = any_type;
+  bool is_empty_ = true;
+};
+
+}  // namespace troupe

@@ -1,0 +1,80 @@
+#include "engine/ledger.h"
+
+#include "engine/engine.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t most_entries = 256;
+
+// Tags have 31 bits, and wrap.
+bool is_before(std::int32_t tag, std::int32_t other) {
+  const std::uint32_t lead = static_cast<std::uint32_t>(tag) - static_cast<std::uint32_t>(other);
+  return static_cast<std::int32_t>(lead << 1) < 0;
+}
+
+}  // namespace
+
+Account Ledger::Entry::account() const {
+  return {std::string(call.substr(0, call.size() - (call.ends_with("_c") ? 2 : 0))),
+          data.empty() ? describe_data(bytes, type_in(signature), element) : data,
+          std::string(operation), root ? fmt::format("root {}", *root) : ""};
+}
+
+Ledger::Ledger(Engine& engine, std::shared_ptr<const Group> group,
+               std::shared_ptr<const Group> remote, Context context, Terms terms)
+    : terms(std::move(terms)),
+      maker(engine.caller.name),
+      engine_(engine),
+      group_(std::move(group)),
+      remote_(std::move(remote)),
+      context_(context) {
+  engine_.enroll(*this);
+}
+
+Ledger::~Ledger() { engine_.strike_off(*this); }
+
+std::vector<PeerId> Ledger::members() const {
+  std::vector<PeerId> peers = group_->peers();
+  if (remote_) peers.insert(peers.end(), remote_->peers().begin(), remote_->peers().end());
+  return peers;
+}
+
+bool Ledger::has_member(PeerId peer) const {
+  return group_->contains(peer) || (remote_ && remote_->contains(peer));
+}
+
+std::string Ledger::title() const {
+  if (!terms.name.empty()) return terms.name;
+  return fmt::format("a communicator of {} from {}", members().size(), maker);
+}
+
+std::string Ledger::title_of(PeerId member) const {
+  const int rank = remote_ ? Group::no_rank : group_->rank_of_peer(member);
+  if (rank == Group::no_rank) return fmt::format("rank {} of the world", rank_of(member));
+  if (rank == rank_of(member)) return fmt::format("rank {}", rank);
+  return fmt::format("rank {} ({} of the world)", rank, rank_of(member));
+}
+
+std::string Ledger::title_of_call(std::string_view call, std::int32_t tag) const {
+  return fmt::format("{} on {}, collective {}", call, title(), tag / 2 + 1);
+}
+
+void Ledger::add(Page& page, Signature signature, Entry&& entry) {
+  entry.signature = page.signature = signature;
+  entry.first_tag = page.last_tag;
+  if (page.count < most_entries) page.entries.emplace_back();
+  page.entries[page.count++ % most_entries] = std::move(entry);
+}
+
+const Ledger::Entry* Ledger::find(std::int32_t tag) const {
+  const Page& page = pages_[static_cast<std::size_t>(tag & 1)];
+  if (is_before(page.last_tag, tag)) return nullptr;
+  for (std::size_t age = 1; age <= page.entries.size(); ++age) {
+    const Entry& entry = page.entries[(page.count - age) % most_entries];
+    if (!is_before(tag, entry.first_tag)) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace troupe

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/group.h"
+#include "engine/signature.h"
+
+namespace troupe {
+
+// One member's side of a collective call, in the user's words. Those that it lacks are empty.
+struct Account {
+  std::string call;
+  std::string data;
+  std::string operation;
+  std::string root;
+
+  auto fields() { return std::tie(call, data, operation, root); }
+};
+
+// What the engine knows of a communicator that people use: its name, its members, which of them are
+// lost, and what this member has passed to its recent collective calls.
+class Ledger {
+ public:
+  struct Terms {
+    std::string name;  // May be empty.
+    // The loss of one of these fails it altogether; null stands for the whole world. In a tolerant
+    // world a loss fails only collectives, unless it is brittle.
+    std::shared_ptr<const Group> circle;
+    bool is_brittle = false;
+    std::optional<Context> parent;  // If it is revoked whenever that is.
+  };
+
+  // A run of equal calls.
+  struct Entry {
+    std::string_view call;
+    std::string_view operation;
+    std::optional<int> root;
+    std::optional<std::uint64_t> bytes;
+    std::optional<Element> element;
+    std::string data;  // If not empty, it stands for the two above.
+    Signature signature = 0;
+    std::int32_t first_tag = 0;
+
+    Account account() const;
+  };
+
+  Ledger(Engine& engine, std::shared_ptr<const Group> group, std::shared_ptr<const Group> remote,
+         Context context, Terms terms);
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+  ~Ledger();
+
+  Context context() const { return context_; }
+  WorldId world() const { return world_of(group_->peer(0)); }
+  std::vector<PeerId> members() const;
+  bool has_member(PeerId peer) const;
+  // Such as "MPI_COMM_WORLD", and "rank 3".
+  std::string title() const;
+  std::string title_of(PeerId member) const;
+  // Such as "MPI_Bcast on MPI_COMM_WORLD, collective 12".
+  std::string title_of_call(std::string_view call, std::int32_t tag) const;
+
+  // A repeated call does not need `make_entry()`.
+  void enter(std::int32_t tag, Signature signature, const char* call, const auto& make_entry) {
+    Page& page = pages_[static_cast<std::size_t>(tag & 1)];
+    page.last_tag = tag;
+    if (page.signature == signature && page.call == call) return;
+    page.call = call;
+    add(page, signature, make_entry());
+  }
+  // Null if that call is yet to be made, or was made too long ago.
+  const Entry* find(std::int32_t tag) const;
+
+  bool has_unacknowledged_loss() const { return lost.size() > acknowledged_count; }
+
+  Terms terms;
+  const char* maker;         // The call that made it.
+  std::vector<PeerId> lost;  // In the order in which this process heard of them.
+  std::size_t acknowledged_count = 0;
+
+ private:
+  // Blocking and non-blocking calls are numbered apart.
+  struct Page {
+    Signature signature = 0;  // These three are of the latest call.
+    std::int32_t last_tag = 0;
+    const char* call = nullptr;
+    std::vector<Entry> entries;  // A ring.
+    std::size_t count = 0;
+  };
+
+  static void add(Page& page, Signature signature, Entry&& entry);
+
+  Engine& engine_;
+  std::shared_ptr<const Group> group_;
+  std::shared_ptr<const Group> remote_;
+  Context context_;
+  std::array<Page, 2> pages_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,171 @@
+#include "engine/witness.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "engine/engine.h"
+
+namespace troupe {
+namespace {
+
+using enum Need::Kind;
+
+constexpr std::size_t most_needs_described = 4;
+constexpr std::size_t most_calls_described = 6;
+
+}  // namespace
+
+Witness::Clock::duration Witness::make_round(Clock::time_point now) {
+  last_round_ = now;
+  Clock::time_point latest;
+  for (Waiter* waiter = first_waiter; waiter != nullptr; waiter = waiter->next()) {
+    if (waiter->since == Clock::time_point()) waiter->since = now;
+    latest = std::max(latest, waiter->since);
+  }
+  return first_waiter == nullptr ? Clock::duration() : now - latest;
+}
+
+std::uint64_t Witness::episode() const {
+  std::uint64_t episode = 0;
+  for (const Waiter* waiter = first_waiter; waiter != nullptr; waiter = waiter->next())
+    episode = hash_together(episode,
+                            static_cast<std::uint64_t>(waiter->since.time_since_epoch().count()));
+  return episode;
+}
+
+std::string Witness::describe(const Need& need) const {
+  const Ledger* ledger = engine_.ledger_of(need.context);
+  const std::string where = ledger != nullptr ? ledger->title() : "a communicator";
+  const std::string tag = need.tag == any ? "any tag" : fmt::format("tag {}", need.tag);
+  std::string peer = fmt::format("rank {} of the world", rank_of(need.peer));
+  if (ledger != nullptr) peer = ledger->title_of(need.peer);
+  if (need.has_any_source) peer = "any source";
+  switch (need.kind) {
+    case receive:
+    case probe:
+      return fmt::format("a message from {}, {}, on {}", peer, tag, where);
+    case send:
+      return fmt::format("{} to receive its message, {}, on {}", peer, tag, where);
+    case collective: {
+      const Ledger::Entry* entry = ledger == nullptr ? nullptr : ledger->find(need.tag);
+      if (entry == nullptr) return "a collective on " + where;
+      return ledger->title_of_call(entry->account().call, need.tag);
+    }
+    case agreement:
+      return "all survivors of " + where;
+    case end_of_job:
+      return "the other ranks to finalize";
+    case other:
+      return "a transfer that is under way, or the program itself";
+  }
+  return "";
+}
+
+bool Witness::is_at_rest(WorldId world) const {
+  const auto is_moving = [&](const Request* request) {
+    return world_of(request->peer) == world && !request->is_send;
+  };
+  return errands == 0 && engine_.watches_.empty() && engine_.ready_tasks_.empty() &&
+         engine_.bad_news_.empty() && std::ranges::none_of(engine_.requests_underway(), is_moving);
+}
+
+void Witness::add_releasers(const Need& need, RankSet& releasers) const {
+  const Engine::WorldState& world = engine_.world_with(need.peer);
+  const auto add = [&](PeerId peer) {
+    if (!world.peers[index_of(peer)].is_lost) releasers.insert(rank_of(peer));
+  };
+  const Ledger* ledger = engine_.ledger_of(need.context);
+  // In a program that expects failures, any member may be about to revoke the communicator.
+  if (ledger != nullptr && (need.has_any_source || world.is_tolerant)) {
+    std::ranges::for_each(ledger->members(), add);
+  } else if (need.has_any_source) {
+    for (int rank = 0; rank < std::ssize(world.peers); ++rank)
+      add(peer_in(world_of(need.peer), rank));
+  } else {
+    add(need.peer);
+  }
+}
+
+void Witness::count(WorldId world, const RankSet& counted, Testimony& testimony) const {
+  const std::vector<Engine::Peer>& peers = engine_.worlds_[world]->peers;
+  std::set<PeerId> among;
+  for (const int rank : counted.ranks()) {
+    if (rank >= std::ssize(peers)) break;
+    const Engine::Peer& peer = peers[static_cast<std::size_t>(rank)];
+    testimony.sent += peer.messages_sent + peer.notices_sent;
+    testimony.received += peer.messages_matched + peer.notices_heard;
+    among.insert(peer_in(world, rank));
+  }
+  for (const Request* request : engine_.requests_underway())
+    testimony.sent += among.contains(request->peer) ? 1U : 0U;
+  for (const Message* message : engine_.matcher_.held_messages()) {
+    if (among.contains(message->peer) && message->offer &&
+        message->header.kind == Engine::message_kind)
+      ++testimony.received;
+  }
+}
+
+Testimony Witness::testify(WorldId world, const RankSet& counted) const {
+  Testimony testimony{.absence = "outside MPI, or in a call that does not wait",
+                      .episode = episode()};
+  if (first_waiter == nullptr) return testimony;
+
+  // A task that is not waited for may still send what a peer waits for.
+  Needs steps = engine_.pending_needs();
+  std::erase_if(steps, [&](const Need& step) {
+    return step.request->join == nullptr || world_of(step.peer) != world;
+  });
+  for (const Need& step : steps) add_releasers(step, testimony.releasers);
+
+  bool is_blocked = is_at_rest(world);
+  Clock::duration waited = Clock::duration::max();
+  std::size_t waiter_count = 0;
+  for (const Waiter* waiter = first_waiter; waiter != nullptr; waiter = waiter->next()) {
+    const bool is_new = waiter->since == Clock::time_point();
+    waited = std::min(waited, is_new ? Clock::duration() : last_round_ - waiter->since);
+    const Needs needs = waiter->needs();
+    is_blocked &= !needs.empty();
+    Testimony::Call call{waiter->caller.name};
+    std::vector<std::string> wants;
+    for (const Need& need : needs) {
+      if (wants.size() < most_needs_described) wants.push_back(describe(need));
+      testimony.is_finalizing |= need.kind == end_of_job;
+      if (need.kind == other || world_of(need.peer) != world) {
+        is_blocked = false;
+      } else if (need.request != nullptr || need.kind == probe) {
+        add_releasers(need, testimony.releasers);
+      } else if (need.kind != end_of_job) {  // A task works for it.
+        const Context family = need.kind == agreement ? aside_from(need.context, Aside::agreement)
+                                                      : family_of(need.context);
+        bool has_step = false;
+        for (const Need& step : steps) {
+          if (family_of(step.context) != family) continue;
+          has_step = true;
+          if (need.kind == agreement || (need.kind == collective && step.tag == need.tag))
+            call.awaited.insert(rank_of(step.peer));
+        }
+        is_blocked &= has_step;
+      }
+    }
+    if (needs.size() > wants.size())
+      wants.push_back(fmt::format("{} more", needs.size() - wants.size()));
+    call.wants = fmt::format("{:.1000}", fmt::format("{}", fmt::join(wants, "; and ")));
+    call.place = waiter->script != nullptr
+                     ? waiter->script->place
+                     : CodePlace::of_call_returning_to(waiter->caller.return_address);
+    if (++waiter_count <= most_calls_described) testimony.calls.push_back(std::move(call));
+  }
+
+  if (!is_blocked || waited < time_to_be_stuck) return testimony;
+  const Waiter::Script* script = first_waiter->script;
+  if (script != nullptr ? script->is_alone && waiter_count == 1 : are_alone(waiter_count)) {
+    testimony.state = Testimony::stuck;
+  } else if (waited >= time_to_be_stalled) {
+    testimony.state = Testimony::stalled;
+  }
+  count(world, counted, testimony);
+  return testimony;
+}
+
+}  // namespace troupe

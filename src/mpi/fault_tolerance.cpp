@@ -1,0 +1,109 @@
+// The calls of mpi-ext.h by which a program survives a lost rank, known as ULFM.
+#include "mpi/entry.h"
+#include "mpi/offspring.h"
+
+namespace troupe::mpi {
+namespace {
+
+void revoke(Call& call, MPI_Comm comm) {
+  const UserCommunicator& communicator = call.communicator(comm);
+  communicator.revoke(
+      {ErrorClass::revoked,
+       fmt::format("rank {} of the world has revoked {}; MPIX_Comm_shrink makes a new communicator",
+                   rank_of(communicator.self()), communicator.ledger()->title())});
+}
+
+void is_revoked(Call& call, MPI_Comm comm, int* flag) {
+  const UserCommunicator& communicator = call.communicator(comm);
+  output(flag, "flag") =
+      call.process.engine.test([&] { return communicator.failure() != nullptr; });
+}
+
+void shrink(Call& call, MPI_Comm comm, MPI_Comm* handle) {
+  const UserCommunicator& parent = call.communicator(comm);
+  const Offspring offspring(handle);
+  const auto agreement = call.process.agreements.start(parent);
+  wait_for(*agreement, parent);
+  offspring.give(parent, agreement->survivors());
+}
+
+// The flag is set even if it throws for a loss.
+void conclude(const Agreement& agreement, int& flag) {
+  flag = agreement.flag();
+  if (const Failure* loss = agreement.unacknowledged_loss()) throw loss->error();
+}
+
+void agree(Call& call, MPI_Comm comm, int* flag) {
+  const UserCommunicator& communicator = call.communicator(comm);
+  const auto agreement = call.process.agreements.start(communicator, output(flag, "flag"));
+  wait_for(*agreement, communicator);
+  conclude(*agreement, *flag);
+}
+
+class AgreementRequest final : public UserRequest {
+ public:
+  AgreementRequest(UserCommunicator& communicator, int& flag)
+      : UserRequest(communicator), flag_(flag) {}
+
+  void start() override { agreement_ = Process::get().agreements.start(*communicator(), flag_); }
+  bool is_done() const override { return agreement_->is_reached(); }
+  Outcome outcome() override try {
+    conclude(*agreement_, flag_);
+    return {};
+  } catch (const Error&) {
+    return {.failure = std::current_exception()};
+  }
+
+ private:
+  int& flag_;
+  std::shared_ptr<const Agreement> agreement_;
+};
+
+void start_agreeing(Call& call, MPI_Comm comm, int* flag, MPI_Request* request) {
+  UserCommunicator& communicator = call.communicator(comm);
+  call.take_form(Form::nonblocking, request);
+  call.launch(make<AgreementRequest>(communicator, output(flag, "flag")));
+}
+
+// With any news that has come.
+Ledger& ledger_of(Call& call, MPI_Comm comm) {
+  Ledger& ledger = *call.communicator(comm).ledger();
+  call.process.engine.catch_up();
+  return ledger;
+}
+
+template <bool only_acknowledged>
+void get_lost(Call& call, MPI_Comm comm, MPI_Group* handle) {
+  const Ledger& ledger = ledger_of(call, comm);
+  std::vector<PeerId> peers = ledger.lost;
+  if (only_acknowledged) peers.resize(ledger.acknowledged_count);
+  output(handle, "group") =
+      publish(call.process.group_of(std::move(peers)), call.communicator(comm).session);
+}
+
+void acknowledge(Call& call, MPI_Comm comm, int count, int* total) {
+  Ledger& ledger = ledger_of(call, comm);
+  int& result = output(total, "number acknowledged");
+  ledger.acknowledged_count =
+      std::clamp(to_count(count), ledger.acknowledged_count, ledger.lost.size());
+  result = static_cast<int>(ledger.acknowledged_count);
+}
+
+void acknowledge_all(Call& call, MPI_Comm comm) {
+  int total = 0;
+  acknowledge(call, comm, std::numeric_limits<int>::max(), &total);
+}
+
+}  // namespace
+
+TROUPE_ENTRY(MPIX_Comm_revoke, 1, revoke);
+TROUPE_ENTRY(MPIX_Comm_is_revoked, 2, is_revoked);
+TROUPE_ENTRY(MPIX_Comm_shrink, 2, shrink);
+TROUPE_ENTRY(MPIX_Comm_agree, 2, agree);
+TROUPE_ENTRY(MPIX_Comm_iagree, 3, start_agreeing);
+TROUPE_ENTRY(MPIX_Comm_get_failed, 2, get_lost<false>);
+TROUPE_ENTRY(MPIX_Comm_ack_failed, 3, acknowledge);
+TROUPE_ENTRY(MPIX_Comm_failure_ack, 1, acknowledge_all);
+TROUPE_ENTRY(MPIX_Comm_failure_get_acked, 2, get_lost<true>);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,61 @@
+#include "runtime/trace_delivery.h"
+
+#include "base/archive.h"
+#include "runtime/trace_file.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::chrono::seconds time_for_a_trace{5};
+
+}  // namespace
+
+TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
+    : members_(everyone.engine(), everyone.shared_group(),
+               for_collectives(aside_from(everyone.context(), Aside::trace))),
+      path_(std::move(path)),
+      parcel_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world()))) {
+  if (members_.rank() != 0)
+    members_.start_send(send_, 0, 0, {parcel_.data(), parcel_.size()}, SendMode::synchronous);
+}
+
+void TraceDelivery::check_path(const std::string& path) { TraceFile file(path); }
+
+std::string TraceDelivery::receive_from(int rank, Engine::Clock::time_point deadline) {
+  Engine& engine = members_.engine();
+  const Message* message = nullptr;
+  engine.wait_until(
+      [&] {
+        message = engine.probe({members_.context(), rank, 0});
+        return message != nullptr || engine.loss_of(members_.group().peer(rank)) != nullptr;
+      },
+      engine.patience(), deadline);
+  if (message == nullptr) return "";
+  std::string bytes(message->header.bytes, 0);
+  ReceiveRequest receive;
+  members_.start_receive(receive, rank, 0, {bytes.data(), bytes.size()});
+  engine.wait_until([&] { return receive.is_done; });
+  return receive.has_failed ? "" : bytes;
+}
+
+void TraceDelivery::finish() {
+  Engine& engine = members_.engine();
+  if (members_.rank() != 0) {
+    engine.wait_until([&] { return is_done(); }, engine.patience(),
+                      Engine::Clock::now() + time_for_a_trace);
+    return;
+  }
+  try {
+    TraceFile file(path_);
+    const auto deadline = Engine::Clock::now() + time_for_a_trace;
+    for (int rank = 0; rank < members_.size(); ++rank) {
+      if (const auto trace = from_bytes<Trace>(rank == 0 ? parcel_ : receive_from(rank, deadline)))
+        file.add(rank, *trace);
+    }
+    log_line(file.finish());
+  } catch (const Error& error) {  // The job's own work is done, and should not fail for this.
+    log_line(error.what());
+  }
+}
+
+}  // namespace troupe
