@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace troupe::pmix {
 
@@ -19,7 +20,8 @@ inline constexpr std::string_view own_job_prefix = "troupe-";
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.
   if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {
-    fail(ErrorClass::other, "{} failed: {}", call, PMIx_Error_string(status));
+    fail(ErrorClass::other, "{} failed: {}{}", call, PMIx_Error_string(status),
+         limits_nearly_reached());
   }
 }
 

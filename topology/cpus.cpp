@@ -7,6 +7,7 @@
 #include <fstream>
 #include <vector>
 
+#include "base/control_groups.h"
 #include "base/error.h"
 
 namespace troupe {
@@ -55,22 +56,9 @@ std::string to_text(const CpuSet& cpus) {
 
 std::optional<int> cpu_quota(const std::filesystem::path& root) {
   std::optional<int> tightest;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string path;
-  while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
-         std::getline(memberships, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    // In a container the path may not exist, but its top, which holds the quota, does.
-    const auto mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      const auto quota = quota_in(mount / group);
-      if (quota && (!tightest || *quota < *tightest)) tightest = static_cast<int>(*quota);
-      if (group.empty()) break;
-    }
+  for (const std::filesystem::path& group : control_groups("cpu", root)) {
+    const auto quota = quota_in(group);
+    if (quota && (!tightest || *quota < *tightest)) tightest = static_cast<int>(*quota);
   }
   return tightest;
 }

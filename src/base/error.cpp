@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/limits.h"
+
 namespace troupe {
 namespace {
 
@@ -30,9 +32,9 @@ std::string_view description_of(ErrorClass error_class) {
 
 void fail_system_call(std::string_view action) {
   const int number = errno;
+  const std::string limit = limit_behind(number);
   fail(number == ENOMEM ? ErrorClass::no_memory : ErrorClass::other, "cannot {}: {}{}", action,
-       std::generic_category().message(number),
-       number == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+       std::generic_category().message(number), limit);
 }
 
 Error as_error(const std::exception_ptr& failure) {
@@ -41,7 +43,10 @@ Error as_error(const std::exception_ptr& failure) {
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return {ErrorClass::no_memory, "there is not enough memory"};
+    return {ErrorClass::no_memory, "there is not enough memory" + memory_limits()};
+  } catch (const std::system_error& error) {  // Such as from starting a thread.
+    const std::string limit = limit_behind(error.code().value());
+    return {limit.empty() ? ErrorClass::internal : ErrorClass::other, error.what() + limit};
   } catch (const std::exception& other) {
     return {ErrorClass::internal, other.what()};
   } catch (...) {

@@ -17,6 +17,13 @@ enum class ErrorClass : std::uint8_t {
 #undef TROUPE_ENUMERATOR
 };
 
+constexpr ErrorClass last_of(ErrorClass /*any*/) {
+#define TROUPE_ENUMERATOR(name, mpi_name, description) ErrorClass::name,
+  constexpr ErrorClass all[] = {TROUPE_ERROR_CLASSES(TROUPE_ENUMERATOR)};
+#undef TROUPE_ENUMERATOR
+  return all[std::size(all) - 1];
+}
+
 std::string_view name_of(ErrorClass error_class);
 std::string_view description_of(ErrorClass error_class);
 
@@ -41,7 +48,7 @@ template <typename... Values>
   throw Error(error_class, fmt::vformat(format, fmt::make_format_args(values...)));
 }
 
-// Throws "cannot <action>: <errno's text>".
+// Throws "cannot <action>: <errno's text>", and names the limit if one was reached.
 [[noreturn]] void fail_system_call(std::string_view action);
 
 template <typename Result>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace troupe::device {
 namespace {
@@ -24,8 +25,12 @@ const std::string path = [] {
 void Bookmark::place() {
   remove();
   library_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (library_ == nullptr || dlinfo(library_, RTLD_DI_LINKMAP, static_cast<void*>(&entry_)) != 0)
-    fail(ErrorClass::other, "Troupe's installation is incomplete: {}", dlerror());
+  if (library_ == nullptr || dlinfo(library_, RTLD_DI_LINKMAP, static_cast<void*>(&entry_)) != 0) {
+    const std::string limits = limits_nearly_reached();
+    fail(ErrorClass::other, "{}: {}{}",
+         limits.empty() ? "Troupe's installation is incomplete" : "cannot load a part of Troupe",
+         dlerror(), limits);
+  }
 }
 
 void Bookmark::remove() {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "device/cuda/functions.h"
 
 namespace troupe::device {
@@ -176,7 +177,9 @@ class LoadedNccl final : public Nccl {
 
 std::unique_ptr<Nccl> Nccl::load() {
   void* library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(ErrorClass::unsupported, "NCCL cannot be loaded: {}", dlerror());
+  if (library == nullptr)
+    fail(ErrorClass::unsupported, "NCCL cannot be loaded: {}{}", dlerror(),
+         limits_nearly_reached());
   return std::make_unique<LoadedNccl>(library);
 }
 
