@@ -10,6 +10,7 @@ namespace troupe {
 
 // The operating system's CPU numbers.
 using CpuSet = std::set<int>;
+inline constexpr int most_cpus = 1 << 16;  // Linux allows 8,192.
 
 CpuSet allowed_cpus();
 

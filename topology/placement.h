@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "topology/topology.h"
@@ -18,6 +19,7 @@ struct Binding {
   int ranks_per_region = 0;  // Move to the next `region` after this many ranks.
   Unit region = Unit::package;
 
+  auto fields() { return std::tie(is_off, unit, cores_each, ranks_per_region, region); }
   bool operator==(const Binding&) const = default;
 };
 

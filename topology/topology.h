@@ -13,6 +13,7 @@ namespace troupe {
 
 // Parts of a node that a process can be bound to, smallest first.
 enum class Unit : std::uint8_t { cpu, core, cache, memory, package };
+constexpr Unit last_of(Unit /*any*/) { return Unit::package; }
 
 // One node's packages, caches, cores and devices, from hwloc.
 class Topology {

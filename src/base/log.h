@@ -9,6 +9,11 @@ namespace troupe {
 // Writes "troupe: <text>" to standard error in one piece, so that ranks' lines do not mix.
 void log_line(std::string_view text);
 
+// Logs "troupe: refused <what>: <why>", once for each text. Strangers decide how often it is
+// called, so a process logs no more than `most_refusals`, and then says that it has stopped.
+inline constexpr std::size_t most_refusals = 64;
+void log_refusal(std::string_view what, std::string_view why);
+
 // The voice of TROUPE_EXPLAIN: says each distinct thing once.
 class Explainer {
  public:

@@ -17,6 +17,14 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string printable(std::string_view text) {
+  constexpr std::size_t most_bytes = 300;
+  std::string shown(text.substr(0, most_bytes));
+  std::ranges::replace_if(
+      shown, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+  return text.size() > most_bytes ? shown + "..." : shown;
+}
+
 std::vector<std::string> split(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;
   while (!text.empty()) {

@@ -14,6 +14,9 @@ inline constexpr std::string_view white_space = " \t\r\n";
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 
+// Fit to quote in one line: control characters become "?", and a long text is cut short.
+std::string printable(std::string_view text);
+
 // The pieces between any of `separators`, leaving out empty ones.
 std::vector<std::string> split(std::string_view text, std::string_view separators);
 
