@@ -11,6 +11,9 @@
 
 namespace troupe {
 
+// Changes with anything that two processes must agree on: the card, the rings or the wire headers.
+inline constexpr std::string_view protocol_tag = "Trp5";
+
 // How to reach a process. A world is a list of cards.
 struct Card {
   std::uint64_t identity = 0;  // Random. Names the process's socket on its node.
@@ -34,7 +37,7 @@ struct Card {
   }
 
   std::string encode() const;
-  // Throws if the bytes are not a card of this version.
+  // Throws if the bytes are not an undamaged card of this version.
   static Card decode(std::string_view bytes);
 };
 

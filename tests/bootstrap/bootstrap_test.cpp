@@ -36,5 +36,19 @@ TEST(Card, SurvivesEncodingButNotTruncation) {
   EXPECT_THAT([&] { Card::decode("x" + bytes); }, is_refused);
 }
 
+TEST(Card, IsRefusedIfDamagedOrOfAnotherVersion) {
+  const std::string bytes = Card{.cpus = {1}, .network_address = "address"}.encode();
+  const auto is_damaged = testing::fails_with(ErrorClass::other, "is damaged");
+  for (std::size_t place = protocol_tag.size(); place < bytes.size(); ++place) {
+    std::string damaged = bytes;
+    damaged[place] ^= 1;
+    EXPECT_THAT([&] { Card::decode(damaged); }, is_damaged) << place;
+  }
+  for (const int cpu : {-1, most_cpus})
+    EXPECT_THAT([&] { Card::decode(Card{.cpus = {0, cpu}}.encode()); }, is_damaged) << cpu;
+  EXPECT_THAT([&] { Card::decode("Trp0" + bytes.substr(4)); },
+              testing::fails_with(ErrorClass::other, "another version of Troupe (protocol Trp0,"));
+}
+
 }  // namespace
 }  // namespace troupe
