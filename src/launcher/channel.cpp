@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
 #include "base/archive.h"
 #include "base/error.h"
+#include "launcher/note_check.h"
 #include "launcher/processes.h"
 
 namespace troupe::launcher {
@@ -20,6 +22,14 @@ struct Frame {
   std::int32_t number;
   std::uint32_t text_bytes;
 };
+
+// Far above a line of output, or a fence of the largest job.
+constexpr std::size_t most_text_bytes = 256 << 20;
+constexpr std::size_t most_line_bytes = 1 << 20;
+
+[[noreturn]] void fail_to_understand() {
+  fail(ErrorClass::other, "something else has written into the launcher's stream");
+}
 
 }  // namespace
 
@@ -60,16 +70,19 @@ std::optional<Note> Channel::next() {
   if (!frame) return std::nullopt;
   const std::size_t end = sizeof(Frame) + frame->text_bytes;
   if (frame->kind > static_cast<std::uint32_t>(Note::Kind::finished) ||
-      (bytes.size() > end && bytes[end] != '\n'))
-    fail(ErrorClass::other, "something else has written into the launcher's stream");
+      frame->text_bytes > most_text_bytes || (bytes.size() > end && bytes[end] != '\n'))
+    fail_to_understand();
   if (bytes.size() <= end) return std::nullopt;
   used_ += end + 1;
-  return Note{static_cast<Note::Kind>(frame->kind), frame->rank, frame->number,
-              std::string(bytes.substr(sizeof(Frame), frame->text_bytes))};
+  Note note{static_cast<Note::Kind>(frame->kind), frame->rank, frame->number,
+            std::string(bytes.substr(sizeof(Frame), frame->text_bytes))};
+  if (!makes_sense(note)) fail_to_understand();
+  return note;
 }
 
 std::optional<std::string> Channel::next_line() {
   const std::size_t end = received_.find('\n', used_);
+  if (std::min(end, received_.size()) - used_ > most_line_bytes) fail_to_understand();
   if (end == std::string::npos) return std::nullopt;
   const std::size_t start = std::exchange(used_, end + 1);
   return received_.substr(start, end - start);

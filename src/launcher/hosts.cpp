@@ -15,13 +15,14 @@ namespace troupe::launcher {
 namespace {
 
 constexpr std::size_t most_file_bytes = 16 << 20;
+constexpr std::size_t most_name_bytes = 300;  // The longest in DNS, and a user before it.
 constexpr std::size_t most_slurm_nodes = 1 << 20;
 
 int read_slots(std::string_view text) {
   const int slots = to_whole_number(text).value_or(0);
   if (slots < 1 || slots > Job::most_ranks) {
-    fail(ErrorClass::argument, "the number of slots is \"{}\", but must be from 1 to {}", text,
-         Job::most_ranks);
+    fail(ErrorClass::argument, "the number of slots is \"{}\", but must be from 1 to {}",
+         printable(text), Job::most_ranks);
   }
   return slots;
 }
@@ -43,10 +44,10 @@ Host read_host(std::string_view text) {
   }
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   // With a dash in front, ssh would take it for an option.
-  const auto is_control = [](char letter) { return (letter & 0xff) < ' '; };
-  if (text.empty() || text.starts_with('-') || std::ranges::any_of(text, is_control) ||
+  if (text.empty() || text.starts_with('-') || text.size() > most_name_bytes ||
+      printable(text) != text ||
       (text.find(':') != std::string_view::npos && !is_ipv6_address(text)))
-    fail(ErrorClass::argument, "\"{}\" is not a host's name", text);
+    fail(ErrorClass::argument, "\"{}\" is not a host's name", printable(text));
   host.name = text;
   return host;
 }
@@ -54,7 +55,8 @@ Host read_host(std::string_view text) {
 Host read_line(std::string_view line) {
   const std::string_view first = line.substr(0, line.find_first_of(white_space));
   if (first.find_first_of("=,") != std::string_view::npos)
-    fail(ErrorClass::argument, "\"{}\" is not a host's name; give one host on each line", first);
+    fail(ErrorClass::argument, "\"{}\" is not a host's name; give one host on each line",
+         printable(first));
   Host host = read_host(first);
   bool has_slots = host.name != first;
   const std::vector<std::string> words = split(line.substr(first.size()), " \t=");
@@ -63,7 +65,7 @@ Host read_line(std::string_view line) {
     const bool is_maximum = key == "max_slots" || key == "max-slots";
     if (key != "slots" && !is_maximum)
       fail(ErrorClass::argument, "\"{}\" is not understood; write HOST, HOST:N or HOST slots=N",
-           words[index]);
+           printable(words[index]));
     const int slots = read_slots(index + 1 < words.size() ? words[index + 1] : "");
     if (!is_maximum || !has_slots) host.slots = slots;
     has_slots = true;
@@ -92,13 +94,18 @@ std::string read_text(const std::string& path) {
 void expand(const std::string& pattern, std::vector<Host>& hosts) {
   const std::size_t open = pattern.find('[');
   const std::size_t close = pattern.find(']', open);
+  if (std::min(open, pattern.size()) > most_name_bytes || hosts.size() == most_slurm_nodes)
+    fail(ErrorClass::argument, "SLURM_JOB_NODELIST has too many names, or too long a one");
   if (close == std::string::npos) return hosts.push_back({pattern});
-  for (const std::string& range : split(pattern.substr(open + 1, close - open - 1), ",")) {
+  const std::vector<std::string> ranges = split(pattern.substr(open + 1, close - open - 1), ",");
+  // Every range must give a name, or the ranges before it would multiply the work without limit.
+  for (const std::string& range : ranges.empty() ? std::vector<std::string>(1) : ranges) {
     const std::string first = range.substr(0, range.find('-'));
     const std::optional<int> from = to_whole_number(first);
     const std::optional<int> to = to_whole_number(range.substr(range.find('-') + 1));
-    if (!from || !to || hosts.size() + static_cast<std::size_t>(*to - *from) > most_slurm_nodes)
-      fail(ErrorClass::argument, "SLURM_JOB_NODELIST has the bad range \"{}\"", range);
+    if (!from || !to || *to < *from ||
+        hosts.size() + static_cast<std::size_t>(*to - *from) > most_slurm_nodes)
+      fail(ErrorClass::argument, "SLURM_JOB_NODELIST has the bad range \"{}\"", printable(range));
     for (std::int64_t number = *from; number <= *to; ++number) {
       expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), number, first.size(),
                          pattern.substr(close + 1)),

@@ -1,6 +1,7 @@
 #include "launcher/link.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace troupe::launcher {
 
@@ -18,7 +19,8 @@ std::optional<Note> Link::next() {
       return Note{.kind = Note::Kind::remark, .text = fmt::format("{} says: {}", host, *line)};
     has_greeted = true;
     if (const std::string version = line->substr(greeting.size()); version != TROUPE_VERSION)
-      fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION, version);
+      fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION,
+           printable(version));
   }
   return channel->next();
 }

@@ -37,7 +37,8 @@ std::vector<Host> merged(const std::vector<Host>& mentions) {
   for (const Host& mention : mentions) {
     const auto [position, is_new] = positions.try_emplace(mention.name, hosts.size());
     if (is_new) hosts.push_back({mention.name, 0});
-    hosts[position->second].slots += mention.slots;
+    int& slots = hosts[position->second].slots;
+    slots = std::min(slots + mention.slots, Job::most_ranks + 1);
   }
   return hosts;
 }

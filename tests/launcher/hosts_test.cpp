@@ -32,6 +32,26 @@ TEST(HostFile, GivesTheNumberOfABadLine) {
   EXPECT_THAT([] { read_host_file("/dev/zero"); }, fails_with(ErrorClass::argument, "over 16 MiB"));
 }
 
+TEST(HostFile, IsQuotedInOneShortLineIfItIsNotText) {
+  EXPECT_THAT(
+      [] {
+        hosts_in(
+            "\x7f"
+            "ELF\x1b" +
+            std::string(1 << 20, 'a'));
+      },
+      fails_with(ErrorClass::argument, "\"?ELF?" + std::string(295, 'a') + "...\" is not"));
+}
+
+TEST(SlurmNodes, TakeLittleWorkToRefuse) {
+  for (const std::string& names :
+       {std::string("a,b[1-9999][1-9999][1-9999][1-0]"), std::string("b[1-9999][1-9999][1-9999][]"),
+        std::string(1 << 16, 'a') + "[1-999999]"}) {
+    EXPECT_THAT([&] { read_slurm_nodes(names, "1"); },
+                fails_with(ErrorClass::argument, "SLURM_JOB_NODELIST has"));
+  }
+}
+
 TEST(HostList, TakesAddressesWithColons) {
   EXPECT_EQ(read_host_list("a, fd00::1,[fd00::2]:3"), (Hosts{{"a"}, {"fd00::1"}, {"fd00::2", 3}}));
 }
