@@ -4,7 +4,6 @@
 
 #include "support/cluster.h"
 #include "support/errors.h"
-#include "transport/shm/meeting.h"
 #include "transport/shm/shm_transport.h"
 
 namespace troupe::testing {
@@ -119,18 +118,6 @@ TEST(SlotFiller, StreamsOnlyWhileOrdinaryStoresStaySlow) {
   EXPECT_EQ(filler.best(), streaming);
   filler.note(ordinary, 1e-10F);
   EXPECT_EQ(filler.best(), ordinary);
-}
-
-TEST_F(SharedMemory, IgnoresAVisitorWithoutTheSecret) {
-  connect(false);
-  const Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
-  const Descriptor slots = shm::create_memory("slots", sizeof(shm::Slots));
-  // If it were let in as rank 0, the real rank 0 would be turned away.
-  const auto visit = shm::greet(cards_[1].identity, {0, cards_[1].secret + 1}, ring, slots);
-  ASSERT_TRUE(visit && *visit);
-  SendRequest send;
-  engine(0).start_send(send, 1, envelope, {});
-  EXPECT_TRUE(engine(1).test([&] { return engine(1).probe(envelope) != nullptr; }));
 }
 
 TEST_F(SharedMemory, ReportsAPeerThatHasGone) {

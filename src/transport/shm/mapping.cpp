@@ -2,20 +2,33 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
 namespace troupe::shm {
+namespace {
+
+// If it could shrink, touching it could raise SIGBUS.
+constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+
+}  // namespace
 
 Descriptor create_memory(const char* label, std::size_t bytes) {
   Descriptor memory(check_system_call(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING),
                                       "create shared memory"));
   check_system_call(ftruncate(memory.get(), static_cast<off_t>(bytes)), "size shared memory");
-  // If it could shrink, touching it could raise SIGBUS.
-  check_system_call(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
-                    "seal shared memory");
+  check_system_call(fcntl(memory.get(), F_ADD_SEALS, seals), "seal shared memory");
   return memory;
+}
+
+bool is_safe_to_map(const Descriptor& memory, std::size_t bytes) {
+  struct stat facts{};
+  return (fcntl(memory.get(), F_GET_SEALS) & (seals | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) ==
+             seals &&
+         (fcntl(memory.get(), F_GETFL) & O_ACCMODE) == O_RDWR && fstat(memory.get(), &facts) == 0 &&
+         facts.st_size == static_cast<off_t>(bytes);
 }
 
 void* map_memory(const Descriptor& memory, std::size_t bytes) {

@@ -10,6 +10,9 @@ namespace troupe::shm {
 // Zeroed memory with no name in any file system, which goes away with its last user.
 Descriptor create_memory(const char* label, std::size_t bytes);
 
+// Whether memory from another process is such as `create_memory` makes.
+bool is_safe_to_map(const Descriptor& memory, std::size_t bytes);
+
 void* map_memory(const Descriptor& memory, std::size_t bytes);
 
 struct Unmap {

@@ -1,13 +1,19 @@
 #include "transport/shm/meeting.h"
 
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "bootstrap/card.h"
+#include "transport/shm/mapping.h"
+#include "transport/shm/ring.h"
 
 namespace troupe::shm {
 namespace {
@@ -23,12 +29,40 @@ int at_address(std::uint64_t identity, decltype(connect) call, const Descriptor&
   return at_abstract_address(fmt::format("troupe-{:016x}", identity), call, socket);
 }
 
-// A greeting and two descriptors, in the form that sendmsg and recvmsg take.
+// A caller's address is "troupe <protocol> <writer's name or probe> <random>".
+constexpr std::string_view caller_prefix = "troupe ";
+constexpr std::string_view probe = "probe";
+
+Descriptor new_caller(std::string_view name) {
+  Descriptor caller = new_socket();
+  const std::string address =
+      fmt::format("{}{} {} {:x}", caller_prefix, protocol_tag, name, random_number());
+  check_system_call(at_abstract_address(address, bind, caller), "bind a Unix socket");
+  return caller;
+}
+
+// An abstract socket has no permissions of its own.
+bool is_with_own_user(const Descriptor& connection) {
+  ucred other{};
+  socklen_t size = sizeof other;
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
+         other.uid == geteuid();
+}
+
+// Returns 0 or an error number. Once a process has gone, anybody can take its address.
+int dial(std::uint64_t identity, const Descriptor& caller) {
+  if (at_address(identity, connect, caller) != 0) return errno;
+  if (is_with_own_user(caller)) return 0;
+  log_refusal("a socket at a peer's address", "it belongs to another user");
+  return ECONNREFUSED;
+}
+
+// The reader's secret and two descriptors, in the form that sendmsg and recvmsg take.
 struct Parcel {
   using Attached = std::array<int, 2>;
 
-  Greeting greeting{};
-  iovec data{&greeting, sizeof greeting};
+  std::uint64_t secret = 0;
+  iovec data{&secret, sizeof secret};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Attached))> control{};
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
@@ -46,12 +80,12 @@ Descriptor listen_as(std::uint64_t identity) {
 }
 
 bool is_listening(std::uint64_t identity) {
-  return at_address(identity, connect, new_socket()) == 0 || errno != ECONNREFUSED;
+  return dial(identity, new_caller(probe)) != ECONNREFUSED;
 }
 
 std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
                                 const Descriptor& ring, const Descriptor& slots) {
-  Parcel parcel{.greeting = greeting};
+  Parcel parcel{.secret = greeting.reader_secret};
   const Parcel::Attached attached{ring.get(), slots.get()};
   cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
   rights->cmsg_len = CMSG_LEN(sizeof attached);
@@ -59,44 +93,64 @@ std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting
   rights->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(rights), attached.data(), sizeof attached);
 
-  Descriptor connection = new_socket();
-  if (at_address(identity, connect, connection) == 0 &&
-      sendmsg(connection.get(), &parcel.message, MSG_NOSIGNAL) >= 0) {
+  Descriptor connection = new_caller(std::to_string(greeting.writer_name));
+  errno = dial(identity, connection);
+  if (errno == 0 && sendmsg(connection.get(), &parcel.message, MSG_NOSIGNAL) >= 0)
     return connection;
-  }
   if (errno == EAGAIN || errno == ETOOMANYREFS) return Descriptor();
   if (errno == ECONNREFUSED || errno == EPIPE) return std::nullopt;
   fail_system_call("connect to a peer on this node");
 }
 
-Descriptor accept_visitor(const Descriptor& listener) {
-  for (;;) {
-    Descriptor connection(accept4(listener.get(), nullptr, nullptr, socket_flags));
-    if (!connection && errno == EAGAIN) return {};
-    check_system_call(connection.get(), "accept a peer on this node");
-    // An abstract socket has no permissions of its own.
-    ucred visitor{};
-    socklen_t size = sizeof visitor;
-    const bool known = getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &visitor, &size) == 0;
-    if (known && visitor.uid == geteuid()) return connection;
-  }
+std::nullopt_t refuse(std::string_view why) {
+  log_refusal("a connection for shared memory", why);
+  return std::nullopt;
 }
 
-std::optional<Visit> read_greeting(const Descriptor& connection) {
+std::optional<Visitor> accept_visitor(const Descriptor& listener) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address;
+  Descriptor connection(
+      accept4(listener.get(), reinterpret_cast<sockaddr*>(&address), &size, socket_flags));
+  if (!connection && (errno == EAGAIN || errno == ECONNABORTED)) return std::nullopt;
+  check_system_call(connection.get(), "accept a peer on this node");
+  if (!is_with_own_user(connection)) return refuse("it is from another user");
+
+  std::string_view rest(address.sun_path + 1, sizeof address.sun_path - 1);
+  const auto skip = [&](std::string_view words) {
+    const bool are_next = rest.starts_with(words);
+    if (are_next) rest.remove_prefix(words.size());
+    return are_next;
+  };
+  if (!skip(caller_prefix)) return refuse("it is not from Troupe");
+  if (!skip(protocol_tag) || !skip(" ")) return refuse("it is from another version of Troupe");
+  if (skip(probe)) return std::nullopt;
+  std::uint64_t name = 0;
+  if (std::from_chars(rest.begin(), rest.end(), name).ec != std::errc())
+    return refuse("it is not from Troupe");
+  return Visitor{std::move(connection), name};
+}
+
+std::optional<Visit> read_greeting(const Descriptor& connection, std::uint64_t secret) {
   Parcel parcel;
   const ssize_t size = recvmsg(connection.get(), &parcel.message, MSG_CMSG_CLOEXEC);
-  if (size <= 0) return std::nullopt;
+  if (size == 0)
+    return std::nullopt;  // A writer that could not send just now, and will call again.
+  if (size < 0) return refuse("it has said nothing");
   Parcel::Attached attached{-1, -1};
   const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     std::memcpy(attached.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
   }
-  Visit visit{parcel.greeting, Descriptor(attached[0]), Descriptor(attached[1])};
+  Visit visit{Descriptor(attached[0]), Descriptor(attached[1])};
+  if (size != sizeof secret || parcel.secret != secret)
+    return refuse("it does not know the secret");
   if ((parcel.message.msg_flags & MSG_CTRUNC) != 0 && !visit.slots) {
     errno = EMFILE;  // The kernel drops the descriptors that do not fit under the limit.
     fail_system_call("receive shared memory from a peer");
   }
-  if (size != sizeof(Greeting) || !visit.slots) return std::nullopt;
+  if (!is_safe_to_map(visit.ring, sizeof(Ring)) || !is_safe_to_map(visit.slots, sizeof(Slots)))
+    return refuse("its memory is missing, unsealed or of the wrong size");
   return visit;
 }
 

@@ -1,6 +1,9 @@
 // How two processes on one node first meet. The writer of a ring connects to the reader's abstract
 // Unix socket and leaves a greeting with the shared memory attached. It needs no answer, so a first
 // send does not wait for its receiver. The connection then serves as both ends' doorbell.
+//
+// The writer's own address has the protocol and the writer's name in it. So a stranger is told from
+// a peer that has yet to speak as soon as it connects, and is never waited for.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +18,13 @@ struct Greeting {
   std::uint64_t reader_secret;
 };
 
+struct Visitor {
+  Descriptor connection;
+  std::uint64_t name;  // As it claims.
+};
+
+// What a writer shares, checked to be safe to map.
 struct Visit {
-  Greeting greeting;
   Descriptor ring;
   Descriptor slots;
 };
@@ -24,14 +32,17 @@ struct Visit {
 Descriptor listen_as(std::uint64_t identity);
 bool is_listening(std::uint64_t identity);
 
-// Empty if the kernel's queues are full for now. Nothing if nobody listens.
+// Empty if the kernel's queues are full for now. Nothing if no process of this user listens.
 std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
                                 const Descriptor& ring, const Descriptor& slots);
 
-// The next connection from a process of this user; empty if there is none.
-Descriptor accept_visitor(const Descriptor& listener);
+// Takes the next connection. Nothing, unless it is from a writer of this user and this version.
+std::optional<Visitor> accept_visitor(const Descriptor& listener);
 
-// Empty if the visitor said something else. Call it when the connection is readable.
-std::optional<Visit> read_greeting(const Descriptor& connection);
+// Does not wait. Nothing, unless the visitor has shown the secret and brought proper memory.
+std::optional<Visit> read_greeting(const Descriptor& connection, std::uint64_t secret);
+
+// Logs why a connection is turned away.
+std::nullopt_t refuse(std::string_view why);
 
 }  // namespace troupe::shm

@@ -9,6 +9,12 @@
 #include "transport/shm/meeting.h"
 
 namespace troupe::shm {
+namespace {
+
+// So that a flood of connections cannot keep us from the rings.
+constexpr int most_events_a_turn = 1024;
+
+}  // namespace
 
 ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card& own_card)
     : listener_(listener),
@@ -187,21 +193,24 @@ bool ShmTransport::connect(Link& link) try {
 bool ShmTransport::poll_rare_work() {
   bool progressed = false;
   for (Link* link : backlog_) progressed |= !link->writer && connect(*link);
-  for (epoll_event event{}; epoll_wait(events_.get(), &event, 1, 0) > 0; progressed = true) {
+  epoll_event event{};
+  for (int count = 0; count < most_events_a_turn && epoll_wait(events_.get(), &event, 1, 0) > 0;
+       ++count) {
     attend(event.data.fd);
+    progressed = true;
   }
   return progressed;
 }
 
 void ShmTransport::attend(int socket) try {
+  const auto found =
+      std::ranges::find(expected_, socket, [](auto& entry) { return entry.second.get(); });
   if (socket == listening_socket_.get()) {
-    while (Descriptor connection = accept_visitor(listening_socket_)) {
-      watch(connection);
-      const int number = connection.get();
-      strangers_.emplace(number, std::move(connection));
-    }
-  } else if (auto stranger = strangers_.extract(socket)) {
-    welcome(std::move(stranger.mapped()));
+    if (auto visitor = accept_visitor(listening_socket_))
+      expect(std::move(visitor->connection), visitor->name);
+  } else if (found != expected_.end()) {
+    const auto entry = expected_.extract(found);
+    welcome(entry.key(), std::move(entry.mapped()));
   } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
     stop_watching(socket);  // The peer has finished, or the launcher or a sentry will say it died.
   }
@@ -209,15 +218,23 @@ void ShmTransport::attend(int socket) try {
   withdraw(error);
 }
 
-void ShmTransport::welcome(Descriptor connection) {
-  const std::optional<Visit> visit = read_greeting(connection);
-  const bool knows_secret = visit && visit->greeting.reader_secret == secret_;
-  const auto peer =
-      knows_secret ? directory_.peer_named(visit->greeting.writer_name) : std::nullopt;
-  if (!peer || link_to(*peer).reader || link_to(*peer).is_forgotten)
-    return stop_watching(connection.get());
-  Link& link = link_to(*peer);
-  const bool both_have_membarrier = has_membarrier_ && directory_.card_of(*peer).has_membarrier;
+// Only one connection waits in each member's name, which bounds what silent ones can hold.
+void ShmTransport::expect(Descriptor connection, std::uint64_t name) {
+  const std::optional<PeerId> peer = directory_.peer_named(name);
+  if (!peer) return void(refuse("it is not from a member of this world"));
+  if (const auto earlier = expected_.extract(*peer)) welcome(*peer, std::move(earlier.mapped()));
+  watch(connection);
+  expected_.emplace(*peer, std::move(connection));
+}
+
+void ShmTransport::welcome(PeerId peer, Descriptor connection) {
+  stop_watching(connection.get());
+  std::optional<Visit> visit = read_greeting(connection, secret_);
+  Link& link = link_to(peer);
+  if (visit && link.reader) visit = refuse("its rank has connected already");
+  if (!visit || link.is_forgotten) return;
+  const bool both_have_membarrier = has_membarrier_ && directory_.card_of(peer).has_membarrier;
+  watch(connection);
   link.reader.emplace(map<Ring>(visit->ring), map<Slots>(visit->slots),
                       Waker(std::move(connection), both_have_membarrier));
   readable_.push_back(&link);

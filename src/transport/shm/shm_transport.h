@@ -57,7 +57,8 @@ class ShmTransport final : public Transport {
   void withdraw(const Error& cause);
   bool connect(Link& link);
   void attend(int socket);
-  void welcome(Descriptor connection);
+  void expect(Descriptor connection, std::uint64_t name);
+  void welcome(PeerId peer, Descriptor connection);
   void watch(const Descriptor& socket);
   void stop_watching(int socket);
   void set_asleep(bool is_asleep);
@@ -73,7 +74,7 @@ class ShmTransport final : public Transport {
   std::vector<Link*> backlog_;  // The links with something to write.
   Descriptor events_;
   Descriptor listening_socket_;
-  std::map<int, Descriptor> strangers_;  // Connections whose greeting has not come yet.
+  std::map<PeerId, Descriptor> expected_;  // Connections whose greeting has not come yet.
 };
 
 }  // namespace troupe::shm

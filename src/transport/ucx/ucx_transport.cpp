@@ -10,6 +10,8 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/log.h"
 #include "base/system.h"
 
 namespace troupe::ucx {
@@ -31,6 +33,11 @@ bool is_writable(const std::byte* address) {
                  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
 }
 
+ucs_status_t refuse(std::string_view why) {
+  log_refusal("a message from the network", why);
+  return UCS_OK;  // Which drops an offer too.
+}
+
 }  // namespace
 
 UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices)
@@ -48,7 +55,7 @@ UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devic
   handler.cb = [](void* transport, const void* header, std::size_t header_bytes, void* data,
                   std::size_t bytes, const ucp_am_recv_param_t* details) {
     WireHeader wire_header{};
-    if (header_bytes != sizeof wire_header) return UCS_OK;
+    if (header_bytes != sizeof wire_header) return refuse("its header is of the wrong size");
     std::memcpy(&wire_header, header, sizeof wire_header);
     const bool is_offer = (details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
     return static_cast<UcxTransport*>(transport)->on_arrival(wire_header, data, bytes, is_offer);
@@ -104,11 +111,24 @@ ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
   if (connection.is_lost) return nullptr;
   if (connection.endpoint != nullptr) return connection.endpoint;
   connection.peer = peer;
+  const std::string& address = directory_.card_of(peer).network_address;
+  const auto give_up = [&](PeerId culprit, std::string reason) {
+    connection.is_lost = true;
+    listener_.on_lost(culprit, std::move(reason));
+    return nullptr;
+  };
+  if (address.empty())
+    return give_up(peer,
+                   "its card has no network address; give every rank the same TROUPE_NODE_SIZE");
+  // UCX would blame the peer for a lack of descriptors, and abort for a lack of memory.
+  if (const std::string limits = limits_nearly_reached(2, 1 << 20); !limits.empty()) {
+    return give_up(directory_.peer_named(directory_.own_name()).value(),
+                   fmt::format("there is no room to connect to rank {}{}", rank_of(peer), limits));
+  }
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
-  parameters.address =
-      reinterpret_cast<const ucp_address_t*>(directory_.card_of(peer).network_address.data());
+  parameters.address = reinterpret_cast<const ucp_address_t*>(address.data());
   // Only in this mode do transfers to a dead peer end.
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   parameters.err_handler = {on_connection_lost, this};
@@ -141,11 +161,12 @@ bool UcxTransport::flush() {
 
 void UcxTransport::report_loss(PeerId peer, ucs_status_t status) {
   if (std::exchange(connection_to(peer).is_lost, true)) return;
+  const std::string limits = worker_.limits_behind(status);
   listener_.on_lost(
       peer, fmt::format("it is at {}, and from {} ({}) UCX says \"{}\". If that rank is alive, set "
-                        "UCX_NET_DEVICES to a device that joins the two hosts",
+                        "UCX_NET_DEVICES to a device that joins the two hosts{}",
                         directory_.card_of(peer).whereabouts, host_name(),
-                        worker_.describe_addresses(), ucx_.ucs_status_string(status)));
+                        worker_.describe_addresses(), ucx_.ucs_status_string(status), limits));
 }
 
 void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
@@ -247,8 +268,12 @@ void UcxTransport::on_finished(void* request, ucs_status_t status, void* transfe
 ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes,
                                       bool is_offer) {
   try {
+    if (is_closing_) return UCS_OK;
     const std::optional<PeerId> peer = directory_.peer_named(wire_header.sender_name);
-    if (!peer || is_closing_ || connection_to(*peer).is_lost) return UCS_OK;
+    if (!peer) return refuse("it is not from a member of this world");
+    if (bytes != std::max<std::uint64_t>(wire_header.header.bytes, is_offer ? sizeof filler : 0))
+      return refuse("its payload is not of the size that its header says");
+    if (connection_to(*peer).is_lost) return UCS_OK;
     if (!is_offer) {
       listener_.on_message(*peer, wire_header.header, {static_cast<const std::byte*>(data), bytes});
       return UCS_OK;

@@ -6,7 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/archive.h"
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/listeners.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -89,8 +92,24 @@ void Worker::start(const Devices& devices) {
   options.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
   ucp_worker_h worker = nullptr;
+  const auto earlier_listeners = tcp_listeners();
   library_.check(library_.ucp_worker_create(context, &options, &worker), "create a worker");
   worker_.reset(worker);
+
+  // UCX would keep a descriptor for every silent caller, and stops listening once it has none left.
+  // Its own sockets are those that are new and whose ports are in its address.
+  const std::string own_address = address();
+  for (const auto& [port, listener] : tcp_listeners()) {
+    if (!earlier_listeners.contains(port) && own_address.find(to_bytes(port)) != std::string::npos)
+      hold_back_silent_callers(listener);
+  }
+}
+
+std::string Worker::limits_behind(ucs_status_t status) const {
+  // These are how verbs say that a buffer could not be locked in memory.
+  const bool may_be_locking =
+      uses_verbs_ && (status == UCS_ERR_IO_ERROR || status == UCS_ERR_NO_MEMORY);
+  return limits_nearly_reached() + (may_be_locking ? locked_memory_limit() : "");
 }
 
 std::string Worker::guess_why_not_verbs() const {

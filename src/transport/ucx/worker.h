@@ -33,6 +33,8 @@ class Worker {
   const std::string& why_not_verbs() const { return why_not_verbs_; }
 
   bool uses_verbs() const { return uses_verbs_; }
+  // The limits that may be why a transfer failed, in the form of base/limits.h.
+  std::string limits_behind(ucs_status_t status) const;
 
  private:
   void start(const Devices& devices);
