@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "pmix/doorman.h"
 #include "pmix/values.h"
 
 namespace troupe::pmix {
@@ -37,6 +38,7 @@ Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
                const Topology& topology)
     : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
   only_server = this;
+  admit_only(job_);
   start(own_node, topology);
   watch_connections();
   register_job(seats, own_node, topology);

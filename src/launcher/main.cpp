@@ -10,6 +10,7 @@
 #include "launcher/agent_start.h"
 #include "launcher/head.h"
 #include "launcher/processes.h"
+#include "pmix/doorman.h"
 
 namespace troupe::launcher {
 namespace {
@@ -57,11 +58,19 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace troupe::launcher
 
+// PMIx finds these before the C library's.
+extern "C" int listen(int listener, int backlog) noexcept {
+  return troupe::pmix::listen_for_clients(listener, backlog);
+}
+extern "C" int accept(int listener, sockaddr* address, socklen_t* address_bytes) {
+  return troupe::pmix::accept_client(listener, address, address_bytes);
+}
+
 int main(int argc, char** argv) {
   try {
     return troupe::launcher::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    troupe::log_line(error.what());
+  } catch (...) {
+    troupe::log_line(troupe::as_error(std::current_exception()).what());
     return 1;
   }
 }
