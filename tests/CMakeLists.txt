@@ -5,7 +5,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER unit_sources EXCLUDE REGEX "/tests/((mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
+list(FILTER unit_sources EXCLUDE REGEX "/tests/((fuzz|mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)

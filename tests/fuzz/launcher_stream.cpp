@@ -1,0 +1,60 @@
+// What an agent says to the head, greeting and all. The notes that go the other way are among it.
+#include "base/archive.h"
+#include "base/error.h"
+#include "fuzz/targets.h"
+#include "launcher/job.h"
+#include "launcher/link.h"
+
+namespace troupe::fuzz {
+namespace {
+
+using namespace launcher;
+
+// What the head and the agent take for granted.
+void rely_on(const Note& note) {
+  require(note.rank >= 0 && note.rank < Job::most_ranks);
+  if (note.kind == Note::Kind::ready) require(from_bytes<Capacity>(note.text).value().cores >= 0);
+  if (note.kind != Note::Kind::start) return;
+  const Job job = from_bytes<Job>(note.text).value();
+  require(job.binding.unit <= Unit::package && job.binding.region <= Unit::package);
+  for (const Seat& seat : job.seats)
+    require(!job.programs.at(static_cast<std::size_t>(seat.program)).command.empty());
+}
+
+void decode(std::string_view bytes) try {
+  Link link{.host = "a", .channel = Channel(file_with(bytes), file_with(""))};
+  const Channel::Events readable{{{.revents = POLLIN}, {}}};
+  while (link.channel->transfer(readable.data())) {
+    while (const std::optional<Note> note = link.next()) rely_on(*note);
+  }
+} catch (const Error& error) {
+  require(std::string_view(error.what()).find('\n') == std::string_view::npos);
+}
+
+std::string stream_of(const Note& note) {
+  const Descriptor file = file_with("");
+  Channel channel(file_with(""), Descriptor(dup(file.get())));
+  channel.send_line(fmt::format("Welcome\n{}{}", greeting, TROUPE_VERSION));
+  channel.send(note);
+  channel.send({Note::Kind::finished});
+  channel.flush();
+  std::string bytes(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR)), '\0');
+  require(pread(file.get(), bytes.data(), bytes.size(), 0) > 0);
+  return bytes;
+}
+
+std::vector<std::string> seeds() {
+  const Job job{.programs = {{.command = {"a.out", "1"}, .folder = "/", .settings = {{"A", "1"}}}},
+                .seats = {{0, 0}, {1, 0}},
+                .environment = {{"B", "2"}},
+                .binding = {.unit = Unit::core}};
+  return {stream_of({Note::Kind::start, 0, 1, to_bytes(job)}),
+          stream_of({.kind = Note::Kind::ready, .text = to_bytes(Capacity())}),
+          stream_of({Note::Kind::output, 3, STDOUT_FILENO, "a line\n"})};
+}
+
+}  // namespace
+
+const Target launcher_stream{decode, seeds};
+
+}  // namespace troupe::fuzz
