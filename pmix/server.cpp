@@ -45,6 +45,12 @@ Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
 }
 
 void Server::start(int own_node, const Topology& topology) {
+  // PMIx does not notice if it cannot start its listening thread, and the ranks would wait for
+  // ever.
+  if (const std::string limits = limits_nearly_reached(8, 24 << 20); !limits.empty())
+    fail(ErrorClass::other, "there is no room to start the PMIx server on {}{}", host_name(),
+         limits);
+
   using enum Event::Kind;
   static pmix_server_module_t module{};
   module.client_connected = [](const pmix_proc_t* client, void*, pmix_op_cbfunc_t, void*) {

@@ -53,3 +53,11 @@ def test_at_every_step_of_starting_ucx(starve):
     outcomes = [starve("nothing", "nofile", amount, OVER_UCX) for amount in range(12, 42, 2)]
     assert not outcomes[0]
     assert outcomes[-1]
+
+
+def test_the_launcher_does_not_hang_for_want_of_a_thread(mpirun, scenarios):
+    errors = []
+    for mebibytes in range(16, 64, 4):
+        with start("prlimit", f"--as={mebibytes << 20}", mpirun, scenarios, "hello") as job:
+            errors.append(job.communicate(timeout=30)[1])
+    assert any("PMIx server" in text and "`ulimit -v`" in text for text in errors), errors
