@@ -37,3 +37,10 @@ function(troupe_export_only library version_script)
     LINKER:--version-script=${script} LINKER:-Bsymbolic-functions LINKER:--no-undefined)
   set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()
+
+# Parsing the same headers is most of the time of a build.
+function(troupe_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <condition_variable> <coroutine> <deque> <filesystem> <functional> <list>
+    <map> <memory> <mutex> <optional> <ranges> <set> <span> <string> <thread> <vector> ${ARGN})
+endfunction()

@@ -57,6 +57,11 @@ void Team::report_mismatch(const ExactReceive& request) const {
   *verdict_ = std::make_exception_ptr(
       Error(request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
             text + "; pass counts and types that agree on every rank"));
+  // Unless only this pair knows the size, later steps would pass the wrong data on.
+  if (own != nullptr && own->bytes) {
+    const Error error = as_error(*verdict_);
+    engine_->revoke(ledger_->members(), context_, {ErrorClass::not_same, error.what()});
+  }
 }
 
 void Team::report_failure() const {

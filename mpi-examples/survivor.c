@@ -5,11 +5,13 @@
  * Rank VICTIM, by default 1, kills itself part way through. Each rank holds the whole vector and
  * multiplies its share of the rows, so the survivors need only share the rows out again. */
 #include <math.h>
-#include <mpi-ext.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#ifndef MPIX_ERR_REVOKED /* MPICH has these calls in mpi.h. */
+#include <mpi-ext.h>
+#endif
 
 enum { order = 24, step_count = 3000 };
 

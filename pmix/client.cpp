@@ -27,11 +27,14 @@ class Client final : public Bootstrap {
     std::optional<EnvironmentDefault> security;
     if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
       security.emplace("PMIX_MCA_psec", "native");
+    // Short of descriptors, the event library under PMIx would exit without a word.
+    if (const std::string limit = limits_nearly_reached(8, 1 << 20); !limit.empty())
+      fail(ErrorClass::other, "there is no room to connect to the launcher{}", limit);
     if (const pmix_status_t status = PMIx_Init(&self_, nullptr, 0); status != PMIX_SUCCESS) {
       fail(ErrorClass::other,
            "cannot reach the launcher's PMIx server: {}; if no launcher started this program, "
-           "unset PMIX_NAMESPACE",
-           PMIx_Error_string(status));
+           "unset PMIX_NAMESPACE{}",
+           PMIx_Error_string(status), limits_nearly_reached());
     }
     size_ = static_cast<int>(require(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32);
     // Slurm gives this as an int.
@@ -94,7 +97,11 @@ class Client final : public Bootstrap {
     const auto finish = [](pmix_status_t /*status*/, void* client) {
       static_cast<Client*>(client)->on_barrier_done_();
     };
-    const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, nullptr, 0, finish, this);
+    // Under Slurm, a fence that collects nothing waits only for the ranks of its own node.
+    if (std::string_view(self_.nspace).starts_with("slurm.") && barrier_options_.size() == 0)
+      barrier_options_.add_flag(PMIX_COLLECT_DATA);
+    const pmix_status_t status =
+        PMIx_Fence_nb(nullptr, 0, barrier_options_.data(), barrier_options_.size(), finish, this);
     check(status, "PMIx_Fence_nb");
     if (status == PMIX_OPERATION_SUCCEEDED) on_barrier_done_();
   }
@@ -148,6 +155,7 @@ class Client final : public Bootstrap {
   pmix_proc_t self_{};
   int size_ = 0;
   int program_number_ = 0;
+  InfoList barrier_options_;
   std::function<void()> on_barrier_done_;
 };
 

@@ -39,6 +39,8 @@ auto as_call(std::string_view call, Work work) {
     return work();
   } catch (const Error& error) {
     raise(call, error);
+  } catch (const std::bad_alloc&) {
+    raise(call, as_error(std::current_exception()));
   }
 }
 

@@ -17,8 +17,8 @@ class LongWait {
   LongWait& operator=(const LongWait&) = delete;
   ~LongWait();
 
-  // With the engine's lock.
-  bool is_deadlocked() const { return waiter_->is_deadlocked; }
+  // With the engine's lock. As in Engine::block_until, others fail first.
+  bool is_deadlocked() const { return waiter_->verdict_count > 1; }
 
  private:
   std::function<void(Needs&)> list_;

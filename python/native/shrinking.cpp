@@ -27,7 +27,7 @@ nb::object shrink(Self self, Timeout timeout) {
                                    : "what is left of " + self->name();
       left.channel = Channel::open(survivors, {name, survivors.shared_group()}, self->is_private);
     } else if (long_wait.is_deadlocked()) {
-      throw engine.deadlock_in(members.world()).error();
+      throw engine.latest_deadlock().error();
     } else if (now >= deadline) {
       fail(ErrorClass::pending,
            "not all that are left of {} have called it; call it again to go on waiting",

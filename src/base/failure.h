@@ -20,7 +20,7 @@ struct Failure {
   Error error() const { return {error_class, text}; }
   // For one that has come from another process.
   bool makes_sense(std::size_t world_size) const {
-    return error_class != ErrorClass::success && error_class <= ErrorClass::abi &&
+    return error_class != ErrorClass::success &&
            (lost_rank == nobody || static_cast<std::size_t>(lost_rank) < world_size);
   }
 };

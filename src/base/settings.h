@@ -18,6 +18,7 @@ struct Settings {
   bool reproducible{};
   bool nccl{};
   int silence_limit{};
+  bool fail_deadlocks{};
   bool strict{};
   std::string trace;
   std::string ssh;

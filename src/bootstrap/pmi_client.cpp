@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -200,9 +199,10 @@ std::unique_ptr<Bootstrap> connect_to_launcher() {
   const std::optional<int> socket = to_whole_number(environment_value("PMI_FD"));
   const std::optional<int> rank = to_whole_number(environment_value("PMI_RANK"));
   const std::optional<int> size = to_whole_number(environment_value("PMI_SIZE"));
-  struct stat kind{};
-  if (!socket || !rank || !size || *rank >= *size || fstat(*socket, &kind) != 0 ||
-      !S_ISSOCK(kind.st_mode)) {
+  // In a child, that number may be one of our own sockets, which only listen.
+  sockaddr peer{};
+  socklen_t length = sizeof peer;
+  if (!socket || !rank || !size || *rank >= *size || getpeername(*socket, &peer, &length) != 0) {
     return nullptr;
   }
   return std::make_unique<Client>(*socket, *rank, *size);

@@ -9,6 +9,8 @@ namespace {
 // Where things are in a sheet. Flags are inverted, so that every byte is merged by OR.
 constexpr std::size_t outcome_at = 2 * sizeof(int);
 constexpr std::size_t marks_at = outcome_at + 1;
+// A member needs a finished agreement only if its chair died while telling the outcome.
+constexpr std::uint64_t starts_to_outlast_a_communicator = 64;
 enum Mark : std::uint8_t { lost = 1, unacknowledged = 2 };
 enum Tag : std::uint8_t { report_tag, outcome_tag, vigil_tag };
 
@@ -198,19 +200,35 @@ Communicator Agreement::survivors() const {
 }
 
 std::shared_ptr<const Agreement> Agreements::start(const Communicator& communicator, int flag) {
+  if (++start_count_ % starts_to_outlast_a_communicator == 0) retire_freed(communicator.engine());
   History& history = histories_[{communicator.world(), communicator.context()}];
+  history.last_use = start_count_;
   // Whoever has had a say in a later agreement has begun this one, but may not have ended it, if it
   // does not block. So the one before the last that was reached is kept too.
+  prune(history, 2);
+  return history.kept.emplace_back(
+      std::make_shared<Agreement>(communicator, history.count++, flag));
+}
+
+void Agreements::prune(History& history, std::size_t spared_count) {
   std::size_t reached_count = 0;
   for (auto each = history.kept.rbegin(); each != history.kept.rend(); ++each) {
-    if ((*each)->is_reached() && ++reached_count > 2) (*each)->dismiss();
+    if ((*each)->is_reached() && ++reached_count > spared_count) (*each)->dismiss();
   }
   history.kept.remove_if([](const std::shared_ptr<Agreement>& old) {
     return old->task_.is_done() &&
            std::ranges::all_of(old->sends_, [](auto& send) { return send.second.is_done; });
   });
-  return history.kept.emplace_back(
-      std::make_shared<Agreement>(communicator, history.count++, flag));
+}
+
+void Agreements::retire_freed(const Engine& engine) {
+  for (auto entry = histories_.begin(); entry != histories_.end();) {
+    History& history = entry->second;
+    const bool is_old = start_count_ - history.last_use > starts_to_outlast_a_communicator &&
+                        engine.ledger_of(entry->first.second) == nullptr;
+    if (is_old) prune(history, 0);
+    entry = is_old && history.kept.empty() ? histories_.erase(entry) : std::next(entry);
+  }
 }
 
 bool Agreements::has_any_in(WorldId world) const {
@@ -225,8 +243,7 @@ void Agreements::forget(WorldId world) {
 void wait_for(const Agreement& agreement, const Communicator& communicator) {
   communicator.engine().block_until(
       [&] { return agreement.is_reached(); },
-      [&](Needs& needs) { needs.push_back(communicator.need_of(Need::Kind::agreement)); },
-      communicator.world());
+      [&](Needs& needs) { needs.push_back(communicator.need_of(Need::Kind::agreement)); }, 2);
 }
 
 }  // namespace troupe

@@ -73,9 +73,14 @@ class Agreements {
  private:
   struct History {
     std::uint32_t count = 0;
+    std::uint64_t last_use = 0;
     std::list<std::shared_ptr<Agreement>> kept;
   };
+  static void prune(History& history, std::size_t spared_count);
+  void retire_freed(const Engine& engine);
+
   std::map<std::pair<WorldId, Context>, History> histories_;
+  std::uint64_t start_count_ = 0;
 };
 
 // Blocks as a call of the program's.

@@ -40,6 +40,9 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   ReceiveRequest receive;
   receive.destination = {theirs};
   Engine& engine = local.engine();
+  const auto leaders =
+      std::make_shared<const Group>(std::vector{local.self(), bridge.remote_leader}, local.self());
+  const Ledger ledger(engine, leaders, nullptr, bridge.name, bridge.terms);
   engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
   engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
   engine.block_until([&] { return send.is_done && receive.is_done; },
@@ -111,11 +114,12 @@ std::optional<Communicator> create(Communicator& parent,
 }
 
 // With no parent to count the calls, the context is drawn at random and announced.
-Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name) {
+Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
+                          Ledger::Terms terms) {
   const std::vector<int> ranks = ranks_in_world(*group);
   Communicator meeting(engine, group,
                        std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
-  meeting.open_ledger({.circle = group});
+  meeting.open_ledger(std::move(terms));
   Context context = derive_context(random_number(), 0);
   share_from(meeting, 0, {&context, sizeof context});
   return {engine, group, context};

@@ -33,12 +33,14 @@ std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
 std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
 
 // Collective over `group` alone. Calls that may be under way at once need different `names`.
-Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name);
+Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
+                          Ledger::Terms terms = {});
 
 // How the leader of one group reaches the leader of another.
 struct Bridge {
   Context name;
   PeerId remote_leader;
+  Ledger::Terms terms;
 };
 
 // Makes an intercommunicator. Collective over both groups; only the leaders need the bridge.

@@ -16,8 +16,12 @@ bool are_alike(const ElementFacts& one, const ElementFacts& other) {
 }  // namespace
 
 TypeSignature::TypeSignature(Element scalar) : scale_(base), is_empty_(false) {
-  if (scalar == Element::byte || scalar == Element::packed) return;
-  if (scalar == Element::character) scalar = Element::c_char;
+  using enum Element;
+  for (const Element raw : {byte, packed, c_char, c_unsigned_char, character}) {
+    if (scalar == raw) return;
+  }
+  // No number should go by the name of a character.
+  code_ = static_cast<TypeCode>(scalar == wide_character ? wide_character : c_short);
   while (!are_alike(facts_of(Element{code_}), facts_of(scalar))) ++code_;
   number_ = ++code_;
 }

@@ -13,7 +13,7 @@ namespace troupe {
 // size. Types that the machine represents alike, such as MPI_INT and MPI_INT32_T, have one code.
 // Mixed data has a hash for its code.
 using TypeCode = std::uint8_t;
-inline constexpr TypeCode any_type = 0;  // For no data, and any with MPI_BYTE or MPI_PACKED in it.
+inline constexpr TypeCode any_type = 0;  // For no data, and any with bytes or characters in it.
 
 constexpr bool are_at_odds(TypeCode one, TypeCode other) {
   return one != other && one != any_type && other != any_type;

@@ -66,7 +66,8 @@ void Auditor::audit_held_messages() {
     if (call_in(header.signature) == 0) continue;
     const Ledger* ledger = engine_.ledger_of(header.envelope.context);
     const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(header.envelope.tag);
-    if (own != nullptr && are_at_odds(own->signature, header.signature, header.bytes))
+    if (own != nullptr ? are_at_odds(own->signature, header.signature, header.bytes)
+                       : ledger != nullptr && ledger->has_ended(header.envelope.tag))
       strays.emplace_back(message->peer, header);
   }
   for (const auto& [peer, header] : strays) dispute(peer, header);
@@ -148,10 +149,11 @@ void Auditor::convict(const Wait& wait, const Account& theirs) {
   const Ledger* ledger = engine_.ledger_of(context);
   if (ledger == nullptr) return;
   const Ledger::Entry* own = ledger->find(tag);
-  const Side ours{engine_.self_in(world_of(peer)),
-                  own != nullptr ? own->account() : Account{"something else"}};
-  engine_.revoke(ledger->members(), context,
-                 {ErrorClass::not_same, describe_mismatch(*ledger, tag, ours, {peer, theirs})});
+  const Side ours{
+      engine_.self_in(world_of(peer)),
+      own != nullptr ? own->account() : Account{"something else, too long ago to say what"}};
+  latest_finding = describe_mismatch(*ledger, tag, ours, {peer, theirs});
+  engine_.revoke(ledger->members(), context, {ErrorClass::not_same, latest_finding});
 }
 
 }  // namespace troupe

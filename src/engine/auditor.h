@@ -34,6 +34,8 @@ class Auditor {
   bool needs_round() const { return needs_round_ || has_disputes(); }
   void make_round(Clock::time_point now);
 
+  std::string latest_finding;
+
  private:
   struct Letter;
   using Wait = std::tuple<PeerId, Context, std::int32_t>;  // For a peer, in a call with that tag.

@@ -35,6 +35,10 @@ class Communicator {
     ledger_ = std::make_shared<Ledger>(*engine_, group_, remote_, context_, std::move(terms));
   }
   Ledger* ledger() const { return ledger_.get(); }
+  // For a communicator that serves this one, and so must fail with it.
+  Ledger::Terms terms_for_dependant() const {
+    return {.name = ledger_->title(), .circle = ledger_->terms.circle, .parent = context_};
+  }
 
   // Null while it can be used.
   const Failure* failure() const { return engine_->failure_of(world(), context_); }
@@ -45,8 +49,11 @@ class Communicator {
   }
   // Null unless a receive from any source may be waiting for a member that is lost.
   const Failure* unacknowledged_loss() const {
-    if (!ledger_ || !ledger_->has_unacknowledged_loss()) return nullptr;
-    return engine_->loss_of(ledger_->lost.back());
+    if (!ledger_) return nullptr;
+    for (const PeerId peer : std::span(ledger_->lost).subspan(ledger_->acknowledged_count)) {
+      if (!remote_ || remote_->contains(peer)) return engine_->loss_of(peer);
+    }
+    return nullptr;
   }
   // Fails it for all members.
   void revoke(const Failure& failure) const {
@@ -70,11 +77,12 @@ class Communicator {
   }
   const Message* probe(int source, int tag) const {
     const Message* message = engine_->probe({context_, source, tag});
-    if (message != nullptr || !engine_->is_troubled(world())) return message;
+    if (!engine_->is_troubled(world())) return message;
+    if (failure() != nullptr) throw failure()->error();
     const Failure* loss =
         source == any ? unacknowledged_loss() : engine_->loss_of(partners().peer(source));
-    if (const Failure* cause = failure() != nullptr ? failure() : loss) throw cause->error();
-    return nullptr;
+    if (message == nullptr && loss != nullptr) throw loss->error();
+    return message;
   }
   // For a wait that has no request of its own.
   Need need_of(Need::Kind kind, int rank = 0, int tag = 0) const {

@@ -9,6 +9,7 @@ namespace troupe {
 namespace {
 
 constexpr std::chrono::milliseconds time_between_inquiries{500};
+constexpr std::chrono::seconds time_before_inquiry{2};
 constexpr int rounds_to_widen = 2;
 // A letter has several sets of ranks, and must fit in one eager message.
 constexpr std::size_t most_ranks = 8192;
@@ -36,7 +37,7 @@ void Detective::make_round(Clock::time_point now) {
     if (is_stale || (has_widened && !advance(inquiry))) inquiry_.reset();
     return;
   }
-  if (waited < Witness::time_to_be_stuck || now < next_inquiry_) return;
+  if (waited < time_before_inquiry || now < next_inquiry_) return;
   next_inquiry_ = now + time_between_inquiries;
   const Needs needs = witness.first_waiter->needs();
   if (needs.empty() || needs.front().kind == Need::Kind::other) return;
@@ -169,7 +170,7 @@ void Detective::conclude(const Inquiry& inquiry) {
   }
   std::string report = "deadlock: these ranks wait only for each other, and nothing is in flight" +
                        report_on(inquiry.suspects);
-  log_line(report);
+  if (std::exchange(warned_episode_, inquiry.episode) != inquiry.episode) log_line(report);
   report.resize(std::min(report.size(), Failure::most_text_bytes));
   for (const auto& [rank, testimony] : inquiry.suspects)
     send(peer_in(inquiry.world, rank),
@@ -178,10 +179,10 @@ void Detective::conclude(const Inquiry& inquiry) {
 
 void Detective::fail_waiters(WorldId world, const std::string& report) {
   const Failure failure{ErrorClass::deadlock, report};
-  engine_.worlds_[world]->deadlock = failure;
+  engine_.deadlock_ = failure;
   for (Waiter* waiter = engine_.witness().first_waiter; waiter != nullptr;
        waiter = waiter->next()) {
-    waiter->is_deadlocked = true;
+    ++waiter->verdict_count;
     for (const Need& need : waiter->needs()) {
       using enum Need::Kind;
       const Ledger* ledger = engine_.ledger_of(need.context);

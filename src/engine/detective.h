@@ -31,7 +31,8 @@ class Detective {
  private:
   struct Letter {
     enum Kind : std::uint8_t { question, answer, verdict };
-    std::uint8_t kind = question;
+    friend constexpr Kind last_of(Kind /*any*/) { return verdict; }
+    Kind kind = question;
     std::uint64_t number = 0;  // Of the round of asking; in a verdict, the episode.
     RankSet counted;
     Testimony testimony;

@@ -186,7 +186,8 @@ void Engine::drop(Message& message) {
 }
 
 void Engine::hold(Message& message) {
-  if (failure_of(world_of(message.peer), message.header.envelope.context) != nullptr) [[unlikely]]
+  if (failure_of(world_of(message.peer), message.header.envelope.context) != nullptr &&
+      may_drop(message)) [[unlikely]]
     return drop(message);
   matcher_.hold(message);
 }
@@ -274,7 +275,8 @@ void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
       if (!claimed.offer || loss_of(claimed.peer) == nullptr) return deliver(receive, claimed);
       finish(receive, true);
     }
-    world.peers.empty() ? discard(claimed) : drop(claimed);
+    world.peers.empty() || (claimed.offer && loss_of(claimed.peer) != nullptr) ? discard(claimed)
+                                                                               : hold(claimed);
   });
 }
 

@@ -122,12 +122,13 @@ class Engine final : public Listener {
     const Waiter waiter(witness_.first_waiter, caller, list);
     wait_until(is_met);
   }
-  // The same for one that has no request to fail. It throws instead.
+  // The same for one that may be left with its requests as they are. It throws at that many
+  // verdicts of deadlock: at the second, if the first may free others to release it.
   template <typename Condition, typename Lister>
-  void block_until(Condition is_met, const Lister& list, WorldId world) {
+  void block_until(Condition is_met, const Lister& list, int verdict_limit) {
     const Waiter waiter(witness_.first_waiter, caller, list);
     wait_until([&] {
-      if (waiter.is_deadlocked) throw deadlock_in(world).error();
+      if (waiter.verdict_count >= verdict_limit) throw deadlock_.error();
       return is_met();
     });
   }
@@ -145,7 +146,10 @@ class Engine final : public Listener {
   const Failure& error_of(PeerId peer, Context context) const;
   const Failure* loss_of(PeerId peer) const;
   const std::deque<Failure>& losses_in(WorldId world) const { return worlds_[world]->losses; }
-  const Failure& deadlock_in(WorldId world) const { return worlds_[world]->deadlock; }
+  const Failure& latest_deadlock() const { return deadlock_; }
+  bool has_lost_any() const { return has_lost_any_; }
+  // Whether that context's failure was another rank's finding.
+  bool is_hearsay(WorldId world, Context context) const;
   bool is_troubled(WorldId world) const { return worlds_[world]->is_troubled; }
   // These two tell the other members. The first failure is the one that is kept. One that names
   // another rank as lost does not fail the whole world.
@@ -238,6 +242,8 @@ class Engine final : public Listener {
   struct Revocation {
     Failure failure;
     PeerId teller;
+    std::set<PeerId> aware;  // Those that have told us of it.
+    std::set<PeerId> told;
   };
 
   // Once a world is closed, only its failure is left.
@@ -247,7 +253,6 @@ class Engine final : public Listener {
     std::array<std::size_t, 2> allowances{};  // Each peer's share of each budget.
     std::optional<Failure> failure;
     std::deque<Failure> losses;
-    Failure deadlock;  // The latest.
     // By family, or by the context of a family's collectives if only those have failed.
     std::map<Context, Revocation> revoked;
   };
@@ -301,6 +306,7 @@ class Engine final : public Listener {
   void call_off(const Need& need);
 
   // In failure.cpp:
+  Revocation* find_revocation(WorldId world, Context context) const;
   const Failure* look_up_failure(WorldId world, Context context) const;
   bool refuses(Request& request, PeerId peer, Context context);
   bool hear_bad_news();
@@ -308,6 +314,7 @@ class Engine final : public Listener {
   void apply_loss(Ledger& ledger, const Failure& loss);
   void mark_revoked(PeerId teller, Context key, const Failure& failure);
   void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
+  bool may_drop(const Message& message);
   void sweep_out_failures(WorldId world);
   void forget(PeerId peer);
   void forget_all(WorldId world);
@@ -345,10 +352,12 @@ class Engine final : public Listener {
   std::vector<Watch*> watches_;
   std::uint64_t announcement_count_ = 0;
   unsigned progress_count_ = 0;
+  bool has_lost_any_ = false;
   Clock::time_point recent_time_;
   Clock::time_point next_rare_poll_;
   Clock::time_point next_sentry_poll_;
   Clock::time_point next_round_;
+  Failure deadlock_;
   std::exception_ptr failure_;
 };
 

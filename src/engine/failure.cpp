@@ -81,13 +81,41 @@ Directory& Engine::directory_of(PeerId peer) const {
   return *world.directory;
 }
 
-const Failure* Engine::look_up_failure(WorldId id, Context context) const {
-  const WorldState& world = *worlds_[id];
-  if (world.failure) return &*world.failure;
-  auto revoked = world.revoked.find(family_of(context));
-  if (revoked == world.revoked.end() && is_for_collectives(context))
-    revoked = world.revoked.find(for_collectives(family_of(context)));
-  return revoked == world.revoked.end() ? nullptr : &revoked->second.failure;
+Engine::Revocation* Engine::find_revocation(WorldId world, Context context) const {
+  std::map<Context, Revocation>& revoked = worlds_[world]->revoked;
+  auto found = revoked.find(family_of(context));
+  if (found == revoked.end() && is_for_collectives(context))
+    found = revoked.find(for_collectives(family_of(context)));
+  return found == revoked.end() ? nullptr : &found->second;
+}
+
+const Failure* Engine::look_up_failure(WorldId world, Context context) const {
+  if (const Failure* failure = failure_of(world)) return failure;
+  const Revocation* revocation = find_revocation(world, context);
+  return revocation == nullptr ? nullptr : &revocation->failure;
+}
+
+bool Engine::is_hearsay(WorldId world, Context context) const {
+  const Revocation* revocation = find_revocation(world, context);
+  return revocation != nullptr && revocation->teller != self_in(world);
+}
+
+// For a message whose context has failed. To its sender, an offer that is dropped looks as if it
+// had been received, so it is kept until the sender is known to know better.
+bool Engine::may_drop(const Message& message) {
+  const PeerId peer = message.peer;
+  const WorldState& world = world_with(peer);
+  if (!message.offer || message.header.kind != message_kind || world.failure ||
+      peer == world.self || world.peers[index_of(peer)].is_lost)
+    return true;
+  const Context context = message.header.envelope.context;
+  Revocation& revocation = *find_revocation(world_of(peer), context);
+  if (revocation.aware.contains(peer)) return true;
+  const Context key = world.revoked.contains(family_of(context))
+                          ? family_of(context)
+                          : for_collectives(family_of(context));
+  if (revocation.told.insert(peer).second) tell_of_revocation({&peer, 1}, key, revocation.failure);
+  return false;
 }
 
 const Failure* Engine::loss_of(PeerId peer) const {
@@ -101,8 +129,7 @@ const Failure& Engine::error_of(PeerId peer, Context context) const {
   for (const Failure* failure : {failure_of(world_of(peer), context), loss_of(peer)}) {
     if (failure != nullptr) return *failure;
   }
-  return world.deadlock.text.empty() && !world.losses.empty() ? world.losses.back()
-                                                              : world.deadlock;
+  return deadlock_.text.empty() && !world.losses.empty() ? world.losses.back() : deadlock_;
 }
 
 bool Engine::refuses(Request& request, PeerId peer, Context context) {
@@ -114,7 +141,10 @@ bool Engine::refuses(Request& request, PeerId peer, Context context) {
 
 void Engine::enroll(Ledger& ledger) {
   ledgers_.emplace(ledger.context(), &ledger);
-  if (failure_) return;
+  if (failure_ || failure_of(ledger.world()) != nullptr) return;
+  if (const Failure* failure =
+          ledger.terms.parent ? failure_of(ledger.world(), *ledger.terms.parent) : nullptr)
+    mark_revoked(self_in(ledger.world()), ledger.context(), *failure);
   for (const Failure& loss : losses_in(ledger.world())) apply_loss(ledger, loss);
 }
 
@@ -182,6 +212,7 @@ void Engine::lose(PeerId peer, const Failure& failure) {
     for (int polls = 0; polls < most_polls_for_last_words && transport->poll();) ++polls;
   }
   world.losses.push_back(failure);
+  has_lost_any_ = true;
   forget(peer);
   for (const auto& [context, ledger] : ledgers_) {
     if (ledger->world() != id) continue;
@@ -230,8 +261,11 @@ void Engine::tell_of_revocation(std::span<const PeerId> members, Context key,
 void Engine::mark_revoked(PeerId teller, Context key, const Failure& failure) {
   const WorldId world = world_of(teller);
   worlds_[world]->is_troubled = true;
-  if (!worlds_[world]->revoked.try_emplace(key, Revocation{failure, teller}).second) return;
-  // A peer that never makes this communicator must still drop what we have offered it.
+  const auto [entry, is_new] =
+      worlds_[world]->revoked.try_emplace(key, Revocation{failure, teller});
+  const bool is_newly_aware = entry->second.aware.insert(teller).second;
+  if (!is_new) return is_newly_aware ? sweep_out_failures(world) : void();
+  // Those that hold our offers must hear that we know, even if they never make this communicator.
   std::vector<PeerId> partners;
   for (const Need& need : pending_needs()) {
     if (need.kind == Need::Kind::send && family_of(need.context) == family_of(key))
@@ -242,7 +276,8 @@ void Engine::mark_revoked(PeerId teller, Context key, const Failure& failure) {
   sweep_out_failures(world);
   tell_of_revocation(partners, key, failure);
   for (const auto& [context, ledger] : ledgers_) {
-    if (ledger->terms.parent == key) mark_revoked(teller, context, failure);
+    if (ledger->terms.parent == key && ledger->world() == world)
+      mark_revoked(self_in(world), context, failure);
   }
 }
 
@@ -258,7 +293,8 @@ void Engine::sweep_out_failures(WorldId world) {
     finish(*receive, true);
   }
   for (Message* message : matcher_.held_messages()) {
-    if (!has_failed(message->peer, message->header.envelope.context, message->offer.has_value()))
+    if (!has_failed(message->peer, message->header.envelope.context, message->offer.has_value()) ||
+        !may_drop(*message))
       continue;
     matcher_.release(*message);
     drop(*message);

@@ -67,6 +67,10 @@ void Ledger::add(Page& page, Signature signature, Entry&& entry) {
   page.entries[page.count++ % most_entries] = std::move(entry);
 }
 
+bool Ledger::has_ended(std::int32_t tag) const {
+  return tag % 2 == 0 && is_before(tag, pages_[0].last_tag);
+}
+
 const Ledger::Entry* Ledger::find(std::int32_t tag) const {
   const Page& page = pages_[static_cast<std::size_t>(tag & 1)];
   if (is_before(page.last_tag, tag)) return nullptr;

@@ -77,7 +77,8 @@ class Ledger {
   // Null if that call is yet to be made, or was made too long ago.
   const Entry* find(std::int32_t tag) const;
 
-  bool has_unacknowledged_loss() const { return lost.size() > acknowledged_count; }
+  // Whether that is a blocking call, and a later one has been made.
+  bool has_ended(std::int32_t tag) const;
 
   Terms terms;
   const char* maker;         // The call that made it.

@@ -36,12 +36,16 @@ class EngineLock {
   class Released {
    public:
     explicit Released(EngineLock& lock) : lock_(lock.is_held_ ? &lock : nullptr) {
-      if (lock_ != nullptr) lock_->leave();
+      if (lock_ == nullptr) return;
+      ++lock_->callback_count_;
+      lock_->leave();
     }
     Released(const Released&) = delete;
     Released& operator=(const Released&) = delete;
     ~Released() {
-      if (lock_ != nullptr) lock_->enter();
+      if (lock_ == nullptr) return;
+      lock_->enter();
+      --lock_->callback_count_;
     }
 
    private:
@@ -62,6 +66,7 @@ class EngineLock {
   const Doorbell& doorbell() const { return doorbell_; }
 
   // The rest are for the thread that is in the engine.
+  bool is_in_callback() const { return callback_count_ > 0; }  // On any thread.
   bool has_sleeper() const { return has_sleeper_; }
   void wake_sleepers() const {
     if (has_sleeper_) doorbell_.ring();
@@ -83,6 +88,7 @@ class EngineLock {
   std::atomic<std::uint64_t> entry_count_ = 0;
   std::atomic<bool> is_held_ = false;
   bool has_sleeper_ = false;
+  int callback_count_ = 0;
   std::mutex mutex_;
   std::condition_variable sleeper_woke_;
   Doorbell doorbell_;

@@ -27,6 +27,7 @@ struct Testimony {
     stalled,  // For a minute, but another thread or a new call could yet send.
     stuck,
   };
+  friend constexpr State last_of(State /*any*/) { return stuck; }
   struct Call {
     std::string name;
     CodePlace place;
@@ -38,7 +39,7 @@ struct Testimony {
 
   std::vector<Call> calls;
   std::string absence;  // If there are none: where it is instead.
-  std::uint8_t state = moving;
+  State state = moving;
   bool is_finalizing = false;
   RankSet releasers;          // Those that could end its wait.
   std::uint64_t episode = 0;  // Changes when its waits do.

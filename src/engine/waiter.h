@@ -91,7 +91,8 @@ class Waiter {
   const Caller caller;
   const Script* script = nullptr;
   std::chrono::steady_clock::time_point since;  // When a round first saw it.
-  bool is_deadlocked = false;                   // For a call with no request to fail.
+  int verdict_count = 0;                        // Of deadlock.
+  bool is_explained = false;
 
  private:
   Caller& current_;

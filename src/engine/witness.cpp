@@ -13,6 +13,7 @@ using enum Need::Kind;
 
 constexpr std::size_t most_needs_described = 4;
 constexpr std::size_t most_calls_described = 6;
+constexpr std::chrono::seconds time_before_explaining{1};
 
 }  // namespace
 
@@ -22,8 +23,32 @@ Witness::Clock::duration Witness::make_round(Clock::time_point now) {
   for (Waiter* waiter = first_waiter; waiter != nullptr; waiter = waiter->next()) {
     if (waiter->since == Clock::time_point()) waiter->since = now;
     latest = std::max(latest, waiter->since);
+    if (now - waiter->since > time_before_explaining && !waiter->is_explained)
+      explain_delay(*waiter);
   }
   return first_waiter == nullptr ? Clock::duration() : now - latest;
+}
+
+// A call that has failed cannot return while a peer might yet read its buffer.
+void Witness::explain_delay(Waiter& waiter) const {
+  if (std::ranges::none_of(engine_.worlds_,
+                           [](const auto& world) { return world && world->is_troubled; }))
+    return;
+  const Needs needs = waiter.needs();
+  for (const Need& offer : engine_.pending_needs()) {
+    const Failure* failure = engine_.failure_of(world_of(offer.peer), offer.context);
+    const auto is_its = [&](const Need& need) {
+      return family_of(need.context) == family_of(offer.context);
+    };
+    if (failure == nullptr || failure->error_class != ErrorClass::not_same ||
+        std::ranges::none_of(needs, is_its))
+      continue;
+    waiter.is_explained = true;
+    return log_line(
+        fmt::format("rank {}: {} has failed, and will return when rank {} is back in MPI: {}",
+                    rank_of(engine_.self_in(world_of(offer.peer))), waiter.caller.name,
+                    rank_of(offer.peer), failure->text));
+  }
 }
 
 std::uint64_t Witness::episode() const {
@@ -66,8 +91,9 @@ bool Witness::is_at_rest(WorldId world) const {
   const auto is_moving = [&](const Request* request) {
     return world_of(request->peer) == world && !request->is_send;
   };
-  return errands == 0 && engine_.watches_.empty() && engine_.ready_tasks_.empty() &&
-         engine_.bad_news_.empty() && std::ranges::none_of(engine_.requests_underway(), is_moving);
+  return errands == 0 && !engine_.lock().is_in_callback() && engine_.watches_.empty() &&
+         engine_.ready_tasks_.empty() && engine_.bad_news_.empty() &&
+         std::ranges::none_of(engine_.requests_underway(), is_moving);
 }
 
 void Witness::add_releasers(const Need& need, RankSet& releasers) const {
@@ -159,7 +185,8 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
 
   if (!is_blocked || waited < time_to_be_stuck) return testimony;
   const Waiter::Script* script = first_waiter->script;
-  if (script != nullptr ? script->is_alone && waiter_count == 1 : are_alone(waiter_count)) {
+  if (may_be_certain &&
+      (script != nullptr ? script->is_alone && waiter_count == 1 : are_alone(waiter_count))) {
     testimony.state = Testimony::stuck;
   } else if (waited >= time_to_be_stalled) {
     testimony.state = Testimony::stalled;

@@ -15,7 +15,7 @@ class Witness {
  public:
   using Clock = std::chrono::steady_clock;
   // A shorter wait counts as moving.
-  static constexpr std::chrono::seconds time_to_be_stuck{2};
+  static constexpr std::chrono::milliseconds time_to_be_stuck{400};
   static constexpr std::chrono::seconds time_to_be_stalled{60};
 
   explicit Witness(Engine& engine) : engine_(engine) {}
@@ -29,9 +29,11 @@ class Witness {
   Waiter* first_waiter = nullptr;
   // Whether no thread but that many waiting ones could make a call.
   std::function<bool(std::size_t waiters)> are_alone = [](std::size_t) { return true; };
+  bool may_be_certain = true;
   int errands = 0;  // Tasks that wait for something other than the engine.
 
  private:
+  void explain_delay(Waiter& waiter) const;
   bool is_at_rest(WorldId world) const;
   void add_releasers(const Need& need, RankSet& releasers) const;
   void count(WorldId world, const RankSet& counted, Testimony& testimony) const;

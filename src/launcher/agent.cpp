@@ -13,6 +13,7 @@
 
 #include "base/archive.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "launcher/channel.h"
 #include "launcher/line_reader.h"
 #include "launcher/processes.h"
@@ -50,7 +51,7 @@ class Agent {
       const auto* cannot_run = dynamic_cast<const CannotRun*>(&error);
       head_.send({.kind = Note::Kind::cannot_start,
                   .number = cannot_run ? cannot_run->status : 1,
-                  .text = error.what()});
+                  .text = as_error(std::current_exception()).what()});
       is_ending_ = true;
     }
     // After a good run, what a rank left in the background is the user's business.
@@ -297,6 +298,11 @@ class Agent {
       if (!rank) continue;
       hear_server();  // Whether it finalized or aborted comes first.
       drain_output_of(rank.mapped());
+      if (status == SIGKILL && count_kills_for_memory() > kills_for_memory_)
+        head_.send(
+            {.kind = Note::Kind::remark,
+             .text = fmt::format("the kernel has killed a process on {} for want of memory{}",
+                                 host_name(), memory_limits())});
       head_.send({Note::Kind::exited, rank.mapped(), status, host_name()});
       is_ending_ |= status != 0;
     }
@@ -304,6 +310,7 @@ class Agent {
 
   Channel& head_;
   const Environment environment_ = own_environment();  // Before hwloc or PMIx adds to it.
+  const std::uint64_t kills_for_memory_ = count_kills_for_memory();
   pid_t parent_ = getppid();
   bool is_wanted_ = true;  // The head and our parent are still there.
   std::size_t untaken_bytes_ = 0;
@@ -333,8 +340,10 @@ void run_agent(Channel head) {
   head.send_line(fmt::format("\n{}{}", greeting, TROUPE_VERSION));
   try {
     Agent(head).run();
-  } catch (const std::exception& error) {
-    head.send({.kind = Note::Kind::cannot_start, .number = 1, .text = error.what()});
+  } catch (const std::exception&) {
+    head.send({.kind = Note::Kind::cannot_start,
+               .number = 1,
+               .text = as_error(std::current_exception()).what()});
   }
   head.flush();
   _exit(0);

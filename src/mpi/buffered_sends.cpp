@@ -33,9 +33,13 @@ void detach(Call& call, SendBuffer& buffer, void* address_result, Integer* size_
   const SendBuffer::Attachment attachment = buffer.detach(call.process.engine);
   address = attachment.size ? attachment.address : MPI_BUFFER_AUTOMATIC;
   size = or_undefined<Integer>(attachment.size.value_or(0));
+  buffer.check_for_losses(call.process.engine);
 }
 
-void flush(Call& call, SendBuffer& buffer) { buffer.flush(call.process.engine); }
+void flush(Call& call, SendBuffer& buffer) {
+  buffer.flush(call.process.engine);
+  buffer.check_for_losses(call.process.engine);
+}
 
 class Flush final : public UserRequest {
  public:

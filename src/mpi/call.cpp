@@ -110,11 +110,15 @@ void Call::raise(int code, const std::string& message) {
   if (handler->action == return_code) return;
   if (handler->action == call_back) return handler->callback(*subject, code);
 
-  if (class_of_code(code) == MPIX_ERR_PROC_FAILED && !process.is_actor()) {
-    // The launcher knows which rank died and why. Let it be the one to end the job.
+  // The launcher, or the rank that found a mismatch, knows best. Let it be the one to end the job.
+  const auto* communicator = dynamic_cast<const UserCommunicator*>(subject);
+  const bool is_hearsay = class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
+                          communicator->size() > 0 &&
+                          process.engine.is_hearsay(communicator->world(), communicator->context());
+  if ((is_hearsay || class_of_code(code) == MPIX_ERR_PROC_FAILED) && !process.is_actor())
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  }
-  log_line(message.substr(0, message.find('\n')));  // A deadlock's report has been printed once.
+  const std::string& deadlock = process.engine.latest_deadlock().text;  // Which has been printed.
+  if (deadlock.empty() || message.find(deadlock) == std::string::npos) log_line(message);
   give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
                                    : fmt::format("ended the job after an error in {}", name_));
 }

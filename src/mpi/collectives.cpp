@@ -202,7 +202,8 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
                                  Blocks::unequal(room, starts, 1).of(communicator.rank()));
   check_own_type(meeting, {send, send_count, send_type}, all, block);
   meeting.terms.take_type(item);
-  meeting.terms.bytes = room.size();  // It chooses the algorithm.
+  meeting.terms.bytes = room.size();
+  meeting.terms.take_cuts(starts);
   const auto make_plan = [&] {
     const Buffer own = is_in_place ? all.block(call, communicator.rank(), received) : block;
     return plans::exchange("allgather", allgather_pattern(call, communicator, own, all),

@@ -109,7 +109,8 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
   const Context name = derive_context(aside_from(parent.context(), Aside::group),
                                       static_cast<std::uint64_t>(to_send_tag(tag)));
   if (members->own_rank() != Group::no_rank)
-    offspring.give(parent, create_among(parent.engine(), members, name));
+    offspring.give(parent,
+                   create_among(parent.engine(), members, name, parent.terms_for_dependant()));
 }
 
 // With no parent, the handler that the new communicator is to have takes the call's errors.
@@ -170,7 +171,8 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
     const Communicator& peers = to_communicator(peer_comm);
     bridge = {derive_context(aside_from(peers.context(), Aside::bridge),
                              static_cast<std::uint64_t>(to_send_tag(tag))),
-              peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader"))};
+              peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader")),
+              peers.terms_for_dependant()};
   }
   offspring.give(local, join(local, leader, bridge));
 }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "base/limits.h"
 #include "base/system.h"
 #include "mpi/entry.h"
 
@@ -81,7 +82,7 @@ void allocate(Call& /*call*/, MPI_Aint size, MPI_Info info, void* result) {
   }
   void*& memory = output(static_cast<void**>(result), "address");
   if (posix_memalign(&memory, alignment, static_cast<std::size_t>(size)) != 0) {
-    fail(ErrorClass::no_memory, "there is not enough memory for {} bytes", size);
+    fail(ErrorClass::no_memory, "there is not enough memory for {} bytes{}", size, memory_limits());
   }
 }
 

@@ -28,6 +28,12 @@ ErrorClass decode(int code) {
   return static_cast<ErrorClass>(found - class_values.begin());
 }
 
+// Programs that recover from a loss compare codes with these directly, as other libraries let them.
+bool is_for_recovery(ErrorClass error_class) {
+  using enum ErrorClass;
+  return error_class == peer_lost || error_class == loss_pending || error_class == revoked;
+}
+
 const AddedError* find_added(int code) {
   const AddedErrors& added = Process::get().added_errors;
   const auto found = code > MPI_ERR_LASTCODE ? added.find(code - MPI_ERR_LASTCODE) : added.end();
@@ -49,7 +55,8 @@ int new_error_code(ErrorClass error_class, std::string message) {
   const int value = class_values.at(static_cast<std::size_t>(error_class));
   // The standard has programs compare with this one directly.
   if (error_class == ErrorClass::in_status) return value;
-  return value | Process::get().errors.record(decode(value), std::move(message)) << class_bits;
+  const int number = Process::get().errors.record(decode(value), std::move(message));
+  return is_for_recovery(error_class) ? value : value | number << class_bits;
 }
 
 int class_of_code(int code) {
@@ -62,7 +69,10 @@ std::string text_of_code(int code) {
   if (const AddedError* added = find_added(code)) return added->text;
   if (code == MPI_ERR_LASTCODE) return "the last predefined error code (MPI_ERR_LASTCODE)";
   const ErrorClass error_class = decode(code);
-  const std::string* text = Process::get().errors.find(code >> class_bits, error_class);
+  const ErrorLog& log = Process::get().errors;
+  const std::string* text = is_for_recovery(error_class)
+                                ? log.find_latest(error_class)
+                                : log.find(code >> class_bits, error_class);
   return text ? *text : fmt::format("{} ({})", description_of(error_class), name_of(error_class));
 }
 

@@ -47,6 +47,9 @@ class AgreementRequest final : public UserRequest {
 
   void start() override { agreement_ = Process::get().agreements.start(*communicator(), flag_); }
   bool is_done() const override { return agreement_->is_reached(); }
+  void list_needs(Needs& needs) override {
+    if (!is_done()) needs.push_back(communicator()->need_of(Need::Kind::agreement));
+  }
   Outcome outcome() override try {
     conclude(*agreement_, flag_);
     return {};

@@ -15,9 +15,7 @@ Communicator channel_for(UserCommunicator& communicator, const Transfer& transfe
       communicator.engine(), communicator.shared_group(),
       derive_context(aside_from(communicator.context(), Aside::partitions), number),
       communicator.remote_group());
-  const Ledger& parent = *communicator.ledger();
-  channel.open_ledger(
-      {.name = parent.title(), .circle = parent.terms.circle, .parent = parent.context()});
+  channel.open_ledger(communicator.terms_for_dependant());
   return channel;
 }
 

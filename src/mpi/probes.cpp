@@ -38,8 +38,7 @@ void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Messag
       needs.push_back(communicator.need_of(Need::Kind::probe, from, with));
   };
   if (claimed != nullptr) *claimed = MPI_MESSAGE_NULL;
-  if (flag == nullptr)
-    return communicator.engine().block_until(is_there, list_needs, communicator.world());
+  if (flag == nullptr) return communicator.engine().block_until(is_there, list_needs, 1);
   *flag = communicator.engine().test(is_there);
 }
 

@@ -1,6 +1,4 @@
 // The collectives that combine data, and the operations that they combine it with.
-#include <numeric>
-
 #include "collectives/intercommunicator.h"
 #include "collectives/packed.h"
 #include "mpi/collective_call.h"
@@ -147,10 +145,7 @@ void reduce_and_scatter(Meeting meeting, const void* send, void* receive, auto c
   const bool signs_block = has_equal_counts && !communicator.is_inter();
   const Reduction reduction =
       to_reduction(meeting, signs_block ? count_of(0) : total, type, operation);
-  // The data may be cut up differently and yet go as a whole, so that no size would show it.
-  if (!has_equal_counts && !communicator.is_inter())
-    meeting.terms.call +=
-        std::accumulate(starts.begin(), starts.end(), std::uint64_t{0}, hash_together) >> 32;
+  if (!has_equal_counts && !communicator.is_inter()) meeting.terms.take_cuts(starts);
   const std::size_t item_bytes = to_datatype(type).size();
   const auto start = [=, is_inter = communicator.is_inter()](const Team& team, Input input,
                                                              Output output) {

@@ -34,6 +34,14 @@ bool is_pending(MPI_Request handle) {
   return request != nullptr && !has_news(*request);
 }
 
+bool has_met_loss(MPI_Request handle) {
+  UserRequest* request = active(handle);
+  if (request == nullptr || request->communicator() == nullptr || !has_news(*request)) return false;
+  const std::exception_ptr failure = request->outcome().failure;
+  return request->is_interrupted() ||
+         (failure && as_error(failure).error_class() == ErrorClass::peer_lost);
+}
+
 // Wait, Test and Request_get_status differ only in these.
 enum class Style : std::uint8_t { wait, test, peek };
 
@@ -41,22 +49,28 @@ enum class Style : std::uint8_t { wait, test, peek };
 template <Style style>
 bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, auto is_met) {
   if constexpr (style != Style::wait) return call.process.engine.test(is_met);
-  call.process.engine.block_until(is_met, [&](Needs& needs) {
-    for (MPI_Request handle : handles) {
-      auto* request = call.process.handles.find<UserRequest>(number_of(handle));
-      if (request == nullptr || !request->is_active) continue;
-      if (!needs_all && has_news(*request)) return needs.clear();
-      request->list_needs(needs);
-    }
-  });
+  call.process.engine.block_until(
+      is_met,
+      [&](Needs& needs) {
+        for (MPI_Request handle : handles) {
+          auto* request = call.process.handles.find<UserRequest>(number_of(handle));
+          if (request == nullptr || !request->is_active) continue;
+          if (!needs_all && has_news(*request)) return needs.clear();
+          request->list_needs(needs);
+        }
+      },
+      2);
   return true;
 }
 
-// Takes the outcome of a request that is not pending, and unless peeking ends the request.
+// Takes the outcome of a request, and unless it is pending or this is a peek ends the request.
 template <Style style>
 Outcome collect(Call& call, auto& handle) {
   UserRequest* request = active(handle);
   if (request == nullptr) return {.is_of_nothing = true};
+  if (!has_news(*request))
+    return {.failure = std::make_exception_ptr(Error(ErrorClass::pending, "it is still under way")),
+            .is_pending = true};
   Outcome outcome = request->outcome();
   if (outcome.failure) blame_owner(call, *request);
   if (outcome.is_pending) return outcome;
@@ -78,18 +92,25 @@ class Statuses {
 
   void add(const Outcome& outcome) {
     if (statuses_ != MPI_STATUSES_IGNORE) write_status(statuses_ + count_, outcome);
-    if (outcome.failure) failures_.emplace_back(count_, call_.code_for(outcome.failure));
+    if (outcome.failure) {
+      const bool is_pending =
+          outcome.is_pending && as_error(outcome.failure).error_class() == ErrorClass::pending;
+      failures_.emplace_back(count_,
+                             is_pending ? MPI_ERR_PENDING : call_.code_for(outcome.failure));
+    }
     ++count_;
   }
 
-  void conclude() const {
+  void conclude() {
     if (failures_.empty()) return;
     if (statuses_ != MPI_STATUSES_IGNORE) {
       for (MPI_Status& status : std::span(statuses_, count_)) status.MPI_ERROR = MPI_SUCCESS;
       for (const auto& [index, code] : failures_) statuses_[index].MPI_ERROR = code;
     }
+    std::erase_if(failures_, [](const auto& failure) { return failure.second == MPI_ERR_PENDING; });
     fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"",
-         failures_.size(), text_of_code(failures_.front().second));
+         failures_.size(),
+         text_of_code(failures_.empty() ? MPI_ERR_PENDING : failures_.front().second));
   }
 
  private:
@@ -119,12 +140,21 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
   auto next = handles.begin();
   are_finished = await<style>(call, handles, true, [&] {
+    if (call.process.engine.has_lost_any())
+        [[unlikely]] {  // The rest may be waiting for our recovery.
+      if (std::ranges::any_of(handles, has_met_loss)) return true;
+      next = handles.begin();
+    }
     next = std::find_if(next, handles.end(), is_pending);
     return next == handles.end();
   });
   if (!are_finished) return;
   Statuses results(call, statuses);
-  for (auto& handle : handles) results.add(collect<style>(call, handle));
+  for (auto& handle : handles) {
+    const Outcome outcome = collect<style>(call, handle);
+    if (outcome.is_pending) are_finished = 0;
+    results.add(outcome);
+  }
   results.conclude();
 }
 

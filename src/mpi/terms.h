@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <numeric>
 
 #include "collectives/team.h"
 #include "data/datatype.h"
@@ -25,11 +26,20 @@ struct Terms {
     take_data(1, datatype);
     forget_count();
   }
+  // Data may be cut up differently on two ranks and yet go as a whole, so that no size would show
+  // it.
+  void take_cuts(std::span<const std::size_t> starts) {
+    call += std::accumulate(starts.begin(), starts.end(), std::uint64_t{0}, hash_together) >> 32;
+  }
   void forget_count() {
     bytes = unequal;
     if (type > element_count) type = any_type;  // The code of mixed data depends on it.
   }
   void take_operation(std::optional<Operation> predefined) {
+    if (element && element != Element::byte &&
+        type == any_type)  // Characters that are reduced are numbers.
+      type = TypeSignature(element == Element::c_unsigned_char ? Element::uint8 : Element::int8)
+                 .code();
     operation = predefined ? static_cast<unsigned>(*predefined) + 2 : own_operation;
   }
 

@@ -25,6 +25,13 @@ class ErrorLog {
     const Entry& entry = entries_.at(static_cast<std::size_t>(number));
     return entry.error_class == error_class && !entry.text.empty() ? &entry.text : nullptr;
   }
+  const std::string* find_latest(ErrorClass error_class) const {
+    for (int age = 0; age < capacity; ++age) {
+      if (const auto* text = find((latest_ + capacity - 1 - age) % capacity + 1, error_class))
+        return text;
+    }
+    return nullptr;
+  }
 
  private:
   struct Entry {

@@ -14,7 +14,7 @@ std::string describe(const Engine& engine, const Message& message) {
   const std::string where =
       ledger != nullptr ? ledger->title() : "a communicator that has been freed";
   if (is_for_collectives(envelope.context))
-    return fmt::format("collective {} on {} was called by {}, but never by this rank",
+    return fmt::format("collective {} on {} was called by {}, but never matched by this rank",
                        envelope.tag / 2 + 1, where, sender);
   return fmt::format("unreceived message: {} from {}, tag {}, on {}",
                      describe_data(message.header.bytes, type_in(message.header.signature)), sender,
@@ -36,21 +36,27 @@ std::string describe(Engine& engine, UserRequest& request) {
 }  // namespace
 
 void list_leftovers(Process& process) {
+  const bool is_strict = process.settings().strict;
+  const char* label = is_strict ? "strict" : "warning";
   const auto list = [&](const auto& items) {
     for (auto* item : std::span(items).first(std::min(items.size(), most_lines)))
-      log_line(fmt::format("{}strict: {}", process.rank_prefix(), describe(process.engine, *item)));
-    if (items.size() > most_lines)
       log_line(
-          fmt::format("{}strict: and {} more", process.rank_prefix(), items.size() - most_lines));
+          fmt::format("{}{}: {}", process.rank_prefix(), label, describe(process.engine, *item)));
+    if (items.size() > most_lines)
+      log_line(fmt::format("{}{}: and {} more", process.rank_prefix(), label,
+                           items.size() - most_lines));
   };
   std::vector<Message*> messages = process.engine.held_messages();
-  // The library's own have no signature.
-  std::erase_if(messages, [](const Message* message) {
-    return is_for_collectives(message->header.envelope.context) && message->header.signature == 0;
+  std::erase_if(messages, [&](const Message* message) {
+    const Header& header = message->header;
+    if (process.engine.failure_of(world_of(message->peer), header.envelope.context) != nullptr)
+      return true;
+    // The library's own have no signature.
+    return is_for_collectives(header.envelope.context) ? header.signature == 0 : !is_strict;
   });
   std::ranges::sort(messages, {}, &Message::stamp);
   list(messages);
-  list(process.handles.all<UserRequest>());
+  if (is_strict) list(process.handles.all<UserRequest>());
 }
 
 }  // namespace troupe

@@ -4,8 +4,8 @@
 
 namespace troupe {
 
-// For TROUPE_STRICT: prints the messages that this rank has not received, and the requests that it
-// has neither completed nor freed.
+// Prints the messages of collectives that this rank has not received. Under TROUPE_STRICT it prints
+// the program's own too, and the requests that it has neither completed nor freed.
 void list_leftovers(Process& process);
 
 }  // namespace troupe

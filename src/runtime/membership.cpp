@@ -80,11 +80,9 @@ std::vector<Card> Membership::read(std::span<const std::string> cards) const {
   for (const std::string& text : cards) {
     try {
       list.push_back(card_from_text(trimmed(text)));
-    } catch (const Error&) {
-      fail(ErrorClass::argument,
-           "the card of rank {} is unreadable; pass it on whole, and run the same version of "
-           "Troupe in every member",
-           list.size());
+    } catch (const Error& error) {
+      fail(ErrorClass::argument, "the card of rank {} is unreadable: {}", list.size(),
+           error.what());
     }
     if (!identities.insert(list.back().identity).second)
       fail(ErrorClass::argument, "the card of rank {} is in the list twice", list.size() - 1);

@@ -175,6 +175,7 @@ std::shared_ptr<World> Process::make_world() {
       for (const std::string& own : library_threads_) threads.erase(own);
       return threads.size() == waiters;
     };
+    engine.witness().may_be_certain = chosen.fail_deadlocks;
     if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
     inspects_messages = chosen.strict || engine.tracer;
   }
@@ -230,6 +231,7 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
 // Every rank is finalizing, so what has not been received never will be.
 void Process::settle_up(std::optional<TraceDelivery>& trace) {
   Auditor& auditor = engine.auditor();
+  auditor.latest_finding.clear();
   engine.catch_up();
   auditor.audit_held_messages();
   engine.wait_until([&] { return !auditor.has_disputes(); });
@@ -241,7 +243,9 @@ void Process::settle_up(std::optional<TraceDelivery>& trace) {
         !each->has_raised_mismatch)
       unreported_mismatch.emplace(*each, failure->error());
   }
-  if (settings().strict) list_leftovers(*this);
+  if (!unreported_mismatch && !auditor.latest_finding.empty())
+    log_line(rank_prefix() + auditor.latest_finding);
+  list_leftovers(*this);
   if (engine.tracer) trace.emplace(*everyone_, settings().trace).finish();
 }
 

@@ -24,6 +24,11 @@ void SendBuffer::flush(Engine& engine) {
   });
 }
 
+void SendBuffer::check_for_losses(const Engine& engine) {
+  if (const auto lost = std::exchange(lost_, std::nullopt))
+    throw engine.error_of(lost->first, lost->second).error();
+}
+
 // Looks past the oldest message that is still waiting only if it must, or if much has built up.
 bool SendBuffer::make_room(std::size_t bytes) {
   const auto fits = [&] {
@@ -32,6 +37,8 @@ bool SendBuffer::make_room(std::size_t bytes) {
   const bool sweeps_all = copies_.size() > 2 * count_after_sweep_;
   for (auto copy = copies_.begin(); copy != copies_.end();) {
     if ((*copy)->request.is_done) {
+      const SendRequest& send = (*copy)->request;
+      if (send.has_failed) lost_.emplace(send.peer, send.header.envelope.context);
       used_ -= (*copy)->bytes.bytes().size();
       copy = copies_.erase(copy);
     } else if (fits() && !sweeps_all) {

@@ -27,6 +27,8 @@ class SendBuffer {
   // Waits for the messages to leave.
   Attachment detach(Engine& engine);
   void flush(Engine& engine);
+  // Throws, once, if a message has been lost since the last time.
+  void check_for_losses(const Engine& engine);
 
   std::shared_ptr<Copy> send(const Communicator& communicator, int destination, int tag,
                              const Buffer& data, TypeCode type);
@@ -37,6 +39,7 @@ class SendBuffer {
 
   std::optional<Attachment> attachment_;
   Copies copies_;
+  std::optional<std::pair<PeerId, Context>> lost_;
   std::size_t used_ = 0;
   std::size_t count_after_sweep_ = 0;
 };

@@ -53,6 +53,17 @@ TEST(Failure, RevokingEndsEveryStageAndSparesOtherCommunicators) {
   }
 }
 
+TEST(Failure, ASendThatIsDroppedNeverSucceeds) {
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    Cluster cluster(3, {.seed = seed});
+    SendRequest send;
+    cluster.world(0).start_send(send, 1, 0, {}, SendMode::synchronous);
+    cluster.world(2).revoke({ErrorClass::revoked, "the reason"});
+    cluster.run_until([&] { return send.is_done; });
+    EXPECT_TRUE(send.has_failed) << "seed " << seed;
+  }
+}
+
 TEST(Failure, AFailedWorldReleasesItsSenders) {
   Cluster cluster(2);
   const std::vector<std::byte> large(10'000);

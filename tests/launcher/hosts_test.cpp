@@ -46,7 +46,7 @@ TEST(HostFile, IsQuotedInOneShortLineIfItIsNotText) {
 TEST(SlurmNodes, TakeLittleWorkToRefuse) {
   for (const std::string& names :
        {std::string("a,b[1-9999][1-9999][1-9999][1-0]"), std::string("b[1-9999][1-9999][1-9999][]"),
-        std::string(1 << 16, 'a') + "[1-999999]"}) {
+        fmt::format("{:a<65536}[1-999999]", "")}) {
     EXPECT_THAT([&] { read_slurm_nodes(names, "1"); },
                 fails_with(ErrorClass::argument, "SLURM_JOB_NODELIST has"));
   }

@@ -71,7 +71,7 @@ TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
 }
 
 TEST(LastWords, BeginAtALineIfTheyCan) {
-  const std::string long_line = std::string(LastWords::most_bytes, 'x') + "\n";
+  const std::string long_line = std::string(LastWords::most_bytes, 'x').append("\n");
   LastWords words;
   words.hear({.rank = 1, .text = long_line});
   EXPECT_EQ(words.of(1), long_line.substr(1));

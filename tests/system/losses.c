@@ -7,7 +7,7 @@
 #include "scenario_table.h"
 
 #define WORLD MPI_COMM_WORLD
-#define FAILS(call) CHECK(class_of(call) == MPIX_ERR_PROC_FAILED)
+#define FAILS(call) CHECK((call) == MPIX_ERR_PROC_FAILED)
 
 static int large[1 << 17];
 
@@ -42,6 +42,12 @@ static void every_call(void) {
   CHECK((MPI_Barrier(pair) == MPI_SUCCESS) == (rank >= 2));
   if (rank == 0)
     CHECK(class_of(MPI_Wait(&wildcard, MPI_STATUS_IGNORE)) == MPIX_ERR_PROC_FAILED_PENDING);
+  MPI_Request both[2];
+  MPI_Status statuses[2];
+  MPI_Irecv(large, 1, MPI_INT, rank, 8, WORLD, &both[0]);
+  MPI_Irecv(large, 1, MPI_INT, 1, 8, WORLD, &both[1]);
+  CHECK(MPI_Waitall(2, both, statuses) == MPI_ERR_IN_STATUS);
+  CHECK(statuses[0].MPI_ERROR == MPI_ERR_PENDING && statuses[1].MPI_ERROR == MPIX_ERR_PROC_FAILED);
   flag = ~(1 << rank);
   FAILS(MPIX_Comm_agree(WORLD, &flag));
   CHECK(flag == ~13);
@@ -61,11 +67,21 @@ static void every_call(void) {
   if (rank == 3) CHECK(MPI_Send(&rank, 1, MPI_INT, 0, 4, WORLD) == MPI_SUCCESS);
   if (rank == 0) CHECK(MPI_Wait(&wildcard, MPI_STATUS_IGNORE) == MPI_SUCCESS && value == 3);
 
-  if (rank == 0) MPIX_Comm_revoke(WORLD);
+  MPI_Comm left = MPI_COMM_NULL;
+  if (rank == 0) {
+    usleep(100000);
+    MPIX_Comm_revoke(WORLD);
+  } else if (rank == 2) {
+    CHECK(MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, 0, 0, &left) == MPIX_ERR_REVOKED);
+  } else {
+    MPI_Group two = MPI_GROUP_NULL;
+    MPI_Comm_group(WORLD, &two);
+    MPI_Group_incl(two, 2, (const int[]){0, 3}, &two);
+    CHECK(MPI_Comm_create_group(WORLD, two, 0, &left) == MPIX_ERR_REVOKED);
+  }
   CHECK(class_of(MPI_Recv(large, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE)) == MPIX_ERR_REVOKED);
   MPIX_Comm_is_revoked(WORLD, &flag);
   CHECK(flag);
-  MPI_Comm left = MPI_COMM_NULL;
   MPIX_Comm_shrink(WORLD, &left);
   CHECK(MPI_Allreduce(&rank, &value, 1, MPI_INT, MPI_SUM, left) == MPI_SUCCESS && value == 5);
   MPIX_Comm_shrink(inter, &left);

@@ -1,4 +1,5 @@
 /* Programs that go wrong, or only seem to, for test_diagnosis.py. The last rank is the odd one. */
+#include <mpi-ext.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -48,12 +49,71 @@ static void pair_differs(void) {
   MPI_Gatherv(in, is_odd() ? 3 : 2, MPI_FLOAT, out, counts, places, MPI_FLOAT, 0, WORLD);
 }
 
+static void roots_and_many_more(void) {
+  MPI_Bcast(in, 1, MPI_FLOAT, rank, WORLD);
+  for (int call = 0; call < 600; ++call) MPI_Bcast(in, 1 + call % 2, MPI_FLOAT, 0, WORLD);
+}
+
+static void roots_and_free(void) {
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(WORLD, &copy);
+  MPI_Bcast(in, 1, MPI_FLOAT, rank, copy);
+  MPI_Comm_free(&copy);
+}
+
+static void cuts_differ(void) {
+  const int counts[] = {1, 1, is_odd() ? 1 : 2, is_odd() ? 2 : 1};
+  const int places[] = {0, 2, 4, 6};
+  MPI_Allgatherv(in, counts[rank], MPI_FLOAT, out, counts, places, MPI_FLOAT, WORLD);
+}
+
+/* Rank 2 is away, and holds an offer from each of the others. */
+static void third_is_away(void) {
+  if (rank == 2) sleep(3);
+  MPI_Alltoall(in, 50000, rank == 1 ? MPI_INT : MPI_FLOAT, out, 50000,
+               rank == 1 ? MPI_INT : MPI_FLOAT, WORLD);
+}
+
+static void add_slowly(void* left, void* right, int* count, MPI_Datatype* type) {
+  (void)left, (void)right, (void)count, (void)type;
+  if (rank == 0) sleep(3);
+}
+
+/* The progress thread is in the operation when the rank comes to wait. */
+static void slow_operation(void) {
+  MPI_Op operation = MPI_OP_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Op_create(add_slowly, 1, &operation);
+  if (rank != 0) usleep(100000);
+  MPI_Ireduce(in, out, 1, MPI_FLOAT, operation, 1, WORLD, &request);
+  if (rank == 0) usleep(400000);
+  if (rank == 0) MPI_Recv(in, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  if (rank == 1) MPI_Send(in, 0, MPI_INT, 0, 0, WORLD);
+}
+
+static void detaches_unreceived(void) {
+  void* address = NULL;
+  int bytes = 0;
+  MPI_Buffer_attach(out, sizeof out);
+  MPI_Bsend(in, 100000, MPI_FLOAT, 1 - rank, 0, WORLD);
+  MPI_Buffer_detach((void*)&address, &bytes);
+}
+
+static void agrees_alone(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  int flag = 1;
+  if (rank == 0) MPIX_Comm_iagree(WORLD, &flag, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void legal_variety(void) {
   MPI_Datatype triple = MPI_DATATYPE_NULL;
   MPI_Type_vector(3, 1, 2, MPI_FLOAT, &triple);
   MPI_Type_commit(&triple);
   is_odd() ? MPI_Bcast_c(in, 2, triple, 0, WORLD) : MPI_Bcast(in, 6, MPI_FLOAT, 0, WORLD);
   MPI_Bcast(in, is_odd() ? 8 : 2, is_odd() ? MPI_BYTE : MPI_FLOAT, 0, WORLD);
+  MPI_Bcast(in, is_odd() ? 8 : 2, is_odd() ? MPI_CHAR : MPI_FLOAT, 0, WORLD);
   MPI_Bcast(in, is_odd() ? 1 : 2, is_odd() ? MPI_2INT : MPI_INT, 0, WORLD);
   MPI_Bcast(in, 0, is_odd() ? MPI_INT : MPI_DOUBLE, 0, WORLD);
   MPI_Allgather(in, 3, MPI_FLOAT, out, 12, MPI_PACKED, WORLD);
@@ -133,14 +193,15 @@ static void leaves_things(void) {
 }
 
 int main(int argc, char** argv) {
-  const struct Scenario table[] = {SCENARIO(counts_differ),     SCENARIO(operations_differ),
-                                   SCENARIO(types_differ),      SCENARIO(all_are_roots),
-                                   SCENARIO(none_is_root),      SCENARIO(calls_differ),
-                                   SCENARIO(root_leaves),       SCENARIO(pair_differs),
-                                   SCENARIO(legal_variety),     SCENARIO(both_receive),
-                                   SCENARIO(both_send),         SCENARIO(sender_has_finalized),
-                                   SCENARIO(forms_differ),      SCENARIO(goes_on_after_deadlock),
-                                   SCENARIO(thread_sends_late), SCENARIO(slow_chain),
-                                   SCENARIO(receives_as),       SCENARIO(leaves_things)};
+  const struct Scenario table[] = {
+      SCENARIO(counts_differ),        SCENARIO(operations_differ), SCENARIO(types_differ),
+      SCENARIO(all_are_roots),        SCENARIO(none_is_root),      SCENARIO(calls_differ),
+      SCENARIO(root_leaves),          SCENARIO(pair_differs),      SCENARIO(legal_variety),
+      SCENARIO(roots_and_many_more),  SCENARIO(roots_and_free),    SCENARIO(cuts_differ),
+      SCENARIO(third_is_away),        SCENARIO(slow_operation),    SCENARIO(detaches_unreceived),
+      SCENARIO(agrees_alone),         SCENARIO(both_receive),      SCENARIO(both_send),
+      SCENARIO(sender_has_finalized), SCENARIO(forms_differ),      SCENARIO(goes_on_after_deadlock),
+      SCENARIO(thread_sends_late),    SCENARIO(slow_chain),        SCENARIO(receives_as),
+      SCENARIO(leaves_things)};
   return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
 }

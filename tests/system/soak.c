@@ -47,7 +47,7 @@ static void mix(unsigned step) {
   MPI_Alltoall(in, count, MPI_INT, out, count, MPI_INT, MPI_COMM_WORLD);
   MPI_Bcast(out, count, MPI_INT, tag % size, MPI_COMM_WORLD);
   int flag = 1;
-  MPIX_Comm_agree(MPI_COMM_WORLD, &flag);
+  MPIX_Comm_agree(step % 3 == 0 ? comm : MPI_COMM_WORLD, &flag);
   if (step % 4096 == 4095 && rank == tag % 7) sleep(3); /* So that the others ask after it. */
   MPI_Type_free(&strided);
   MPI_Comm_free(&comm);

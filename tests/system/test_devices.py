@@ -141,7 +141,7 @@ def test_an_abort_that_hangs_ends_the_rank(play):
 
 
 def test_counts_that_disagree_do_not_reach_nccl(play):
-    assert "pass counts and types that agree" in play("disagree", status=3).stdout
+    assert "100001 x MPI_INT but rank 0 passed 100000" in play("disagree", status=3).stdout
 
 
 def test_host_and_device_may_not_meet_on_a_stream(play):
@@ -161,7 +161,7 @@ def test_a_death_in_nccl_is_an_error_within_10_seconds(mpich, programs, stand_in
         alarm.cancel()
         job.terminate()
     for line in lines:
-        assert re.search(r"rank 1 of the world.*\(MPIX_ERR_PROC_FAILED\)", line)
+        assert re.search(r"rank 1 .*\(MPIX_ERR_PROC_FAILED\)", line)
 
 
 @pytest.mark.parametrize(

@@ -89,4 +89,12 @@ def test_every_declared_function_is_exported_under_both_names(prefix):
 def test_examples_get_the_right_answer(prefix, mpirun, tmp_path, example, node_size):
     run(prefix / "bin/mpicc", "-O2", example, "-o", tmp_path / "example", "-lm")
     settings = OVER_UCX | {"TROUPE_NODE_SIZE": node_size}
-    assert run(mpirun, "-n", 4, tmp_path / "example", env=settings).stdout.endswith(": correct\n")
+    assert run(
+        mpirun,
+        "--with-ft",
+        "ulfm" if example.stem == "survivor" else "no",
+        "-n",
+        4,
+        tmp_path / "example",
+        env=settings,
+    ).stdout.endswith(": correct\n")

@@ -48,7 +48,10 @@ def test_troupe_goes_under_a_program_with_an_rpath(prefix, mpirun, build_for_mpi
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("mpi-examples/*.c")), ids=lambda e: e.stem)
 def test_examples_built_for_mpich(mpirun, build_for_mpich, example):
-    output = run(mpirun, "--abi", "mpich", "-n", 3, build_for_mpich(example)).stdout
+    tolerance = "ulfm" if example.stem == "survivor" else "no"
+    output = run(
+        mpirun, "--abi", "mpich", "--with-ft", tolerance, "-n", 3, build_for_mpich(example)
+    ).stdout
     assert output.endswith(": correct\n")
 
 

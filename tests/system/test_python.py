@@ -63,6 +63,19 @@ comm.barrier() if comm.rank else comm.recv(1, tag=3)
     assert "troupe.DeadlockError" in errors
 
 
+def test_a_signal_handler_may_release_a_script(launch):
+    source = """
+import signal, troupe
+comm = troupe.world()
+signal.signal(signal.SIGALRM, lambda *_: comm.send(1, 1 - comm.rank))
+signal.alarm(4)
+comm.recv(1 - comm.rank)
+comm.bcast(1, root=comm.rank)
+"""
+    errors = launch(2, sys.executable, "-c", source).stderr
+    assert "rank 1 passed root 1 but rank 0 passed root 0" in errors
+
+
 def test_a_script_outlives_a_rank_and_leaves_a_trace(launch, tmp_path):
     source = """
 import os, numpy, troupe

@@ -44,6 +44,22 @@ def test_abort_ends_the_step(slurm, scenarios, wire_up, status):
     assert "rank 2: called MPI_Abort with code 42" in result.stderr
 
 
+@pytest.mark.parametrize("wire_up", WIRE_UPS)
+def test_finalize_waits_for_other_nodes_and_a_deadlock_is_found(slurm, compiled, wire_up):
+    program = [compiled("tests/system/mistakes.c"), "sender_has_finalized"]
+    errors = slurm.run(
+        "sh", "-c", '"$@" || true', "-", "srun", wire_up, "-N2", "-n2", *program
+    ).stderr
+    assert "rank 1: in MPI_Finalize" in errors
+
+
+def test_a_death_is_noticed_though_the_step_goes_on(slurm, compiled):
+    program = [compiled("tests/system/losses.c"), "waits", "die"]
+    command = ["srun", "--mpi=pmi2", "--kill-on-bad-exit=0", "-N2", "-n3", *program]
+    output = slurm.run("sh", "-c", '"$@" || true', "-", *command).stdout
+    assert len(re.findall(r"MPI_Recv: .*rank 2 .*MPIX_ERR_PROC_FAILED", output)) == 2
+
+
 def test_plain_srun_gives_the_right_flag(slurm, scenarios):
     result = slurm.run("srun", "-N2", "-n2", scenarios, "hello", status=16)
     assert result.stdout == ""

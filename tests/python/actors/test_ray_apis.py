@@ -354,7 +354,7 @@ class TestCompiledGraphs:
         with InputNode() as inputs:
             pairs = [
                 actor.call.options(num_returns=2).bind(make, inputs[rank])
-                for rank, actor in enumerate(actors[:2])
+                for rank, actor in enumerate(actors[::2])
             ]
         totals = experimental.allreduce.bind(
             list(map(list, zip(*pairs, strict=True))), transport=communicator

@@ -42,14 +42,15 @@ def fails_now_or_next(comm, call, error, text):
     ],
 )
 def test_unequal_arrays_are_shown_on_every_rank(comm, name, usual, odd):
-    comm.barrier()
     x = np.ones(*(odd if comm.rank == comm.size - 1 else usual))
     words = [
         f"{dtype} array of shape {shape}".replace("(", r"\(").replace(")", r"\)")
         for shape, dtype in (usual, odd)
     ]
     text = f"{name} on .*collective 2: rank {comm.size - 1} passed a {words[1]}.* a {words[0]}"
-    fails_now_or_next(comm, lambda: getattr(comm, name)(x), troupe.MismatchError, text)
+    fails_now_or_next(
+        comm, lambda: (comm.barrier(), getattr(comm, name)(x)), troupe.MismatchError, text
+    )
 
 
 @pytest.mark.parametrize("name", ["alltoall", "reduce_scatter"])
