@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -52,6 +53,98 @@ struct Choice {
   std::string_view reason;
 };
 
-Choice choose(const Situation& situation);
+namespace rules {
+
+inline constexpr std::size_t kib = 1024;
+
+// Every threshold, in bytes unless it says ranks. From each one up, bandwidth outweighs latency.
+struct Thresholds {
+  std::size_t large_broadcast;
+  std::size_t large_reduction;
+  std::size_t large_ring_share;  // Of a reduction, for each rank.
+  std::size_t large_block;       // Of a gather or scatter.
+  std::size_t large_allgather;
+  int many_ranks;
+};
+inline constexpr Thresholds within_node{512 * kib, 16 * kib, 16 * kib, kib, 32 * kib, 8};
+inline constexpr Thresholds between_nodes{256 * kib, 64 * kib, 64 * kib, 8 * kib, 256 * kib, 4};
+// Inside a node, funnelling more than this through leaders costs more than crossing packages does.
+inline constexpr std::size_t most_for_leaders_within_node = 16 * kib;
+// Between nodes, a block of this size is worth a message of its own to the root.
+inline constexpr std::size_t most_block_for_leaders = 32 * kib;
+
+// Forwarding blocks in an alltoall pays only for small ones on many ranks.
+inline constexpr std::size_t most_block_to_forward = 256;
+inline constexpr std::size_t fewest_ranks_to_forward = 12;
+
+inline constexpr std::string_view few_steps = "the data is small, so the fewest steps win";
+inline constexpr std::string_view few_bytes =
+    "the data is large, so the fewest bytes through any rank win";
+inline constexpr std::string_view few_ranks =
+    "with so few ranks nothing is gained by cutting up the data";
+
+[[gnu::always_inline]] inline bool suits_leaders(const Situation& situation) {
+  if (!situation.divided_at || situation.needs_rank_order) return false;
+  if (situation.collective == Collective::alltoall ||
+      situation.collective == Collective::reduce_scatter)
+    return false;
+  if (situation.divided_at != Level::node) return situation.bytes <= most_for_leaders_within_node;
+  const bool has_one_root_for_blocks =
+      situation.collective == Collective::gather || situation.collective == Collective::scatter;
+  return !has_one_root_for_blocks ||
+         situation.bytes / static_cast<std::size_t>(situation.ranks) <= most_block_for_leaders;
+}
+
+}  // namespace rules
+
+// Inline, so that each collective keeps only its own case.
+[[gnu::always_inline]] inline Choice choose(const Situation& situation) {
+  using namespace rules;
+  using enum Algorithm;
+  if (suits_leaders(situation)) {
+    return {hierarchical, "ranks lie in groups, so only one of each need talk to the other groups"};
+  }
+  const Thresholds& from = situation.spans_nodes ? between_nodes : within_node;
+  const std::size_t bytes = situation.bytes;
+  const auto ranks = static_cast<std::size_t>(situation.ranks);
+
+  switch (situation.collective) {
+    case Collective::barrier:
+      return {dissemination, "there is no data, so the fewest steps win"};
+    case Collective::broadcast:
+      if (bytes < from.large_broadcast) return {tree, few_steps};
+      return situation.ranks < from.many_ranks ? Choice{tree, few_ranks}
+                                               : Choice{scatter_allgather, few_bytes};
+    case Collective::reduce:
+      if (bytes < from.large_reduction) return {tree, few_steps};
+      return ranks < 4 ? Choice{tree, few_ranks} : Choice{halving, few_bytes};
+    case Collective::allreduce:
+      if (bytes < from.large_reduction) return {doubling, few_steps};
+      if (std::has_single_bit(ranks) || situation.needs_rank_order ||
+          bytes / ranks < from.large_ring_share) {
+        return {halving, few_bytes};
+      }
+      return {ring,
+              "the data is large and the ranks are not a power of two, so halving would idle some"};
+    case Collective::gather:
+    case Collective::scatter:
+      if (situation.ranks <= from.many_ranks)
+        return {direct, "there are few ranks for the root to serve"};
+      if (bytes / ranks < from.large_block) return {tree, few_steps};
+      return {direct, "the blocks are large, so they are not worth forwarding"};
+    case Collective::alltoall:
+      if (ranks >= fewest_ranks_to_forward && bytes / ranks <= most_block_to_forward)
+        return {dissemination, few_steps};
+      return {direct, "forwarding would cost more than the messages that it saved"};
+    case Collective::reduce_scatter:
+      if (situation.needs_rank_order) return {whole, "the operands must be combined in rank order"};
+      return bytes < from.large_reduction ? Choice{whole, few_steps} : Choice{ring, few_bytes};
+    case Collective::allgather:
+      if (ranks <= 3) return {ring, "with so few ranks a ring takes the fewest steps too"};
+      return bytes < from.large_allgather ? Choice{dissemination, few_steps}
+                                          : Choice{ring, few_bytes};
+  }
+  __builtin_unreachable();
+}
 
 }  // namespace troupe::collectives

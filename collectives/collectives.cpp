@@ -8,7 +8,8 @@
 namespace troupe::collectives {
 namespace {
 
-[[gnu::cold]] void explain(const Team& team, const Situation& situation, const Choice& choice) {
+[[gnu::cold, gnu::noinline]] void explain(const Team& team, Situation situation) {
+  const Choice choice = choose(situation);
   std::string route = situation.spans_nodes ? "UCX" : "shared memory";
   if (situation.divided_at == Level::node) route = "shared memory and UCX";
   std::string algorithm(name_of(choice.algorithm));
@@ -20,8 +21,9 @@ namespace {
                                                  route, algorithm, choice.reason));
 }
 
-Algorithm algorithm_for(const Team& team, Collective collective, std::size_t bytes,
-                        bool needs_rank_order = false) {
+[[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
+                                                      std::size_t bytes,
+                                                      bool needs_rank_order = false) {
   const Division* division = team.division();
   const Situation situation{collective,
                             bytes,
@@ -29,14 +31,13 @@ Algorithm algorithm_for(const Team& team, Collective collective, std::size_t byt
                             team.spans_nodes(),
                             division ? std::optional(division->level) : std::nullopt,
                             needs_rank_order};
-  const Choice choice = choose(situation);
-  if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) {
-    explain(team, situation, choice);
-  }
-  return choice.algorithm;
+  if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) [[unlikely]]
+    explain(team, situation);
+  return choose(situation).algorithm;
 }
 
-Algorithm algorithm_for(const Team& team, Collective collective, const Blocks& all) {
+[[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
+                                                      const Blocks& all) {
   return algorithm_for(team, collective, all.bytes_of({0, team.size()}), !all.are_equal());
 }
 

@@ -56,7 +56,7 @@ class Team {
         rank_(communicator.rank()) {}
 
   // Has the members check that they agree on this call; see engine/auditor.h.
-  void sign(Signature signature, const char* call, const auto& make_entry) {
+  [[gnu::always_inline]] void sign(Signature signature, const char* call, const auto& make_entry) {
     if (ledger_ == nullptr) return;
     signature_ = signature;
     ledger_->enter(tag_, signature, call, make_entry);

@@ -21,6 +21,21 @@ class Pool {
     }
   }
 
+  // For the standard library.
+  template <typename Item>
+  struct Allocator {
+    using value_type = Item;  // NOLINT(readability-identifier-naming)
+    explicit Allocator(Pool& pool) : pool(&pool) {}
+    template <typename Other>
+    Allocator(const Allocator<Other>& other) : pool(other.pool) {}
+    Item* allocate(std::size_t count) {
+      return static_cast<Item*>(pool->allocate(count * sizeof(Item)));
+    }
+    void deallocate(Item* items, std::size_t count) { pool->release(items, count * sizeof(Item)); }
+    bool operator==(const Allocator&) const = default;
+    Pool* pool;
+  };
+
   void* allocate(std::size_t bytes) {
     if (bytes >= largest) return ::operator new(bytes);
     Shelf& shelf = shelves_[bytes / step];

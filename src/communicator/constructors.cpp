@@ -40,9 +40,8 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   ReceiveRequest receive;
   receive.destination = {theirs};
   Engine& engine = local.engine();
-  const auto leaders =
-      std::make_shared<const Group>(std::vector{local.self(), bridge.remote_leader}, local.self());
-  const Ledger ledger(engine, leaders, nullptr, bridge.name, bridge.terms);
+  const Group leaders({local.self(), bridge.remote_leader}, local.self());
+  const Ledger ledger(engine, leaders, nullptr, bridge.name, Ledger::Terms(bridge.terms));
   engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
   engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
   engine.block_until([&] { return send.is_done && receive.is_done; },

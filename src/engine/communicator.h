@@ -31,8 +31,9 @@ class Communicator {
   WorldId world() const { return world_of(group_->peer(0)); }
 
   // From now on its collectives can be checked, and a loss fails it. Copies share the ledger.
-  void open_ledger(Ledger::Terms terms) {
-    ledger_ = std::make_shared<Ledger>(*engine_, group_, remote_, context_, std::move(terms));
+  void open_ledger(Ledger::Terms&& terms) {
+    ledger_ = std::allocate_shared<Ledger>(Pool::Allocator<Ledger>(engine_->pool()), *engine_,
+                                           *group_, remote_.get(), context_, std::move(terms));
   }
   Ledger* ledger() const { return ledger_.get(); }
   // For a communicator that serves this one, and so must fail with it.

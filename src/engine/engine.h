@@ -158,7 +158,7 @@ class Engine final : public Listener {
 
   // For a Ledger.
   void enroll(Ledger& ledger);
-  void strike_off(const Ledger& ledger);
+  void strike_off(const Ledger& ledger) { ledgers_.remove(ledger); }
   const Ledger* ledger_of(Context context) const;
   std::vector<Message*> held_messages() const { return matcher_.held_messages(); }
 
@@ -334,7 +334,7 @@ class Engine final : public Listener {
   Auditor auditor_{*this};
   Witness witness_{*this};
   Detective detective_{*this};
-  std::multimap<Context, Ledger*> ledgers_;
+  Ledgers ledgers_;
   std::vector<std::unique_ptr<WorldState>> worlds_;
   Loopback loopback_{*this};
   // These three are of the worlds that are open.

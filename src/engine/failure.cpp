@@ -140,23 +140,17 @@ bool Engine::refuses(Request& request, PeerId peer, Context context) {
 }
 
 void Engine::enroll(Ledger& ledger) {
-  ledgers_.emplace(ledger.context(), &ledger);
-  if (failure_ || failure_of(ledger.world()) != nullptr) return;
+  ledgers_.add(ledger);
+  if (!is_troubled(ledger.world()) || failure_ || failure_of(ledger.world()) != nullptr) return;
   if (const Failure* failure =
           ledger.terms.parent ? failure_of(ledger.world(), *ledger.terms.parent) : nullptr)
     mark_revoked(self_in(ledger.world()), ledger.context(), *failure);
   for (const Failure& loss : losses_in(ledger.world())) apply_loss(ledger, loss);
 }
 
-void Engine::strike_off(const Ledger& ledger) {
-  auto entry = ledgers_.lower_bound(ledger.context());
-  while (entry->second != &ledger) ++entry;
-  ledgers_.erase(entry);
-}
-
 const Ledger* Engine::ledger_of(Context context) const {
-  const auto found = ledgers_.find(family_of(context));
-  return found == ledgers_.end() ? nullptr : found->second;
+  const auto found = ledgers_.all().find(family_of(context));
+  return found == ledgers_.all().end() ? nullptr : found->second;
 }
 
 void Engine::on_lost(PeerId peer, std::string reason) {
@@ -214,7 +208,7 @@ void Engine::lose(PeerId peer, const Failure& failure) {
   world.losses.push_back(failure);
   has_lost_any_ = true;
   forget(peer);
-  for (const auto& [context, ledger] : ledgers_) {
+  for (const auto& [context, ledger] : ledgers_.all()) {
     if (ledger->world() != id) continue;
     // It may have died before it had told everybody.
     const auto revoked = world.revoked.find(context);
@@ -275,7 +269,7 @@ void Engine::mark_revoked(PeerId teller, Context key, const Failure& failure) {
   partners.erase(std::ranges::unique(partners).begin(), partners.end());
   sweep_out_failures(world);
   tell_of_revocation(partners, key, failure);
-  for (const auto& [context, ledger] : ledgers_) {
+  for (const auto& [context, ledger] : ledgers_.all()) {
     if (ledger->terms.parent == key && ledger->world() == world)
       mark_revoked(self_in(world), context, failure);
   }

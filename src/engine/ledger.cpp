@@ -21,13 +21,13 @@ Account Ledger::Entry::account() const {
           std::string(operation), root ? fmt::format("root {}", *root) : ""};
 }
 
-Ledger::Ledger(Engine& engine, std::shared_ptr<const Group> group,
-               std::shared_ptr<const Group> remote, Context context, Terms terms)
+Ledger::Ledger(Engine& engine, const Group& group, const Group* remote, Context context,
+               Terms&& terms)
     : terms(std::move(terms)),
       maker(engine.caller.name),
       engine_(engine),
-      group_(std::move(group)),
-      remote_(std::move(remote)),
+      group_(&group),
+      remote_(remote),
       context_(context) {
   engine_.enroll(*this);
 }
@@ -41,7 +41,7 @@ std::vector<PeerId> Ledger::members() const {
 }
 
 bool Ledger::has_member(PeerId peer) const {
-  return group_->contains(peer) || (remote_ && remote_->contains(peer));
+  return group_->contains(peer) || (remote_ != nullptr && remote_->contains(peer));
 }
 
 std::string Ledger::title() const {
@@ -79,6 +79,19 @@ const Ledger::Entry* Ledger::find(std::int32_t tag) const {
     if (!is_before(tag, entry.first_tag)) return &entry;
   }
   return nullptr;
+}
+
+void Ledgers::remove(const Ledger& ledger) {
+  if (!recent_.empty() && recent_.back() == &ledger) return recent_.pop_back();
+  auto entry = all().lower_bound(ledger.context());
+  while (entry->second != &ledger) ++entry;
+  indexed_.erase(entry);
+}
+
+const std::multimap<Context, Ledger*>& Ledgers::all() const {
+  for (Ledger* ledger : recent_) indexed_.emplace(ledger->context(), ledger);
+  recent_.clear();
+  return indexed_;
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,8 +51,8 @@ class Ledger {
     Account account() const;
   };
 
-  Ledger(Engine& engine, std::shared_ptr<const Group> group, std::shared_ptr<const Group> remote,
-         Context context, Terms terms);
+  // The groups must outlive it.
+  Ledger(Engine& engine, const Group& group, const Group* remote, Context context, Terms&& terms);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
   ~Ledger();
@@ -67,10 +68,12 @@ class Ledger {
   std::string title_of_call(std::string_view call, std::int32_t tag) const;
 
   // A repeated call does not need `make_entry()`.
-  void enter(std::int32_t tag, Signature signature, const char* call, const auto& make_entry) {
+  [[gnu::always_inline]] void enter(std::int32_t tag, Signature signature, const char* call,
+                                    const auto& make_entry) {
     Page& page = pages_[static_cast<std::size_t>(tag & 1)];
     page.last_tag = tag;
-    if (page.signature == signature && page.call == call) return;
+    if (page.signature == signature && page.call == call) [[likely]]
+      return;
     page.call = call;
     add(page, signature, make_entry());
   }
@@ -98,10 +101,22 @@ class Ledger {
   static void add(Page& page, Signature signature, Entry&& entry);
 
   Engine& engine_;
-  std::shared_ptr<const Group> group_;
-  std::shared_ptr<const Group> remote_;
+  const Group* group_;
+  const Group* remote_;
   Context context_;
   std::array<Page, 2> pages_;
+};
+
+// Finds ledgers by context. Most come and go unasked for, so they are indexed only on need.
+class Ledgers {
+ public:
+  void add(Ledger& ledger) { recent_.push_back(&ledger); }
+  void remove(const Ledger& ledger);
+  const std::multimap<Context, Ledger*>& all() const;
+
+ private:
+  mutable std::vector<Ledger*> recent_;
+  mutable std::multimap<Context, Ledger*> indexed_;
 };
 
 }  // namespace troupe

@@ -24,7 +24,7 @@ class Call {
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() {
+  [[gnu::always_inline]] ~Call() {
     if (span_ != 0) [[unlikely]]
       process.engine.tracer->end(span_);
   }
@@ -57,7 +57,7 @@ class Call {
   }
 
   // A type that is ready for communication.
-  UserDatatype& datatype(MPI_Datatype handle) {
+  [[gnu::always_inline]] UserDatatype& datatype(MPI_Datatype handle) {
     const std::optional<Element> element = predefined_datatypes.find(number_of(handle));
     return element ? process.datatype(*element) : keep_committed(handle);
   }

@@ -23,8 +23,8 @@ void run_planned(const Meeting& meeting, std::size_t bytes, Plan plan, collectiv
                 const Team& team) { return route_collective(team, access, plan, on_host, stream); };
   }
   if (call.is_blocking() || call.stream())
-    return collectives::run_to_completion(communicator, start, meeting.signer());
-  call.launch(make<UserCollective>(communicator, std::move(start), meeting.signer()));
+    return collectives::run_to_completion(communicator, start, meeting);
+  call.launch(make<UserCollective>(communicator, std::move(start), meeting));
 }
 
 }  // namespace troupe::mpi

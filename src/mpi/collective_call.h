@@ -20,11 +20,10 @@ struct Meeting {
   Meeting(Call& call, UserCommunicator& communicator, Named name)
       : call(call), communicator(communicator), terms{name.number} {}
 
-  auto signer() const {
-    return [this](Team& team) { terms.sign(team, call.name()); };
-  }
+  // Signs the call.
+  [[gnu::always_inline]] void operator()(Team& team) const { terms.sign(team, call.name()); }
   // The arguments have been checked, so only with a count of zero can the type be null.
-  void take_data(Count count, MPI_Datatype type) {
+  [[gnu::always_inline]] void take_data(Count count, MPI_Datatype type) {
     terms.bytes = 0;
     if (type != MPI_DATATYPE_NULL)
       terms.take_data(static_cast<std::size_t>(count), call.datatype(type));
@@ -58,8 +57,8 @@ void run(const Meeting& meeting, Start&& start) {
   if (call.has_device_buffer()) [[unlikely]]
     explain_lack_of_plan(call, communicator);
   if (call.is_blocking())
-    return collectives::run_to_completion(communicator, std::cref(start), meeting.signer());
-  call.launch(make<UserCollective>(communicator, std::forward<Start>(start), meeting.signer()));
+    return collectives::run_to_completion(communicator, std::cref(start), meeting);
+  call.launch(make<UserCollective>(communicator, std::forward<Start>(start), meeting));
 }
 
 // The same for start(team, arguments...). A blocking call copies none of them, which shows at 8
@@ -70,8 +69,7 @@ template <typename Start, typename... Arguments>
   if (!meeting.call.is_blocking() || meeting.call.has_device_buffer())
     return run(meeting, [=, copy = start](const Team& team) { return copy(team, arguments...); });
   collectives::run_to_completion(
-      meeting.communicator, [&](const Team& team) { return start(team, arguments...); },
-      meeting.signer());
+      meeting.communicator, [&](const Team& team) { return start(team, arguments...); }, meeting);
 }
 
 // The same for a collective that NCCL has, on an intracommunicator.

@@ -19,9 +19,8 @@ void check_own_block(const Buffer& data, const Buffer& room) {
        data.size(), room.size());
 }
 
-void check_own_type(const Meeting& meeting, const BlockArguments& outgoing,
-                    const BlockArguments& incoming, const Buffer& block) {
-  if (outgoing.is_in_place() || outgoing.has_type_of(incoming) || block.size() == 0) return;
+[[gnu::noinline]] void compare_own_types(const Meeting& meeting, const BlockArguments& outgoing,
+                                         const BlockArguments& incoming, const Buffer& block) {
   const Terms data = outgoing.terms_in(meeting);
   const Terms room = incoming.terms_in(meeting);
   if (!are_at_odds(data.type, room.type)) return;
@@ -29,6 +28,12 @@ void check_own_type(const Meeting& meeting, const BlockArguments& outgoing,
        "this rank sends {} to itself but expects {}; pass send and receive types that agree",
        describe_data(block.size(), data.type, data.element),
        describe_data(block.size(), room.type, room.element));
+}
+
+inline void check_own_type(const Meeting& meeting, const BlockArguments& outgoing,
+                           const BlockArguments& incoming, const Buffer& block) {
+  if (!outgoing.is_in_place() && !outgoing.has_type_of(incoming) && block.size() > 0)
+    compare_own_types(meeting, outgoing, incoming, block);
 }
 
 void exchange_or_plan(const Meeting& meeting, const char* name, Pattern pattern) {
@@ -155,8 +160,8 @@ void allgather_across(const Meeting& meeting, const Buffer& own, const BlockArgu
   run(meeting, allgather_pattern(meeting.call, meeting.communicator, own, all));
 }
 
-Buffer own_block(Call& call, const void* send, Count count, MPI_Datatype type,
-                 const Buffer& place) {
+[[gnu::always_inline]] inline Buffer own_block(Call& call, const void* send, Count count,
+                                               MPI_Datatype type, const Buffer& place) {
   const Buffer block = send == MPI_IN_PLACE ? place : call.buffer(send, count, type, sent);
   check_own_block(block, place);
   return block;

@@ -53,7 +53,8 @@ extern "C" int troupe_join(troupe_member* member, int size, const char* const ca
     result = MPI_COMM_WORLD;
     if (process.is_first_world(membership.everyone().world())) return MPI_SUCCESS;
     result = publish(*make<UserCommunicator>(membership.everyone(),
-                                             process.error_handler(ErrorHandler::Action::end_job)));
+                                             process.error_handler(ErrorHandler::Action::end_job),
+                                             Ledger::Terms()));
     member->handle = number_of(result);
     return MPI_SUCCESS;
   });

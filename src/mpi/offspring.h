@@ -16,14 +16,16 @@ class Offspring {
 
   // Gives the program the communicator, if there is one, with its parent's error handler and
   // session.
-  UserCommunicator* give(const UserCommunicator& parent, std::optional<Communicator> child) const {
+  UserCommunicator* give(const UserCommunicator& parent,
+                         std::optional<Communicator>&& child) const {
     if (child && child->ledger() == nullptr)
       child->open_ledger({.circle = parent.ledger()->terms.circle});
     return child ? &give(std::move(*child), *parent.error_handler, parent.session) : nullptr;
   }
 
-  UserCommunicator& give(Communicator communicator, ErrorHandler& handler,
+  UserCommunicator& give(Communicator&& communicator, ErrorHandler& handler,
                          const Reference<Session>& session) const {
+    if (communicator.ledger() == nullptr) communicator.open_ledger({});
     const auto made = make<UserCommunicator>(std::move(communicator), handler);
     made->session = session;
     handle_ = publish<MPI_Comm>(*made);

@@ -28,18 +28,19 @@ Reduction bind(Call& call, MPI_Op operation, UserDatatype& type) {
        name_of(*predefined));
 }
 
-Reduction to_reduction(Call& call, MPI_Op operation, MPI_Datatype type) {
-  Reduction reduction = bind(call, operation, call.datatype(type));
+// For a call in which every rank has `count` items.
+[[gnu::always_inline]] inline Reduction to_reduction(Meeting& meeting, Count count,
+                                                     MPI_Datatype handle, MPI_Op operation) {
+  UserDatatype& type = meeting.call.datatype(handle);
+  const std::optional<Operation> predefined = to_predefined_operation(operation);
+  meeting.terms.take_data(static_cast<std::size_t>(count), type);
+  meeting.terms.take_operation(predefined);
+  Reduction reduction = predefined && type.element()
+                            ? predefined_reduction(*predefined, *type.element())
+                            : bind(meeting.call, operation, type);
   // Operands that keep rank order are grouped in one way, wherever the ranks are.
-  if (call.process.settings().reproducible) reduction.is_commutative = false;
+  if (meeting.call.process.settings().reproducible) reduction.is_commutative = false;
   return reduction;
-}
-
-// The same, for a call in which every rank has `count` items.
-Reduction to_reduction(Meeting& meeting, Count count, MPI_Datatype type, MPI_Op operation) {
-  meeting.take_data(count, type);
-  meeting.terms.take_operation(to_predefined_operation(operation));
-  return to_reduction(meeting.call, operation, type);
 }
 
 // Nothing if the program supplies the operation.
@@ -80,14 +81,15 @@ void run_packed(const Meeting& meeting, const Buffer& input, const Buffer& outpu
   run_packed(meeting, input, output, start, [&] {
     Plan plan = plans::reduce(input, output, to_arithmetic(operation, type), root);
     plan.on_host = start;
-    plan.unit = to_reduction(meeting.call, operation, type).element_bytes;
+    plan.unit = bind(meeting.call, operation, meeting.call.datatype(type)).element_bytes;
     return plan;
   });
 }
 
 // In place, the input is in the receive buffer.
-Buffer to_input(Call& call, const Communicator& communicator, const void* send, const void* receive,
-                Count count, MPI_Datatype type) {
+[[gnu::always_inline]] inline Buffer to_input(Call& call, const Communicator& communicator,
+                                              const void* send, const void* receive, Count count,
+                                              MPI_Datatype type) {
   if (send == MPI_IN_PLACE && !communicator.is_inter())
     return call.buffer(receive, count, type, "receive buffer");
   return call.buffer(send, count, type, "send buffer");

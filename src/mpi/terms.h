@@ -44,7 +44,8 @@ struct Terms {
   }
 
   [[gnu::always_inline]] void sign(collectives::Team& team, const char* name) const {
-    team.sign(signature_of(call, root, operation, bytes, type), name, [&] { return entry(name); });
+    team.sign(signature_of(call, root, operation, bytes, type), name,
+              [this, name] { return entry(name); });
     if (Tracer* tracer = team.engine().tracer.get(); tracer != nullptr && bytes != unequal)
         [[unlikely]]
       tracer->declare(bytes);
@@ -58,7 +59,7 @@ struct Terms {
   std::optional<Element> element;
 
  private:
-  Ledger::Entry entry(const char* name) const {
+  [[gnu::noinline]] Ledger::Entry entry(const char* name) const {
     Ledger::Entry made{.call = name, .element = element};
     if (operation == own_operation) made.operation = "an operation of its own";
     if (operation > own_operation) made.operation = name_of(static_cast<Operation>(operation - 2));

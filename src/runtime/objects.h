@@ -64,11 +64,13 @@ struct UserGroup final : ObjectOf<Object::Kind::group> {
 struct UserCommunicator final : Subject, Communicator {
   static constexpr Kind own_kind = Kind::communicator;
 
-  // `terms` serve unless it has a ledger already.
+  // Unless it has no members, the communicator must have a ledger.
+  UserCommunicator(Communicator&& communicator, Reference<ErrorHandler> error_handler)
+      : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler,
-                   Ledger::Terms terms = {})
-      : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {
-    if (ledger() == nullptr && size() > 0) open_ledger(std::move(terms));
+                   Ledger::Terms terms)
+      : UserCommunicator(std::move(communicator), std::move(error_handler)) {
+    if (ledger() == nullptr) open_ledger(std::move(terms));
   }
 
   std::string name;

@@ -62,8 +62,8 @@ void Process::initialize(ThreadLevel level) {
 void Process::start(ThreadLevel level) {
   connect();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
-  world = make<UserCommunicator>(everyone(), fatal);
-  world->name = world->ledger()->terms.name = "MPI_COMM_WORLD";
+  world = make<UserCommunicator>(everyone(), fatal, Ledger::Terms{"MPI_COMM_WORLD"});
+  world->name = "MPI_COMM_WORLD";
   const std::shared_ptr<const Group> alone = group_of({own_peer()});
   self = make<UserCommunicator>(Communicator(engine, alone, derive_context(random_number(), 0)),
                                 fatal, Ledger::Terms{"MPI_COMM_SELF", alone});
@@ -266,10 +266,7 @@ void Process::watch_over_streams() {
   if (!progress_thread_ && !has_left_) progress_thread_.emplace(engine);
 }
 
-Settings& Process::settings() {
-  if (!settings_) settings_ = read_settings(environ);
-  return *settings_;
-}
+Settings& Process::read_settings_now() { return settings_.emplace(read_settings(environ)); }
 
 std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const {
   const PeerId own = peers.empty() ? own_peer() : engine.self_in(world_of(peers.front()));

@@ -67,7 +67,7 @@ class Process {
     if (users_ == 0 && !start_if_actor()) refuse_stage();
   }
   // Read on first need. They may be changed until the process connects.
-  Settings& settings();
+  Settings& settings() { return settings_ ? *settings_ : read_settings_now(); }
   bool has_connected() const { return everyone_.has_value(); }
   // The members of the first world. Only when connected.
   const Communicator& everyone() const { return *everyone_; }
@@ -127,6 +127,7 @@ class Process {
   Process() = default;
   static Process& create();
   [[noreturn]] void refuse_stage() const;
+  Settings& read_settings_now();
   void start(ThreadLevel level);
   void connect();
   void warn_of_unknown_settings() const;

@@ -15,6 +15,7 @@ SendBuffer::Attachment SendBuffer::detach(Engine& engine) {
 }
 
 void SendBuffer::flush(Engine& engine) {
+  if (copies_.empty()) return;
   const auto is_empty = [&] {
     make_room(0);
     return copies_.empty();
