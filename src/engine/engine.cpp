@@ -218,8 +218,9 @@ void Engine::return_credit(PeerId peer, std::size_t budget) {
     copy_bytes(message->payload.bytes().data(), payload.data(), payload.size());
     if (is_in_turn) {
       hold(*message);
-    } else {
-      overtakers_[{peer, header.sequence}] = message;
+    } else if (!overtakers_.try_emplace({peer, header.sequence}, message).second) {
+      log_refusal(fmt::format("a frame from rank {}", rank_of(peer)), "it has come twice");
+      discard(*message);
     }
   }
   if (!overtakers_.empty()) admit_overtakers(peer);

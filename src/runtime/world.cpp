@@ -192,9 +192,11 @@ void World::meet_at_launcher(const Needs& needs) {
 void World::finalize(const Communicator& everyone, Agreements& agreements,
                      const std::function<void()>& settle) {
   const Needs needs{everyone.need_of(Need::Kind::end_of_job)};
+  // The launcher's barrier cannot be trusted once a rank has died.
+  const bool outlives_ranks =
+      bootstrap_->is_tolerant() || (!engine_.losses_in(id_).empty() && agreements.has_any_in(id_));
   const auto meet = [&] {
-    // The launcher's barrier cannot be trusted once a rank has died.
-    if (!bootstrap_->is_tolerant()) return meet_at_launcher(needs);
+    if (!outlives_ranks) return meet_at_launcher(needs);
     const Communicator all(engine_, everyone.shared_group(),
                            aside_from(everyone.context(), Aside::membership));
     const auto agreement = agreements.start(all);
@@ -202,10 +204,10 @@ void World::finalize(const Communicator& everyone, Agreements& agreements,
                         [&](Needs& list) { list = needs; });
   };
   meet();
-  if (!bootstrap_->is_tolerant()) sentry_->stand_down();
+  if (!outlives_ranks) sentry_->stand_down();
   settle();
   meet();
-  if (bootstrap_->is_tolerant()) flush();
+  if (outlives_ranks) flush();
   engine_.disconnect(
       id_, {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank()), rank()});
   agreements.forget(id_);

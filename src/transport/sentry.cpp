@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "base/archive.h"
+#include "base/listeners.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "transport/sentry_protocol.h"
@@ -24,7 +25,8 @@ using namespace sentry;
 
 constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 constexpr int most_members_to_watch_all = 64;
-constexpr std::ptrdiff_t most_strangers = 128;
+constexpr int turned_away = EAGAIN;
+constexpr std::ptrdiff_t most_strangers = 16;
 constexpr std::chrono::milliseconds time_before_watching{200};
 
 PrivateDescriptor new_socket(int family) {
@@ -80,6 +82,7 @@ std::vector<std::string> Sentry::listen_on(const std::vector<Interface>& interfa
       continue;
     }
     addresses.push_back(fmt::format("{} {}", interface.address, port.data()));
+    hold_back_silent_callers(socket.get());
     listen(std::move(socket));
   }
   return addresses;
@@ -132,9 +135,11 @@ void Sentry::connect_to(int rank) {
   const Card& card = card_of(rank);
   std::optional<int> error_number;
   bool has_begun = false;
+  int latest = -1;
   const auto begin = [&](PrivateDescriptor socket, auto call) {
     give_up_within(*socket, silence_limit_);
     if (call(*socket) != 0 && errno != EINPROGRESS) return void(error_number = errno);
+    latest = socket.get();
     has_begun = add(std::move(socket), rank).is_connecting = true;
   };
   if (orders_.is_on_this_host(rank)) {
@@ -153,6 +158,7 @@ void Sentry::connect_to(int rank) {
   }
   unreached_.try_emplace(rank, Clock::now());
   if (!has_begun && error_number) miss(rank, *error_number);
+  if (has_begun && orders_.is_on_this_host(rank)) attend(latest);  // It is connected already.
 }
 
 // A route that is down may come back, so a launched rank calls again until the limit is near.
@@ -184,9 +190,13 @@ void Sentry::accept_from(int listener) {
     const auto rank_in = [](const auto& entry) { return entry.second.rank; };
     if (std::ranges::count(links_, stranger, rank_in) <= most_strangers) continue;
     log_refusal("a connection to this rank's sentry", "it has said nothing");
-    links_.erase(std::ranges::min_element(links_, {}, [](const auto& entry) {
+    const auto oldest = std::ranges::min_element(links_, {}, [](const auto& entry) {
       return std::pair(entry.second.rank != stranger, entry.second.number);
-    }));
+    });
+    // It may be a member that is slow to speak, and must not take this for our death.
+    oldest->second.unsent = to_bytes(std::string());
+    send(oldest->second, {});
+    links_.erase(oldest);
   }
 }
 
@@ -205,6 +215,7 @@ void Sentry::attend(int socket) {
   if (link.rank == stranger && (*end == EPROTO || !link.received.empty()))
     log_refusal("a connection to this rank's sentry", "it is not from a member of this world");
   if (link.rank < 0) return;
+  if (*end == turned_away) return void(to_call_.insert(link.rank));
   if (!link.is_connecting) return lose(link.rank, *end);
   const auto is_trying = [&](const auto& other) {
     return other.second.rank == link.rank && other.second.is_connecting;
@@ -221,6 +232,7 @@ std::optional<int> Sentry::serve(Link& link) {
     link.received.append(chunk.data(), static_cast<std::size_t>(count));
     std::string frame;
     for (std::string_view rest = link.received; archive::read(rest, frame); frame.clear()) {
+      if (frame.empty() && link.rank >= 0) return turned_away;
       if (!hear(link, frame)) return EPROTO;
       rest = link.received.erase(0, link.received.size() - rest.size());
     }

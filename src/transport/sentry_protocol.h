@@ -1,5 +1,6 @@
 // What is said to a sentry. A frame is a string as base/archive.h writes it. The first on a
-// connection is a Hello, and every other a Failure, except the answer to an asker.
+// connection is a Hello, and every other a Failure, except the answer to an asker, and an empty one
+// that turns a silent caller away.
 #pragma once
 
 #include <fmt/core.h>

@@ -20,6 +20,7 @@ static int size_of(MPI_Group group) {
 /* On 4 ranks, of which rank 1 dies. */
 static void every_call(void) {
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
   MPI_Comm pair = MPI_COMM_NULL;
   MPI_Comm inter = MPI_COMM_NULL;
   MPI_Comm_split(WORLD, rank / 2, 0, &pair);

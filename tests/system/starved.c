@@ -35,6 +35,8 @@ int main(int argc, char** argv) {
   } else if (rank == 0 && strcmp(argv[1], "memory") == 0) {
     use_up_memory();
   }
+  /* If it called on rank 0, UCX's own thread would be the one to run out. */
+  if (rank == 1 && strcmp(argv[1], "nothing") != 0) pause();
   int sum = 1;
   MPI_Bcast(&sum, 1, MPI_INT, 0, MPI_COMM_WORLD);
   MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

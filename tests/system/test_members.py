@@ -26,7 +26,7 @@ def test_survivors_name_the_dead_and_form_a_new_world(build, transport, rounds):
 
 def test_mistakes_are_named(prefix):
     assert run(sys.executable, __file__, prefix / "lib/libmpi_abi.so.1").stdout.splitlines() == [
-        "the card of rank 1 is unreadable",
+        "the card of rank 1 is unreadable: a peer's card is damaged, or is not a card",
         "the card of rank 1 is in the list twice (MPI_ERR_ARG)",
         "this member's latest card is not among the 1 given",
         "the time-out is -1, but must be 0 or more seconds (MPI_ERR_ARG)",

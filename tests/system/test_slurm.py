@@ -53,11 +53,13 @@ def test_finalize_waits_for_other_nodes_and_a_deadlock_is_found(slurm, compiled,
     assert "rank 1: in MPI_Finalize" in errors
 
 
-def test_a_death_is_noticed_though_the_step_goes_on(slurm, compiled):
-    program = [compiled("tests/system/losses.c"), "waits", "die"]
-    command = ["srun", "--mpi=pmi2", "--kill-on-bad-exit=0", "-N2", "-n3", *program]
-    output = slurm.run("sh", "-c", '"$@" || true', "-", *command).stdout
-    assert len(re.findall(r"MPI_Recv: .*rank 2 .*MPIX_ERR_PROC_FAILED", output)) == 2
+def test_survivors_finish_when_the_step_goes_on(slurm, compiled):
+    command = ["srun", "--mpi=pmi2", "--kill-on-bad-exit=0", "-N2", "-n4"]
+    result = slurm.run(
+        "sh", "-c", '"$@" || true', "-", *command, compiled("mpi-examples/survivor.c")
+    )
+    assert result.stdout.endswith("on 3 ranks: correct\n")
+    assert "troupe:" not in result.stderr
 
 
 def test_plain_srun_gives_the_right_flag(slurm, scenarios):

@@ -42,7 +42,7 @@ def test_a_scan_harms_nothing(prefix, mpirun, transport, tmp_path):
     with start(*command, env=transport | {"MARKER": marker}) as job, ExitStack() as callers:
         assert job.stdout.readline() == "waiting\n"
         listeners = [found for process in processes_with(marker) for found in listeners_of(process)]
-        assert len(listeners) == 3  # The agent's, and each rank's.
+        assert len(listeners) == 5  # The agent's, and each rank's transport and sentry.
         for family, address in listeners:
             for words in [b""] * 100 + NONSENSE:
                 caller = callers.enter_context(socket.socket(family))
@@ -54,4 +54,5 @@ def test_a_scan_harms_nothing(prefix, mpirun, transport, tmp_path):
     assert (job.returncode, output) == (0, "2\n2\n"), errors
     assert errors.count("PMIx port: it is not from a rank of this job\n") == 1
     assert errors.count("shared memory: it is not from Troupe\n") == (0 if transport else 2)
+    assert errors.count("sentry: it is not from a member of this world\n") == 2
     assert errors.count("\n") == errors.count("troupe: refused a connection")
