@@ -83,7 +83,10 @@ class Client final : public Bootstrap {
     value.data.bo = {const_cast<char*>(card.data()), card.size()};
     check(PMIx_Put(PMIX_GLOBAL, card_key, &value), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
-    check(PMIx_Fence(nullptr, 0, options.data(), options.size()), "PMIx_Fence");
+    const pmix_status_t status = PMIx_Fence(nullptr, 0, options.data(), options.size());
+    if (status == PMIX_ERR_PARTIAL_SUCCESS || status == PMIX_ERR_LOST_CONNECTION)
+      fail(ErrorClass::peer_lost, "another rank has ended while the job was starting");
+    check(status, "PMIx_Fence");
   }
 
   std::string look_up(int rank) override {

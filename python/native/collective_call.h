@@ -14,7 +14,7 @@ namespace plans = collectives::plans;
 
 // What the members of a collective call must agree on.
 struct Terms {
-  std::string_view call;  // Without its "i", as the two forms match each other.
+  const char* call;  // Without its "i", as the two forms match each other.
   const Label* label = nullptr;
   std::string_view operation;
   std::optional<int> root;
@@ -34,7 +34,7 @@ template <typename Start>
 nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& start) {
   return job.run(form.is_blocking, [&] {
     Team team(job.channel->members, job.verdict, false);
-    team.sign(terms.signature(), terms.call.data(), [&] { return terms.entry(); });
+    team.sign(terms.signature(), terms.call, [&] { return terms.entry(); });
     job.need = team.need();
     return start(team);
   });

@@ -206,14 +206,14 @@ std::shared_ptr<const Agreement> Agreements::start(const Communicator& communica
   // Whoever has had a say in a later agreement has begun this one, but may not have ended it, if it
   // does not block. So the one before the last that was reached is kept too.
   prune(history, 2);
-  return history.kept.emplace_back(
+  return history.kept.emplace_front(
       std::make_shared<Agreement>(communicator, history.count++, flag));
 }
 
 void Agreements::prune(History& history, std::size_t spared_count) {
   std::size_t reached_count = 0;
-  for (auto each = history.kept.rbegin(); each != history.kept.rend(); ++each) {
-    if ((*each)->is_reached() && ++reached_count > spared_count) (*each)->dismiss();
+  for (const std::shared_ptr<Agreement>& each : history.kept) {
+    if (each->is_reached() && ++reached_count > spared_count) each->dismiss();
   }
   history.kept.remove_if([](const std::shared_ptr<Agreement>& old) {
     return old->task_.is_done() &&

@@ -20,7 +20,7 @@ std::string describe_ranks(const std::set<int>& ranks) {
   for (auto rank = ranks.begin(); rank != ranks.end();) {
     const int first = *rank;
     int last = first;
-    while (++rank != ranks.end() && *rank == last + 1) ++last;
+    for (++rank; rank != ranks.end() && *rank == last + 1; ++rank) ++last;
     runs.push_back(first == last ? fmt::format("{}", first) : fmt::format("{}-{}", first, last));
   }
   return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "));

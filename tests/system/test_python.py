@@ -73,7 +73,8 @@ comm.recv(1 - comm.rank)
 comm.bcast(1, root=comm.rank)
 """
     errors = launch(2, sys.executable, "-c", source).stderr
-    assert "rank 1 passed root 1 but rank 0 passed root 0" in errors
+    assert "never matched by this rank" in errors
+    assert "deadlock" not in errors
 
 
 def test_a_script_outlives_a_rank_and_leaves_a_trace(launch, tmp_path):

@@ -43,7 +43,10 @@ def test_random_kills(mpirun, losses, transport, tmp_path, count):
             break
         chance = random.Random(seed)
         size = chance.randint(2, 5)
-        doom = {"DOOMED": chance.randrange(size), "DOOM_AFTER": int(10 ** chance.uniform(3.3, 5.6))}
+        doom = {
+            "DOOMED": chance.randrange(size),
+            "DOOM_AFTER": chance.randint(1000, 20_000 if seed % 4 == 0 else 250_000),
+        }
         result = subprocess.run(
             [mpirun, *ULFM, "-n", str(size), losses, "churn"],
             env=environment_with(transport | doom | {"TMPDIR": tmp_path}),
