@@ -129,6 +129,13 @@ pid_t parent_of(pid_t process) {
   return parent;
 }
 
+bool is_with_own_user(const Descriptor& connection) {
+  ucred other{};
+  socklen_t size = sizeof other;
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
+         other.uid == geteuid();
+}
+
 int at_abstract_address(std::string_view name, decltype(connect) call, const Descriptor& socket) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   // The leading zero makes it abstract.

@@ -81,6 +81,9 @@ std::string_view environment_value(const char* name);
 // Zero if it has none, or is gone.
 pid_t parent_of(pid_t process);
 
+// For a connection at an abstract address, which has no permissions of its own.
+bool is_with_own_user(const Descriptor& connection);
+
 // Calls `bind` or `connect` with a Unix address that is in no file system.
 int at_abstract_address(std::string_view name, decltype(connect) call, const Descriptor& socket);
 

@@ -41,14 +41,20 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   receive.destination = {theirs};
   Engine& engine = local.engine();
   const Group leaders({local.self(), bridge.remote_leader}, local.self());
-  const Ledger ledger(engine, leaders, nullptr, bridge.name, Ledger::Terms(bridge.terms));
+  Ledger::Terms terms = bridge.terms;
+  terms.name = "the bridge between two groups' leaders";
+  const Ledger ledger(engine, leaders, nullptr, bridge.name, std::move(terms));
   engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
   engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
-  engine.block_until([&] { return send.is_done && receive.is_done; },
-                     [&](Needs& needs) {
-                       add_unless_done(needs, send);
-                       add_unless_done(needs, receive);
-                     });
+  const auto has_ended = [&] {
+    if (const Failure* failure = local.failure())
+      engine.revoke(leaders.peers(), bridge.name, *failure);
+    return send.is_done && receive.is_done;
+  };
+  engine.block_until(has_ended, [&](Needs& needs) {
+    add_unless_done(needs, send);
+    add_unless_done(needs, receive);
+  });
   if (!send.has_failed && !receive.has_failed) return;
   const Failure failure = engine.error_of(bridge.remote_leader, bridge.name);
   local.revoke(failure);  // The rest of this group is waiting for its leader.

@@ -64,6 +64,7 @@ inline void Engine::complete(Request& request) {
 
 void Engine::finish(Request& request, bool has_failed) {
   request.has_failed |= has_failed;
+  if (has_failed && count_of_harms_ > 0) ++count_of_harms_;
   if (has_failed && request.join != nullptr) request.join->has_failed = true;
   complete(request);
 }
@@ -185,6 +186,10 @@ void Engine::drop(Message& message) {
   deliver(new_drain(), message);
 }
 
+void Engine::release_sender_of(Message& offer) {
+  deliver(new_drain(), offer.peer, offer.header, {}, std::exchange(offer.offer, {}));
+}
+
 void Engine::hold(Message& message) {
   if (failure_of(world_of(message.peer), message.header.envelope.context) != nullptr &&
       may_drop(message)) [[unlikely]]
@@ -265,12 +270,15 @@ void Engine::on_sent(Outgoing& outgoing) {
 
 Message* Engine::claim(const Envelope& pattern) {
   Message* message = matcher_.find_message(pattern);
-  if (message != nullptr) matcher_.release(*message);
+  if (message == nullptr) return nullptr;
+  matcher_.release(*message);
+  if (message->offer) claimed_offers_.push_back(message);
   return message;
 }
 
 void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
   guarded([&] {
+    std::erase(claimed_offers_, &claimed);
     const WorldState& world = world_with(claimed.peer);
     if (!refuses(receive, claimed.peer, claimed.header.envelope.context)) {
       if (!claimed.offer || loss_of(claimed.peer) == nullptr) return deliver(receive, claimed);

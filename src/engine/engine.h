@@ -147,7 +147,8 @@ class Engine final : public Listener {
   const Failure* loss_of(PeerId peer) const;
   const std::deque<Failure>& losses_in(WorldId world) const { return worlds_[world]->losses; }
   const Failure& latest_deadlock() const { return deadlock_; }
-  bool has_lost_any() const { return has_lost_any_; }
+  // Zero until a member is lost. It then changes with each loss, and each request that fails.
+  std::uint64_t count_of_harms() const { return count_of_harms_; }
   // Whether that context's failure was another rank's finding.
   bool is_hearsay(WorldId world, Context context) const;
   bool is_troubled(WorldId world) const { return worlds_[world]->is_troubled; }
@@ -285,6 +286,7 @@ class Engine final : public Listener {
   void deliver(ReceiveRequest& receive, PeerId peer, const Header& header,
                std::span<const std::byte> payload, std::optional<Ticket> offer);
   void deliver(ReceiveRequest& receive, Message& message);
+  void release_sender_of(Message& offer);
   void dispute(ReceiveRequest& receive, PeerId peer, const Header& header,
                std::span<const std::byte> payload, std::optional<Ticket> offer);
   ReceiveRequest& new_drain();
@@ -342,6 +344,7 @@ class Engine final : public Listener {
   std::vector<WorldState*> guarded_by_sentries_;
   Patience patience_;
   Matcher matcher_;
+  std::vector<Message*> claimed_offers_;
   Request underway_;                                                 // The head of their list.
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
   std::list<Notice> notices_;                                        // On their way to peers.
@@ -352,7 +355,7 @@ class Engine final : public Listener {
   std::vector<Watch*> watches_;
   std::uint64_t announcement_count_ = 0;
   unsigned progress_count_ = 0;
-  bool has_lost_any_ = false;
+  std::uint64_t count_of_harms_ = 0;
   Clock::time_point recent_time_;
   Clock::time_point next_rare_poll_;
   Clock::time_point next_sentry_poll_;

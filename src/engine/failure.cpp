@@ -206,7 +206,7 @@ void Engine::lose(PeerId peer, const Failure& failure) {
     for (int polls = 0; polls < most_polls_for_last_words && transport->poll();) ++polls;
   }
   world.losses.push_back(failure);
-  has_lost_any_ = true;
+  ++count_of_harms_;
   forget(peer);
   for (const auto& [context, ledger] : ledgers_.all()) {
     if (ledger->world() != id) continue;
@@ -292,6 +292,14 @@ void Engine::sweep_out_failures(WorldId world) {
       continue;
     matcher_.release(*message);
     drop(*message);
+  }
+  // The program still holds these, and their receives will fail.
+  for (Message* message : std::exchange(claimed_offers_, {})) {
+    if (!has_failed(message->peer, message->header.envelope.context, true) || !may_drop(*message)) {
+      claimed_offers_.push_back(message);
+    } else if (!world_with(message->peer).peers[index_of(message->peer)].is_lost) {
+      release_sender_of(*message);
+    }
   }
   lock_.wake_sleepers();
 }

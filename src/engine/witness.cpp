@@ -125,7 +125,9 @@ void Witness::count(WorldId world, const RankSet& counted, Testimony& testimony)
   }
   for (const Request* request : engine_.requests_underway())
     testimony.sent += among.contains(request->peer) ? 1U : 0U;
-  for (const Message* message : engine_.matcher_.held_messages()) {
+  std::vector<Message*> held = engine_.held_messages();
+  held.insert(held.end(), engine_.claimed_offers_.begin(), engine_.claimed_offers_.end());
+  for (const Message* message : held) {
     if (among.contains(message->peer) && message->offer &&
         message->header.kind == Engine::message_kind)
       ++testimony.received;

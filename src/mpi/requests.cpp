@@ -97,26 +97,27 @@ class Statuses {
           outcome.is_pending && as_error(outcome.failure).error_class() == ErrorClass::pending;
       failures_.emplace_back(count_,
                              is_pending ? MPI_ERR_PENDING : call_.code_for(outcome.failure));
+      if (!is_pending && failure_count_++ == 0) first_text_ = text_of_code(failures_.back().second);
     }
     ++count_;
   }
 
-  void conclude() {
+  void conclude() const {
     if (failures_.empty()) return;
     if (statuses_ != MPI_STATUSES_IGNORE) {
       for (MPI_Status& status : std::span(statuses_, count_)) status.MPI_ERROR = MPI_SUCCESS;
       for (const auto& [index, code] : failures_) statuses_[index].MPI_ERROR = code;
     }
-    std::erase_if(failures_, [](const auto& failure) { return failure.second == MPI_ERR_PENDING; });
-    fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"",
-         failures_.size(),
-         text_of_code(failures_.empty() ? MPI_ERR_PENDING : failures_.front().second));
+    fail(ErrorClass::in_status, "{} of the requests failed; the first says \"{}\"", failure_count_,
+         first_text_);
   }
 
  private:
   const Call& call_;
   MPI_Status* statuses_;
   std::size_t count_ = 0;
+  std::size_t failure_count_ = 0;  // Leaving out those that are only pending.
+  std::string first_text_;
   std::vector<std::pair<std::size_t, int>> failures_;
 };
 
@@ -139,13 +140,15 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   int& are_finished = output(flag, "flag");
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
   auto next = handles.begin();
+  std::uint64_t known_harms = 0;
   are_finished = await<style>(call, handles, true, [&] {
-    if (call.process.engine.has_lost_any())
-        [[unlikely]] {  // The rest may be waiting for our recovery.
-      if (std::ranges::any_of(handles, has_met_loss)) return true;
-      next = handles.begin();
-    }
+    const std::uint64_t harms = call.process.engine.count_of_harms();
+    // The rest may be waiting for our recovery.
+    if (std::exchange(known_harms, harms) != harms && std::ranges::any_of(handles, has_met_loss))
+      return true;
     next = std::find_if(next, handles.end(), is_pending);
+    // Another thread may have acknowledged a loss, and so set a receive waiting again.
+    if (next == handles.end() && harms > 0) next = std::ranges::find_if(handles, is_pending);
     return next == handles.end();
   });
   if (!are_finished) return;

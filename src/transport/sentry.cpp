@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "base/archive.h"
+#include "base/limits.h"
 #include "base/listeners.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -144,7 +145,10 @@ void Sentry::connect_to(int rank) {
   };
   if (orders_.is_on_this_host(rank)) {
     begin(new_socket(AF_UNIX), [&](const Descriptor& socket) {
-      return at_abstract_address(local_name(card), connect, socket);
+      const int result = at_abstract_address(local_name(card), connect, socket);
+      if (result != 0 || is_with_own_user(socket)) return result;
+      errno = ECONNREFUSED;  // It has gone, and a stranger has its address.
+      return -1;
     });
   } else {
     for (const std::string& text : card.sentry_addresses) {
@@ -183,7 +187,10 @@ void Sentry::accept_from(int listener) {
   for (;;) {
     PrivateDescriptor socket([&] { return accept4(listener, nullptr, nullptr, socket_flags); });
     if (!*socket && errno == ECONNABORTED) continue;
-    if (!*socket) return;
+    if (!*socket && errno == EAGAIN) return;
+    if (!*socket)
+      return log_refusal("a connection to this rank's sentry",
+                         "there is no room for it" + limit_behind(errno));
     give_up_within(*socket, silence_limit_);
     attend(add(std::move(socket), stranger).socket.get());
 

@@ -20,6 +20,7 @@ Descriptor call(const Card& card, int role, const std::string& more = "") {
       socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket"));
   const std::string bytes = to_bytes(to_bytes(sentry::Hello{card.secret, role})) + more;
   if (at_abstract_address(sentry::local_name(card), connect, connection) != 0 ||
+      !is_with_own_user(connection) ||
       send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) < 0)
     return {};
   return connection;

@@ -93,6 +93,28 @@ static void every_call(void) {
   puts("survived");
 }
 
+/* Neither a message that has been claimed nor a leader's bridge may keep a rank from recovery. */
+static void revokes_midway(void) {
+  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_dup(WORLD, &copy);
+  MPI_Comm_split(WORLD, rank / 2, 0, &half);
+  MPI_Message message = MPI_MESSAGE_NULL;
+  if (rank == 0) {
+    CHECK(MPI_Send(large, 1 << 17, MPI_INT, 1, 0, copy) == MPIX_ERR_REVOKED);
+    CHECK(MPI_Intercomm_create(half, 0, WORLD, 2, 0, &copy) == MPIX_ERR_REVOKED);
+  } else if (rank == 1) {
+    MPI_Mprobe(0, 0, copy, &message, MPI_STATUS_IGNORE);
+    MPIX_Comm_revoke(copy);
+    usleep(200000);
+    MPIX_Comm_revoke(half);
+  }
+  MPI_Barrier(WORLD);
+  if (rank == 1)
+    CHECK(MPI_Mrecv(large, 1 << 17, MPI_INT, &message, MPI_STATUS_IGNORE) == MPIX_ERR_REVOKED);
+}
+
 /* Sums, agrees and shrinks, over and over, and checks whatever succeeds. */
 static void churn(void) {
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -156,6 +178,7 @@ static void plan_death(void) {
 
 int main(int argc, char** argv) {
   plan_death();
-  const struct Scenario table[] = {SCENARIO(every_call), SCENARIO(churn), SCENARIO(waits)};
+  const struct Scenario table[] = {SCENARIO(every_call), SCENARIO(revokes_midway), SCENARIO(churn),
+                                   SCENARIO(waits)};
   return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
 }

@@ -25,7 +25,7 @@ def test_the_mpi_tests_pass(slurm, build, flags):
 
 @pytest.mark.parametrize("wire_up", WIRE_UPS)
 def test_an_example_runs_with_no_warning(slurm, example, wire_up):
-    result = slurm.run("srun", wire_up, "-N2", "-n4", example)
+    result = slurm.run("srun", "--quiet", wire_up, "-N2", "-n4", example)
     assert result.stdout.endswith(": correct\n")
     assert result.stderr == ""
 

@@ -24,6 +24,10 @@ def test_every_call(mpirun, losses, transport):
     assert "(SIGKILL, Killed); the job goes on without it" in result.stderr
 
 
+def test_a_revocation_reaches_every_wait(mpirun, losses, transport):
+    assert run(mpirun, *ULFM, "-n", 3, losses, "revokes_midway", env=transport).stderr == ""
+
+
 @pytest.mark.parametrize("victim", [0, 2])
 def test_the_example(mpirun, compiled, victim):
     output = run(mpirun, *ULFM, "-n", 4, compiled("mpi-examples/survivor.c"), victim).stdout

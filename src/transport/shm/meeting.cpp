@@ -41,14 +41,6 @@ Descriptor new_caller(std::string_view name) {
   return caller;
 }
 
-// An abstract socket has no permissions of its own.
-bool is_with_own_user(const Descriptor& connection) {
-  ucred other{};
-  socklen_t size = sizeof other;
-  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
-         other.uid == geteuid();
-}
-
 // Returns 0 or an error number. Once a process has gone, anybody can take its address.
 int dial(std::uint64_t identity, const Descriptor& caller) {
   if (at_address(identity, connect, caller) != 0) return errno;

@@ -163,10 +163,12 @@ void UcxTransport::report_loss(PeerId peer, ucs_status_t status) {
   if (std::exchange(connection_to(peer).is_lost, true)) return;
   const std::string limits = worker_.limits_behind(status);
   listener_.on_lost(
-      peer, fmt::format("it is at {}, and from {} ({}) UCX says \"{}\". If that rank is alive, set "
-                        "UCX_NET_DEVICES to a device that joins the two hosts{}",
-                        directory_.card_of(peer).whereabouts, host_name(),
-                        worker_.describe_addresses(), ucx_.ucs_status_string(status), limits));
+      peer,
+      fmt::format(
+          "it may have died. It is at {}, and from {} ({}) UCX says \"{}\". If it is alive, set "
+          "UCX_NET_DEVICES to a device that joins the two hosts{}",
+          directory_.card_of(peer).whereabouts, host_name(), worker_.describe_addresses(),
+          ucx_.ucs_status_string(status), limits));
 }
 
 void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
