@@ -1,14 +1,14 @@
-/* Times common MPI operations and checks their results. It uses only standard MPI and POSIX.
+/* Times MPI operations and checks their results. It uses only standard MPI. Build it with cases.c.
  *
- *   benchmark [CASE [BYTES...]]
- *
- * Prints one line for each case and size: case, bytes, microseconds for one operation, and
- * microseconds for a cache line to pass between ranks 0 and 1 just before. On cloud machines that
- * last figure jumps when the host moves the cores, and only like should be compared with like.
+ * Prints a line for each case and size: the case, the bytes, and the microseconds for one operation
+ * and for a cache line to pass between ranks 0 and 1, before and after. On cloud machines a line's
+ * time jumps when the host moves the cores, and only like should be compared with like.
  */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
+#include <ctype.h>
 #include <fcntl.h>
-#include <mpi.h>
+#include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,156 +16,101 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { batches = 5, line_passes = 2000 };
-static const double batch_seconds = 0.01;
+#include "cases.h"
 
-static int rank;
-static int size;
+static const char usage[] =
+    "usage: benchmark [OPTION...] CASE [BYTES...] [CASE [BYTES...]]...\n"
+    "  CASE              ping-pong, strided, stream, reverse, barrier, allreduce, broadcast,\n"
+    "                    allgather, alltoall or comm-split\n"
+    "  BYTES             a multiple of 8 up to 1024M, such as 3000 or 64K (default 8)\n"
+    "  --alloc-mem       take buffers from MPI_Alloc_mem, not malloc\n"
+    "  --offset N        move the input by N bytes, a multiple of 8, and the output by twice that\n"
+    "  --milliseconds N  time each size for about this long (default 40)";
+
+enum { most_batches = 7, line_laps = 5, passes_per_lap = 200 };
 
 typedef struct {
-  int count; /* Of doubles, from each rank. */
-  double* own;
-  double* result;
-} Buffers;
+  bool uses_alloc_mem;
+  size_t offset;
+  double seconds;
+} Options;
 
-static void require(int condition, const char* what) {
+static int rank;
+static int rank_count;
+static atomic_int* line;
+
+static void require(bool condition, const char* complaint) {
   if (condition) return;
-  fprintf(stderr, "benchmark: rank %d: %s\n", rank, what);
+  fprintf(stderr, "benchmark: rank %d: %s\n", rank, complaint);
   MPI_Abort(MPI_COMM_WORLD, 1);
   abort();
 }
 
-static double value_of(int owner, int index) { return owner * 1000 + index % 997; }
-
-static int holds_values_of(int owner, const double* values, int count) {
-  for (int index = 0; index < count; ++index) {
-    if (values[index] != value_of(owner, index)) return 0;
-  }
-  return 1;
-}
-
-/* The cases. Turns come in whole rounds, one for each rank. */
-
-static void ping_pong(const Buffers* buffers, int turn) {
-  if (rank > 1) return;
-  if (rank == turn % 2) {
-    MPI_Send(buffers->own, buffers->count, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD);
-  } else {
-    MPI_Recv(buffers->result, buffers->count, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD,
-             MPI_STATUS_IGNORE);
-  }
-}
-
-static int check_ping_pong(const Buffers* buffers) {
-  return rank > 1 || holds_values_of(1 - rank, buffers->result, buffers->count);
-}
-
-static void allreduce(const Buffers* buffers, int turn) {
-  (void)turn;
-  MPI_Allreduce(buffers->own, buffers->result, buffers->count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-}
-
-static int check_allreduce(const Buffers* buffers) {
-  for (int index = 0; index < buffers->count; ++index) {
-    double sum = 0;
-    for (int owner = 0; owner < size; ++owner) sum += value_of(owner, index);
-    if (buffers->result[index] != sum) return 0;
-  }
-  return 1;
-}
-
-/* The root moves, or it would run ahead and we would time a stream. */
-static void broadcast(const Buffers* buffers, int turn) {
-  const int root = turn % size;
-  MPI_Bcast(rank == root ? buffers->own : buffers->result, buffers->count, MPI_DOUBLE, root,
-            MPI_COMM_WORLD);
-}
-
-static int check_broadcast(const Buffers* buffers) {
-  return holds_values_of(rank == size - 1 ? size - 2 : size - 1, buffers->result, buffers->count);
-}
-
-static void allgather(const Buffers* buffers, int turn) {
-  (void)turn;
-  MPI_Allgather(buffers->own, buffers->count, MPI_DOUBLE, buffers->result, buffers->count,
-                MPI_DOUBLE, MPI_COMM_WORLD);
-}
-
-static int check_allgather(const Buffers* buffers) {
-  for (int owner = 0; owner < size; ++owner) {
-    const double* block = buffers->result + (size_t)owner * (size_t)buffers->count;
-    if (!holds_values_of(owner, block, buffers->count)) return 0;
-  }
-  return 1;
-}
-
-/* Reverses the ranks, so that the new communicator is not merely a copy. */
-static void comm_split(const Buffers* buffers, int turn) {
-  (void)turn;
-  MPI_Comm reversed;
-  int new_rank = 0;
-  MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
-  MPI_Comm_rank(reversed, &new_rank);
-  MPI_Comm_free(&reversed);
-  buffers->result[0] = new_rank;
-}
-
-static int check_comm_split(const Buffers* buffers) {
-  return buffers->result[0] == size - 1 - rank;
-}
-
-typedef struct {
-  const char* name;
-  void (*run)(const Buffers*, int turn);
-  int (*check)(const Buffers*);
-  int has_size;
-} Case;
-
-static const Case cases[] = {
-    {"ping-pong", ping_pong, check_ping_pong, 1},    {"allreduce", allreduce, check_allreduce, 1},
-    {"broadcast", broadcast, check_broadcast, 1},    {"allgather", allgather, check_allgather, 1},
-    {"comm-split", comm_split, check_comm_split, 0},
-};
-
-/* The measuring. */
-
-static atomic_long* share_a_line(void) {
-  long owner = getpid();
-  MPI_Bcast(&owner, 1, MPI_LONG, 0, MPI_COMM_WORLD);
-  char name[64];
-  snprintf(name, sizeof name, "/mpi-benchmark-%ld", owner);
-  const int memory = shm_open(name, O_RDWR | O_CREAT, 0600);
-  require(memory >= 0 && ftruncate(memory, 64) == 0, "cannot make shared memory");
-  void* line = mmap(NULL, 64, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-  require(line != MAP_FAILED, "cannot map shared memory");
-  close(memory);
+/* In /tmp, which test hosts share; they have a /dev/shm each. */
+static void share_line(void) {
+  char path[] = "/tmp/mpi-benchmark-XXXXXX";
+  int file = rank == 0 ? mkstemp(path) : -1;
+  MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+  if (rank != 0) file = open(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
+  require(file >= 0 && ftruncate(file, sizeof *line) == 0, "cannot make a file in /tmp");
+  line = mmap(NULL, sizeof *line, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  require(line != MAP_FAILED, "cannot map a file in /tmp");
+  close(file);
   MPI_Barrier(MPI_COMM_WORLD);
-  shm_unlink(name);
-  return line;
+  unlink(path);
 }
 
-/* Zero if ranks 0 and 1 do not have a core each on one host. */
-static double time_line(atomic_long* line) {
+/* Seconds for one pass, in the best lap. Zero if the other rank does not answer. */
+static double pass_line(void) {
+  const double deadline = now() + 0.1;
+  double best = INFINITY;
+  for (int lap = 0, pass = rank; lap < line_laps; ++lap) {
+    const double began = now();
+    for (; pass < (lap + 1) * passes_per_lap; pass += 2) {
+      for (int spins = 1; atomic_load_explicit(line, memory_order_acquire) != pass; ++spins) {
+        if (spins % 100000 == 0 && now() > deadline) return 0;
+      }
+      atomic_store_explicit(line, pass + 1, memory_order_release);
+    }
+    const double seconds = (now() - began) / passes_per_lap;
+    if (seconds < best) best = seconds;
+  }
+  return best;
+}
+
+/* Ranks 0 and 1 may be unbound, so they take a core each for the while. */
+static double time_line(void) {
   if (rank == 0) atomic_store(line, 0);
   MPI_Barrier(MPI_COMM_WORLD);
-  const double began = MPI_Wtime();
-  for (long pass = rank; rank < 2 && pass < line_passes; pass += 2) {
-    for (long spins = 1; atomic_load_explicit(line, memory_order_acquire) != pass; ++spins) {
-      if (spins % 100000 == 0 && MPI_Wtime() - began > 0.1) return 0;
-    }
-    atomic_store_explicit(line, pass + 1, memory_order_release);
+  if (rank > 1) return 0;
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  cpu_set_t own = allowed;
+  for (size_t cpu = 0, seen = 0; CPU_COUNT(&own) > 1; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && seen++ != (size_t)rank) CPU_CLR(cpu, &own);
   }
-  return (MPI_Wtime() - began) / (double)line_passes;
+  sched_setaffinity(0, sizeof own, &own);
+  const double seconds = pass_line();
+  sched_setaffinity(0, sizeof allowed, &allowed);
+  return seconds;
 }
 
-/* The slowest rank's seconds for `turns` operations. */
-static double time_batch(const Case* timed, const Buffers* buffers, int turns) {
+/* The slowest rank's seconds. */
+typedef struct {
+  double in_all;
+  double per_operation;
+} Batch;
+
+static Batch time_batch(const Case* timed, Work* work, int turns) {
+  double operations = 0;
+  work->untimed_seconds = 0;
   MPI_Barrier(MPI_COMM_WORLD);
-  const double began = MPI_Wtime();
-  for (int turn = 0; turn < turns; ++turn) timed->run(buffers, turn);
-  double seconds = MPI_Wtime() - began;
-  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return seconds;
+  const double began = now();
+  for (int turn = 0; turn < turns; ++turn, ++work->turn) operations += timed->take_turn(work);
+  const double elapsed = now() - began;
+  double seconds[] = {elapsed, elapsed - work->untimed_seconds};
+  MPI_Allreduce(MPI_IN_PLACE, seconds, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return (Batch){seconds[0], seconds[1] / operations};
 }
 
 static int compare_doubles(const void* left, const void* right) {
@@ -173,37 +118,87 @@ static int compare_doubles(const void* left, const void* right) {
          (*(const double*)left < *(const double*)right);
 }
 
-static void measure(const Case* timed, long bytes, atomic_long* line) {
-  require(bytes >= 8 && bytes <= 1L << 30, "a size must be from 8 bytes to 1 GiB");
-  const size_t result_bytes = (size_t)bytes * (size_t)size;
-  const Buffers buffers = {(int)(bytes / 8), malloc((size_t)bytes), malloc(result_bytes)};
-  require(buffers.own != NULL && buffers.result != NULL, "out of memory");
-  for (int index = 0; index < buffers.count; ++index) buffers.own[index] = value_of(rank, index);
+/* The median of the batches that fit in the budget. However slow a library is, there is one. */
+static double time_operation(const Case* timed, Work* work, double budget) {
+  double seconds[most_batches];
+  size_t batch_count = 0;
+  int turns = 1;
+  for (double spent = 0; batch_count < most_batches && spent < budget;) {
+    const Batch batch = time_batch(timed, work, turns);
+    if (batch.in_all < budget / (2 * most_batches)) {
+      /* Too short. If earlier ones were not, something had held them up. */
+      turns *= 2;
+      batch_count = 0;
+      spent = 0;
+    } else {
+      seconds[batch_count++] = batch.per_operation;
+      spent += batch.in_all;
+    }
+  }
+  qsort(seconds, batch_count, sizeof *seconds, compare_doubles);
+  return seconds[(batch_count - 1) / 2];
+}
 
-  int turns = 2 * size;
-  time_batch(timed, &buffers, turns); /* Connects, and touches the pages. */
-  while (time_batch(timed, &buffers, turns) < batch_seconds) turns *= 2;
-  const double line_seconds = time_line(line);
-  double seconds[batches];
-  for (int batch = 0; batch < batches; ++batch) {
-    memset(buffers.result, 0xff, result_bytes);
-    seconds[batch] = time_batch(timed, &buffers, turns) / turns;
-    require(timed->check(&buffers), "wrong result");
+static char* allocate(size_t bytes, const Options* options) {
+  char* memory = options->uses_alloc_mem ? NULL : malloc(bytes);
+  if (options->uses_alloc_mem) MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, (void*)&memory);
+  require(memory != NULL, "out of memory");
+  return memory;
+}
+
+static void release(char* memory, const Options* options) {
+  if (options->uses_alloc_mem) {
+    MPI_Free_mem(memory);
+  } else {
+    free(memory);
   }
-  qsort(seconds, batches, sizeof seconds[0], compare_doubles);
+}
+
+static void measure(const Case* timed, size_t bytes, const Options* options) {
+  require(bytes > 0 && bytes % sizeof(double) == 0, usage);
+  Work work = {.rank = rank,
+               .rank_count = rank_count,
+               .count = (int)(bytes / sizeof(double)),
+               .strided = MPI_DATATYPE_NULL};
+  char* input = allocate(bytes_of(timed->input, &work) + options->offset, options);
+  char* output = allocate(bytes_of(timed->output, &work) + 2 * options->offset, options);
+  work.input = (double*)(input + options->offset);
+  work.output = (double*)(output + 2 * options->offset);
+  if (timed->prepare != NULL) timed->prepare(&work);
+
+  time_batch(timed, &work, 1); /* Connects, and touches the pages. */
+  memset(work.output, 0, bytes_of(timed->output, &work));
+  const double line_before = time_line();
+  const double seconds = time_operation(timed, &work, options->seconds);
+  const double line_after = time_line();
+  require(timed->check(&work), "wrong result");
   if (rank == 0) {
-    printf("%s %ld %.4f %.4f\n", timed->name, timed->has_size ? bytes : 0,
-           1e6 * seconds[batches / 2], 1e6 * line_seconds);
+    printf("%s %zu %.4f %.4f %.4f\n", timed->name, timed->prepare != NULL ? bytes : 0,
+           1e6 * seconds, 1e6 * line_before, 1e6 * line_after);
   }
-  free(buffers.own);
-  free(buffers.result);
+
+  if (work.strided != MPI_DATATYPE_NULL) MPI_Type_free(&work.strided);
+  release(input, options);
+  release(output, options);
+}
+
+static bool is_number(const char* word) { return word != NULL && isdigit((unsigned char)*word); }
+
+static size_t number_in(const char* word) {
+  require(is_number(word), usage);
+  char* suffix = NULL;
+  const size_t number = strtoul(word, &suffix, 10);
+  const int shift = strcmp(suffix, "K") == 0 ? 10 : strcmp(suffix, "M") == 0 ? 20 : 0;
+  require((shift > 0 || *suffix == '\0') && number <= 1UL << (30 - shift), usage);
+  return number << shift;
 }
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  require(size >= 2, "needs at least 2 ranks");
+  MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
+  require(rank_count >= 2, "needs at least 2 ranks");
+  require(argc > 1, usage);
 
   /* So that whoever runs us can be sure which library was timed. */
   static char library[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -211,19 +206,25 @@ int main(int argc, char** argv) {
   MPI_Get_library_version(library, &length);
   if (rank == 0) printf("# %.*s\n", (int)strcspn(library, ",\n"), library);
 
-  atomic_long* line = share_a_line();
-  const long usual_sizes[] = {8, 64 << 10, 1 << 20};
-  int case_count = 0;
-  for (const Case* timed = cases; timed < cases + sizeof cases / sizeof *cases; ++timed) {
-    if (argc > 1 && strcmp(argv[1], timed->name) != 0) continue;
-    const int size_count = argc > 2 ? argc - 2 : 3;
-    for (int index = 0; index < (timed->has_size ? size_count : 1); ++index) {
-      measure(timed, argc > 2 ? strtol(argv[2 + index], NULL, 10) : usual_sizes[index], line);
+  share_line();
+  Options options = {.seconds = 0.04};
+  for (char** next = argv + 1; *next != NULL;) {
+    const char* word = *next++;
+    if (strcmp(word, "--alloc-mem") == 0) {
+      options.uses_alloc_mem = true;
+    } else if (strcmp(word, "--offset") == 0) {
+      options.offset = number_in(*next++);
+      require(options.offset % sizeof(double) == 0, usage);
+    } else if (strcmp(word, "--milliseconds") == 0) {
+      options.seconds = 1e-3 * (double)number_in(*next++);
+      require(options.seconds > 0, usage);
+    } else {
+      const Case* timed = case_named(word);
+      require(timed != NULL, usage);
+      if (!is_number(*next)) measure(timed, sizeof(double), &options);
+      while (is_number(*next)) measure(timed, number_in(*next++), &options);
     }
-    ++case_count;
   }
-  require(case_count > 0,
-          "the case must be ping-pong, allreduce, broadcast, allgather or comm-split");
   MPI_Finalize();
   return 0;
 }

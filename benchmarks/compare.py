@@ -1,49 +1,175 @@
-"""Runs benchmark.c on Troupe and its peers, interleaved, and reports how they compare."""
+"""Times Troupe and its peers, interleaved, and prints how they compare.
+
+The tables are messages and collectives (the default), crowded, network (as root), start, one-copy
+and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place of a table's own.
+"""
 
 import argparse
-import statistics
+import csv
+import math
 import sys
+import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 
+import libraries
+import plots
 import results
-from libraries import ROOT, all_libraries
+import sweep
+from libraries import ROOT, Library
+from results import Row, Sample
+
+
+@dataclass(frozen=True)
+class Table:
+    cases: str
+    ranks: int = 2
+    place: Callable[[Library, bool], list[Library]] = libraries.on_own_cores
+    own_options: str = ""  # For Troupe alone.
+
+
+SIZES = "8 3000 64K 1M"
+OTHER_COLLECTIVES = f"broadcast {SIZES} allgather {SIZES} alltoall {SIZES} comm-split"
+TABLES = {
+    "messages": Table("ping-pong 8 200 3000 24000 64K 1M 64M stream 8 64K strided 64K reverse 8"),
+    "collectives": Table(f"barrier allreduce {SIZES} 64M {OTHER_COLLECTIVES}"),
+    "crowded": Table(f"barrier allreduce {SIZES} {OTHER_COLLECTIVES}", 8, libraries.on_two_cores),
+    "network": Table(
+        f"ping-pong {SIZES} 16M stream {SIZES} 16M allreduce {SIZES} 16M",
+        place=libraries.on_two_hosts,
+    ),
+    "one-copy": Table("ping-pong 64K 1M allreduce 64K 1M", own_options="--alloc-mem"),
+}
+SOURCES = {"benchmark": ["benchmark.c", "cases.c"], "empty": ["empty.c"]}
+
+Run = Callable[[], list[Sample]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    own: Library
+    with_peers: bool
+    rounds: int
+    folder: Path
+
+    @property
+    def fewest_samples(self) -> int:
+        """For a median. A short run is for a quick look, and makes do with fewer."""
+        return min(results.FEWEST_SAMPLES, math.ceil(self.rounds / 3))
+
+    def program(self, name: str, library: Library) -> str:
+        program = self.folder / f"{name}-{library.name.split()[0].strip(',')}"
+        library.compile([ROOT / "benchmarks" / source for source in SOURCES[name]], program)
+        return str(program)
+
+    def interleave(self, name: str, runs: list[Run]) -> list[Sample]:
+        samples: list[Sample] = []
+        for number in range(self.rounds):
+            print(f"{name}: round {number + 1} of {self.rounds}", end="\r", file=sys.stderr)
+            first = number % len(runs)
+            for run in runs[first:] + runs[:first]:
+                samples += run()
+        print(file=sys.stderr)
+        with (self.folder / f"{name}.csv").open("w") as file:
+            columns = [field.name for field in fields(Sample)]
+            csv.writer(file, lineterminator="\n").writerows([columns, *map(astuple, samples)])
+        return samples
+
+    def report(self, name: str, samples: list[Sample], unit: str) -> dict[str, list[Row]]:
+        names = list(dict.fromkeys(sample.library for sample in samples))
+        labels = list(dict.fromkeys(map(results.label_of, samples)))
+        moods = {}
+        for mood, part in results.by_mood(samples).items():
+            rows = results.rows_of(part, names, labels, self.fewest_samples)
+            extent = f"{len(part) / len(samples):.0%} of samples"
+            if len(rows) < len(labels):
+                extent += f", enough for only {len(rows)} of {len(labels)} cases"
+            print(f"\n### {name}, {mood} ({extent})")
+            if rows:
+                moods[mood] = rows
+                print(f"\n{results.table(rows, unit)}", flush=True)
+        return moods
+
+    def time_table(self, name: str, cases: list[str]) -> dict[str, list[Row]]:
+        table = TABLES[name]
+
+        def run(library: Library, program: str) -> list[Sample]:
+            options = table.own_options.split() if library.name == self.own.name else []
+            command = [program, *options, *(cases or table.cases.split())]
+            return results.parse(library.name, library.run(table.ranks, command))
+
+        placed = table.place(self.own, self.with_peers)
+        runs: list[Run] = [partial(run, each, self.program("benchmark", each)) for each in placed]
+        return self.report(name, self.interleave(name, runs), "microseconds")
+
+    def time_start(self) -> None:
+        def run(library: Library, ranks: int, program: str) -> list[Sample]:
+            began = time.perf_counter()
+            library.run(ranks, [program])
+            return [Sample(library.name, f"{ranks} ranks", 0, 1e6 * (time.perf_counter() - began))]
+
+        runs: list[Run] = [
+            partial(run, library, ranks, self.program("empty", library))
+            for ranks, place in ((2, libraries.on_own_cores), (8, libraries.on_two_cores))
+            for library in place(self.own, self.with_peers)
+        ]
+        self.report("start", self.interleave("start", runs), "microseconds")
+
+    def time_sweep(self, cases: list[str]) -> None:
+        program = self.program("benchmark", self.own)
+
+        def run(offset: int, largest: int) -> list[Sample]:
+            command = [program, "--milliseconds", "4", "--offset", str(offset)]
+            for case in cases or ["ping-pong", "allreduce"]:
+                command += [case, *map(str, sweep.sizes_up_to(largest))]
+            samples = results.parse(self.own.name, self.own.run(2, command))
+            return [replace(each, case=f"{each.case}, offset {offset}") for each in samples]
+
+        samples = self.interleave("sweep", [partial(run, *each) for each in sweep.OFFSETS.items()])
+        moods = {}
+        for mood, part in results.by_mood(samples).items():
+            print(f"\n### sweep, {mood} ({len(part) / len(samples):.0%} of samples)")
+            if curves := sweep.curves_of(part, self.fewest_samples):
+                moods[mood] = curves
+                print(f"\n{sweep.table(curves)}")
+        if moods:
+            plots.draw_sweep(moods, self.folder / "sweep.png")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("words", nargs="*", metavar="[TABLE] [CASE [BYTES...]]")
     parser.add_argument("--rounds", type=int, default=9, help="runs of each library (default 9)")
-    parser.add_argument("--plot", type=Path, default=ROOT / "build/benchmark.png")
-    parser.add_argument("only", nargs="*", metavar="CASE [BYTES...]", help="time only this case")
-    options = parser.parse_args()
-    if options.rounds < results.FEWEST_SAMPLES:
-        parser.error(f"--rounds is {options.rounds}, but must be {results.FEWEST_SAMPLES} or more")
+    parser.add_argument("--no-peers", action="store_true", help="time only Troupe")
+    parser.add_argument("--troupe", type=Path, default=ROOT / "build", help="its prefix")
+    parser.add_argument(
+        "--output", type=Path, default=ROOT / "build/benchmarks", help="for samples and plots"
+    )
+    options = parser.parse_intermixed_args()
+    if options.rounds < 1:
+        parser.error(f"--rounds is {options.rounds}, but must be 1 or more")
+    folder = options.output.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    own = libraries.troupe(options.troupe.resolve())
+    comparison = Comparison(own, not options.no_peers, options.rounds, folder)
 
-    libraries = all_libraries()
-    names = [library.name for library in libraries]
-    programs = {name: ROOT / "build" / f"benchmark-{name.replace(' ', '')}" for name in names}
-    for library in libraries:
-        library.compile(ROOT / "benchmarks/benchmark.c", programs[library.name])
-
-    samples: list[results.Sample] = []
-    for number in range(options.rounds):
-        print(f"round {number + 1} of {options.rounds}", end="\r", file=sys.stderr)
-        first = number % len(libraries)
-        for library in libraries[first:] + libraries[:first]:
-            output = library.run(2, [str(programs[library.name]), *options.only])
-            samples += results.parse(library.name, output)
-
-    labels = list(dict.fromkeys(map(results.label_of, samples)))
     tables = {}
-    for part in results.by_distance(samples):
-        line = statistics.median(sample.line_microseconds for sample in part)
-        title = f"While a cache line took {line:.2f} µs ({len(part) / len(samples):.0%} of samples)"
-        if rows := results.rows_of(part, names, labels):
-            tables[title] = rows
-            print(f"\n{title}:\n\n{results.table(rows)}")
-    if not tables:
-        sys.exit("The machine changed too often to compare like with like; use more --rounds.")
-    results.plot(tables, options.plot)
-    print(f"\nThe ratio is the fastest peer's time over Troupe's. The plot is {options.plot}.")
+    match options.words:
+        case []:
+            tables = {name: comparison.time_table(name, []) for name in ("messages", "collectives")}
+        case ["start"]:
+            comparison.time_start()
+        case ["sweep", *cases]:
+            comparison.time_sweep(cases)
+        case [name, *cases] if name in TABLES:
+            tables = {name: comparison.time_table(name, cases)}
+        case cases:
+            comparison.time_table("messages", cases)
+    if tables and all(tables.values()) and comparison.with_peers:
+        plots.draw_ratios(tables, folder / f"{'-and-'.join(tables)}.png")
+    print(f"\nSamples and plots are in {folder}.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -2,77 +2,137 @@
 
 import os
 import subprocess
-from dataclasses import dataclass, field
+import threading
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import conda_forge
 
 ROOT = Path(__file__).resolve().parent.parent
+FIRST_CPU, SECOND_CPU = (sorted(os.sched_getaffinity(0)) * 2)[:2]
+LONGEST_RUN_SECONDS = 120
+ON_HOST = "/run/hosts/bin/on-host"
+# Without this, UCX spends 0.4 s patching mmap as it loads.
+QUICK_START = {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Library:
-    name: str
+    name: str  # Up to any comma, it is part of the library's version string.
     prefix: Path
     headers: Path
     link_name: str
     launcher_options: str = ""
     environment: dict[str, str] = field(default_factory=dict)
+    around_launcher: tuple[str, ...] = ()
+    around_rank: tuple[str, ...] = ()
 
-    def compile(self, source: Path, program: Path) -> None:
+    def compile(self, sources: list[Path], program: Path) -> None:
         libraries = self.prefix / "lib"
         link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", f"-l{self.link_name}"]
-        command = ["cc", "-O2", f"-I{self.headers}", str(source), "-o", str(program), *link]
-        subprocess.run(command, check=True)
+        compiler = ["cc", "-O3", "-march=native", f"-I{self.headers}"]
+        subprocess.run([*compiler, *map(str, sources), "-o", str(program), *link], check=True)
 
     def run(self, ranks: int, command: list[str]) -> str:
         tools = self.prefix / "bin"
         launch = [str(tools / "mpiexec"), *self.launcher_options.split(), "-n", str(ranks)]
-        return subprocess.run(
-            [*launch, *command],
+        with subprocess.Popen(
+            [*self.around_launcher, *launch, *self.around_rank, *command],
             env={**os.environ, "PATH": f"{tools}:{os.environ['PATH']}", **self.environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
-            check=True,
-            timeout=600,
-        ).stdout
+        ) as launcher:
+            # Popen's own time-out polls, which would add to the time of a short run.
+            alarm = threading.Timer(LONGEST_RUN_SECONDS, launcher.terminate)
+            alarm.start()
+            try:
+                output, _ = launcher.communicate()
+            finally:
+                alarm.cancel()
+        if launcher.returncode != 0:
+            raise RuntimeError(f"{self.name} ended with status {launcher.returncode}:\n{output}")
+        return output
 
 
-def troupe() -> Library:
-    return Library("Troupe", ROOT / "build", ROOT / "build/include", "mpi_abi")
+def troupe(prefix: Path) -> Library:
+    return Library("Troupe", prefix, prefix / "include", "mpi_abi", "", {"TROUPE_SSH": ON_HOST})
 
 
-def all_libraries() -> list[Library]:
-    """Troupe with its defaults, then the peers: bound to cores, and polling only shared memory."""
-    open_mpi = conda_forge.install("openmpi=5")
-    mpich = conda_forge.install("mpich=5")
-    intel = conda_forge.install("impi_rt")
+def open_mpi(options: str, **settings: str) -> Library:
+    prefix = conda_forge.install("openmpi=5")
+    options = f"--allow-run-as-root {options}"
+    return Library("Open MPI", prefix, prefix / "include", "mpi", options, QUICK_START | settings)
+
+
+def mpich(options: str, **settings: str) -> Library:
+    prefix = conda_forge.install("mpich=5")
+    return Library("MPICH", prefix, prefix / "include", "mpi", options, QUICK_START | settings)
+
+
+def intel(**settings: str) -> Library:
+    # Intel's package has no header, and shares MPICH's ABI.
+    prefix, headers = conda_forge.install("impi_rt"), mpich("").headers
+    settings |= {"I_MPI_FABRICS": "shm"}
+    return Library("Intel", prefix, headers, "mpi", "-hosts localhost", settings)
+
+
+# Each of these gives Troupe with its defaults, and then the peers at their best for the place.
+
+
+def on_own_cores(own: Library, with_peers: bool) -> list[Library]:
+    """Peers are bound, and poll only shared memory."""
+    if not with_peers:
+        return [own]
     return [
-        troupe(),
-        Library(
-            "Open MPI",
-            open_mpi,
-            open_mpi / "include",
-            "mpi",
-            "--allow-run-as-root --bind-to core --mca pml ob1 --mca btl self,sm",
-            {"UCX_MEM_MMAP_HOOK_MODE": "reloc"},
-        ),
-        Library(
-            "MPICH",
-            mpich,
-            mpich / "include",
-            "mpi",
-            "-hosts localhost -bind-to core",
-            {"UCX_MEM_MMAP_HOOK_MODE": "reloc", "UCX_TLS": "self,sm"},
-        ),
-        # Intel's package has no header, and shares MPICH's ABI.
-        Library(
-            "Intel",
-            intel,
-            mpich / "include",
-            "mpi",
-            "-hosts localhost",
-            {"I_MPI_FABRICS": "shm", "I_MPI_PIN_DOMAIN": "core"},
-        ),
+        own,
+        open_mpi("--bind-to core --mca pml ob1 --mca btl self,sm"),
+        mpich("-hosts localhost -bind-to core", UCX_TLS="self,sm"),
+        intel(I_MPI_PIN_DOMAIN="core"),
+    ]
+
+
+def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
+    """Peers are unbound, and give way while they wait."""
+    libraries = [own]
+    if with_peers:
+        libraries += [
+            open_mpi(
+                "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+                " --mca pml ob1 --mca btl self,sm"
+            ),
+            # Its settings that speak of yielding do nothing here. This one makes it nap.
+            mpich(
+                "-hosts localhost",
+                UCX_TLS="self,sm",
+                MPIR_CVAR_CH4_PROGRESS_THROTTLE="1",
+                MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT="10",
+            ),
+            intel(I_MPI_PIN="0", I_MPI_WAIT_MODE="1"),
+        ]
+    confine = ("taskset", "-c", f"{FIRST_CPU},{SECOND_CPU}")
+    return [replace(each, around_launcher=confine) for each in libraries]
+
+
+def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
+    """Over TCP. Open MPI has two ways to use that, and each wins at some sizes."""
+    libraries = [own]
+    if with_peers:
+        remote = f"--prtemca plm_ssh_agent {ON_HOST} --bind-to none -x UCX_MEM_MMAP_HOOK_MODE"
+        over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+        libraries += [
+            open_mpi(f"{remote} --mca pml ob1 --mca btl self,tcp"),
+            replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
+            mpich(f"-launcher ssh -launcher-exec {ON_HOST}", UCX_TLS="self,tcp"),
+        ]
+    # The hosts share their cores, so every launcher would bind both ranks to the first.
+    choose = f"[ $(uname -n) = host1 ] && cpu={FIRST_CPU} || cpu={SECOND_CPU}"
+    return [
+        replace(
+            each,
+            launcher_options=f"{each.launcher_options} -host host1,host2",
+            around_launcher=(str(ROOT / "tests/rigs/hosts"), "2", "--"),
+            around_rank=("sh", "-c", f'{choose}; exec taskset -c $cpu "$0" "$@"'),
+        )
+        for each in libraries
     ]

@@ -1,14 +1,16 @@
-"""From the benchmark's samples to tables and a plot."""
+"""From the benchmark's samples to tables."""
 
+import itertools
+import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
-# A cache line that takes this many times its best is passing between dies.
-FAR_FACTOR = 2.5
 FEWEST_SAMPLES = 3
+# Cache lines that take this many times as long as others are passing between dies.
+FAR_FACTOR = 2
+# One runaway case must not carry a mean.
+LARGEST_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Sample:
     case: str
     size: int
     microseconds: float
-    line_microseconds: float
+    line_before: float = 0  # Microseconds for a cache line to pass; 0 if not known.
+    line_after: float = 0
 
 
 @dataclass(frozen=True)
@@ -33,30 +36,55 @@ class Row:
 
 def parse(library: str, output: str) -> list[Sample]:
     banner, *lines = output.splitlines()
-    if library not in banner:
+    if library.split(",")[0] not in banner:
         raise RuntimeError(f"the program built for {library} ran on another library: {banner}")
     return [
-        Sample(library, case, int(size), float(time), float(line))
-        for case, size, time, line in map(str.split, lines)
+        Sample(library, case, int(size), *map(float, times))
+        for case, size, *times in map(str.split, lines)
     ]
 
 
-def by_distance(samples: list[Sample]) -> list[list[Sample]]:
-    """Splits the samples into those taken while the two cores were near, and the rest."""
-    limit = FAR_FACTOR * min(sample.line_microseconds for sample in samples)
-    near = [sample for sample in samples if sample.line_microseconds <= limit]
-    far = [sample for sample in samples if sample.line_microseconds > limit]
-    return [part for part in (near, far) if part]
+def far_limit(line_times: list[float]) -> float:
+    """The time that best parts near from far, by Otsu's method. Infinite if all are alike."""
+    logarithms = sorted(map(math.log, line_times))
+    total, count = sum(logarithms), len(logarithms)
+    splits = []
+    for near_count, near_total in enumerate(itertools.accumulate(logarithms[:-1]), 1):
+        near, far = near_total / near_count, (total - near_total) / (count - near_count)
+        splits.append((near_count * (count - near_count) * (far - near) ** 2, near, far))
+    _, near, far = max(splits)
+    return math.exp((near + far) / 2) if far - near > math.log(FAR_FACTOR) else math.inf
+
+
+def by_mood(samples: list[Sample]) -> dict[str, list[Sample]]:
+    """Groups samples by how far apart the cores were, and drops those in which that changed."""
+    known = [sample for sample in samples if sample.line_before and sample.line_after]
+    if not known:
+        return {"all samples": samples}
+    limit = far_limit([time for each in known for time in (each.line_before, each.line_after)])
+    near = [each for each in known if max(each.line_before, each.line_after) <= limit]
+    far = [each for each in known if min(each.line_before, each.line_after) > limit]
+    return {
+        f"cache line {statistics.median(each.line_before for each in part):.2f} µs": part
+        for part in (near, far)
+        if part
+    }
+
+
+def size_text(size: int) -> str:
+    for unit, name in ((1 << 20, "MiB"), (1 << 10, "KiB")):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} B"
 
 
 def label_of(sample: Sample) -> str:
-    for unit, name in ((1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")):
-        if sample.size >= unit and sample.size % unit == 0:
-            return f"{sample.case}, {sample.size // unit} {name}"
-    return sample.case
+    return f"{sample.case}, {size_text(sample.size)}" if sample.size else sample.case
 
 
-def rows_of(samples: Iterable[Sample], libraries: list[str], labels: list[str]) -> list[Row]:
+def rows_of(
+    samples: list[Sample], libraries: list[str], labels: list[str], fewest: int = FEWEST_SAMPLES
+) -> list[Row]:
     """One row for each case that every library has enough samples of."""
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     for sample in samples:
@@ -64,41 +92,31 @@ def rows_of(samples: Iterable[Sample], libraries: list[str], labels: list[str]) 
     return [
         Row(label, {name: statistics.median(times[label, name]) for name in libraries})
         for label in labels
-        if all(len(times[label, name]) >= FEWEST_SAMPLES for name in libraries)
+        if all(len(times[label, name]) >= fewest for name in libraries)
     ]
 
 
-def table(rows: list[Row]) -> str:
-    columns = ["microseconds", *rows[0].medians, "ratio"]
-    lines = [columns, ["---", *["---:"] * (len(columns) - 1)]]
-    for row in rows:
-        times = [f"{time:.3g}" if time < 1000 else f"{time:.0f}" for time in row.medians.values()]
-        lines.append([row.label, *times, f"{row.ratio:.2f}"])
-    text = "\n".join(
-        f"| {first:<20} | " + " | ".join(f"{cell:>8}" for cell in rest) + " |"
+def markdown(columns: list[str], rows: list[list[str]]) -> str:
+    lines = [columns, ["---", *["---:"] * (len(columns) - 1)], *rows]
+    first_width, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
+    return "\n".join(
+        f"| {' | '.join([first.ljust(first_width), *map(str.rjust, rest, widths)])} |"
         for first, *rest in lines
     )
-    # One runaway case must not carry the mean.
-    mean = statistics.geometric_mean(min(row.ratio, 4) for row in rows)
-    worst = min(row.ratio for row in rows)
-    return f"{text}\n\nGeometric mean {mean:.2f} (a ratio counts as at most 4); worst {worst:.2f}."
 
 
-def plot(tables: dict[str, list[Row]], path: Path) -> None:
-    from matplotlib.figure import Figure
+def time_text(time: float) -> str:
+    return f"{time:.3g}" if time < 100 else f"{time:,.0f}"
 
-    figure = Figure(figsize=(6 * len(tables), 6), layout="constrained")
-    for number, (title, rows) in enumerate(tables.items(), 1):
-        axes = figure.add_subplot(1, len(tables), number)
-        for position, library in enumerate(rows[0].medians):
-            axes.barh(
-                [index + 0.2 * position - 0.3 for index in range(len(rows))],
-                [min(row.medians.values()) / row.medians[library] for row in rows],
-                height=0.2,
-                label=library,
-            )
-        axes.set_yticks(range(len(rows)), [row.label for row in rows])
-        axes.invert_yaxis()
-        axes.set(title=title, xlabel="speed, as a share of the fastest (longer is better)")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.savefig(path, dpi=80)
+
+def table(rows: list[Row], unit: str = "microseconds") -> str:
+    columns = [unit, *rows[0].medians]
+    cells = [[row.label, *map(time_text, row.medians.values())] for row in rows]
+    if len(rows[0].medians) == 1:
+        return markdown(columns, cells)
+    for row, line in zip(rows, cells, strict=True):
+        line.append(f"{row.ratio:.2f}")
+    mean = statistics.geometric_mean(min(row.ratio, LARGEST_RATIO) for row in rows)
+    worst = min(rows, key=lambda row: row.ratio)
+    summary = f"Geometric mean {mean:.2f}; worst {worst.ratio:.2f} ({worst.label})."
+    return f"{markdown([*columns, 'ratio'], cells)}\n\n{summary}"
