@@ -1,20 +1,45 @@
-// Van de Geijn's broadcast: the root scatters the data, and the shares then go round a ring. The
-// ring is open before the root, which has everything, and whose buffer may be read-only.
+// Van de Geijn's broadcast: the root scatters the data down a binomial tree, and the ranks then
+// gather the shares by dissemination. Ranks and shares are numbered by their *seat*, the distance
+// up from the root. The root is sent nothing, as its buffer may be read-only.
 //
-// Cost: p * latency + 2 * n / bandwidth. The root sends the data twice at most, where a tree sends
-// it log p times, which suits large data on many ranks.
+// Cost: 2 * ceil(log p) * latency + 2 * n / bandwidth. The root sends the data twice at most, where
+// a tree sends it log p times, which suits large data on many ranks.
+#include <algorithm>
+#include <bit>
+
 #include "collectives/algorithms.h"
 
 namespace troupe::collectives {
 
 Task scatter_allgather_broadcast(Team team, Buffer data, int root) {
-  const Blocks shares = Blocks::shares(data, team.size(), 1);
-  co_await direct_scatter(team, shares, shares.of(team.rank()), root);
-  for (int step = 0; step + 1 < team.size(); ++step) {
-    Batch batch(team, 1, 1);
-    if (team.rank_at(1) != root) batch.add(Send{team.rank_at(1), shares.of(team.rank_at(-step))});
-    if (team.rank() != root)
-      batch.add(Receive{team.rank_at(-1), shares.of(team.rank_at(-step - 1))});
+  const int size = team.size();
+  const Blocks shares = Blocks::shares(data, size, 1);
+  const auto seat_at = [&](int distance) { return (team.rank_at(distance) + size - root) % size; };
+  // A seat's subtree is as large as its lowest bit.
+  const auto subtree_of = [&](int seat) {
+    return Range{seat, seat == 0 ? size : std::min(seat + (seat & -seat), size)};
+  };
+
+  const int seat = seat_at(0);
+  const Range own = subtree_of(seat);
+  if (seat != 0) co_await Step(team, Receive{team.rank_at(-(seat & -seat)), shares.of(own)});
+  const auto descendants = static_cast<unsigned>(own.end - seat - 1);
+  for (auto distance = static_cast<int>(std::bit_floor(descendants)); distance > 0; distance /= 2)
+    co_await Step(team, Send{team.rank_at(distance), shares.of(subtree_of(seat + distance))});
+
+  for (int distance = 1; distance < size; distance *= 2) {
+    const int count = std::min(distance, size - distance);
+    const auto for_each_run_to = [&](int taker, auto add) {
+      if (taker + distance + count <= subtree_of(taker).end) return;
+      const int first = (taker + distance) % size;
+      add(shares.of({first, std::min(first + count, size)}));
+      if (first + count > size) add(shares.of({0, first + count - size}));
+    };
+    Batch batch(team, 2, 2);
+    for_each_run_to(seat_at(-distance),
+                    [&](const Buffer& run) { batch.add(Send{team.rank_at(-distance), run}); });
+    for_each_run_to(seat,
+                    [&](const Buffer& run) { batch.add(Receive{team.rank_at(distance), run}); });
     co_await batch;
   }
 }
