@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <sstream>
 
+#include "base/archive.h"
 #include "base/system.h"
 #include "pmix/values.h"
 
@@ -42,6 +44,8 @@ class Client final : public Bootstrap {
       if (const Value number = get_if_known(self_.rank, PMIX_APPNUM, type))
         program_number_ = number->data.integer;
     }
+    if (const Value nodes = get_if_known(PMIX_RANK_WILDCARD, nodes_key, PMIX_BYTE_OBJECT))
+      nodes_ = from_bytes<std::vector<int>>(bytes_in(*nodes)).value();
   }
 
   int rank() const override { return static_cast<int>(self_.rank); }
@@ -50,6 +54,8 @@ class Client final : public Bootstrap {
 
   // Not every launcher gives the node numbers of other hosts' ranks.
   std::uint64_t host_of(int rank) override {
+    if (!nodes_.empty())
+      return static_cast<std::uint64_t>(nodes_.at(static_cast<std::size_t>(rank)));
     const Value name = require(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME, PMIX_STRING);
     return std::hash<std::string_view>()(name->data.string);
   }
@@ -83,15 +89,17 @@ class Client final : public Bootstrap {
     value.data.bo = {const_cast<char*>(card.data()), card.size()};
     check(PMIx_Put(PMIX_GLOBAL, card_key, &value), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
+    if (is_own_launcher()) tell_launcher(local_cards_key, card);
     const pmix_status_t status = PMIx_Fence(nullptr, 0, options.data(), options.size());
     if (status == PMIX_ERR_PARTIAL_SUCCESS || status == PMIX_ERR_LOST_CONNECTION)
       fail(ErrorClass::peer_lost, "another rank has ended while the job was starting");
     check(status, "PMIx_Fence");
+    if (is_own_launcher()) fetch_local_cards();
   }
 
   std::string look_up(int rank) override {
-    const Value card = require(static_cast<pmix_rank_t>(rank), card_key, PMIX_BYTE_OBJECT);
-    return {card->data.bo.bytes, card->data.bo.size};
+    if (auto local = local_cards_.extract(rank)) return std::move(local.mapped());
+    return bytes_in(*require(static_cast<pmix_rank_t>(rank), card_key, PMIX_BYTE_OBJECT));
   }
 
   void start_barrier(std::function<void()> on_done) override {
@@ -122,14 +130,23 @@ class Client final : public Bootstrap {
            get_if_known(PMIX_RANK_WILDCARD, tolerance_key, PMIX_BOOL) != nullptr;
   }
   void introduce(const std::string& card) override {
-    if (!is_own_launcher()) return;
-    const pmix_byte_object_t bytes{const_cast<char*>(card.data()), card.size()};
-    InfoList news;
-    news.add(card_key, &bytes, PMIX_BYTE_OBJECT);
-    check(PMIx_Publish(news.data(), news.size()), "PMIx_Publish");
+    if (is_own_launcher()) tell_launcher(card_key, card);
   }
 
  private:
+  static void tell_launcher(const char* key, const std::string& bytes) {
+    InfoList news;
+    news.add_bytes(key, bytes);
+    check(PMIx_Publish(news.data(), news.size()), "PMIx_Publish");
+  }
+
+  void fetch_local_cards() {
+    pmix_pdata_t answer = question_about(local_cards_key);
+    check(PMIx_Lookup(&answer, 1, nullptr, 0), "PMIx_Lookup");
+    local_cards_ = from_bytes<decltype(local_cards_)>(bytes_in(answer.value)).value();
+    PMIX_PDATA_DESTRUCT(&answer);
+  }
+
   // Null if the value is missing or of another type: launchers differ in both.
   Value get(pmix_rank_t rank, const char* key, pmix_data_type_t type, InfoList& options) const {
     const pmix_proc_t owner = process_named(self_.nspace, rank);
@@ -158,6 +175,9 @@ class Client final : public Bootstrap {
   pmix_proc_t self_{};
   int size_ = 0;
   int program_number_ = 0;
+  // These two are empty under other launchers.
+  std::vector<int> nodes_;
+  std::map<int, std::string> local_cards_;  // Each is kept until it is first looked up.
   InfoList barrier_options_;
   std::function<void()> on_barrier_done_;
 };

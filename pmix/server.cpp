@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/archive.h"
 #include "pmix/doorman.h"
 #include "pmix/values.h"
 
@@ -61,13 +62,27 @@ void Server::start(int own_node, const Topology& topology) {
   };
   module.publish = [](const pmix_proc_t* client, const pmix_info_t* news, std::size_t count,
                       pmix_op_cbfunc_t on_done, void* argument) {
-    if (count == 0 || std::string_view(news->key) != card_key ||
-        news->value.type != PMIX_BYTE_OBJECT)
+    if (count == 0 || news->value.type != PMIX_BYTE_OBJECT) return PMIX_ERR_NOT_SUPPORTED;
+    if (std::string_view(news->key) == local_cards_key) {
+      only_server->local_cards_[rank_of(client)] = bytes_in(news->value);
+    } else if (std::string_view(news->key) == card_key) {
+      record({.kind = joined, .rank = rank_of(client), .text = bytes_in(news->value)});
+    } else {
       return PMIX_ERR_NOT_SUPPORTED;
-    record({.kind = joined,
-            .rank = rank_of(client),
-            .text = {news->value.data.bo.bytes, news->value.data.bo.size}});
+    }
     on_done(PMIX_SUCCESS, argument);
+    return PMIX_SUCCESS;
+  };
+  module.lookup = [](const pmix_proc_t* client, char** keys, const pmix_info_t*, std::size_t,
+                     pmix_lookup_cbfunc_t on_done, void* argument) {
+    if (keys == nullptr || *keys == nullptr || std::string_view(*keys) != local_cards_key)
+      return PMIX_ERR_NOT_SUPPORTED;
+    std::string bytes = to_bytes(only_server->local_cards_);
+    pmix_pdata_t answer = question_about(local_cards_key);
+    answer.proc = *client;
+    answer.value.type = PMIX_BYTE_OBJECT;
+    answer.value.data.bo = {bytes.data(), bytes.size()};
+    on_done(PMIX_SUCCESS, &answer, 1, argument);
     return PMIX_SUCCESS;
   };
   module.abort = [](const pmix_proc_t* client, void*, int code, const char* reason, pmix_proc_t*,
@@ -134,6 +149,9 @@ void Server::register_job(const std::vector<Seat>& seats, int own_node, const To
   // From these two maps PMIx derives each rank's node and local peers.
   facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
   facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(residents, ";")).c_str(), PMIX_STRING);
+  std::vector<int> nodes_by_rank(seats.size());
+  std::ranges::transform(seats, nodes_by_rank.begin(), &Seat::node);
+  facts.add_bytes(nodes_key, to_bytes(nodes_by_rank));
   if (is_tolerant) facts.add_flag(tolerance_key);
   facts.add(topology_key, topology.to_xml().c_str(), PMIX_STRING);
   for (const int rank : ranks_by_node[own_node]) {

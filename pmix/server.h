@@ -78,6 +78,7 @@ class Server {
   std::vector<Event> events_;
   std::deque<Reply> fences_;
   std::multimap<int, Reply> data_requests_;  // By rank.
+  std::map<int, std::string> local_cards_;   // Only the library's thread uses these.
 };
 
 }  // namespace troupe::pmix

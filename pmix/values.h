@@ -20,6 +20,10 @@ inline constexpr std::string_view own_job_prefix = "troupe-";
 inline constexpr const char* card_key = "troupe.card";
 // A fact about a job that our own launcher keeps alive when a rank dies.
 inline constexpr const char* tolerance_key = "troupe.tolerant";
+// PMIx answers one question about one rank at a time, which would make start-up quadratic. So our
+// own launcher also gives two lists: each rank's node, and the cards of this node's ranks.
+inline constexpr const char* nodes_key = "troupe.nodes";
+inline constexpr const char* local_cards_key = "troupe.local-cards";
 
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.
@@ -36,6 +40,16 @@ inline pmix_proc_t process_named(const std::string& job, pmix_rank_t rank) {
   return process;
 }
 
+inline pmix_pdata_t question_about(std::string_view key) {
+  pmix_pdata_t question{};
+  key.copy(question.key, PMIX_MAX_KEYLEN);
+  return question;
+}
+
+inline std::string bytes_in(const pmix_value_t& value) {
+  return {value.data.bo.bytes, value.data.bo.size};
+}
+
 class InfoList {
  public:
   InfoList() = default;
@@ -48,6 +62,10 @@ class InfoList {
   // Copies the value.
   void add(const char* key, const void* value, pmix_data_type_t type) {
     check(PMIx_Info_load(&items_.emplace_back(), key, value, type), "PMIx_Info_load");
+  }
+  void add_bytes(const char* key, const std::string& bytes) {
+    const pmix_byte_object_t object{const_cast<char*>(bytes.data()), bytes.size()};
+    add(key, &object, PMIX_BYTE_OBJECT);
   }
   void add_flag(const char* key, bool value = true) { add(key, &value, PMIX_BOOL); }
 
