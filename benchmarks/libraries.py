@@ -106,7 +106,7 @@ def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
                 "-hosts localhost",
                 UCX_TLS="self,sm",
                 MPIR_CVAR_CH4_PROGRESS_THROTTLE="1",
-                MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT="10",
+                MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT="1",
             ),
             intel(I_MPI_PIN="0", I_MPI_WAIT_MODE="1"),
         ]
@@ -115,15 +115,17 @@ def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
 
 
 def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
-    """Over TCP. Open MPI has two ways to use that, and each wins at some sizes."""
+    """Over TCP. Each peer has two ways to use that, and the better one depends on the size."""
     libraries = [own]
     if with_peers:
         remote = f"--prtemca plm_ssh_agent {ON_HOST} --bind-to none -x UCX_MEM_MMAP_HOOK_MODE"
         over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+        hydra = f"-launcher ssh -launcher-exec {ON_HOST}"
         libraries += [
             open_mpi(f"{remote} --mca pml ob1 --mca btl self,tcp"),
             replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
-            mpich(f"-launcher ssh -launcher-exec {ON_HOST}", UCX_TLS="self,tcp"),
+            replace(mpich(hydra, MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp"), name="MPICH, OFI"),
+            replace(mpich(hydra, UCX_TLS="self,tcp"), name="MPICH, UCX"),
         ]
     # The hosts share their cores, so every launcher would bind both ranks to the first.
     choose = f"[ $(uname -n) = host1 ] && cpu={FIRST_CPU} || cpu={SECOND_CPU}"
