@@ -72,7 +72,7 @@ static double pass_line(void) {
       }
       atomic_store_explicit(line, pass + 1, memory_order_release);
     }
-    const double seconds = (now() - began) / passes_per_lap;
+    const double seconds = (now() - began) / (double)passes_per_lap;
     if (seconds < best) best = seconds;
   }
   return best;

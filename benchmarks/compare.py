@@ -64,45 +64,54 @@ class Comparison:
         library.compile([ROOT / "benchmarks" / source for source in SOURCES[name]], program)
         return str(program)
 
+    def one_round(self, name: str, number: int, runs: list[Run]) -> list[Sample]:
+        print(f"{name}: round {number + 1}", end="\r", file=sys.stderr)
+        first = number % len(runs)
+        return [sample for run in runs[first:] + runs[:first] for sample in run()]
+
     def interleave(self, name: str, runs: list[Run]) -> list[Sample]:
-        samples: list[Sample] = []
-        for number in range(self.rounds):
-            print(f"{name}: round {number + 1} of {self.rounds}", end="\r", file=sys.stderr)
-            first = number % len(runs)
-            for run in runs[first:] + runs[:first]:
-                samples += run()
-        print(file=sys.stderr)
+        return [
+            each for number in range(self.rounds) for each in self.one_round(name, number, runs)
+        ]
+
+    def save(self, name: str, samples: list[Sample]) -> None:
         with (self.folder / f"{name}.csv").open("w") as file:
             columns = [field.name for field in fields(Sample)]
             csv.writer(file, lineterminator="\n").writerows([columns, *map(astuple, samples)])
-        return samples
 
-    def report(self, name: str, samples: list[Sample], unit: str) -> dict[str, list[Row]]:
-        names = list(dict.fromkeys(sample.library for sample in samples))
-        labels = list(dict.fromkeys(map(results.label_of, samples)))
+    def report(self, name: str, samples: list[Sample]) -> dict[str, list[Row]]:
+        self.save(name, samples)
+        case_count = len(set(map(results.label_of, samples)))
         moods = {}
         for mood, part in results.by_mood(samples).items():
-            rows = results.rows_of(part, names, labels, self.fewest_samples)
+            rows = results.rows_of(part, samples, self.fewest_samples)
             extent = f"{len(part) / len(samples):.0%} of samples"
-            if len(rows) < len(labels):
-                extent += f", enough for only {len(rows)} of {len(labels)} cases"
+            if len(rows) < case_count:
+                extent += f", enough for only {len(rows)} of {case_count} cases"
             print(f"\n### {name}, {mood} ({extent})")
             if rows:
                 moods[mood] = rows
-                print(f"\n{results.table(rows, unit)}", flush=True)
+                print(f"\n{results.table(rows)}", flush=True)
         return moods
 
     def time_table(self, name: str, cases: list[str]) -> dict[str, list[Row]]:
-        table = TABLES[name]
+        table = TABLES.get(name, Table(""))
+        placed = table.place(self.own, self.with_peers)
 
-        def run(library: Library, program: str) -> list[Sample]:
+        def run(library: Library, words: list[str]) -> list[Sample]:
             options = table.own_options.split() if library.name == self.own.name else []
-            command = [program, *options, *(cases or table.cases.split())]
+            command = [self.program("benchmark", library), *options, *words]
             return results.parse(library.name, library.run(table.ranks, command))
 
-        placed = table.place(self.own, self.with_peers)
-        runs: list[Run] = [partial(run, each, self.program("benchmark", each)) for each in placed]
-        return self.report(name, self.interleave(name, runs), "microseconds")
+        def runs_of(words: list[str]) -> list[Run]:
+            return [partial(run, library, words) for library in placed]
+
+        samples = self.interleave(name, runs_of(cases or table.cases.split()))
+        # Moods come by chance, so some cases need more rounds.
+        for number in range(self.rounds, 2 * self.rounds):
+            if words := results.lacking_cases(samples, self.fewest_samples):
+                samples += self.one_round(name, number, runs_of(words))
+        return self.report(name, samples)
 
     def time_start(self) -> None:
         def run(library: Library, ranks: int, program: str) -> list[Sample]:
@@ -115,7 +124,7 @@ class Comparison:
             for ranks, place in ((2, libraries.on_own_cores), (8, libraries.on_two_cores))
             for library in place(self.own, self.with_peers)
         ]
-        self.report("start", self.interleave("start", runs), "microseconds")
+        self.report("start", self.interleave("start", runs))
 
     def time_sweep(self, cases: list[str]) -> None:
         program = self.program("benchmark", self.own)
@@ -128,6 +137,7 @@ class Comparison:
             return [replace(each, case=f"{each.case}, offset {offset}") for each in samples]
 
         samples = self.interleave("sweep", [partial(run, *each) for each in sweep.OFFSETS.items()])
+        self.save("sweep", samples)
         moods = {}
         for mood, part in results.by_mood(samples).items():
             print(f"\n### sweep, {mood} ({len(part) / len(samples):.0%} of samples)")
@@ -166,7 +176,7 @@ def main() -> None:
         case [name, *cases] if name in TABLES:
             tables = {name: comparison.time_table(name, cases)}
         case cases:
-            comparison.time_table("messages", cases)
+            comparison.time_table("cases", cases)
     if tables and all(tables.values()) and comparison.with_peers:
         plots.draw_ratios(tables, folder / f"{'-and-'.join(tables)}.png")
     print(f"\nSamples and plots are in {folder}.", file=sys.stderr)

@@ -28,7 +28,13 @@ class Library:
     around_rank: tuple[str, ...] = ()
 
     def compile(self, sources: list[Path], program: Path) -> None:
+        """Does nothing if the program is up to date, and records this library's folder."""
         libraries = self.prefix / "lib"
+        inputs = [*sources, *sources[0].parent.glob("*.h"), self.headers / "mpi.h"]
+        changed = max(path.stat().st_mtime for path in inputs)
+        is_recent = program.exists() and program.stat().st_mtime > changed
+        if is_recent and bytes(libraries) in program.read_bytes():
+            return
         link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", f"-l{self.link_name}"]
         compiler = ["cc", "-O3", "-march=native", f"-I{self.headers}"]
         subprocess.run([*compiler, *map(str, sources), "-o", str(program), *link], check=True)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 FEWEST_SAMPLES = 3
 # Cache lines that take this many times as long as others are passing between dies.
 FAR_FACTOR = 2
+# A mood with less than this share of the samples is not worth waiting for.
+COMMON_SHARE = 0.25
 # One runaway case must not carry a mean.
 LARGEST_RATIO = 4
 
@@ -82,18 +84,31 @@ def label_of(sample: Sample) -> str:
     return f"{sample.case}, {size_text(sample.size)}" if sample.size else sample.case
 
 
-def rows_of(
-    samples: list[Sample], libraries: list[str], labels: list[str], fewest: int = FEWEST_SAMPLES
-) -> list[Row]:
-    """One row for each case that every library has enough samples of."""
+def rows_of(part: list[Sample], whole: list[Sample], fewest: int = FEWEST_SAMPLES) -> list[Row]:
+    """One row for each case that every library has enough samples of in this part of the run."""
+    libraries = dict.fromkeys(sample.library for sample in whole)
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for sample in samples:
+    for sample in part:
         times[label_of(sample), sample.library].append(sample.microseconds)
     return [
         Row(label, {name: statistics.median(times[label, name]) for name in libraries})
-        for label in labels
+        for label in dict.fromkeys(map(label_of, whole))
         if all(len(times[label, name]) >= fewest for name in libraries)
     ]
+
+
+def lacking_cases(samples: list[Sample], fewest: int) -> list[str]:
+    """The benchmark's arguments for the cases that have no row in a common mood."""
+    complete = [
+        {row.label for row in rows_of(part, samples, fewest)}
+        for part in by_mood(samples).values()
+        if len(part) >= COMMON_SHARE * len(samples)
+    ]
+    words = []
+    for label, sample in {label_of(sample): sample for sample in samples}.items():
+        if not all(label in labels for labels in complete):
+            words += [sample.case, str(sample.size)] if sample.size else [sample.case]
+    return words
 
 
 def markdown(columns: list[str], rows: list[list[str]]) -> str:

@@ -54,10 +54,12 @@ def test_like_is_compared_with_like(tmp_path):
     moods = results.by_mood(steady + changed + unknown + freak + samples("us", 9, 0.3, 0.25))
     near, far = moods.values()
     assert near == steady + freak
-    (row,) = results.rows_of(near, ["us", "them"], ["case, 1 KiB"])
+    (row,) = results.rows_of(near, steady)
     assert row.ratio == 8
     assert "Geometric mean 4.00; worst 8.00" in results.table([row])
-    assert results.rows_of(far, ["us", "them"], ["case, 1 KiB"]) == []
+    assert results.rows_of(far, steady) == []
+    assert results.lacking_cases(near + far, 3) == ["case", "1024"]
+    assert results.lacking_cases(near + far[:1], 3) == []
     assert list(results.by_mood(steady).values()) == [steady]
     plots.draw_ratios({"title": {"near": [row]}}, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
