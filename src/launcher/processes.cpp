@@ -124,7 +124,8 @@ pid_t spawn(const Spawning& spawning) {
   const pid_t parent = getpid();
   Pipe report;
 
-  const pid_t child = check_system_call(fork(), "start a process");
+  // We wait for the exec anyway, so our pages need not be copied.
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
@@ -141,6 +142,7 @@ pid_t spawn(const Spawning& spawning) {
     _exit(1);
   }
 
+  check_system_call(child, "start a process");
   report.writer = {};
   int error_number = 0;
   if (read(report.reader.get(), &error_number, sizeof error_number) > 0)
