@@ -47,6 +47,8 @@ file(GLOB c_programs CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/benchmarks/*.c)
 add_library(c_programs OBJECT ${c_programs})
 target_link_libraries(c_programs PRIVATE mpi_abi)
+add_library(simulation OBJECT ${PROJECT_SOURCE_DIR}/benchmarks/scale_simulated.cpp)
+target_link_libraries(simulation PRIVATE troupe_core)
 
 if(TROUPE_HAS_CUDA)
   add_subdirectory(device)

@@ -1,6 +1,7 @@
 #include "support/cluster.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <numeric>
 #include <random>
@@ -22,6 +23,15 @@ struct Cluster::Network {
     bool is_broken = false;
     bool is_dead = false;
     std::set<PeerId> forgotten;
+  };
+  struct Link {  // One direction of one node's.
+    std::size_t messages = 0;
+    std::size_t bytes = 0;
+  };
+  struct Meter {
+    std::map<std::uint64_t, Link> outward;
+    std::map<std::uint64_t, Link> inward;
+    std::vector<std::function<void()>> next_round;
   };
 
   Network(int size, const ClusterOptions& options)
@@ -60,6 +70,7 @@ struct Cluster::Network {
   bool has_threads = false;
   bool holds_messages = false;
   std::vector<std::function<void()>> held;
+  std::optional<Meter> meter;
 };
 
 class Cluster::MemoryDirectory final : public Directory {
@@ -86,10 +97,21 @@ class Cluster::MemoryTransport final : public Transport {
   std::size_t eager_limit() const override { return network_.options.eager_limit; }
 
   void send(PeerId peer, Outgoing& outgoing) override {
-    if (network_.cards[peer].place.node != network_.cards[self_].place.node)
-      ++network_.messages_between_nodes;
-    if (network_.holds_messages && outgoing.header.kind == 0)
-      return network_.held.push_back([this, peer, &outgoing] { send(peer, outgoing); });
+    const std::uint64_t from = network_.cards[self_].place.node;
+    const std::uint64_t to = network_.cards[peer].place.node;
+    const bool is_notice = outgoing.header.kind != 0;
+    const std::function<void()> later = [this, peer, &outgoing] { dispatch(peer, outgoing); };
+    if (from != to) ++network_.messages_between_nodes;
+    if (network_.holds_messages && !is_notice) return network_.held.push_back(later);
+    if (!network_.meter || from == to || is_notice) return dispatch(peer, outgoing);
+    for (Network::Link* link : {&network_.meter->outward[from], &network_.meter->inward[to]}) {
+      ++link->messages;
+      link->bytes += outgoing.payload.size();
+    }
+    network_.meter->next_round.push_back(later);
+  }
+
+  void dispatch(PeerId peer, Outgoing& outgoing) {
     if (outgoing.is_offer) {
       return network_.post(peer, self_,
                            [self = self_, header = outgoing.header, &outgoing](Listener& receiver) {
@@ -108,7 +130,7 @@ class Cluster::MemoryTransport final : public Transport {
 
   void fetch(PeerId peer, Incoming& incoming) override {
     Outgoing& outgoing = *reinterpret_cast<Outgoing*>(incoming.ticket);
-    const std::size_t wanted = incoming.destination.buffer.size();
+    const std::size_t wanted = network_.meter ? 0 : incoming.destination.buffer.size();
     network_.post(peer, self_, [this, peer, wanted, &incoming, &outgoing](Listener& sender) {
       network_.post(
           self_, peer,
@@ -208,6 +230,42 @@ void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
   for (const collectives::Verdict& verdict : verdicts) {
     if (verdict) std::rethrow_exception(verdict);
   }
+}
+
+// In each round the nodes do all that they can, and then all that they have sent each other
+// arrives.
+Traffic Cluster::measure(const std::function<Task(const collectives::Team&)>& start) {
+  Network::Meter& meter = network_->meter.emplace(Network::Meter{});
+  collectives::Verdict verdict;
+  std::vector<Task> tasks;
+  tasks.reserve(worlds_.size());
+  for (Communicator& world : worlds_) tasks.push_back(start(collectives::Team(world, verdict)));
+
+  Traffic traffic;
+  for (;; ++traffic.rounds) {
+    while (network_->in_flight > 0) {
+      for (PeerId rank = 0; rank < engines_.size(); ++rank) {
+        while (!network_->mailboxes[rank].deliveries.empty()) engines_[rank]->progress();
+      }
+    }
+    if (meter.next_round.empty()) break;
+    for (const auto& send : std::exchange(meter.next_round, {})) send();
+    // A task whose last send has just gone has no delivery to wake it.
+    for (const auto& engine : engines_) engine->progress();
+  }
+  if (!std::ranges::all_of(tasks, &Task::is_done))
+    throw std::logic_error("deadlock: nothing is in flight");
+  for (const Task& task : tasks) task.rethrow_failure();
+  if (verdict) std::rethrow_exception(verdict);
+
+  for (const auto* links : {&meter.outward, &meter.inward}) {
+    for (const auto& [node, link] : *links) {
+      traffic.messages = std::max(traffic.messages, link.messages);
+      traffic.bytes = std::max(traffic.bytes, link.bytes);
+    }
+  }
+  network_->meter.reset();
+  return traffic;
 }
 
 void Cluster::run_threads(const std::function<void(Communicator&)>& work) {

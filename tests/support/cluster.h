@@ -18,6 +18,14 @@ struct ClusterOptions {
   bool is_tolerant = false;
 };
 
+// What a collective asks of the network. Nothing within a node counts.
+struct Traffic {
+  std::size_t rounds = 0;  // The longest chain of messages, each of which waits for the last.
+  // The most that go into, or out of, any one node.
+  std::size_t messages = 0;
+  std::size_t bytes = 0;
+};
+
 class Cluster {
  public:
   explicit Cluster(int size, const ClusterOptions& options = {});
@@ -32,6 +40,8 @@ class Cluster {
   void settle();
   // Starts a collective on every rank, at random moments, and finishes it. Throws the first error.
   void run(const std::function<Task(const collectives::Team&)>& start);
+  // Runs a collective in lockstep, to count. No large payload is moved, so results mean nothing.
+  Traffic measure(const std::function<Task(const collectives::Team&)>& start);
   // For blocking calls: gives each rank a thread.
   void run_threads(const std::function<void(Communicator&)>& work);
 
