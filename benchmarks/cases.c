@@ -167,9 +167,10 @@ static int barrier(Work* work) {
 }
 
 /* As in a real program, the input is new and the output is read. Those two loops are left out of
- * the time, unless they are so short that reading the clock would add more than they do. */
+ * the time, unless they are so short that reading the clock would add more than they do, or
+ * ranks share cores and so would run in them. */
 static int allreduce(Work* work) {
-  const bool stops_clock = work->count > 64;
+  const bool stops_clock = work->count > 64 && work->rank_count == 2;
   const double ranks = work->rank_count;
   const double writing = stops_clock ? now() : 0;
   fill(work->input, work->count, work->turn + work->rank);

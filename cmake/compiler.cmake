@@ -24,6 +24,10 @@ add_link_options(LINKER:--as-needed)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
 endif()
+# Lets a prefetch ask for a line to write to. The few CPUs that lack the instruction ignore it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mprfchw)
+endif()
 
 if(TROUPE_SANITIZE)
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all

@@ -9,6 +9,7 @@ namespace troupe::collectives {
 Task dissemination_barrier(Team team);
 Task hierarchical_barrier(Team team);
 
+Task flat_broadcast(Team team, Buffer data, int root);
 Task tree_broadcast(Team team, Buffer data, int root);
 Task scatter_allgather_broadcast(Team team, Buffer data, int root);
 Task hierarchical_broadcast(Team team, Buffer data, int root);
@@ -17,6 +18,8 @@ Task tree_reduce(Team team, Input input, Output output, Reduction reduction, int
 Task halving_reduce(Team team, Input input, Output output, Reduction reduction, int root);
 Task hierarchical_reduce(Team team, Input input, Output output, Reduction reduction, int root);
 
+Task flat_allreduce(Team team, Input input, Output output, Reduction reduction);
+Task flat_shares_allreduce(Team team, Input input, Output output, Reduction reduction);
 Task doubling_allreduce(Team team, Input input, Output output, Reduction reduction);
 Task halving_allreduce(Team team, Input input, Output output, Reduction reduction);
 Task ring_allreduce(Team team, Input input, Output output, Reduction reduction);
@@ -30,6 +33,7 @@ Task direct_scatter(Team team, Blocks all, Buffer own, int root);
 Task tree_scatter(Team team, Blocks all, Buffer own, int root);
 Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root);
 
+Task flat_allgather(Team team, Buffer own, Blocks all);
 Task dissemination_allgather(Team team, Buffer own, Blocks all);
 Task ring_allgather(Team team, Buffer own, Blocks all);
 Task hierarchical_allgather(Team team, Buffer own, Blocks all);
@@ -38,6 +42,7 @@ Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming);
 Task dissemination_alltoall(Team team, Blocks outgoing, Blocks incoming);
 
 Task whole_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction);
+Task halving_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction);
 Task ring_reduce_scatter(Team team, Blocks input, Output output, Reduction reduction);
 
 }  // namespace troupe::collectives

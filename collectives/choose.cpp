@@ -12,6 +12,8 @@ std::string_view name_of(Collective collective) {
 
 std::string_view name_of(Algorithm algorithm) {
   constexpr std::array names{"direct",
+                             "flat",
+                             "flat, in shares",
                              "binomial tree",
                              "dissemination",
                              "recursive doubling",

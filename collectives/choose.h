@@ -24,6 +24,8 @@ enum class Collective : std::uint8_t {
 
 enum class Algorithm : std::uint8_t {
   direct,
+  flat,
+  flat_shares,
   tree,
   dissemination,
   doubling,
@@ -46,6 +48,7 @@ struct Situation {
   std::optional<Level> divided_at;
   // Operands may not be regrouped, or blocks are unequal: either way, ranks keep their order.
   bool needs_rank_order = false;
+  std::size_t core_cache_bytes = 0;  // Needed only for an allreduce within a node.
 };
 
 struct Choice {
@@ -61,7 +64,7 @@ inline constexpr std::size_t kib = 1024;
 struct Thresholds {
   std::size_t large_broadcast;
   std::size_t large_reduction;
-  std::size_t large_ring_share;  // Of a reduction, for each rank.
+  std::size_t large_ring_share;  // For each rank.
   std::size_t large_block;       // Of a gather or scatter.
   std::size_t large_allgather;
   int many_ranks;
@@ -73,6 +76,11 @@ inline constexpr std::size_t most_for_leaders_within_node = 16 * kib;
 // Between nodes, a block of this size is worth a message of its own to the root.
 inline constexpr std::size_t most_block_for_leaders = 32 * kib;
 
+// Up to this many ranks of one node all talk to each other.
+inline constexpr int most_flat_ranks = 8;
+// And in an allreduce each takes all of the others' data, if that is no more than this.
+inline constexpr std::size_t most_to_reduce_everywhere = 32 * kib;
+
 // Forwarding blocks in an alltoall pays only for small ones on many ranks.
 inline constexpr std::size_t most_block_to_forward = 256;
 inline constexpr std::size_t fewest_ranks_to_forward = 12;
@@ -80,8 +88,12 @@ inline constexpr std::size_t fewest_ranks_to_forward = 12;
 inline constexpr std::string_view few_steps = "the data is small, so the fewest steps win";
 inline constexpr std::string_view few_bytes =
     "the data is large, so the fewest bytes through any rank win";
+inline constexpr std::string_view small_shares =
+    "the data is large, but each rank's share is too small to pay for a step of a ring";
 inline constexpr std::string_view few_ranks =
     "with so few ranks nothing is gained by cutting up the data";
+inline constexpr std::string_view neighbours =
+    "a few ranks of one node can all reach each other in one step";
 
 [[gnu::always_inline]] inline bool suits_leaders(const Situation& situation) {
   if (!situation.divided_at || situation.needs_rank_order) return false;
@@ -107,11 +119,18 @@ inline constexpr std::string_view few_ranks =
   const Thresholds& from = situation.spans_nodes ? between_nodes : within_node;
   const std::size_t bytes = situation.bytes;
   const auto ranks = static_cast<std::size_t>(situation.ranks);
+  const bool are_neighbours = !situation.spans_nodes && situation.ranks <= most_flat_ranks;
+  // A ring takes a step for each rank, so there must be few, or each must carry much.
+  const auto suits_ring = [&] {
+    return situation.ranks <= from.many_ranks || bytes / ranks >= from.large_ring_share;
+  };
 
   switch (situation.collective) {
     case Collective::barrier:
+      if (are_neighbours) return {flat, neighbours};
       return {dissemination, "there is no data, so the fewest steps win"};
     case Collective::broadcast:
+      if (are_neighbours) return {flat, neighbours};
       if (bytes < from.large_broadcast) return {tree, few_steps};
       return situation.ranks < from.many_ranks ? Choice{tree, few_ranks}
                                                : Choice{scatter_allgather, few_bytes};
@@ -119,6 +138,13 @@ inline constexpr std::string_view few_ranks =
       if (bytes < from.large_reduction) return {tree, few_steps};
       return ranks < 4 ? Choice{tree, few_ranks} : Choice{halving, few_bytes};
     case Collective::allreduce:
+      if (are_neighbours && !situation.needs_rank_order) {
+        // Two ranks send no more that way than in shares, and need only keep it in their caches.
+        const std::size_t most =
+            std::max(most_to_reduce_everywhere, ranks == 2 ? situation.core_cache_bytes / 2 : 0);
+        if (bytes * (ranks - 1) <= most) return {flat, neighbours};
+        return {flat_shares, few_bytes};
+      }
       if (bytes < from.large_reduction) return {doubling, few_steps};
       if (std::has_single_bit(ranks) || situation.needs_rank_order ||
           bytes / ranks < from.large_ring_share) {
@@ -138,11 +164,13 @@ inline constexpr std::string_view few_ranks =
       return {direct, "forwarding would cost more than the messages that it saved"};
     case Collective::reduce_scatter:
       if (situation.needs_rank_order) return {whole, "the operands must be combined in rank order"};
-      return bytes < from.large_reduction ? Choice{whole, few_steps} : Choice{ring, few_bytes};
+      if (bytes < from.large_reduction) return {whole, few_steps};
+      return suits_ring() ? Choice{ring, few_bytes} : Choice{halving, small_shares};
     case Collective::allgather:
+      if (are_neighbours) return {flat, neighbours};
       if (ranks <= 3) return {ring, "with so few ranks a ring takes the fewest steps too"};
-      return bytes < from.large_allgather ? Choice{dissemination, few_steps}
-                                          : Choice{ring, few_bytes};
+      if (bytes < from.large_allgather) return {dissemination, few_steps};
+      return suits_ring() ? Choice{ring, few_bytes} : Choice{dissemination, small_shares};
   }
   __builtin_unreachable();
 }

@@ -25,12 +25,14 @@ namespace {
                                                       std::size_t bytes,
                                                       bool needs_rank_order = false) {
   const Division* division = team.division();
-  const Situation situation{collective,
-                            bytes,
-                            team.size(),
-                            team.spans_nodes(),
-                            division ? std::optional(division->level) : std::nullopt,
-                            needs_rank_order};
+  const Situation situation{
+      collective,
+      bytes,
+      team.size(),
+      team.spans_nodes(),
+      division ? std::optional(division->level) : std::nullopt,
+      needs_rank_order,
+      collective == Collective::allreduce && !team.spans_nodes() ? team.core_cache_bytes() : 0};
   if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) [[unlikely]]
     explain(team, situation);
   return choose(situation).algorithm;
@@ -44,14 +46,22 @@ namespace {
 }  // namespace
 
 Task barrier(const Team& team) {
-  const bool has_leaders = algorithm_for(team, Collective::barrier, 0) == Algorithm::hierarchical;
-  return has_leaders ? hierarchical_barrier(team) : dissemination_barrier(team);
+  switch (algorithm_for(team, Collective::barrier, 0)) {
+    case Algorithm::hierarchical:
+      return hierarchical_barrier(team);
+    case Algorithm::flat:
+      return flat_allgather(team, {}, Blocks::equal({}, 0));
+    default:
+      return dissemination_barrier(team);
+  }
 }
 
 Task broadcast(const Team& team, const Buffer& data, int root) {
   switch (algorithm_for(team, Collective::broadcast, data.size())) {
     case Algorithm::hierarchical:
       return hierarchical_broadcast(team, data, root);
+    case Algorithm::flat:
+      return flat_broadcast(team, data, root);
     case Algorithm::scatter_allgather:
       return scatter_allgather_broadcast(team, data, root);
     default:
@@ -76,6 +86,12 @@ Task allreduce(const Team& team, Input input, Output output, const Reduction& re
       return hierarchical_allreduce(team, input, output, reduction);
     case Algorithm::halving:
       return halving_allreduce(team, input, output, reduction);
+    case Algorithm::flat:
+      // Between two ranks the messages are the same, and doubling reduces them as they arrive.
+      return (team.size() <= 2 ? doubling_allreduce : flat_allreduce)(team, input, output,
+                                                                      reduction);
+    case Algorithm::flat_shares:
+      return flat_shares_allreduce(team, input, output, reduction);
     case Algorithm::ring:
       return ring_allreduce(team, input, output, reduction);
     default:
@@ -114,17 +130,23 @@ Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) 
 
 Task reduce_scatter(const Team& team, const Blocks& input, Output output,
                     const Reduction& reduction) {
-  const Algorithm algorithm =
-      algorithm_for(team, Collective::reduce_scatter, input.bytes_of({0, team.size()}),
-                    !reduction.is_commutative);
-  return algorithm == Algorithm::ring ? ring_reduce_scatter(team, input, output, reduction)
-                                      : whole_reduce_scatter(team, input, output, reduction);
+  switch (algorithm_for(team, Collective::reduce_scatter, input.bytes_of({0, team.size()}),
+                        !reduction.is_commutative)) {
+    case Algorithm::halving:
+      return halving_reduce_scatter(team, input, output, reduction);
+    case Algorithm::ring:
+      return ring_reduce_scatter(team, input, output, reduction);
+    default:
+      return whole_reduce_scatter(team, input, output, reduction);
+  }
 }
 
 Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
   switch (algorithm_for(team, Collective::allgather, all)) {
     case Algorithm::hierarchical:
       return hierarchical_allgather(team, own, all);
+    case Algorithm::flat:
+      return flat_allgather(team, own, all);
     case Algorithm::dissemination:
       return dissemination_allgather(team, own, all);
     default:

@@ -40,6 +40,7 @@ Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming) {
     whole.read(0, saved.bytes());
     outgoing = outgoing.over(saved.bytes());
   }
+  team.expect_result_of(whole.size());
   // Each rank begins with its neighbour, so that they do not all begin with rank 0.
   const auto others = static_cast<std::size_t>(team.size() - 1);
   Batch batch(team, others, others);
@@ -47,7 +48,7 @@ Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming) {
     batch.add(Send{team.rank_at(distance), outgoing.of(team.rank_at(distance))});
     batch.add(Receive{team.rank_at(-distance), incoming.of(team.rank_at(-distance))});
   }
-  copy(outgoing.of(team.rank()), incoming.of(team.rank()));
+  team.copy_to_result(outgoing.of(team.rank()), incoming.of(team.rank()));
   co_await batch;
 }
 

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "base/caches.h"
 #include "base/error.h"
 
 namespace troupe::collectives {
@@ -37,6 +38,17 @@ Team Team::leaders(int root) const {
   leaders.are_leaders_ = true;
   leaders.leaders_span_nodes_ = parts.level == Level::node;
   return leaders;
+}
+
+void Team::expect_result_of(std::size_t bytes) {
+  constexpr int most_ranks_a_cache = 8;
+  const int sharers = spans_nodes() ? 1 : std::min(size(), most_ranks_a_cache);
+  is_vast_ |= outgrows_the_cache(bytes * static_cast<std::size_t>(sharers));
+}
+
+void Team::copy_to_result(const Buffer& from, const Buffer& to) const {
+  if (!is_vast_ || from == to || !from.is_plain() || !to.is_plain()) return copy(from, to);
+  stream_bytes(to.data(), from.data(), from.size());
 }
 
 void Team::report_mismatch(const ExactReceive& request) const {
@@ -83,6 +95,12 @@ void Step::combine_staged() const {
 void Batch::add(const Send& send) {
   void* place = sends_.bytes().data() + send_count_++ * sizeof(SendRequest);
   team_.start(*new (place) SendRequest, join_, send);
+}
+
+void Batch::send_to_all(const Buffer& data) {
+  const std::uint64_t edition = team_.size() > 2 ? team_.engine().new_edition() : 0;
+  for (int distance = 1; distance < team_.size(); ++distance)
+    add(Send{team_.rank_at(distance), data, edition});
 }
 
 void Batch::add(const Receive& receive) {

@@ -16,6 +16,7 @@ using Output = std::span<std::byte>;
 struct Send {
   int to;
   Buffer data;
+  std::uint64_t edition = 0;  // As in Outgoing.
 };
 
 struct Receive {
@@ -83,6 +84,16 @@ class Team {
   Pool& pool() const { return engine_->pool(); }
   Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
 
+  // For a result of that size on every rank, which is not read again in this call. If the results
+  // of ranks that share a cache outgrow it, they are written past it.
+  void expect_result_of(std::size_t bytes);
+  void copy_to_result(const Buffer& from, const Buffer& to) const;
+
+  // Of the first rank, so that all agree on it. Only for a team within a node.
+  std::size_t core_cache_bytes() const {
+    return engine_->card_of(group_->peer(0)).core_cache_bytes;
+  }
+
   // Leaders are each in a domain of their own, so they never divide again.
   const Division* division() const {
     return are_leaders_ ? nullptr : group_->spread(*engine_).division.get();
@@ -100,11 +111,13 @@ class Team {
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
+    request.edition = send.edition;
     engine_->start_send(request, peer(send.to), {context_, rank_, tag_}, send.data);
   }
   // The request brings its destination.
   void start(ExactReceive& request, Join& join, int from) const {
     request.expected_bytes = request.destination.buffer.size();
+    request.destination.is_vast = is_vast_;
     enlist(request, join);
     engine_->start_receive(request, peer(from), {context_, from, tag_});
   }
@@ -116,6 +129,8 @@ class Team {
   void check_usable() const;
 
  private:
+  friend class Immediate;
+
   void enlist(Request& request, Join& join) const {
     request.signature = signature_;
     request.join = &join;
@@ -137,6 +152,7 @@ class Team {
   PeerId stand_in_ = 0;
   bool are_leaders_ = false;
   bool leaders_span_nodes_ = false;
+  bool is_vast_ = false;
 };
 
 // Transfers that start when they are made, and that a task must await before they go out of scope.
@@ -218,6 +234,8 @@ class Batch : public Transfers {
         receives_(team.scratch(most_receives * sizeof(ExactReceive))) {}
 
   void add(const Send& send);
+  // To every other rank, beginning with the next, so that they do not all begin with rank 0.
+  void send_to_all(const Buffer& data);
   void add(const Receive& receive);
   void await_resume() const;
 
@@ -228,25 +246,32 @@ class Batch : public Transfers {
   std::size_t receive_count_ = 0;
 };
 
+// Waits for a task of a blocking call.
+[[gnu::noinline]] inline void finish(const Team& team, const Task& task) {
+  if (!task.is_done())
+    team.engine().block_until([&] { return task.is_done(); },
+                              [&](Needs& needs) { needs.push_back(team.need()); });
+  task.rethrow_failure();
+}
+
 // Runs `start(team)` as the communicator's next collective call, and waits for it. `sign(team)`
-// signs the call.
-template <typename Start, typename Sign>
-void run_to_completion(Communicator& communicator, const Start& start, const Sign& sign) {
+// signs the call. `try_now(team)` may do all of the work instead, and returns whether it has.
+[[gnu::always_inline]] inline void run_to_completion(Communicator& communicator, const auto& start,
+                                                     const auto& sign, const auto& try_now) {
   Verdict verdict;
   Team team(communicator, verdict);
   sign(team);
-  const Task task = start(team);
-  if (!task.is_done())
-    communicator.engine().block_until([&] { return task.is_done(); },
-                                      [&](Needs& needs) { needs.push_back(team.need()); });
-  task.rethrow_failure();
+  if (!try_now(team)) finish(team, start(team));
   if (verdict) std::rethrow_exception(verdict);
   // A call that needs no message must fail as the others do.
   if (communicator.size() == 1) team.check_usable();
 }
 
-template <typename Start>
-void run_to_completion(Communicator& communicator, const Start& start) {
+void run_to_completion(Communicator& communicator, const auto& start, const auto& sign) {
+  run_to_completion(communicator, start, sign, [](const Team& /*team*/) { return false; });
+}
+
+void run_to_completion(Communicator& communicator, const auto& start) {
   run_to_completion(communicator, start, [](Team& team) { team.sign_as_step(); });
 }
 

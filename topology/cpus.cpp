@@ -25,14 +25,29 @@ std::optional<long> quota_in(const std::filesystem::path& group) {
   return std::max(quota / period, 1L);
 }
 
-}  // namespace
-
-CpuSet allowed_cpus() {
+std::vector<cpu_set_t> affinity_mask() {
   std::vector<cpu_set_t> mask(1);
   while (sched_getaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data()) != 0) {
     if (errno != EINVAL) fail_system_call("read the CPU affinity mask");
     mask.resize(2 * mask.size());
   }
+  return mask;
+}
+
+}  // namespace
+
+void move_to(int cpu) {
+  if (sched_getcpu() == cpu) return;
+  const std::vector<cpu_set_t> mask = affinity_mask();
+  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+  if (!CPU_ISSET_S(static_cast<std::size_t>(cpu), bytes, mask.data())) return;
+  std::vector<cpu_set_t> only(mask.size());
+  CPU_SET_S(static_cast<std::size_t>(cpu), bytes, only.data());
+  if (sched_setaffinity(0, bytes, only.data()) == 0) sched_setaffinity(0, bytes, mask.data());
+}
+
+CpuSet allowed_cpus() {
+  const std::vector<cpu_set_t> mask = affinity_mask();
   CpuSet cpus;
   for (std::size_t cpu = 0; cpu < mask.size() * CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data())) {

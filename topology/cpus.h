@@ -14,6 +14,9 @@ inline constexpr int most_cpus = 1 << 16;  // Linux allows 8,192.
 
 CpuSet allowed_cpus();
 
+// Moves this thread there, if it may run there, and leaves it free to move on.
+void move_to(int cpu);
+
 // As in "0-3,8".
 std::string to_text(const CpuSet& cpus);
 

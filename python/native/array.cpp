@@ -4,6 +4,7 @@
 #include <numpy/ndarraytypes.h>
 
 #include "base/error.h"
+#include "runtime/process.h"
 
 namespace troupe::python {
 namespace {
@@ -30,11 +31,25 @@ nb::object expose(nb::handle object, bool is_output) {
   }
 }
 
+// Memory that other members on the node can map, or None.
+nb::object shared_room_for(const Label& label) {
+  const std::size_t bytes = label.bytes();
+  shm::Heap& heap = Process::get().engine.heap();
+  // A fork must copy it all, and a program that keeps its results has not asked for that.
+  constexpr std::size_t most_shared_bytes = 256 << 20;
+  if (label.is_on_device || heap.bytes_in_use() + bytes > most_shared_bytes) return nb::none();
+  void* memory = heap.allocate(bytes);
+  if (memory == nullptr) return nb::none();
+  const nb::capsule owner(
+      memory, [](void* block) noexcept { Process::get().engine.heap().release(block); });
+  return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(memory, {bytes}, owner));
+}
+
 nb::object allocate(const Label& label, nb::handle neighbour) {
   nb::list shape;
   for (const std::int64_t length : label.shape.lengths()) shape.append(length);
   return frameworks().attr("allocate")(static_cast<int>(label.kind), label.dtype->name, shape,
-                                       label.is_on_device, neighbour);
+                                       label.is_on_device, neighbour, shared_room_for(label));
 }
 
 }  // namespace

@@ -151,14 +151,16 @@ def current_gpus() -> dict[int, int] | None:
     return found or None
 
 
-def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour: Any) -> Any:
+def allocate(
+    kind: int, dtype: str, shape: list[int], on_device: bool, neighbour: Any, room: Any = None
+) -> Any:
     """An array to be filled. If it is not of that kind yet, `convert` makes it so afterwards.
 
     It is where `neighbour` is, if that is an array; or else on a GPU if it comes from one and this
-    process has one.
+    process has one. On the host it takes the bytes of `room`, unless that is None.
     """
     if kind == Kind.numpy or (framework := _framework(kind)) is None:
-        return numpy.empty(shape, _numpy_dtype(dtype))
+        return numpy.ndarray(shape, _numpy_dtype(dtype), room)
     is_placed = neighbour is not None and kind_of(neighbour) == kind
     gpu = neighbour.get(kind) if isinstance(neighbour, dict) else None  # From current_gpus.
     if kind == Kind.torch:
@@ -166,6 +168,11 @@ def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour
         device = (
             neighbour.device if is_placed else framework.device("cuda", gpu) if on_device else "cpu"
         )
+        if room is not None and str(device) == "cpu":
+            storage = framework.from_numpy(room).untyped_storage()
+            return framework.empty(0, dtype=getattr(framework, dtype), device=device).set_(
+                storage, 0, shape
+            )
         return framework.empty(shape, dtype=getattr(framework, dtype), device=device)
     if kind == Kind.cupy:
         if not framework.is_available():
@@ -174,7 +181,10 @@ def allocate(kind: int, dtype: str, shape: list[int], on_device: bool, neighbour
             return framework.empty(shape, _numpy_dtype(dtype))
     if _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind):
         return _allocate_immutable(kind, dtype, shape, neighbour.device if is_placed else None)
-    room = numpy.empty(math.prod(shape) * _numpy_dtype(dtype).itemsize + _ALIGNMENT, numpy.uint8)
+    if room is None:
+        room = numpy.empty(
+            math.prod(shape) * _numpy_dtype(dtype).itemsize + _ALIGNMENT, numpy.uint8
+        )
     return numpy.ndarray(shape, _numpy_dtype(dtype), room, -room.ctypes.data % _ALIGNMENT)
 
 

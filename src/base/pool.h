@@ -41,27 +41,32 @@ class Pool {
     Shelf& shelf = shelves_[bytes / step];
     if (shelf.top == nullptr) return ::operator new((bytes / step + 1) * step);
     --shelf.count;
+    spare_bytes_ -= (bytes / step + 1) * step;
     return std::exchange(shelf.top, shelf.top->below);
   }
 
   void release(void* block, std::size_t bytes) {
-    if (bytes >= largest || shelves_[bytes / step].count * (bytes + step) >= most_bytes_a_shelf) {
+    if (bytes >= largest || (shelves_[bytes / step].count * (bytes + step) >= bytes_a_shelf &&
+                             spare_bytes_ >= bytes_for_bursts)) {
       ::operator delete(block);
       return;
     }
     Shelf& shelf = shelves_[bytes / step];
     ++shelf.count;
+    spare_bytes_ += (bytes / step + 1) * step;
     shelf.top = new (block) Spare{shelf.top};
   }
 
  private:
   static constexpr std::size_t step = 64;
   static constexpr std::size_t largest = 4096;
+  // Each shelf may keep the first, and more until all of them together hold the second.
 #ifdef __SANITIZE_ADDRESS__
-  static constexpr std::size_t most_bytes_a_shelf = 0;  // Recycling would hide use after free.
+  static constexpr std::size_t bytes_a_shelf = 0;  // Recycling would hide use after free.
 #else
-  static constexpr std::size_t most_bytes_a_shelf = 65536;
+  static constexpr std::size_t bytes_a_shelf = 65536;
 #endif
+  static constexpr std::size_t bytes_for_bursts = 48 * bytes_a_shelf;
 
   struct Spare {
     Spare* below;
@@ -71,6 +76,7 @@ class Pool {
     std::size_t count = 0;
   };
   std::array<Shelf, largest / step> shelves_{};
+  std::size_t spare_bytes_ = 0;
 };
 
 // Uninitialised working memory from a pool.

@@ -12,7 +12,7 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "Trp5";
+inline constexpr std::string_view protocol_tag = "Trp6";
 
 // How to reach a process. A world is a list of cards.
 struct Card {
@@ -20,6 +20,7 @@ struct Card {
   std::uint64_t secret = 0;    // Random. A peer that connects must show it.
   Place place;
   bool has_membarrier = false;
+  std::uint64_t core_cache_bytes = 512 << 10;
 
   CpuSet cpus;
   bool may_use_nccl = false;  // It has a GPU, and NCCL is not turned off.
@@ -31,8 +32,8 @@ struct Card {
   std::vector<std::string> sentry_addresses;  // As "ADDRESS PORT"; none in a world of one host.
 
   auto fields() {
-    return std::tie(identity, secret, place, has_membarrier, may_use_nccl, cpus, network_address,
-                    whereabouts, why_not_verbs, description, sentry_addresses);
+    return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
+                    network_address, whereabouts, why_not_verbs, description, sentry_addresses);
   }
 
   std::string encode() const;

@@ -12,9 +12,13 @@ namespace {
 // turns each memcpy into one move.
 void copy_runs(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from,
                std::ptrdiff_t from_stride, std::size_t count, std::size_t run_bytes) {
-  const auto each_run = [&](auto copy_run) {
-    for (std::ptrdiff_t run = 0; run < static_cast<std::ptrdiff_t>(count); ++run) {
-      copy_run(to + run * to_stride, from + run * from_stride);
+  // Its own copies of the addresses, which the compiler can see that no store changes.
+  auto each_run = [=](auto copy_run) mutable {
+#pragma GCC unroll 8
+    for (std::size_t run = 0; run < count; ++run) {
+      copy_run(to, from);
+      to = displaced(to, to_stride);
+      from = displaced(from, from_stride);
     }
   };
   switch (run_bytes) {

@@ -42,6 +42,17 @@ class Buffer {
   Buffer(std::span<std::byte> bytes) : Buffer(bytes.data(), bytes.size()) {}
   // `count` items, `stride` apart. The layout must outlive the view.
   Buffer(const void* base, std::size_t count, std::ptrdiff_t stride, const Layout& layout);
+  // Member by member: a wide load of narrow stores, as in a plain copy, must wait for them to land.
+  // NOLINTBEGIN(modernize-use-equals-default)
+  Buffer(const Buffer& other)
+      : base_(other.base_),
+        size_(other.size_),
+        layout_(other.layout_),
+        foreign_(other.foreign_),
+        stride_(other.stride_),
+        skipped_(other.skipped_) {}
+  // NOLINTEND(modernize-use-equals-default)
+  Buffer& operator=(const Buffer&) = default;
 
   std::size_t size() const { return size_; }
   bool is_contiguous() const { return layout_ == nullptr; }

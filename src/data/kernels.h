@@ -53,7 +53,7 @@ std::span<const VectorKernels> usable_vector_kernels();
 Kernel find_scalar_kernel(Operation operation, Element element);
 
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
-// The same, past the caches. `to` begins on a cache line.
+// The same, past the caches.
 void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Like memcpy, but null pointers are fine when there is nothing to copy.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "engine/at_once.h"
 #include "engine/context.h"
 #include "engine/engine.h"
 #include "engine/group.h"
@@ -61,12 +62,18 @@ class Communicator {
     engine_->revoke(ledger_ ? ledger_->members() : group_->peers(), context_, failure);
   }
 
+  bool can_send_at_once(int destination, std::size_t bytes) const {
+    return engine_->can_send_at_once(partners().peer(destination), context_, bytes);
+  }
+  std::uint32_t send_at_once(int destination, int tag, std::span<const std::byte> payload) const {
+    return engine_->send_at_once(partners().peer(destination), {context_, rank(), tag}, 0, payload);
+  }
   void start_send(SendRequest& send, int destination, int tag, const Buffer& payload,
                   SendMode mode = SendMode::standard) const {
     engine_->start_send(send, partners().peer(destination), {context_, rank(), tag}, payload, mode);
   }
   void start_receive(ReceiveRequest& receive, int source, int tag, const Buffer& buffer) const {
-    receive.destination = {buffer};
+    receive.destination.buffer = buffer;
     engine_->start_receive(receive, partners().peer(std::max(source, 0)), {context_, source, tag});
   }
   void wait(auto& request) const {

@@ -4,21 +4,13 @@
 #include <fmt/core.h>
 
 #include "base/archive.h"
+#include "base/caches.h"
+#include "engine/at_once.h"
 #include "engine/context.h"
 
 namespace troupe {
-namespace {
 
-// An early message costs its record too, so a flood of empty ones is bounded as well.
-constexpr std::size_t cost_of(std::size_t payload_bytes) { return payload_bytes + sizeof(Message); }
-
-constexpr std::size_t budget_of(const Envelope& envelope) {
-  return is_for_collectives(envelope.context) ? 1 : 0;
-}
-
-}  // namespace
-
-void Engine::choose_route(PeerId peer) {
+[[gnu::noinline]] void Engine::choose_route(PeerId peer) {
   WorldState& world = world_with(peer);
   Transport* transport = &loopback_;
   std::string_view whereabouts = "this process";
@@ -47,7 +39,7 @@ Tracer::Route Engine::kind_of_route(PeerId peer) const {
   return node_of(peer) == node_of(self) ? Tracer::shared_memory : Tracer::network;
 }
 
-[[gnu::cold]] void Engine::trace(PeerId peer, std::uint64_t bytes, bool has_waited) {
+[[gnu::cold, gnu::noinline]] void Engine::trace(PeerId peer, std::uint64_t bytes, bool has_waited) {
   tracer->note_transfer(peer, kind_of_route(peer), bytes);
   if (has_waited) tracer->note_wait(peer);
 }
@@ -69,10 +61,15 @@ void Engine::finish(Request& request, bool has_failed) {
   complete(request);
 }
 
-void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const Buffer& payload,
-                        SendMode mode) {
+[[gnu::flatten]] void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope,
+                                         const Buffer& payload, SendMode mode) {
+  send.is_done = send.has_failed = false;
+  if (mode == SendMode::standard && payload.is_plain() &&
+      can_send_at_once(peer, envelope.context, payload.size())) {
+    send.header.sequence = send_at_once(peer, envelope, send.signature, payload.bytes());
+    return complete(send);
+  }
   guarded([&] {
-    send.is_done = send.has_failed = false;
     const WorldState& world = world_with(peer);
     if (world.is_troubled) [[unlikely]] {
       if (refuses(send, peer, envelope.context)) return;
@@ -85,24 +82,29 @@ void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope, const
       return announce(send, peer, envelope, payload);
     }
     Peer& route = route_to(peer);
-    std::size_t& credit = route.budgets[budget_of(envelope)].credit;
-    const std::size_t cost = cost_of(payload.size());
-    const bool suits_eager = mode == SendMode::standard && payload.size() <= route.eager_limit;
+    std::size_t& credit = route.budgets[budget_of(envelope.context)].credit;
+    const std::size_t cost = cost_of(std::min(payload.size(), route.eager_limit));
     // A rank that only sends may not have looked for returned credit in a long time.
-    if (suits_eager && credit < cost) route.transport->poll();
+    if (mode == SendMode::standard && credit < cost) route.transport->poll();
+    const bool may_go_unasked = mode == SendMode::standard && credit >= cost;
 
-    send.is_offer = !suits_eager || credit < cost;
-    if (!send.is_offer) credit -= cost;
     send.header = {envelope, payload.size(), route.messages_sent++, message_kind,
                    send.signature & signature_bits};
     send.payload = payload;
+    if (may_go_unasked && payload.size() > small_bytes) {
+      send.header.kind = parcel_kind;  // Which waits in our own memory, and so costs no credit.
+      if (route.transport->send_parcel(peer, send)) return complete(send);
+      send.header.kind = message_kind;
+    }
+    send.is_offer = !may_go_unasked || payload.size() > route.eager_limit;
+    if (!send.is_offer) credit -= cost;
     route.transport->send(peer, send);
     track(send, peer);
   });
 }
 
-void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
-                      const Buffer& payload) {
+[[gnu::noinline]] void Engine::announce(SendRequest& send, PeerId peer, const Envelope& envelope,
+                                        const Buffer& payload) {
   const WorldState& world = world_with(peer);
   send.header = {envelope, payload.size(), route_to(peer).messages_sent++, message_kind};
   send.payload = payload;
@@ -144,6 +146,7 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
   buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
   if (offer) {
     receive.ticket = *offer;
+    receive.destination.is_vast |= outgrows_the_cache(buffer.size());
     if (header.kind == announcement_kind) return world.courier->fetch(peer, receive, *offer);
     if (buffer.foreign_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
       world.courier->explain_fetch(peer, header.envelope);
@@ -153,11 +156,7 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
   }
   receive.destination.write(0, payload.first(buffer.size()));
   complete(receive);
-
-  const std::size_t budget = budget_of(header.envelope);
-  std::size_t& owed = world.peers[index_of(peer)].budgets[budget].owed;
-  owed += cost_of(payload.size());
-  if (owed >= world.allowances[budget] / 4) return_credit(peer, budget);
+  owe_credit(world, peer, header);
 }
 
 void Engine::deliver(ReceiveRequest& receive, Message& message) {
@@ -229,7 +228,7 @@ void Engine::return_credit(PeerId peer, std::size_t budget) {
     }
   }
   if (!overtakers_.empty()) admit_overtakers(peer);
-  return receive != nullptr;
+  return receive != nullptr && !matcher_.has_receives();
 }
 
 void Engine::admit_overtakers(PeerId peer) {

@@ -22,6 +22,7 @@
 #include "engine/tracer.h"
 #include "transport/loopback.h"
 #include "transport/sentry.h"
+#include "transport/shm/heap.h"
 #include "transport/transport.h"
 
 namespace troupe {
@@ -42,6 +43,8 @@ class Engine final : public Listener {
  public:
   using Clock = std::chrono::steady_clock;
   static constexpr Clock::time_point never = Clock::time_point::max();
+  // A larger payload is worth moving in parts, both ends at once.
+  static constexpr std::size_t small_bytes = 4096;
 
   // How this process is joined to one world.
   struct Network {
@@ -74,6 +77,16 @@ class Engine final : public Listener {
   // The message that a receive would match now, if any.
   const Message* probe(const Envelope& pattern) { return matcher_.find_message(pattern); }
 
+  // In at_once.h:
+  bool can_send_at_once(PeerId peer, Context context, std::size_t bytes);
+  std::uint32_t send_at_once(PeerId peer, const Envelope& envelope, Signature signature,
+                             std::span<const std::byte> payload);
+  bool take_at_once(PeerId peer, const Envelope& pattern, const auto& take);
+  bool receive_at_once(PeerId peer, const Envelope& pattern, const auto& take);
+
+  // A number for Outgoing::edition.
+  std::uint64_t new_edition() { return ++edition_count_; }
+
   // Takes that message out of matching, for one particular receive.
   Message* claim(const Envelope& pattern);
   void start_receive(ReceiveRequest& receive, Message& claimed);
@@ -81,7 +94,7 @@ class Engine final : public Listener {
   // Completes the receive, and returns true, if it has not been matched.
   bool cancel(ReceiveRequest& receive);
   // Asks the receiver to drop the message. The send must be waited for too, whatever the answer.
-  void start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send);
+  void start_cancel(CancelRequest& cancel, PeerId peer, std::optional<std::uint32_t> sequence);
 
   // Advances every request and task as far as one look allows. Returns whether anything moved.
   bool progress();
@@ -180,6 +193,7 @@ class Engine final : public Listener {
   std::string describe_route(PeerId peer);
   EngineLock& lock() { return lock_; }
   Pool& pool() { return pool_; }
+  shm::Heap& heap() { return heap_; }
   Explainer& explainer() { return explainer_; }
   Auditor& auditor() { return auditor_; }
   Witness& witness() { return witness_; }
@@ -201,10 +215,11 @@ class Engine final : public Listener {
   friend Detective;
   friend Witness;
 
-  // The values of Header::kind. All but the first two are *notices* between engines, which have no
-  // sequence, and keep their contents in the envelope's context, source and tag.
+  // The values of Header::kind. All but the first three are *notices* between engines, which have
+  // no sequence, and keep their contents in the envelope's context, source and tag.
   enum Kind : std::uint8_t {
     message_kind,
+    parcel_kind,        // A message that Transport::send_parcel has sent.
     announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
     credit_kind,        // An amount, nothing, and a budget.
     cancel_kind,        // The asker's CancelRequest if any, and the message's sequence number.
@@ -229,8 +244,17 @@ class Engine final : public Listener {
     std::size_t owed = 0;    // The peer's, not yet returned.
   };
 
+  // An early message costs its record too, so a flood of empty ones is bounded as well.
+  static constexpr std::size_t cost_of(std::size_t payload_bytes) {
+    return payload_bytes + sizeof(Message);
+  }
+  static constexpr std::size_t budget_of(Context context) {
+    return is_for_collectives(context) ? 1 : 0;
+  }
+
   struct Peer {
     Transport* transport = nullptr;  // Chosen on first use.
+    Transport::Rings rings;          // Null until they have been asked for.
     std::size_t eager_limit = 0;
     std::uint32_t messages_sent = 0;
     std::uint32_t messages_matched = 0;
@@ -292,10 +316,18 @@ class Engine final : public Listener {
   ReceiveRequest& new_drain();
   void drop(Message& message);
   void discard(Message& message);
+  void owe_credit(WorldState& world, PeerId peer, const Header& header);
   void return_credit(PeerId peer, std::size_t budget);
   void track(Request& request, PeerId peer);
   void complete(Request& request);
   void trace(PeerId peer, std::uint64_t bytes, bool has_waited);
+
+  // In at_once.h:
+  Peer* clear_route_to(PeerId peer);
+  Peer* clear_route_from(PeerId peer, const Envelope& pattern);
+  bool is_next_message(const Peer& route, const shm::Cell& cell) const;
+  bool take_message(PeerId peer, Peer& route, const shm::Cell& cell, const Envelope& pattern,
+                    const auto& take);
 
   // In notices.cpp:
   static bool can_end_a_wait(std::uint32_t kind) {
@@ -318,6 +350,7 @@ class Engine final : public Listener {
   void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
   bool may_drop(const Message& message);
   void sweep_out_failures(WorldId world);
+  void salvage_parcels(PeerId peer);
   void forget(PeerId peer);
   void forget_all(WorldId world);
   std::vector<Request*> requests_underway() const;
@@ -328,9 +361,11 @@ class Engine final : public Listener {
   void poll_watches();
   void rest(Idleness& idleness, const Patience& patience, Clock::time_point deadline);
   bool poll_rare_work(Clock::time_point now);
+  void give_way();
   void sleep(Clock::time_point deadline);
 
   Pool pool_;
+  shm::Heap heap_;
   EngineLock lock_;
   Explainer explainer_;
   Auditor auditor_{*this};
@@ -354,7 +389,10 @@ class Engine final : public Listener {
   Queue<Join> ready_tasks_;
   std::vector<Watch*> watches_;
   std::uint64_t announcement_count_ = 0;
+  std::uint64_t edition_count_ = 0;
   unsigned progress_count_ = 0;
+  unsigned count_at_once_ = 0;
+  unsigned yield_count_ = 0;
   std::uint64_t count_of_harms_ = 0;
   Clock::time_point recent_time_;
   Clock::time_point next_rare_poll_;
@@ -369,6 +407,14 @@ inline Engine::Peer& Engine::route_to(PeerId peer) {
   if (route.transport == nullptr) [[unlikely]]
     choose_route(peer);
   return route;
+}
+
+inline void Engine::owe_credit(WorldState& world, PeerId peer, const Header& header) {
+  const std::size_t budget = budget_of(header.envelope.context);
+  std::size_t& owed = world.peers[index_of(peer)].budgets[budget].owed;
+  owed += cost_of(header.bytes);
+  if (owed >= world.allowances[budget] / 4) [[unlikely]]
+    return_credit(peer, budget);
 }
 
 inline void Engine::track(Request& request, PeerId peer) {

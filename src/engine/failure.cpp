@@ -207,6 +207,7 @@ void Engine::lose(PeerId peer, const Failure& failure) {
   }
   world.losses.push_back(failure);
   ++count_of_harms_;
+  salvage_parcels(peer);
   forget(peer);
   for (const auto& [context, ledger] : ledgers_.all()) {
     if (ledger->world() != id) continue;
@@ -304,9 +305,27 @@ void Engine::sweep_out_failures(WorldId world) {
   lock_.wake_sleepers();
 }
 
+// Their sends have succeeded, so they must outlast their sender as other such messages do.
+void Engine::salvage_parcels(PeerId peer) {
+  std::vector<Message*> messages = matcher_.held_messages();
+  messages.insert(messages.end(), claimed_offers_.begin(), claimed_offers_.end());
+  for (Message* message : messages) {
+    if (message->peer != peer || message->header.kind != parcel_kind || !message->offer) continue;
+    message->payload = Scratch(pool_, message->header.bytes);
+    ReceiveRequest& receive = new_drain();
+    receive.destination = {message->payload.bytes()};
+    receive.ticket = *message->offer;
+    track(receive, peer);
+    route_to(peer).transport->fetch(peer, receive);
+    if (receive.is_done) message->offer.reset();
+  }
+  std::erase_if(claimed_offers_, [](const Message* message) { return !message->offer; });
+}
+
 void Engine::forget(PeerId peer) {
   Peer& route = world_with(peer).peers.at(index_of(peer));
   route.is_lost = true;
+  route.rings = {};
   if (route.transport == nullptr) return;
   route.transport->forget(peer);
   for (Request* request : requests_underway()) {
@@ -354,6 +373,7 @@ void Engine::break_down(std::exception_ptr failure) noexcept {
   if (failure_) return;
   failure_ = std::move(failure);
   lock_.wake_sleepers();
+  for (Transport* transport : polled_) transport->bar_peers();
   const Error error = as_error(failure_);
   for (const auto& world : worlds_) {
     if (!world) continue;

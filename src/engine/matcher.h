@@ -35,6 +35,7 @@ class Matcher {
   void post(ReceiveRequest& receive, const Envelope& pattern) {
     const std::size_t kind = kind_of(pattern);
     receive.stamp = next_stamp_++;
+    ++receive_count_;
     receives_[kind].insert(receive.link, pattern, receive);
   }
 
@@ -42,18 +43,23 @@ class Matcher {
   bool withdraw(ReceiveRequest& receive) {
     if (receive.link.item == nullptr) return false;
     receives_[kind_of(receive.link.key)].erase(receive.link);
+    --receive_count_;
     return true;
   }
 
-  ReceiveRequest* take_receive(const Envelope& envelope) {
+  ReceiveRequest* find_receive(const Envelope& envelope) {
     ReceiveRequest* earliest = nullptr;
     for (std::size_t kind = 0; kind < wildcard_kinds; ++kind) {
       if (receives_[kind].empty()) continue;
       ReceiveRequest* receive = receives_[kind].oldest(pattern_of(envelope, kind));
       if (receive && (!earliest || receive->stamp < earliest->stamp)) earliest = receive;
     }
-    if (earliest != nullptr) withdraw(*earliest);
     return earliest;
+  }
+  ReceiveRequest* take_receive(const Envelope& envelope) {
+    ReceiveRequest* receive = find_receive(envelope);
+    if (receive != nullptr) withdraw(*receive);
+    return receive;
   }
 
   void hold(Message& message);
@@ -66,6 +72,7 @@ class Matcher {
     return messages_[kind].oldest(pattern);
   }
 
+  bool has_receives() const { return receive_count_ > 0; }
   std::vector<Message*> held_messages() const { return messages_[0].items(); }
   std::vector<ReceiveRequest*> posted_receives() const;
 
@@ -84,6 +91,7 @@ class Matcher {
   std::array<EnvelopeTable<Message>, wildcard_kinds> messages_;
   std::array<bool, wildcard_kinds> is_indexed_{true};
   std::uint64_t next_stamp_ = 0;
+  std::size_t receive_count_ = 0;
 };
 
 }  // namespace troupe

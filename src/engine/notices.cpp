@@ -73,11 +73,12 @@ bool Engine::on_notice(PeerId peer, const Header& header, std::string_view paylo
   }
 }
 
-void Engine::start_cancel(CancelRequest& cancel, PeerId peer, const SendRequest& send) {
+void Engine::start_cancel(CancelRequest& cancel, PeerId peer,
+                          std::optional<std::uint32_t> sequence) {
   const Envelope contents{reinterpret_cast<std::uintptr_t>(static_cast<Request*>(&cancel)),
-                          static_cast<std::int32_t>(send.header.sequence)};
+                          static_cast<std::int32_t>(sequence.value_or(0))};
   guarded([&] {
-    if (failure_of(world_of(peer)) != nullptr || loss_of(peer) != nullptr || send.has_failed)
+    if (failure_of(world_of(peer)) != nullptr || loss_of(peer) != nullptr || !sequence)
       return finish(cancel, true);
     track(cancel, peer);
     notify(peer, cancel_kind, contents);

@@ -12,6 +12,9 @@ struct Patience {
   std::chrono::microseconds spin{};
   std::chrono::microseconds yield{};
   std::string_view description;
+  // The kernel cannot tell a rank that yields from one that works, and is slow to even them out. So
+  // one that shares another CPU goes back to this. It is not bound there.
+  std::optional<int> home;
 };
 
 // For `ranks` on one host, whose affinity masks together hold `cpus`.

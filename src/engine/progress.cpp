@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
+#include "topology/cpus.h"
 
 namespace troupe {
 namespace {
@@ -13,11 +14,15 @@ using namespace std::chrono_literals;
 
 // Rare work, such as accepting a new peer, costs a system call to look for: about 1% of this.
 constexpr auto rare_poll_interval = 25us;
+// Ranks that share a CPU would each look on every turn.
+constexpr auto crowded_rare_poll_interval = 250us;
 constexpr auto sentry_poll_interval = 1ms;
 constexpr auto round_interval = 200ms;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
+constexpr unsigned yields_between_moves = 16;
+constexpr auto longest_lone_yield = 3us;
 constexpr auto brief_sleep = 10ms;
 constexpr auto urgent_sleep = 50us;
 
@@ -69,7 +74,7 @@ void Engine::catch_up() {
 bool Engine::poll_rare_work(Clock::time_point now) {
   recent_time_ = now;
   if (now < next_rare_poll_) return false;
-  next_rare_poll_ = now + rare_poll_interval;
+  next_rare_poll_ = now + (patience_.spin > 0us ? rare_poll_interval : crowded_rare_poll_interval);
   bool progressed = false;
   for (Transport* transport : polled_) progressed |= transport->poll_rare_work();
   if (now >= next_sentry_poll_) {
@@ -105,10 +110,20 @@ void Engine::rest(Idleness& idleness, const Patience& patience, Clock::time_poin
     if (may_spin && idleness.may_spin) return;
     if (waited >= patience.yield) return sleep(deadline);
     const bool is_for_a_thread = lock_.is_wanted();
-    lock_.yield();
+    give_way();
     shares_its_cpu =
         patience.spin > 0us && !is_for_a_thread && Clock::now() - now > patience.spin / 2;
   });
+}
+
+void Engine::give_way() {
+  // With the lock on, this may be any of the process's threads.
+  if (!patience_.home || lock_.is_enabled() || ++yield_count_ % yields_between_moves != 0)
+    return lock_.yield();
+  const Clock::time_point start = Clock::now();
+  lock_.yield();
+  // A rank that has found a CPU to itself keeps it.
+  if (Clock::now() - start > longest_lone_yield) move_to(*patience_.home);
 }
 
 void Engine::sleep(Clock::time_point deadline) {

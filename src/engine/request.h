@@ -49,6 +49,10 @@ struct Request {
 
 struct SendRequest : Request, Outgoing {
   SendRequest() { is_send = true; }
+  // What cancels it. None if it has failed.
+  std::optional<std::uint32_t> sequence() const {
+    return has_failed ? std::nullopt : std::optional(header.sequence);
+  }
 };
 
 struct CancelRequest : Request {

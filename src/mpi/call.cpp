@@ -8,21 +8,6 @@
 #include "mpi/error_codes.h"
 
 namespace troupe::mpi {
-void Call::launch(const Reference<UserRequest>& request) {
-  MPI_Request& handle = output(request_, "request");
-  request->maker = process.engine.caller;
-  request->keepsakes = std::move(keepsakes_);
-  request->is_persistent = form_ == Form::persistent;
-  const auto published = publish<MPI_Request>(*request);
-  try {
-    if (!request->is_persistent) request->start();
-  } catch (...) {
-    process.handles.release(*request);
-    throw;
-  }
-  request->is_active = !request->is_persistent;
-  handle = published;
-}
 
 UserCommunicator& Call::intracommunicator(MPI_Comm handle) {
   UserCommunicator& found = communicator(handle);

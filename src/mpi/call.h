@@ -119,4 +119,20 @@ class Call {
   Keepsakes keepsakes_;
 };
 
+inline void Call::launch(const Reference<UserRequest>& request) {
+  MPI_Request& handle = output(request_, "request");
+  request->maker = process.engine.caller;
+  request->keepsakes = std::move(keepsakes_);
+  request->is_persistent = form_ == Form::persistent;
+  const auto published = publish<MPI_Request>(*request);
+  try {
+    if (!request->is_persistent) request->start();
+  } catch (...) {
+    process.handles.release(*request);
+    throw;
+  }
+  request->is_active = !request->is_persistent;
+  handle = published;
+}
+
 }  // namespace troupe::mpi

@@ -5,12 +5,14 @@
 
 #include "collectives/collectives.h"
 #include "collectives/device/route.h"
+#include "collectives/immediate.h"
 #include "mpi/call.h"
 #include "mpi/terms.h"
 
 namespace troupe::mpi {
 
 using collectives::Blocks;
+using collectives::Immediate;
 using collectives::Plan;
 using collectives::Team;
 namespace plans = collectives::plans;
@@ -83,8 +85,31 @@ template <typename Start, typename... Arguments>
               [=, copy = start](const Team& team) { return copy(team, arguments...); });
 }
 
+// The bodies of the calls that Immediate serves are flattened, all but this part.
+[[gnu::noinline]] void out_of_line(const auto& work) { work(); }
+
+// Runs a call that Immediate may be able to do, as try_now(immediate). If not, a blocking call on
+// host memory is left to start(team), and any other to run_otherwise().
+void run_now_or(const Meeting& meeting, std::size_t bytes, const auto& try_now, const auto& start,
+                const auto& run_otherwise) {
+  const Communicator& communicator = meeting.communicator;
+  if (!meeting.call.is_blocking() || communicator.is_inter() ||
+      needs_plan(meeting.call, communicator, bytes))
+    return out_of_line(run_otherwise);
+  collectives::run_to_completion(meeting.communicator, start, meeting,
+                                 [&](const Team& team) { return try_now(Immediate(team)); });
+}
+
+// The same, and otherwise as `run_or_plan`.
+void run_now_or_plan(const Meeting& meeting, std::size_t bytes, const auto& try_now,
+                     const auto& make_plan, const auto& start, const auto&... arguments) {
+  run_now_or(
+      meeting, bytes, try_now, [&](const Team& team) { return start(team, arguments...); },
+      [&] { run_or_plan(meeting, bytes, make_plan, start, arguments...); });
+}
+
 // The ranks in a pattern are those of the communicator's partners.
-inline void run(const Meeting& meeting, collectives::Pattern pattern) {
+[[gnu::noinline]] inline void run(const Meeting& meeting, collectives::Pattern pattern) {
   run(meeting,
       [pattern = std::move(pattern), is_inter = meeting.communicator.is_inter()](const Team& team) {
         return exchange(is_inter ? team.across() : team, pattern);

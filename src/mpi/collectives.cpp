@@ -36,7 +36,7 @@ inline void check_own_type(const Meeting& meeting, const BlockArguments& outgoin
     compare_own_types(meeting, outgoing, incoming, block);
 }
 
-void exchange_or_plan(const Meeting& meeting, const char* name, Pattern pattern) {
+[[gnu::noinline]] void exchange_or_plan(const Meeting& meeting, const char* name, Pattern pattern) {
   const Call& call = meeting.call;
   const Communicator& communicator = meeting.communicator;
   if (!needs_plan(call, communicator, unknown_bytes)) return run(meeting, std::move(pattern));
@@ -49,14 +49,19 @@ void exchange_or_plan(const Meeting& meeting, const char* name, Pattern pattern)
               [pattern = std::move(pattern)](const Team& team) { return exchange(team, pattern); });
 }
 
-void barrier(Call& call, MPI_Comm comm) {
+[[gnu::flatten]] void barrier(Call& call, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   const Meeting meeting(call, communicator, "barrier");
-  if (communicator.is_inter()) return run(meeting, collectives::inter::barrier);
-  run(meeting, collectives::barrier);
+  run_now_or(
+      meeting, 0, [](const Immediate& now) { return now.barrier(); }, collectives::barrier,
+      [&] {
+        communicator.is_inter() ? run(meeting, collectives::inter::barrier)
+                                : run(meeting, collectives::barrier);
+      });
 }
 
-void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root, MPI_Comm comm) {
+[[gnu::flatten]] void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root,
+                                MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   Meeting meeting(call, communicator, "broadcast");
   const Role role = to_role(root, meeting);
@@ -64,9 +69,9 @@ void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root,
   const Buffer buffer = call.buffer(data, count, type);
   meeting.take_data(count, type);
   if (!communicator.is_inter()) {
-    run_or_plan(
-        meeting, buffer.size(), [&] { return plans::broadcast(buffer, root); },
-        collectives::broadcast, buffer, root);
+    run_now_or_plan(
+        meeting, buffer.size(), [&](const Immediate& now) { return now.broadcast(buffer, root); },
+        [&] { return plans::broadcast(buffer, root); }, collectives::broadcast, buffer, root);
   } else if (role == Role::root) {
     run(meeting, Pattern{.sends = {{0, buffer}}});
   } else {
@@ -156,7 +161,8 @@ Pattern allgather_pattern(Call& call, const Communicator& communicator, const Bu
   return pattern;
 }
 
-void allgather_across(const Meeting& meeting, const Buffer& own, const BlockArguments& all) {
+[[gnu::noinline]] void allgather_across(const Meeting& meeting, const Buffer& own,
+                                        const BlockArguments& all) {
   run(meeting, allgather_pattern(meeting.call, meeting.communicator, own, all));
 }
 
@@ -167,8 +173,9 @@ void allgather_across(const Meeting& meeting, const Buffer& own, const BlockArgu
   return block;
 }
 
-void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
-               void* receive, Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
+[[gnu::flatten]] void allgather(Call& call, const void* send, Count send_count,
+                                MPI_Datatype send_type, void* receive, Count receive_count,
+                                MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   Meeting meeting(call, communicator, "allgather");
   const BlockArguments all(receive, receive_count, receive_type);
@@ -178,8 +185,9 @@ void allgather(Call& call, const void* send, Count send_count, MPI_Datatype send
   const Buffer block = own_block(call, send, send_count, send_type, blocks.of(communicator.rank()));
   check_own_type(meeting, {send, send_count, send_type}, all, block);
   meeting.take_data(receive_count, receive_type);
-  run_or_plan(
+  run_now_or_plan(
       meeting, blocks.offset_of(communicator.size()),
+      [&](const Immediate& now) { return now.allgather(block, blocks); },
       [&] { return plans::allgather(block, blocks.of({0, communicator.size()})); },
       collectives::allgather, block, blocks);
 }
@@ -249,14 +257,15 @@ void exchange_blocks(Call& call, Named name, const BlockArguments& outgoing,
   check_own_block(from.of(0), to.of(0));
   check_own_type(meeting, outgoing, incoming, from.of(0));
   meeting.terms = incoming.terms_in(meeting);
-  run_or_plan(
-      meeting, to.offset_of(size),
+  run_now_or_plan(
+      meeting, to.offset_of(size), [&](const Immediate& now) { return now.alltoall(from, to); },
       [&] { return plans::exchange("alltoall", make_pattern(), communicator.rank()); },
       collectives::alltoall, from, to);
 }
 
-void alltoall(Call& call, const void* send, Count send_count, MPI_Datatype send_type, void* receive,
-              Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
+[[gnu::flatten]] void alltoall(Call& call, const void* send, Count send_count,
+                               MPI_Datatype send_type, void* receive, Count receive_count,
+                               MPI_Datatype receive_type, MPI_Comm comm) {
   exchange_blocks(call, "alltoall", {send, send_count, send_type},
                   {receive, receive_count, receive_type}, comm);
 }

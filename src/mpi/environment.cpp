@@ -73,7 +73,7 @@ void library_version(Call& /*call*/, char* text, int* length) {
       write_string("Troupe " TROUPE_VERSION, text, MPI_MAX_LIBRARY_VERSION_STRING);
 }
 
-void allocate(Call& /*call*/, MPI_Aint size, MPI_Info info, void* result) {
+void allocate(Call& call, MPI_Aint size, MPI_Info info, void* result) {
   if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
   std::size_t alignment = 64;
   if (const std::string* asked = to_hints(info).find("mpi_minimum_memory_alignment")) {
@@ -81,12 +81,19 @@ void allocate(Call& /*call*/, MPI_Aint size, MPI_Info info, void* result) {
     if (std::has_single_bit(number)) alignment = std::max(alignment, number);
   }
   void*& memory = output(static_cast<void**>(result), "address");
-  if (posix_memalign(&memory, alignment, static_cast<std::size_t>(size)) != 0) {
+  constexpr std::size_t smallest_page = 4096;
+  memory = alignment <= smallest_page
+               ? call.process.engine.heap().allocate(static_cast<std::size_t>(size))
+               : nullptr;
+  if (memory == nullptr &&
+      posix_memalign(&memory, alignment, static_cast<std::size_t>(size)) != 0) {
     fail(ErrorClass::no_memory, "there is not enough memory for {} bytes{}", size, memory_limits());
   }
 }
 
-void deallocate(Call& /*call*/, void* memory) { std::free(memory); }
+void deallocate(Call& call, void* memory) {
+  if (!call.process.engine.heap().release(memory)) std::free(memory);
+}
 
 void hardware_resources(Call& call, MPI_Info* handle) {
   Hints resources;

@@ -9,20 +9,52 @@ namespace {
 using enum SendMode;
 using enum Form;
 
+bool may_go_at_once(const Transfer& transfer) {
+  return transfer.peer >= 0 && transfer.buffer.is_plain() && transfer.type == nullptr;
+}
+
+bool can_send_at_once(const Communicator& communicator, const Transfer& send) {
+  return may_go_at_once(send) && communicator.can_send_at_once(send.peer, send.buffer.size());
+}
+
+// Calls report(header) if it does receive.
+template <Form form>
+bool receive_at_once(const Communicator& communicator, const Transfer& receive,
+                     const auto& report) {
+  if (form == persistent || !may_go_at_once(receive)) return false;
+  const auto take = [&](const Header& header, std::span<const std::byte> payload) {
+    if (payload.size() > receive.buffer.size()) return false;
+    report(header);
+    copy_bytes(receive.buffer.data(), payload.data(), payload.size());
+    return true;
+  };
+  Engine& engine = communicator.engine();
+  const PeerId peer = communicator.partners().peer(receive.peer);
+  const Envelope pattern{communicator.context(), receive.peer, receive.tag};
+  return form == blocking ? engine.receive_at_once(peer, pattern, take)
+                          : engine.take_at_once(peer, pattern, take);
+}
+
 template <SendMode mode>
-void send(Call& call, const void* data, Count count, MPI_Datatype type, int destination, int tag,
-          MPI_Comm comm) {
+[[gnu::flatten]] void send(Call& call, const void* data, Count count, MPI_Datatype type,
+                           int destination, int tag, MPI_Comm comm) {
   const Communicator& communicator = call.communicator(comm);
+  const Transfer transfer = check_send(call, data, count, type, destination, tag, communicator);
+  if (mode == standard && can_send_at_once(communicator, transfer))
+    return void(communicator.send_at_once(transfer.peer, transfer.tag, transfer.buffer.bytes()));
   SendRequest request;
-  start(request, communicator, check_send(call, data, count, type, destination, tag, communicator),
-        mode);
+  start(request, communicator, transfer, mode);
   communicator.wait(request);
 }
 
-void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
-             MPI_Comm comm, MPI_Status* status) {
+[[gnu::flatten]] void receive(Call& call, void* data, Count count, MPI_Datatype type, int source,
+                              int tag, MPI_Comm comm, MPI_Status* status) {
   UserCommunicator& communicator = call.communicator(comm);
   const Transfer transfer = check_receive(call, data, count, type, source, tag, communicator);
+  const auto report = [&](const Header& header) {
+    write_status(status, {transfer.peer, header.envelope.tag, header.bytes});
+  };
+  if (receive_at_once<blocking>(communicator, transfer, report)) return;
   if (transfer.peer == any) {  // Which a loss may interrupt.
     UserReceive wildcard(communicator, transfer);
     wildcard.start();
@@ -35,21 +67,27 @@ void receive(Call& call, void* data, Count count, MPI_Datatype type, int source,
 }
 
 template <SendMode mode, Form form>
-void request_send(Call& call, const void* data, Count count, MPI_Datatype type, int destination,
-                  int tag, MPI_Comm comm, MPI_Request* handle) {
+[[gnu::flatten]] void request_send(Call& call, const void* data, Count count, MPI_Datatype type,
+                                   int destination, int tag, MPI_Comm comm, MPI_Request* handle) {
   UserCommunicator& communicator = call.communicator(comm);
   call.take_form(form, handle);
-  call.launch(make<UserSend>(
-      communicator, check_send(call, data, count, type, destination, tag, communicator), mode));
+  const Transfer transfer = check_send(call, data, count, type, destination, tag, communicator);
+  if (mode == standard && form == nonblocking && can_send_at_once(communicator, transfer))
+    return call.launch(make<UserSmallSend>(communicator, transfer));
+  call.launch(make<UserSend>(communicator, transfer, mode));
 }
 
 template <Form form>
-void request_receive(Call& call, void* data, Count count, MPI_Datatype type, int source, int tag,
-                     MPI_Comm comm, MPI_Request* handle) {
+[[gnu::flatten]] void request_receive(Call& call, void* data, Count count, MPI_Datatype type,
+                                      int source, int tag, MPI_Comm comm, MPI_Request* handle) {
   UserCommunicator& communicator = call.communicator(comm);
   call.take_form(form, handle);
-  call.launch(make<UserReceive>(communicator,
-                                check_receive(call, data, count, type, source, tag, communicator)));
+  const Transfer transfer = check_receive(call, data, count, type, source, tag, communicator);
+  const auto report = [&](const Header& header) {
+    call.launch(make<UserSmallReceive>(communicator, header));
+  };
+  if (!receive_at_once<form>(communicator, transfer, report))
+    call.launch(make<UserReceive>(communicator, transfer));
 }
 
 // The blocking form ends with a status, and the other with a request.

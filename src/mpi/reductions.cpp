@@ -12,7 +12,7 @@ using collectives::Input;
 using collectives::Output;
 using collectives::Pattern;
 
-Reduction bind(Call& call, MPI_Op operation, UserDatatype& type) {
+[[gnu::noinline]] Reduction bind(Call& call, MPI_Op operation, UserDatatype& type) {
   const std::optional<Operation> predefined = to_predefined_operation(operation);
   if (!predefined) {
     const auto bound = make<BoundOperation>(to_user_operation(operation), type);
@@ -117,8 +117,8 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
   run_elementwise(meeting, own, result, start, operation, type, root);
 }
 
-void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type,
-               MPI_Op operation, MPI_Comm comm) {
+[[gnu::flatten]] void allreduce(Call& call, const void* send, void* receive, Count count,
+                                MPI_Datatype type, MPI_Op operation, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   Meeting meeting(call, communicator, "allreduce");
   const Buffer result = call.buffer(receive, count, type, "receive buffer");
@@ -129,7 +129,11 @@ void allreduce(Call& call, const void* send, void* receive, Count count, MPI_Dat
     return is_inter ? collectives::inter::allreduce(team, input, output, reduction)
                     : collectives::allreduce(team, input, output, reduction);
   };
-  run_elementwise(meeting, own, result, start, operation, type, std::nullopt);
+  run_now_or(
+      meeting, own.size(),
+      [&](const Immediate& now) { return now.allreduce(own, result, reduction); },
+      [&](const Team& team) { return on_packed(team, own, result, start); },
+      [&] { run_elementwise(meeting, own, result, start, operation, type, std::nullopt); });
 }
 
 void reduce_and_scatter(Meeting meeting, const void* send, void* receive, auto count_of,

@@ -34,7 +34,7 @@ bool is_pending(MPI_Request handle) {
   return request != nullptr && !has_news(*request);
 }
 
-bool has_met_loss(MPI_Request handle) {
+[[gnu::noinline]] bool has_met_loss(MPI_Request handle) {
   UserRequest* request = active(handle);
   if (request == nullptr || request->communicator() == nullptr || !has_news(*request)) return false;
   const std::exception_ptr failure = request->outcome().failure;
@@ -206,12 +206,12 @@ void finish_some(Call& call, int count, auto* array, int* done_count, int* done_
   results.conclude();
 }
 
-void wait(Call& call, MPI_Request* handle, MPI_Status* status) {
+[[gnu::flatten]] void wait(Call& call, MPI_Request* handle, MPI_Status* status) {
   int flag = 0;
   finish_one<Style::wait>(call, handle, &flag, status);
 }
 
-void wait_all(Call& call, int count, MPI_Request* handles, MPI_Status* statuses) {
+[[gnu::flatten]] void wait_all(Call& call, int count, MPI_Request* handles, MPI_Status* statuses) {
   int flag = 0;
   finish_all<Style::wait>(call, count, handles, &flag, statuses);
 }

@@ -12,20 +12,23 @@ inline Count count_for(int peer, Count count) {
 }
 
 // A large message from a GPU is explained once its two ends have met.
-[[gnu::cold]] inline void explain_message(const Call& call, std::size_t bytes) {
+[[gnu::cold, gnu::noinline]] inline void explain_message(const Call& call, std::size_t bytes) {
   if (call.stream() || bytes == 0 || bytes >= Courier::large_bytes) return;
   call.process.router.explain("message", {.objection = collectives::Objection::small});
 }
 
-// For TROUPE_STRICT and TROUPE_TRACE. A blocking receive is traced with the size that arrives.
-[[gnu::cold]] inline void inspect(Call& call, Transfer& transfer, MPI_Datatype type,
-                                  const Communicator& communicator, bool has_size) {
+// For TROUPE_STRICT and TROUPE_TRACE; returns Transfer::type. A blocking receive is traced with the
+// size that arrives.
+[[gnu::cold, gnu::noinline]] inline const Datatype* inspect(Call& call, std::size_t bytes, int rank,
+                                                            MPI_Datatype type,
+                                                            const Communicator& communicator,
+                                                            bool has_size) {
   Engine& engine = call.process.engine;
-  if (call.process.settings().strict && transfer.buffer.size() > 0)
-    transfer.type = &call.datatype(type);
-  if (!engine.tracer || !has_size || transfer.peer < 0) return;
-  const PeerId peer = communicator.partners().peer(transfer.peer);
-  engine.tracer->declare(transfer.buffer.size(), engine.kind_of_route(peer), peer);
+  if (engine.tracer && has_size && rank >= 0) {
+    const PeerId peer = communicator.partners().peer(rank);
+    engine.tracer->declare(bytes, engine.kind_of_route(peer), peer);
+  }
+  return call.process.settings().strict && bytes > 0 ? &call.datatype(type) : nullptr;
 }
 
 inline Transfer check_send(Call& call, const void* data, Count count, MPI_Datatype type,
@@ -36,7 +39,7 @@ inline Transfer check_send(Call& call, const void* data, Count count, MPI_Dataty
   if (call.has_device_buffer()) [[unlikely]]
     explain_message(call, send.buffer.size());
   if (call.process.inspects_messages) [[unlikely]]
-    inspect(call, send, type, communicator, true);
+    send.type = inspect(call, send.buffer.size(), peer, type, communicator, true);
   return send;
 }
 
@@ -46,7 +49,8 @@ inline Transfer check_receive(Call& call, void* data, Count count, MPI_Datatype 
   Transfer receive{call.buffer(data, count_for(peer, count), type, "receive buffer"), peer,
                    to_receive_tag(tag)};
   if (call.process.inspects_messages) [[unlikely]]
-    inspect(call, receive, type, communicator, !call.is_blocking());
+    receive.type =
+        inspect(call, receive.buffer.size(), peer, type, communicator, !call.is_blocking());
   return receive;
 }
 

@@ -42,6 +42,9 @@ Process& Process::create() {
           make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
     }
     process->engine.lock().set_enabled(true);  // Until the program says how it uses threads.
+    pthread_atfork([] { pool_owner->engine.heap().prepare_to_fork(); },
+                   [] { pool_owner->engine.heap().resume_in_parent(); },
+                   [] { pool_owner->engine.heap().resume_in_child(); });
     instance_.store(process, std::memory_order_release);
     return process;
   }();

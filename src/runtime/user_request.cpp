@@ -44,9 +44,10 @@ void UserRequest::cancel() {
 }
 
 void Cancellable::cancel() {
-  if (cancel_ || send_.peer == nobody) return;
-  communicator()->engine().start_cancel(cancel_.emplace(),
-                                        communicator()->partners().peer(send_.peer), request());
+  if (cancel_ || destination_ == nobody) return;
+  cancel_ = std::make_unique<CancelRequest>();
+  communicator()->engine().start_cancel(*cancel_, communicator()->partners().peer(destination_),
+                                        sequence());
 }
 
 Outcome UserReceive::interruption() const {

@@ -101,24 +101,41 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
 // What sends share: being cancelled.
 class Cancellable : public UserRequest {
  public:
-  Cancellable(UserCommunicator& communicator, const Transfer& send)
-      : UserRequest(communicator), send_(send) {}
+  Cancellable(UserCommunicator& communicator, int destination)
+      : UserRequest(communicator), destination_(destination) {}
 
   bool is_done() const override { return !cancel_ || cancel_->is_done; }
   Outcome outcome() override { return {.is_cancelled = cancel_ && cancel_->succeeded}; }
   void cancel() override;
 
  protected:
-  virtual const SendRequest& request() const = 0;
+  // None if the send has failed.
+  virtual std::optional<std::uint32_t> sequence() const = 0;
 
-  Transfer send_;
-  std::optional<CancelRequest> cancel_;
+  int destination_;
+  std::unique_ptr<CancelRequest> cancel_;
+};
+
+// Of a message that can be sent at once; see engine/at_once.h.
+class UserSmallSend final : public Cancellable {
+ public:
+  UserSmallSend(UserCommunicator& communicator, const Transfer& send)
+      : Cancellable(communicator, send.peer), tag_(send.tag), payload_(send.buffer.bytes()) {}
+
+  void start() override { sequence_ = communicator()->send_at_once(destination_, tag_, payload_); }
+
+ private:
+  std::optional<std::uint32_t> sequence() const override { return sequence_; }
+
+  int tag_;
+  std::uint32_t sequence_ = 0;
+  std::span<const std::byte> payload_;
 };
 
 class UserSend final : public Cancellable {
  public:
   UserSend(UserCommunicator& communicator, const Transfer& send, SendMode mode)
-      : Cancellable(communicator, send), mode_(mode) {}
+      : Cancellable(communicator, send.peer), send_(send), mode_(mode) {}
 
   void start() override {
     cancel_.reset();
@@ -132,15 +149,17 @@ class UserSend final : public Cancellable {
   }
 
  private:
-  const SendRequest& request() const override { return request_; }
+  std::optional<std::uint32_t> sequence() const override { return request_.sequence(); }
 
+  Transfer send_;
   SendMode mode_;
   SendRequest request_;
 };
 
 class UserBufferedSend final : public Cancellable {
  public:
-  using Cancellable::Cancellable;
+  UserBufferedSend(UserCommunicator& communicator, const Transfer& send)
+      : Cancellable(communicator, send.peer), send_(send) {}
 
   void start() override {
     cancel_.reset();
@@ -148,8 +167,9 @@ class UserBufferedSend final : public Cancellable {
   }
 
  private:
-  const SendRequest& request() const override { return copy_->request; }
+  std::optional<std::uint32_t> sequence() const override { return copy_->request.sequence(); }
 
+  Transfer send_;
   std::shared_ptr<SendBuffer::Copy> copy_;
 };
 
@@ -188,6 +208,24 @@ class UserReceive : public UserRequest {
   Outcome interruption() const;
 
   bool is_cancelled_ = false;
+};
+
+// Of a message that was taken at once.
+class UserSmallReceive final : public UserRequest {
+ public:
+  UserSmallReceive(UserCommunicator& communicator, const Header& header)
+      : UserRequest(communicator),
+        source_(header.envelope.source),
+        tag_(header.envelope.tag),
+        bytes_(header.bytes) {}
+
+  Outcome outcome() override { return {source_, tag_, bytes_}; }
+  void cancel() override {}
+
+ private:
+  int source_;
+  int tag_;
+  std::size_t bytes_;
 };
 
 class UserMatchedReceive final : public UserReceive {

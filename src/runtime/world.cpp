@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "base/caches.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "topology/gpus.h"
@@ -29,6 +30,7 @@ World::World(Engine& engine, WorldId id, const Settings& settings, bool may_use_
       own_card_{.identity = random_number(),
                 .secret = random_number(),
                 .has_membarrier = shm::register_for_membarrier(),
+                .core_cache_bytes = cache_bytes(2).value_or(Card().core_cache_bytes),
                 .cpus = allowed_cpus(),
                 .may_use_nccl = may_use_nccl,
                 .description = fmt::format("process {} on {}", getpid(), host_name())},
@@ -38,7 +40,8 @@ World::World(Engine& engine, WorldId id, const Settings& settings, bool may_use_
 
 void World::open_within_node() {
   if (!network_.within_node)
-    network_.within_node = std::make_unique<shm::ShmTransport>(engine_, *this, own_card_);
+    network_.within_node =
+        std::make_unique<shm::ShmTransport>(engine_, *this, own_card_, engine_.heap());
 }
 
 void World::open_between_nodes(bool is_one_host) {
@@ -81,6 +84,7 @@ Communicator World::connect(Courier& courier, bool is_launched, bool may_be_stri
   }
   cards_[index_of(self())] = std::make_unique<Card>(own_card_);
   first_name_ = card_at(0).identity;
+  network_.patience = patience_among(host_ranks);
   warn_of_fallback(host_ranks);
 
   network_.directory = this;
@@ -93,7 +97,6 @@ Communicator World::connect(Courier& courier, bool is_launched, bool may_be_stri
   sentry_->start({this, self(), size(),
                   [host_ranks](int other) { return std::ranges::binary_search(host_ranks, other); },
                   !bootstrap_->is_own_launcher(), is_launched});
-  network_.patience = patience_among(host_ranks);
   if (rank() == 0)
     engine_.explainer().say_once(fmt::format("waiting: {}", network_.patience.description));
   engine_.connect(std::move(network_));
@@ -134,7 +137,7 @@ int World::nearest_gpu(const std::vector<device::GpuFacts>& gpus) {
   if (gpus.empty()) fail(ErrorClass::other, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
   std::vector<CpuSet> ranks_so_far;
   for (const int other : bootstrap_->local_ranks()) {
-    if (other <= rank()) ranks_so_far.push_back(card_at(other).cpus);
+    if (other <= rank()) ranks_so_far.push_back(Card::decode(bootstrap_->look_up(other)).cpus);
   }
   return nearest_gpus(Topology::discover_with_devices(), bus_addresses_of(gpus), ranks_so_far)
       .back();
@@ -143,11 +146,19 @@ int World::nearest_gpu(const std::vector<device::GpuFacts>& gpus) {
 Patience World::patience_among(const std::vector<int>& host_ranks) {
   CpuSet cpus;
   for (const int other : host_ranks) {
-    const CpuSet& mask = card_at(other).cpus;
-    cpus.insert(mask.begin(), mask.end());
+    // A mask is taken from its card, as those of unbound ranks on a large host come to megabytes.
+    card_at(other);
+    cpus.merge(std::exchange(cards_[static_cast<std::size_t>(other)]->cpus, {}));
   }
-  return choose_patience(static_cast<int>(host_ranks.size()), static_cast<int>(cpus.size()),
-                         cpu_quota());
+  const auto rank_count = static_cast<int>(host_ranks.size());
+  const auto cpu_count = static_cast<int>(cpus.size());
+  const std::optional<int> quota = cpu_quota();
+  Patience patience = choose_patience(rank_count, cpu_count, quota);
+  if (cpu_count > 1 && rank_count > cpu_count && rank_count % cpu_count == 0 && !quota) {
+    const auto position = std::ranges::find(host_ranks, rank()) - host_ranks.begin();
+    patience.home = *std::next(cpus.begin(), position / (rank_count / cpu_count));
+  }
+  return patience;
 }
 
 void World::make_connections() {

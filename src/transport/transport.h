@@ -12,6 +12,12 @@
 
 namespace troupe {
 
+namespace shm {
+struct Cell;
+class RingReader;
+class RingWriter;
+}  // namespace shm
+
 // A process numbers the worlds that it is in from zero, and never uses a number twice.
 using WorldId = std::uint32_t;
 // A member of one of those worlds. A process that is in two of them is two peers.
@@ -59,8 +65,11 @@ struct Header {
 struct Outgoing {
   Header header;
   Buffer payload;
+  // Unless it is zero, payloads with the same edition are the same bytes.
+  std::uint64_t edition = 0;
   bool is_offer = false;
   // For the transport's use:
+  bool is_lent = false;
   Outgoing* next = nullptr;
   std::size_t moved = 0;
 };
@@ -79,8 +88,8 @@ struct Incoming {
 // Hears from the transports. It may call `send` and `fetch` from these, but not `poll` or `forget`.
 class Listener {
  public:
-  // Returns whether that completed a receive. If so the transport should stop for now: the next
-  // message is cheaper to handle once its own receive has been posted.
+  // Returns whether that completed the last receive. If so the transport should stop for now: the
+  // next message is cheaper to handle once its own receive has been posted.
   virtual bool on_message(PeerId peer, const Header& header,
                           std::span<const std::byte> payload) = 0;
   virtual void on_offer(PeerId peer, const Header& header, Ticket ticket) = 0;
@@ -111,9 +120,22 @@ class Transport {
   virtual bool has_died(PeerId /*peer*/) { return false; }
 
   virtual void send(PeerId peer, Outgoing& outgoing) = 0;
+  // A third way: an offer whose payload the transport keeps, so that it is sent on return. Returns
+  // false, having done nothing, if it cannot or another way is quicker.
+  virtual bool send_parcel(PeerId /*peer*/, const Outgoing& /*outgoing*/) { return false; }
   virtual void fetch(PeerId peer, Incoming& incoming) = 0;
   // Drops every transfer with the peer, and touches none of them again.
   virtual void forget(PeerId peer) = 0;
+
+  // For an owner that cannot call `forget`: no peer will touch a buffer of ours again.
+  virtual void bar_peers() noexcept {}
+
+  // For engine/at_once.h. Each is null until it is made, and lasts until the peer is forgotten.
+  struct Rings {
+    shm::RingReader* from = nullptr;
+    shm::RingWriter* to = nullptr;
+  };
+  virtual Rings rings_with(PeerId /*peer*/) { return {}; }
 
   // Moves what can be moved, and returns whether anything was.
   virtual bool poll() = 0;

@@ -40,8 +40,8 @@ TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
 
 TEST_P(EveryAlgorithm, Broadcasts) {
   for_each<Task(Team, Buffer, int)>(
-      {TROUPE_FLAT(tree_broadcast), TROUPE_FLAT(scatter_allgather_broadcast),
-       TROUPE_DIVIDED(hierarchical_broadcast)},
+      {TROUPE_FLAT(flat_broadcast), TROUPE_FLAT(tree_broadcast),
+       TROUPE_FLAT(scatter_allgather_broadcast), TROUPE_DIVIDED(hierarchical_broadcast)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
           for (const std::size_t bytes : {0U, 5U, 5000U}) {
@@ -103,8 +103,8 @@ TEST_P(EveryAlgorithm, Scatters) {
 
 TEST_P(EveryAlgorithm, Allgathers) {
   for_each<Task(Team, Buffer, Blocks)>(
-      {TROUPE_FLAT(dissemination_allgather), TROUPE_FLAT(ring_allgather),
-       TROUPE_DIVIDED(hierarchical_allgather)},
+      {TROUPE_FLAT(flat_allgather), TROUPE_FLAT(dissemination_allgather),
+       TROUPE_FLAT(ring_allgather), TROUPE_DIVIDED(hierarchical_allgather)},
       [](Cluster& cluster, auto candidate) {
         for (const std::size_t bytes : sizes) {
           std::vector<Bytes> blocks = each_ranks_pattern(ranks(), bytes);

@@ -75,7 +75,11 @@ TEST_P(EveryAlgorithm, Reduces) {
 
 TEST_P(EveryAlgorithm, Allreduces) {
   for_each<Task(Team, Input, Output, Reduction)>(
-      {TROUPE_FLAT(doubling_allreduce),
+      {TROUPE_FLAT(flat_allreduce),
+       {.name = "flat_shares_allreduce",
+        .start = collectives::flat_shares_allreduce,
+        .keeps_rank_order = false},
+       TROUPE_FLAT(doubling_allreduce),
        TROUPE_FLAT(halving_allreduce),
        {.name = "ring_allreduce", .start = collectives::ring_allreduce, .keeps_rank_order = false},
        TROUPE_DIVIDED(hierarchical_allreduce)},
@@ -98,6 +102,7 @@ TEST_P(EveryAlgorithm, Allreduces) {
 TEST_P(EveryAlgorithm, ReduceScatters) {
   for_each<Task(Team, Blocks, Output, Reduction)>(
       {TROUPE_FLAT(whole_reduce_scatter),
+       TROUPE_FLAT(halving_reduce_scatter),
        {.name = "ring_reduce_scatter",
         .start = collectives::ring_reduce_scatter,
         .keeps_rank_order = false}},

@@ -5,16 +5,24 @@
 
 #include "data/reduction.h"
 #include "data/unusual_floats.h"
+#include "data/wide_vectors.h"
 #include "support/cluster.h"
 #include "support/errors.h"
 
 namespace troupe::testing {
 namespace {
 
+std::vector<VectorKernels> every_set() {
+  std::vector<VectorKernels> sets{
+      {"imitated 512-bit vectors", wide::copy, wide::stream, wide::find}};
+  std::ranges::copy(usable_vector_kernels(), std::back_inserter(sets));
+  return sets;
+}
+
 TEST(Kernels, CopyEverySizeAtEveryAlignmentAndNoMore) {
   const std::vector<std::byte> source = pattern(1, 1200);
   std::vector<decltype(VectorKernels::copy)> copies{copy_bytes};
-  for (const VectorKernels& set : usable_vector_kernels()) copies.push_back(set.copy);
+  for (const VectorKernels& set : every_set()) copies.push_back(set.copy);
   for (const auto copy : copies) {
     for (std::size_t size = 0; size < 1100; ++size) {
       const std::size_t offset = size * 7 % 64;
@@ -29,12 +37,13 @@ TEST(Kernels, CopyEverySizeAtEveryAlignmentAndNoMore) {
 
 TEST(Kernels, StreamEverySizeAndNoMore) {
   const std::vector<std::byte> source = pattern(1, 400);
-  for (const VectorKernels& set : usable_vector_kernels()) {
+  for (const VectorKernels& set : every_set()) {
     for (std::size_t size = 0; size < 300; ++size) {
       alignas(64) std::array<std::byte, 400> target{};
       std::array<std::byte, 400> expected{};
-      std::copy_n(source.data() + 3, size, expected.data());
-      set.stream(target.data(), source.data() + 3, size);
+      const std::size_t offset = size * 7 % 64;
+      std::copy_n(source.data() + 3, size, expected.data() + offset);
+      set.stream(target.data() + offset, source.data() + 3, size);
       ASSERT_EQ(target, expected) << size;
     }
   }
@@ -49,7 +58,7 @@ TEST(Kernels, GiveTheScalarResultsWithEveryInstructionSet) {
     return bytes;
   };
   int compared = 0;
-  for (const VectorKernels& set : usable_vector_kernels()) {
+  for (const VectorKernels& set : every_set()) {
     for (std::size_t pair = 0; pair < element_count * operation_count; ++pair) {
       const auto element = static_cast<Element>(pair / operation_count);
       const auto operation = static_cast<Operation>(pair % operation_count);

@@ -91,7 +91,7 @@ TEST(Engine, CancelsASendEvenIfTheNoticeOvertakesIt) {
     SendRequest send;
     CancelRequest cancel;
     cluster.world(0).start_send(send, 1, 0, view(sent));
-    cluster.world(0).engine().start_cancel(cancel, 1, send);
+    cluster.world(0).engine().start_cancel(cancel, 1, send.sequence());
     cluster.settle();
     EXPECT_TRUE(send.is_done && cancel.is_done && cancel.succeeded);
     EXPECT_EQ(cluster.world(1).probe(any, any), nullptr);

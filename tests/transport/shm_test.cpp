@@ -31,12 +31,12 @@ class SharedMemory : public ::testing::Test {
       cards_.push_back({random_number(), random_number(), {}, has_membarrier});
       rank.cards = &cards_;
       rank.self = self++;
-      rank.engine.connect(
-          {.directory = &rank,
-           .self = rank.self,
-           .peer_count = ranks_.size(),
-           .within_node = std::make_unique<shm::ShmTransport>(rank.engine, rank, cards_.back()),
-           .unexpected_limit = 1 << 24});
+      rank.engine.connect({.directory = &rank,
+                           .self = rank.self,
+                           .peer_count = ranks_.size(),
+                           .within_node = std::make_unique<shm::ShmTransport>(
+                               rank.engine, rank, cards_.back(), rank.engine.heap()),
+                           .unexpected_limit = 1 << 24});
     }
   }
   Engine& engine(PeerId rank) { return ranks_.at(rank).engine; }
@@ -44,6 +44,23 @@ class SharedMemory : public ::testing::Test {
   void receive(PeerId rank, ReceiveRequest& request, Bytes& into) {
     request.destination = {std::span(into)};
     engine(rank).start_receive(request, 0, envelope);
+  }
+
+  // Makes the rings between rank 0 and that one.
+  void introduce(PeerId other) {
+    SendRequest send;
+    ReceiveRequest receive;
+    engine(0).start_send(send, other, envelope, {}, SendMode::synchronous);
+    engine(other).start_receive(receive, 0, envelope);
+    while (!send.is_done || !receive.is_done) {
+      engine(0).catch_up();
+      engine(other).catch_up();
+    }
+  }
+  std::span<std::byte> allocate(PeerId rank, const Bytes& contents) {
+    auto* block = static_cast<std::byte*>(engine(rank).heap().allocate(contents.size()));
+    std::ranges::copy(contents, block);
+    return {block, contents.size()};
   }
 
   // These engines sleep as soon as they are idle, so a lost wake-up would hang.
@@ -106,18 +123,162 @@ TEST_F(SharedMemory, ServesOneReaderWhileOthersHoldEverySlot) {
   }
 }
 
+TEST_F(SharedMemory, KeepsAParcelWhoseSenderHasGone) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 100'000);
+  SendRequest send;
+  engine(0).start_send(send, 1, envelope, std::span(sent));
+  ASSERT_TRUE(send.is_done);
+  engine(0).disconnect(0, {});
+  engine(1).fail_world(0, {ErrorClass::peer_lost, "it has left", 0});
+  Bytes arrived(sent.size());
+  ReceiveRequest request;
+  receive(1, request, arrived);
+  EXPECT_TRUE(request.is_done && !request.has_failed && arrived == sent);
+}
+
+TEST_F(SharedMemory, CopiesAnEditionInOnceForAllItsReaders) {
+  connect(false);
+  const Bytes first = pattern(0, 100'000);
+  const Bytes second = pattern(1, first.size());
+  for (PeerId reader = 1; reader < 4; ++reader) {
+    introduce(reader);
+    // Only a test would give other bytes the same edition.
+    SendRequest send;
+    send.edition = reader < 3 ? 7 : 8;
+    engine(0).start_send(send, reader, envelope, std::span(reader == 1 ? first : second));
+    Bytes arrived(first.size());
+    ReceiveRequest request;
+    receive(reader, request, arrived);
+    engine(reader).wait_until([&] { return request.is_done; });
+    EXPECT_TRUE(arrived == (reader < 3 ? first : second)) << reader;
+  }
+}
+
+TEST_F(SharedMemory, BorrowsFromAHeapWhileItsOwnerIsAway) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 3'000'001);
+  SendRequest send;
+  engine(0).start_send(send, 1, envelope, allocate(0, sent));
+  Bytes arrived(sent.size());
+  ReceiveRequest request;
+  receive(1, request, arrived);
+  engine(1).catch_up();
+  EXPECT_TRUE(request.is_done && arrived == sent);
+  EXPECT_FALSE(send.is_done);
+  engine(0).wait_until([&] { return send.is_done; });
+}
+
+TEST_F(SharedMemory, PlacesHalfUnlessTheReceiverHasGivenUp) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 1 << 20);
+  for (const bool gives_up : {false, true}) {
+    SendRequest send;
+    engine(0).start_send(send, 1, envelope, allocate(0, sent));
+    const std::span room = allocate(1, Bytes(sent.size()));
+    ReceiveRequest request;
+    request.destination = {room};
+    engine(1).start_receive(request, 0, envelope);
+    engine(1).catch_up();
+    EXPECT_TRUE(!request.is_done && room.front() == std::byte() && room.back() == sent.back());
+    if (gives_up) engine(1).disconnect(0, {});
+    for (const PeerId rank : {0U, 1U, 0U}) engine(rank).catch_up();
+    EXPECT_EQ(room.front(), gives_up ? std::byte() : sent.front());
+    EXPECT_EQ(send.is_done, !gives_up);
+    if (gives_up) engine(0).disconnect(0, {});
+  }
+}
+
+TEST_F(SharedMemory, DoesNotTrustWhatItBorrowsFromASenderThatHasGivenUp) {
+  connect(false);
+  introduce(1);
+  SendRequest send;
+  engine(0).start_send(send, 1, envelope, allocate(0, pattern(0, 1 << 20)));
+  engine(0).disconnect(0, {});
+  Bytes arrived(1 << 20);
+  ReceiveRequest request;
+  receive(1, request, arrived);
+  engine(1).catch_up();
+  EXPECT_FALSE(request.is_done);
+  engine(1).disconnect(0, {});
+}
+
+TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
+  shm::Heap heap;
+  constexpr std::size_t bytes = 100'000;
+  const auto offset_of = [&](void* block, std::size_t size = bytes) {
+    return heap.offset_of({static_cast<std::byte*>(block), size});
+  };
+  EXPECT_EQ(heap.allocate(100), nullptr);
+  EXPECT_EQ(heap.allocate(SIZE_MAX), nullptr);
+  void* first = heap.allocate(bytes);
+  void* second = heap.allocate(bytes);
+  EXPECT_EQ(offset_of(first), 0);
+  EXPECT_GE(offset_of(second), bytes);
+  EXPECT_EQ(offset_of(first, 2 * bytes), shm::nowhere);
+  EXPECT_TRUE(heap.release(first));
+  EXPECT_FALSE(heap.release(first));
+  EXPECT_EQ(heap.allocate(bytes), first);
+  heap.condemn();
+  EXPECT_TRUE(heap.release(first) && heap.release(second));
+  EXPECT_GE(offset_of(heap.allocate(bytes)), 2 * bytes);
+}
+
+TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
+  connect(false);
+  introduce(1);
+  std::vector<SendRequest> sends(shm::cell_count + 1);
+  for (SendRequest& send : sends) engine(0).start_send(send, 1, envelope, {});
+  ASSERT_FALSE(sends.back().is_done);
+  engine(1).catch_up();
+  EXPECT_FALSE(engine(0).can_send_at_once(1, 0, 0));
+  engine(0).catch_up();
+  EXPECT_TRUE(engine(0).can_send_at_once(1, 0, 0));
+}
+
+TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
+  connect(false);
+  introduce(1);
+  ReceiveRequest other;
+  engine(1).start_receive(other, 2, {.source = 2});
+  SendRequest send;
+  engine(2).start_send(send, 1, {.source = 2}, {});
+  for (int turn = 0; turn < 100'000 && !other.is_done; ++turn) {
+    engine(0).start_send(send, 1, envelope, {});
+    if (engine(1).take_at_once(0, envelope, [](const auto&... /*message*/) { return true; }))
+      continue;
+    ReceiveRequest receive;
+    engine(1).start_receive(receive, 0, envelope);
+    engine(1).wait_until([&] { return receive.is_done; });
+  }
+  EXPECT_TRUE(other.is_done);
+  engine(1).cancel(other);
+}
+
 TEST(SlotFiller, StreamsOnlyWhileOrdinaryStoresStaySlow) {
   using enum shm::SlotFiller::Way;
   shm::SlotFiller filler;
-  filler.note(streaming, 2e-10F);
-  for (const float cost : {1e-10F, 9e-9F, 9e-10F}) {
-    filler.note(ordinary, cost);
+  filler.note(streaming, 2e-7F);
+  for (const float seconds : {1e-7F, 9e-6F, 9e-7F}) {
+    filler.note(ordinary, seconds);
     EXPECT_EQ(filler.best(), ordinary);
   }
-  filler.note(ordinary, 9e-10F);
+  filler.note(ordinary, 9e-7F);
   EXPECT_EQ(filler.best(), streaming);
-  filler.note(ordinary, 1e-10F);
+  filler.note(ordinary, 1e-7F);
   EXPECT_EQ(filler.best(), ordinary);
+}
+
+TEST(Destination, WritesPastTheCacheAtAnyOffset) {
+  const Bytes sent = pattern(0, 1000);
+  Bytes arrived(sent.size());
+  const Destination destination{.buffer = std::span(arrived), .is_vast = true};
+  destination.write(0, std::span(sent).first(333));
+  destination.write(333, std::span(sent).subspan(333));
+  EXPECT_EQ(arrived, sent);
 }
 
 TEST_F(SharedMemory, ReportsAPeerThatHasGone) {

@@ -82,7 +82,8 @@ struct StrangerOnTheNode : Stranger {
     EXPECT_LE(count() - before - std::ssize(callers), most);
   }
 
-  shm::ShmTransport transport{*this, *this, card};
+  shm::Heap heap;
+  shm::ShmTransport transport{*this, *this, card, heap};
   Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
   Descriptor slots = shm::create_memory("slots", sizeof(shm::Slots));
   std::vector<Descriptor> callers;
@@ -105,12 +106,12 @@ TEST_F(StrangerOnTheNode, IsOfAnotherVersion) {
 }
 
 TEST_F(StrangerOnTheNode, IsOfAnotherWorld) {
-  shm::greet(card.identity, {7, card.secret}, ring, slots);
+  shm::greet(card.identity, {7, card.secret}, ring, slots, heap.memory());
   expect_refusal("it is not from a member of this world");
 }
 
 TEST_F(StrangerOnTheNode, HasTheWrongSecret) {
-  shm::greet(card.identity, {1, card.secret + 1}, ring, slots);
+  shm::greet(card.identity, {1, card.secret + 1}, ring, slots, heap.memory());
   expect_refusal("it does not know the secret");
 }
 
@@ -118,10 +119,11 @@ TEST_F(StrangerOnTheNode, BringsMemoryThatWouldFault) {
   const Descriptor unsealed(memfd_create("ring", MFD_CLOEXEC));
   EXPECT_EQ(ftruncate(unsealed.get(), sizeof(shm::Ring)), 0);
   const Descriptor read_only(open(fmt::format("/proc/self/fd/{}", ring.get()).c_str(), O_RDONLY));
-  shm::greet(card.identity, {1, card.secret}, unsealed, slots);
-  shm::greet(card.identity, {1, card.secret}, read_only, slots);
-  shm::greet(card.identity, {1, card.secret}, shm::create_memory("ring", 0), slots);
-  shm::greet(card.identity, {1, card.secret}, ring, ring);
+  shm::greet(card.identity, {1, card.secret}, unsealed, slots, heap.memory());
+  shm::greet(card.identity, {1, card.secret}, read_only, slots, heap.memory());
+  shm::greet(card.identity, {1, card.secret}, shm::create_memory("ring", 0), slots, heap.memory());
+  shm::greet(card.identity, {1, card.secret}, ring, ring, heap.memory());
+  shm::greet(card.identity, {1, card.secret}, ring, slots, unsealed);
   expect_refusal("its memory is missing, unsealed or of the wrong size");
 }
 

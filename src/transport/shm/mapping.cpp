@@ -23,12 +23,12 @@ Descriptor create_memory(const char* label, std::size_t bytes) {
   return memory;
 }
 
-bool is_safe_to_map(const Descriptor& memory, std::size_t bytes) {
+bool is_safe_to_map(const Descriptor& memory, std::optional<std::size_t> bytes) {
   struct stat facts{};
   return (fcntl(memory.get(), F_GET_SEALS) & (seals | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) ==
              seals &&
          (fcntl(memory.get(), F_GETFL) & O_ACCMODE) == O_RDWR && fstat(memory.get(), &facts) == 0 &&
-         facts.st_size == static_cast<off_t>(bytes);
+         (!bytes || facts.st_size == static_cast<off_t>(*bytes));
 }
 
 void* map_memory(const Descriptor& memory, std::size_t bytes) {

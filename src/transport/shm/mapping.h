@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "base/system.h"
 
@@ -11,7 +12,7 @@ namespace troupe::shm {
 Descriptor create_memory(const char* label, std::size_t bytes);
 
 // Whether memory from another process is such as `create_memory` makes.
-bool is_safe_to_map(const Descriptor& memory, std::size_t bytes);
+bool is_safe_to_map(const Descriptor& memory, std::optional<std::size_t> bytes);
 
 void* map_memory(const Descriptor& memory, std::size_t bytes);
 

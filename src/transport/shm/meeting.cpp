@@ -49,9 +49,9 @@ int dial(std::uint64_t identity, const Descriptor& caller) {
   return ECONNREFUSED;
 }
 
-// The reader's secret and two descriptors, in the form that sendmsg and recvmsg take.
-struct Parcel {
-  using Attached = std::array<int, 2>;
+// The reader's secret and three descriptors, in the form that sendmsg and recvmsg take.
+struct Packet {
+  using Attached = std::array<int, 3>;
 
   std::uint64_t secret = 0;
   iovec data{&secret, sizeof secret};
@@ -59,7 +59,7 @@ struct Parcel {
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
-                 .msg_controllen = control.size()};
+                 .msg_controllen = CMSG_LEN(sizeof(Attached))};
 };
 
 }  // namespace
@@ -76,10 +76,11 @@ bool is_listening(std::uint64_t identity) {
 }
 
 std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
-                                const Descriptor& ring, const Descriptor& slots) {
-  Parcel parcel{.secret = greeting.reader_secret};
-  const Parcel::Attached attached{ring.get(), slots.get()};
-  cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
+                                const Descriptor& ring, const Descriptor& slots,
+                                const Descriptor& heap) {
+  Packet packet{.secret = greeting.reader_secret};
+  const Packet::Attached attached{ring.get(), slots.get(), heap.get()};
+  cmsghdr* rights = CMSG_FIRSTHDR(&packet.message);
   rights->cmsg_len = CMSG_LEN(sizeof attached);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
@@ -87,7 +88,7 @@ std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting
 
   Descriptor connection = new_caller(std::to_string(greeting.writer_name));
   errno = dial(identity, connection);
-  if (errno == 0 && sendmsg(connection.get(), &parcel.message, MSG_NOSIGNAL) >= 0)
+  if (errno == 0 && sendmsg(connection.get(), &packet.message, MSG_NOSIGNAL) >= 0)
     return connection;
   if (errno == EAGAIN || errno == ETOOMANYREFS) return Descriptor();
   if (errno == ECONNREFUSED || errno == EPIPE) return std::nullopt;
@@ -124,24 +125,25 @@ std::optional<Visitor> accept_visitor(const Descriptor& listener) {
 }
 
 std::optional<Visit> read_greeting(const Descriptor& connection, std::uint64_t secret) {
-  Parcel parcel;
-  const ssize_t size = recvmsg(connection.get(), &parcel.message, MSG_CMSG_CLOEXEC);
+  Packet packet;
+  const ssize_t size = recvmsg(connection.get(), &packet.message, MSG_CMSG_CLOEXEC);
   if (size == 0)
     return std::nullopt;  // A writer that could not send just now, and will call again.
   if (size < 0) return refuse("it has said nothing");
-  Parcel::Attached attached{-1, -1};
-  const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
+  Packet::Attached attached{-1, -1, -1};
+  const cmsghdr* rights = CMSG_FIRSTHDR(&packet.message);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     std::memcpy(attached.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
   }
-  Visit visit{Descriptor(attached[0]), Descriptor(attached[1])};
-  if (size != sizeof secret || parcel.secret != secret)
+  Visit visit{Descriptor(attached[0]), Descriptor(attached[1]), Descriptor(attached[2])};
+  if (size != sizeof secret || packet.secret != secret)
     return refuse("it does not know the secret");
-  if ((parcel.message.msg_flags & MSG_CTRUNC) != 0 && !visit.slots) {
+  if ((packet.message.msg_flags & MSG_CTRUNC) != 0 && !visit.heap) {
     errno = EMFILE;  // The kernel drops the descriptors that do not fit under the limit.
     fail_system_call("receive shared memory from a peer");
   }
-  if (!is_safe_to_map(visit.ring, sizeof(Ring)) || !is_safe_to_map(visit.slots, sizeof(Slots)))
+  if (!is_safe_to_map(visit.ring, sizeof(Ring)) || !is_safe_to_map(visit.slots, sizeof(Slots)) ||
+      !is_safe_to_map(visit.heap, std::nullopt))
     return refuse("its memory is missing, unsealed or of the wrong size");
   return visit;
 }

@@ -27,6 +27,7 @@ struct Visitor {
 struct Visit {
   Descriptor ring;
   Descriptor slots;
+  Descriptor heap;
 };
 
 Descriptor listen_as(std::uint64_t identity);
@@ -34,7 +35,8 @@ bool is_listening(std::uint64_t identity);
 
 // Empty if the kernel's queues are full for now. Nothing if no process of this user listens.
 std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
-                                const Descriptor& ring, const Descriptor& slots);
+                                const Descriptor& ring, const Descriptor& slots,
+                                const Descriptor& heap);
 
 // Takes the next connection. Nothing, unless it is from a writer of this user and this version.
 std::optional<Visitor> accept_visitor(const Descriptor& listener);

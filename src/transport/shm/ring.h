@@ -2,9 +2,12 @@
 //
 // A *ring* carries one direction between one pair. Its *cells* are cache lines that hold a stamp,
 // a header and a small payload together, so a small message costs one line's transfer. A longer
-// eager payload goes in the ring's *spill* area. Large payloads go in *fragments* through the
-// *slots* of the sender, which all its rings share; the reader empties one slot while the writer
-// fills the next.
+// eager payload goes in the ring's *spill* area.
+//
+// Larger payloads go in *fragments* through the *slots* of the sender, which all its rings share;
+// the reader empties one while the writer fills the next. If there are slots for all of it, a
+// payload goes unasked as a *parcel*, and lies there until it is wanted. One that is in the
+// sender's heap needs no slots; see borrowing.h.
 #pragma once
 
 #include <array>
@@ -21,14 +24,26 @@ inline constexpr std::uint32_t cell_count = 128;
 inline constexpr std::size_t spill_bytes = 65536;
 inline constexpr std::size_t largest_spill = spill_bytes / 4;
 inline constexpr std::size_t slot_bytes = 32768;
-// One ring may hold half. A slot is quicker to refill once it has left the reader's own cache.
 inline constexpr std::size_t slot_count = 64;
+inline constexpr std::size_t most_slots_in_a_parcel = 16;
+inline constexpr std::size_t largest_parcel = most_slots_in_a_parcel * slot_bytes;
+
+using Slot = std::uint8_t;
+using SlotSet = std::uint64_t;  // A bit for each.
+constexpr SlotSet only(Slot slot) { return SlotSet{1} << slot; }
+
+// As a place in a heap.
+inline constexpr std::uint64_t nowhere = ~std::uint64_t{0};
 
 enum class CellKind : std::uint8_t {
   message,
-  offer,     // The reference's ticket names it.
-  fetch,     // Asks for the reference's bytes of the reference's ticket.
+  parcel,    // The payload lists its slots.
+  filled,    // The latest parcel has the reference's bytes so far.
+  offer,     // The reference's ticket names it, and its offset is in the heap or nowhere.
+  fetch,     // Asks for the first bytes of that ticket: at an offset in the heap, or as fragments.
   fragment,  // Of the oldest unfinished fetch.
+  placed,    // The oldest fetch into the heap has the reference's bytes, which are all or none.
+  taken,     // The reader's offer with that ticket has been borrowed, and is done with.
 };
 
 enum class Storage : std::uint8_t { cell, spill, slot };
@@ -46,6 +61,7 @@ struct alignas(line_bytes) Cell {
   Header header;
   union {
     std::array<std::byte, sizeof(Reference)> payload;
+    std::array<Slot, most_slots_in_a_parcel> slots;
     Reference reference;
   };
 };
@@ -54,8 +70,12 @@ static_assert(sizeof(Cell) == line_bytes);
 struct Ring {
   // Two lines apart, because CPUs fetch lines in pairs.
   alignas(2 * line_bytes) std::atomic<std::uint32_t> cells_read;
+  std::atomic<SlotSet> slots_returned;  // A slot's bit flips each time that it is returned.
   alignas(2 * line_bytes) std::atomic<bool> reader_is_asleep;
   std::atomic<bool> writer_is_asleep;
+  // About the writer's heap.
+  alignas(2 * line_bytes) std::atomic<bool> is_barred;
+  std::atomic<bool> reader_is_placing;
   alignas(2 * line_bytes) std::array<Cell, cell_count> cells;
   std::array<std::byte, spill_bytes> spill;
 };

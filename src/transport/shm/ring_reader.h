@@ -16,10 +16,13 @@ class RingReader {
 
   const Descriptor& connection() const { return waker_.connection(); }
 
-  // The oldest unread cell, if there is one.
-  const Cell* peek() const {
+  // The oldest unread cell, if there is one within that many looks.
+  const Cell* peek(unsigned most_looks = 1) const {
     const Cell& cell = ring_->cells[cells_read_ % cell_count];
-    return cell.stamp.load(std::memory_order_acquire) == cells_read_ + 1 ? &cell : nullptr;
+    for (const std::uint32_t stamp = cells_read_ + 1; most_looks > 0; --most_looks) {
+      if (cell.stamp.load(std::memory_order_acquire) == stamp) return &cell;
+    }
+    return nullptr;
   }
 
   std::span<const std::byte> payload_of(const Cell& cell) const {
@@ -28,7 +31,17 @@ class RingReader {
     return {area + cell.reference.offset, cell.reference.bytes};
   }
 
-  // Gives the cell, and its payload's room, back to the writer.
+  const std::byte* at(Slot slot) const { return slots_->data() + slot * slot_bytes; }
+  void give_back(Slot slot) {
+    ring_->slots_returned.store(slots_returned_ ^= only(slot), std::memory_order_release);
+    waker_.wake_if(ring_->writer_is_asleep);
+  }
+
+  // Whether the writer has taken back what it lent us of its heap.
+  bool is_barred() const { return ring_->is_barred; }
+  void set_placing(bool is_placing) { ring_->reader_is_placing = is_placing; }
+
+  // Gives the cell, and its room in the spill area, back to the writer.
   void pop() {
     ring_->cells_read.store(++cells_read_, std::memory_order_release);
     waker_.wake_if(ring_->writer_is_asleep);
@@ -41,6 +54,7 @@ class RingReader {
  private:
   Mapping<Ring> ring_;
   std::uint32_t cells_read_ = 0;
+  SlotSet slots_returned_ = 0;
   Mapping<Slots> slots_;
   Waker waker_;
 };

@@ -1,112 +1,154 @@
 #include "transport/shm/ring_writer.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace troupe::shm {
 namespace {
 
-constexpr std::size_t whole_lines(std::size_t bytes) {
-  return (bytes + line_bytes - 1) / line_bytes * line_bytes;
-}
+// A reader that stays away from MPI must not hold all of the slots. But a ring goes through many,
+// since a slot is quicker to refill once it has left the reader's own cache.
+constexpr std::size_t most_slots_a_ring = slot_count * 3 / 4;
+// And parcels that nobody wants yet must leave some for fragments.
+constexpr std::size_t slots_kept_for_fragments = 8;
 
-// The reader cannot start until the first fragment is in, and is alone with the last, so a payload
-// is cut into several. Very small ones would cost more in cells than they gain.
-constexpr std::size_t fragment_bytes(std::size_t payload_bytes) {
-  return std::clamp<std::size_t>(whole_lines(payload_bytes / 4), 8192, slot_bytes);
+constexpr std::size_t count_of(std::size_t bytes, std::size_t unit) {
+  return (bytes + unit - 1) / unit;
 }
 
 }  // namespace
 
-inline Cell* RingWriter::next_cell() {
-  if (cells_written_ - cells_reclaimed_ == cell_count) {
-    reclaim();
-    if (cells_written_ - cells_reclaimed_ == cell_count) return nullptr;
-  }
-  return &ring_->cells[cells_written_ % cell_count];
+// The reader cannot start until the first fragment is in, and is alone with the last, so a payload
+// is cut into several. Very small ones would cost more in cells, and in fences, than they gain.
+std::size_t RingWriter::fragment_bytes(std::size_t payload_bytes) const {
+  const std::size_t parts = filler_.best() == SlotFiller::streaming ? 4 : 8;
+  return std::clamp<std::size_t>(std::bit_ceil(payload_bytes / parts), 4096, slot_bytes);
 }
 
-inline void RingWriter::publish(Cell& cell, CellKind kind, std::uint32_t slot_offset) {
-  cell.kind = kind;
-  cell.stamp.store(cells_written_ + 1, std::memory_order_release);
-  loans_[cells_written_++ % cell_count] = {spill_written_, slot_offset};
-  waker_.wake_if(ring_->reader_is_asleep);
-}
-
-bool RingWriter::write_message_or_offer(Outgoing& outgoing) {
-  Cell* cell = next_cell();
-  if (cell == nullptr) return false;
-  const Buffer& payload = outgoing.payload;
-  if (outgoing.is_offer) {
-    cell->reference.ticket = reinterpret_cast<Ticket>(&outgoing);
-  } else if (payload.size() <= cell->payload.size()) {
-    cell->storage = Storage::cell;
-    payload.read(0, std::span(cell->payload).first(payload.size()));
-  } else if (!spill(*cell, payload)) {
-    return false;
-  }
-  cell->header = outgoing.header;
-  publish(*cell, outgoing.is_offer ? CellKind::offer : CellKind::message);
+bool RingWriter::write(CellKind kind, const Cell::Reference& reference, const Header& header) {
+  if (!has_room_for(0)) return false;
+  Cell& cell = next_cell();
+  cell.header = header;
+  cell.reference = reference;
+  publish(cell, kind);
   return true;
 }
 
-bool RingWriter::write_fetch(const Incoming& incoming) {
-  Cell* cell = next_cell();
-  if (cell == nullptr) return false;
-  cell->reference = {.bytes = incoming.destination.buffer.size(), .ticket = incoming.ticket};
-  publish(*cell, CellKind::fetch);
+bool RingWriter::write_parcel(const Outgoing& outgoing) {
+  const Buffer& payload = outgoing.payload;
+  const std::size_t count = count_of(payload.size(), slot_bytes);
+  const std::size_t step = fragment_bytes(payload.size());
+  const auto has_cells = [&] {
+    return cells_written_ - cells_reclaimed_ + count_of(payload.size(), step) < cell_count;
+  };
+  if (!has_cells()) reclaim_cells();
+  if (!has_cells() || !may_take_slots(count, slots_kept_for_fragments)) return false;
+
+  decltype(Cell::slots) slots{};
+  std::size_t filled = 0;  // The first slots may have been filled for another reader.
+  for (std::size_t index = 0, offset = 0; index < count; ++index, offset += slot_bytes) {
+    const SlotPool::Contents contents{outgoing.edition, offset,
+                                      std::min(slot_bytes, payload.size() - offset)};
+    const std::optional<Slot> found = filled == offset ? find(contents) : std::nullopt;
+    if (found) filled += contents.bytes;
+    hold(slots[index] = found ? *found : pool_.assign(contents));
+  }
+  Cell& cell = next_cell();
+  cell.header = outgoing.header;
+  cell.slots = slots;
+  publish(cell, CellKind::parcel);
+
+  do {
+    const std::size_t bytes = std::min(step, payload.size() - filled);
+    if (bytes > 0) {
+      filler_.fill(pool_.data(), slots[filled / slot_bytes] * slot_bytes + filled % slot_bytes,
+                   payload.slice(filled, bytes));
+    }
+    filled += bytes;
+    next_cell().reference = {.bytes = filled};
+    publish(next_cell(), CellKind::filled);
+  } while (filled < payload.size());
   return true;
 }
 
 bool RingWriter::write_fragment(Outgoing& outgoing) {
-  Cell* cell = next_cell();
-  if (cell == nullptr) return false;
-  if (slots_held_ == most_slots || pool_.empty()) reclaim();
+  if (!has_room_for(0)) return false;
   const Buffer& payload = outgoing.payload;
   std::size_t bytes = std::min(fragment_bytes(payload.size()), payload.size() - outgoing.moved);
+  Cell& cell = next_cell();
 
-  if (slots_held_ < most_slots && !pool_.empty()) {
-    const std::size_t offset = pool_.take();
-    ++slots_held_;
-    filler_.fill({pool_.at(offset), bytes}, payload, outgoing.moved);
-    cell->storage = Storage::slot;
-    cell->reference = {.offset = offset, .bytes = bytes};
-    publish(*cell, CellKind::fragment, static_cast<std::uint32_t>(offset));
+  if (may_take_slots(1, 0)) {
+    const SlotPool::Contents contents{outgoing.edition, outgoing.moved, bytes};
+    std::optional<Slot> slot = find(contents);
+    if (!slot) {
+      slot = pool_.assign(contents);
+      filler_.fill(pool_.data(), *slot * slot_bytes, payload.slice(outgoing.moved, bytes));
+    }
+    hold(*slot);
+    cell.storage = Storage::slot;
+    cell.reference = {.offset = *slot * slot_bytes, .bytes = bytes};
   } else {
-    // If other readers hold every slot, the spill area keeps this one from waiting for them.
+    // If others hold the slots, the spill area keeps this reader from waiting for them.
+    reclaim_cells();
+    if (slots_held_ != 0 && cells_reclaimed_ != cells_written_) return false;
     bytes = std::min(bytes, largest_spill);
-    if (slots_held_ > 0 || !spill(*cell, payload.slice(outgoing.moved, bytes))) return false;
-    publish(*cell, CellKind::fragment);
+    if (!fits(bytes)) return false;
+    spill(cell, payload.slice(outgoing.moved, bytes));
   }
+  publish(cell, CellKind::fragment);
   outgoing.moved += bytes;
   return true;
 }
 
-bool RingWriter::spill(Cell& cell, const Buffer& payload) {
-  const auto bytes = static_cast<std::uint32_t>(whole_lines(payload.size()));
+void RingWriter::spill(Cell& cell, const Buffer& payload) {
+  const auto bytes = static_cast<std::uint32_t>(count_of(payload.size(), line_bytes) * line_bytes);
   std::uint32_t start = spill_written_;
-  // A payload is never split at the end of the area.
   const std::uint32_t until_end = spill_bytes - start % spill_bytes;
   if (bytes > until_end) start += until_end;
-  if (start + bytes - spill_reclaimed_ > spill_bytes) {
-    reclaim();
-    if (start + bytes - spill_reclaimed_ > spill_bytes) return false;
-  }
   spill_written_ = start + bytes;
   payload.read(0, std::span(ring_->spill).subspan(start % spill_bytes, payload.size()));
   cell.storage = Storage::spill;
   cell.reference = {.offset = start % spill_bytes, .bytes = payload.size()};
-  return true;
 }
 
-void RingWriter::reclaim_up_to(std::uint32_t cells_read) {
-  for (; cells_reclaimed_ != cells_read; ++cells_reclaimed_) {
-    const Loan& loan = loans_[cells_reclaimed_ % cell_count];
-    spill_reclaimed_ = loan.spill_end;
-    if (loan.slot_offset != no_slot) {
-      pool_.give_back(loan.slot_offset);
-      --slots_held_;
-    }
-  }
+// The next payload is probably like the last, and its stores need not then wait for their lines.
+void RingWriter::claim_spill_lines(std::size_t bytes) {
+  for (std::size_t ahead = 0; ahead < bytes; ahead += line_bytes)
+    __builtin_prefetch(&ring_->spill[(spill_written_ + ahead) % spill_bytes], 1);
+}
+
+bool RingWriter::may_take_slots(std::size_t count, std::size_t reserve) {
+  const auto has_enough = [&] {
+    return static_cast<std::size_t>(std::popcount(slots_held_)) + count + reserve <=
+               most_slots_a_ring &&
+           count + reserve <= pool_.free_count();
+  };
+  if (!has_enough()) reclaim_slots();
+  return has_enough();
+}
+
+// A ring can hold a slot only once.
+std::optional<Slot> RingWriter::find(const SlotPool::Contents& contents) const {
+  const std::optional<Slot> slot = pool_.find(contents);
+  return slot && (slots_held_ & only(*slot)) == 0 ? slot : std::nullopt;
+}
+
+void RingWriter::hold(Slot slot) {
+  pool_.hold(slot);
+  slots_held_ |= only(slot);
+}
+
+void RingWriter::reclaim_cells() {
+  const std::uint32_t cells_read = ring_->cells_read.load(std::memory_order_acquire);
+  if (std::exchange(cells_reclaimed_, cells_read) != cells_read)
+    spill_reclaimed_ = spill_ends_[(cells_read - 1) % cell_count];
+}
+
+void RingWriter::reclaim_slots() {
+  const SlotSet flips = ring_->slots_returned.load(std::memory_order_acquire);
+  const SlotSet returned = std::exchange(slots_returned_, flips) ^ flips;
+  slots_held_ &= ~returned;
+  pool_.give_back(returned);
 }
 
 }  // namespace troupe::shm

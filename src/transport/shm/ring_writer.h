@@ -1,40 +1,16 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/slot_filler.h"
+#include "transport/shm/slot_pool.h"
 #include "transport/shm/waking.h"
 
 namespace troupe::shm {
 
-// This process's slots, and which are free.
-class SlotPool {
- public:
-  SlotPool() : memory_(create_memory("troupe-slots", sizeof(Slots))), slots_(map<Slots>(memory_)) {
-    for (std::size_t slot = slot_count; slot-- > 0;) free_.push_back(slot * slot_bytes);
-  }
-
-  const Descriptor& memory() const { return memory_; }
-  std::byte* at(std::size_t offset) const { return slots_->data() + offset; }
-
-  bool empty() const { return free_.empty(); }
-  std::size_t take() {
-    const std::size_t offset = free_.back();
-    free_.pop_back();
-    return offset;
-  }
-  void give_back(std::size_t offset) { free_.push_back(offset); }
-
- private:
-  Descriptor memory_;
-  Mapping<Slots> slots_;
-  std::vector<std::size_t> free_;
-};
-
-// The writing end of a ring. Each `write` does nothing, and says so, if there is no room.
+// The writing end of a ring. A `write` that returns false has found no room, and done nothing.
 class RingWriter {
  public:
   RingWriter(Mapping<Ring> ring, Waker waker, SlotPool& pool)
@@ -42,48 +18,85 @@ class RingWriter {
 
   const Descriptor& connection() const { return waker_.connection(); }
 
-  bool write_message_or_offer(Outgoing& outgoing);
-  bool write_fetch(const Incoming& incoming);
+  bool has_room_for(std::size_t payload_bytes) {
+    if (fits(payload_bytes)) [[likely]]
+      return true;
+    reclaim_cells();
+    return fits(payload_bytes);
+  }
+  // Only if there is room.
+  [[gnu::always_inline]] void write_message(const Header& header, const Buffer& payload) {
+    Cell& cell = next_cell();
+    const std::size_t bytes = payload.size();
+    if (bytes <= cell.payload.size()) {
+      payload.read(0, std::span(cell.payload).first(bytes));
+      cell.storage = Storage::cell;
+    } else {
+      spill(cell, payload);
+    }
+    cell.header = header;
+    publish(cell, CellKind::message);
+    // In a burst, each message would otherwise wait for its line. The reader polls the next.
+    __builtin_prefetch(&ring_->cells[(cells_written_ + 4) % cell_count], 1);
+    if (bytes > cell.payload.size()) claim_spill_lines(bytes);
+  }
+  bool write(CellKind kind, const Cell::Reference& reference, const Header& header = {});
+  bool write_parcel(const Outgoing& outgoing);
   // Writes the next part of the payload, and advances `outgoing.moved`.
   bool write_fragment(Outgoing& outgoing);
 
-  // Takes back the room that the reader has finished with. The count that says so is in a line that
-  // the reader owns, so we look only when we run out.
-  void reclaim() { reclaim_up_to(ring_->cells_read.load(std::memory_order_acquire)); }
+  // These take back the room that the reader has finished with. That is told in a line that the
+  // reader owns, so we look only when we run out.
+  void reclaim_cells();
+  void reclaim_slots();
   // For when the reader is gone.
-  void reclaim_all() { reclaim_up_to(cells_written_); }
+  void reclaim_all() { pool_.give_back(std::exchange(slots_held_, 0)); }
+
+  // Keeps the reader out of our heap. Returns false while it is still writing there.
+  bool bar_reader() {
+    ring_->is_barred = true;
+    return !ring_->reader_is_placing;
+  }
 
   void set_asleep(bool is_asleep) {
     ring_->writer_is_asleep.store(is_asleep, std::memory_order_relaxed);
   }
 
+  // While its owner has messages that found no room, which no other may overtake.
+  bool is_behind = false;
+
  private:
-  // A reader that stays away from MPI must not hold all of the slots.
-  static constexpr std::size_t most_slots = slot_count / 2;
-  static constexpr std::uint32_t no_slot = ~0U;
-
-  // What to take back once a cell has been read.
-  struct Loan {
-    std::uint32_t spill_end;
-    std::uint32_t slot_offset;
-  };
-
-  void reclaim_up_to(std::uint32_t cells_read);
-  Cell* next_cell();
-  bool spill(Cell& cell, const Buffer& payload);
-  void publish(Cell& cell, CellKind kind, std::uint32_t slot_offset = no_slot);
+  // A payload is never split at the end of the spill area, so it may take twice its size.
+  bool fits(std::size_t payload_bytes) const {
+    return cells_written_ - cells_reclaimed_ < cell_count &&
+           spill_written_ - spill_reclaimed_ + 2 * (payload_bytes + line_bytes) <= spill_bytes;
+  }
+  Cell& next_cell() { return ring_->cells[cells_written_ % cell_count]; }
+  [[gnu::always_inline]] void publish(Cell& cell, CellKind kind) {
+    cell.kind = kind;
+    cell.stamp.store(cells_written_ + 1, std::memory_order_release);
+    spill_ends_[cells_written_++ % cell_count] = spill_written_;
+    waker_.wake_if(ring_->reader_is_asleep);
+  }
+  std::size_t fragment_bytes(std::size_t payload_bytes) const;
+  void spill(Cell& cell, const Buffer& payload);
+  void claim_spill_lines(std::size_t bytes);
+  bool may_take_slots(std::size_t count, std::size_t reserve);
+  std::optional<Slot> find(const SlotPool::Contents& contents) const;
+  void hold(Slot slot);
 
   Mapping<Ring> ring_;
   Waker waker_;
-  SlotPool& pool_;
-  SlotFiller filler_;
   // These four count up for ever, and wrap together.
   std::uint32_t cells_written_ = 0;
   std::uint32_t cells_reclaimed_ = 0;
   std::uint32_t spill_written_ = 0;
   std::uint32_t spill_reclaimed_ = 0;
-  std::size_t slots_held_ = 0;
-  std::array<Loan, cell_count> loans_{};
+  SlotPool& pool_;
+  SlotFiller filler_;
+  SlotSet slots_held_ = 0;
+  SlotSet slots_returned_ = 0;                          // As the ring last said.
+  std::array<std::uint32_t, cell_count> spill_ends_{};  // What each cell frees once it is read.
 };
 
 }  // namespace troupe::shm

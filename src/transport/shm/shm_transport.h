@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/queue.h"
+#include "transport/shm/borrowing.h"
+#include "transport/shm/parcels.h"
 #include "transport/shm/ring_reader.h"
 #include "transport/shm/ring_writer.h"
 #include "transport/transport.h"
@@ -17,15 +19,18 @@ namespace troupe::shm {
 class ShmTransport final : public Transport {
  public:
   // Starts listening under the identity of `own_card`.
-  ShmTransport(Listener& listener, Directory& directory, const Card& own_card);
+  ShmTransport(Listener& listener, Directory& directory, const Card& own_card, Heap& heap);
 
   std::string describe(PeerId /*peer*/) override { return "shared memory"; }
   std::size_t eager_limit() const override { return largest_spill; }
 
   bool has_died(PeerId peer) override;
   void send(PeerId peer, Outgoing& outgoing) override;
+  bool send_parcel(PeerId peer, const Outgoing& outgoing) override;
   void fetch(PeerId peer, Incoming& incoming) override;
   void forget(PeerId peer) override;
+  void bar_peers() noexcept override;
+  Rings rings_with(PeerId peer) override;
   bool poll() override;
   bool poll_rare_work() override;
 
@@ -39,10 +44,13 @@ class ShmTransport final : public Transport {
     PeerId peer = 0;
     std::optional<RingReader> reader;
     std::optional<RingWriter> writer;
-    Queue<Outgoing> unsent;     // Messages and offers that found no room.
-    Queue<Incoming> unasked;    // Fetches that found no room.
-    Queue<Outgoing> streaming;  // Offers that the peer has asked for.
-    Queue<Incoming> arriving;   // Fetches that we have asked for.
+    std::optional<Borrower> borrower;  // Comes with the reader.
+    Parcels parcels;
+    std::size_t lent_count = 0;  // Our offers in the heap that are not done.
+    Queue<Outgoing> unsent;      // Messages and offers that found no room.
+    Queue<Incoming> unasked;     // Fetches that found no room.
+    Queue<Outgoing> streaming;   // Offers that the peer has asked for.
+    Queue<Incoming> arriving;    // Fetches that we have asked for.
     bool is_backlogged = false;
     bool is_forgotten = false;
   };
@@ -53,7 +61,12 @@ class ShmTransport final : public Transport {
   void add_to_backlog(Link& link);
   bool work_off_backlog();
   bool write(Link& link);
+  bool write_message_or_offer(Link& link, Outgoing& outgoing);
   void note_written(Outgoing& outgoing);
+  void note_sent(Link& link, Outgoing& offer);
+  std::uint64_t place_of(const Buffer& buffer);
+  void reclaim_slots();
+  void bar(Link& link) noexcept;
   void withdraw(const Error& cause);
   bool connect(Link& link);
   void attend(int socket);
@@ -65,6 +78,7 @@ class ShmTransport final : public Transport {
 
   Listener& listener_;
   Directory& directory_;
+  Heap& heap_;
   std::uint64_t secret_;
   bool has_membarrier_;
   SlotPool pool_;

@@ -78,6 +78,8 @@ void Worker::start(const Devices& devices) {
   const EnvironmentDefault few_attempts("UCX_TCP_SYN_CNT", "3");
   // UCX 1.13 writes that number over this one, so its default must be given again.
   const EnvironmentDefault restored("UCX_TCP_TX_MAX_BUFS", "-1");
+  // A large payload takes a system call for each segment, and by default those have only 64 KiB.
+  const EnvironmentDefault long_segments("UCX_TCP_RX_SEG_SIZE", "256K");
 
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;

@@ -201,3 +201,11 @@ def test_a_bad_argument_is_named_and_harms_nothing(comm, call, error, text):
     with pytest.raises(error, match=text):
         call(comm)
     assert comm.allreduce(1) == comm.size
+
+
+def test_a_large_result_is_where_peers_can_map_it(comm):
+    total = comm.allreduce(of_rank(comm.rank, (70_001,)))
+    with open("/proc/self/maps") as maps:
+        blocks = [int(line.split("-")[0], 16) for line in maps if "troupe-heap" in line]
+    assert total.ctypes.data in blocks
+    assert_same(comm.allreduce(total), total * comm.size)
