@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FIRST_CPU, SECOND_CPU = (sorted(os.sched_getaffinity(0)) * 2)[:2]
 LONGEST_RUN_SECONDS = 120
 ON_HOST = "/run/hosts/bin/on-host"
+UCX_SEGMENT = "256K"  # As Troupe sets it.
 # Without this, UCX spends 0.4 s patching mmap as it loads.
 QUICK_START = {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
 
@@ -126,12 +127,15 @@ def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
     if with_peers:
         remote = f"--prtemca plm_ssh_agent {ON_HOST} --bind-to none -x UCX_MEM_MMAP_HOOK_MODE"
         over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+        over_ucx += f" -x UCX_TCP_RX_SEG_SIZE={UCX_SEGMENT}"
         hydra = f"-launcher ssh -launcher-exec {ON_HOST}"
         libraries += [
             open_mpi(f"{remote} --mca pml ob1 --mca btl self,tcp"),
             replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
             replace(mpich(hydra, MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp"), name="MPICH, OFI"),
-            replace(mpich(hydra, UCX_TLS="self,tcp"), name="MPICH, UCX"),
+            replace(
+                mpich(hydra, UCX_TLS="self,tcp", UCX_TCP_RX_SEG_SIZE=UCX_SEGMENT), name="MPICH, UCX"
+            ),
         ]
     # The hosts share their cores, so every launcher would bind both ranks to the first.
     choose = f"[ $(uname -n) = host1 ] && cpu={FIRST_CPU} || cpu={SECOND_CPU}"

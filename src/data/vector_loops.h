@@ -18,7 +18,7 @@ inline std::size_t distance_to_alignment(const std::byte* address, std::size_t w
 }
 
 [[maybe_unused]] inline void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const vectors::ScalableTag<std::uint8_t> tag;
+  const vectors::ScalableTag<std::uint8_t> tag{};
   const std::size_t width = vectors::Lanes(tag);
   if (bytes < 8 * width) {
     std::memcpy(to, from, bytes);
@@ -41,7 +41,7 @@ inline std::size_t distance_to_alignment(const std::byte* address, std::size_t w
 }
 
 [[maybe_unused]] inline void stream(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const vectors::CappedTag<std::uint8_t, 64> tag;
+  const vectors::CappedTag<std::uint8_t, 64> tag{};
   const std::size_t width = vectors::Lanes(tag);
   std::size_t at = std::min(distance_to_alignment(to, 64), bytes);
   std::memcpy(to, from, at);
@@ -68,7 +68,7 @@ Vector combine(Vector left, Vector right) {
 
 template <Operation operation, typename Lane>
 void reduce_one(const std::byte* left, const std::byte* right, std::byte* result) {
-  const vectors::CappedTag<Lane, 1> tag;
+  const vectors::CappedTag<Lane, 1> tag{};
   Lane first;
   Lane second;
   std::memcpy(&first, left, sizeof first);
@@ -80,7 +80,7 @@ void reduce_one(const std::byte* left, const std::byte* right, std::byte* result
 
 template <Operation operation, typename Lane>
 void reduce(const std::byte* left, const std::byte* right, std::byte* result, std::size_t bytes) {
-  const vectors::ScalableTag<Lane> tag;
+  const vectors::ScalableTag<Lane> tag{};
   const std::size_t width = vectors::Lanes(tag) * sizeof(Lane);
   std::size_t at = 0;
   if (bytes >= 2 * width) {

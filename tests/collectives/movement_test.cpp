@@ -175,7 +175,7 @@ TEST(Collectives, FinishEverywhereAndThenReportAShortBuffer) {
   std::vector<Bytes> data = each_ranks_pattern(8, 8);
   data[7].resize(4);
   const auto broadcast = [&](const Team& team) {
-    return collectives::broadcast(team, std::span(own(data, team)), 0);
+    return collectives::tree_broadcast(team, std::span(own(data, team)), 0);
   };
   EXPECT_THAT([&] { cluster.run(broadcast); },
               fails_with(ErrorClass::truncate,

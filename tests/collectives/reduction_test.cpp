@@ -174,13 +174,16 @@ TEST(Choose, WeighsSizeShapeAndOrder) {
                                 divided_at == Level::node, divided_at, needs_rank_order})
         .algorithm;
   };
-  EXPECT_EQ(allreduce(8, 6, {}, false), doubling);
-  EXPECT_EQ(allreduce(1 << 20, 8, {}, false), halving);
-  EXPECT_EQ(allreduce(1 << 20, 6, {}, false), ring);
+  EXPECT_EQ(allreduce(8, 6, {}, false), flat);
+  EXPECT_EQ(allreduce(8, 6, {}, true), doubling);
+  EXPECT_EQ(allreduce(1 << 20, 6, {}, false), flat_shares);
+  EXPECT_EQ(allreduce(8, 12, {}, false), doubling);
+  EXPECT_EQ(allreduce(1 << 20, 16, {}, false), halving);
+  EXPECT_EQ(allreduce(1 << 20, 12, {}, false), ring);
   EXPECT_EQ(allreduce(1 << 20, 6, Level::node, false), hierarchical);
   EXPECT_EQ(allreduce(1 << 20, 6, Level::node, true), halving);
   EXPECT_EQ(allreduce(8, 8, Level::package, false), hierarchical);
-  EXPECT_EQ(allreduce(1 << 20, 8, Level::package, false), halving);
+  EXPECT_EQ(allreduce(1 << 20, 16, Level::package, false), halving);
 }
 
 }  // namespace

@@ -209,8 +209,8 @@ TEST_F(SharedMemory, DoesNotTrustWhatItBorrowsFromASenderThatHasGivenUp) {
 TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
   shm::Heap heap;
   constexpr std::size_t bytes = 100'000;
-  const auto offset_of = [&](void* block, std::size_t size = bytes) {
-    return heap.offset_of({static_cast<std::byte*>(block), size});
+  const auto offset_of = [&](void* block, std::size_t block_count = 1) {
+    return heap.offset_of({static_cast<std::byte*>(block), block_count * bytes});
   };
   EXPECT_EQ(heap.allocate(100), nullptr);
   EXPECT_EQ(heap.allocate(SIZE_MAX), nullptr);
@@ -218,7 +218,7 @@ TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
   void* second = heap.allocate(bytes);
   EXPECT_EQ(offset_of(first), 0);
   EXPECT_GE(offset_of(second), bytes);
-  EXPECT_EQ(offset_of(first, 2 * bytes), shm::nowhere);
+  EXPECT_EQ(offset_of(first, 2), shm::nowhere);
   EXPECT_TRUE(heap.release(first));
   EXPECT_FALSE(heap.release(first));
   EXPECT_EQ(heap.allocate(bytes), first);

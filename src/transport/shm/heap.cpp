@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -158,10 +159,10 @@ void Heap::resume_in_parent() {
 void Heap::resume_in_child() {
   for (auto& [address, block] : in_use_) {
     block.offset = nowhere;
-    // With no memory for a copy, a fault is better than a write to the parent's.
-    if (block.copy == MAP_FAILED ||
-        mremap(block.copy, block.bytes, block.bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-               block.address) == MAP_FAILED) {
+    // UCX replaces mremap with one that drops the last argument. And with no memory for a copy, a
+    // fault is better than a write to the parent's.
+    if (block.copy == MAP_FAILED || syscall(SYS_mremap, block.copy, block.bytes, block.bytes,
+                                            MREMAP_MAYMOVE | MREMAP_FIXED, block.address) == -1) {
       mmap(block.address, block.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     }
   }
