@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <tuple>
 
 #include "base/error.h"
 #include "transport/shm/ring.h"
@@ -163,7 +164,8 @@ void Heap::resume_in_child() {
     // fault is better than a write to the parent's.
     if (block.copy == MAP_FAILED || syscall(SYS_mremap, block.copy, block.bytes, block.bytes,
                                             MREMAP_MAYMOVE | MREMAP_FIXED, block.address) == -1) {
-      mmap(block.address, block.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+      std::ignore = mmap(block.address, block.bytes, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     }
   }
   for (const Block& block : spares_) munmap(block.address, block.bytes);

@@ -221,8 +221,8 @@ bool ShmTransport::work_off_backlog() {
   for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
     Link& link = *backlog_[index];
     if (link.writer) progressed |= write(link);
-    link.is_backlogged = !(link.unsent.empty() && link.unasked.empty() && link.streaming.empty() &&
-                           (!link.borrower || link.borrower->is_idle()));
+    link.is_backlogged = !link.unsent.empty() || !link.unasked.empty() || !link.streaming.empty() ||
+                         (link.borrower && !link.borrower->is_idle());
     if (link.is_backlogged) {
       ++index;
     } else {
