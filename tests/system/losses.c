@@ -9,7 +9,9 @@
 #define WORLD MPI_COMM_WORLD
 #define FAILS(call) CHECK((call) == MPIX_ERR_PROC_FAILED)
 
-static int large[1 << 17];
+/* So large that a send must wait for its receiver. */
+enum { large_count = 1 << 18 };
+static int large[large_count];
 
 static int size_of(MPI_Group group) {
   int count = 0;
@@ -35,7 +37,7 @@ static void every_call(void) {
     raise(SIGKILL);
   }
 
-  FAILS(MPI_Send(large, 1 << 17, MPI_INT, 1, 0, WORLD));
+  FAILS(MPI_Send(large, large_count, MPI_INT, 1, 0, WORLD));
   FAILS(MPI_Recv(large, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE));
   FAILS(MPI_Recv(large, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE));
   FAILS(MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE));
@@ -102,7 +104,7 @@ static void revokes_midway(void) {
   MPI_Comm_split(WORLD, rank / 2, 0, &half);
   MPI_Message message = MPI_MESSAGE_NULL;
   if (rank == 0) {
-    CHECK(MPI_Send(large, 1 << 17, MPI_INT, 1, 0, copy) == MPIX_ERR_REVOKED);
+    CHECK(MPI_Send(large, large_count, MPI_INT, 1, 0, copy) == MPIX_ERR_REVOKED);
     CHECK(MPI_Intercomm_create(half, 0, WORLD, 2, 0, &copy) == MPIX_ERR_REVOKED);
   } else if (rank == 1) {
     MPI_Mprobe(0, 0, copy, &message, MPI_STATUS_IGNORE);
@@ -112,7 +114,7 @@ static void revokes_midway(void) {
   }
   MPI_Barrier(WORLD);
   if (rank == 1)
-    CHECK(MPI_Mrecv(large, 1 << 17, MPI_INT, &message, MPI_STATUS_IGNORE) == MPIX_ERR_REVOKED);
+    CHECK(MPI_Mrecv(large, large_count, MPI_INT, &message, MPI_STATUS_IGNORE) == MPIX_ERR_REVOKED);
 }
 
 /* Sums, agrees and shrinks, over and over, and checks whatever succeeds. */

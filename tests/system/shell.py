@@ -33,7 +33,7 @@ def run(*command, env=None, status=0, timeout=TIMEOUT, **options):
         timeout=timeout,
         **options,
     )
-    assert result.returncode == status, (result.stderr, result.stdout[-2000:])
+    assert result.returncode == status, (result.stderr, result.stdout[-10000:])
     return result
 
 

@@ -9,8 +9,9 @@
 
 static void* volatile last_block;
 
+/* The allocator keeps small free blocks apart by size, so each of those sizes is asked for. */
 static void use_up_memory(void) {
-  for (size_t bytes = 1 << 20; bytes >= 8; bytes /= 2) {
+  for (size_t bytes = 1 << 20; bytes >= 8; bytes = bytes > 2048 ? bytes / 2 : bytes - 8) {
     while ((last_block = malloc(bytes)) != NULL) continue;
   }
 }
