@@ -239,6 +239,27 @@ TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
   EXPECT_TRUE(engine(0).can_send_at_once(1, 0, 0));
 }
 
+TEST_F(SharedMemory, PadsNoSampleOverWhatIsUnread) {
+  connect(false);
+  introduce(1);
+  std::mt19937 random(1);
+  std::vector<Bytes> sent(2000);
+  std::vector<SendRequest> sends(sent.size());
+  for (int number = 0; Bytes & payload : sent) {
+    payload = pattern(number, 500 + random() % 300);
+    engine(0).start_send(sends.at(static_cast<std::size_t>(number++)), 1, envelope,
+                         std::span(payload));
+  }
+  // The writer takes back each bit of room as it comes free, and so stays a lap ahead.
+  for (const Bytes& payload : sent) {
+    Bytes arrived(payload.size());
+    ReceiveRequest request;
+    receive(1, request, arrived);
+    for (engine(0).catch_up(); !request.is_done;) engine(1).progress();
+    EXPECT_TRUE(arrived == payload);
+  }
+}
+
 TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
   connect(false);
   introduce(1);
@@ -258,9 +279,9 @@ TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
   engine(1).cancel(other);
 }
 
-TEST(SlotFiller, StreamsOnlyWhileOrdinaryStoresStaySlow) {
-  using enum shm::SlotFiller::Way;
-  shm::SlotFiller filler;
+TEST(Filler, StreamsOnlyWhileOrdinaryStoresStaySlow) {
+  using enum shm::Filler::Way;
+  shm::Filler filler;
   filler.note(streaming, 2e-7F);
   for (const float seconds : {1e-7F, 9e-6F, 9e-7F}) {
     filler.note(ordinary, seconds);

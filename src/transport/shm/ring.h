@@ -28,6 +28,12 @@ inline constexpr std::size_t slot_count = 64;
 inline constexpr std::size_t most_slots_in_a_parcel = 16;
 inline constexpr std::size_t largest_parcel = most_slots_in_a_parcel * slot_bytes;
 
+// The first two slots begin with *samples*, as do both halves of the spill area; see filler.h.
+inline constexpr std::size_t slot_sample_bytes = 4096;
+inline constexpr std::size_t spill_sample_bytes = 2048;
+static_assert(spill_bytes == 2 * slot_bytes);
+constexpr bool is_sample(std::size_t offset) { return offset == 0 || offset == slot_bytes; }
+
 using Slot = std::uint8_t;
 using SlotSet = std::uint64_t;  // A bit for each.
 constexpr SlotSet only(Slot slot) { return SlotSet{1} << slot; }

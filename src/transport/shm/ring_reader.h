@@ -27,8 +27,13 @@ class RingReader {
 
   std::span<const std::byte> payload_of(const Cell& cell) const {
     if (cell.storage == Storage::cell) return {cell.payload.data(), cell.header.bytes};
-    const std::byte* area = cell.storage == Storage::spill ? ring_->spill.data() : slots_->data();
-    return {area + cell.reference.offset, cell.reference.bytes};
+    const std::size_t offset = cell.reference.offset;
+    const std::size_t bytes = cell.reference.bytes;
+    if (cell.storage == Storage::slot) return {slots_->data() + offset, bytes};
+    // A sample must be taken whole, or its writer would find the padding cheap to store to.
+    for (std::size_t at = bytes; is_sample(offset) && at < spill_sample_bytes; at += line_bytes)
+      __builtin_prefetch(&ring_->spill[offset + at]);
+    return {ring_->spill.data() + offset, bytes};
   }
 
   const std::byte* at(Slot slot) const { return slots_->data() + slot * slot_bytes; }

@@ -8,9 +8,12 @@ namespace {
 
 // A reader that stays away from MPI must not hold all of the slots. But a ring goes through many,
 // since a slot is quicker to refill once it has left the reader's own cache.
-constexpr std::size_t most_slots_a_ring = slot_count * 3 / 4;
+constexpr std::size_t most_slots_a_ring = slot_count * 7 / 8;
 // And parcels that nobody wants yet must leave some for fragments.
 constexpr std::size_t slots_kept_for_fragments = 8;
+
+// A shorter payload crosses between any two cores sooner than it goes through memory.
+constexpr std::size_t fewest_bytes_to_stream = 256;
 
 constexpr std::size_t count_of(std::size_t bytes, std::size_t unit) {
   return (bytes + unit - 1) / unit;
@@ -21,7 +24,7 @@ constexpr std::size_t count_of(std::size_t bytes, std::size_t unit) {
 // The reader cannot start until the first fragment is in, and is alone with the last, so a payload
 // is cut into several. Very small ones would cost more in cells, and in fences, than they gain.
 std::size_t RingWriter::fragment_bytes(std::size_t payload_bytes) const {
-  const std::size_t parts = filler_.best() == SlotFiller::streaming ? 4 : 8;
+  const std::size_t parts = slot_filler_.best() == Filler::streaming ? 4 : 8;
   return std::clamp<std::size_t>(std::bit_ceil(payload_bytes / parts), 4096, slot_bytes);
 }
 
@@ -61,8 +64,8 @@ bool RingWriter::write_parcel(const Outgoing& outgoing) {
   do {
     const std::size_t bytes = std::min(step, payload.size() - filled);
     if (bytes > 0) {
-      filler_.fill(pool_.data(), slots[filled / slot_bytes] * slot_bytes + filled % slot_bytes,
-                   payload.slice(filled, bytes));
+      fill_slot(slots[filled / slot_bytes] * slot_bytes + filled % slot_bytes,
+                payload.slice(filled, bytes));
     }
     filled += bytes;
     next_cell().reference = {.bytes = filled};
@@ -82,7 +85,7 @@ bool RingWriter::write_fragment(Outgoing& outgoing) {
     std::optional<Slot> slot = find(contents);
     if (!slot) {
       slot = pool_.assign(contents);
-      filler_.fill(pool_.data(), *slot * slot_bytes, payload.slice(outgoing.moved, bytes));
+      fill_slot(*slot * slot_bytes, payload.slice(outgoing.moved, bytes));
     }
     hold(*slot);
     cell.storage = Storage::slot;
@@ -100,21 +103,40 @@ bool RingWriter::write_fragment(Outgoing& outgoing) {
   return true;
 }
 
+void RingWriter::fill_slot(std::size_t offset, const Buffer& part) {
+  if (is_sample(offset) && part.size() >= slot_sample_bytes)
+    return slot_filler_.fill_sample(pool_.data(), offset, part, slot_sample_bytes);
+  slot_filler_.fill(pool_.data(), offset, part);
+}
+
 void RingWriter::spill(Cell& cell, const Buffer& payload) {
-  const auto bytes = static_cast<std::uint32_t>(count_of(payload.size(), line_bytes) * line_bytes);
+  constexpr std::uint32_t half = spill_bytes / 2;
+  std::size_t bytes = count_of(payload.size(), line_bytes) * line_bytes;
   std::uint32_t start = spill_written_;
-  const std::uint32_t until_end = spill_bytes - start % spill_bytes;
-  if (bytes > until_end) start += until_end;
-  spill_written_ = start + bytes;
-  payload.read(0, std::span(ring_->spill).subspan(start % spill_bytes, payload.size()));
+  if (const std::uint32_t until_end = half - start % half; bytes > until_end) start += until_end;
+  const std::size_t offset = start % spill_bytes;
+
+  if (is_sample(offset)) {
+    spill_filler_.fill_sample(ring_->spill.data(), offset, payload, spill_sample_bytes);
+    bytes = std::max(bytes, spill_sample_bytes);
+  } else if (payload.size() >= fewest_bytes_to_stream) {
+    spill_filler_.fill(ring_->spill.data(), offset, payload);
+  } else {
+    payload.read(0, std::span(ring_->spill).subspan(offset, payload.size()));
+  }
+  spill_written_ = start + static_cast<std::uint32_t>(bytes);
   cell.storage = Storage::spill;
-  cell.reference = {.offset = start % spill_bytes, .bytes = payload.size()};
+  cell.reference = {.offset = offset, .bytes = payload.size()};
 }
 
 // The next payload is probably like the last, and its stores need not then wait for their lines.
 void RingWriter::claim_spill_lines(std::size_t bytes) {
-  for (std::size_t ahead = 0; ahead < bytes; ahead += line_bytes)
-    __builtin_prefetch(&ring_->spill[(spill_written_ + ahead) % spill_bytes], 1);
+  if (bytes >= fewest_bytes_to_stream && spill_filler_.best() == Filler::streaming) return;
+  for (std::size_t ahead = 0; ahead < bytes; ahead += line_bytes) {
+    const std::size_t offset = (spill_written_ + ahead) % spill_bytes;
+    if (is_sample(offset)) return;
+    __builtin_prefetch(&ring_->spill[offset], 1);
+  }
 }
 
 bool RingWriter::may_take_slots(std::size_t count, std::size_t reserve) {

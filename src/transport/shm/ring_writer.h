@@ -2,9 +2,9 @@
 
 #include <array>
 
+#include "transport/shm/filler.h"
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
-#include "transport/shm/slot_filler.h"
 #include "transport/shm/slot_pool.h"
 #include "transport/shm/waking.h"
 
@@ -66,10 +66,11 @@ class RingWriter {
   bool is_behind = false;
 
  private:
-  // A payload is never split at the end of the spill area, so it may take twice its size.
+  // A payload keeps to one half of the spill area, so it may take twice its size, and padding.
   bool fits(std::size_t payload_bytes) const {
     return cells_written_ - cells_reclaimed_ < cell_count &&
-           spill_written_ - spill_reclaimed_ + 2 * (payload_bytes + line_bytes) <= spill_bytes;
+           spill_written_ - spill_reclaimed_ + 2 * (payload_bytes + line_bytes) <=
+               spill_bytes - spill_sample_bytes;
   }
   Cell& next_cell() { return ring_->cells[cells_written_ % cell_count]; }
   [[gnu::always_inline]] void publish(Cell& cell, CellKind kind) {
@@ -79,6 +80,7 @@ class RingWriter {
     waker_.wake_if(ring_->reader_is_asleep);
   }
   std::size_t fragment_bytes(std::size_t payload_bytes) const;
+  void fill_slot(std::size_t offset, const Buffer& part);
   void spill(Cell& cell, const Buffer& payload);
   void claim_spill_lines(std::size_t bytes);
   bool may_take_slots(std::size_t count, std::size_t reserve);
@@ -93,7 +95,8 @@ class RingWriter {
   std::uint32_t spill_written_ = 0;
   std::uint32_t spill_reclaimed_ = 0;
   SlotPool& pool_;
-  SlotFiller filler_;
+  Filler slot_filler_;
+  Filler spill_filler_{1.5};  // Each streamed payload waits for memory, however short it is.
   SlotSet slots_held_ = 0;
   SlotSet slots_returned_ = 0;                          // As the ring last said.
   std::array<std::uint32_t, cell_count> spill_ends_{};  // What each cell frees once it is read.

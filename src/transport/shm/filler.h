@@ -1,4 +1,4 @@
-// Filling slots in whichever of two ways is quicker just now.
+// Filling slots, or a spill area, in whichever of two ways is quicker just now.
 //
 // Between cores that share a cache, ordinary stores are twice as quick as streaming ones, which go
 // through main memory. Between cores that do not, each ordinary store must first take its line back
@@ -6,7 +6,7 @@
 // together unannounced, so the writer times both.
 //
 // What a store costs depends on how its line was last written. So each way has a *sample* of its
-// own, the start of one slot, which is always filled in that way.
+// own, a place that is always filled in that way.
 #pragma once
 
 #include <array>
@@ -17,17 +17,23 @@
 
 namespace troupe::shm {
 
-class SlotFiller {
+class Filler {
  public:
   enum Way : std::uint8_t { ordinary, streaming };
 
-  // Packs all of `part` into the slots, from `offset` on.
-  void fill(std::byte* slots, std::size_t offset, const Buffer& part);
+  // It streams only if ordinary stores take this many times as long.
+  explicit Filler(float margin = 1) : margin_(margin) {}
+
+  // Packs all of `part` into the area, from `offset` on.
+  void fill(std::byte* area, std::size_t offset, const Buffer& part) const;
+  // The same at a sample, which has that many bytes. A shorter part is padded.
+  void fill_sample(std::byte* area, std::size_t offset, const Buffer& part, std::size_t bytes);
 
   void note(Way way, float seconds);
   Way best() const { return best_; }
 
  private:
+  float margin_;
   Way best_ = ordinary;
   std::array<std::array<float, 3>, 2> timings_{
       {{0, 0, 0}, {1, 1, 1}}};  // By way, the latest first.

@@ -1,0 +1,58 @@
+#include "transport/shm/filler.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "transport/shm/ring.h"
+
+namespace troupe::shm {
+namespace {
+
+void copy_in(Filler::Way way, std::byte* to, const std::byte* from, std::size_t bytes) {
+  (way == Filler::streaming ? stream_bytes : copy_many_bytes)(to, from, bytes);
+}
+
+}  // namespace
+
+void Filler::fill(std::byte* area, std::size_t offset, const Buffer& part) const {
+  std::byte* to = area + offset;
+  if (part.is_plain()) return copy_in(best_, to, part.data(), part.size());
+  if (part.foreign_memory() != nullptr) return part.read(0, {to, part.size()});
+  // Short stores straight into the area would wait for its lines a few at a time.
+  alignas(line_bytes) std::array<std::byte, 4096> packed;
+  for (std::size_t done = 0; done < part.size(); done += packed.size()) {
+    const std::size_t bytes = std::min(packed.size(), part.size() - done);
+    part.read(done, std::span(packed).first(bytes));
+    copy_in(best_, to + done, packed.data(), bytes);
+  }
+}
+
+void Filler::fill_sample(std::byte* area, std::size_t offset, const Buffer& part,
+                         std::size_t bytes) {
+  if (part.foreign_memory() != nullptr) return fill(area, offset, part);
+  // Packed first, so that only the stores are timed.
+  alignas(line_bytes) std::array<std::byte, std::max(slot_sample_bytes, spill_sample_bytes)> packed;
+  const std::size_t done = std::min(bytes, part.size());
+  part.read(0, std::span(packed).first(done));
+  std::fill_n(packed.data() + done, bytes - done, std::byte{});
+
+  const Way way = offset == 0 ? ordinary : streaming;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const auto start = std::chrono::steady_clock::now();
+  copy_in(way, area + offset, packed.data(), bytes);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  note(way, std::chrono::duration<float>(std::chrono::steady_clock::now() - start).count());
+  fill(area, offset + done, part.slice(done, part.size() - done));
+}
+
+void Filler::note(Way way, float seconds) {
+  std::shift_right(timings_[way].begin(), timings_[way].end(), 1);
+  timings_[way].front() = seconds;
+  // A timing errs only upwards, so the least of the last few counts.
+  best_ = std::ranges::min(timings_[ordinary]) > margin_ * std::ranges::min(timings_[streaming])
+              ? streaming
+              : ordinary;
+}
+
+}  // namespace troupe::shm
