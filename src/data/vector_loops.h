@@ -17,13 +17,27 @@ inline std::size_t distance_to_alignment(const std::byte* address, std::size_t w
   return -reinterpret_cast<std::uintptr_t>(address) & (width - 1);
 }
 
+// Copies fewer than twice `piece` bytes, in order and each byte once. The C library's moves
+// overlap, which takes up to a quarter longer on lines that another core holds.
+template <std::size_t piece>
+void copy_in_pieces(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::size_t now = bytes & piece;
+  if constexpr (piece >= 16) {
+    const vectors::CappedTag<std::uint8_t, piece> tag{};
+    for (std::size_t at = 0; at < piece && now != 0; at += vectors::Lanes(tag))
+      store(tag, load(tag, from + at), to + at);
+  } else if (now != 0) {
+    std::memcpy(to, from, piece);
+  }
+  if constexpr (piece > 1) {
+    if (bytes > now) copy_in_pieces<piece / 2>(to + now, from + now, bytes - now);
+  }
+}
+
 [[maybe_unused]] inline void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   const vectors::ScalableTag<std::uint8_t> tag{};
   const std::size_t width = vectors::Lanes(tag);
-  if (bytes < 8 * width) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
+  if (bytes < 512) return copy_in_pieces<256>(to, from, bytes);
   store(tag, load(tag, from), to);
   std::size_t at = distance_to_alignment(to, width);
   for (; at + 4 * width <= bytes; at += 4 * width) {

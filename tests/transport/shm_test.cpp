@@ -293,6 +293,20 @@ TEST(Filler, StreamsOnlyWhileOrdinaryStoresStaySlow) {
   EXPECT_EQ(filler.best(), ordinary);
 }
 
+TEST(Filler, StreamsAnySizeAndKeepsToItsLines) {
+  shm::Filler filler;
+  for (int count = 0; count < 3; ++count) filler.note(shm::Filler::ordinary, 2);
+  ASSERT_EQ(filler.best(), shm::Filler::streaming);
+  for (std::size_t size = 0; size < 5000; size += 7) {
+    const Bytes sent = pattern(0, size);
+    alignas(shm::line_bytes) std::array<std::byte, 6000> area;
+    area.fill(std::byte{1});
+    filler.fill(area.data(), 0, std::span(sent));
+    EXPECT_TRUE(std::ranges::equal(sent, std::span(area).first(size))) << size;
+    EXPECT_EQ(area.at(size + -size % shm::line_bytes), std::byte{1}) << size;
+  }
+}
+
 TEST(Destination, WritesPastTheCacheAtAnyOffset) {
   const Bytes sent = pattern(0, 1000);
   Bytes arrived(sent.size());

@@ -17,14 +17,19 @@ void copy_in(Filler::Way way, std::byte* to, const std::byte* from, std::size_t 
 
 void Filler::fill(std::byte* area, std::size_t offset, const Buffer& part) const {
   std::byte* to = area + offset;
-  if (part.is_plain()) return copy_in(best_, to, part.data(), part.size());
+  alignas(line_bytes) std::array<std::byte, 4096> packed;
+  // Part of a line cannot be streamed, and a short payload would notice the wait for it.
+  const bool needs_padding =
+      best_ == streaming && part.size() % line_bytes != 0 && part.size() < packed.size();
+  if (part.is_plain() && !needs_padding) return copy_in(best_, to, part.data(), part.size());
   if (part.foreign_memory() != nullptr) return part.read(0, {to, part.size()});
   // Short stores straight into the area would wait for its lines a few at a time.
-  alignas(line_bytes) std::array<std::byte, 4096> packed;
   for (std::size_t done = 0; done < part.size(); done += packed.size()) {
     const std::size_t bytes = std::min(packed.size(), part.size() - done);
     part.read(done, std::span(packed).first(bytes));
-    copy_in(best_, to + done, packed.data(), bytes);
+    const std::size_t padding = needs_padding ? -bytes % line_bytes : 0;
+    std::fill_n(packed.data() + bytes, padding, std::byte{});
+    copy_in(best_, to + done, packed.data(), bytes + padding);
   }
 }
 
