@@ -15,7 +15,8 @@ include(cmake/layout.cmake)
 # whichever ABI fronts it loads.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.cpp src/data/*.cpp src/device/*.cpp src/bootstrap/*.cpp src/transport/*.cpp
-  src/engine/*.cpp src/communicator/*.cpp src/runtime/*.cpp collectives/*.cpp pmix/*.cpp topology/*.cpp)
+  src/engine/*.cpp src/communicator/*.cpp src/window/*.cpp src/io/*.cpp src/runtime/*.cpp
+  collectives/*.cpp pmix/*.cpp topology/*.cpp)
 if(TROUPE_HAS_CUDA)
   list(FILTER core_sources EXCLUDE REGEX "/src/device/absent.cpp$")
 else()
@@ -44,6 +45,7 @@ add_dependencies(troupe_core troupe-bookmark)
 
 # A front is the entry points, compiled against one ABI's header.
 file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
+file(GLOB mpich_sources CONFIGURE_DEPENDS src/mpi/mpich/*.cpp)
 function(troupe_add_front name soname_version header_folder install_folder core_folders)
   add_library(${name} SHARED ${front_sources} ${ARGN})
   target_include_directories(${name} PUBLIC ${header_folder} include)
@@ -56,7 +58,13 @@ endfunction()
 
 # The second path to the core serves when this is loaded through the link in lib/troupe.
 troupe_add_front(mpi_abi 1 include lib "$ORIGIN/troupe;$ORIGIN")
-troupe_add_front(mpi 12 src/mpi/mpich lib/troupe/mpich "$ORIGIN/.." src/mpi/mpich/symbols.cpp)
+troupe_add_front(mpi 12 src/mpi/mpich lib/troupe/mpich "$ORIGIN/.." ${mpich_sources})
+include(cmake/fortran.cmake)
+
+# Programs name MPICH's C++ library without using it.
+add_library(mpicxx SHARED ${PROJECT_BINARY_DIR}/bookmark.c)
+set_target_properties(mpicxx PROPERTIES SOVERSION 12)
+troupe_place(mpicxx lib/troupe/mpich)
 
 file(GLOB launcher_sources CONFIGURE_DEPENDS src/launcher/*.cpp)
 list(FILTER launcher_sources EXCLUDE REGEX "/main.cpp$")
@@ -85,7 +93,10 @@ troupe_place_link(mpirun bin/mpiexec)
 # mpirun puts this folder on the library path, where all of lib might hide a program's own libraries.
 troupe_place_link(../libmpi_abi.so.1 lib/troupe/libmpi_abi.so.1)
 
-troupe_place_link(libmpi.so.12 lib/troupe/mpich/libmpich.so.12)  # Debian's name for it.
+# Debian's names.
+troupe_place_link(libmpi.so.12 lib/troupe/mpich/libmpich.so.12)
+troupe_place_link(libmpifort.so.12 lib/troupe/mpich/libmpichfort.so.12)
+troupe_place_link(libmpicxx.so.12 lib/troupe/mpich/libmpichcxx.so.12)
 
 if(TROUPE_PYTHON)
   add_subdirectory(python)

@@ -21,7 +21,7 @@
 static const char usage[] =
     "usage: benchmark [OPTION...] CASE [BYTES...] [CASE [BYTES...]]...\n"
     "  CASE              ping-pong, strided, stream, reverse, barrier, allreduce, broadcast,\n"
-    "                    allgather, alltoall or comm-split\n"
+    "                    allgather, alltoall, comm-split, put, get, fetch-and-op or write-all\n"
     "  BYTES             a multiple of 8 up to 1024M, such as 3000 or 64K (default 8)\n"
     "  --alloc-mem       take buffers from MPI_Alloc_mem, not malloc\n"
     "  --offset N        move the input by N bytes, a multiple of 8, and the output by twice that\n"
@@ -159,7 +159,9 @@ static void measure(const Case* timed, size_t bytes, const Options* options) {
   Work work = {.rank = rank,
                .rank_count = rank_count,
                .count = (int)(bytes / sizeof(double)),
-               .strided = MPI_DATATYPE_NULL};
+               .strided = MPI_DATATYPE_NULL,
+               .window = MPI_WIN_NULL,
+               .file = MPI_FILE_NULL};
   char* input = allocate(bytes_of(timed->input, &work) + options->offset, options);
   char* output = allocate(bytes_of(timed->output, &work) + 2 * options->offset, options);
   work.input = (double*)(input + options->offset);
@@ -178,6 +180,11 @@ static void measure(const Case* timed, size_t bytes, const Options* options) {
   }
 
   if (work.strided != MPI_DATATYPE_NULL) MPI_Type_free(&work.strided);
+  if (work.window != MPI_WIN_NULL) {
+    MPI_Win_unlock_all(work.window);
+    MPI_Win_free(&work.window);
+  }
+  if (work.file != MPI_FILE_NULL) MPI_File_close(&work.file);
   release(input, options);
   release(output, options);
 }

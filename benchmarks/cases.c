@@ -1,8 +1,10 @@
 #define _POSIX_C_SOURCE 200809L
 #include "cases.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { most_in_flight = 64, tag_count = 10000 };
 
@@ -231,6 +233,81 @@ static int comm_split(Work* work) {
   return 1;
 }
 
+/* One-sided: rank 0 reaches into the window of rank 1, and flushes each access. */
+
+static void prepare_window(Work* work) {
+  double* base = NULL;
+  MPI_Win_allocate((MPI_Aint)bytes_of(one_block, work), sizeof(double), MPI_INFO_NULL,
+                   MPI_COMM_WORLD, (void*)&base, &work->window);
+  fill_one(work);
+  memcpy(base, work->input, bytes_of(one_block, work));
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, work->window);
+  MPI_Win_lock_all(0, work->window);
+}
+
+static int put(Work* work) {
+  if (work->rank != 0) return 1;
+  MPI_Put(work->input, work->count, MPI_DOUBLE, 1, 0, work->count, MPI_DOUBLE, work->window);
+  MPI_Win_flush(1, work->window);
+  return 1;
+}
+
+static int get_from(const Work* work) {
+  if (work->rank != 0) return 1;
+  MPI_Get(work->output, work->count, MPI_DOUBLE, 1, 0, work->count, MPI_DOUBLE, work->window);
+  MPI_Win_flush(1, work->window);
+  return 1;
+}
+
+static int get(Work* work) { return get_from(work); }
+
+static bool check_put(const Work* work) {
+  get_from(work);
+  return work->rank != 0 || received(work, 0, 0, 0);
+}
+
+static bool check_get(const Work* work) { return work->rank != 0 || received(work, 0, 1, 0); }
+
+static int fetch_and_op(Work* work) {
+  if (work->rank != 0) return 1;
+  const double one = 1;
+  MPI_Fetch_and_op(&one, work->output, MPI_DOUBLE, 1, 0, MPI_SUM, work->window);
+  MPI_Win_flush(1, work->window);
+  if (*work->output != first_value(1, 0) + work->turn) work->went_wrong = true;
+  return 1;
+}
+
+/* A collective write of each rank's block, in pieces that take turns with the other ranks'. */
+
+enum { piece_count = 8 }; /* Of doubles. */
+
+static void prepare_file(Work* work) {
+  int number = getpid();
+  MPI_Bcast(&number, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  char path[64];
+  snprintf(path, sizeof path, "/tmp/mpi-benchmark-%d", number);
+  MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+  MPI_File_open(MPI_COMM_WORLD, path,
+                MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE,
+                MPI_INFO_NULL, &work->file);
+  MPI_Type_vector(work->count / piece_count + 1, piece_count, piece_count * work->rank_count,
+                  MPI_DOUBLE, &work->strided);
+  MPI_Type_commit(&work->strided);
+  MPI_File_set_view(work->file, (MPI_Offset)sizeof(double) * piece_count * work->rank, MPI_DOUBLE,
+                    work->strided, "native", MPI_INFO_NULL);
+  fill_one(work);
+}
+
+static int write_all(Work* work) {
+  MPI_File_write_at_all(work->file, 0, work->input, work->count, MPI_DOUBLE, MPI_STATUS_IGNORE);
+  return 1;
+}
+
+static bool check_write_all(const Work* work) {
+  MPI_File_read_at_all(work->file, 0, work->output, work->count, MPI_DOUBLE, MPI_STATUS_IGNORE);
+  return received(work, 0, work->rank, 0);
+}
+
 const Case* case_named(const char* name) {
   static const Case cases[] = {
       {"ping-pong", one_block, one_block, fill_one, ping_pong, check_ping_pong},
@@ -243,6 +320,10 @@ const Case* case_named(const char* name) {
       {"allgather", one_block, block_per_rank, fill_one, allgather, check_allgather},
       {"alltoall", block_per_rank, block_per_rank, fill_per_rank, alltoall, check_alltoall},
       {"comm-split", one_block, one_block, NULL, comm_split, check_as_it_went},
+      {"put", one_block, one_block, prepare_window, put, check_put},
+      {"get", one_block, one_block, prepare_window, get, check_get},
+      {"fetch-and-op", one_block, one_block, prepare_window, fetch_and_op, check_as_it_went},
+      {"write-all", one_block, one_block, prepare_file, write_all, check_write_all},
   };
   for (size_t index = 0; index < sizeof cases / sizeof *cases; ++index) {
     if (strcmp(name, cases[index].name) == 0) return &cases[index];

@@ -12,6 +12,8 @@ typedef struct {
   double* input;
   double* output;
   MPI_Datatype strided;
+  MPI_Win window;
+  MPI_File file;
   int turn;
   double untimed_seconds; /* Spent on the program's own work, outside MPI. */
   bool went_wrong;        /* Set by cases that check as they go. */

@@ -1,7 +1,8 @@
 """Times Troupe and its peers, interleaved, and prints how they compare.
 
-The tables are messages and collectives (the default), crowded, network (as root), start, one-copy
-and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place of a table's own.
+The tables are messages and collectives (the default), crowded, network (as root), start, one-copy,
+one-sided, files and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place of a
+table's own.
 """
 
 import argparse
@@ -40,6 +41,8 @@ TABLES = {
         f"ping-pong {SIZES} 16M stream {SIZES} 16M allreduce {SIZES} 16M",
         place=libraries.on_two_hosts,
     ),
+    "one-sided": Table(f"put {SIZES} get {SIZES} fetch-and-op 8"),
+    "files": Table("write-all 64K 1M 16M"),
     "one-copy": Table("ping-pong 64K 1M allreduce 64K 1M", own_options="--alloc-mem"),
 }
 SOURCES = {"benchmark": ["benchmark.c", "cases.c"], "empty": ["empty.c"]}

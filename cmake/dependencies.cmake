@@ -3,6 +3,8 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(PMIX REQUIRED IMPORTED_TARGET pmix>=4.2)
+# Its options would turn our RPATH into a RUNPATH; layout.cmake says why that matters.
+set_property(TARGET PkgConfig::PMIX PROPERTY INTERFACE_LINK_OPTIONS "")
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.9)
 
 # Only the headers of these two: UCX is loaded on first need, and Highway's library is not used.

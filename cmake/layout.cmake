@@ -4,8 +4,14 @@
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+# A library with a RUNPATH would ignore the program's RPATH. Under conda's Python it would then load
+# the system's C++ library, too old for SciPy, and half of each UCX.
+string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,--disable-new-dtags")
+string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--disable-new-dtags")
+
 function(troupe_place target folder)
   set_target_properties(${target} PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   install(TARGETS ${target} DESTINATION ${folder})

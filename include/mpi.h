@@ -447,6 +447,40 @@ typedef enum MPI_T_source_order {
 
 #include "troupe/mpi-functions.h"
 
+/* For programs that mix C with Fortran. The standard ABI leaves these out, so they are not symbols.
+ */
+typedef int MPI_Fint;
+typedef MPI_Status MPI_F08_status;
+#define MPI_Comm_c2f MPI_Comm_toint
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define MPI_Errhandler_c2f MPI_Errhandler_toint
+#define MPI_Errhandler_f2c MPI_Errhandler_fromint
+#define MPI_File_c2f MPI_File_toint
+#define MPI_File_f2c MPI_File_fromint
+#define MPI_Group_c2f MPI_Group_toint
+#define MPI_Group_f2c MPI_Group_fromint
+#define MPI_Info_c2f MPI_Info_toint
+#define MPI_Info_f2c MPI_Info_fromint
+#define MPI_Message_c2f MPI_Message_toint
+#define MPI_Message_f2c MPI_Message_fromint
+#define MPI_Op_c2f MPI_Op_toint
+#define MPI_Op_f2c MPI_Op_fromint
+#define MPI_Request_c2f MPI_Request_toint
+#define MPI_Request_f2c MPI_Request_fromint
+#define MPI_Session_c2f MPI_Session_toint
+#define MPI_Session_f2c MPI_Session_fromint
+#define MPI_Type_c2f MPI_Type_toint
+#define MPI_Type_f2c MPI_Type_fromint
+#define MPI_Win_c2f MPI_Win_toint
+#define MPI_Win_f2c MPI_Win_fromint
+#define TROUPE_COPY_STATUS(from, to) (__builtin_memcpy(to, from, sizeof(MPI_Status)), MPI_SUCCESS)
+#define MPI_Status_c2f(from, to) TROUPE_COPY_STATUS(from, to)
+#define MPI_Status_f2c(from, to) TROUPE_COPY_STATUS(from, to)
+#define MPI_Status_c2f08(from, to) TROUPE_COPY_STATUS(from, to)
+#define MPI_Status_f082c(from, to) TROUPE_COPY_STATUS(from, to)
+#define MPI_Status_f2f08(from, to) TROUPE_COPY_STATUS(from, to)
+#define MPI_Status_f082f(from, to) TROUPE_COPY_STATUS(from, to)
+
 #ifdef __cplusplus
 }
 #endif

@@ -24,6 +24,11 @@ class Layout {
   };
 
   void append_run(std::ptrdiff_t displacement, std::size_t bytes);
+  // Neither the count nor the bytes are zero.
+  void append_runs(std::ptrdiff_t displacement, std::size_t count, std::ptrdiff_t stride,
+                   std::size_t bytes) {
+    append_piece({displacement, count, stride, bytes});
+  }
   void append(std::ptrdiff_t displacement, std::size_t count, std::ptrdiff_t stride,
               const std::shared_ptr<const Layout>& inner);
 

@@ -41,6 +41,10 @@ class Communicator {
   Ledger::Terms terms_for_dependant() const {
     return {.name = ledger_->title(), .circle = ledger_->terms.circle, .parent = context_};
   }
+  // For a window or a file, which cannot do without any of these members.
+  Ledger::Terms terms_for_shared_object(std::string name) const {
+    return {std::move(name), engine_->is_tolerant(world()) ? group_ : ledger_->terms.circle, true};
+  }
 
   // Null while it can be used.
   const Failure* failure() const { return engine_->failure_of(world(), context_); }

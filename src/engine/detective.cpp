@@ -188,7 +188,8 @@ void Detective::fail_waiters(WorldId world, const std::string& report) {
       const Ledger* ledger = engine_.ledger_of(need.context);
       if (need.request != nullptr) {
         engine_.call_off(need);
-      } else if (need.kind == collective || need.kind == send || need.kind == receive) {
+      } else if (need.kind == collective || need.kind == window || need.kind == send ||
+                 need.kind == receive) {
         engine_.revoke(ledger != nullptr ? ledger->members() : std::vector{engine_.self_in(world)},
                        need.context, failure);
       }

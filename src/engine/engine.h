@@ -164,6 +164,7 @@ class Engine final : public Listener {
   std::uint64_t count_of_harms() const { return count_of_harms_; }
   // Whether that context's failure was another rank's finding.
   bool is_hearsay(WorldId world, Context context) const;
+  bool is_tolerant(WorldId world) const { return worlds_[world]->is_tolerant; }
   bool is_troubled(WorldId world) const { return worlds_[world]->is_troubled; }
   // These two tell the other members. The first failure is the one that is kept. One that names
   // another rank as lost does not fail the whole world.

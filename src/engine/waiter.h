@@ -24,6 +24,7 @@ struct Need {
     probe,
     collective,
     agreement,
+    window,
     end_of_job,
     other,  // It may come of itself, as the rest of a message will.
   };

@@ -79,6 +79,8 @@ std::string Witness::describe(const Need& need) const {
     }
     case agreement:
       return "all survivors of " + where;
+    case window:
+      return "other members of " + where;
     case end_of_job:
       return "the other ranks to finalize";
     case other:
@@ -170,7 +172,9 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
         for (const Need& step : steps) {
           if (family_of(step.context) != family) continue;
           has_step = true;
-          if (need.kind == agreement || (need.kind == collective && step.tag == need.tag))
+          if (need.kind == collective
+                  ? step.tag == need.tag
+                  : need.kind == agreement || (need.kind == window && !step.has_any_source))
             call.awaited.insert(rank_of(step.peer));
         }
         is_blocked &= has_step;

@@ -28,6 +28,10 @@ std::string name_for_loader(const std::filesystem::path& folder) {
   return fmt::format("/proc/{}/fd/{}", getpid(), open(folder.c_str(), O_PATH | O_CLOEXEC));
 }
 
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
 std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + ":" + second;
 }
@@ -59,17 +63,28 @@ void put_troupe_under(const std::string& program, bool has_mpich_abi, Environmen
   const auto preload = [&](const std::string& library) {
     environment["LD_PRELOAD"] = joined(environment["LD_PRELOAD"], library);
   };
-  if (has_mpich_abi) return preload(mpich_front);
   const Linkage linkage = read_linkage(program);
   for (const std::string& library : linkage.libraries) {
+    if (is_among(library, {"libmpi.so.20", "libmpi.so.40", "libmpi_mpifh.so.40",
+                           "libmpi_usempif08.so.40"})) {
+      fail(ErrorClass::other,
+           "\"{}\" was built for Open MPI ({}), whose binary interface Troupe does not have; build "
+           "it again with Troupe's mpicc or mpifort, or use a build for MPICH with --abi mpich",
+           program, library);
+    }
+    if (has_mpich_abi) continue;
     if (library == "libmpi_abi.so.1" && linkage.has_rpath)
       preload(fmt::format("{}/{}", folder, library));
     // MPICH itself would find no launcher that it knows, and run every rank as a world of one.
-    if (library == "libmpi.so.12" || library == "libmpich.so.12") {
+    if (is_among(library,
+                 {"libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12"})) {
       fail(ErrorClass::other, "\"{}\" was built for MPICH or Intel MPI ({}); add --abi mpich",
            program, library);
     }
   }
+  if (!has_mpich_abi) return;
+  for (const char* library : {"libmpi.so.12", "libmpifort.so.12", "libmpicxx.so.12"})
+    preload(fmt::format("{}/mpich/{}", folder, library));
 }
 
 }  // namespace troupe::launcher

@@ -82,10 +82,11 @@ inline int to_rank(int rank, const Group& group, const char* noun = "rank") {
 
 inline std::string_view to_text(const char* text, const char* noun) { return &output(text, noun); }
 
-inline int to_destination(int rank, const Communicator& communicator) {
+inline int to_destination(int rank, const Communicator& communicator,
+                          const char* noun = "destination") {
   if (rank >= 0 && rank < communicator.partners().size()) return rank;
   if (rank == MPI_PROC_NULL) return nobody;
-  fail(ErrorClass::rank, "the destination rank is {}, but must be from 0 to {}, or MPI_PROC_NULL",
+  fail(ErrorClass::rank, "the {} rank is {}, but must be from 0 to {}, or MPI_PROC_NULL", noun,
        rank, communicator.partners().size() - 1);
 }
 

@@ -1,14 +1,12 @@
-// The attributes and names of communicators and datatypes.
+// The attributes and names of communicators, datatypes and windows.
+#include "mpi/attribute_keys.h"
 #include "mpi/entry.h"
 #include "mpi/error_codes.h"
-#include "mpi/subjects.h"
 
 namespace troupe::mpi {
-namespace {
 
-// Whether it is one of the standard's keys, and if so its value, which the program gets a pointer
-// to.
-std::optional<const int*> find_predefined(const Process& process, int key) {
+std::optional<const void*> find_predefined(const UserCommunicator& /*owner*/, int key) {
+  const Process& process = Process::get();
   static constexpr int no_host = MPI_PROC_NULL;
   static constexpr int every_rank = MPI_ANY_SOURCE;
   static constexpr int zero = 0;
@@ -37,6 +35,26 @@ std::optional<const int*> find_predefined(const Process& process, int key) {
   }
 }
 
+std::optional<const void*> find_predefined(const UserWindow& owner, int key) {
+  static constexpr std::array flavors{MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
+                                      MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC};
+  static constexpr int model = MPI_WIN_UNIFIED;
+  switch (key) {
+    case MPI_WIN_BASE:
+      return owner.part(owner.members().rank()).base;
+    case MPI_WIN_SIZE:
+      return &owner.bytes;
+    case MPI_WIN_DISP_UNIT:
+      return &owner.unit;
+    case MPI_WIN_CREATE_FLAVOR:
+      return &flavors.at(static_cast<std::size_t>(owner.flavor()));
+    case MPI_WIN_MODEL:
+      return &model;
+    default:
+      return std::nullopt;
+  }
+}
+
 AttributeKey& to_key(int number, Object::Kind owner_kind) {
   auto* key = Process::get().handles.find<AttributeKey>(number_of(number));
   if (key == nullptr || key->owner_kind != owner_kind) {
@@ -47,6 +65,8 @@ AttributeKey& to_key(int number, Object::Kind owner_kind) {
   return *key;
 }
 
+namespace {
+
 template <typename Target>
 void create_key(Call& /*call*/, auto* copy, auto* erase, int* result, void* state) {
   int& number = output(result, "key");
@@ -54,20 +74,23 @@ void create_key(Call& /*call*/, auto* copy, auto* erase, int* result, void* stat
   number = publish<int>(*key);
   const bool shares_value =
       reinterpret_cast<void*>(copy) == reinterpret_cast<void*>(MPI_COMM_DUP_FN);
-  key->copy = [=](Object& owner, void* value) -> std::optional<void*> {
+  key->copy = [=](Object& owner, const AttributeValue& value) -> std::optional<AttributeValue> {
     if (copy == nullptr) return std::nullopt;
     if (shares_value) return value;
     void* copied = nullptr;
     int is_copied = 0;
     const auto call_copy = [&](auto handle) {
-      return copy(handle, number, state, value, static_cast<void*>(&copied), &is_copied);
+      return copy(handle, number, state, value.pointer, static_cast<void*>(&copied), &is_copied);
     };
     check_callback(call_back_with(static_cast<Target&>(owner), call_copy), "attribute's copy");
-    return is_copied != 0 ? std::optional(copied) : std::nullopt;
+    if (is_copied == 0) return std::nullopt;
+    return copied == value.pointer ? value : AttributeValue{copied};
   };
-  key->erase = [=](Object& owner, void* value) {
+  key->erase = [=](Object& owner, const AttributeValue& value) {
     if (erase == nullptr) return;
-    const auto call_erase = [&](auto handle) { return erase(handle, number, value, state); };
+    const auto call_erase = [&](auto handle) {
+      return erase(handle, number, value.pointer, state);
+    };
     check_callback(call_back_with(static_cast<Target&>(owner), call_erase), "attribute's delete");
   };
 }
@@ -83,15 +106,16 @@ void free_key(Call& call, int* number) {
 template <typename Target>
 void set_attribute(Call& call, auto handle, int key, void* value) {
   Target& owner = subject_of<Target>(call, handle);
-  owner.attributes.set(owner, to_key(key, Target::own_kind), value);
+  owner.attributes.set(owner, to_key(key, Target::own_kind), {value});
 }
 
 template <typename Target>
 void get_attribute(Call& call, auto handle, int key, void* result, int* flag) {
   const Target& owner = subject_of<Target>(call, handle);
-  std::optional<const void*> value;
-  if (Target::own_kind == Object::Kind::communicator) value = find_predefined(call.process, key);
-  if (!value) value = owner.attributes.find(to_key(key, Target::own_kind));
+  std::optional<const void*> value = find_predefined(owner, key);
+  if (!value) {
+    if (const auto own = owner.attributes.find(to_key(key, Target::own_kind))) value = own->pointer;
+  }
   output(flag, "flag") = value.has_value();
   if (value) output(static_cast<const void**>(result), "value") = *value;
 }
@@ -116,6 +140,8 @@ void get_name(Call& call, auto handle, char* name, int* length) {
   if constexpr (std::is_same_v<Target, UserCommunicator>) {
     text = handle == MPI_COMM_NULL ? std::string_view("MPI_COMM_NULL")
                                    : call.communicator(handle).name;
+  } else if constexpr (std::is_same_v<Target, UserWindow>) {
+    text = handle == MPI_WIN_NULL ? std::string_view("MPI_WIN_NULL") : call.window(handle).name;
   } else if (handle != MPI_DATATYPE_NULL) {
     text = to_datatype(handle).name;
   }
@@ -145,5 +171,13 @@ TROUPE_ENTRY(MPI_Type_get_attr, 4, get_attribute<UserDatatype>);
 TROUPE_ENTRY(MPI_Type_delete_attr, 2, erase_attribute<UserDatatype>);
 TROUPE_ENTRY(MPI_Type_set_name, 2, set_name<UserDatatype>);
 TROUPE_ENTRY(MPI_Type_get_name, 3, get_name<UserDatatype>);
+
+TROUPE_ENTRY(MPI_Win_create_keyval, 4, create_key<UserWindow>);
+TROUPE_ENTRY(MPI_Win_free_keyval, 1, free_key<UserWindow>);
+TROUPE_ENTRY(MPI_Win_set_attr, 3, set_attribute<UserWindow>);
+TROUPE_ENTRY(MPI_Win_get_attr, 4, get_attribute<UserWindow>);
+TROUPE_ENTRY(MPI_Win_delete_attr, 2, erase_attribute<UserWindow>);
+TROUPE_ENTRY(MPI_Win_set_name, 2, set_name<UserWindow>);
+TROUPE_ENTRY(MPI_Win_get_name, 3, get_name<UserWindow>);
 
 }  // namespace troupe::mpi

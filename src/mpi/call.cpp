@@ -26,6 +26,12 @@ UserCommunicator& Call::intercommunicator(MPI_Comm handle) {
   return found;
 }
 
+UserFile& Call::file(MPI_File handle) {
+  process.require_connected();
+  blame(*process.no_file);
+  return blame(TROUPE_FIND(UserFile, handle, MPI_FILE_NULL, file, "file"));
+}
+
 Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handle,
                             const char* noun) {
   return locate_among_devices(unlocated_buffer(address, count, handle, noun));
@@ -96,7 +102,7 @@ void Call::raise(int code, const std::string& message) {
   if (handler->action == call_back) return handler->callback(*subject, code);
 
   // The launcher, or the rank that found a mismatch, knows best. Let it be the one to end the job.
-  const auto* communicator = dynamic_cast<const UserCommunicator*>(subject);
+  const Communicator* communicator = subject ? subject->fellows() : nullptr;
   const bool is_hearsay = class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
                           communicator->size() > 0 &&
                           process.engine.is_hearsay(communicator->world(), communicator->context());
@@ -110,7 +116,7 @@ void Call::raise(int code, const std::string& message) {
 
 void Call::give_up(int code, const std::string& reason) {
   if (!process.is_actor()) process.abort(class_of_code(code), reason);
-  const auto* communicator = dynamic_cast<const UserCommunicator*>(subject_.get());
+  const Communicator* communicator = subject_ ? subject_->fellows() : nullptr;
   // A member that only reports another's failure is not lost itself.
   if (communicator == nullptr || communicator->size() == 0 || communicator->failure() == nullptr)
     process.fail_world(communicator, reason);

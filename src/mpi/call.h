@@ -45,11 +45,16 @@ class Call {
   // persistent starts it.
   void launch(const Reference<UserRequest>& request);
 
-  // Errors from here on go to this communicator or session.
+  // Errors from here on go to this object.
   UserCommunicator& communicator(MPI_Comm handle) { return blame(to_communicator(handle)); }
   UserCommunicator& intracommunicator(MPI_Comm handle);
   UserCommunicator& intercommunicator(MPI_Comm handle);
   Session& session(MPI_Session handle) { return blame(to_session(handle)); }
+  UserWindow& window(MPI_Win handle) {
+    process.require_connected();
+    return blame(TROUPE_FIND(UserWindow, handle, MPI_WIN_NULL, window, "window"));
+  }
+  UserFile& file(MPI_File handle);
   template <typename Target>
   Target& blame(Target& subject) {
     subject_ = subject;

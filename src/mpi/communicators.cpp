@@ -68,9 +68,7 @@ void get_info(Call& call, MPI_Comm comm, MPI_Info* handle) {
   for (const char* assertion : assertions) {
     if (hints.find(assertion) == nullptr) hints.set(assertion, "false");
   }
-  hints.set(memory_kinds_key, communicator.session
-                                  ? *communicator.session->hints.find(memory_kinds_key)
-                                  : supported_memory_kinds(call.process.devices.are_present()));
+  hints.set(memory_kinds_key, call.process.memory_kinds_in(communicator.session));
   output(handle, "info object") = publish(std::move(hints));
 }
 

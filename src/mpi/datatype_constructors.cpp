@@ -153,7 +153,8 @@ void give_slice(Recorder& record, std::vector<Slicing> slicings, int order, MPI_
          order);
   }
   if (order == MPI_ORDER_C) std::ranges::reverse(slicings);
-  record.give(slice_of_array(record.type(old), slicings), handle);
+  record.give(slice_of_array(record.type(old), slicings), handle).recipe.slicings =
+      std::move(slicings);
 }
 
 int to_dimension_count(int count) {

@@ -58,6 +58,16 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
 
+// For a call that may give this process a duty.
+#define TROUPE_ENTRY_WITH_DUTY(name, parameter_count, ...)                                  \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                \
+    const int code =                                                                        \
+        enter(#name, [&](Call& call) { __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
+    Process::get().start_thread_if_needed();                                                \
+    return code;                                                                            \
+  }                                                                                         \
+  static_assert(true)
+
 // One body serves a collective's blocking, non-blocking and persistent forms, each with its twin.
 #define TROUPE_COLLECTIVE_AND_LARGE(name, nonblocking_name, parameter_count, body) \
   TROUPE_COLLECTIVE(name, nonblocking_name, name##_init, parameter_count, body);   \
@@ -86,7 +96,7 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
       call.take_stream(stream);                                                            \
       body(TROUPE_ARGUMENTS_##parameter_count);                                            \
     });                                                                                    \
-    Process::get().watch_over_streams();                                                   \
+    Process::get().start_thread_if_needed();                                               \
     return code;                                                                           \
   }                                                                                        \
   static_assert(true)

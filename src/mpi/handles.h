@@ -116,6 +116,10 @@ MPI_Datatype publish(UserDatatype& type);
 MPI_Comm publish(UserCommunicator& communicator);
 MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session);
 inline MPI_Session publish(Session& session) { return publish<MPI_Session>(session); }
+inline MPI_Win publish(UserWindow& window) { return publish<MPI_Win>(window); }
+inline MPI_File publish(UserFile& file) {
+  return file.open ? publish<MPI_File>(file) : MPI_FILE_NULL;
+}
 inline MPI_Info publish(Hints hints) { return publish<MPI_Info>(*make<Info>(std::move(hints))); }
 
 MPI_Datatype handle_of(Element element);

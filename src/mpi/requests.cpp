@@ -16,7 +16,7 @@ UserRequest* active(MPI_Request handle) {
 }
 
 void blame_owner(Call& call, const UserRequest& request) {
-  if (request.communicator() != nullptr) call.blame(*request.communicator());
+  if (request.subject() != nullptr) call.blame(*request.subject());
 }
 
 // Ends the program's use of a request.

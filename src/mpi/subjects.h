@@ -1,4 +1,4 @@
-// For bodies that serve communicators and sessions alike. Their handles may both be ints, so the
+// For bodies that serve several kinds of object. Their handles may all be ints, so the
 // kind of object is named.
 #pragma once
 
@@ -12,6 +12,10 @@ Target& subject_of(Call& call, auto handle) {
     return call.session(handle);
   } else if constexpr (std::is_same_v<Target, UserCommunicator>) {
     return call.communicator(handle);
+  } else if constexpr (std::is_same_v<Target, UserWindow>) {
+    return call.window(handle);
+  } else if constexpr (std::is_same_v<Target, UserFile>) {
+    return handle == MPI_FILE_NULL ? call.blame(*call.process.no_file) : call.file(handle);
   } else {
     return to_datatype(handle);
   }

@@ -4,26 +4,26 @@
 
 namespace troupe {
 
-std::optional<void*> Attributes::find(const AttributeKey& key) const {
+std::optional<AttributeValue> Attributes::find(const AttributeKey& key) const {
   for (const Entry& entry : entries_) {
     if (entry.key.get() == &key) return entry.value;
   }
   return std::nullopt;
 }
 
-void Attributes::add(AttributeKey& key, void* value) {
+void Attributes::add(AttributeKey& key, const AttributeValue& value) {
   Process::get().handles.publish(key);
   entries_.push_back({key, value});
 }
 
-void Attributes::set(Object& owner, AttributeKey& key, void* value) {
+void Attributes::set(Object& owner, AttributeKey& key, const AttributeValue& value) {
   const Reference<AttributeKey> kept = key;
   erase(owner, key);
   add(key, value);
 }
 
 void Attributes::erase(Object& owner, AttributeKey& key) {
-  const std::optional<void*> value = find(key);
+  const std::optional<AttributeValue> value = find(key);
   if (!value) return;
   const Reference<AttributeKey> kept = key;
   key.erase(owner, *value);
@@ -38,7 +38,7 @@ void Attributes::clear(Object& owner) {
 
 void Attributes::copy_to(Attributes& target, Object& owner) const {
   for (const Entry& entry : std::vector(entries_)) {
-    if (const std::optional<void*> copy = entry.key->copy(owner, entry.value))
+    if (const std::optional<AttributeValue> copy = entry.key->copy(owner, entry.value))
       target.add(*entry.key, *copy);
   }
 }

@@ -1,13 +1,28 @@
-// The values that a program caches on communicators and datatypes.
+// The values that a program caches on communicators, datatypes and windows.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "runtime/object.h"
 
 namespace troupe {
+
+// C sets a pointer and Fortran an integer, and each can read what the other has set.
+struct AttributeValue {
+  static AttributeValue of_number(std::int64_t number) {
+    const auto kept = std::make_shared<std::int64_t>(number);
+    return {kept.get(), kept};
+  }
+  std::int64_t number() const {
+    return integer ? *integer : reinterpret_cast<std::int64_t>(pointer);
+  }
+
+  void* pointer;
+  std::shared_ptr<std::int64_t> integer;  // If there is one, `pointer` points to it.
+};
 
 // The callbacks throw if the program's function fails.
 struct AttributeKey final : Object {
@@ -16,15 +31,15 @@ struct AttributeKey final : Object {
 
   Kind owner_kind;
   bool is_freed = false;  // Its handle stays valid for as long as any attribute has it.
-  std::function<std::optional<void*>(Object& owner, void* value)> copy;
-  std::function<void(Object& owner, void* value)> erase;
+  std::function<std::optional<AttributeValue>(Object& owner, const AttributeValue& value)> copy;
+  std::function<void(Object& owner, const AttributeValue& value)> erase;
 };
 
 // A callback may change the attributes of the very object that it is called for.
 class Attributes {
  public:
-  std::optional<void*> find(const AttributeKey& key) const;
-  void set(Object& owner, AttributeKey& key, void* value);
+  std::optional<AttributeValue> find(const AttributeKey& key) const;
+  void set(Object& owner, AttributeKey& key, const AttributeValue& value);
   void erase(Object& owner, AttributeKey& key);
   // The latest first, as the standard asks for MPI_COMM_SELF.
   void clear(Object& owner);
@@ -33,9 +48,9 @@ class Attributes {
  private:
   struct Entry {
     Reference<AttributeKey> key;
-    void* value;
+    AttributeValue value;
   };
-  void add(AttributeKey& key, void* value);
+  void add(AttributeKey& key, const AttributeValue& value);
 
   std::vector<Entry> entries_;
 };

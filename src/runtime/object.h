@@ -16,12 +16,14 @@ class Object {
     communicator,
     datatype,
     error_handler,
+    file,
     group,
     info,
     message,
     operation,
     request,
     session,
+    window,
   };
 
   explicit Object(Kind kind) : kind_(kind) {}

@@ -8,6 +8,7 @@
 
 #include "collectives/device/clique.h"
 #include "communicator/virtual_topology.h"
+#include "data/arrays.h"
 #include "data/datatype.h"
 #include "engine/communicator.h"
 #include "runtime/attributes.h"
@@ -38,6 +39,9 @@ struct ErrorHandler final : ObjectOf<Object::Kind::error_handler> {
 struct Subject : Object {
   Subject(Kind kind, Reference<ErrorHandler> error_handler)
       : Object(kind), error_handler(std::move(error_handler)) {}
+
+  // The processes that share it, if any do.
+  virtual const Communicator* fellows() const { return nullptr; }
 
   Reference<ErrorHandler> error_handler;
   SendBuffer send_buffer;
@@ -72,6 +76,8 @@ struct UserCommunicator final : Subject, Communicator {
       : UserCommunicator(std::move(communicator), std::move(error_handler)) {
     if (ledger() == nullptr) open_ledger(std::move(terms));
   }
+
+  const Communicator* fellows() const override { return this; }
 
   std::string name;
   bool has_raised_mismatch = false;
@@ -124,6 +130,7 @@ struct UserDatatype final : ObjectOf<Object::Kind::datatype>, Datatype {
     std::vector<std::int64_t> addresses;
     std::vector<std::int64_t> large_counts;
     std::vector<Reference<UserDatatype>> types;
+    std::vector<Slicing> slicings;  // What the arguments come to, for a part of an array.
   };
 
   explicit UserDatatype(Element element)

@@ -41,6 +41,7 @@ Process& Process::create() {
       process->error_handlers_[index] =
           make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
     }
+    process->no_file = make<UserFile>(process->error_handler(ErrorHandler::Action::return_code));
     process->engine.lock().set_enabled(true);  // Until the program says how it uses threads.
     pthread_atfork([] { pool_owner->engine.heap().prepare_to_fork(); },
                    [] { pool_owner->engine.heap().resume_in_parent(); },
@@ -97,7 +98,7 @@ void Process::initialize_for_script() {
         },
         nullptr);
   }
-  if (!progress_thread_) progress_thread_.emplace(engine);
+  start_progress_thread();
 }
 
 void Process::finalize() {
@@ -157,7 +158,7 @@ void Process::connect_first_world() {
   if (engine.tracer && first_world_->rank() == 0) TraceDelivery::check_path(settings().trace);
   buffer_streams_by_lines();
   everyone_ = first_world_->connect(router, true);
-  if (settings().progress_thread && !progress_thread_) progress_thread_.emplace(engine);
+  if (settings().progress_thread) start_progress_thread();
   // Had there been other threads, those that are new might be theirs.
   if (threads.size() == 1)
     std::ranges::set_difference(running_threads(), threads,
@@ -217,7 +218,7 @@ void Process::note_joined(std::shared_ptr<World> joined) {
   if (is_actor_ || !has_connected()) router.undertaker().may_exit = false;
   const WorldId id = joined->id();
   joined_.emplace(id, std::move(joined));
-  if (!progress_thread_) progress_thread_.emplace(engine);
+  start_progress_thread();
 }
 
 void Process::fail_world(const Communicator* communicator, const std::string& reason) {
@@ -262,11 +263,16 @@ void Process::disconnect() {
   orphans_.clear();
 }
 
-void Process::watch_over_streams() {
-  if (!router.has_used_streams()) return;
+void Process::start_progress_thread() {
+  if (!progress_thread_)
+    library_threads_.insert(progress_thread_.emplace(engine, duty_count_).id());
+}
+
+void Process::start_thread_if_needed() {
+  if (duty_count_ == 0 && !router.has_used_streams()) return;
   engine.lock().set_enabled(true);
   const EngineLock::Held held(engine.lock());
-  if (!progress_thread_ && !has_left_) progress_thread_.emplace(engine);
+  if (!has_left_) start_progress_thread();
 }
 
 Settings& Process::read_settings_now() { return settings_.emplace(read_settings(environ)); }
@@ -279,6 +285,11 @@ std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const 
 std::vector<Topology::Part> Process::own_parts() {
   require_connected();
   return first_world_->topology().parts_holding(allowed_cpus());
+}
+
+std::string Process::memory_kinds_in(const Reference<Session>& session) {
+  return session ? *session->hints.find(memory_kinds_key)
+                 : supported_memory_kinds(devices.are_present());
 }
 
 Info& Process::environment_info() {

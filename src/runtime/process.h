@@ -13,7 +13,9 @@
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
 #include "runtime/trace_delivery.h"
+#include "runtime/user_file.h"
 #include "runtime/user_request.h"
+#include "runtime/user_window.h"
 #include "runtime/world.h"
 
 namespace troupe {
@@ -82,6 +84,8 @@ class Process {
   // "rank 3: ", or nothing while that is not known.
   std::string rank_prefix() const;
 
+  std::string memory_kinds_in(const Reference<Session>& session);
+
   UserDatatype& datatype(Element element) const {
     return *datatypes_[static_cast<std::size_t>(element)];
   }
@@ -89,9 +93,12 @@ class Process {
     return *error_handlers_.at(static_cast<std::size_t>(action));
   }
 
-  // So that a failure is noticed while the program waits for a stream. Call it from outside the
-  // engine, whose lock it turns on.
-  void watch_over_streams();
+  // A *duty* is to serve other processes whatever the program is doing.
+  void add_duty() { ++duty_count_; }
+  void end_duty() { --duty_count_; }
+  // Starts the progress thread if there is a duty, or if a failure must be noticed while the
+  // program waits for a stream. Call it from outside the engine, whose lock it turns on.
+  void start_thread_if_needed();
   void summon_progress_thread() const {
     if (progress_thread_) progress_thread_->summon();
   }
@@ -114,6 +121,9 @@ class Process {
 
   // The types that Fortran programs ask for by kind, precision and range.
   std::map<std::tuple<Combiner, int, int>, Reference<UserDatatype>> fortran_types;
+  std::map<std::string, Encoding, std::less<>> encodings{
+      {"native", {}}, {"internal", {}}, {"external32", Encoding::external32()}};
+  Reference<UserFile> no_file;
   int tool_users = 0;  // Of the MPI_T interface.
   // Ranks that disagree may all return, and find out only as they finalize.
   std::optional<std::pair<Reference<UserCommunicator>, Error>> unreported_mismatch;
@@ -130,6 +140,7 @@ class Process {
   Settings& read_settings_now();
   void start(ThreadLevel level);
   void connect();
+  void start_progress_thread();
   void warn_of_unknown_settings() const;
   void connect_first_world();
   void settle_up(std::optional<TraceDelivery>& trace);
@@ -153,6 +164,7 @@ class Process {
   std::shared_ptr<World> first_world_;
   std::map<WorldId, std::shared_ptr<World>> joined_;  // Those that are open.
   std::optional<Communicator> everyone_;
+  std::atomic<int> duty_count_ = 0;
   std::optional<ProgressThread> progress_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;

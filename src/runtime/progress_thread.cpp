@@ -1,6 +1,7 @@
 #include "runtime/progress_thread.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -8,7 +9,8 @@ namespace troupe {
 
 using namespace std::chrono_literals;
 
-ProgressThread::ProgressThread(Engine& engine) : engine_(engine) {
+ProgressThread::ProgressThread(Engine& engine, const std::atomic<int>& duty_count)
+    : engine_(engine), duty_count_(duty_count) {
   // The program's signals are for its own threads.
   sigset_t all;
   sigset_t before;
@@ -26,7 +28,14 @@ ProgressThread::~ProgressThread() {
   thread_.join();
 }
 
+std::string ProgressThread::id() const {
+  id_.wait(0);
+  return std::to_string(id_);
+}
+
 void ProgressThread::run() {
+  id_ = gettid();
+  id_.notify_one();
   pthread_setname_np(pthread_self(), "troupe-progress");
   // It shares its CPUs with the computation, so it never spins. A program that is busy calling MPI
   // makes its own progress, so the thread stands back until a whole interval passes without a call.
@@ -37,11 +46,13 @@ void ProgressThread::run() {
     pollfd summons{.fd = summons_.descriptor(), .events = POLLIN};
     do {
       entries = lock.entry_count();
-    } while (poll(&summons, 1, interval_in_milliseconds) == 0 && lock.has_been_used_since(entries));
+    } while (poll(&summons, 1, interval_in_milliseconds) == 0 &&
+             lock.has_been_used_since(duty_count_ > 0 ? lock.entry_count() : entries));
     if (summons.revents != 0) summons_.silence();
     const EngineLock::Held held(lock);
     entries = lock.entry_count();
     try {
+      if (duty_count_ > 0) engine_.catch_up();
       engine_.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience);
     } catch (...) {
       return;  // The engine keeps the error for the program's next call.

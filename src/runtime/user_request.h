@@ -74,6 +74,8 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
 
   // Null for a request that belongs to none.
   UserCommunicator* communicator() const { return communicator_.get(); }
+  // What takes its errors, if anything.
+  virtual Subject* subject() const { return communicator(); }
 
   virtual void start() {}
   virtual bool is_done() const { return true; }

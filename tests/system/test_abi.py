@@ -46,7 +46,8 @@ def test_types_and_signatures_are_the_same(prefix, their_header, tmp_path):
 @pytest.mark.parametrize("tags", ["enable", "disable"], ids=["RUNPATH", "RPATH"])
 def test_a_program_built_for_mpich_runs_unchanged(prefix, mpirun, mpich, tmp_path, tags):
     program = tmp_path / "program"
-    compile_command = [mpich / "bin/mpicc_abi", f"-Wl,--{tags}-new-dtags", HERE / "scenarios.c"]
+    path = f"-Wl,--{tags}-new-dtags,-rpath,{mpich}/lib"
+    compile_command = [mpich / "bin/mpicc_abi", path, HERE / "scenarios.c"]
     run(*compile_command, "-o", program, env={"MPICH_CC": "cc"})
     output = run(mpirun, "-n", 3, program, "print_libraries").stdout
     assert "rank 2 of 3, sum 3" in output

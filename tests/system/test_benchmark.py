@@ -8,6 +8,7 @@ import sweep
 from shell import ROOT, run
 
 SIZED_CASES = ["ping-pong", "strided", "stream", "allreduce", "broadcast", "allgather", "alltoall"]
+SIZED_CASES += ["put", "get", "fetch-and-op", "write-all"]
 
 
 @pytest.fixture(scope="module")

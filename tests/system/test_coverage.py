@@ -29,7 +29,7 @@ def test_the_page_lists_exactly_the_functions_that_refuse(prefix):
         for name in declared
         for pattern in patterns
         if re.fullmatch(pattern.replace("*", r"\w+") + "(_c)?", name)
-    } - {"MPI_File_toint", "MPI_File_fromint", "MPI_Win_toint", "MPI_Win_fromint"}
+    }
 
     source = (ROOT / "src/mpi/unsupported.cpp").read_text()
     entries = re.findall(r"TROUPE_ENTRY(_AND_LARGE)?\((MPI_\w+)", source)

@@ -68,9 +68,11 @@ def exported_by(library):
 def test_only_our_names_are_exported(prefix):
     for library in prefix.glob("lib/**/*.so*"):
         names = exported_by(library)
-        assert bool(names) != (library.name == "libtroupe-bookmark.so")
+        assert bool(names) != bool(re.search("bookmark|cxx", library.name))
 
         own = r"P?MPI[XR]?_|troupe_|_Z(T[ISV])?NK?6troupe"
+        if "fort" in library.name:
+            own += r"|p?mpi|__mpi_"
         assert [n for n in names if not re.match(own, n)] == []
 
 
@@ -81,7 +83,8 @@ def test_every_declared_function_is_exported_under_both_names(prefix):
     declared |= set(re.findall(r"(?:int |FUNCTION\()(MPIX_\w+)", extensions))
     declared |= {f"P{name}" for name in declared}
     declared |= set(re.findall(r"(troupe_\w+)\(", (prefix / "include/troupe.h").read_text()))
-    assert exported_by(prefix / "lib/libmpi_abi.so.1") == declared
+    exported = exported_by(prefix / "lib/libmpi_abi.so.1")
+    assert {name for name in exported if not name.startswith("troupe_fortran_")} == declared
 
 
 @pytest.mark.parametrize("node_size", [0, 1, 2])

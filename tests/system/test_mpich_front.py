@@ -10,11 +10,19 @@ from shell import HERE, ROOT, run
 
 
 def mapped_mpis(output):
-    return set(re.findall(r"/.*/libmpi(?:ch|_abi)?\.so.*", output))
+    return set(re.findall(r"/.*/libmpi(?:ch|_abi|fort|cxx)?\.so.*", output))
+
+
+def linked_as_by_conda(mpich):
+    return f"-Wl,--disable-new-dtags,-z,now,-rpath,{mpich}/lib"
 
 
 def front_of(prefix):
     return prefix / "lib/troupe/mpich/libmpi.so.12"
+
+
+def stand_ins(prefix):
+    return {str(front_of(prefix).with_name(f"libmpi{end}.so.12")) for end in ("", "fort", "cxx")}
 
 
 def test_constants_and_layouts_are_mpichs(prefix, mpich, values_under):
@@ -31,18 +39,21 @@ def test_constants_and_layouts_are_mpichs(prefix, mpich, values_under):
 def build_for_mpich(mpich, tmp_path_factory):
     def build(source):
         program = tmp_path_factory.mktemp("mpich") / "program"
-        command = [mpich / "bin/mpicc", "-Wl,--disable-new-dtags,-z,now", source, "-lm"]
+        command = [mpich / "bin/mpicc", linked_as_by_conda(mpich), source, "-lm"]
         run(*command, "-o", program, env={"MPICH_CC": "cc"})
         return program
 
     return build
 
 
-def test_troupe_goes_under_a_program_with_an_rpath(prefix, mpirun, build_for_mpich, transport):
+def test_troupe_goes_under_a_program_with_an_rpath(prefix, mpirun, mpich, build_for_mpich, transport):
     command = ["-n", 3, build_for_mpich(HERE / "scenarios.c"), "print_libraries"]
     output = run(mpirun, "--abi", "mpich", *command, env=transport).stdout
     assert "rank 2 of 3, sum 3" in output
-    assert mapped_mpis(output) == {str(front_of(prefix))}
+    assert mapped_mpis(output) == stand_ins(prefix)
+    # Other libraries are the program's own, since its other parts may need them to be as new.
+    folders = set(re.findall(r"(/.*)/lib(?:stdc\+\+|uc[pst])\.so", output))
+    assert folders == {str(mpich.resolve() / "lib")}
     assert "add --abi mpich" in run(mpirun, *command, status=1).stderr
 
 
@@ -58,7 +69,7 @@ def test_examples_built_for_mpich(mpirun, build_for_mpich, example):
 def test_debians_name_for_it(prefix, mpirun):
     script = "import ctypes; ctypes.CDLL('libmpich.so.12'); print(open('/proc/self/maps').read())"
     output = run(mpirun, "--abi", "mpich", "-n", 1, sys.executable, "-c", script).stdout
-    assert mapped_mpis(output) == {str(front_of(prefix))}
+    assert mapped_mpis(output) == stand_ins(prefix)
 
 
 def test_a_program_built_for_intel_mpi(mpirun):
@@ -78,3 +89,28 @@ def test_the_mpi4py_wheel_needs_no_option(prefix, mpirun, transport):
     output = run(mpirun, "-n", 2, sys.executable, "-c", script, env=transport).stdout
     assert output.count("[0, 1] None") == 2
     assert mapped_mpis(output) == {str(front_of(prefix))}
+
+
+@pytest.mark.parametrize("library", ["libmpi.so.12", "libmpifort.so.12"])
+def test_every_public_symbol_of_mpich_is_there(prefix, mpich, library):
+    def names_in(path):
+        return set(run("nm", "-D", "--defined-only", "-j", path).stdout.split())
+
+    # What is left out serves MPICH's own libraries, or has no declaration that a program could use.
+    public = re.compile(
+        r"P?MPIX?_(?!F_(ARGV|ERRCODES))|p?mpix?r?_|__mpi_(?!c_interface|.*(tream|_assign_))"
+    )
+    theirs = set(filter(public.match, names_in(mpich / "lib" / library)))
+    assert len(theirs) > 1500
+    assert sorted(theirs - names_in(front_of(prefix).with_name(library))) == []
+
+
+def test_an_extension_that_is_missing_names_itself(prefix):
+    script = f"import ctypes; ctypes.CDLL({str(front_of(prefix))!r}).MPIX_Stream_create(0, 0)"
+    errors = run(sys.executable, "-c", script, status=44).stderr
+    assert "MPIX_Stream_create: Troupe does not implement" in errors
+
+
+def test_a_program_built_for_open_mpi_is_told_so(mpirun):
+    errors = run(mpirun, "--abi", "mpich", "-n", 1, "ompi_info", status=1).stderr
+    assert "was built for Open MPI (libmpi.so.40)" in errors

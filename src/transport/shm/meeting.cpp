@@ -49,9 +49,33 @@ int dial(std::uint64_t identity, const Descriptor& caller) {
   return ECONNREFUSED;
 }
 
-// The reader's secret and three descriptors, in the form that sendmsg and recvmsg take.
+// The reader's secret and some descriptors, in the form that sendmsg and recvmsg take.
+template <std::size_t count>
 struct Packet {
-  using Attached = std::array<int, 3>;
+  using Attached = std::array<int, count>;
+
+  void attach(const Attached& attached) {
+    cmsghdr* rights = CMSG_FIRSTHDR(&message);
+    rights->cmsg_len = CMSG_LEN(sizeof attached);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), attached.data(), sizeof attached);
+  }
+  // Those that did not come are -1.
+  Attached detach() {
+    Attached attached;
+    attached.fill(-1);
+    const cmsghdr* rights = CMSG_FIRSTHDR(&message);
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS)
+      std::memcpy(attached.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    return attached;
+  }
+  // The kernel drops the descriptors that do not fit under the limit.
+  void require_room_for(const Descriptor& last) const {
+    if ((message.msg_flags & MSG_CTRUNC) == 0 || last) return;
+    errno = EMFILE;
+    fail_system_call("receive shared memory from a peer");
+  }
 
   std::uint64_t secret = 0;
   iovec data{&secret, sizeof secret};
@@ -78,14 +102,8 @@ bool is_listening(std::uint64_t identity) {
 std::optional<Descriptor> greet(std::uint64_t identity, const Greeting& greeting,
                                 const Descriptor& ring, const Descriptor& slots,
                                 const Descriptor& heap) {
-  Packet packet{.secret = greeting.reader_secret};
-  const Packet::Attached attached{ring.get(), slots.get(), heap.get()};
-  cmsghdr* rights = CMSG_FIRSTHDR(&packet.message);
-  rights->cmsg_len = CMSG_LEN(sizeof attached);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), attached.data(), sizeof attached);
-
+  Packet<3> packet{.secret = greeting.reader_secret};
+  packet.attach({ring.get(), slots.get(), heap.get()});
   Descriptor connection = new_caller(std::to_string(greeting.writer_name));
   errno = dial(identity, connection);
   if (errno == 0 && sendmsg(connection.get(), &packet.message, MSG_NOSIGNAL) >= 0)
@@ -125,27 +143,45 @@ std::optional<Visitor> accept_visitor(const Descriptor& listener) {
 }
 
 std::optional<Visit> read_greeting(const Descriptor& connection, std::uint64_t secret) {
-  Packet packet;
+  Packet<3> packet;
   const ssize_t size = recvmsg(connection.get(), &packet.message, MSG_CMSG_CLOEXEC);
   if (size == 0)
     return std::nullopt;  // A writer that could not send just now, and will call again.
   if (size < 0) return refuse("it has said nothing");
-  Packet::Attached attached{-1, -1, -1};
-  const cmsghdr* rights = CMSG_FIRSTHDR(&packet.message);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    std::memcpy(attached.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
-  }
+  const std::array attached = packet.detach();
   Visit visit{Descriptor(attached[0]), Descriptor(attached[1]), Descriptor(attached[2])};
   if (size != sizeof secret || packet.secret != secret)
     return refuse("it does not know the secret");
-  if ((packet.message.msg_flags & MSG_CTRUNC) != 0 && !visit.heap) {
-    errno = EMFILE;  // The kernel drops the descriptors that do not fit under the limit.
-    fail_system_call("receive shared memory from a peer");
-  }
+  packet.require_room_for(visit.heap);
   if (!is_safe_to_map(visit.ring, sizeof(Ring)) || !is_safe_to_map(visit.slots, sizeof(Slots)) ||
       !is_safe_to_map(visit.heap, std::nullopt))
     return refuse("its memory is missing, unsealed or of the wrong size");
   return visit;
+}
+
+void leave_memory(std::uint64_t identity, std::uint64_t secret, const Descriptor& memory) {
+  Packet<1> packet{.secret = secret};
+  packet.attach({memory.get()});
+  const Descriptor connection = new_socket();
+  errno = dial(identity, connection);
+  if (errno != 0 || sendmsg(connection.get(), &packet.message, MSG_NOSIGNAL) < 0)
+    fail_system_call("hand shared memory to a peer on this node");
+}
+
+Descriptor collect_memory(const Descriptor& listener, std::uint64_t secret, std::size_t bytes) {
+  for (;;) {
+    const Descriptor connection(
+        check_system_call(accept4(listener.get(), nullptr, nullptr, socket_flags),
+                          "receive shared memory from a peer"));
+    Packet<1> packet;
+    if (is_with_own_user(connection) &&
+        recvmsg(connection.get(), &packet.message, MSG_CMSG_CLOEXEC) > 0) {
+      Descriptor memory(packet.detach()[0]);
+      packet.require_room_for(memory);
+      if (packet.secret == secret && is_safe_to_map(memory, bytes)) return memory;
+    }
+    refuse("it has not brought the memory that was expected");
+  }
 }
 
 }  // namespace troupe::shm

@@ -44,6 +44,11 @@ std::optional<Visitor> accept_visitor(const Descriptor& listener);
 // Does not wait. Nothing, unless the visitor has shown the secret and brought proper memory.
 std::optional<Visit> read_greeting(const Descriptor& connection, std::uint64_t secret);
 
+// For other memory than a ring's. The first needs no answer, and the second does not wait for it.
+// Both throw if they cannot.
+void leave_memory(std::uint64_t identity, std::uint64_t secret, const Descriptor& memory);
+Descriptor collect_memory(const Descriptor& listener, std::uint64_t secret, std::size_t bytes);
+
 // Logs why a connection is turned away.
 std::nullopt_t refuse(std::string_view why);
 

@@ -1,0 +1,173 @@
+/* From Fortran's arguments to C's and back, for the generated bindings. */
+#pragma once
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi/fortran.h"
+
+/* A handle is the same number in both languages, and a status the same ints. */
+#define TO_HANDLE(Handle, number) ((Handle)(uintptr_t)(uint32_t)(number))
+#define TO_NUMBER(handle) ((int)(uintptr_t)(handle))
+
+/* Constants such as MPI_IN_PLACE are variables in Fortran, known by their addresses. These are
+ * their common blocks, and then those of mpi_f08. The names are part of MPICH's ABI. */
+/* NOLINTBEGIN(readability-identifier-naming, misc-definitions-in-headers) */
+struct {
+  int bottom, in_place;
+  MPI_Status status_ignore;
+} mpipriv1_ __attribute__((aligned(16)));
+struct {
+  MPI_Status statuses_ignore;
+  int codes_ignore;
+} mpipriv2_ __attribute__((aligned(16)));
+char mpiprivc_[2] __attribute__((aligned(16)));
+#define MARKER(type, name, symbol) type name __asm__(symbol) __attribute__((weak, aligned(16)))
+MARKER(int, unweighted, "mpifcmb5_");
+MARKER(int, weights_empty, "mpifcmb9_");
+MARKER(int, automatic, "mpifcmba_");
+MARKER(int, modern_bottom, "MPIR_F08_MPI_BOTTOM");
+MARKER(int, modern_in_place, "MPIR_F08_MPI_IN_PLACE");
+MARKER(MPI_Status, modern_status_ignore, "MPIR_F08_MPI_STATUS_IGNORE_OBJ");
+MARKER(MPI_Status, modern_statuses_ignore, "MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
+MARKER(int, modern_unweighted, "__mpi_f08_link_constants_MOD_mpi_unweighted");
+MARKER(int, modern_weights_empty, "__mpi_f08_link_constants_MOD_mpi_weights_empty");
+MARKER(int, modern_automatic, "__mpi_f08_link_constants_MOD_mpi_buffer_automatic");
+/* NOLINTEND(readability-identifier-naming, misc-definitions-in-headers) */
+
+#ifdef TROUPE_MPICH_ABI
+extern void *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE, *MPI_F08_STATUS_IGNORE,
+    *MPI_F08_STATUSES_IGNORE;
+
+__attribute__((constructor)) static void show_markers_to_c(void) {
+  MPI_F_STATUS_IGNORE = &mpipriv1_.status_ignore;
+  MPI_F_STATUSES_IGNORE = &mpipriv2_.statuses_ignore;
+  MPI_F08_STATUS_IGNORE = &modern_status_ignore;
+  MPI_F08_STATUSES_IGNORE = &modern_statuses_ignore;
+}
+#endif
+
+static void* to_buffer(void* address) {
+  if (address == &mpipriv1_.bottom || address == &modern_bottom) return MPI_BOTTOM;
+  if (address == &mpipriv1_.in_place || address == &modern_in_place) return MPI_IN_PLACE;
+  return address == &automatic || address == &modern_automatic ? MPI_BUFFER_AUTOMATIC : address;
+}
+
+static MPI_Status* to_status(MPI_Status* status) {
+  return status == &mpipriv1_.status_ignore || status == &mpipriv2_.statuses_ignore ||
+                 status == &modern_status_ignore || status == &modern_statuses_ignore
+             ? MPI_STATUS_IGNORE
+             : status;
+}
+
+static int* to_weights(int* weights) {
+  if (weights == &unweighted || weights == &modern_unweighted) return MPI_UNWEIGHTED;
+  return weights == &weights_empty || weights == &modern_weights_empty ? MPI_WEIGHTS_EMPTY
+                                                                       : weights;
+}
+
+static bool is_contiguous(const FortranArray* array) {
+  bool has_gaps = false;
+  ptrdiff_t bytes = (ptrdiff_t)array->element_bytes;
+  for (int index = 0; index < array->rank; ++index) {
+    const ptrdiff_t count = array->dimensions[index].upper - array->dimensions[index].lower + 1;
+    if (count <= 0) return true; /* It is empty, or of assumed size. */
+    has_gaps |=
+        count > 1 && array->span != 0 && array->dimensions[index].stride * array->span != bytes;
+    bytes *= count;
+  }
+  return !has_gaps;
+}
+
+static void* to_contiguous(const FortranArray* array, FortranCopies** copies, bool is_written) {
+  return is_contiguous(array) ? to_buffer(array->base)
+                              : troupe_fortran_copy_in(copies, array, is_written);
+}
+
+/* Memory that lasts until the end of the block. If there is none, the C function refuses the null.
+ */
+static void free_temporary(void* pointer) { free(*(void**)pointer); }
+#define TEMPORARY __attribute__((cleanup(free_temporary)))
+
+/* Fortran pads a string with spaces. */
+static char* to_string(const char* text, size_t length, bool trims_both_ends) {
+  while (length > 0 && text[length - 1] == ' ') --length;
+  for (; trims_both_ends && length > 0 && *text == ' '; --length) ++text;
+  return strndup(text, length);
+}
+
+/* Room for any string that a function gives. It is not empty, so as to show whether one did. */
+typedef char Answer[MPI_MAX_LIBRARY_VERSION_STRING];
+enum { no_answer = 1 };
+
+static void give_string(const char* answer, char* text, size_t length) {
+  if (*answer == no_answer) return;
+  const size_t used = strnlen(answer, length);
+  memcpy(text, answer, used);
+  memset(text + used, ' ', length - used);
+}
+
+/* For the functions whose room in C counts a terminating zero. */
+static int to_room(int length) { return length > 0 && length < INT32_MAX ? length + 1 : length; }
+
+static void give_index(int* index) {
+  if (*index != MPI_UNDEFINED) ++*index;
+}
+
+static void give_indices(int* indices, int count) {
+  for (int each = 0; each < count; ++each) ++indices[each];
+}
+
+/* Every kind of handle that comes in arrays is as wide as this one. */
+static void* to_handles(const int* numbers, MPI_Count count) {
+  MPI_Request* handles = malloc(sizeof(MPI_Request) * (size_t)(count > 0 ? count : 1));
+  for (MPI_Count each = 0; handles != NULL && each < count; ++each)
+    handles[each] = TO_HANDLE(MPI_Request, numbers[each]);
+  return (void*)handles;
+}
+
+static void give_handles(const void* handles, int* numbers, MPI_Count count) {
+  for (MPI_Count each = 0; handles != NULL && each < count; ++each)
+    numbers[each] = TO_NUMBER(((const MPI_Request*)handles)[each]);
+}
+
+/* How many datatypes the w forms take. */
+
+static int count_partners(MPI_Comm comm) {
+  int is_inter = 0;
+  int count = 0;
+  if (PMPI_Comm_test_inter(comm, &is_inter) == MPI_SUCCESS)
+    (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &count);
+  return count;
+}
+
+static int count_neighbours(MPI_Comm comm, bool are_destinations) {
+  int kind = MPI_UNDEFINED;
+  int count = 0;
+  int unused = 0;
+  PMPI_Topo_test(comm, &kind);
+  if (kind == MPI_CART && PMPI_Cartdim_get(comm, &count) == MPI_SUCCESS) return 2 * count;
+  int rank = 0;
+  if (kind == MPI_GRAPH && PMPI_Comm_rank(comm, &rank) == MPI_SUCCESS)
+    PMPI_Graph_neighbors_count(comm, rank, &count);
+  if (kind == MPI_DIST_GRAPH) {
+    PMPI_Dist_graph_neighbors_count(comm, are_destinations ? &unused : &count,
+                                    are_destinations ? &count : &unused, &unused);
+  }
+  return count;
+}
+
+/* It is optional in mpi_f08. */
+static void give_code(int code, int* result) {
+  if (result != NULL) *result = code;
+}
+
+static bool code_is_in_status(int code) {
+  PMPI_Error_class(code, &code);
+  return code == MPI_ERR_IN_STATUS;
+}
+
+static int wait_for(int code_of_start, MPI_Request* request) {
+  return code_of_start != MPI_SUCCESS ? code_of_start : PMPI_Wait(request, MPI_STATUS_IGNORE);
+}

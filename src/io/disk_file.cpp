@@ -1,0 +1,149 @@
+#include "io/disk_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/limits.h"
+
+namespace troupe::io {
+namespace {
+
+// The class of an error number, and what to do about it.
+std::pair<ErrorClass, std::string> meaning_of(int number) {
+  switch (number) {
+    case ENOENT:
+      return {ErrorClass::no_such_file,
+              "; its folder must exist, and only MPI_MODE_CREATE makes a file"};
+    case EEXIST:
+      return {ErrorClass::file_exists, "; remove it, or leave out MPI_MODE_EXCL"};
+    case EACCES:
+    case EPERM:
+      return {ErrorClass::access, ""};
+    case EROFS:
+      return {ErrorClass::read_only, ""};
+    case ENOSPC:
+      return {ErrorClass::no_space, "; make room there, or write elsewhere"};
+    case EDQUOT:
+      return {ErrorClass::quota, "; make room there, or write elsewhere"};
+    case EFBIG:
+      return {ErrorClass::io, "; see `ulimit -f`, and the file system's own limit"};
+    case EISDIR:
+    case ENOTDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+      return {ErrorClass::bad_file, ""};
+    case EBUSY:
+    case ETXTBSY:
+      return {ErrorClass::file_in_use, ""};
+    default:
+      return {ErrorClass::io, limit_behind(number)};
+  }
+}
+
+[[noreturn]] void refuse(std::string_view action, const std::string& path, int number = errno) {
+  const auto [error_class, advice] = meaning_of(number);
+  fail(error_class, "cannot {} \"{:.300}\": {}{}", action, path, std::strerror(number), advice);
+}
+
+auto despite_signals(const auto& call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+int set_lock(const Descriptor& file, Bounds range, short type) {
+  flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = range.lower, .l_len = range.extent()};
+  return despite_signals([&] { return fcntl(file.get(), F_OFD_SETLKW, &lock); });
+}
+
+}  // namespace
+
+DiskFile::DiskFile(std::string path, int flags) : path_(std::move(path)) {
+  // Opening a named pipe would wait for its other end. A file is not affected.
+  descriptor_ = Descriptor(
+      despite_signals([&] { return open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666); }));
+  struct stat facts{};
+  if (!descriptor_ || fstat(descriptor_.get(), &facts) != 0) refuse("open", path_);
+  if (S_ISDIR(facts.st_mode)) refuse("open", path_, EISDIR);
+  if ((flags & O_CREAT) == 0) return;
+  const std::filesystem::path folder = std::filesystem::path(path_).remove_filename() / ".";
+  folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+std::size_t DiskFile::read(std::int64_t offset, std::span<std::byte> into) const {
+  std::span<std::byte> rest = into;
+  while (!rest.empty()) {
+    const ssize_t count =
+        despite_signals([&] { return pread(descriptor_.get(), rest.data(), rest.size(), offset); });
+    if (const int number = errno; count < 0)
+      refuse(fmt::format("read at byte {} of", offset), path_, number);
+    if (count == 0) break;
+    rest = rest.subspan(static_cast<std::size_t>(count));
+    offset += count;
+  }
+  return into.size() - rest.size();
+}
+
+// After a short write, the next says why.
+void DiskFile::write(std::int64_t offset, std::span<const std::byte> data) {
+  has_changes_ = true;
+  while (!data.empty()) {
+    const ssize_t count = despite_signals(
+        [&] { return pwrite(descriptor_.get(), data.data(), data.size(), offset); });
+    if (const int number = count == 0 ? EIO : errno; count <= 0)
+      refuse(fmt::format("write {} bytes at byte {} of", data.size(), offset), path_, number);
+    data = data.subspan(static_cast<std::size_t>(count));
+    offset += count;
+  }
+}
+
+std::int64_t DiskFile::size() const {
+  struct stat facts{};
+  if (fstat(descriptor_.get(), &facts) != 0) refuse("find the size of", path_);
+  return facts.st_size;
+}
+
+void DiskFile::resize(std::int64_t size) {
+  has_changes_ = true;
+  if (despite_signals([&] { return ftruncate(descriptor_.get(), size); }) != 0)
+    refuse("set the size of", path_);
+}
+
+void DiskFile::reserve(std::int64_t size) {
+  has_changes_ = true;
+  if (const int number = size == 0 ? 0 : posix_fallocate(descriptor_.get(), 0, size))
+    refuse(fmt::format("reserve {} bytes for", size), path_, number);
+}
+
+void DiskFile::sync() {
+  const auto flush = [&](const Descriptor& descriptor) {
+    // Devices and some folders have nothing to flush, and say EINVAL.
+    if (despite_signals([&] { return fsync(descriptor.get()); }) != 0 && errno != EINVAL)
+      sync_error_ = errno;
+  };
+  if (std::exchange(has_changes_, false)) flush(descriptor_);
+  if (folder_) flush(std::exchange(folder_, {}));
+  if (sync_error_ != 0) refuse("store what was written to", path_, sync_error_);
+}
+
+void DiskFile::close() { *this = {}; }
+
+DiskFile::Lock::Lock(const DiskFile& file, Bounds range, Direction direction)
+    : file_(file), range_(range) {
+  if (set_lock(file.descriptor_, range, direction == Direction::read ? F_RDLCK : F_WRLCK) != 0)
+    refuse("lock, as atomic mode must, a part of", file.path_);
+}
+
+DiskFile::Lock::~Lock() { set_lock(file_.descriptor_, range_, F_UNLCK); }
+
+void remove_file(const std::string& path) {
+  if (unlink(path.c_str()) != 0) refuse("delete", path);
+}
+
+}  // namespace troupe::io

@@ -1,0 +1,215 @@
+#include "io/together.h"
+
+#include <cstring>
+#include <deque>
+
+#include "communicator/consensus.h"
+#include "communicator/sharing.h"
+#include "data/stretches.h"
+
+namespace troupe::io {
+namespace {
+
+using collectives::Blocks;
+using collectives::Pattern;
+using collectives::Team;
+
+// A system call that moves this much costs little more than its copy does.
+constexpr std::size_t large_run_bytes = 65536;
+constexpr std::int64_t no_more = std::numeric_limits<std::int64_t>::max();
+
+struct Summary {
+  Footprint footprint;
+  bool may_merge = false;
+};
+
+// Where merging would begin, or `no_more` if it would not pay.
+std::int64_t start_of_merging(std::vector<Summary> all) {
+  if (!std::ranges::all_of(all, &Summary::may_merge)) return no_more;
+  std::erase_if(all, [](const Summary& each) { return each.footprint.bytes == 0; });
+  std::ranges::sort(all, {}, [](const Summary& each) { return each.footprint.span.lower; });
+  std::size_t bytes = 0;
+  std::size_t run_count = 0;
+  std::int64_t end = -1;
+  bool do_some_meet = false;
+  for (const auto& [footprint, may_merge] : all) {
+    bytes += footprint.bytes;
+    run_count += footprint.run_count;
+    do_some_meet |=
+        footprint.span.lower < end || (footprint.span.lower == end && footprint.run_count == 1);
+    end = std::max(end, footprint.span.upper);
+  }
+  return do_some_meet && bytes / run_count < large_run_bytes ? all[0].footprint.span.lower
+                                                             : no_more;
+}
+
+// A clerk's copy of its stripe.
+class Stripe {
+ public:
+  explicit Stripe(std::size_t bytes)
+      : bytes_(bytes), copy_(std::make_unique_for_overwrite<std::byte[]>(bytes)) {}
+
+  void begin(std::int64_t offset) {
+    offset_ = offset;
+    used_ = {no_more, 0};
+    layouts_.clear();
+  }
+
+  // One member's places in the copy.
+  Buffer add(std::span<const Stretch> stretches) {
+    const Stretch& last = stretches.back();
+    used_ = {std::min(used_.lower, stretches.front().offset),
+             std::max(used_.upper, last.end_of(last.count - 1))};
+    return {displaced(copy_.get(), -offset_), 1, 0, layouts_.emplace_back(layout_of(stretches))};
+  }
+
+  void read(const DiskFile& file) const {
+    if (layouts_.empty()) return;
+    const std::span<std::byte> used = part(used_);
+    std::ranges::fill(used.subspan(file.read(used_.lower, used)), std::byte{});  // It has shrunk.
+  }
+
+  void write(DiskFile& file, std::span<const std::vector<Stretch>> received) {
+    if (layouts_.empty()) return;
+    is_filled_.assign(static_cast<std::size_t>(used_.extent()), 0);
+    for (const Stretch& each : received | std::views::join) {
+      for (std::size_t run = 0; run < each.count; ++run)
+        std::memset(is_filled_.data() + (each.offset_of(run) - used_.lower), 1, each.bytes);
+    }
+    for (std::size_t first = 0; first != std::string::npos;) {
+      const std::size_t end = std::min(is_filled_.find('\0', first), is_filled_.size());
+      file.write(used_.lower + static_cast<std::int64_t>(first),
+                 part(used_).subspan(first, end - first));
+      first = is_filled_.find('\1', end);
+    }
+  }
+
+ private:
+  std::span<std::byte> part(Bounds range) const {
+    return std::span(copy_.get(), bytes_)
+        .subspan(static_cast<std::size_t>(range.lower - offset_),
+                 static_cast<std::size_t>(range.extent()));
+  }
+
+  std::size_t bytes_;
+  std::unique_ptr<std::byte[]> copy_;
+  std::int64_t offset_ = 0;
+  Bounds used_;
+  std::deque<Layout> layouts_;
+  std::string is_filled_;  // A flag for each byte that is used.
+};
+
+class Merger {
+ public:
+  Merger(const Team& team, DiskFile& file, Striping striping, const Portion& portion)
+      : team_(team),
+        file_(file),
+        striping_(striping),
+        portion_(portion),
+        stripe_(striping.stripe_bytes) {}
+
+  // Does the round that has `next` in its first stripe, and moves that on.
+  Task do_round(std::int64_t& next);
+  Pool& pool() const { return team_.pool(); }
+
+  std::exception_ptr failure;  // The rounds go on without the file, so that nobody waits.
+
+ private:
+  // What each member tells each other in a round.
+  struct Note {
+    std::size_t stretch_count = 0;
+    std::int64_t next = no_more;  // The offset of its first byte after this round.
+  };
+
+  // Adds a message between a member and a clerk, for data that goes the call's way.
+  void add(Pattern& pattern, bool is_clerk, int partner, const Buffer& data) const {
+    if (is_clerk == (portion_.direction == Direction::read)) {
+      pattern.sends.push_back({partner, data});
+    } else {
+      pattern.receives.push_back({partner, data});
+    }
+  }
+
+  const Team& team_;
+  DiskFile& file_;
+  Striping striping_;
+  const Portion& portion_;
+  Stripe stripe_;
+  std::size_t moved_ = 0;
+};
+
+Task Merger::do_round(std::int64_t& next) {
+  const auto size = static_cast<std::size_t>(team_.size());
+  const auto stripe_bytes = static_cast<std::int64_t>(striping_.stripe_bytes);
+  std::vector<Note> told(size);
+  std::vector<std::vector<Stretch>> own_places(size);
+  Pattern descriptions;
+  Pattern data;
+  std::int64_t offset = next / stripe_bytes * stripe_bytes;
+  for (std::int64_t turn = 0; turn < striping_.clerk_count; ++turn, offset += stripe_bytes) {
+    const auto clerk = static_cast<int>(turn * team_.size() / striping_.clerk_count);
+    if (clerk == team_.rank()) stripe_.begin(offset);
+    const std::size_t bytes = portion_.bytes_before(offset + stripe_bytes) - moved_;
+    if (bytes == 0) continue;
+    std::vector<Stretch>& places = own_places[static_cast<std::size_t>(clerk)];
+    places = stretches_of(portion_.places().slice(moved_, bytes));
+    told[static_cast<std::size_t>(clerk)].stretch_count = places.size();
+    descriptions.sends.push_back({clerk, bytes_of(places)});
+    add(data, false, clerk, portion_.data.slice(moved_, bytes));
+    moved_ += bytes;
+  }
+  const std::int64_t own_next = moved_ < portion_.data.size()
+                                    ? portion_.view->offset_of(portion_.position + moved_)
+                                    : no_more;
+  for (Note& note : told) note.next = own_next;
+
+  std::vector<Note> heard(size);
+  co_await alltoall(team_, Blocks::equal(bytes_of(told), sizeof(Note)),
+                    Blocks::equal(bytes_of(heard), sizeof(Note)));
+  if (team_.has_failed()) co_return;
+  next = std::ranges::min(heard, {}, &Note::next).next;
+  std::vector<std::vector<Stretch>> others_places(size);
+  for (std::size_t rank = 0; rank < size; ++rank) {
+    others_places[rank].resize(heard[rank].stretch_count);
+    if (heard[rank].stretch_count > 0)
+      descriptions.receives.push_back({static_cast<int>(rank), bytes_of(others_places[rank])});
+  }
+  co_await exchange(team_, descriptions);
+  if (team_.has_failed()) co_return;
+
+  for (const collectives::Receive& each : descriptions.receives)
+    add(data, true, each.from, stripe_.add(others_places[static_cast<std::size_t>(each.from)]));
+  if (portion_.direction == Direction::read && !failure)
+    failure = attempt([&] { stripe_.read(file_); });
+  co_await exchange(team_, data);
+  if (portion_.direction == Direction::write && !failure && !team_.has_failed())
+    failure = attempt([&] { stripe_.write(file_, others_places); });
+}
+
+}  // namespace
+
+Task transfer_together(const Team& team, DiskFile& file, Striping striping, Portion portion,
+                       std::size_t& moved) {
+  Summary own;
+  std::exception_ptr failure = attempt([&] {
+    if (portion.is_atomic || !portion.view->is_ascending()) return;
+    if (portion.direction == Direction::read)
+      portion.data = portion.data.slice(0, portion.bytes_before(file.size()));
+    own = {Footprint(portion.places()), true};
+  });
+  std::vector<Summary> all(static_cast<std::size_t>(team.size()));
+  co_await allgather(team, Buffer(&own, sizeof own), Blocks::equal(bytes_of(all), sizeof own));
+  if (team.has_failed()) co_return;
+
+  if (std::int64_t next = start_of_merging(std::move(all)); next != no_more) {
+    Merger merger(team, file, striping, portion);
+    while (next != no_more && !team.has_failed()) co_await merger.do_round(next);
+    moved = portion.data.size();
+    failure = merger.failure;
+  } else if (!failure) {
+    failure = attempt([&] { moved = transfer_alone(file, portion); });
+  }
+  co_await share_failure(team, failure);
+}
+
+}  // namespace troupe::io

@@ -1,0 +1,63 @@
+#include "io/view.h"
+
+#include "base/error.h"
+#include "data/stretches.h"
+
+namespace troupe::io {
+
+View::View(std::int64_t displacement, const Datatype& unit, const Datatype& tile)
+    : displacement_(displacement), unit_bytes_(unit.size()) {
+  if (unit.size() == 0 ? tile.size() != 0 : tile.size() % unit.size() != 0) {
+    fail(ErrorClass::type,
+         "the filetype has {} bytes, but must be made of whole etypes, which have {}", tile.size(),
+         unit.size());
+  }
+  unit_bytes_ = std::max<std::size_t>(unit_bytes_, 1);
+  if (tile.size() == 0) return;
+  if (checked_sum(displacement, tile.true_bounds().lower) < 0) {
+    fail(ErrorClass::type, "the filetype has data at byte {}, but must lie within the file",
+         displacement + tile.true_bounds().lower);
+  }
+  const std::int64_t step =
+      std::max(std::abs(tile.extent()), static_cast<std::int64_t>(tile.size()));
+  const auto tile_count =
+      static_cast<std::size_t>(std::max<std::int64_t>(largest_offset / step, 1));
+  layout_.append(displacement, tile_count, tile.extent(), tile.layout());
+
+  std::int64_t end = 0;
+  for (const Stretch& each : stretches_of(places(0, std::min(layout_.bytes(), tile.size() + 1)))) {
+    is_ascending_ &= each.offset >= end && (each.count == 1 || each.offset_of(1) >= each.end_of(0));
+    end = each.end_of(each.count - 1);
+  }
+}
+
+Buffer View::in(std::span<std::byte> copy, std::int64_t offset, std::size_t position,
+                std::size_t bytes) const {
+  if (bytes == 0) return {};
+  if (position >= layout_.bytes() || bytes > layout_.bytes() - position) {
+    fail(ErrorClass::argument,
+         "the access is to {} bytes from byte {} of the view, but that has {}", bytes, position,
+         layout_.bytes());
+  }
+  return Buffer(displaced(copy.data(), -offset), 1, 0, layout_).slice(position, bytes);
+}
+
+std::int64_t View::offset_of(std::size_t position) const {
+  std::int64_t offset = displacement_;
+  if (layout_.bytes() == 0) return offset;
+  places(position, 1).for_each_run([&](const Buffer::Runs& byte) {
+    offset = reinterpret_cast<std::int64_t>(byte.first);
+  });
+  return offset;
+}
+
+std::size_t View::position_of(std::int64_t offset) const {
+  std::size_t first = 0;
+  for (std::size_t end = layout_.bytes(); first < end;) {
+    const std::size_t middle = first + (end - first) / 2;
+    offset_of(middle) < offset ? first = middle + 1 : end = middle;
+  }
+  return first;
+}
+
+}  // namespace troupe::io

@@ -1,0 +1,113 @@
+// Reading and writing files.
+#include "mpi/entry.h"
+#include "mpi/file_arguments.h"
+#include "mpi/status.h"
+
+namespace troupe::mpi {
+namespace {
+
+using enum io::Direction;
+
+enum class Pointer : std::uint8_t { none, own, shared };
+enum class Company : std::uint8_t { alone, together };
+using enum Pointer;
+using enum Company;
+
+struct Style {
+  io::Direction direction;
+  Pointer pointer;
+  Company company;
+};
+
+std::int64_t advance_pointer(io::File& file, Style style, std::int64_t units) {
+  if (style.pointer == own)
+    return std::exchange(file.own_pointer, checked_sum(file.own_pointer, units));
+  return style.company == alone ? file.advance_shared(units) : file.take_turns(units);
+}
+
+Reference<UserFileAccess> start(Call& call, Style style, MPI_File handle, MPI_Offset offset,
+                                const void* address, Count count, MPI_Datatype type) {
+  UserFile& file = call.file(handle);
+  require_access(*file.open, style.direction);
+  if (style.pointer != shared) refuse_sequential(*file.open);
+  const Buffer view = call.buffer(address, count, type);
+  UserDatatype& item =
+      view.size() == 0 ? call.process.datatype(Element::byte) : call.datatype(type);
+  auto access =
+      make<UserFileAccess>(file, Items{const_cast<void*>(address), to_count(count), item, view});
+  const std::int64_t units = access->unit_count();
+  if (style.pointer != none) offset = advance_pointer(*file.open, style, units);
+  if (style.company == alone) {
+    access->transfer_alone(style.direction, offset);
+  } else {
+    access->transfer_together(style.direction, offset, call.is_blocking());
+  }
+  return access;
+}
+
+// The three forms differ in their last parameter.
+void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
+              Count count, MPI_Datatype type, MPI_Status* status) {
+  conclude(status, start(call, style, handle, offset, address, count, type)->outcome());
+}
+
+void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
+              Count count, MPI_Datatype type, MPI_Request* request) {
+  call.file(handle);
+  call.take_form(Form::nonblocking, &output(request, "request"));
+  call.launch(start(call, style, handle, offset, address, count, type));
+}
+
+// The first call of a split collective may do all of the work.
+void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
+              Count count, MPI_Datatype type) {
+  UserFile& file = call.file(handle);
+  if (file.split_outcome)
+    fail(ErrorClass::io, "\"{}\" has a split collective under way; end that first",
+         file.open->path());
+  file.split_outcome = start(call, style, handle, offset, address, count, type)->outcome();
+}
+
+void end(Call& call, MPI_File handle, const void* /*address*/, MPI_Status* status) {
+  UserFile& file = call.file(handle);
+  if (!file.split_outcome)
+    fail(ErrorClass::io, "\"{}\" has no split collective under way; begin one first",
+         file.open->path());
+  conclude(status, *std::exchange(file.split_outcome, std::nullopt));
+}
+
+template <io::Direction direction, Company company>
+void at_offset(Call& call, auto... arguments) {
+  transfer(call, {direction, none, company}, arguments...);
+}
+
+template <io::Direction direction, Pointer pointer, Company company>
+void at_pointer(Call& call, MPI_File handle, auto... arguments) {
+  transfer(call, {direction, pointer, company}, handle, 0, arguments...);
+}
+
+}  // namespace
+
+#define TROUPE_TRANSFERS(verb)                                                                    \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_at, 6, at_offset<verb, alone>);                        \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_i##verb##_at, 6, at_offset<verb, alone>);                       \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_at_all, 6, at_offset<verb, together>);                 \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_i##verb##_at_all, 6, at_offset<verb, together>);                \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_at_all_begin, 5, at_offset<verb, together>);           \
+  TROUPE_ENTRY(MPI_File_##verb##_at_all_end, 3, end);                                             \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb, 5, at_pointer<verb, own, alone>);                       \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_i##verb, 5, at_pointer<verb, own, alone>);                      \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_all, 5, at_pointer<verb, own, together>);              \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_i##verb##_all, 5, at_pointer<verb, own, together>);             \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_all_begin, 4, at_pointer<verb, own, together>);        \
+  TROUPE_ENTRY(MPI_File_##verb##_all_end, 3, end);                                                \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_shared, 5, at_pointer<verb, shared, alone>);           \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_i##verb##_shared, 5, at_pointer<verb, shared, alone>);          \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_ordered, 5, at_pointer<verb, shared, together>);       \
+  TROUPE_ENTRY_AND_LARGE(MPI_File_##verb##_ordered_begin, 4, at_pointer<verb, shared, together>); \
+  TROUPE_ENTRY(MPI_File_##verb##_ordered_end, 3, end)
+
+TROUPE_TRANSFERS(read);
+TROUPE_TRANSFERS(write);
+
+}  // namespace troupe::mpi

@@ -1,0 +1,54 @@
+/* What the Fortran bindings need of a front, beyond the standard's functions. Not installed. */
+#pragma once
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* How gfortran passes an array of assumed rank. */
+typedef struct {
+  void* base;
+  size_t offset;
+  size_t element_bytes;
+  int version;
+  signed char rank;
+  signed char type;
+  short attribute;
+  ptrdiff_t span; /* The unit of the strides, in bytes. */
+  struct {
+    ptrdiff_t stride, lower, upper;
+  } dimensions[15];
+} FortranArray;
+
+/* Contiguous copies of one call's array sections. */
+typedef struct FortranCopies FortranCopies;
+
+/* Adds to `copies`, which begin as null. Returns null if there is no memory. */
+void* troupe_fortran_copy_in(FortranCopies** copies, const FortranArray* section, bool is_written);
+/* Copies back and frees them: at once, or else whenever the request completes. */
+void troupe_fortran_copy_out(FortranCopies* copies, MPI_Request* request);
+
+/* Each raises an error in the name of that call. */
+int troupe_fortran_refuse_section(const char* call);
+int troupe_fortran_refuse(const char* call);
+
+/* Fortran's attributes are integers, and its callbacks take everything by reference. The functions
+ * of MPI-1 have narrow ones. */
+typedef void FortranFunction(void);
+#define TROUPE_FORTRAN_ATTRIBUTES(Kind, Handle)                                                   \
+  int troupe_fortran_##Kind##_create_key(FortranFunction* copy, FortranFunction* erase, int* key, \
+                                         MPI_Aint state, bool is_narrow);                         \
+  int troupe_fortran_##Kind##_set(Handle owner, int key, MPI_Aint value);                         \
+  int troupe_fortran_##Kind##_get(Handle owner, int key, MPI_Aint* value, int* flag)
+
+TROUPE_FORTRAN_ATTRIBUTES(Comm, MPI_Comm);
+TROUPE_FORTRAN_ATTRIBUTES(Type, MPI_Datatype);
+TROUPE_FORTRAN_ATTRIBUTES(Win, MPI_Win);
+
+#ifdef __cplusplus
+}
+#endif

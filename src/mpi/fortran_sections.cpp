@@ -1,0 +1,100 @@
+// Fortran's array sections. The standard has one behave as a contiguous copy of itself would.
+#include <deque>
+
+#include "mpi/entry.h"
+#include "mpi/fortran.h"
+
+struct FortranCopies {
+  struct Copy {
+    troupe::Datatype shape;
+    void* base;
+    bool is_written;
+    std::vector<std::byte> packed;
+
+    void take() { shape.view(base, 1).read(0, packed); }
+    void give_back() const {
+      if (is_written) shape.view(base, 1).write(0, packed);
+    }
+  };
+  std::deque<Copy> all;
+};
+
+namespace troupe::mpi {
+namespace {
+
+Datatype shape_of(const FortranArray& section) {
+  Datatype shape =
+      Datatype::Builder().add(0, section.element_bytes, Datatype(Element::byte)).build();
+  for (const auto& each : std::span(section.dimensions, static_cast<std::size_t>(section.rank))) {
+    const auto count = static_cast<std::size_t>(each.upper - each.lower + 1);
+    shape = Datatype::Builder().add(0, count, each.stride * section.span, shape).build();
+  }
+  return shape;
+}
+
+// Stands in for a request that works on copies.
+class RequestOnCopies final : public UserRequest {
+ public:
+  RequestOnCopies(UserRequest& inner, std::unique_ptr<FortranCopies> copies)
+      : inner_(inner), copies_(std::move(copies)) {
+    maker = inner.maker;
+    is_persistent = inner.is_persistent;
+    is_active = inner.is_active;
+  }
+
+  Subject* subject() const override { return inner_->subject(); }
+  void start() override {
+    for (FortranCopies::Copy& copy : copies_->all) copy.take();
+    has_given_back_ = false;
+    inner_->start();
+  }
+  bool is_done() const override { return inner_->is_done(); }
+  bool is_interrupted() const override { return inner_->is_interrupted(); }
+  void list_needs(Needs& needs) override { inner_->list_needs(needs); }
+  Outcome outcome() override {
+    Outcome outcome = inner_->outcome();
+    if (!outcome.is_pending && !std::exchange(has_given_back_, true))
+      std::ranges::for_each(copies_->all, &FortranCopies::Copy::give_back);
+    return outcome;
+  }
+  void cancel() override { inner_->cancel(); }
+  void retire() override { inner_->retire(); }
+
+ private:
+  Reference<UserRequest> inner_;
+  std::unique_ptr<FortranCopies> copies_;
+  bool has_given_back_ = false;
+};
+
+}  // namespace
+
+extern "C" void* troupe_fortran_copy_in(FortranCopies** copies, const FortranArray* section,
+                                        bool is_written) try {
+  if (*copies == nullptr) *copies = new FortranCopies;
+  const Datatype shape = shape_of(*section);
+  FortranCopies::Copy& copy = (*copies)->all.emplace_back(
+      FortranCopies::Copy{shape, section->base, is_written, std::vector<std::byte>(shape.size())});
+  copy.take();
+  return copy.packed.data();
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+extern "C" void troupe_fortran_copy_out(FortranCopies* copies, MPI_Request* request) {
+  std::unique_ptr<FortranCopies> owned(copies);
+  if (request == nullptr)
+    return void(std::ranges::for_each(owned->all, &FortranCopies::Copy::give_back));
+  enter("a call with an array section", [&](Call& call) {
+    UserRequest& inner = to_request(*request);
+    *request = publish<MPI_Request>(*make<RequestOnCopies>(inner, std::move(owned)));
+    call.process.handles.release(inner);
+  });
+}
+
+extern "C" int troupe_fortran_refuse_section(const char* call) {
+  return enter(call, [](Call& /*call*/) {
+    fail(ErrorClass::buffer, "the array is a section with gaps, but here it must be contiguous");
+  });
+}
+
+}  // namespace troupe::mpi

@@ -1,0 +1,176 @@
+// Making and freeing windows, and asking about them.
+#include "communicator/consensus.h"
+#include "mpi/entry.h"
+#include "mpi/subjects.h"
+#include "runtime/memory_kinds.h"
+
+namespace troupe::mpi {
+namespace {
+
+using window::Flavor;
+using Plan = window::Window::Plan;
+
+constexpr const char* apart_key = "alloc_shared_noncontig";
+
+// Promises that a program may make, and their defaults. Troupe records them, and is as fast
+// without.
+constexpr std::array<std::pair<const char*, const char*>, 6> promises{{
+    {"no_locks", "false"},
+    {"accumulate_ordering", "rar,raw,war,waw"},
+    {"accumulate_ops", "same_op_no_op"},
+    {"mpi_accumulate_granularity", "0"},
+    {"same_size", "false"},
+    {"same_disp_unit", "false"},
+}};
+
+void take_promises(UserWindow& window, const Hints& given) {
+  for (const auto& [key, usual] : promises) {
+    const std::string* value = given.find(key);
+    if (value != nullptr || window.hints.find(key) == nullptr)
+      window.hints.set(key, value != nullptr ? *value : usual);
+  }
+}
+
+std::size_t to_size(MPI_Aint size) {
+  if (size < 0) fail(ErrorClass::size, "the size is {}, but must be 0 or more", size);
+  return static_cast<std::size_t>(size);
+}
+
+std::ptrdiff_t to_unit(MPI_Aint unit) {
+  if (unit < 1)
+    fail(ErrorClass::displacement, "the displacement unit is {}, but must be 1 or more", unit);
+  return unit;
+}
+
+std::byte* to_host_memory(Call& call, void* base, std::size_t bytes) {
+  if (bytes == 0) return static_cast<std::byte*>(base);
+  if (base == nullptr)
+    fail(ErrorClass::argument, "the base is null, but must have room for {} bytes", bytes);
+  const auto* memory = device::Gpu::Memory::of(call.locate({base, bytes}));
+  if (memory != nullptr && memory->is_resident) {
+    fail(ErrorClass::base,
+         "the base is in device memory, but a window must be in host or managed memory");
+  }
+  return static_cast<std::byte*>(base);
+}
+
+UserWindow& give(Call& call, UserCommunicator& parent, const Plan& plan, MPI_Info info,
+                 MPI_Win* handle) {
+  MPI_Win& result = output(handle, "window");
+  const Hints given = to_hints(info);
+  const auto made =
+      make<UserWindow>(parent, plan, call.process.error_handler(ErrorHandler::Action::end_job));
+  take_promises(*made, given);
+  if (plan.flavor == Flavor::allocated || plan.flavor == Flavor::shared)
+    made->hints.set(apart_key, plan.may_be_apart ? "true" : "false");
+  if (made->is_served()) call.process.add_duty();
+  result = publish(*made);
+  return *made;
+}
+
+void create(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
+            MPI_Win* handle) {
+  UserCommunicator& parent = call.intracommunicator(comm);
+  const std::size_t bytes = to_size(size);
+  give(call, parent, {Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)},
+       info, handle);
+}
+
+template <Flavor flavor>
+void allocate(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void* result,
+              MPI_Win* handle) {
+  UserCommunicator& parent = call.intracommunicator(comm);
+  void*& base = output(static_cast<void**>(result), "address");
+  const std::string* asked = to_hints(info).find(apart_key);
+  const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
+  base = give(call, parent, {flavor, to_size(size), to_unit(unit), nullptr, may_be_apart}, info,
+              handle)
+             .part(parent.rank())
+             .base;
+}
+
+void create_dynamic(Call& call, MPI_Info info, MPI_Comm comm, MPI_Win* handle) {
+  give(call, call.intracommunicator(comm), {Flavor::dynamic}, info, handle);
+}
+
+void free_window(Call& call, MPI_Win* handle) {
+  UserWindow& window = call.window(output(handle, "window"));
+  window.require_no_epoch();
+  window.attributes.clear(window);
+  const std::exception_ptr failure = attempt([&] { window.close(); });
+  if (window.is_served()) call.process.end_duty();
+  call.process.handles.release(window);
+  *handle = MPI_WIN_NULL;
+  if (failure) std::rethrow_exception(failure);
+}
+
+UserWindow& dynamic_window(Call& call, MPI_Win handle) {
+  UserWindow& window = call.window(handle);
+  if (window.flavor() != Flavor::dynamic)
+    fail(ErrorClass::rma_flavor, "the window must be from MPI_Win_create_dynamic, but is not");
+  return window;
+}
+
+void attach(Call& call, MPI_Win handle, void* base, MPI_Aint size) {
+  UserWindow& window = dynamic_window(call, handle);
+  const auto address = reinterpret_cast<std::ptrdiff_t>(to_host_memory(call, base, to_size(size)));
+  window.attach({address, checked_sum(address, size)});
+}
+
+void detach(Call& call, MPI_Win handle, const void* base) {
+  if (!dynamic_window(call, handle).detach(reinterpret_cast<std::ptrdiff_t>(base))) {
+    fail(ErrorClass::base, "the base is {}, but must be one that was given to MPI_Win_attach",
+         base);
+  }
+}
+
+// A part that this process does not map seems empty.
+template <typename Unit>
+void query(Call& call, MPI_Win handle, int rank, MPI_Aint* size, Unit* unit, void* result) {
+  const UserWindow& window = call.window(handle);
+  if (window.flavor() == Flavor::dynamic)
+    fail(ErrorClass::rma_flavor, "the window is dynamic, and so has no memory to share");
+  if (rank == MPI_PROC_NULL) {
+    rank = 0;
+    while (window.part(rank).bytes == 0 && rank + 1 < window.members().size()) ++rank;
+  }
+  const window::Window::Part& part = window.part(to_rank(rank, window.members().group()));
+  output(size, "size") = part.guard ? static_cast<MPI_Aint>(part.bytes) : 0;
+  output(unit, "displacement unit") = static_cast<Unit>(part.unit);
+  output(static_cast<void**>(result), "address") = part.base;
+}
+
+void get_group(Call& call, MPI_Win handle, MPI_Group* group) {
+  const UserWindow& window = call.window(handle);
+  output(group, "group") = publish(window.members().shared_group(), window.session);
+}
+
+void set_info(Call& call, MPI_Win handle, MPI_Info info) {
+  UserWindow& window = call.window(handle);
+  take_promises(window, to_hints(info));
+}
+
+void get_info(Call& call, MPI_Win handle, MPI_Info* info) {
+  const UserWindow& window = call.window(handle);
+  Hints hints = window.hints;
+  hints.set(memory_kinds_key, call.process.memory_kinds_in(window.session));
+  output(info, "info object") = publish(std::move(hints));
+}
+
+}  // namespace
+
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_create, 6, create);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_c, 6, create);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate, 6, allocate<Flavor::allocated>);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate_c, 6, allocate<Flavor::allocated>);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_dynamic, 3, create_dynamic);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate_shared, 6, allocate<Flavor::shared>);
+TROUPE_ENTRY(MPI_Win_free, 1, free_window);
+TROUPE_ENTRY(MPI_Win_attach, 3, attach);
+TROUPE_ENTRY(MPI_Win_detach, 2, detach);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_shared_query, 5, query);
+TROUPE_ENTRY(MPI_Win_get_group, 2, get_group);
+TROUPE_ENTRY(MPI_Win_set_info, 2, set_info);
+TROUPE_ENTRY(MPI_Win_get_info, 2, get_info);
+
+}  // namespace troupe::mpi

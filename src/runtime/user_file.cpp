@@ -1,0 +1,79 @@
+#include "runtime/user_file.h"
+
+#include "base/error.h"
+#include "communicator/consensus.h"
+
+namespace troupe {
+namespace {
+
+// Keeps the file from being closed under a transfer.
+class Use {
+ public:
+  explicit Use(UserFile& file) : file_(file) { ++file_.transfer_count; }
+  Use(const Use&) = delete;
+  Use& operator=(const Use&) = delete;
+  ~Use() { --file_.transfer_count; }
+
+ private:
+  UserFile& file_;
+};
+
+}  // namespace
+
+std::int64_t UserFileAccess::unit_count() const {
+  const std::size_t bytes = stored_.data().size();
+  const std::size_t unit = file_->open->view().unit_bytes();
+  if (bytes % unit != 0) {
+    fail(ErrorClass::type,
+         "the data has {} bytes in the file, but must be made of the view's etype, which has {}",
+         bytes, unit);
+  }
+  return static_cast<std::int64_t>(bytes / unit);
+}
+
+io::Portion UserFileAccess::prepare(io::Direction direction, std::int64_t first_unit) {
+  direction_ = direction;
+  if (direction == io::Direction::write) stored_.encode();
+  return file_->open->portion(direction, first_unit, stored_.data());
+}
+
+void UserFileAccess::transfer_alone(io::Direction direction, std::int64_t first_unit) {
+  const io::Portion portion = prepare(direction, first_unit);
+  const Use use(*file_);
+  // Other threads need not wait for the disk. Staging device memory needs the lock.
+  std::optional<EngineLock::Released> released;
+  if (portion.data.foreign_memory() == nullptr)
+    released.emplace(file_->open->members().engine().lock());
+  moved_ = io::transfer_alone(file_->open->disk(), portion);
+}
+
+void UserFileAccess::transfer_together(io::Direction direction, std::int64_t first_unit,
+                                       bool is_blocking) {
+  io::Portion portion = prepare(direction, first_unit);
+  const char* action = direction == io::Direction::read ? "read" : "write";
+  team_.emplace(file_->open->members(), verdict_, is_blocking)
+      .sign_as_step(signature_of(number_for(action), 0, 0, 0, any_type));
+  task_ = run(std::move(portion));
+  if (is_blocking) collectives::finish(*team_, task_);
+}
+
+Task UserFileAccess::run(io::Portion portion) {
+  const Use use(*file_);
+  io::File& file = *file_->open;
+  co_await io::transfer_together(*team_, file.disk(), file.striping(), std::move(portion), moved_);
+}
+
+// It may be asked for more than once, and the program's conversion must be called only once.
+Outcome UserFileAccess::outcome() {
+  if (outcome_) return *outcome_;
+  Outcome outcome{.failure = verdict_ ? verdict_ : task_.failure()};
+  if (!outcome.failure) {
+    outcome.failure = attempt([&] {
+      outcome.bytes =
+          direction_ == io::Direction::read ? stored_.decode(moved_) : stored_.native_size();
+    });
+  }
+  return outcome_.emplace(std::move(outcome));
+}
+
+}  // namespace troupe

@@ -1,0 +1,42 @@
+// One put, get, accumulate or atomic operation, and how it is done on memory that is within reach.
+#pragma once
+
+#include <memory>
+
+#include "data/reduction.h"
+#include "window/guard.h"
+
+namespace troupe::window {
+
+// What happens to the target. Plain numbers, as it goes to other processes.
+struct Action {
+  enum class Effect : std::uint8_t {
+    none,
+    replace,
+    combine,
+    swap_if_equal,  // The operand is the new value, and then the one to compare with.
+  };
+
+  Effect effect = Effect::none;
+  bool fetches = false;  // What it held before goes to the result.
+  bool is_atomic = false;
+  Operation operation{};
+  Element element = Element::byte;
+};
+
+struct Access {
+  Action action;
+  Buffer target;
+  Buffer operand;  // If it is shorter than the target, the rest of that stays as it is.
+  Buffer result;   // As long as the target, if it fetches.
+};
+
+void apply_atomically(const Access& access, const Guard& guard, const Communicator& members);
+
+inline void apply(const Access& access, const Guard& guard, const Communicator& members) {
+  if (access.action.is_atomic) return apply_atomically(access, guard, members);
+  if (access.action.fetches) return copy(access.target, access.result);
+  copy(access.operand, access.target);
+}
+
+}  // namespace troupe::window

@@ -1,0 +1,187 @@
+// When a member may access which parts: fences, posts and starts, and locks.
+#include "base/error.h"
+#include "collectives/immediate.h"
+#include "communicator/consensus.h"
+#include "window/window.h"
+
+namespace troupe::window {
+namespace {
+
+// A program may wait by polling a mapped window, and must not starve its messages or its CPU.
+constexpr unsigned calls_between_catching_up = 128;
+
+Task hear_from(const Wire& wire, std::vector<int> ranks, Tag tag) {
+  for (const int rank : ranks) co_await receive(wire, rank, tag);
+}
+
+}  // namespace
+
+const char* Window::open_access_epoch() const {
+  if (has_locked_all_) return "MPI_Win_lock_all; call MPI_Win_unlock_all";
+  if (lock_count_ > 0) return "MPI_Win_lock; call MPI_Win_unlock";
+  if (started_) return "MPI_Win_start; call MPI_Win_complete";
+  return has_fenced_access_ ? "MPI_Win_fence, and has made accesses; call MPI_Win_fence" : nullptr;
+}
+
+void Window::refuse_overlap(const char* epoch) const {
+  if (epoch != nullptr)
+    fail(ErrorClass::rma_sync, "this rank is still in the epoch of {} first", epoch);
+}
+
+void Window::require_no_epoch() const {
+  if (members_.failure() != nullptr) return;  // They can no longer be ended.
+  refuse_overlap(open_access_epoch());
+  if (exposure_) refuse_overlap("MPI_Win_post; call MPI_Win_wait");
+}
+
+void Window::admit(int rank) {
+  if (hold_on(rank) != Hold::none) return take_lock(rank, LockKind::shared);
+  if (is_fenced_ && lock_count_ == 0 && !started_) return void(has_fenced_access_ = true);
+  fail(ErrorClass::rma_sync,
+       "this rank is in no epoch that gives access to rank {}'s window; call MPI_Win_fence, "
+       "MPI_Win_lock or MPI_Win_lock_all first, or MPI_Win_start with a group that has that rank",
+       rank);
+}
+
+void Window::synchronize() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (++call_count_ % calls_between_catching_up == 0) {
+    members_.engine().catch_up();
+  } else if (server_) {
+    members_.engine().progress();
+  }
+  if (const Failure* failure = members_.failure()) [[unlikely]]
+    throw failure->error();
+}
+
+void Window::settle(int rank, bool is_local) {
+  if (!errands_.is_idle()) {
+    if (!is_local) errands_.ask_for_confirmation(rank);
+    errands_.finish(rank);
+  }
+  synchronize();
+}
+
+void Window::meet(std::string_view occasion) {
+  using collectives::Team;
+  collectives::run_to_completion(
+      members_, collectives::barrier,
+      [&](Team& team) { team.sign_as_step(signature_of(number_for(occasion), 0, 0, 0, any_type)); },
+      [](const Team& team) { return collectives::Immediate(team).barrier(); });
+}
+
+// Accesses are never put off until the next fence, so even the first must wait for everybody.
+void Window::fence(bool opens_epoch) {
+  has_fenced_access_ = false;
+  require_no_epoch();
+  const std::exception_ptr failure = attempt([&] { settle(any); });
+  is_fenced_ = opens_epoch;
+  meet("fence");
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Window::post(std::vector<int> origins, bool is_checked) {
+  if (exposure_) refuse_overlap("MPI_Win_post; call MPI_Win_wait");
+  synchronize();
+  for (const int origin : origins) {
+    if (is_checked) wire_.signal(origin, posted_tag);
+  }
+  exposure_ = hear_from(wire_, std::move(origins), completed_tag);
+}
+
+void Window::wait() {
+  if (!exposure_) fail(ErrorClass::rma_sync, "the window is not exposed; call MPI_Win_post first");
+  const Task exposure = *std::exchange(exposure_, std::nullopt);
+  wire_.finish(exposure);
+}
+
+bool Window::test() {
+  if (exposure_ && !members_.engine().test([&] { return exposure_->is_done(); })) return false;
+  wait();
+  return true;
+}
+
+void Window::begin_access(std::vector<int> targets, bool is_checked) {
+  refuse_overlap(open_access_epoch());
+  if (is_checked) wire_.finish(hear_from(wire_, targets, posted_tag));
+  for (const int target : targets) hold_on(target) = Hold::started;
+  started_ = std::move(targets);
+}
+
+void Window::complete() {
+  if (!started_) fail(ErrorClass::rma_sync, "no epoch has been started; call MPI_Win_start first");
+  const std::vector<int> targets = *std::exchange(started_, std::nullopt);
+  const std::exception_ptr failure = attempt([&] { settle(any); });
+  for (const int target : targets) {
+    hold_on(target) = Hold::none;
+    wire_.signal(target, completed_tag);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+// Several threads may wait here for one deferred lock.
+void Window::take_lock(int rank, LockKind kind) {
+  const bool is_first = std::exchange(hold_on(rank), Hold::asked) != Hold::asked;
+  if (const Guard& guard = part(rank).guard) {
+    wire_.finish(guard.lock(wire_, kind, seat_, first_wake_tag + rank));
+  } else {
+    if (is_first) errands_.ask_for_lock(rank, kind);
+    errands_.finish(rank);
+  }
+  hold_on(rank) = kind == LockKind::shared ? Hold::shared : Hold::exclusive;
+}
+
+void Window::give_up_lock(int rank) {
+  const Hold hold = std::exchange(hold_on(rank), Hold::none);
+  if (hold < Hold::shared) return;
+  const LockKind kind = hold == Hold::shared ? LockKind::shared : LockKind::exclusive;
+  if (const Guard& guard = part(rank).guard) return guard.unlock(wire_, kind);
+  errands_.unlock(rank, kind);
+}
+
+void Window::lock(int rank, LockKind kind, bool is_checked) {
+  if (lock_count_ == 0) refuse_overlap(open_access_epoch());
+  if (hold_on(rank) != Hold::none) {
+    fail(ErrorClass::rma_sync, "this rank has locked rank {}'s window already; unlock it first",
+         rank);
+  }
+  ++lock_count_;
+  if (is_checked) return take_lock(rank, kind);
+  hold_on(rank) = Hold::unchecked;
+}
+
+void Window::unlock(int rank) {
+  if (lock_count_ == 0 || hold_on(rank) == Hold::none) {
+    fail(ErrorClass::rma_sync, "this rank has not locked rank {}'s window with MPI_Win_lock", rank);
+  }
+  --lock_count_;
+  give_up_lock(rank);
+  settle(rank);
+}
+
+void Window::lock_all(bool is_checked) {
+  refuse_overlap(open_access_epoch());
+  has_locked_all_ = true;
+  std::ranges::fill(holds_, is_checked ? Hold::deferred : Hold::unchecked);
+  for (int rank = 0; is_checked && rank < members_.size(); ++rank) {
+    if (part(rank).guard) take_lock(rank, LockKind::shared);
+  }
+}
+
+void Window::unlock_all() {
+  if (!std::exchange(has_locked_all_, false))
+    fail(ErrorClass::rma_sync, "this rank has not locked the window with MPI_Win_lock_all");
+  for (int rank = 0; rank < members_.size(); ++rank) give_up_lock(rank);
+  settle(any);
+}
+
+void Window::flush(int rank, bool is_local) {
+  if (!has_locked_all_ && (lock_count_ == 0 || (rank != any && hold_on(rank) == Hold::none))) {
+    fail(ErrorClass::rma_sync,
+         "this rank has not locked {} window; call MPI_Win_lock or MPI_Win_lock_all first",
+         rank == any ? "the" : fmt::format("rank {}'s", rank));
+  }
+  settle(rank, is_local);
+}
+
+}  // namespace troupe::window

@@ -1,0 +1,48 @@
+#include "window/regions.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace troupe::window {
+
+bool Regions::remove(std::ptrdiff_t start) {
+  const auto found = ends_.find(start);
+  if (found == ends_.end()) return false;
+  ends_.erase(found);
+  return true;
+}
+
+bool Regions::cover(Bounds range) const {
+  while (range.lower < range.upper) {
+    const auto holder =
+        std::find_if(std::reverse_iterator(ends_.upper_bound(range.lower)), ends_.rend(),
+                     [&](const auto& region) { return region.second > range.lower; });
+    if (holder == ends_.rend()) return false;
+    range.lower = holder->second;
+  }
+  return true;
+}
+
+std::optional<Bounds> Regions::find_stray(std::span<const Stretch> stretches) const {
+  for (const Stretch& each : stretches) {
+    const std::size_t last = each.count - 1;
+    if (cover({std::min(each.offset, each.offset_of(last)),
+               std::max(each.end_of(0), each.end_of(last))}))
+      continue;
+    for (std::size_t run = 0; run < each.count; ++run) {
+      const Bounds range{each.offset_of(run), each.end_of(run)};
+      if (!cover(range)) return range;
+    }
+  }
+  return std::nullopt;
+}
+
+void refuse_stray(int target, Bounds range) {
+  fail(ErrorClass::rma_range,
+       "an access to addresses {:#x} to {:#x} of rank {} was not made, because that memory is not "
+       "attached to the window; call MPI_Win_attach there first",
+       range.lower, range.upper - 1, target);
+}
+
+}  // namespace troupe::window

@@ -1,0 +1,40 @@
+import pytest
+
+from shell import run
+
+FLAVORS = pytest.mark.parametrize("flavor", ["create", "allocate"])
+MPI_ERR_OTHER = 16
+
+
+@pytest.fixture(scope="module")
+def program(compiled):
+    return compiled("tests/system/windows_and_files.c")
+
+
+@FLAVORS
+def test_a_busy_target_does_not_stall_the_origin(mpirun, program, flavor, transport):
+    run(mpirun, "-n", 2, program, "busy_target", flavor, env=transport, timeout=20)
+
+
+@FLAVORS
+def test_crossed_locks_are_a_deadlock(mpirun, program, flavor):
+    errors = run(mpirun, "-n", 2, program, "locks_cross", flavor, status=MPI_ERR_OTHER).stderr
+    assert "deadlock: these ranks wait only for each other" in errors
+    assert "in MPI_Win_lock at " in errors
+    assert "waiting for other members of a window" in errors
+
+
+@FLAVORS
+def test_a_lock_whose_holder_dies_fails(mpirun, program, flavor):
+    assert (
+        run(mpirun, "--with-ft", "ulfm", "-n", 2, program, "holder_dies", flavor).stdout
+        == "survived\n"
+    )
+
+
+def test_a_short_write_fails_on_every_rank(mpirun, program, tmp_path):
+    lines = run(mpirun, "-n", 2, program, "short_write", tmp_path / "data").stdout.splitlines()
+    assert len(lines) == 2
+    for line in lines:
+        assert f'2000 bytes at byte {1 << 30} of "{tmp_path}/data": File too large' in line
+        assert line.endswith("(MPI_ERR_IO)")

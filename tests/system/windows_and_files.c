@@ -1,0 +1,84 @@
+/* Windows and files, where a test needs a job of its own. The argument is a flavor, or a path. */
+#define _GNU_SOURCE
+#include <mpi-ext.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "scenario_table.h"
+
+#define WORLD MPI_COMM_WORLD
+
+static MPI_Win window;
+
+static volatile int* make_window(void) {
+  static int own;
+  int* base = &own;
+  if (strcmp(argument, "allocate") == 0) {
+    MPI_Win_allocate(sizeof own, sizeof own, MPI_INFO_NULL, WORLD, (void*)&base, &window);
+  } else {
+    MPI_Win_create(base, sizeof own, sizeof own, MPI_INFO_NULL, WORLD, &window);
+  }
+  *base = 0;
+  MPI_Barrier(WORLD);
+  return base;
+}
+
+/* The target first makes no call, and then only calls that have no reason to look for messages. */
+static void busy_target(void) {
+  const volatile int* own = make_window();
+  for (int step = 1; step <= 2; ++step) {
+    if (rank == 0) {
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+      MPI_Put(&step, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
+      MPI_Win_unlock(1, window);
+    }
+    while (rank == 1 && *own != step) {
+      if (step == 2) MPI_Comm_size(WORLD, &size);
+    }
+    MPI_Barrier(WORLD);
+  }
+  MPI_Win_free(&window);
+}
+
+static void locks_cross(void) {
+  make_window();
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
+  MPI_Barrier(WORLD);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1 - rank, 0, window);
+}
+
+static void holder_dies(void) {
+  make_window();
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+  if (rank == 1) MPI_Win_flush(0, window);
+  if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+  if (rank == 1) raise(SIGKILL);
+  MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+  CHECK(class_of(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window)) == MPIX_ERR_PROC_FAILED);
+  CHECK(class_of(MPI_Win_free(&window)) == MPIX_ERR_PROC_FAILED && window == MPI_WIN_NULL);
+  puts("survived");
+}
+
+static void short_write(void) {
+  static char data[3000];
+  signal(SIGXFSZ, SIG_IGN);
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(WORLD, argument, MPI_MODE_WRONLY | MPI_MODE_CREATE, MPI_INFO_NULL, &file);
+  const rlim_t most = 1 << 30;
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most});
+  const int code =
+      MPI_File_write_at_all(file, (MPI_Offset)most - 4000 + rank * (MPI_Offset)sizeof data, data,
+                            sizeof data, MPI_CHAR, MPI_STATUS_IGNORE);
+  char text[MPI_MAX_ERROR_STRING];
+  int length = 0;
+  MPI_Error_string(code, text, &length);
+  puts(text);
+  MPI_File_close(&file);
+}
+
+int main(int argc, char** argv) {
+  const struct Scenario table[] = {SCENARIO(busy_target), SCENARIO(locks_cross),
+                                   SCENARIO(holder_dies), SCENARIO(short_write)};
+  return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
+}
