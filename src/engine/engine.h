@@ -387,6 +387,13 @@ class Engine final : public Listener {
   std::list<ReceiveRequest> drains_;  // Each swallows a message that is not wanted.
   // Heard while a transport was at work, and so not acted on yet.
   std::vector<std::pair<WorldId, Failure>> bad_news_;
+  // Broken connections, each with the time until which a sentry may yet tell of their cause.
+  struct Suspicion {
+    WorldId world;
+    Failure failure;
+    Clock::time_point due;
+  };
+  std::vector<Suspicion> suspicions_;
   Queue<Join> ready_tasks_;
   std::vector<Watch*> watches_;
   std::uint64_t announcement_count_ = 0;

@@ -9,6 +9,7 @@ namespace troupe {
 namespace {
 
 constexpr int most_polls_for_last_words = 256;
+constexpr std::chrono::milliseconds time_for_sentries{250};
 
 }  // namespace
 
@@ -71,6 +72,7 @@ void Engine::disconnect(WorldId id, const Failure& why) {
     });
   }
   std::erase_if(bad_news_, [&](const auto& news) { return news.first == id; });
+  std::erase_if(suspicions_, [&](const Suspicion& each) { return each.world == id; });
   world = {{.self = world.self}, {}, true, {}, world.failure.value_or(why)};
   list_connections();
 }
@@ -155,20 +157,31 @@ const Ledger* Engine::ledger_of(Context context) const {
 
 void Engine::on_lost(PeerId peer, std::string reason) {
   const int rank = rank_of(peer);
-  std::string text = peer == self_in(world_of(peer))
-                         ? fmt::format("rank {} has failed: {}", rank, reason)
-                         : fmt::format("cannot reach rank {} of the world: {}", rank, reason);
-  bad_news_.emplace_back(world_of(peer), Failure{ErrorClass::peer_lost, std::move(text), rank});
+  const bool is_own = peer == self_in(world_of(peer));
+  Failure failure{ErrorClass::peer_lost,
+                  is_own ? fmt::format("rank {} has failed: {}", rank, reason)
+                         : fmt::format("cannot reach rank {} of the world: {}", rank, reason),
+                  rank};
+  // A peer that has left a failed world seems lost too, so the sentries' word must come first.
+  if (!is_own && world_with(peer).sentry) {
+    suspicions_.push_back({world_of(peer), std::move(failure), Clock::now() + time_for_sentries});
+  } else {
+    bad_news_.emplace_back(world_of(peer), std::move(failure));
+  }
 }
 
 bool Engine::hear_bad_news() {
-  // A peer that has left a failed world seems lost too, so the sentries' word comes first.
   std::vector<std::pair<WorldId, Failure>> all;
   for (WorldState* world : guarded_by_sentries_) {
     for (Failure& news : world->sentry->poll())
       all.emplace_back(world_of(world->self), std::move(news));
   }
   std::ranges::move(std::exchange(bad_news_, {}), std::back_inserter(all));
+  std::erase_if(suspicions_, [&](const Suspicion& each) {
+    const bool is_ripe = recent_time_ >= each.due || !losses_in(each.world).empty();
+    if (is_ripe) all.emplace_back(each.world, each.failure);
+    return is_ripe;
+  });
   for (const auto& [world, failure] : all) fail_world(world, failure);
   return !all.empty();
 }

@@ -130,7 +130,8 @@ void Engine::sleep(Clock::time_point deadline) {
   if (lock_.has_sleeper()) return lock_.wait_for_sleeper(std::min(deadline, recent_time_ + 1h));
 
   std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
-  auto depth = watches_.empty() ? Transport::Sleep::until_woken : Transport::Sleep::briefly;
+  auto depth = watches_.empty() && suspicions_.empty() ? Transport::Sleep::until_woken
+                                                       : Transport::Sleep::briefly;
   for (Transport* transport : polled_) {
     depth = std::min(depth, transport->prepare_to_sleep());
     descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});

@@ -94,7 +94,7 @@ bool Witness::is_at_rest(WorldId world) const {
     return world_of(request->peer) == world && !request->is_send;
   };
   return errands == 0 && !engine_.lock().is_in_callback() && engine_.watches_.empty() &&
-         engine_.ready_tasks_.empty() && engine_.bad_news_.empty() &&
+         engine_.ready_tasks_.empty() && engine_.bad_news_.empty() && engine_.suspicions_.empty() &&
          std::ranges::none_of(engine_.requests_underway(), is_moving);
 }
 

@@ -5,7 +5,9 @@ must all name it and live on. Prints the longest that one took to notice.
 """
 
 import multiprocessing
+import os
 import random
+import signal
 import sys
 import time
 
@@ -14,7 +16,7 @@ import numpy as np
 import troupe
 from troupe._worlds import Membership
 
-SIZE = 4
+SIZE = 6  # The least with members whose sentries are not neighbours.
 
 
 def serve(controller):
@@ -56,7 +58,15 @@ def main():
             news = [card for _, pipe in members if (card := pipe.recv())]
         time.sleep(chance.choice([0, 0.003, 0.05]) * chance.random())
         victim = chance.randrange(SIZE)
-        members.pop(victim)[0].kill()
+        doomed = members.pop(victim)[0]
+        # A member that is held up finds the death and the others' news of it all at once.
+        late = [process.pid for process, _ in members if chance.random() < 0.5]
+        for process in late:
+            os.kill(process, signal.SIGSTOP)
+        doomed.kill()
+        time.sleep(0.02 if late else 0)
+        for process in late:
+            os.kill(process, signal.SIGCONT)
         death = time.monotonic()
         for _, pipe in members:
             rank, moment = pipe.recv()

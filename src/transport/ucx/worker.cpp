@@ -80,6 +80,9 @@ void Worker::start(const Devices& devices) {
   const EnvironmentDefault restored("UCX_TCP_TX_MAX_BUFS", "-1");
   // A large payload takes a system call for each segment, and by default those have only 64 KiB.
   const EnvironmentDefault long_segments("UCX_TCP_RX_SEG_SIZE", "256K");
+  // UCX 1.13 aborts if, while it handles one socket's event, it closes a socket whose event is
+  // later in the same batch, as an answer to a dead peer makes it do.
+  const EnvironmentDefault no_batches("UCX_TCP_MAX_POLL", "1");
 
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
