@@ -1,5 +1,7 @@
 #include "data/stretches.h"
 
+#include <algorithm>
+
 namespace troupe {
 namespace {
 
@@ -28,6 +30,16 @@ std::vector<Stretch> stretches_of(const Buffer& view) {
     if (stretches.empty() || !extend(stretches.back(), next)) stretches.push_back(next);
   });
   return stretches;
+}
+
+Bounds span_of(std::span<const Stretch> stretches) {
+  if (stretches.empty()) return {};
+  Bounds span{stretches[0].offset, stretches[0].offset};
+  for (const Stretch& each : stretches) {
+    span = {std::min({span.lower, each.offset, each.offset_of(each.count - 1)}),
+            std::max({span.upper, each.end_of(0), each.end_of(each.count - 1)})};
+  }
+  return span;
 }
 
 Layout layout_of(std::span<const Stretch> stretches) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/buffer.h"
+#include "data/datatype.h"
 #include "data/layout.h"
 
 namespace troupe {
@@ -27,6 +28,9 @@ struct Stretch {
 // In packed order, for a view whose base address stands for an offset. Runs at even distances are
 // merged, so the list is short for a regular pattern however it was described.
 std::vector<Stretch> stretches_of(const Buffer& view);
+
+// From the lowest byte to past the highest.
+Bounds span_of(std::span<const Stretch> stretches);
 
 Layout layout_of(std::span<const Stretch> stretches);
 

@@ -67,12 +67,9 @@ std::size_t sieve(const DiskFile& file, const Portion& portion, Bounds span) {
 }  // namespace
 
 Footprint::Footprint(const Buffer& places) : bytes(places.size()) {
-  for (const Stretch& each : stretches_of(places)) {
-    if (run_count == 0) span = {each.offset, each.offset};
-    span = {std::min({span.lower, each.offset, each.offset_of(each.count - 1)}),
-            std::max({span.upper, each.end_of(0), each.end_of(each.count - 1)})};
-    run_count += each.count;
-  }
+  const std::vector<Stretch> stretches = stretches_of(places);
+  span = span_of(stretches);
+  for (const Stretch& each : stretches) run_count += each.count;
 }
 
 std::size_t transfer_alone(DiskFile& file, const Portion& portion) {

@@ -64,7 +64,8 @@ int set_lock(const Descriptor& file, Bounds range, short type) {
 
 }  // namespace
 
-DiskFile::DiskFile(std::string path, int flags) : path_(std::move(path)) {
+DiskFile::DiskFile(std::string path, int flags)
+    : path_(std::move(path)), may_write_((flags & O_ACCMODE) != O_RDONLY) {
   // Opening a named pipe would wait for its other end. A file is not affected.
   descriptor_ = Descriptor(
       despite_signals([&] { return open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666); }));
@@ -92,7 +93,6 @@ std::size_t DiskFile::read(std::int64_t offset, std::span<std::byte> into) const
 
 // After a short write, the next says why.
 void DiskFile::write(std::int64_t offset, std::span<const std::byte> data) {
-  has_changes_ = true;
   while (!data.empty()) {
     const ssize_t count = despite_signals(
         [&] { return pwrite(descriptor_.get(), data.data(), data.size(), offset); });
@@ -110,13 +110,11 @@ std::int64_t DiskFile::size() const {
 }
 
 void DiskFile::resize(std::int64_t size) {
-  has_changes_ = true;
   if (despite_signals([&] { return ftruncate(descriptor_.get(), size); }) != 0)
     refuse("set the size of", path_);
 }
 
 void DiskFile::reserve(std::int64_t size) {
-  has_changes_ = true;
   if (const int number = size == 0 ? 0 : posix_fallocate(descriptor_.get(), 0, size))
     refuse(fmt::format("reserve {} bytes for", size), path_, number);
 }
@@ -127,7 +125,7 @@ void DiskFile::sync() {
     if (despite_signals([&] { return fsync(descriptor.get()); }) != 0 && errno != EINVAL)
       sync_error_ = errno;
   };
-  if (std::exchange(has_changes_, false)) flush(descriptor_);
+  if (may_write_) flush(descriptor_);
   if (folder_) flush(std::exchange(folder_, {}));
   if (sync_error_ != 0) refuse("store what was written to", path_, sync_error_);
 }
@@ -135,7 +133,7 @@ void DiskFile::sync() {
 void DiskFile::close() { *this = {}; }
 
 DiskFile::Lock::Lock(const DiskFile& file, Bounds range, Direction direction)
-    : file_(file), range_(range) {
+    : file_(file), turn_(*file.one_lock_), range_(range) {
   if (set_lock(file.descriptor_, range, direction == Direction::read ? F_RDLCK : F_WRLCK) != 0)
     refuse("lock, as atomic mode must, a part of", file.path_);
 }

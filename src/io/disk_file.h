@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 
@@ -28,7 +30,7 @@ class DiskFile {
   void sync();
   void close();
 
-  // Keeps other processes' locks off those bytes, which readers may share.
+  // Keeps other processes' locks off those bytes, which readers may share. Threads take turns.
   class Lock {
    public:
     Lock(const DiskFile& file, Bounds range, Direction direction);
@@ -38,6 +40,7 @@ class DiskFile {
 
    private:
     const DiskFile& file_;
+    std::lock_guard<std::mutex> turn_;
     Bounds range_;
   };
 
@@ -45,7 +48,9 @@ class DiskFile {
   std::string path_;
   Descriptor descriptor_;
   Descriptor folder_;  // Until the name of a file that may be new is on disk.
-  bool has_changes_ = false;
+  bool may_write_ = false;
+  // The kernel takes all of a descriptor's locks for one owner's.
+  std::unique_ptr<std::mutex> one_lock_ = std::make_unique<std::mutex>();
   int sync_error_ = 0;
 };
 

@@ -21,6 +21,7 @@ constexpr std::int64_t no_more = std::numeric_limits<std::int64_t>::max();
 struct Summary {
   Footprint footprint;
   bool may_merge = false;
+  bool has_failed = false;
 };
 
 // Where merging would begin, or `no_more` if it would not pay.
@@ -32,7 +33,7 @@ std::int64_t start_of_merging(std::vector<Summary> all) {
   std::size_t run_count = 0;
   std::int64_t end = -1;
   bool do_some_meet = false;
-  for (const auto& [footprint, may_merge] : all) {
+  for (const auto& [footprint, may_merge, has_failed] : all) {
     bytes += footprint.bytes;
     run_count += footprint.run_count;
     do_some_meet |=
@@ -189,24 +190,27 @@ Task Merger::do_round(std::int64_t& next) {
 }  // namespace
 
 Task transfer_together(const Team& team, DiskFile& file, Striping striping, Portion portion,
-                       std::size_t& moved) {
+                       std::exception_ptr failure, std::size_t& moved) {
   Summary own;
-  std::exception_ptr failure = attempt([&] {
+  const auto summarize = [&] {
     if (portion.is_atomic || !portion.view->is_ascending()) return;
     if (portion.direction == Direction::read)
       portion.data = portion.data.slice(0, portion.bytes_before(file.size()));
     own = {Footprint(portion.places()), true};
-  });
+  };
+  if (!failure) failure = attempt(summarize);
+  own.has_failed = failure != nullptr;
   std::vector<Summary> all(static_cast<std::size_t>(team.size()));
   co_await allgather(team, Buffer(&own, sizeof own), Blocks::equal(bytes_of(all), sizeof own));
   if (team.has_failed()) co_return;
 
+  const bool are_all_ready = std::ranges::none_of(all, &Summary::has_failed);
   if (std::int64_t next = start_of_merging(std::move(all)); next != no_more) {
     Merger merger(team, file, striping, portion);
     while (next != no_more && !team.has_failed()) co_await merger.do_round(next);
     moved = portion.data.size();
     failure = merger.failure;
-  } else if (!failure) {
+  } else if (are_all_ready) {
     failure = attempt([&] { moved = transfer_alone(file, portion); });
   }
   co_await share_failure(team, failure);

@@ -18,8 +18,9 @@ struct Striping {
   int clerk_count;
 };
 
-// `moved` is as from `transfer_alone`. If one member fails, all do.
+// `moved` is as from `transfer_alone`. If one member fails, all do. If one comes with a failure,
+// its portion is ignored and nobody moves anything.
 Task transfer_together(const collectives::Team& team, DiskFile& file, Striping striping,
-                       Portion portion, std::size_t& moved);
+                       Portion portion, std::exception_ptr failure, std::size_t& moved);
 
 }  // namespace troupe::io

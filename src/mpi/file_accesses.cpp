@@ -1,4 +1,5 @@
 // Reading and writing files.
+#include "communicator/consensus.h"
 #include "mpi/entry.h"
 #include "mpi/file_arguments.h"
 #include "mpi/status.h"
@@ -30,17 +31,23 @@ Reference<UserFileAccess> start(Call& call, Style style, MPI_File handle, MPI_Of
   UserFile& file = call.file(handle);
   require_access(*file.open, style.direction);
   if (style.pointer != shared) refuse_sequential(*file.open);
-  const Buffer view = call.buffer(address, count, type);
-  UserDatatype& item =
-      view.size() == 0 ? call.process.datatype(Element::byte) : call.datatype(type);
-  auto access =
-      make<UserFileAccess>(file, Items{const_cast<void*>(address), to_count(count), item, view});
-  const std::int64_t units = access->unit_count();
+  UserDatatype& byte = call.process.datatype(Element::byte);
+  Reference<UserFileAccess> access;
+  std::int64_t units = 0;
+  const std::exception_ptr refusal = attempt([&] {
+    const Buffer view = call.buffer(address, count, type);
+    access = make<UserFileAccess>(file, Items{const_cast<void*>(address), to_count(count),
+                                              view.size() == 0 ? byte : call.datatype(type), view});
+    units = access->unit_count();
+  });
+  if (refusal && style.company == alone) std::rethrow_exception(refusal);
+  // The others will come, and must hear of it.
+  if (refusal) access = make<UserFileAccess>(file, Items{nullptr, 0, byte, {}});
   if (style.pointer != none) offset = advance_pointer(*file.open, style, units);
   if (style.company == alone) {
     access->transfer_alone(style.direction, offset);
   } else {
-    access->transfer_together(style.direction, offset, call.is_blocking());
+    access->transfer_together(style.direction, offset, call.is_blocking(), refusal);
   }
   return access;
 }

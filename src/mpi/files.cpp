@@ -78,7 +78,12 @@ void require_no_transfer(const UserFile& file) {
 
 void close(Call& call, MPI_File* handle) {
   UserFile& file = call.file(output(handle, "file"));
-  require_no_transfer(file);
+  Communicator& members = file.open->members();
+  const std::exception_ptr refusal =
+      attempt([&] { do_together(members, [&] { require_no_transfer(file); }); });
+  // A file that has lost a member can still be closed.
+  if (refusal && (members.failure() == nullptr || file.transfer_count > 0))
+    std::rethrow_exception(refusal);
   const std::exception_ptr failure = attempt([&] { file.open->close(); });
   if (file.open->serves_others()) call.process.end_duty();
   call.process.handles.release(file);
@@ -91,16 +96,14 @@ void remove(Call& call, const char* name, MPI_Info /*info*/) {
   io::remove_file(to_path(name));
 }
 
-void sync(Call& call, MPI_File handle) {
-  UserFile& file = call.file(handle);
-  require_no_transfer(file);
-  file.open->sync();
-}
+void sync(Call& call, MPI_File handle) { call.file(handle).open->sync(); }
 
 template <void (io::File::*change)(std::int64_t)>
 void change_size(Call& call, MPI_File handle, MPI_Offset size) {
   io::File& file = *call.file(handle).open;
-  if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
+  do_together(file.members(), [&] {
+    if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
+  });
   require_access(file, io::Direction::write);
   refuse_sequential(file);
   (file.*change)(size);
@@ -130,7 +133,11 @@ void get_atomicity(Call& call, MPI_File handle, int* flag) {
   output(flag, "flag") = is_atomic;
 }
 
-void set_info(Call& call, MPI_File handle, MPI_Info info) { take_hints(call.file(handle), info); }
+void set_info(Call& call, MPI_File handle, MPI_Info info) {
+  UserFile& file = call.file(handle);
+  do_together(file.open->members(), [&] { to_hints(info); });
+  take_hints(file, info);
+}
 
 void get_info(Call& call, MPI_File handle, MPI_Info* info) {
   const UserFile& file = call.file(handle);

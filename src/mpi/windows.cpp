@@ -54,43 +54,50 @@ std::byte* to_host_memory(Call& call, void* base, std::size_t bytes) {
   return static_cast<std::byte*>(base);
 }
 
-UserWindow& give(Call& call, UserCommunicator& parent, const Plan& plan, MPI_Info info,
-                 MPI_Win* handle) {
-  MPI_Win& result = output(handle, "window");
-  const Hints given = to_hints(info);
+// If one rank's arguments are refused, the call fails on all.
+UserWindow& give(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
+                 const std::function<Plan()>& make_plan) {
+  UserCommunicator& parent = call.intracommunicator(comm);
+  Plan plan{};
+  Hints given;
+  do_together(parent, [&] {
+    output(handle, "window");
+    given = to_hints(info);
+    plan = make_plan();
+  });
   const auto made =
       make<UserWindow>(parent, plan, call.process.error_handler(ErrorHandler::Action::end_job));
   take_promises(*made, given);
   if (plan.flavor == Flavor::allocated || plan.flavor == Flavor::shared)
     made->hints.set(apart_key, plan.may_be_apart ? "true" : "false");
   if (made->is_served()) call.process.add_duty();
-  result = publish(*made);
+  *handle = publish(*made);
   return *made;
 }
 
 void create(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
             MPI_Win* handle) {
-  UserCommunicator& parent = call.intracommunicator(comm);
-  const std::size_t bytes = to_size(size);
-  give(call, parent, {Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)},
-       info, handle);
+  give(call, comm, info, handle, [&] {
+    const std::size_t bytes = to_size(size);
+    return Plan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
+  });
 }
 
 template <Flavor flavor>
 void allocate(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void* result,
               MPI_Win* handle) {
-  UserCommunicator& parent = call.intracommunicator(comm);
-  void*& base = output(static_cast<void**>(result), "address");
-  const std::string* asked = to_hints(info).find(apart_key);
-  const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
-  base = give(call, parent, {flavor, to_size(size), to_unit(unit), nullptr, may_be_apart}, info,
-              handle)
-             .part(parent.rank())
-             .base;
+  auto* const base = static_cast<void**>(result);
+  const UserWindow& window = give(call, comm, info, handle, [&] {
+    output(base, "address");
+    const std::string* asked = to_hints(info).find(apart_key);
+    const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
+    return Plan{flavor, to_size(size), to_unit(unit), nullptr, may_be_apart};
+  });
+  *base = window.part(window.members().rank()).base;
 }
 
 void create_dynamic(Call& call, MPI_Info info, MPI_Comm comm, MPI_Win* handle) {
-  give(call, call.intracommunicator(comm), {Flavor::dynamic}, info, handle);
+  give(call, comm, info, handle, [] { return Plan{Flavor::dynamic}; });
 }
 
 void free_window(Call& call, MPI_Win* handle) {

@@ -48,19 +48,21 @@ void UserFileAccess::transfer_alone(io::Direction direction, std::int64_t first_
 }
 
 void UserFileAccess::transfer_together(io::Direction direction, std::int64_t first_unit,
-                                       bool is_blocking) {
-  io::Portion portion = prepare(direction, first_unit);
+                                       bool is_blocking, std::exception_ptr refusal) {
+  io::Portion portion{};
+  if (!refusal) refusal = attempt([&] { portion = prepare(direction, first_unit); });
   const char* action = direction == io::Direction::read ? "read" : "write";
   team_.emplace(file_->open->members(), verdict_, is_blocking)
       .sign_as_step(signature_of(number_for(action), 0, 0, 0, any_type));
-  task_ = run(std::move(portion));
+  task_ = run(std::move(portion), std::move(refusal));
   if (is_blocking) collectives::finish(*team_, task_);
 }
 
-Task UserFileAccess::run(io::Portion portion) {
+Task UserFileAccess::run(io::Portion portion, std::exception_ptr refusal) {
   const Use use(*file_);
   io::File& file = *file_->open;
-  co_await io::transfer_together(*team_, file.disk(), file.striping(), std::move(portion), moved_);
+  co_await io::transfer_together(*team_, file.disk(), file.striping(), std::move(portion),
+                                 std::move(refusal), moved_);
 }
 
 // It may be asked for more than once, and the program's conversion must be called only once.

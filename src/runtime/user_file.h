@@ -36,7 +36,9 @@ class UserFileAccess final : public UserRequest {
   // How many of the view's units it covers. Throws unless they are whole.
   std::int64_t unit_count() const;
   void transfer_alone(io::Direction direction, std::int64_t first_unit);
-  void transfer_together(io::Direction direction, std::int64_t first_unit, bool is_blocking);
+  // If any member has a refusal, nothing is moved and it is the outcome on all.
+  void transfer_together(io::Direction direction, std::int64_t first_unit, bool is_blocking,
+                         std::exception_ptr refusal);
 
   Subject* subject() const override { return file_.get(); }
   bool is_done() const override { return task_.is_done(); }
@@ -49,7 +51,7 @@ class UserFileAccess final : public UserRequest {
 
  private:
   io::Portion prepare(io::Direction direction, std::int64_t first_unit);
-  Task run(io::Portion portion);
+  Task run(io::Portion portion, std::exception_ptr refusal);
 
   Reference<UserFile> file_;
   StoredItems stored_;

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "collectives/immediate.h"
 #include "communicator/consensus.h"
+#include "data/stretches.h"
 #include "window/window.h"
 
 namespace troupe::window {
@@ -34,12 +35,17 @@ void Window::require_no_epoch() const {
   if (exposure_) refuse_overlap("MPI_Win_post; call MPI_Win_wait");
 }
 
-void Window::admit(int rank) {
+void Window::admit(int rank, const Buffer& target) {
   if (hold_on(rank) != Hold::none) return take_lock(rank, LockKind::shared);
   if (is_fenced_ && lock_count_ == 0 && !started_) return void(has_fenced_access_ = true);
+  const Bounds span = span_of(stretches_of(target));
+  const auto base = reinterpret_cast<std::ptrdiff_t>(part(rank).base);
   fail(ErrorClass::rma_sync,
-       "this rank is in no epoch that gives access to rank {}'s window; call MPI_Win_fence, "
+       "this rank is in no epoch that gives access to {}rank {}'s window; call MPI_Win_fence, "
        "MPI_Win_lock or MPI_Win_lock_all first, or MPI_Win_start with a group that has that rank",
+       target.size() == 0
+           ? ""
+           : fmt::format("bytes {} to {} of ", span.lower - base, span.upper - base - 1),
        rank);
 }
 

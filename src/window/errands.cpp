@@ -35,9 +35,8 @@ Task run_access(const Wire& wire, int target, Access access, Errands::Layouts /*
     if (access.operand.size() > 0) flight.send(target, enclosure_tag, access.operand);
   }
   co_await flight;
-  if (!access.action.fetches || flight.received.sent_bytes > 0) co_return;
-  const Stretch& last = stretches.back();
-  refuse_stray(target, {stretches.front().offset, last.end_of(last.count - 1)});
+  if (access.action.fetches && flight.received.sent_bytes == 0)
+    refuse_stray(target, span_of(stretches));
 }
 
 Task run_command(const Wire& wire, int target, Command command) {
@@ -81,7 +80,9 @@ void Errands::ask_for_confirmation(int target) {
 
 void Errands::finish(int target) {
   wait_for(target);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  if (failures_.empty()) return;
+  if (target == any) std::rethrow_exception(std::exchange(failures_, {}).begin()->second);
+  if (const auto found = failures_.extract(target)) std::rethrow_exception(found.mapped());
 }
 
 void Errands::ask(int target, const Command& command) {
@@ -105,7 +106,7 @@ void Errands::wait_for(int target) {
       auto& [its_target, errand] = underway_[next - cleared_count_];
       if (!errand || (target != any && its_target != target)) continue;
       if (!errand->is_done()) return false;
-      if (!failure_) failure_ = errand->failure();
+      note_end(its_target, *errand);
       errand = nullptr;
     }
     return true;
@@ -114,10 +115,14 @@ void Errands::wait_for(int target) {
 
 void Errands::clear_away() {
   for (; !underway_.empty(); underway_.pop_front(), ++cleared_count_) {
-    const Errand& errand = underway_.front().second;
+    const auto& [target, errand] = underway_.front();
     if (errand && !errand->is_done()) return;
-    if (errand && !failure_) failure_ = errand->failure();
+    if (errand) note_end(target, *errand);
   }
+}
+
+void Errands::note_end(int target, const Task& errand) {
+  if (errand.failure()) failures_.try_emplace(target, errand.failure());
 }
 
 }  // namespace troupe::window

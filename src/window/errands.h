@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <set>
 
@@ -25,23 +26,24 @@ class Errands {
   // These two take a rank, or `any` for all. After the first, `finish` shows that the accesses so
   // far have taken effect.
   void ask_for_confirmation(int target);
-  // Waits for the errands so far, and throws the first failure that has not been thrown.
+  // Waits for the errands so far, and throws the target's first failure that has not been thrown.
   void finish(int target);
 
-  bool is_idle() const { return underway_.empty() && unconfirmed_.empty() && !failure_; }
+  bool is_idle() const { return underway_.empty() && unconfirmed_.empty() && failures_.empty(); }
 
  private:
   Errand add(int target, Task task);
   void ask(int target, const Command& command);
   void wait_for(int target);
   void clear_away();
+  void note_end(int target, const Task& errand);
 
   const Wire& wire_;
   bool may_be_refused_;
   std::deque<std::pair<int, Errand>> underway_;  // With their targets. The oldest is not done.
   std::uint64_t cleared_count_ = 0;
   std::set<int> unconfirmed_;
-  std::exception_ptr failure_;
+  std::map<int, std::exception_ptr> failures_;  // By target.
 };
 
 }  // namespace troupe::window

@@ -69,7 +69,7 @@ class Window {
   Errands::Errand start(int rank, const Access& access, const Datatype* operand_type = nullptr,
                         const Datatype* result_type = nullptr) {
     if (hold_on(rank) < Hold::started) [[unlikely]]
-      admit(rank);
+      admit(rank, access.target);
     if (!part(rank).guard) return send_errand(rank, access, operand_type, result_type);
     apply(access, part(rank).guard, members_);
     return nullptr;
@@ -111,7 +111,7 @@ class Window {
                               const Datatype* result_type);
 
   // In epochs.cpp:
-  void admit(int rank);
+  void admit(int rank, const Buffer& target);
   const char* open_access_epoch() const;
   void refuse_overlap(const char* epoch) const;
   void take_lock(int rank, LockKind kind);

@@ -246,6 +246,19 @@ TEST_F(Files, ErrorsInOpeningReachEveryRankWithThePath) {
   MPI_File_close(&other);
 }
 
+TEST_F(Files, OneRanksMistakeFailsACollectiveCallOnAll) {
+  MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+  const int odd = rank_in() == size_of() - 1 ? -1 : 1;
+  const auto is_of_count = IsError(MPI_ERR_COUNT, "is -1");
+  const auto is_of_argument = IsError(MPI_ERR_ARG, "is -1");
+  EXPECT_THAT(MPI_File_write_all(file, "a", odd, MPI_CHAR, &status), is_of_count);
+  EXPECT_THAT(MPI_File_write_ordered(file, "a", odd, MPI_CHAR, &status), is_of_count);
+  MPI_File_iwrite_at_all(file, odd, "a", 1, MPI_CHAR, &request);
+  EXPECT_THAT(MPI_Wait(&request, &status), is_of_argument);
+  EXPECT_THAT(MPI_File_set_size(file, odd), is_of_argument);
+  EXPECT_THAT(contents<char>(), testing::IsEmpty());
+}
+
 TEST_F(Files, AFullDiskFailsOnEveryRank) {
   MPI_File full = MPI_FILE_NULL;
   open("/dev/full", MPI_MODE_WRONLY, full);

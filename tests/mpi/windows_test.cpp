@@ -221,13 +221,27 @@ TEST_P(Windows, AnAccessOutsideTheWindowWritesNothing) {
   EXPECT_EQ(values, Ints(2000, 7));
 }
 
+TEST_P(Windows, OneTargetsRefusalIsNotAnothers) {
+  if (GetParam() != MPI_WIN_FLAVOR_DYNAMIC || size < 3) return;
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  int value = 0;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window);
+  MPI_Rget(&value, 1, MPI_INT, next, at(next, length), 1, MPI_INT, window, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_EQ(MPI_Win_lock(MPI_LOCK_SHARED, previous, 0, window), MPI_SUCCESS);
+  EXPECT_EQ(MPI_Win_unlock(previous, window), MPI_SUCCESS);
+  EXPECT_THAT(MPI_Win_unlock(next, window), IsError(MPI_ERR_RMA_RANGE, "attach"));
+}
+
 TEST_P(Windows, MistakesAreNamed) {
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
   int value = 0;
   const auto put = [&](int target, int count = 1) {
     return MPI_Put(&value, 1, MPI_INT, target, at(next), count, MPI_INT, window);
   };
-  EXPECT_THAT(put(next), IsError(MPI_ERR_RMA_SYNC, "no epoch"));
+  EXPECT_THAT(put(next), IsError(MPI_ERR_RMA_SYNC, "no epoch that gives access to bytes " +
+                                                       std::to_string(at(next)) + " to "));
   EXPECT_THAT(MPI_Win_unlock(next, window), IsError(MPI_ERR_RMA_SYNC, "has not locked"));
   EXPECT_THAT(MPI_Win_flush_all(window), IsError(MPI_ERR_RMA_SYNC, "has not locked"));
   EXPECT_THAT(MPI_Win_complete(window), IsError(MPI_ERR_RMA_SYNC, "MPI_Win_start"));
@@ -313,6 +327,9 @@ TEST_F(Errors, AWindowThatOneRankCannotHaveFailsOnAll) {
   const MPI_Aint bytes = rank_in() == size_of() - 1 ? MPI_Aint{1} << 50 : 8;
   EXPECT_THAT(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, world, static_cast<void*>(&base), &window),
               IsError(MPI_ERR_NO_MEM, "the window needs"));
+  EXPECT_THAT(MPI_Win_allocate(bytes == 8 ? 8 : -1, 1, MPI_INFO_NULL, world,
+                               static_cast<void*>(&base), &window),
+              IsError(MPI_ERR_SIZE, "is -1"));
 }
 
 }  // namespace

@@ -38,3 +38,7 @@ def test_a_short_write_fails_on_every_rank(mpirun, program, tmp_path):
     for line in lines:
         assert f'2000 bytes at byte {1 << 30} of "{tmp_path}/data": File too large' in line
         assert line.endswith("(MPI_ERR_IO)")
+
+
+def test_threads_sync_a_file_and_keep_their_accesses_atomic(mpirun, program, tmp_path):
+    run(mpirun, "-n", 1, program, "threads_share_a_file", tmp_path / "data", env={"THREADS": 1})

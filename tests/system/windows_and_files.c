@@ -1,6 +1,7 @@
 /* Windows and files, where a test needs a job of its own. The argument is a flavor, or a path. */
 #define _GNU_SOURCE
 #include <mpi-ext.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -77,8 +78,40 @@ static void short_write(void) {
   MPI_File_close(&file);
 }
 
+enum { piece_count = 200 };
+static MPI_File shared_file;
+
+static void* write_and_read(void* letter) {
+  char text[piece_count];
+  for (int turn = 0; turn < 300; ++turn) {
+    memset(text, *(char*)letter, sizeof text);
+    MPI_File_write_at(shared_file, 0, text, piece_count, MPI_CHAR, MPI_STATUS_IGNORE);
+    MPI_File_read_at(shared_file, 0, text, piece_count, MPI_CHAR, MPI_STATUS_IGNORE);
+    CHECK(memcmp(text, text + 1, piece_count - 1) == 0);
+  }
+  return NULL;
+}
+
+static void threads_share_a_file(void) {
+  MPI_Datatype spaced = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(MPI_CHAR, 0, 2, &spaced);
+  MPI_Type_commit(&spaced);
+  MPI_File_open(WORLD, argument, MPI_MODE_RDWR | MPI_MODE_CREATE, MPI_INFO_NULL, &shared_file);
+  MPI_File_set_errhandler(shared_file, MPI_ERRORS_ARE_FATAL);
+  MPI_File_set_view(shared_file, 0, MPI_CHAR, spaced, "native", MPI_INFO_NULL);
+  MPI_File_set_atomicity(shared_file, 1);
+  pthread_t threads[2];
+  for (int each = 0; each < 2; ++each)
+    pthread_create(&threads[each], NULL, write_and_read, each == 0 ? "a" : "b");
+  for (int turn = 0; turn < 5; ++turn) MPI_File_sync(shared_file);
+  for (int each = 0; each < 2; ++each) pthread_join(threads[each], NULL);
+  MPI_File_close(&shared_file);
+  MPI_Type_free(&spaced);
+}
+
 int main(int argc, char** argv) {
   const struct Scenario table[] = {SCENARIO(busy_target), SCENARIO(locks_cross),
-                                   SCENARIO(holder_dies), SCENARIO(short_write)};
+                                   SCENARIO(holder_dies), SCENARIO(short_write),
+                                   SCENARIO(threads_share_a_file)};
   return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
 }
