@@ -1,4 +1,5 @@
 // Fortran's array sections. The standard has one behave as a contiguous copy of itself would.
+#include <cstring>
 #include <deque>
 
 #include "mpi/entry.h"
@@ -8,12 +9,28 @@ struct FortranCopies {
   struct Copy {
     troupe::Datatype shape;
     void* base;
+    std::size_t element_bytes;
     bool is_written;
     std::vector<std::byte> packed;
+    std::vector<std::byte> original;  // Only if it is written.
 
-    void take() { shape.view(base, 1).read(0, packed); }
+    void take() {
+      shape.view(base, 1).read(0, packed);
+      if (is_written) original = packed;
+    }
+    // Elements that the operation has left alone may be another's to write, or be read-only.
     void give_back() const {
-      if (is_written) shape.view(base, 1).write(0, packed);
+      const auto skip = [&](std::size_t offset, bool changed) {
+        while (offset < original.size() &&
+               (std::memcmp(&packed[offset], &original[offset], element_bytes) != 0) == changed)
+          offset += element_bytes;
+        return offset;
+      };
+      for (std::size_t first = skip(0, false); first < original.size();) {
+        const std::size_t end = skip(first, true);
+        shape.view(base, 1).write(first, std::span(packed).subspan(first, end - first));
+        first = skip(end, false);
+      }
     }
   };
   std::deque<Copy> all;
@@ -58,7 +75,13 @@ class RequestOnCopies final : public UserRequest {
     return outcome;
   }
   void cancel() override { inner_->cancel(); }
-  void retire() override { inner_->retire(); }
+  void retire() override {
+    inner_->retire();
+    if (!is_active || std::ranges::none_of(copies_->all, &FortranCopies::Copy::is_written)) return;
+    fail(ErrorClass::request,
+         "the request receives into an array section with gaps, which only MPI_Wait, MPI_Test and "
+         "their kin fill; complete it with one of those, and do not free it");
+  }
 
  private:
   Reference<UserRequest> inner_;
@@ -73,7 +96,8 @@ extern "C" void* troupe_fortran_copy_in(FortranCopies** copies, const FortranArr
   if (*copies == nullptr) *copies = new FortranCopies;
   const Datatype shape = shape_of(*section);
   FortranCopies::Copy& copy = (*copies)->all.emplace_back(
-      FortranCopies::Copy{shape, section->base, is_written, std::vector<std::byte>(shape.size())});
+      FortranCopies::Copy{shape, section->base, section->element_bytes, is_written,
+                          std::vector<std::byte>(shape.size())});
   copy.take();
   return copy.packed.data();
 } catch (const std::bad_alloc&) {

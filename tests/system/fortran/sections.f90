@@ -14,7 +14,8 @@ program sections
   integer(MPI_ADDRESS_KIND) :: value
   logical :: found
   type(MPI_Comm) :: copy
-  type(MPI_Request) :: request
+  integer, parameter :: constants(6) = [1, 2, 3, 4, 5, 6]
+  type(MPI_Request) :: request, other
   type(MPI_Status) :: status
   type(MPI_Win) :: window
   type(c_ptr) :: base
@@ -63,6 +64,27 @@ program sections
   call MPI_Buffer_attach(grid(1, :), 24, code)
   call MPI_Error_class(code, turn)
   if (turn /= MPI_ERR_BUFFER) stop 7
+
+  ! Only what an operation has written goes back.
+  grid = 0
+  call MPI_Irecv(grid(1, :), 2, MPI_INTEGER, 1 - rank, 4, MPI_COMM_WORLD, request)
+  call MPI_Irecv(grid(1, 3:), 2, MPI_INTEGER, 1 - rank, 4, MPI_COMM_WORLD, other)
+  call MPI_Send(line, 2, MPI_INTEGER, 1 - rank, 4, MPI_COMM_WORLD)
+  call MPI_Send(line(5:), 2, MPI_INTEGER, 1 - rank, 4, MPI_COMM_WORLD)
+  call MPI_Wait(other, status)
+  call MPI_Wait(request, status)
+  if (any(grid(1, :) /= [1, 2, 5, 6, 0, 0])) stop 8
+  call broadcast_every_other(constants)
+
+  call MPI_Irecv(grid(1, :), 6, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_WORLD, request)
+  call MPI_Request_free(request, code)
+  call MPI_Error_class(code, turn)
+  if (turn /= MPI_ERR_REQUEST) stop 9
   call MPI_Finalize()
   print "(a)", "correct"
+contains
+  subroutine broadcast_every_other(values)
+    integer :: values(6)
+    call MPI_Bcast(values(::2), 3, MPI_INTEGER, 0, MPI_COMM_SELF)
+  end subroutine
 end program
