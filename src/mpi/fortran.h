@@ -32,9 +32,8 @@ void* troupe_fortran_copy_in(FortranCopies** copies, const FortranArray* section
 /* Copies back and frees them: at once, or else whenever the request completes. */
 void troupe_fortran_copy_out(FortranCopies* copies, MPI_Request* request);
 
-/* Each raises an error in the name of that call. */
+/* Raises an error in the name of that call. */
 int troupe_fortran_refuse_section(const char* call);
-int troupe_fortran_refuse(const char* call);
 
 /* Fortran's attributes are integers, and its callbacks take everything by reference. The functions
  * of MPI-1 have narrow ones. */

@@ -46,7 +46,9 @@ def build_for_mpich(mpich, tmp_path_factory):
     return build
 
 
-def test_troupe_goes_under_a_program_with_an_rpath(prefix, mpirun, mpich, build_for_mpich, transport):
+def test_troupe_goes_under_a_program_with_an_rpath(
+    prefix, mpirun, mpich, build_for_mpich, transport
+):
     command = ["-n", 3, build_for_mpich(HERE / "scenarios.c"), "print_libraries"]
     output = run(mpirun, "--abi", "mpich", *command, env=transport).stdout
     assert "rank 2 of 3, sum 3" in output
@@ -96,10 +98,8 @@ def test_every_public_symbol_of_mpich_is_there(prefix, mpich, library):
     def names_in(path):
         return set(run("nm", "-D", "--defined-only", "-j", path).stdout.split())
 
-    # What is left out serves MPICH's own libraries, or has no declaration that a program could use.
-    public = re.compile(
-        r"P?MPIX?_(?!F_(ARGV|ERRCODES))|p?mpix?r?_|__mpi_(?!c_interface|.*(tream|_assign_))"
-    )
+    # The modules named c_interface serve only MPICH's own bindings.
+    public = re.compile(r"P?MPIX?_|p?mpix?r?_|__mpi_(?!c_interface)")
     theirs = set(filter(public.match, names_in(mpich / "lib" / library)))
     assert len(theirs) > 1500
     assert sorted(theirs - names_in(front_of(prefix).with_name(library))) == []
@@ -114,3 +114,6 @@ def test_an_extension_that_is_missing_names_itself(prefix):
 def test_a_program_built_for_open_mpi_is_told_so(mpirun):
     errors = run(mpirun, "--abi", "mpich", "-n", 1, "ompi_info", status=1).stderr
     assert "was built for Open MPI (libmpi.so.40)" in errors
+    script = "import ctypes; ctypes.CDLL('libmpi.so.40'); ctypes.CDLL(None).MPI_Init(None, None)"
+    errors = run(mpirun, "--abi", "mpich", "-n", 1, sys.executable, "-c", script, status=15).stderr
+    assert "a library of this program was built for Open MPI" in errors

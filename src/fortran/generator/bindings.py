@@ -199,7 +199,8 @@ def mpich_extensions() -> list[str]:
     for name, count, form in re.findall(r"X\((MPIX_\w+), (\d+), (f08\w*)\)", table):
         parameters = "".join(f"UNUSED void* unused_{each}, " for each in range(int(count)))
         symbols = [*legacy_symbols(name), *modern_symbols(f"{name}_{form}")]
-        refusal = f'troupe_fortran_refuse("{name}")'
+        refusal = f"P{name}()"
+        parts += [f"int P{name}(void);"]
         body = f"({parameters}int* ierror) {{ give_code({refusal}, ierror); }}"
         parts += [f"void legacy_{name}{body if int(count) else f'(void) {{ {refusal}; }}'}"]
         parts += [aliases(symbols, f"legacy_{name}")]

@@ -67,20 +67,20 @@ def module(name: str, *parts: str) -> str:
     return "\n".join([f"module {name}", *parts, "end module\n"])
 
 
-def types(status: list[str]) -> str:
-    handles = [f"type, bind(c) :: {name}\ninteger(c_int) :: MPI_VAL\nend type" for name in HANDLES]
+def types(handles: list[str], status: list[str]) -> str:
+    lines = [f"type, bind(c) :: {name}\ninteger(c_int) :: MPI_VAL\nend type" for name in handles]
     fields = [f"integer(c_int) :: {name}" for name in status]
-    return "\n".join([*handles, "type, bind(c) :: MPI_Status", *fields, "end type"])
+    return "\n".join([*lines, "type, bind(c) :: MPI_Status", *fields, "end type"])
 
 
-def comparisons(forms: dict[str, tuple[bool, bool]]) -> tuple[str, str]:
+def comparisons(handles: list[str], forms: dict[str, tuple[bool, bool]]) -> tuple[str, str]:
     """Each form is a pattern for names, and whether each operand is a handle or a bare integer."""
     generics, bodies = [], []
     for word, operator in (("eq", "=="), ("neq", "/=")):
         generics.append(f"interface operator({operator})")
-        for handle in HANDLES:
+        for handle in handles:
             for pattern, are_handles in forms.items():
-                name = pattern.format(kind=handle[4:].lower(), word=word)
+                name = pattern.format(handle=handle, kind=handle.partition("_")[2], word=word)
                 generics.append(f"module procedure {name}")
                 bodies.append(f"elemental logical function {name}(left, right)")
                 operands = []
@@ -106,7 +106,7 @@ def sizeof(operands: dict[str, str], optional: str) -> tuple[str, str]:
     return f"interface MPI_Sizeof\n{names}\nend interface", "\n".join(bodies)
 
 
-def status_copies(size: int) -> str:
+def status_copies(size: int, is_mpich: bool) -> str:
     shapes = {
         "f08": "type(MPI_Status) :: {}",
         "c": "type(MPI_Status) :: {}",
@@ -121,6 +121,12 @@ def status_copies(size: int) -> str:
                 *map(str.format, (shapes[source], shapes[target]), names),
                 "integer, optional :: ierror\nif (present(ierror)) ierror = 0",
                 f"{names[1]} = transfer({names[0]}, {names[1]})\nend subroutine",
+            ]
+        if is_mpich and "c" in (source, target):
+            lines += [
+                f"elemental subroutine MPI_Status_{target}_assign_{source}(left, right)",
+                "type(MPI_Status), intent(out) :: left\ntype(MPI_Status), intent(in) :: right",
+                "left = right\nend subroutine",
             ]
     return "\n".join(lines)
 
@@ -145,14 +151,15 @@ def modules(values: dict[str, Constant], is_mpich: bool) -> str:
             "MPI_LB": Constant(0x4C000010, "MPI_Datatype"),
             "MPI_UB": Constant(0x4C000011, "MPI_Datatype"),
         }
+    handles = [*HANDLES, *["MPIX_Stream"] * is_mpich]
     preamble = "use, intrinsic :: iso_c_binding, only: c_int\nimplicit none\nprivate :: c_int"
 
-    operators, operator_bodies = comparisons({"{kind}{word}": (True, True)})
+    operators, operator_bodies = comparisons(handles, {"{kind}{word}": (True, True)})
     legacy = module(
         "mpi_constants",
         preamble,
         *legacy_declarations(values),
-        types(status),
+        types(handles, status),
         operators,
         "contains",
         operator_bodies,
@@ -163,24 +170,25 @@ def modules(values: dict[str, Constant], is_mpich: bool) -> str:
     sizes = module("mpi_sizeofs", generic, "contains", bodies)
 
     operators, operator_bodies = comparisons(
+        handles,
         {
-            "mpi_{kind}_{word}": (True, True),
-            "mpi_{kind}_f08_{word}_f": (True, False),
-            "mpi_{kind}_f_{word}_f08": (False, True),
-        }
+            "{handle}_{word}": (True, True),
+            "{handle}_f08_{word}_f": (True, False),
+            "{handle}_f_{word}_f08": (False, True),
+        },
     )
     operands = {name: f"{kind}, intent(in) :: x(..)" for name, kind in MODERN_SIZED.items()}
     generic, bodies = sizeof(operands, ", optional")
     modern = module(
         "mpi_f08_types",
         preamble,
-        types(status),
+        types(handles, status),
         operators,
         generic,
         "contains",
         operator_bodies,
         bodies,
-        status_copies(len(status)),
+        status_copies(len(status), is_mpich),
     )
     compiled = module("mpi_f08_compile_constants", "use mpi_f08_types", modern_constants(values))
     return "".join(

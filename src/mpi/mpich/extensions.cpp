@@ -3,14 +3,14 @@
 
 #include <mpi-ext.h>
 
-#include "mpi/fortran.h"
+#include "mpi/unsupported.h"
 
 #define TROUPE_EXTRA(name, ...)                                          \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] int name(__VA_ARGS__); \
   extern "C" int P##name(__VA_ARGS__)
 
 #define TROUPE_MISSING(name, count, suffix) \
-  TROUPE_EXTRA(name, void) { return troupe_fortran_refuse(#name); }
+  TROUPE_EXTRA(name, void) { return troupe::mpi::enter(#name, troupe::mpi::refuse_call<>); }
 TROUPE_MISSING_EXTENSIONS(TROUPE_MISSING)
 
 TROUPE_EXTRA(MPIX_Query_hip_support, void) { return 0; }
