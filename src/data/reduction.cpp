@@ -8,17 +8,14 @@
 namespace troupe {
 namespace {
 
-using Reductions = std::array<Reduction, operation_count>;
-
-std::array<Reductions, element_count> best_reductions() {
-  std::array<Reductions, element_count> table{};
+auto best_kernels() {
+  std::array<std::array<Kernel, operation_count>, element_count> table{};
   for (std::size_t row = 0; row < element_count; ++row) {
     for (std::size_t column = 0; column < operation_count; ++column) {
       const auto element = static_cast<Element>(row);
       const auto operation = static_cast<Operation>(column);
       const Kernel vectors = usable_vector_kernels().front().find(operation, element);
-      table[row][column] = {.kernel = vectors ? vectors : find_scalar_kernel(operation, element),
-                            .element_bytes = facts_of(element).bytes};
+      table[row][column] = vectors ? vectors : find_scalar_kernel(operation, element);
     }
   }
   return table;
@@ -43,12 +40,15 @@ std::string_view name_of(Operation operation) {
   return names.at(static_cast<std::size_t>(operation));
 }
 
+Kernel find_kernel(Operation operation, Element element) {
+  static const auto table = best_kernels();
+  return table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
+}
+
 Reduction predefined_reduction(Operation operation, Element element) {
-  static const auto table = best_reductions();
-  const Reduction& reduction =
-      table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
-  if (reduction.kernel == nullptr) refuse(operation, element);
-  return reduction;
+  const Kernel kernel = find_kernel(operation, element);
+  if (kernel == nullptr) refuse(operation, element);
+  return {.kernel = kernel, .element_bytes = facts_of(element).bytes};
 }
 
 }  // namespace troupe

@@ -37,6 +37,8 @@ struct Reduction {
   }
 };
 
+// Null if the operation does not apply to the element.
+Kernel find_kernel(Operation operation, Element element);
 // Throws if the operation does not apply to the element.
 Reduction predefined_reduction(Operation operation, Element element);
 

@@ -58,6 +58,16 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
 
+// The shortcut takes the function's own arguments, and returns whether it has done the call.
+#define TROUPE_ENTRY_WITH_SHORTCUT(name, parameter_count, shortcut, body)                      \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                   \
+    if (TROUPE_WITHOUT_CALL(shortcut, TROUPE_ARGUMENTS_##parameter_count)) return MPI_SUCCESS; \
+    return enter(#name, [=](Call& call) { body(TROUPE_ARGUMENTS_##parameter_count); });        \
+  }                                                                                            \
+  static_assert(true)
+#define TROUPE_WITHOUT_CALL(function, ...) TROUPE_WITHOUT_FIRST(function, __VA_ARGS__)
+#define TROUPE_WITHOUT_FIRST(function, first, ...) function(__VA_ARGS__)
+
 // For a call that may give this process a duty.
 #define TROUPE_ENTRY_WITH_DUTY(name, parameter_count, ...)                                  \
   TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                \

@@ -1,5 +1,6 @@
 // Put, get, the accumulates and the atomic operations.
 #include "mpi/entry.h"
+#include "mpi/window_shortcuts.h"
 
 namespace troupe::mpi {
 namespace {
@@ -14,8 +15,7 @@ struct Side {
   const Datatype* type = nullptr;  // Null if there is no data.
 };
 
-[[gnu::always_inline]] inline Side to_side(Call& call, const void* address, Count count,
-                                           MPI_Datatype type, const char* noun) {
+Side to_side(Call& call, const void* address, Count count, MPI_Datatype type, const char* noun) {
   const Buffer buffer = call.buffer(address, count, type, noun);
   return {buffer, buffer.size() == 0 ? nullptr : &call.datatype(type)};
 }
@@ -23,8 +23,8 @@ struct Side {
 // The target of an access, and the window that it is in.
 class Target {
  public:
-  [[gnu::always_inline]] Target(Call& call, MPI_Win handle, int rank, MPI_Aint displacement,
-                                Count count, MPI_Datatype type)
+  Target(Call& call, MPI_Win handle, int rank, MPI_Aint displacement, Count count,
+         MPI_Datatype type)
       : call_(call),
         window_(call.window(handle)),
         rank_(to_destination(rank, window_.members(), "target")) {
@@ -56,7 +56,7 @@ class Target {
     return action;
   }
 
-  [[gnu::always_inline]] void access(Action action, const Side& origin, const Side& result) const {
+  void access(Action action, const Side& origin, const Side& result) const {
     window::Errands::Errand errand;
     if (rank_ != nobody) {
       if (action.effect != Effect::swap_if_equal)
@@ -138,9 +138,8 @@ Element to_element(Call& call, MPI_Datatype handle) {
   return type.element().value();
 }
 
-[[gnu::flatten]] void fetch_and_op(Call& call, const void* address, void* result, MPI_Datatype type,
-                                   int rank, MPI_Aint displacement, MPI_Op operation,
-                                   MPI_Win window) {
+void fetch_and_op(Call& call, const void* address, void* result, MPI_Datatype type, int rank,
+                  MPI_Aint displacement, MPI_Op operation, MPI_Win window) {
   call.window(window);
   to_element(call, type);
   get_accumulate(call, address, 1, type, result, 1, type, rank, displacement, 1, type, operation,
@@ -169,16 +168,20 @@ void compare_and_swap(Call& call, const void* address, const void* compared, voi
 
 }  // namespace
 
-#define TROUPE_ACCESS(name, requesting_name, parameter_count, body)                       \
-  TROUPE_ENTRY_AND_LARGE(name, parameter_count, body);                                    \
+#define TROUPE_OTHER_FORMS(name, requesting_name, parameter_count, body)                  \
+  TROUPE_ENTRY(name##_c, parameter_count, body);                                          \
   TROUPE_FORM(requesting_name, nonblocking, parameter_count, body, MPI_Request* request); \
   TROUPE_FORM(requesting_name##_c, nonblocking, parameter_count, body, MPI_Request* request)
 
-TROUPE_ACCESS(MPI_Put, MPI_Rput, 8, put);
-TROUPE_ACCESS(MPI_Get, MPI_Rget, 8, get);
-TROUPE_ACCESS(MPI_Accumulate, MPI_Raccumulate, 9, accumulate);
-TROUPE_ACCESS(MPI_Get_accumulate, MPI_Rget_accumulate, 12, get_accumulate);
-TROUPE_ENTRY(MPI_Fetch_and_op, 7, fetch_and_op);
+TROUPE_ENTRY_WITH_SHORTCUT(MPI_Put, 8, shortcut::put, put);
+TROUPE_OTHER_FORMS(MPI_Put, MPI_Rput, 8, put);
+TROUPE_ENTRY_WITH_SHORTCUT(MPI_Get, 8, shortcut::get, get);
+TROUPE_OTHER_FORMS(MPI_Get, MPI_Rget, 8, get);
+TROUPE_ENTRY(MPI_Accumulate, 9, accumulate);
+TROUPE_OTHER_FORMS(MPI_Accumulate, MPI_Raccumulate, 9, accumulate);
+TROUPE_ENTRY(MPI_Get_accumulate, 12, get_accumulate);
+TROUPE_OTHER_FORMS(MPI_Get_accumulate, MPI_Rget_accumulate, 12, get_accumulate);
+TROUPE_ENTRY_WITH_SHORTCUT(MPI_Fetch_and_op, 7, shortcut::fetch_and_op, fetch_and_op);
 TROUPE_ENTRY(MPI_Compare_and_swap, 7, compare_and_swap);
 
 }  // namespace troupe::mpi

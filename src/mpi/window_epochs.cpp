@@ -1,5 +1,6 @@
 // Synchronising one-sided communication.
 #include "mpi/entry.h"
+#include "mpi/window_shortcuts.h"
 
 namespace troupe::mpi {
 namespace {
@@ -105,8 +106,8 @@ TROUPE_ENTRY(MPI_Win_lock, 4, lock);
 TROUPE_ENTRY(MPI_Win_unlock, 2, unlock);
 TROUPE_ENTRY(MPI_Win_lock_all, 2, lock_all);
 TROUPE_ENTRY(MPI_Win_unlock_all, 1, unlock_all);
-TROUPE_ENTRY(MPI_Win_flush, 2, flush<false>);
-TROUPE_ENTRY(MPI_Win_flush_local, 2, flush<true>);
+TROUPE_ENTRY_WITH_SHORTCUT(MPI_Win_flush, 2, shortcut::flush, flush<false>);
+TROUPE_ENTRY_WITH_SHORTCUT(MPI_Win_flush_local, 2, shortcut::flush, flush<true>);
 TROUPE_ENTRY(MPI_Win_flush_all, 1, flush_all<false>);
 TROUPE_ENTRY(MPI_Win_flush_local_all, 1, flush_all<true>);
 TROUPE_ENTRY(MPI_Win_sync, 1, synchronize);

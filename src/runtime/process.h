@@ -64,9 +64,10 @@ class Process {
   void require_running() {
     if (stage() != Stage::running && !start_if_actor()) refuse_stage();
   }
+  bool is_in_use() const { return users_ > 0; }
   // For calls that a session allows as well.
   void require_connected() {
-    if (users_ == 0 && !start_if_actor()) refuse_stage();
+    if (!is_in_use() && !start_if_actor()) refuse_stage();
   }
   // Read on first need. They may be changed until the process connects.
   Settings& settings() { return settings_ ? *settings_ : read_settings_now(); }

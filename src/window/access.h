@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "data/bulk_copy.h"
 #include "data/reduction.h"
 #include "window/guard.h"
 
@@ -35,8 +36,10 @@ void apply_atomically(const Access& access, const Guard& guard, const Communicat
 
 inline void apply(const Access& access, const Guard& guard, const Communicator& members) {
   if (access.action.is_atomic) return apply_atomically(access, guard, members);
-  if (access.action.fetches) return copy(access.target, access.result);
-  copy(access.operand, access.target);
+  const Buffer& from = access.action.fetches ? access.target : access.operand;
+  const Buffer& to = access.action.fetches ? access.result : access.target;
+  from.is_plain() && to.is_plain() ? copy_whole(to.data(), from.data(), from.size())
+                                   : copy(from, to);
 }
 
 }  // namespace troupe::window

@@ -9,7 +9,7 @@ namespace troupe::window {
 namespace {
 
 // A program may wait by polling a mapped window, and must not starve its messages or its CPU.
-constexpr unsigned calls_between_catching_up = 128;
+constexpr unsigned calls_between_catching_up = 512;
 
 Task hear_from(const Wire& wire, std::vector<int> ranks, Tag tag) {
   for (const int rank : ranks) co_await receive(wire, rank, tag);
@@ -51,7 +51,8 @@ void Window::admit(int rank, const Buffer& target) {
 
 void Window::synchronize() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (++call_count_ % calls_between_catching_up == 0) {
+  if (calls_until_catching_up_-- == 0) {
+    calls_until_catching_up_ = calls_between_catching_up;
     members_.engine().catch_up();
   } else if (server_) {
     members_.engine().progress();

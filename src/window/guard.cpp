@@ -65,7 +65,7 @@ void Guard::Latched::wait_as(const Communicator& members) {
   constexpr unsigned tries_between_checks = 4096;
   for (unsigned tries = 1;; ++tries) {
     const int holder = latch_.load(std::memory_order_relaxed) - 1;
-    if (holder < 0 && try_as(members)) return;
+    if (holder < 0 && try_to_take(latch_, members)) return;
     if (tries > spins_before_yielding) sched_yield();
     if (holder >= 0 && tries % tries_between_checks == 0 &&
         members.engine().has_died(members.group().peer(holder)))

@@ -34,10 +34,18 @@ class Guard {
   Task lock(const Wire& wire, LockKind kind, std::size_t seat, int tag) const;
   void unlock(Wire& wire, LockKind kind) const;
 
+  // Does work that cannot throw under the latch, and returns true, unless it would have to wait.
+  bool try_latched(const Communicator& members, auto work) const {
+    if (!try_to_take(state_->latch, members)) return false;
+    work();
+    state_->latch.store(0, std::memory_order_release);
+    return true;
+  }
+
   class Latched {
    public:
     Latched(const Guard& guard, const Communicator& members) : latch_(guard.state_->latch) {
-      if (!try_as(members)) [[unlikely]]
+      if (!try_to_take(latch_, members)) [[unlikely]]
         wait_as(members);
     }
     Latched(const Latched&) = delete;
@@ -45,10 +53,6 @@ class Guard {
     ~Latched() { latch_.store(0, std::memory_order_release); }
 
    private:
-    bool try_as(const Communicator& members) {
-      int nobody = 0;
-      return latch_.compare_exchange_weak(nobody, members.rank() + 1, std::memory_order_acquire);
-    }
     void wait_as(const Communicator& members);
 
     std::atomic<int>& latch_;
@@ -70,6 +74,10 @@ class Guard {
     std::atomic<bool> is_asleep;
   };
 
+  static bool try_to_take(std::atomic<int>& latch, const Communicator& members) {
+    int nobody = 0;
+    return latch.compare_exchange_weak(nobody, members.rank() + 1, std::memory_order_acquire);
+  }
   bool is_turn_of(std::uint64_t ticket, LockKind kind) const;
   // Returns whether this call was the one that woke it.
   bool wake(Seat& seat) const;

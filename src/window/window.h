@@ -32,6 +32,15 @@ class Window {
     std::size_t bytes = 0;
     std::ptrdiff_t unit = 1;
     Guard guard;  // Empty if it is not mapped.
+
+    // None unless that many bytes from there lie within the part.
+    std::optional<std::ptrdiff_t> offset_of(std::ptrdiff_t displacement, std::size_t size) const {
+      std::ptrdiff_t offset = 0;
+      if (__builtin_mul_overflow(displacement, unit, &offset) || size > bytes ||
+          static_cast<std::size_t>(offset) > bytes - size)
+        return std::nullopt;
+      return offset;
+    }
   };
 
   // Collective over the parent. The terms are those of its ledger.
@@ -56,14 +65,20 @@ class Window {
   // A view of a member's part, for an Access. Throws if it does not lie within that.
   Buffer locate(int rank, std::ptrdiff_t displacement, std::size_t count,
                 const Datatype& type) const {
-    const Part& target = part(rank);
-    std::ptrdiff_t offset = 0;
     std::size_t bytes = 0;
-    if (__builtin_mul_overflow(displacement, target.unit, &offset) || !type.is_dense() ||
-        __builtin_mul_overflow(count, type.size(), &bytes) || bytes > target.bytes ||
-        static_cast<std::size_t>(offset) > target.bytes - bytes) [[unlikely]]
-      return locate_with_care(rank, displacement, count, type);
-    return {displaced(target.base, offset), bytes};
+    if (type.is_dense() && !__builtin_mul_overflow(count, type.size(), &bytes)) {
+      if (const auto offset = part(rank).offset_of(displacement, bytes))
+        return {displaced(part(rank).base, *offset), bytes};
+    }
+    return locate_with_care(rank, displacement, count, type);
+  }
+  // Those bytes of a part, if they are mapped and may be accessed without more ado. Otherwise none.
+  std::span<std::byte> reach(int rank, std::ptrdiff_t displacement, std::size_t bytes) {
+    if (!has_member(rank) || (hold_on(rank) < Hold::started && !has_fenced_access_)) return {};
+    const Part& target = part(rank);
+    const std::optional<std::ptrdiff_t> offset = target.offset_of(displacement, bytes);
+    return offset && target.guard ? std::span(target.base + *offset, bytes)
+                                  : std::span<std::byte>();
   }
   // Returns null if it is done already. The types are those of the operand and the result, if any.
   Errands::Errand start(int rank, const Access& access, const Datatype* operand_type = nullptr,
@@ -88,6 +103,15 @@ class Window {
   void unlock_all();
   // Of one rank, or of `any` for all. A local flush only frees the origin's buffers.
   void flush(int rank, bool is_local);
+  // Does that and returns true, if a memory barrier is all that it takes.
+  bool flush_at_once(int rank) {
+    if (!has_member(rank) || hold_on(rank) <= Hold::started || server_ ||
+        calls_until_catching_up_ == 0 || members_.failure() != nullptr)
+      return false;
+    --calls_until_catching_up_;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return true;
+  }
   // Orders this process's loads and stores.
   void synchronize();
 
@@ -103,6 +127,7 @@ class Window {
     exclusive,
   };
 
+  bool has_member(int rank) const { return static_cast<std::size_t>(rank) < holds_.size(); }
   Hold& hold_on(int rank) { return holds_[static_cast<std::size_t>(rank)]; }
   void allocate_parts(std::span<const Plan> plans);
   Buffer locate_with_care(int rank, std::ptrdiff_t displacement, std::size_t count,
@@ -136,7 +161,7 @@ class Window {
   bool has_fenced_access_ = false;
   std::optional<std::vector<int>> started_;
   std::optional<Task> exposure_;
-  unsigned call_count_ = 0;
+  unsigned calls_until_catching_up_ = 0;
 };
 
 }  // namespace troupe::window

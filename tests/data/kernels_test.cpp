@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "data/bulk_copy.h"
 #include "data/reduction.h"
 #include "data/unusual_floats.h"
 #include "data/wide_vectors.h"
@@ -32,6 +33,18 @@ TEST(Kernels, CopyEverySizeAtEveryAlignmentAndNoMore) {
       copy(target.data() + offset, source.data() + 3, size);
       ASSERT_EQ(target, expected) << size;
     }
+  }
+}
+
+TEST(Kernels, CopyInBulkAtEveryAlignmentAndNoMore) {
+  const std::vector<std::byte> source = pattern(1, least_bulk_bytes + 8192);
+  for (std::size_t offset = 0; offset < 4096; offset += 13) {
+    const std::size_t size = least_bulk_bytes - 2 + offset % 101;
+    std::vector<std::byte> target(source.size());
+    std::vector<std::byte> expected = target;
+    std::copy_n(source.data() + 3, size, expected.data() + offset);
+    copy_whole(target.data() + offset, source.data() + 3, size);
+    ASSERT_EQ(target, expected) << offset;
   }
 }
 

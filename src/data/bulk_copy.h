@@ -1,0 +1,17 @@
+// Copying a whole buffer on one core, with nobody reading it meanwhile.
+#pragma once
+
+#include "data/kernels.h"
+
+namespace troupe {
+
+// Below this both sides fit in the first cache, where a vector loop is quickest.
+inline constexpr std::size_t least_bulk_bytes = 32 << 10;
+
+void copy_in_bulk(std::byte* to, const std::byte* from, std::size_t bytes);
+
+inline void copy_whole(std::byte* to, const std::byte* from, std::size_t bytes) {
+  bytes < least_bulk_bytes ? copy_bytes(to, from, bytes) : copy_in_bulk(to, from, bytes);
+}
+
+}  // namespace troupe
