@@ -5,7 +5,6 @@
 namespace troupe::mpi {
 namespace {
 
-using window::Access;
 using window::Action;
 using Effect = Action::Effect;
 

@@ -83,6 +83,7 @@ Datatype Encoding::stored_form(const UserDatatype& type) const {
     return Datatype::Builder().add(0, bytes, Datatype(Element::byte)).build();
   }
   std::vector<Datatype> items;
+  items.reserve(type.recipe.types.size());
   for (const auto& item : type.recipe.types) items.push_back(stored_form(*item));
   return remake(type.recipe, items);
 }

@@ -314,7 +314,8 @@ TEST(SharedWindows, FollowEachOtherInMemory) {
 }
 
 TEST(AllocatedWindows, HaveNoAddressIfEmpty) {
-  void* base = &base;
+  int marker = 0;
+  void* base = &marker;
   MPI_Win window = MPI_WIN_NULL;
   MPI_Win_allocate(0, 1, MPI_INFO_NULL, world, static_cast<void*>(&base), &window);
   EXPECT_EQ(base, nullptr);
