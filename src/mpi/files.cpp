@@ -70,17 +70,17 @@ void open(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info info, 
   take_hints(*file, info);
 }
 
-void require_no_transfer(const UserFile& file) {
-  if (file.transfer_count == 0) return;
+void require_no_transfer(const UserFile& file, int count) {
+  if (count == 0) return;
   fail(ErrorClass::file_in_use, "\"{}\" has {} reads or writes under way; wait for them first",
-       file.open->path(), file.transfer_count);
+       file.open->path(), count);
 }
 
 void close(Call& call, MPI_File* handle) {
   UserFile& file = call.file(output(handle, "file"));
   Communicator& members = file.open->members();
-  const std::exception_ptr refusal =
-      attempt([&] { do_together(members, [&] { require_no_transfer(file); }); });
+  const std::exception_ptr refusal = attempt(
+      [&] { do_together(members, [&] { require_no_transfer(file, file.transfer_count); }); });
   // A file that has lost a member can still be closed.
   if (refusal && (members.failure() == nullptr || file.transfer_count > 0))
     std::rethrow_exception(refusal);
@@ -96,7 +96,11 @@ void remove(Call& call, const char* name, MPI_Info /*info*/) {
   io::remove_file(to_path(name));
 }
 
-void sync(Call& call, MPI_File handle) { call.file(handle).open->sync(); }
+void sync(Call& call, MPI_File handle) {
+  UserFile& file = call.file(handle);
+  do_together(file.open->members(), [&] { require_no_transfer(file, file.unawaited_count); });
+  file.open->sync();
+}
 
 template <void (io::File::*change)(std::int64_t)>
 void change_size(Call& call, MPI_File handle, MPI_Offset size) {

@@ -9,13 +9,21 @@ namespace {
 // Keeps the file from being closed under a transfer.
 class Use {
  public:
-  explicit Use(UserFile& file) : file_(file) { ++file_.transfer_count; }
+  explicit Use(UserFile& file, bool is_blocking = true)
+      : file_(file), unawaited_(is_blocking ? 0 : 1) {
+    ++file_.transfer_count;
+    file_.unawaited_count += unawaited_;
+  }
   Use(const Use&) = delete;
   Use& operator=(const Use&) = delete;
-  ~Use() { --file_.transfer_count; }
+  ~Use() {
+    --file_.transfer_count;
+    file_.unawaited_count -= unawaited_;
+  }
 
  private:
   UserFile& file_;
+  int unawaited_;
 };
 
 }  // namespace
@@ -54,12 +62,12 @@ void UserFileAccess::transfer_together(io::Direction direction, std::int64_t fir
   const char* action = direction == io::Direction::read ? "read" : "write";
   team_.emplace(file_->open->members(), verdict_, is_blocking)
       .sign_as_step(signature_of(number_for(action), 0, 0, 0, any_type));
-  task_ = run(std::move(portion), std::move(refusal));
+  task_ = run(std::move(portion), is_blocking, std::move(refusal));
   if (is_blocking) collectives::finish(*team_, task_);
 }
 
-Task UserFileAccess::run(io::Portion portion, std::exception_ptr refusal) {
-  const Use use(*file_);
+Task UserFileAccess::run(io::Portion portion, bool is_blocking, std::exception_ptr refusal) {
+  const Use use(*file_, is_blocking);
   io::File& file = *file_->open;
   co_await io::transfer_together(*team_, file.disk(), file.striping(), std::move(portion),
                                  std::move(refusal), moved_);

@@ -22,7 +22,8 @@ struct UserFile final : Subject {
   Reference<UserDatatype> tile_type;
   const std::pair<const std::string, Encoding>* encoding = nullptr;
 
-  int transfer_count = 0;  // Of those under way.
+  int transfer_count = 0;   // Of those under way.
+  int unawaited_count = 0;  // Of those that no thread is blocked in.
   // Between the two calls of a split collective.
   std::optional<Outcome> split_outcome;
 };
@@ -51,7 +52,7 @@ class UserFileAccess final : public UserRequest {
 
  private:
   io::Portion prepare(io::Direction direction, std::int64_t first_unit);
-  Task run(io::Portion portion, std::exception_ptr refusal);
+  Task run(io::Portion portion, bool is_blocking, std::exception_ptr refusal);
 
   Reference<UserFile> file_;
   StoredItems stored_;

@@ -259,6 +259,19 @@ TEST_F(Files, OneRanksMistakeFailsACollectiveCallOnAll) {
   EXPECT_THAT(contents<char>(), testing::IsEmpty());
 }
 
+TEST_F(Files, ASyncDoesNotSucceedOverAnUnfinishedWrite) {
+  MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+  MPI_File_iwrite_at_all(file, rank_in(), "a", 1, MPI_CHAR, &request);
+  if (const int code = MPI_File_sync(file); code != MPI_SUCCESS) {
+    EXPECT_THAT(code, IsError(MPI_ERR_FILE_IN_USE, "under way"));
+  } else {
+    MPI_Offset bytes = 0;
+    MPI_File_get_size(file, &bytes);
+    EXPECT_EQ(bytes, size_of());
+  }
+  EXPECT_EQ(MPI_Wait(&request, &status), MPI_SUCCESS);
+}
+
 TEST_F(Files, AFullDiskFailsOnEveryRank) {
   MPI_File full = MPI_FILE_NULL;
   open("/dev/full", MPI_MODE_WRONLY, full);
