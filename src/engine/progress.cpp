@@ -130,8 +130,7 @@ void Engine::sleep(Clock::time_point deadline) {
   if (lock_.has_sleeper()) return lock_.wait_for_sleeper(std::min(deadline, recent_time_ + 1h));
 
   std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
-  auto depth = watches_.empty() && suspicions_.empty() ? Transport::Sleep::until_woken
-                                                       : Transport::Sleep::briefly;
+  auto depth = watches_.empty() ? Transport::Sleep::until_woken : Transport::Sleep::briefly;
   for (Transport* transport : polled_) {
     depth = std::min(depth, transport->prepare_to_sleep());
     descriptors.push_back({.fd = transport->descriptor(), .events = POLLIN});
@@ -146,7 +145,7 @@ void Engine::sleep(Clock::time_point deadline) {
   if (depth != Transport::Sleep::not_now && bad_news_.empty() && ready_tasks_.empty() &&
       !detective_.has_letters()) {
     if (needs_round) deadline = std::min(deadline, next_round_);
-    if (depth == Transport::Sleep::briefly)
+    if (depth == Transport::Sleep::briefly || !suspicions_.empty())
       deadline = std::min(deadline, recent_time_ + brief_sleep);
     if (std::ranges::count(watches_, Haste::urgent, &Watch::haste) > 0)
       deadline = recent_time_ + urgent_sleep;
