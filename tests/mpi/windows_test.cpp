@@ -221,6 +221,46 @@ TEST_P(Windows, AnAccessOutsideTheWindowWritesNothing) {
   EXPECT_EQ(values, Ints(2000, 7));
 }
 
+// These calls take a shortcut once an epoch is under way.
+TEST_P(Windows, MistakesAreNamedAfterTheFirstAccessToo) {
+  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) return;
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  Ints values(2, 7);
+  int old = 0;
+  const auto put = [&](const int* from, int target, int index) {
+    return MPI_Put(from, 2, MPI_INT, target, at(next, index), 2, MPI_INT, window);
+  };
+  const auto fetch = [&](int index, MPI_Op operation, MPI_Datatype type = MPI_INT) {
+    return MPI_Fetch_and_op(values.data(), &old, type, next, at(next, index), operation, window);
+  };
+  const auto is_stray = IsError(MPI_ERR_RMA_RANGE, "bytes 12000");
+  MPI_Barrier(comm);
+  MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window);
+  EXPECT_EQ(put(values.data(), next, 0), MPI_SUCCESS);
+  MPI_Win_flush(next, window);
+  EXPECT_THAT(put(values.data(), next, length - 1), is_stray);
+  EXPECT_THAT(MPI_Get(values.data(), 2, MPI_INT, next, at(next, length - 1), 2, MPI_INT, window),
+              is_stray);
+  EXPECT_THAT(fetch(length, MPI_SUM), is_stray);
+  EXPECT_THAT(put(values.data(), next, -1), IsError(MPI_ERR_DISP, "-4"));
+  EXPECT_THAT(put(nullptr, next, 0), IsError(MPI_ERR_BUFFER, "origin buffer"));
+  EXPECT_THAT(fetch(0, MPI_BOR, MPI_FLOAT), IsError(MPI_ERR_OP, "MPI_BOR"));
+  if (size > 1) {
+    EXPECT_THAT(put(values.data(), rank, 0), IsError(MPI_ERR_RMA_SYNC, "no epoch"));
+    EXPECT_THAT(MPI_Win_flush(rank, window), IsError(MPI_ERR_RMA_SYNC, "has not locked"));
+  }
+  for (const auto& [operation, before] :
+       {std::pair(MPI_SUM, 7), {MPI_NO_OP, 14}, {MPI_REPLACE, 14}, {MPI_NO_OP, 7}}) {
+    fetch(0, operation);
+    MPI_Win_flush(next, window);
+    EXPECT_EQ(old, before);
+  }
+  MPI_Win_unlock(next, window);
+  EXPECT_THAT(MPI_Win_flush(next, window), IsError(MPI_ERR_RMA_SYNC, "has not locked"));
+  MPI_Barrier(comm);
+  EXPECT_EQ(base[length - 1], 0);
+}
+
 TEST_P(Windows, OneTargetsRefusalIsNotAnothers) {
   if (GetParam() != MPI_WIN_FLAVOR_DYNAMIC || size < 3) return;
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
