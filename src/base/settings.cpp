@@ -50,6 +50,8 @@ constexpr std::array table{
             &Settings::python},
     Setting{"TROUPE_CC", "cc", "The compiler that mpicc runs.", &Settings::c_compiler},
     Setting{"TROUPE_CXX", "c++", "The compiler that mpicxx runs.", &Settings::cxx_compiler},
+    Setting{"TROUPE_FC", "gfortran", "The compiler that mpifort runs.",
+            &Settings::fortran_compiler},
 };
 
 // Each parser returns what it expected if `text` is not that, and otherwise null.

@@ -25,6 +25,7 @@ struct Settings {
   std::string python;
   std::string c_compiler;
   std::string cxx_compiler;
+  std::string fortran_compiler;
 };
 
 struct Setting {

@@ -43,6 +43,13 @@ def test_info_shows_the_machine_and_every_documented_setting(prefix):
     assert shown == re.findall(r"^\| `(TROUPE_\w+)` \| `(\S+)` \| (.*) \|$", manual, re.M)
 
 
+def test_every_setting_that_a_script_reads_is_known(prefix):
+    scripts = [prefix / "bin/mpicc", *ROOT.glob("python/troupe/**/*.py")]
+    read = {name for each in scripts for name in re.findall(r"TROUPE_\w+", each.read_text())}
+    assert "TROUPE_CC" in read
+    assert read <= set(re.findall(r"TROUPE_\w+", run(prefix / "bin/troupe-info").stdout))
+
+
 def test_info_says_why_a_transport_is_missing(prefix):
     info = run(prefix / "bin/troupe-info", env={"UCX_TLS": "none_such"}).stdout
     assert re.search("UCX +not available: .*UCX_TLS", info)
