@@ -22,6 +22,12 @@ class PeerLostError(Error):
         self.rank = None  # A default in the class would hide it from Ray's wrapper of the error.
 
 
+def peer_lost(text: str, rank: int | None) -> PeerLostError:
+    error = PeerLostError(text)
+    error.rank = rank
+    return error
+
+
 class MismatchError(Error, ValueError):
     """Members disagree on a call, a shape or a dtype."""
 

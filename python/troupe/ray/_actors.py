@@ -6,16 +6,24 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
-from troupe._errors import PeerLostError, TimeoutError
+from troupe._errors import TimeoutError, peer_lost
+
+LONGEST_TIMEOUT = 1e6  # That Ray is given, as it cannot take infinity.
 
 
-def checked_actors(call: str, actors: Iterable["ActorHandle[Any]"]) -> list["ActorHandle[Any]"]:
+def checked_actors(
+    call: str, actors: Iterable[Any], noun: str = "actors", *, must_differ: bool = False
+) -> list["ActorHandle[Any]"]:
+    """`noun` is the argument's name in `call`."""
     if isinstance(actors, ActorHandle) or not isinstance(actors, Iterable):
-        raise TypeError(f"{call}: actors is {actors!r}, but must be a list of actors' handles")
+        raise TypeError(f"{call}: {noun} is {actors!r}, but must be a list of actors' handles")
     members = list(actors)
-    for index, actor in enumerate(members):
+    first_places: dict[Any, int] = {}
+    for place, actor in enumerate(members):
         if not isinstance(actor, ActorHandle):
-            raise TypeError(f"{call}: actors[{index}] is {actor!r}, but must be an actor's handle")
+            raise TypeError(f"{call}: {noun}[{place}] is {actor!r}, but must be an actor's handle")
+        if must_differ and (first := first_places.setdefault(actor._actor_id, place)) != place:
+            raise ValueError(f"{call}: {noun}[{first}] and {noun}[{place}] are the same actor")
     return members
 
 
@@ -26,7 +34,7 @@ def ask_all(
     if not actors:  # Ray need not have been started.
         return []
     calls: list[Any] = [actor.__ray_call__.remote(function) for actor in actors]
-    _, late = ray.wait(calls, num_returns=len(calls), timeout=min(timeout, 1e6))
+    _, late = ray.wait(calls, num_returns=len(calls), timeout=min(timeout, LONGEST_TIMEOUT))
     answers = []
     for index, (actor, each) in enumerate(zip(actors, calls, strict=True)):
         if each in late:
@@ -37,7 +45,6 @@ def ask_all(
         try:
             answers.append(ray.get(each))
         except ray.exceptions.RayActorError as error:
-            lost = PeerLostError(f"{call}: actors[{index}] ({actor}) has died; replace it")
-            lost.rank = index
-            raise lost from error
+            text = f"{call}: actors[{index}] ({actor}) has died; replace it"
+            raise peer_lost(text, index) from error
     return answers

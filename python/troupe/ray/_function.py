@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from troupe._errors import PeerLostError
+from troupe._errors import peer_lost
 from troupe.ray._placement import Placement, reserve
 from troupe.ray._world import form_world
 
@@ -60,7 +60,6 @@ def run_function(
             try:
                 results[ended] = ray.get(ended)
             except ray.exceptions.RayActorError as error:
-                lost = PeerLostError(f"troupe.ray.run: rank {calls.index(ended)} has died")
-                lost.rank = calls.index(ended)
-                raise lost from error
+                rank = calls.index(ended)
+                raise peer_lost(f"troupe.ray.run: rank {rank} has died", rank) from error
         return [results[call] for call in calls]

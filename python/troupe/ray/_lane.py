@@ -14,8 +14,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from troupe._core import Communicator
-from troupe._errors import Error, PeerLostError
-from troupe.ray._world import _leave, communicator_of
+from troupe._errors import Error, PeerLostError, peer_lost
+from troupe.ray._world import communicator_of, leave_world
 
 _TIME_TO_LEAVE = 5.0
 _DOWNSTREAM, _UPSTREAM, _ARRAYS = range(3)  # Tags. An actor may be at both ends of a lane.
@@ -43,11 +43,8 @@ class Fault(NamedTuple):
     rank: int | None = None
 
     def error(self, call: str) -> Error:
-        if not self.is_loss:
-            return Error(f"{call}: {self.reason}")
-        lost = PeerLostError(f"{call}: {self.reason}")
-        lost.rank = self.rank
-        return lost
+        text = f"{call}: {self.reason}"
+        return peer_lost(text, self.rank) if self.is_loss else Error(text)
 
 
 class Route(NamedTuple):
@@ -98,7 +95,7 @@ class Lane:
     def leave(self) -> None:
         """Each end calls it, and the last one leaves the world."""
         if not self._other_ends.acquire(blocking=False):
-            _leave(None, self._route.token, _TIME_TO_LEAVE)
+            leave_world(self._route.token, _TIME_TO_LEAVE)
 
     def fault_from(self, error: BaseException) -> Fault:
         if not isinstance(error, PeerLostError) or error.rank is None:

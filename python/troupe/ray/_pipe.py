@@ -10,6 +10,7 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe.ray._actors import LONGEST_TIMEOUT
 from troupe.ray._consumer import Consumer
 from troupe.ray._items import Parcel, number_of, pack, unpack
 from troupe.ray._lane import Fault, Lane, Route
@@ -270,7 +271,7 @@ def pipe(
             for actor in handle._actors
         ]
         try:
-            ray.get(calls, timeout=min(timeout, 1e6))
+            ray.get(calls, timeout=min(timeout, LONGEST_TIMEOUT))
         except ray.exceptions.RayActorError as error:
             raise PeerLostError("pipe: one of the actors has died; replace it") from error
         except ray.exceptions.GetTimeoutError as error:

@@ -19,7 +19,7 @@ from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
 from troupe.ray._items import snapshot
 from troupe.ray._sides import check_timeout, checked_side, connect
-from troupe.ray._world import World, _leave, communicator_of
+from troupe.ray._world import World, communicator_of, leave_world
 
 _NOTICE_BYTES = 2048
 
@@ -123,7 +123,7 @@ class Resharding:
             wanted = first._replace(kind=Kind[kind]) if kind else first
             result = self._exchange(communicator, shard, out, wanted, sources, targets)
         except BaseException:
-            _leave(None, self._token, 0)  # The others would wait for ever for our pieces.
+            leave_world(self._token, 0)  # The others would wait for ever for our pieces.
             raise
         # An exit would fail the pieces that are on their way, so nobody returns before all are in.
         try:

@@ -16,7 +16,7 @@ import ray
 from ray._private import state
 
 from troupe._core import Communicator
-from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe._errors import Error, PeerLostError, TimeoutError, peer_lost
 from troupe._worlds import Membership
 from troupe.ray import _rendezvous
 
@@ -115,11 +115,9 @@ class Roster:
         return entries if is_ours else {}
 
     def loss_of(self, rank: int) -> PeerLostError:
-        lost = PeerLostError(
-            f"{self._title}: rank {rank} has died; destroy the group, and replace that actor"
+        return peer_lost(
+            f"{self._title}: rank {rank} has died; destroy the group, and replace that actor", rank
         )
-        lost.rank = rank
-        return lost
 
     def _absence_of(self, rank: int) -> TimeoutError:
         return TimeoutError(

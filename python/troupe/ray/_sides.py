@@ -6,21 +6,14 @@ from typing import Any
 from ray.actor import ActorHandle
 
 from troupe._errors import Error
+from troupe.ray._actors import checked_actors
 from troupe.ray._world import World, assemble
 
 
 def checked_side(call: str, noun: str, actors: Iterable[Any]) -> list["ActorHandle[Any]"]:
-    if isinstance(actors, ActorHandle) or not isinstance(actors, Iterable):
-        raise TypeError(f"{call}: {noun} is {actors!r}, but must be a list of actors' handles")
-    side = list(actors)
+    side = checked_actors(call, actors, noun, must_differ=True)
     if not side:
         raise ValueError(f"{call}: there are no {noun}, but there must be at least one")
-    first_places: dict[Any, int] = {}
-    for place, actor in enumerate(side):
-        if not isinstance(actor, ActorHandle):
-            raise TypeError(f"{call}: {noun}[{place}] is {actor!r}, but must be an actor's handle")
-        if (first := first_places.setdefault(actor._actor_id, place)) != place:
-            raise ValueError(f"{call}: {noun}[{first}] and {noun}[{place}] are the same actor")
     return side
 
 

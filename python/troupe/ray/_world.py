@@ -14,8 +14,9 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._core import Communicator
-from troupe._errors import Error, PeerLostError, TimeoutError
+from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._worlds import DEFAULT, Membership
+from troupe.ray._actors import LONGEST_TIMEOUT, checked_actors
 from troupe.ray._status import report_on
 
 _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the others is over.
@@ -39,6 +40,11 @@ def _join(_actor: object, token: str, cards: list[str]) -> str | None:
 
 
 def _leave(_actor: object, token: str, timeout: float) -> None:
+    leave_world(token, timeout)
+
+
+def leave_world(token: str, timeout: float) -> None:
+    """Does nothing unless this process is in the world that has that token."""
     if membership := _memberships.pop(token, None):
         membership.leave(timeout)
 
@@ -71,7 +77,8 @@ class World:
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
         leaving = self._call_all(_leave, timeout)
-        ray.wait(leaving, num_returns=len(leaving), timeout=min(timeout + _TIME_TO_ANSWER, 1e6))
+        patience = min(timeout + _TIME_TO_ANSWER, LONGEST_TIMEOUT)
+        ray.wait(leaving, num_returns=len(leaving), timeout=patience)
 
     def status(self) -> str:
         """Prints and returns who waits for whom, and who is outside MPI. It disturbs nobody."""
@@ -104,7 +111,7 @@ class World:
             ranks = {call: rank for rank, call in enumerate(calls)}
             answers = [None] * self.size
             while ranks:
-                left = min(max(deadline - time.monotonic(), 0), 1e6)
+                left = min(max(deadline - time.monotonic(), 0), LONGEST_TIMEOUT)
                 ready, _ = ray.wait(list(ranks), timeout=left)
                 if not ready:
                     late = ", ".join(map(self._describe, ranks.values()))
@@ -129,9 +136,8 @@ class World:
         try:
             return ray.get(call)
         except ray.exceptions.RayActorError as error:
-            lost = PeerLostError(f"form_world: {self._describe(rank)} has died; replace it")
-            lost.rank = rank
-            raise lost from error
+            text = f"form_world: {self._describe(rank)} has died; replace it"
+            raise peer_lost(text, rank) from error
         except ray.exceptions.RayTaskError as error:
             kind = type(error.cause) if isinstance(error.cause, Error | ValueError) else Error
             raise kind(f"form_world: in {self._describe(rank)}, {error.cause}") from error
@@ -154,16 +160,7 @@ def assemble(
         raise ValueError(f"form_world: timeout is {timeout}, but must be 0 or more seconds")
     if not members:
         raise ValueError("form_world: there are no actors, but a world needs at least one")
-    first_ranks: dict[Any, int] = {}
-    for rank, actor in enumerate(members):
-        if not isinstance(actor, ActorHandle):
-            raise TypeError(
-                f"form_world: actors[{rank}] is {actor!r}, but must be an actor's handle"
-            )
-        if (first := first_ranks.setdefault(actor._actor_id, rank)) != rank:
-            raise ValueError(f"form_world: actors[{first}] and actors[{rank}] are the same actor")
-
-    world = World(members, name)
+    world = World(checked_actors("form_world", members, must_differ=True), name)
     with contextlib.ExitStack() as undoing:
         undoing.callback(world._call_all, _leave, 0)
         world._form(timeout, is_private)
