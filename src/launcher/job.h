@@ -1,22 +1,14 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "launcher/environment.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 
 namespace troupe::launcher {
-
-using Environment = std::map<std::string, std::string>;
-
-// Adds a NAME=value entry.
-inline void set_entry(Environment& environment, const std::string& entry) {
-  const std::size_t equals = entry.find('=');
-  if (equals != std::string::npos) environment[entry.substr(0, equals)] = entry.substr(equals + 1);
-}
 
 struct Program {
   std::vector<std::string> command;

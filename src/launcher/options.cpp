@@ -10,9 +10,10 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "launcher/environment.h"
 #include "launcher/option_values.h"
-#include "launcher/processes.h"
 
 namespace troupe::launcher {
 namespace {

@@ -93,27 +93,6 @@ void make_room_for_descriptors(std::size_t count, const std::string& purpose) {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Environment own_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) set_entry(environment, *entry);
-  return environment;
-}
-
-std::vector<std::string> entries_of(const Environment& environment) {
-  std::vector<std::string> entries;
-  for (const auto& [name, value] : environment)
-    entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
-
-std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 pid_t spawn(const Spawning& spawning) {
   const auto& [path, command, environment, standard_streams, cpus, has_own_session] = spawning;
   // We have threads, so the child may only make system calls: everything is prepared first.

@@ -1,4 +1,4 @@
-// Starting and ending processes.
+// Starting and ending processes, and the pipes and signals by which we hear of them.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,7 @@
 
 #include "base/system.h"
 #include "launcher/clock.h"
-#include "launcher/job.h"
+#include "launcher/environment.h"
 #include "topology/cpus.h"
 
 namespace troupe::launcher {
@@ -39,11 +39,6 @@ Descriptor watch_children();
 int take_signal(const Descriptor& watcher);
 // Raises the limit on open files if need be. `purpose` is for the error, as in "12 ranks".
 void make_room_for_descriptors(std::size_t count, const std::string& purpose);
-
-Environment own_environment();
-std::vector<std::string> entries_of(const Environment& environment);
-// Null-terminated, as exec takes them.
-std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 
 struct Spawning {
   std::string path;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "launcher/job.h"
+#include "launcher/environment.h"
 
 namespace troupe::launcher {
 
