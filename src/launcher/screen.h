@@ -25,7 +25,7 @@ class Screen {
   void show(Note output);
   // A line of Troupe's own. Nothing that came before it is held back any longer.
   void say(std::string_view text);
-  // Lets go of whatever is held back.
+  // Lets go of what is held back if its deadline has come, as it always has for `never`.
   void release(Clock::time_point now);
   Clock::time_point deadline() const { return lines_.deadline(); }
 

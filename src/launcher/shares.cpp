@@ -49,8 +49,7 @@ std::vector<Share> share_out_host(const Topology& topology, const Job& job, int 
   if (rank_count * job.gpus_per_rank > std::ssize(gpus)) {
     fail(ErrorClass::other,
          "--gpus-per-rank {} needs {} GPUs for the {} ranks on {}, where {} are visible; start "
-         "fewer "
-         "ranks there, or leave the option out to let them share",
+         "fewer ranks there, or leave the option out to let them share",
          job.gpus_per_rank, rank_count * job.gpus_per_rank, rank_count, host_name(), gpus.size());
   }
   // The user's own names for them may be numbers, UUIDs or MIG instances.
