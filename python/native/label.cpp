@@ -66,6 +66,10 @@ std::size_t Shape::item_count() const {
   return count;
 }
 
+std::string Shape::describe() const {
+  return fmt::format("({}{})", fmt::join(lengths(), ", "), axis_count_ == 1 ? "," : "");
+}
+
 Shape Shape::stacked(int count) const {
   Shape whole;
   whole.add_axis(count);
@@ -76,8 +80,8 @@ Shape Shape::stacked(int count) const {
 Shape Shape::part(int count) const {
   if (axis_count_ == 0 || lengths_[0] % count != 0) {
     fail(ErrorClass::argument,
-         "x has shape ({}), but must have a first axis that the {} ranks can share equally",
-         fmt::format("{}{}", fmt::join(lengths(), ", "), axis_count_ == 1 ? "," : ""), count);
+         "x has shape {}, but must have a first axis that the {} ranks can share equally",
+         describe(), count);
   }
   Shape one;
   if (lengths_[0] != count) one.add_axis(lengths_[0] / count);
@@ -93,8 +97,7 @@ std::uint64_t Label::hash() const {
 }
 
 std::string Label::describe() const {
-  return fmt::format("{} array of shape ({}{})", dtype->name, fmt::join(shape.lengths(), ", "),
-                     shape.lengths().size() == 1 ? "," : "");
+  return fmt::format("{} array of shape {}", dtype->name, shape.describe());
 }
 
 // Numbers take seven bits a byte, so that a label and a short payload fit in one cache line.

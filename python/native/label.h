@@ -47,6 +47,9 @@ class Shape {
     return std::ranges::equal(lengths(), other.lengths());
   }
 
+  // As Python writes a tuple, such as "(2, 3)" or "(2,)".
+  std::string describe() const;
+
   // Of `count` such arrays, along a new first axis.
   Shape stacked(int count) const;
   // Of one of `count` equal parts along the first axis, which goes if that leaves one item.
