@@ -1,8 +1,43 @@
-#include "calls.h"
+// The calls that make a communicator of some of another's members.
+#include "collective_call.h"
+#include "communicator/constructors.h"
+#include "communicator/sharing.h"
 #include "long_wait.h"
 #include "runtime/membership.h"
 
 namespace troupe::python {
+
+nb::object split(Form form, Self self, std::optional<std::int64_t> color, int key,
+                 Timeout timeout) {
+  if (color && *color < 0)
+    fail(ErrorClass::argument, "color is {}, but must be 0 or more, or None", *color);
+  const auto job = new_collective(form, self, timeout);
+  const Communicator& members = self->members;
+  const auto own_color = static_cast<std::uint64_t>(color.value_or(0));
+  const auto votes = std::make_shared<std::vector<Vote>>(
+      members.size(), Vote{own_color, key, color ? members.rank() : Vote::no_color});
+  const Context context =
+      derive_context(derive_context(members.context(), self->split_count++), own_color);
+
+  job->make_result = [=, parent = self]() -> nb::object {
+    if (!color) return nb::none();
+    const Communicator& all = parent->members;
+    const Communicator part(all.engine(), elect(all.shared_group(), *votes, own_color, all.self()),
+                            context);
+    Comm child;
+    {
+      const InEngine in_engine;
+      child.channel = Channel::open(
+          part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().circle},
+          parent->is_private);
+    }
+    return nb::cast(std::move(child));
+  };
+  return run_collective(*job, form, {"split"}, [&](const Team& team) {
+    const Blocks all = Blocks::equal(bytes_of(*votes), sizeof(Vote));
+    return collectives::allgather(team, all.of(team.rank()), all);
+  });
+}
 
 // It is no Job, since it must go on when the communicator has failed.
 nb::object shrink(Self self, Timeout timeout) {
