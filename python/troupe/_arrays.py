@@ -210,6 +210,15 @@ def _wide_jax_types() -> Any:
     return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
 
 
+def snapshot(x: Any, kind: int) -> Any:
+    """An array that later changes to `x` do not reach."""
+    if kind == Kind.torch:
+        return x.detach().clone()
+    if kind == Kind.tensorflow:
+        return x.read_value() if hasattr(x, "read_value") else x
+    return x if kind == Kind.jax else x.copy()
+
+
 def convert(array: "numpy.ndarray[Any, Any]", kind: int) -> Any:
     framework = _framework(kind)
     if framework is None or kind not in _IMMUTABLE:

@@ -44,7 +44,7 @@ def stand_in_for_master() -> None:
     def meet(url: str, **options: Any) -> Iterator[tuple[Store, int, int]]:
         given = dict(urllib.parse.parse_qsl(urllib.parse.urlparse(url).query))
         has_rank = "rank" in given or "RANK" in os.environ
-        if ("MASTER_ADDR" in os.environ and has_rank) or not _is_in_a_world():
+        if ("MASTER_ADDR" in os.environ and has_rank) or not _worlds.has_default_world():
             yield from by_environment(url, **options)
             return
         world = _worlds.world()
@@ -58,11 +58,6 @@ def stand_in_for_master() -> None:
         yield _open_store(world, timeout), world.rank, world.size
 
     handlers["env"] = meet
-
-
-def _is_in_a_world() -> bool:
-    is_launched = "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
-    return is_launched or _worlds.DEFAULT in _worlds._communicators
 
 
 def _open_store(world: Communicator, timeout: datetime.timedelta) -> Store:

@@ -1,5 +1,6 @@
 """The worlds that this process is in, by name."""
 
+import os
 import sys
 import threading
 
@@ -32,6 +33,12 @@ def world(name: str = DEFAULT) -> _core.Communicator:
                 "form one with troupe.ray.form_world first"
             )
         return _communicators[name]
+
+
+def has_default_world() -> bool:
+    """Whether this process has one already, or a launcher that would give it one."""
+    is_launched = "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
+    return is_launched or DEFAULT in _communicators
 
 
 def _is_actor() -> bool:

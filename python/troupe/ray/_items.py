@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy
 from ray import cloudpickle
 
-from troupe._arrays import Kind, expose, kind_of
+from troupe._arrays import Kind, expose, kind_of, snapshot
 
 _MOST_BYTES_INLINE = 4096  # Up to here, a message of its own would cost more than two copies.
 _OVERHEAD = 128  # So that empty items fill a pipe too.
@@ -62,14 +62,6 @@ class _Unpacker(pickle.Unpickler):
 
 def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
     return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
-
-
-def snapshot(x: Any, kind: int) -> Any:
-    if kind == Kind.torch:
-        return x.detach().clone()
-    if kind == Kind.tensorflow:
-        return x.read_value() if hasattr(x, "read_value") else x
-    return x if kind == Kind.jax else x.copy()
 
 
 def pack(item: Any, copies: bool) -> Parcel:

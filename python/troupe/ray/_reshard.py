@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 import numpy
 from ray.actor import ActorHandle
 
-from troupe._arrays import Kind, allocate, convert, expose, kind_of
+from troupe._arrays import Kind, allocate, convert, expose, kind_of, snapshot
 from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
-from troupe.ray._items import snapshot
 from troupe.ray._sides import check_timeout, checked_side, connect
 from troupe.ray._world import World, communicator_of, leave_world
 
