@@ -1,6 +1,5 @@
 """Times two Ray actors from the inside, beside Ray's gloo backend and its object store."""
 
-import argparse
 import os
 import statistics
 import sys
@@ -13,6 +12,7 @@ import ray
 from ray.util import collective
 from ray.util.collective.types import Backend
 
+import command_line
 import conda_forge
 import results
 import troupe
@@ -115,7 +115,7 @@ def time_calls(actors: list[Any], rounds: int) -> None:
                     theirs = float(mpi4py.run(2, [sys.executable, "-c", MPI4PY_PROGRAM]))
                     beside_mpi4py.append((times["Troupe"][-1], theirs))
             own, gloo, store = (statistics.median(times[name]) for name in libraries)
-            label = results.label_of(results.Sample("", case, size, own, 0))
+            label = f"{case}, {results.size_text(size)}"
             print(f"| {label} | {own:,.2f} | {gloo:,.0f} | {store:,.0f} |", end=" ")
             print(f"{gloo / own:.1f} | {store / own:.1f} |", flush=True)
     own, theirs = map(statistics.median, zip(*beside_mpi4py, strict=True))
@@ -140,11 +140,7 @@ def time_forming(rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("scripts/benchmark actors", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="runs of each (default 9)")
-    rounds = parser.parse_args().rounds
-    if rounds < results.FEWEST_SAMPLES:
-        parser.error(f"--rounds is {rounds}, but must be {results.FEWEST_SAMPLES} or more")
+    rounds = command_line.read_rounds("actors", __doc__)
     ray.init(log_to_driver=False)
     actors: list[Any] = [ray.remote(Member).remote(rank) for rank in range(2)]
     ray.get([actors[rank].meet.remote(actors[1 - rank]) for rank in range(2)])

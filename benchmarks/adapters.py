@@ -1,6 +1,5 @@
 """Times an allreduce of two CPU actors behind Ray's own APIs, beside what Ray comes with."""
 
-import argparse
 import logging
 import statistics
 import time
@@ -15,6 +14,7 @@ from ray.experimental.channel.cpu_communicator import CPUCommunicator
 from ray.experimental.collective import allreduce
 from ray.util import collective
 
+import command_line
 import results
 import troupe.ray
 
@@ -57,7 +57,7 @@ def compare(case: str, size: int, own: Timer, theirs: Timer, rounds: int) -> Non
         [timer(count) for timer, count in zip(timers, counts, strict=True)] for _ in range(rounds)
     ]
     fast, slow = (1e6 * statistics.median(column) for column in np.transpose(samples))
-    label = results.label_of(results.Sample("", case, size, fast, 0))
+    label = f"{case}, {results.size_text(size)}"
     print(f"| {label} | {fast:,.1f} | {slow:,.0f} | {slow / fast:.1f} |", flush=True)
 
 
@@ -86,11 +86,7 @@ def graph_timer(actors: list[Any], transport: CPUCommunicator) -> Timer:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("scripts/benchmark adapters", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="runs of each (default 9)")
-    rounds = parser.parse_args().rounds
-    if rounds < results.FEWEST_SAMPLES:
-        parser.error(f"--rounds is {rounds}, but must be {results.FEWEST_SAMPLES} or more")
+    rounds = command_line.read_rounds("adapters", __doc__)
     ray.init(log_to_driver=False, logging_level=logging.WARNING)
     # An actor can run only one graph, so there are two pairs.
     actors: list[Any] = [ray.remote(num_cpus=0)(Member).remote() for _ in range(4)]

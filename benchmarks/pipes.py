@@ -1,6 +1,5 @@
 """Times a pipe from two Ray actors to two others, beside ray.util.queue.Queue."""
 
-import argparse
 import statistics
 import time
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import ray
 from ray.util.queue import Queue
 
-import results
+import command_line
 import troupe.ray
 
 SIZES = {"1 KiB": 1 << 10, "1 MiB": 1 << 20}
@@ -48,11 +47,7 @@ def items_a_second(actors: list[Any], queue: Queue | None, size: int, count: int
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("scripts/benchmark pipes", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="runs of each (default 9)")
-    rounds = parser.parse_args().rounds
-    if rounds < results.FEWEST_SAMPLES:
-        parser.error(f"--rounds is {rounds}, but must be {results.FEWEST_SAMPLES} or more")
+    rounds = command_line.read_rounds("pipes", __doc__)
     ray.init(log_to_driver=False)
     actors: list[Any] = [ray.remote(num_cpus=0)(Member).remote() for _ in range(4)]
     print("| item | pipe, items/s | Queue, items/s | pipe, MB/s | Queue, MB/s | pipe / Queue |")
