@@ -45,6 +45,11 @@ TABLES = {
     "files": Table("write-all 64K 1M 16M"),
     "one-copy": Table("ping-pong 64K 1M allreduce 64K 1M", own_options="--alloc-mem"),
 }
+TABLE_NAMES = [*TABLES, "start", "sweep"]
+# Every case of cases.c is in some table.
+CASES = sorted(
+    {word for table in TABLES.values() for word in table.cases.split() if word[0].isalpha()}
+)
 SOURCES = {"benchmark": ["benchmark.c", "cases.c"], "empty": ["empty.c"]}
 
 Run = Callable[[], list[Sample]]
@@ -151,6 +156,20 @@ class Comparison:
             plots.draw_sweep(moods, self.folder / "sweep.png")
 
 
+def mistake_in(words: list[str]) -> str | None:
+    """Sizes and options are left for the benchmark itself to check."""
+    for place, word in enumerate(words):
+        if word in TABLE_NAMES:
+            if place > 0:
+                return f'"{word}" is a table, and only the first word may be; time one at a time'
+        elif words[0] == "start":
+            return f'start takes no cases, but is followed by "{word}"'
+        elif word[:1].isalpha() and word not in CASES:
+            tables = f" or a table ({', '.join(TABLE_NAMES)})" if place == 0 else ""
+            return f'"{word}" is not a case ({", ".join(CASES)}){tables}'
+    return None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("words", nargs="*", metavar="[TABLE] [CASE [BYTES...]]")
@@ -163,6 +182,8 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}, but must be 1 or more")
+    if mistake := mistake_in(options.words):
+        parser.error(mistake)
     folder = options.output.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     own = libraries.troupe(options.troupe.resolve())
