@@ -67,7 +67,10 @@ class InfoList {
     const pmix_byte_object_t object{const_cast<char*>(bytes.data()), bytes.size()};
     add(key, &object, PMIX_BYTE_OBJECT);
   }
-  void add_flag(const char* key, bool value = true) { add(key, &value, PMIX_BOOL); }
+  void add_flag(const char* key) {
+    const bool is_set = true;
+    add(key, &is_set, PMIX_BOOL);
+  }
 
   pmix_info_t* data() { return items_.data(); }
   std::size_t size() const { return items_.size(); }

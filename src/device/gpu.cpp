@@ -22,7 +22,6 @@ Buffer chunk_at(const Buffer& whole, std::size_t offset) {
 
 Gpu::Gpu(Driver& driver, int ordinal)
     : driver_(driver),
-      ordinal_(ordinal),
       identity_(driver.list_gpus().at(static_cast<std::size_t>(ordinal)).identity),
       context_(driver.primary_context(ordinal)) {
   const Current cuda(*this);

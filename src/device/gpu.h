@@ -51,7 +51,6 @@ class Gpu {
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
 
-  int ordinal() const { return ordinal_; }
   std::uint64_t identity() const { return identity_; }
   Memory& memory(bool is_resident) { return is_resident ? resident_ : managed_; }
   // For NCCL. Copies have a stream of their own, so that they never queue behind a late peer.
@@ -67,7 +66,6 @@ class Gpu {
   friend Stage;
 
   Driver& driver_;
-  int ordinal_;
   std::uint64_t identity_;
   Context context_;
   Stream copy_stream_ = nullptr;

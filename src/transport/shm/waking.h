@@ -19,7 +19,6 @@ void fence_before_sleeping(bool has_membarrier);
 // One end of the connection between the reader and the writer of a ring.
 class Waker {
  public:
-  Waker() = default;
   Waker(Descriptor connection, bool both_have_membarrier)
       : connection_(std::move(connection)), needs_fence_(!both_have_membarrier) {}
 
@@ -36,7 +35,7 @@ class Waker {
   void ring() const;
 
   Descriptor connection_;
-  bool needs_fence_ = true;
+  bool needs_fence_;
 };
 
 }  // namespace troupe::shm
