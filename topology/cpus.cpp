@@ -57,6 +57,11 @@ CpuSet allowed_cpus() {
   return cpus;
 }
 
+CpuSet common_to(CpuSet first, const CpuSet& second) {
+  std::erase_if(first, [&](int cpu) { return !second.contains(cpu); });
+  return first;
+}
+
 std::string to_text(const CpuSet& cpus) {
   std::string text;
   for (const int cpu : cpus) {

@@ -17,6 +17,8 @@ CpuSet allowed_cpus();
 // Moves this thread there, if it may run there, and leaves it free to move on.
 void move_to(int cpu);
 
+CpuSet common_to(CpuSet first, const CpuSet& second);
+
 // As in "0-3,8".
 std::string to_text(const CpuSet& cpus);
 

@@ -5,14 +5,6 @@
 #include <numeric>
 
 namespace troupe {
-namespace {
-
-CpuSet common_to(CpuSet first, const CpuSet& second) {
-  std::erase_if(first, [&](int cpu) { return !second.contains(cpu); });
-  return first;
-}
-
-}  // namespace
 
 std::vector<int> nearest_gpus(const Topology& topology, const std::vector<std::string>& gpus,
                               const std::vector<CpuSet>& ranks) {

@@ -122,8 +122,7 @@ std::vector<CpuSet> Topology::parts(Unit unit, const CpuSet& allowed) const {
   std::vector<CpuSet> parts;
   for (const hwloc_obj* part = hwloc_get_obj_by_depth(get(), depth, 0); part != nullptr;
        part = part->next_cousin) {
-    CpuSet cpus = cpus_of(*part);
-    std::erase_if(cpus, [&](int cpu) { return !allowed.contains(cpu); });
+    CpuSet cpus = common_to(cpus_of(*part), allowed);
     if (!cpus.empty()) parts.push_back(std::move(cpus));
   }
   return parts.empty() ? std::vector{allowed} : parts;

@@ -27,7 +27,7 @@ class Topology {
   static Topology imagine(const std::string& description);
 
   std::string to_xml() const;
-  // One line for each kind of part, such as "2 x L3 (32 MiB)".
+  // One line for each kind of part, such as "2 x L3Cache (32768 KiB)".
   std::vector<std::string> describe() const;
 
   // The CPUs of each such part that has some in `allowed`, neighbours next to each other. On a
