@@ -283,12 +283,13 @@ class Engine final : public Listener {
     std::map<Context, Revocation> revoked;
   };
 
-  // A message that the engine sends of its own accord, or in place of one that it announces.
+  // Goes in place of a message that the couriers carry.
   struct Announcement {
     std::uint64_t bytes;
     Context meeting;
     std::uint64_t signature;
   };
+  // A message that the engine sends of its own accord.
   struct Notice : Outgoing {
     PeerId peer = 0;
     std::string bytes;
@@ -297,6 +298,8 @@ class Engine final : public Listener {
   template <typename Work>
   auto guarded(Work work);
   WorldState& world_with(PeerId peer) const { return *worlds_[world_of(peer)]; }
+
+  // In worlds.cpp:
   Directory& directory_of(PeerId peer) const;
   void list_connections();
 
@@ -340,16 +343,18 @@ class Engine final : public Listener {
   bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
   void call_off(const Need& need);
 
-  // In failure.cpp:
+  // In revocation.cpp:
   Revocation* find_revocation(WorldId world, Context context) const;
   const Failure* look_up_failure(WorldId world, Context context) const;
+  void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
+  void mark_revoked(PeerId teller, Context key, const Failure& failure);
+  bool may_drop(const Message& message);
+
+  // In failure.cpp:
   bool refuses(Request& request, PeerId peer, Context context);
   bool hear_bad_news();
   void lose(PeerId peer, const Failure& failure);
   void apply_loss(Ledger& ledger, const Failure& loss);
-  void mark_revoked(PeerId teller, Context key, const Failure& failure);
-  void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
-  bool may_drop(const Message& message);
   void sweep_out_failures(WorldId world);
   void salvage_parcels(PeerId peer);
   void forget(PeerId peer);

@@ -1,4 +1,4 @@
-// How worlds begin and end in the engine, and how they and their communicators fail.
+// What a lost member or a failed world does to the requests and the messages that involve it.
 #include <algorithm>
 #include <set>
 
@@ -12,113 +12,6 @@ constexpr int most_polls_for_last_words = 256;
 constexpr std::chrono::milliseconds time_for_sentries{250};
 
 }  // namespace
-
-// Requests may be gone by now.
-Engine::~Engine() {
-  worlds_.clear();
-  for (Message* message : matcher_.held_messages()) discard(*message);
-  for (const auto& overtaker : overtakers_) discard(*overtaker.second);
-}
-
-void Engine::connect(Network network) {
-  if (failure_) std::rethrow_exception(failure_);
-  const WorldId id = world_of(network.self);
-  worlds_.resize(std::max<std::size_t>(worlds_.size(), id + 1));
-  WorldState& world = *(worlds_[id] = std::make_unique<WorldState>(WorldState{std::move(network)}));
-  world.peers.resize(world.peer_count);
-  const std::size_t allowance = world.unexpected_limit / world.peer_count;
-  world.allowances = {world.is_strict ? 0 : allowance, allowance / 4};
-  if (world.sentry) world.sentry->answer = [this, id] { return to_bytes(witness_.testify(id)); };
-  list_connections();
-}
-
-void Engine::list_connections() {
-  polled_.clear();
-  guarded_by_sentries_.clear();
-  std::optional<Patience> least;
-  for (const auto& world : worlds_) {
-    if (!world || world->directory == nullptr) continue;
-    for (Transport* transport : {world->within_node.get(), world->between_nodes.get()}) {
-      if (transport != nullptr) polled_.push_back(transport);
-    }
-    if (world->sentry) guarded_by_sentries_.push_back(world.get());
-    if (!least || world->patience.yield < least->yield) least = world->patience;
-  }
-  patience_ = least.value_or(Patience());
-  lock_.wake_sleepers();
-}
-
-bool Engine::flush(WorldId world) {
-  const auto& transport = worlds_[world]->between_nodes;
-  return !transport || transport->flush();
-}
-
-void Engine::disconnect(WorldId id, const Failure& why) {
-  WorldState& world = *worlds_[id];
-  if (world.directory == nullptr) return;
-  if (!failure_) {
-    guarded([&] {
-      if (world.sentry) {
-        world.sentry->poll();  // For links that have only just been made.
-        world.sentry->spread(why);
-      }
-      const bool is_first = !world.failure;
-      if (is_first) world.failure = world.losses.empty() ? why : world.losses.front();
-      world.is_troubled = true;
-      forget_all(id);
-      sweep_out_failures(id);
-      if (is_first && world.courier != nullptr) world.courier->abandon(id, why);
-      while (!ready_tasks_.empty()) ready_tasks_.pop().task.resume();
-    });
-  }
-  std::erase_if(bad_news_, [&](const auto& news) { return news.first == id; });
-  std::erase_if(suspicions_, [&](const Suspicion& each) { return each.world == id; });
-  world = {{.self = world.self}, {}, true, {}, world.failure.value_or(why)};
-  list_connections();
-}
-
-Directory& Engine::directory_of(PeerId peer) const {
-  const WorldState& world = world_with(peer);
-  if (world.directory == nullptr) throw world.failure.value().error();
-  return *world.directory;
-}
-
-Engine::Revocation* Engine::find_revocation(WorldId world, Context context) const {
-  std::map<Context, Revocation>& revoked = worlds_[world]->revoked;
-  auto found = revoked.find(family_of(context));
-  if (found == revoked.end() && is_for_collectives(context))
-    found = revoked.find(for_collectives(family_of(context)));
-  return found == revoked.end() ? nullptr : &found->second;
-}
-
-const Failure* Engine::look_up_failure(WorldId world, Context context) const {
-  if (const Failure* failure = failure_of(world)) return failure;
-  const Revocation* revocation = find_revocation(world, context);
-  return revocation == nullptr ? nullptr : &revocation->failure;
-}
-
-bool Engine::is_hearsay(WorldId world, Context context) const {
-  const Revocation* revocation = find_revocation(world, context);
-  return revocation != nullptr && revocation->teller != self_in(world);
-}
-
-// For a message whose context has failed. To its sender, an offer that is dropped looks as if it
-// had been received, so it is kept until the sender is known to know better.
-bool Engine::may_drop(const Message& message) {
-  const PeerId peer = message.peer;
-  const WorldState& world = world_with(peer);
-  if (!message.offer || message.header.kind != message_kind || world.failure ||
-      peer == world.self || world.peers[index_of(peer)].is_lost)
-    return true;
-  const Context context = message.header.envelope.context;
-  Revocation& revocation = *find_revocation(world_of(peer), context);
-  if (revocation.aware.contains(peer)) return true;
-  const Context key = world.revoked.contains(family_of(context))
-                          ? family_of(context)
-                          : for_collectives(family_of(context));
-  if (revocation.told.insert(peer).second) tell_of_revocation({&peer, 1}, key, revocation.failure);
-  return false;
-}
 
 const Failure* Engine::loss_of(PeerId peer) const {
   const std::deque<Failure>& losses = world_with(peer).losses;
@@ -246,46 +139,6 @@ void Engine::apply_loss(Ledger& ledger, const Failure& loss) {
     // A lost member matters more than an earlier mistake, since a new communicator will not help.
     Failure& kept = world.revoked.at(ledger.context()).failure;
     if (kept.lost_rank == Failure::nobody) kept = loss;
-  }
-}
-
-void Engine::revoke(std::span<const PeerId> members, Context context, const Failure& failure) {
-  const WorldId world = world_of(members.front());
-  if (failure_ || failure_of(world, family_of(context)) != nullptr) return;
-  guarded([&] {
-    tell_of_revocation(members, family_of(context), failure);
-    mark_revoked(self_in(world), family_of(context), failure);
-  });
-}
-
-void Engine::tell_of_revocation(std::span<const PeerId> members, Context key,
-                                const Failure& failure) {
-  for (const PeerId member : members) {
-    if (member != self_in(world_of(member)))
-      notify(member, revocation_kind, {key}, to_bytes(failure));
-  }
-}
-
-void Engine::mark_revoked(PeerId teller, Context key, const Failure& failure) {
-  const WorldId world = world_of(teller);
-  worlds_[world]->is_troubled = true;
-  const auto [entry, is_new] =
-      worlds_[world]->revoked.try_emplace(key, Revocation{failure, teller});
-  const bool is_newly_aware = entry->second.aware.insert(teller).second;
-  if (!is_new) return is_newly_aware ? sweep_out_failures(world) : void();
-  // Those that hold our offers must hear that we know, even if they never make this communicator.
-  std::vector<PeerId> partners;
-  for (const Need& need : pending_needs()) {
-    if (need.kind == Need::Kind::send && family_of(need.context) == family_of(key))
-      partners.push_back(need.peer);
-  }
-  std::ranges::sort(partners);
-  partners.erase(std::ranges::unique(partners).begin(), partners.end());
-  sweep_out_failures(world);
-  tell_of_revocation(partners, key, failure);
-  for (const auto& [context, ledger] : ledgers_.all()) {
-    if (ledger->terms.parent == key && ledger->world() == world)
-      mark_revoked(self_in(world), context, failure);
   }
 }
 
