@@ -73,11 +73,16 @@ void Auditor::audit_held_messages() {
   for (const auto& [peer, header] : strays) dispute(peer, header);
 }
 
+const Ledger::Entry* Auditor::own_entry(Context context, std::int32_t tag) const {
+  const Ledger* ledger = engine_.ledger_of(context);
+  return ledger == nullptr ? nullptr : ledger->find(tag);
+}
+
 std::set<Auditor::Wait> Auditor::list_waits() const {
   std::set<Wait> waits;
   for (const Need& need : engine_.pending_needs()) {
     if (call_in(need.request->signature) != 0)
-      waits.emplace(need.peer, family_of(need.context), need.tag);
+      waits.insert({need.peer, family_of(need.context), need.tag});
   }
   return waits;
 }
@@ -85,7 +90,7 @@ std::set<Auditor::Wait> Auditor::list_waits() const {
 std::set<PeerId> Auditor::awaited_in(Context context) const {
   std::set<PeerId> peers;
   for (const Wait& wait : list_waits()) {
-    if (std::get<1>(wait) == context) peers.insert(std::get<0>(wait));
+    if (wait.context == context) peers.insert(wait.peer);
   }
   return peers;
 }
@@ -111,8 +116,7 @@ bool Auditor::hear(PeerId peer, const Envelope& call, std::string_view payload) 
   const Wait wait{peer, call.context, call.tag};
   const std::optional<Letter> letter = from_bytes<Letter>(payload);
   if (!letter) return false;
-  const Ledger* ledger = engine_.ledger_of(call.context);
-  const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(call.tag);
+  const Ledger::Entry* own = own_entry(call.context, call.tag);
   if (!letter->is_answer) {
     send(wait, own != nullptr ? Letter{true, own->signature, own->account()} : Letter{true});
   } else if (const auto disputed = disputes_.find(wait); disputed != disputes_.end()) {
@@ -130,8 +134,7 @@ bool Auditor::hear(PeerId peer, const Envelope& call, std::string_view payload) 
 
 // What one message says of a call whose maker does not answer.
 Account Auditor::guess_from(const Wait& wait, const Header& evidence) const {
-  const Ledger* ledger = engine_.ledger_of(std::get<1>(wait));
-  const Ledger::Entry* own = ledger == nullptr ? nullptr : ledger->find(std::get<2>(wait));
+  const Ledger::Entry* own = own_entry(wait.context, wait.tag);
   const std::string data = describe_data(evidence.bytes, type_in(evidence.signature));
   if (own != nullptr && own->data.empty()) {
     const std::uint64_t own_sum = call_in(own->signature) + (own->bytes ? evidence.bytes : 0);

@@ -9,7 +9,6 @@
 #include <chrono>
 #include <map>
 #include <set>
-#include <tuple>
 
 #include "engine/ledger.h"
 
@@ -38,13 +37,22 @@ class Auditor {
 
  private:
   struct Letter;
-  using Wait = std::tuple<PeerId, Context, std::int32_t>;  // For a peer, in a call with that tag.
+  // For a peer, in the call with that tag.
+  struct Wait {
+    PeerId peer;
+    Context context;
+    std::int32_t tag;
+
+    auto operator<=>(const Wait&) const = default;
+  };
   enum class Stage : std::uint8_t { fresh, due, asked, agreed };
   struct Dispute {
     Header evidence;
     Clock::time_point since;
   };
 
+  // What this member passed to a call. Null if it has no record of that.
+  const Ledger::Entry* own_entry(Context context, std::int32_t tag) const;
   std::set<Wait> list_waits() const;
   void send(const Wait& wait, const Letter& letter);
   void convict(const Wait& wait, const Account& theirs);
