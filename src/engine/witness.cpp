@@ -15,6 +15,23 @@ constexpr std::size_t most_needs_described = 4;
 constexpr std::size_t most_calls_described = 6;
 constexpr std::chrono::seconds time_before_explaining{1};
 
+// For a need that a task works for: adds the peers of that task's `steps`. Returns whether any step
+// is on the need's communicator.
+bool add_awaited(const Need& need, const Needs& steps, RankSet& awaited) {
+  const Context family =
+      need.kind == agreement ? aside_from(need.context, Aside::agreement) : family_of(need.context);
+  bool has_step = false;
+  for (const Need& step : steps) {
+    if (family_of(step.context) != family) continue;
+    has_step = true;
+    if (need.kind == collective
+            ? step.tag == need.tag
+            : need.kind == agreement || (need.kind == window && !step.has_any_source))
+      awaited.insert(rank_of(step.peer));
+  }
+  return has_step;
+}
+
 }  // namespace
 
 Witness::Clock::duration Witness::make_round(Clock::time_point now) {
@@ -166,18 +183,7 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
       } else if (need.request != nullptr || need.kind == probe) {
         add_releasers(need, testimony.releasers);
       } else if (need.kind != end_of_job) {  // A task works for it.
-        const Context family = need.kind == agreement ? aside_from(need.context, Aside::agreement)
-                                                      : family_of(need.context);
-        bool has_step = false;
-        for (const Need& step : steps) {
-          if (family_of(step.context) != family) continue;
-          has_step = true;
-          if (need.kind == collective
-                  ? step.tag == need.tag
-                  : need.kind == agreement || (need.kind == window && !step.has_any_source))
-            call.awaited.insert(rank_of(step.peer));
-        }
-        is_blocked &= has_step;
+        is_blocked &= add_awaited(need, steps, call.awaited);
       }
     }
     if (needs.size() > wants.size())
