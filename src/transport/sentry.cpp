@@ -61,9 +61,7 @@ void give_up_within(const Descriptor& socket, std::chrono::seconds limit) {
 }  // namespace
 
 Sentry::Sentry(const Card& own_card, std::chrono::seconds silence_limit)
-    : silence_limit_(silence_limit),
-      secret_(own_card.secret),
-      events_(check_system_call(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")) {
+    : silence_limit_(silence_limit), secret_(own_card.secret) {
   PrivateDescriptor socket = new_socket(AF_UNIX);
   check_system_call(at_abstract_address(local_name(own_card), bind, *socket), "bind a Unix socket");
   listen(std::move(socket));
@@ -92,8 +90,7 @@ std::vector<std::string> Sentry::listen_on(const std::vector<Interface>& interfa
 void Sentry::listen(PrivateDescriptor socket) {
   const int number = socket.get();
   check_system_call(::listen(number, SOMAXCONN), "listen on a socket");
-  epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.fd = number}};
-  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, number, &event), "watch a socket");
+  sockets_.add(number, EPOLLIN | EPOLLET);
   listeners_.emplace(number, std::move(socket));
 }
 
@@ -178,8 +175,7 @@ void Sentry::miss(int rank, int error_number) {
 
 Sentry::Link& Sentry::add(PrivateDescriptor socket, int rank) {
   const int number = socket.get();
-  epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.fd = number}};
-  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, number, &event), "watch a socket");
+  sockets_.add(number, EPOLLIN | EPOLLOUT | EPOLLET);
   return links_.emplace(number, Link{std::move(socket), rank, link_count_++}).first->second;
 }
 
@@ -208,8 +204,8 @@ void Sentry::accept_from(int listener) {
 }
 
 std::vector<Failure> Sentry::poll() {
-  for (epoll_event event{}; epoll_wait(events_.get(), &event, 1, 0) > 0;)
-    listeners_.contains(event.data.fd) ? accept_from(event.data.fd) : attend(event.data.fd);
+  while (const std::optional<int> socket = sockets_.next_ready())
+    listeners_.contains(*socket) ? accept_from(*socket) : attend(*socket);
   return std::exchange(news_, {});
 }
 

@@ -15,6 +15,7 @@
 #include "base/failure.h"
 #include "base/system.h"
 #include "topology/network.h"
+#include "transport/socket_set.h"
 #include "transport/transport.h"
 
 namespace troupe {
@@ -45,7 +46,7 @@ class Sentry {
   void stand_down();
 
   // Readable when `poll` has something to do.
-  int descriptor() const { return events_.get(); }
+  int descriptor() const { return sockets_.descriptor(); }
   // The failures that have come to light.
   std::vector<Failure> poll();
   bool needs_round() const { return !to_call_.empty() || !news_.empty(); }
@@ -85,7 +86,7 @@ class Sentry {
 
   std::chrono::seconds silence_limit_;
   std::uint64_t secret_;
-  Descriptor events_;
+  SocketSet sockets_;
   Orders orders_;
   Clock::time_point start_of_watch_ = Clock::time_point::max();
   std::map<int, PrivateDescriptor> listeners_;  // By descriptor, as the links are.

@@ -31,9 +31,8 @@ ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card&
       heap_(heap),
       secret_(own_card.secret),
       has_membarrier_(own_card.has_membarrier),
-      events_(check_system_call(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
       listening_socket_(listen_as(own_card.identity)) {
-  watch(listening_socket_);
+  sockets_.add(listening_socket_.get(), EPOLLIN);
 }
 
 inline ShmTransport::Link& ShmTransport::link_to(PeerId peer) {
@@ -128,9 +127,9 @@ void ShmTransport::bar(Link& link) noexcept {
 void ShmTransport::forget(PeerId peer) {
   Link& link = link_to(peer);
   for (std::vector<Link*>* links : {&readable_, &writable_, &backlog_}) std::erase(*links, &link);
-  if (link.reader) stop_watching(link.reader->connection().get());
+  if (link.reader) sockets_.remove(link.reader->connection().get());
   if (link.writer) {
-    stop_watching(link.writer->connection().get());
+    sockets_.remove(link.writer->connection().get());
     bar(link);
     link.writer->reclaim_all();
   }
@@ -265,7 +264,7 @@ void ShmTransport::note_sent(Link& link, Outgoing& offer) {
 
 // No transfer has begun where we run out of descriptors or memory, so only this world need fail.
 void ShmTransport::withdraw(const Error& cause) {
-  stop_watching(listening_socket_.get());
+  sockets_.remove(listening_socket_.get());
   listener_.on_lost(directory_.peer_named(directory_.own_name()).value(), cause.what());
 }
 
@@ -277,7 +276,7 @@ bool ShmTransport::connect(Link& link) try {
   if (!connection)
     listener_.on_lost(link.peer, "it has exited, or is in another network namespace");
   if (!connection || !*connection) return false;
-  watch(*connection);
+  sockets_.add(connection->get(), EPOLLIN);
   link.writer.emplace(map<Ring>(memory),
                       Waker(std::move(*connection), has_membarrier_ && card.has_membarrier), pool_);
   link.writer->is_behind = !link.unsent.empty();
@@ -291,10 +290,10 @@ bool ShmTransport::connect(Link& link) try {
 bool ShmTransport::poll_rare_work() {
   bool progressed = false;
   for (Link* link : backlog_) progressed |= !link->writer && connect(*link);
-  epoll_event event{};
-  for (int count = 0; count < most_events_a_turn && epoll_wait(events_.get(), &event, 1, 0) > 0;
-       ++count) {
-    attend(event.data.fd);
+  for (int count = 0; count < most_events_a_turn; ++count) {
+    const std::optional<int> socket = sockets_.next_ready();
+    if (!socket) break;
+    attend(*socket);
     progressed = true;
   }
   return progressed;
@@ -310,7 +309,8 @@ void ShmTransport::attend(int socket) try {
     const auto entry = expected_.extract(found);
     welcome(entry.key(), std::move(entry.mapped()));
   } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
-    stop_watching(socket);  // The peer has finished, or the launcher or a sentry will say it died.
+    // The peer has finished, or the launcher or a sentry will say it died.
+    sockets_.remove(socket);
   }
 } catch (const Error& error) {
   withdraw(error);
@@ -321,33 +321,22 @@ void ShmTransport::expect(Descriptor connection, std::uint64_t name) {
   const std::optional<PeerId> peer = directory_.peer_named(name);
   if (!peer) return void(refuse("it is not from a member of this world"));
   if (const auto earlier = expected_.extract(*peer)) welcome(*peer, std::move(earlier.mapped()));
-  watch(connection);
+  sockets_.add(connection.get(), EPOLLIN);
   expected_.emplace(*peer, std::move(connection));
 }
 
 void ShmTransport::welcome(PeerId peer, Descriptor connection) {
-  stop_watching(connection.get());
+  sockets_.remove(connection.get());
   std::optional<Visit> visit = read_greeting(connection, secret_);
   Link& link = link_to(peer);
   if (visit && link.reader) visit = refuse("its rank has connected already");
   if (!visit || link.is_forgotten) return;
   const bool both_have_membarrier = has_membarrier_ && directory_.card_of(peer).has_membarrier;
-  watch(connection);
+  sockets_.add(connection.get(), EPOLLIN);
   link.borrower.emplace(visit->heap);
   link.reader.emplace(map<Ring>(visit->ring), map<Slots>(visit->slots),
                       Waker(std::move(connection), both_have_membarrier));
   readable_.push_back(&link);
-}
-
-void ShmTransport::watch(const Descriptor& socket) {
-  epoll_event event{.events = EPOLLIN, .data = {.fd = socket.get()}};
-  check_system_call(epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event),
-                    "watch a socket");
-}
-
-// Closing it is not enough if a forked child holds a copy.
-void ShmTransport::stop_watching(int socket) {
-  epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
 }
 
 Transport::Sleep ShmTransport::prepare_to_sleep() {

@@ -11,6 +11,7 @@
 #include "transport/shm/parcels.h"
 #include "transport/shm/ring_reader.h"
 #include "transport/shm/ring_writer.h"
+#include "transport/socket_set.h"
 #include "transport/transport.h"
 
 namespace troupe::shm {
@@ -36,7 +37,7 @@ class ShmTransport final : public Transport {
 
   Sleep prepare_to_sleep() override;
   void stop_sleeping() override { set_asleep(false); }
-  int descriptor() const override { return events_.get(); }
+  int descriptor() const override { return sockets_.descriptor(); }
 
  private:
   // All that we have with one peer. Each ring is made on first use.
@@ -72,8 +73,6 @@ class ShmTransport final : public Transport {
   void attend(int socket);
   void expect(Descriptor connection, std::uint64_t name);
   void welcome(PeerId peer, Descriptor connection);
-  void watch(const Descriptor& socket);
-  void stop_watching(int socket);
   void set_asleep(bool is_asleep);
 
   Listener& listener_;
@@ -86,7 +85,7 @@ class ShmTransport final : public Transport {
   std::vector<Link*> readable_;
   std::vector<Link*> writable_;
   std::vector<Link*> backlog_;  // The links with something to write.
-  Descriptor events_;
+  SocketSet sockets_;
   Descriptor listening_socket_;
   std::map<PeerId, Descriptor> expected_;  // Connections whose greeting has not come yet.
 };
