@@ -23,14 +23,18 @@ std::future<void> start_detached(auto work) {
 }  // namespace
 
 void Undertaker::destroy(Nccl& nccl, Nccl::Handle communicator) {
-  is_idle();
+  forget_ended();
   endings_.push_back(start_detached([&nccl, communicator] { nccl.destroy(communicator); }));
 }
 
-bool Undertaker::is_idle() {
+void Undertaker::forget_ended() {
   std::erase_if(endings_, [](const std::future<void>& ending) {
     return ending.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
+}
+
+bool Undertaker::is_idle() {
+  forget_ended();
   return endings_.empty();
 }
 

@@ -27,6 +27,8 @@ class Undertaker {
   bool may_exit = true;  // If an abort hangs. An actor is never ended.
 
  private:
+  void forget_ended();
+
   std::vector<std::future<void>> endings_;
   std::vector<std::future<void>> aborts_;
 };
