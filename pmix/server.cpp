@@ -17,8 +17,7 @@ namespace {
 // Some of the library's calls to us carry no context.
 Server* only_server = nullptr;
 
-// Not the hosts' own names, which could hold anything and must not break the lists that these go
-// in.
+// Not the hosts' own names, which could hold anything and break the lists that these go in.
 std::string name_of_node(int node) { return fmt::format("node{}", node); }
 
 int rank_of(const pmix_proc_t* process) { return static_cast<int>(process->rank); }

@@ -124,8 +124,8 @@ pid_t parent_of(pid_t process) {
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
   char state = 0;
   pid_t parent = 0;
-  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >>
-      parent;  // These follow the name.
+  // These follow the name.
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
   return parent;
 }
 

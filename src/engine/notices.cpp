@@ -113,6 +113,7 @@ bool Engine::has_died(PeerId peer) {
     const WorldState& world = world_with(peer);
     if (world.peers.empty() || route_to(peer).is_lost) return true;
     Transport* transport = route_to(peer).transport;
+    // Credit of nothing, since the network finds a dead peer by sending to it.
     if (transport == world.between_nodes.get()) notify(peer, credit_kind, {});
     return transport->has_died(peer);
   });

@@ -54,8 +54,9 @@ struct Testimony {
 
 // A line for each group of ranks that are in the same place, each after a newline.
 std::string report_on(const std::map<int, Testimony>& ranks);
-// The same after a heading, from answers as ask_sentries gives them.
+// The same after a heading.
 std::string report_status(const std::map<int, Testimony>& ranks);
+// From an answer as `ask_sentries` gives it. A rank that gave none is taken to be outside MPI.
 Testimony read_answer(const std::string& answer);
 
 }  // namespace troupe
