@@ -1,4 +1,5 @@
-// What an algorithm is written against: a team of ranks, and steps that it can await.
+// What an algorithm is written against: a team of ranks, and steps that it can await. At the end,
+// how a blocking call runs one.
 #pragma once
 
 #include <exception>
@@ -41,6 +42,11 @@ struct ExactReceive : ReceiveRequest {
 // carries on, so that no partner is left waiting, and the error is kept here for the end.
 using Verdict = std::exception_ptr;
 
+// For a collective that the library makes for itself, whose ranks need agree only on its name.
+constexpr Signature signature_of_step(std::string_view name) {
+  return signature_of(number_for(name), 0, 0, 0, any_type);
+}
+
 // The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
 class Team {
  public:
@@ -63,8 +69,8 @@ class Team {
     ledger_->enter(tag_, signature, call, make_entry);
     engine_->auditor().note_call();
   }
-  // For a step of a call that makes or frees a communicator.
-  void sign_as_step(Signature signature = signature_of(number_for("step"), 0, 0, 0, any_type)) {
+  // For a step of a call that is no plain collective, such as MPI_Comm_split or MPI_Win_fence.
+  void sign_as_step(Signature signature = signature_of_step("step")) {
     const char* call = engine_->caller.name;
     sign(signature, call, [&] { return Ledger::Entry{call}; });
   }

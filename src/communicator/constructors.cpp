@@ -12,14 +12,12 @@ namespace {
 using collectives::run_to_completion;
 using collectives::Team;
 
-constexpr int no_color = Vote::no_color;
-
 // For a call that takes no exchange.
 Context next_context(Communicator& parent, std::string_view call) {
   const Context context = derive_context(parent.context(), parent.next_blocking_number());
   collectives::Verdict unused;
   Team team(parent, unused);
-  team.sign_as_step(signature_of(number_for(call), 0, 0, 0, any_type));
+  team.sign_as_step(collectives::signature_of_step(call));
   team.check_usable();
   return context;
 }
@@ -72,8 +70,8 @@ std::vector<int> ranks_in_world(const Group& group) {
 
 std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
                                    std::vector<Vote> votes, std::uint64_t color, PeerId self) {
-  std::erase_if(votes,
-                [&](const Vote& vote) { return vote.rank == no_color || vote.color != color; });
+  std::erase_if(
+      votes, [&](const Vote& vote) { return vote.rank == Vote::no_color || vote.color != color; });
   std::ranges::sort(votes, {}, [](const Vote& vote) { return std::pair(vote.key, vote.rank); });
   std::vector<PeerId> peers(votes.size());
   std::ranges::transform(votes, peers.begin(),
@@ -92,7 +90,7 @@ std::optional<Communicator> split(Communicator& parent, std::optional<std::uint6
   const Context context = derive_context(
       derive_context(parent.context(), parent.next_blocking_number()), color.value_or(0));
   std::vector<Vote> votes =
-      share_all(parent, Vote{color.value_or(0), key, color ? parent.rank() : no_color});
+      share_all(parent, Vote{color.value_or(0), key, color ? parent.rank() : Vote::no_color});
   std::vector<Vote> remote_votes =
       parent.is_inter() ? swap_votes(parent, votes) : std::vector<Vote>();
   if (!color) return std::nullopt;

@@ -61,7 +61,7 @@ void UserFileAccess::transfer_together(io::Direction direction, std::int64_t fir
   if (!refusal) refusal = attempt([&] { portion = prepare(direction, first_unit); });
   const char* action = direction == io::Direction::read ? "read" : "write";
   team_.emplace(file_->open->members(), verdict_, is_blocking)
-      .sign_as_step(signature_of(number_for(action), 0, 0, 0, any_type));
+      .sign_as_step(collectives::signature_of_step(action));
   task_ = run(std::move(portion), is_blocking, std::move(refusal));
   if (is_blocking) collectives::finish(*team_, task_);
 }

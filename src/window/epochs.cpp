@@ -73,7 +73,7 @@ void Window::meet(std::string_view occasion) {
   using collectives::Team;
   collectives::run_to_completion(
       members_, collectives::barrier,
-      [&](Team& team) { team.sign_as_step(signature_of(number_for(occasion), 0, 0, 0, any_type)); },
+      [&](Team& team) { team.sign_as_step(collectives::signature_of_step(occasion)); },
       [](const Team& team) { return collectives::Immediate(team).barrier(); });
 }
 
