@@ -122,6 +122,11 @@ void Router::run_in_background(WorldId world, Task task) {
   background_.push_back(supervise(world, std::move(task)));
 }
 
+void Router::wait_for(const Task& task) const {
+  engine_.wait_until([&] { return task.is_done(); });
+  task.rethrow_failure();
+}
+
 void Router::abandon(WorldId world, const Failure& failure) noexcept {
   // A program that waits for a stream is about to go on with wrong data, and may not call us soon.
   if (has_used_streams_ && failure.error_class != ErrorClass::communicator) {
@@ -136,11 +141,7 @@ void Router::abandon(WorldId world, const Failure& failure) noexcept {
 }
 
 void Router::close() {
-  const auto wait_until = [&](auto condition) {
-    const Task task = poll_until(engine_, condition);
-    engine_.wait_until([&] { return task.is_done(); });
-    task.rethrow_failure();
-  };
+  const auto wait_until = [&](auto condition) { wait_for(poll_until(engine_, condition)); };
   wait_until([&] { return !has_stream_work(); });
   for (Clique* clique : cliques_) clique->retire();
   const auto deadline = std::chrono::steady_clock::now() + device::Undertaker::patience;

@@ -44,6 +44,8 @@ class Router final : public Courier {
   void watch(std::shared_ptr<Clique> clique, device::Stream stream);
   // If it fails, so does the world.
   void run_in_background(WorldId world, Task task);
+  // Advances the engine until the task is done, and throws if it has failed.
+  void wait_for(const Task& task) const;
   void explain(std::string_view what, const Ballot& ballot, bool is_on_stream = false) const;
 
   void send(PeerId peer, SendRequest& send, Context meeting) override;

@@ -24,10 +24,8 @@ void send_and_receive(Call& call, const void* send_data, Count send_count, MPI_D
       transfers.push_back({each == &send, each->buffer, communicator.group().peer(each->peer)});
   }
   collectives::Router& router = call.process.router;
-  const Task task = route_transfers(router, {router, communicator, communicator.cliques}, transfers,
-                                    *call.stream());
-  router.engine().wait_until([&] { return task.is_done(); });
-  task.rethrow_failure();
+  router.wait_for(route_transfers(router, {router, communicator, communicator.cliques}, transfers,
+                                  *call.stream()));
 }
 
 void send(Call& call, const void* data, Count count, MPI_Datatype type, int destination,
