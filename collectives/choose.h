@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -81,6 +82,11 @@ inline constexpr int most_flat_ranks = 8;
 // And in an allreduce each takes all of the others' data, if that is no more than this.
 inline constexpr std::size_t most_to_reduce_everywhere = 32 * kib;
 
+// On fewer ranks, a large reduce goes up a tree whole.
+inline constexpr std::size_t fewest_ranks_to_halve = 4;
+// Up to this many, an allgather takes no more steps round a ring than by dissemination.
+inline constexpr std::size_t most_ranks_for_short_ring = 3;
+
 // Forwarding blocks in an alltoall pays only for small ones on many ranks.
 inline constexpr std::size_t most_block_to_forward = 256;
 inline constexpr std::size_t fewest_ranks_to_forward = 12;
@@ -136,7 +142,7 @@ inline constexpr std::string_view neighbours =
                                                : Choice{scatter_allgather, few_bytes};
     case Collective::reduce:
       if (bytes < from.large_reduction) return {tree, few_steps};
-      return ranks < 4 ? Choice{tree, few_ranks} : Choice{halving, few_bytes};
+      return ranks < fewest_ranks_to_halve ? Choice{tree, few_ranks} : Choice{halving, few_bytes};
     case Collective::allreduce:
       if (are_neighbours && !situation.needs_rank_order) {
         // Two ranks send no more that way than in shares, and need only keep it in their caches.
@@ -168,7 +174,8 @@ inline constexpr std::string_view neighbours =
       return suits_ring() ? Choice{ring, few_bytes} : Choice{halving, small_shares};
     case Collective::allgather:
       if (are_neighbours) return {flat, neighbours};
-      if (ranks <= 3) return {ring, "with so few ranks a ring takes the fewest steps too"};
+      if (ranks <= most_ranks_for_short_ring)
+        return {ring, "with so few ranks a ring takes the fewest steps too"};
       if (bytes < from.large_allgather) return {dissemination, few_steps};
       return suits_ring() ? Choice{ring, few_bytes} : Choice{dissemination, small_shares};
   }
