@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "communicator/sharing.h"
+
 namespace troupe {
 namespace {
 
@@ -51,8 +53,6 @@ class Arrival {
   const Communicator& members_;
   Join join_{.pending = 1};
 };
-
-Buffer bytes_of(const std::vector<std::uint8_t>& sheet) { return std::as_bytes(std::span(sheet)); }
 
 }  // namespace
 
