@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "runtime/process.h"
 
@@ -17,15 +18,20 @@ static_assert((ErrorLog::capacity << class_bits | class_mask) <= MPI_ERR_LASTCOD
 #define TROUPE_VALUE(name, mpi_name, description) int{mpi_name},
 constexpr std::array class_values{TROUPE_ERROR_CLASSES(TROUPE_VALUE)};
 
-ErrorClass decode(int code) {
+// None if it is not a code that an MPI call could have returned.
+std::optional<ErrorClass> find_class(int code) {
   const auto* found = std::ranges::find(class_values, code & class_mask);
   const bool is_false_success = code != MPI_SUCCESS && (code & class_mask) == MPI_SUCCESS;
   if (code < 0 || code >> class_bits > ErrorLog::capacity || found == class_values.end() ||
-      is_false_success) {
-    fail(ErrorClass::argument, "the error code is {}, but must be one that an MPI call returned",
-         code);
-  }
+      is_false_success)
+    return std::nullopt;
   return static_cast<ErrorClass>(found - class_values.begin());
+}
+
+ErrorClass decode(int code) {
+  if (const std::optional<ErrorClass> error_class = find_class(code)) return *error_class;
+  fail(ErrorClass::argument, "the error code is {}, but must be one that an MPI call returned",
+       code);
 }
 
 // Programs that recover from a loss compare codes with these directly, as other libraries let them.
@@ -44,10 +50,7 @@ const AddedError* find_added(int code) {
 
 void check_callback(int code, const char* callback) {
   if (code == MPI_SUCCESS) return;
-  const bool has_class = code > 0 && std::ranges::count(class_values, code & class_mask) > 0 &&
-                         (code & class_mask) != MPI_SUCCESS &&
-                         code >> class_bits <= ErrorLog::capacity;
-  fail(has_class ? decode(code) : ErrorClass::other, "the {} callback returned error code {}",
+  fail(find_class(code).value_or(ErrorClass::other), "the {} callback returned error code {}",
        callback, code);
 }
 
