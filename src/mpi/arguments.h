@@ -30,6 +30,12 @@ inline std::size_t to_count(Count count, const char* noun = "count") {
   return static_cast<std::size_t>(count);
 }
 
+// Of memory or a file, in bytes.
+inline std::size_t to_size(Count size, ErrorClass error_class = ErrorClass::argument) {
+  if (size < 0) fail(error_class, "the size is {}, but must be 0 or more", size);
+  return static_cast<std::size_t>(size);
+}
+
 // Managed memory will do.
 [[gnu::cold]] inline void refuse_device_memory(const void* array, const char* noun) {
   const auto* memory = device::Gpu::Memory::of(Process::get().devices.locate({array, 1}));

@@ -22,8 +22,7 @@ void request_send(Call& call, const void* data, Count count, MPI_Datatype type, 
 
 void attach(Call& /*call*/, SendBuffer& buffer, void* address, Count size) {
   if (address == MPI_BUFFER_AUTOMATIC) return buffer.attach({address, std::nullopt});
-  if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
-  buffer.attach({address, size});
+  buffer.attach({address, to_size(size)});
 }
 
 template <typename Integer>

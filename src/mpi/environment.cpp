@@ -90,7 +90,7 @@ void library_version(Call& /*call*/, char* text, int* length) {
 }
 
 void allocate(Call& call, MPI_Aint size, MPI_Info info, void* result) {
-  if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
+  const std::size_t bytes = to_size(size);
   std::size_t alignment = 64;
   if (const std::string* asked = to_hints(info).find("mpi_minimum_memory_alignment")) {
     const std::size_t number = std::strtoull(asked->c_str(), nullptr, 10);
@@ -98,11 +98,8 @@ void allocate(Call& call, MPI_Aint size, MPI_Info info, void* result) {
   }
   void*& memory = output(static_cast<void**>(result), "address");
   constexpr std::size_t smallest_page = 4096;
-  memory = alignment <= smallest_page
-               ? call.process.engine.heap().allocate(static_cast<std::size_t>(size))
-               : nullptr;
-  if (memory == nullptr &&
-      posix_memalign(&memory, alignment, static_cast<std::size_t>(size)) != 0) {
+  memory = alignment <= smallest_page ? call.process.engine.heap().allocate(bytes) : nullptr;
+  if (memory == nullptr && posix_memalign(&memory, alignment, bytes) != 0) {
     fail(ErrorClass::no_memory, "there is not enough memory for {} bytes{}", size, memory_limits());
   }
 }

@@ -105,9 +105,7 @@ void sync(Call& call, MPI_File handle) {
 template <void (io::File::*change)(std::int64_t)>
 void change_size(Call& call, MPI_File handle, MPI_Offset size) {
   io::File& file = *call.file(handle).open;
-  do_together(file.members(), [&] {
-    if (size < 0) fail(ErrorClass::argument, "the size is {}, but must be 0 or more", size);
-  });
+  do_together(file.members(), [&] { to_size(size); });
   require_access(file, io::Direction::write);
   refuse_sequential(file);
   (file.*change)(size);

@@ -31,10 +31,7 @@ void take_promises(UserWindow& window, const Hints& given) {
   }
 }
 
-std::size_t to_size(MPI_Aint size) {
-  if (size < 0) fail(ErrorClass::size, "the size is {}, but must be 0 or more", size);
-  return static_cast<std::size_t>(size);
-}
+std::size_t to_window_size(MPI_Aint size) { return to_size(size, ErrorClass::size); }
 
 std::ptrdiff_t to_unit(MPI_Aint unit) {
   if (unit < 1)
@@ -78,7 +75,7 @@ UserWindow& give(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
 void create(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
             MPI_Win* handle) {
   give(call, comm, info, handle, [&] {
-    const std::size_t bytes = to_size(size);
+    const std::size_t bytes = to_window_size(size);
     return Plan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
   });
 }
@@ -91,7 +88,7 @@ void allocate(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm 
     output(base, "address");
     const std::string* asked = to_hints(info).find(apart_key);
     const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
-    return Plan{flavor, to_size(size), to_unit(unit), nullptr, may_be_apart};
+    return Plan{flavor, to_window_size(size), to_unit(unit), nullptr, may_be_apart};
   });
   *base = window.part(window.members().rank()).base;
 }
@@ -120,7 +117,8 @@ UserWindow& dynamic_window(Call& call, MPI_Win handle) {
 
 void attach(Call& call, MPI_Win handle, void* base, MPI_Aint size) {
   UserWindow& window = dynamic_window(call, handle);
-  const auto address = reinterpret_cast<std::ptrdiff_t>(to_host_memory(call, base, to_size(size)));
+  const auto address =
+      reinterpret_cast<std::ptrdiff_t>(to_host_memory(call, base, to_window_size(size)));
   window.attach({address, checked_sum(address, size)});
 }
 
