@@ -1,4 +1,4 @@
-// The collectives that combine data, and the operations that they combine it with.
+// The collectives that combine data, and MPI_Reduce_local.
 #include "collectives/intercommunicator.h"
 #include "collectives/packed.h"
 #include "mpi/collective_call.h"
@@ -210,41 +210,6 @@ void reduce_local(Call& call, const void* in, void* in_out, Count count, MPI_Dat
   right.write(0, packed_right);
 }
 
-template <typename Integer>
-void create_operation(Call& /*call*/, void (*function)(void*, void*, Integer*, MPI_Datatype*),
-                      int commutes, MPI_Op* handle) {
-  if (function == nullptr) fail(ErrorClass::argument, "the function is null, but must not be");
-  MPI_Op& result = output(handle, "operation");
-  const auto operation = make<UserOperation>();
-  operation->is_commutative = commutes != 0;
-  operation->function = [function](const std::byte* in, std::byte* in_out, std::size_t count,
-                                   UserDatatype& type) {
-    constexpr auto most = static_cast<std::size_t>(std::numeric_limits<Integer>::max());
-    for (std::size_t done = 0; done < count; done += most) {
-      auto length = static_cast<Integer>(std::min(count - done, most));
-      const std::ptrdiff_t offset = static_cast<std::ptrdiff_t>(done) * type.extent();
-      call_back_with(type, [&](MPI_Datatype own) {
-        function(displaced(in, offset), displaced(in_out, offset), &length, &own);
-      });
-    }
-  };
-  result = publish<MPI_Op>(*operation);
-}
-
-void free_operation(Call& call, MPI_Op* handle) {
-  if (to_predefined_operation(output(handle, "operation")))
-    fail(ErrorClass::operation,
-         "the operation is predefined, but only those that the program made can be freed");
-  call.process.handles.release(to_user_operation(*handle));
-  *handle = MPI_OP_NULL;
-}
-
-void is_commutative(Call& /*call*/, MPI_Op operation, int* flag) {
-  const bool is_one_sided = operation == MPI_REPLACE || operation == MPI_NO_OP;
-  output(flag, "flag") = !is_one_sided && (to_predefined_operation(operation) ||
-                                           to_user_operation(operation).is_commutative);
-}
-
 }  // namespace
 
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Reduce, MPI_Ireduce, 7, reduce);
@@ -259,8 +224,5 @@ TROUPE_ON_STREAM(MPIX_Allreduce_on_stream, 6, allreduce);
 TROUPE_ON_STREAM(MPIX_Reduce_scatter_on_stream, 6, reduce_scatter);
 TROUPE_ON_STREAM(MPIX_Reduce_scatter_block_on_stream, 6, reduce_scatter_block);
 TROUPE_ENTRY_AND_LARGE(MPI_Reduce_local, 5, reduce_local);
-TROUPE_ENTRY_AND_LARGE(MPI_Op_create, 3, create_operation);
-TROUPE_ENTRY(MPI_Op_free, 1, free_operation);
-TROUPE_ENTRY(MPI_Op_commutative, 2, is_commutative);
 
 }  // namespace troupe::mpi
