@@ -32,7 +32,7 @@ std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
 // The members of `group`, a subset of the parent's own, get a communicator.
 std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
 
-// Collective over `group` alone. Calls that may be under way at once need different `names`.
+// Collective over `group` alone. Calls that may be under way at once need different names.
 Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
                           Ledger::Terms terms = {});
 

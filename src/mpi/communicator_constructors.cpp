@@ -114,7 +114,7 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
 }
 
 // With no parent, the handler that the new communicator is to have takes the call's errors.
-ErrorHandler& blame_unborn(Call& call, MPI_Errhandler handle) {
+ErrorHandler& blame_new_handler(Call& call, MPI_Errhandler handle) {
   ErrorHandler& handler = to_error_handler_for(
       Object::Kind::communicator, handle == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : handle);
   call.blame(*make<UserCommunicator>(
@@ -123,23 +123,22 @@ ErrorHandler& blame_unborn(Call& call, MPI_Errhandler handle) {
 }
 
 // The arguments that the two constructors from groups share.
-struct Foundling {
-  Foundling(Call& call, MPI_Errhandler handle, MPI_Group group_handle, const char* tag)
-      : handler(blame_unborn(call, handle)),
+struct GroupArguments {
+  GroupArguments(Call& call, MPI_Errhandler handle, MPI_Group group_handle, const char* tag)
+      : handler(blame_new_handler(call, handle)),
         group(to_group(group_handle)),
         name(context_named(to_text(tag, "tag"))) {}
 
   bool is_member() const { return group.members->own_rank() != Group::no_rank; }
 
   ErrorHandler& handler;
-
   const UserGroup& group;
   Context name;
 };
 
 void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info info,
                        MPI_Errhandler handler, MPI_Comm* handle) {
-  const Foundling own(call, handler, group, tag);
+  const GroupArguments own(call, handler, group, tag);
   const Offspring offspring(handle);
   if (!own.is_member()) return;
   take_hints(offspring.give(create_among(call.process.engine, own.group.members, own.name),
@@ -150,7 +149,7 @@ void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info in
 void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote_group,
                  int remote_leader, const char* tag, MPI_Info info, MPI_Errhandler handler,
                  MPI_Comm* handle) {
-  const Foundling own(call, handler, local_group, tag);
+  const GroupArguments own(call, handler, local_group, tag);
   const Offspring offspring(handle);
   const Group& remote = *to_group(remote_group).members;
   if (!own.is_member() || (remote.size() == 0 && own.group.members->own_rank() == leader)) return;

@@ -56,8 +56,9 @@ void unite(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
   give(call, std::move(peers), first == MPI_GROUP_EMPTY ? second : first, handle);
 }
 
+// The intersection, or else the difference.
 template <bool keeps_common>
-void intersect(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
+void filter_group(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
   give(call, filter(first, second, keeps_common), first, handle);
 }
 
@@ -107,8 +108,8 @@ TROUPE_ENTRY(MPI_Group_rank, 2, rank);
 TROUPE_ENTRY(MPI_Group_compare, 3, compare_groups);
 TROUPE_ENTRY(MPI_Group_translate_ranks, 5, translate);
 TROUPE_ENTRY(MPI_Group_union, 3, unite);
-TROUPE_ENTRY(MPI_Group_intersection, 3, intersect<true>);
-TROUPE_ENTRY(MPI_Group_difference, 3, intersect<false>);
+TROUPE_ENTRY(MPI_Group_intersection, 3, filter_group<true>);
+TROUPE_ENTRY(MPI_Group_difference, 3, filter_group<false>);
 TROUPE_ENTRY(MPI_Group_incl, 4, select<true>);
 TROUPE_ENTRY(MPI_Group_excl, 4, select<false>);
 TROUPE_ENTRY(MPI_Group_range_incl, 4, select_ranges<true>);

@@ -14,6 +14,7 @@ struct Terms {
   static constexpr std::uint64_t unequal = std::numeric_limits<std::uint64_t>::max();
   static constexpr unsigned no_operation = 0;
   static constexpr unsigned own_operation = 1;  // The program's all count as one.
+  static constexpr unsigned first_predefined_operation = 2;
 
   // Every rank has that much: the data, or a block of it.
   void take_data(std::size_t count, const Datatype& datatype) {
@@ -36,11 +37,12 @@ struct Terms {
     if (type > element_count) type = any_type;  // The code of mixed data depends on it.
   }
   void take_operation(std::optional<Operation> predefined) {
-    if (element && element != Element::byte &&
-        type == any_type)  // Characters that are reduced are numbers.
+    // Characters that are reduced are numbers.
+    if (element && element != Element::byte && type == any_type)
       type = TypeSignature(element == Element::c_unsigned_char ? Element::uint8 : Element::int8)
                  .code();
-    operation = predefined ? static_cast<unsigned>(*predefined) + 2 : own_operation;
+    operation = predefined ? static_cast<unsigned>(*predefined) + first_predefined_operation
+                           : own_operation;
   }
 
   [[gnu::always_inline]] void sign(collectives::Team& team, const char* name) const {
@@ -62,7 +64,8 @@ struct Terms {
   [[gnu::noinline]] Ledger::Entry entry(const char* name) const {
     Ledger::Entry made{.call = name, .element = element};
     if (operation == own_operation) made.operation = "an operation of its own";
-    if (operation > own_operation) made.operation = name_of(static_cast<Operation>(operation - 2));
+    if (operation > own_operation)
+      made.operation = name_of(static_cast<Operation>(operation - first_predefined_operation));
     if (root != no_root) made.root = root;
     if (bytes != unequal) made.bytes = bytes;
     return made;
