@@ -1,0 +1,87 @@
+"""Each kind of package, installed outside the checkout, compiles an example and runs it."""
+
+import os
+import re
+import shutil
+import site
+import sys
+from pathlib import Path
+
+import pytest
+
+import ray_cluster
+from manual import python_of
+from shell import OVER_UCX, ROOT, run
+
+TIME_TO_BUILD = 1800
+PIP = ["-m", "pip", "--disable-pip-version-check"]
+
+
+def solve_heat(programs, folder):
+    run(programs / "mpicc", ROOT / "mpi-examples/heat.c", "-o", folder / "heat", "-lm")
+    for settings in ({}, OVER_UCX):
+        result = run(programs / "mpirun", "-n", 2, folder / "heat", env=settings)
+        assert result.stdout.endswith(": correct\n")
+        assert result.stderr == ""
+
+
+def solve_heat_on_ray(programs, folder):
+    with ray_cluster.short_folder() as home:
+        settings = ray_cluster.quiet_settings(Path(home))
+        settings["PATH"] = f"{programs}:{os.environ['PATH']}"
+        command = [programs / "python", ROOT / "mpi-examples/on_ray.py", folder / "heat"]
+        result = run(*ray_cluster.only_loopback(), *command, env=settings, timeout=240)
+    assert result.stdout.count(": correct\n") == 2
+
+
+def install(source, folder):
+    """Returns the programs of a new environment, which borrows Ray and NumPy from this one."""
+    run(sys.executable, "-m", "venv", folder / "a venv")
+    (packages,) = (folder / "a venv").glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    programs = folder / "a venv/bin"
+    run(programs / "python", *PIP, "install", source, cwd=folder, timeout=TIME_TO_BUILD)
+    return programs
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="This is not Debian")
+def test_the_debian_package_keeps_to_its_own_folder(build, tmp_path):
+    run("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path, timeout=240)
+    (package,) = tmp_path.glob("troupe-mpi_*.deb")
+    needs = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert all(name in needs for name in ("libpmix2", "libhwloc15", "libucx0"))
+    root = tmp_path / "root"
+    run("dpkg-deb", "--extract", package, root)
+    assert [*root.glob("*"), *root.glob("*/*")] == [root / "opt", root / "opt/troupe"]
+    solve_heat(root / "opt/troupe/bin", tmp_path)
+
+
+@pytest.mark.slow
+def test_a_wheel_from_the_sdist_brings_all_that_it_needs(tmp_path):
+    # With no option, this builds the wheel from the sdist.
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, timeout=TIME_TO_BUILD)
+    programs = install(*tmp_path.glob("*.whl"), tmp_path)
+    solve_heat(programs, tmp_path)
+    solve_heat_on_ray(programs, tmp_path)
+    run(programs / "mpirun", "-n", 2, programs / "python", "-c", python_of("docs/arrays.md"))
+
+    (package,) = tmp_path.glob("a venv/lib/python*/site-packages/troupe")
+    assert {"py.typed", "_core.pyi"} <= set(os.listdir(package))
+    assert (package / "share/doc/troupe/libucx0.copyright").exists()
+    source = "import troupe; troupe.world().barrier(); print(open('/proc/self/maps').read())"
+    maps = run(programs / "mpirun", "-n", 2, programs / "python", "-c", source, env=OVER_UCX).stdout
+    mapped = set(map(Path, re.findall(r" (/.*/lib(?:pmix|hwloc|uc[mpst]|fmt)\.so.*)", maps)))
+    assert len(mapped) == 7
+    assert {path.parent for path in mapped} == {package / "lib/troupe/bundled"}
+
+    (package.parent / "borrowed.pth").unlink()
+    errors = run(programs / "python", "-c", "import troupe; troupe.ray", status=1).stderr
+    assert "pip install 'troupe-mpi[ray]'" in errors
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="This is not a clone")
+def test_pip_installs_from_a_git_url(tmp_path):
+    programs = install(f"git+{ROOT.as_uri()}", tmp_path)
+    solve_heat(programs, tmp_path)
+    solve_heat_on_ray(programs, tmp_path)
