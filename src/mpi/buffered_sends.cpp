@@ -42,21 +42,32 @@ void flush(Call& call, SendBuffer& buffer) {
 
 class Flush final : public UserRequest {
  public:
-  explicit Flush(SendBuffer::Copies copies) : copies_(std::move(copies)) {}
+  Flush(const Engine& engine, SendBuffer::Copies copies)
+      : engine_(engine), copies_(std::move(copies)) {}
   bool is_done() const override {
     return std::ranges::all_of(copies_, [](const auto& copy) { return copy->request.is_done; });
   }
   void list_needs(Needs& needs) override {
     for (const auto& copy : copies_) add_unless_done(needs, copy->request);
   }
+  Outcome outcome() override {
+    for (const auto& copy : copies_) {
+      const SendRequest& send = copy->request;
+      if (!send.has_failed) continue;
+      const Failure& loss = engine_.error_of(send.peer, send.header.envelope.context);
+      return {.failure = std::make_exception_ptr(loss.error())};
+    }
+    return {};
+  }
 
  private:
+  const Engine& engine_;
   SendBuffer::Copies copies_;
 };
 
 void start_flush(Call& call, const SendBuffer& buffer, MPI_Request* handle) {
   call.take_form(Form::nonblocking, handle);
-  call.launch(make<Flush>(buffer.copies()));
+  call.launch(make<Flush>(call.process.engine, buffer.copies()));
 }
 
 }  // namespace

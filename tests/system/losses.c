@@ -31,6 +31,8 @@ static void every_call(void) {
   int flag = 1;
   MPI_Request wildcard = MPI_REQUEST_NULL;
   if (rank == 0) MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 4, WORLD, &wildcard);
+  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+  if (rank == 2) MPI_Bsend(large, large_count, MPI_INT, 1, 0, WORLD);
   MPIX_Comm_agree(WORLD, &flag);
   if (rank == 1) {
     usleep(100000);
@@ -45,6 +47,9 @@ static void every_call(void) {
   CHECK((MPI_Barrier(pair) == MPI_SUCCESS) == (rank >= 2));
   if (rank == 0)
     CHECK(class_of(MPI_Wait(&wildcard, MPI_STATUS_IGNORE)) == MPIX_ERR_PROC_FAILED_PENDING);
+  MPI_Request flush = MPI_REQUEST_NULL;
+  MPI_Buffer_iflush(&flush);
+  CHECK(MPI_Wait(&flush, MPI_STATUS_IGNORE) == (rank == 2 ? MPIX_ERR_PROC_FAILED : MPI_SUCCESS));
   MPI_Request both[2];
   MPI_Status statuses[2];
   MPI_Irecv(large, 1, MPI_INT, rank, 8, WORLD, &both[0]);
