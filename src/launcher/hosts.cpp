@@ -58,7 +58,7 @@ Host read_line(std::string_view line) {
     fail(ErrorClass::argument, "\"{}\" is not a host's name; give one host on each line",
          printable(first));
   Host host = read_host(first);
-  bool has_slots = host.name != first;
+  bool has_slots = host.name != first && !first.ends_with(']');
   const std::vector<std::string> words = split(line.substr(first.size()), " \t=");
   for (std::size_t index = 0; index < words.size(); index += 2) {
     const std::string key = lower_case(words[index]);

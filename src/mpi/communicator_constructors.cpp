@@ -35,9 +35,10 @@ void duplicate_plainly(Call& call, MPI_Comm comm, MPI_Comm* handle) {
 // Duplicating takes no exchange, so the request is done from the start.
 void start_duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle,
                                MPI_Request* request) {
+  UserCommunicator& parent = call.communicator(comm);
+  call.take_form(Form::nonblocking, &output(request, "request"));
   duplicate_with_info(call, comm, info, handle);
-  call.take_form(Form::nonblocking, request);
-  call.launch(make<UserRequest>(call.communicator(comm)));
+  call.launch(make<UserRequest>(parent));
 }
 
 void start_duplicate(Call& call, MPI_Comm comm, MPI_Comm* handle, MPI_Request* request) {

@@ -65,7 +65,7 @@ int to_node_count(std::int64_t count, const Communicator& parent) {
 int count_nodes(std::span<const int> sizes, const Communicator& parent) {
   std::int64_t count = 1;
   for (const int size : sizes) {
-    if (size < 0) fail(ErrorClass::dimensions, "a dimension is {}, but must be 1 or more", size);
+    if (size < 0) fail(ErrorClass::dimensions, "a dimension is {}, but must be 0 or more", size);
     count = to_node_count(count * size, parent);
   }
   return static_cast<int>(count);

@@ -21,6 +21,10 @@ TEST(HostFile, ReadsBothDialectsHoweverSaved) {
   }
 }
 
+TEST(HostFile, TakesTheMaximumIfThereIsNoCount) {
+  EXPECT_EQ(hosts_in("[::1] max_slots=4\n[::2]:2 max_slots=4"), (Hosts{{"::1", 4}, {"::2", 2}}));
+}
+
 TEST(HostFile, GivesTheNumberOfABadLine) {
   for (const std::string line : {"b slots=four", "b:0", "b:", "b cpus=2", "b slots", "slots=2",
                                  "b,c", "-oProxyCommand", "b:99999999999", ":4", "b:1:2"}) {

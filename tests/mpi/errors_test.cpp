@@ -12,6 +12,12 @@ TEST_F(Errors, NameTheRankTheCallTheValueAndTheRange) {
   EXPECT_THAT(MPI_Send(&value, 1, MPI_INT, 99, 0, world), IsError(MPI_ERR_RANK, expected));
 }
 
+TEST_F(Errors, LeaveNoCommunicatorBehind) {
+  MPI_Comm copy = MPI_COMM_NULL;
+  EXPECT_THAT(MPI_Comm_idup(world, &copy, nullptr), IsError(MPI_ERR_ARG, "request"));
+  EXPECT_EQ(copy, MPI_COMM_NULL);
+}
+
 TEST_F(Errors, HaveTheRightClassForEachBadArgument) {
   int value = 0;
   float real = 0;
