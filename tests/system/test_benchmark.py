@@ -77,3 +77,7 @@ def test_a_cliff_is_measured_from_the_slowest_smaller_size(tmp_path):
 
 def test_the_sweep_straddles_powers_of_two():
     assert sweep.sizes_up_to(256)[-7:] == [128, 136, 160, 192, 224, 248, 256]
+
+
+def test_two_tables_are_refused():
+    assert "is a table" in compare.mistake_in(["one-sided", "files"])

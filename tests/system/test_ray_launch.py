@@ -125,6 +125,8 @@ def test_run_names_a_bad_argument_before_it_starts_ray(cluster):
             arguments = {"command": ["true"], "ranks": 1} | arguments
             with pytest.raises(kind, match="troupe.ray.run: .*" + complaint):
                 troupe.ray.run(arguments.pop("command"), **arguments)
+        with pytest.raises(TypeError, match="env has 'A': 1"):
+            troupe.ray.run(print, ranks=1, env={"A": 1})
         assert not ray.is_initialized()
         """
     )

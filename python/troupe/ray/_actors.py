@@ -1,5 +1,6 @@
 """Checking a list of actors, and asking something of each."""
 
+import numbers
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,6 +26,15 @@ def checked_actors(
         if must_differ and (first := first_places.setdefault(actor._actor_id, place)) != place:
             raise ValueError(f"{call}: {noun}[{first}] and {noun}[{place}] are the same actor")
     return members
+
+
+def check_patience(call: str, timeout: object, *, may_be_zero: bool = True) -> None:
+    """For how long a call waits for a busy actor, which is never left open."""
+    if not isinstance(timeout, numbers.Real):
+        raise TypeError(f"{call}: timeout is {timeout!r}, but must be a number of seconds")
+    if not (float(timeout) >= 0 if may_be_zero else float(timeout) > 0):
+        least = "0 or more" if may_be_zero else "more than 0"
+        raise ValueError(f"{call}: timeout is {timeout}, but must be {least} seconds")
 
 
 def ask_all(

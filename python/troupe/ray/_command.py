@@ -14,7 +14,7 @@ from typing import Any
 from troupe._installation import PREFIX
 from troupe.ray._carrier import carry
 from troupe.ray._control import Control, Verdict
-from troupe.ray._placement import Placement, check_request
+from troupe.ray._placement import Placement, check_request, checked_variables
 
 Word = str | os.PathLike[str]
 
@@ -65,7 +65,7 @@ def run_command(
     options += ["--gpus-per-rank", str(gpus_per_rank)] if gpus_per_rank else []
     options += ["--wait", str(float(wait))] if wait is not None else []
     environment = dict(os.environ)
-    for name, value in _check_variables(env).items():
+    for name, value in checked_variables(env).items():
         # Anyone can read a command line, so a value goes there only if mpirun itself would obey it.
         if name.startswith("LD_"):
             options += ["-x", f"{name}={value}"]
@@ -96,22 +96,6 @@ def _check_words(name: str, words: Sequence[Word], example: str) -> list[str]:
         if "\0" in os.fsdecode(word):
             raise ValueError(f"troupe.ray.run: {name} has {word!r} in it, but can hold no NUL")
     return [os.fsdecode(word) for word in words]
-
-
-def _check_variables(env: Mapping[str, str] | None) -> Mapping[str, str]:
-    if env is None:
-        return {}
-    if not isinstance(env, Mapping):
-        raise TypeError(f"troupe.ray.run: env is a {type(env).__name__}, but must be a dict")
-    for name, value in env.items():
-        if not isinstance(name, str) or not isinstance(value, str):
-            raise TypeError(f"troupe.ray.run: env has {name!r}: {value!r}, but takes only strings")
-        if not name or "=" in name or "\0" in name + value:
-            raise ValueError(
-                f"troupe.ray.run: env has the entry {name!r}, but a name cannot be empty or hold "
-                "'=', and neither it nor its value a NUL"
-            )
-    return env
 
 
 @contextlib.contextmanager

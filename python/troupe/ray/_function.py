@@ -7,7 +7,7 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from troupe._errors import peer_lost
-from troupe.ray._placement import Placement, reserve
+from troupe.ray._placement import Placement, checked_variables, reserve
 from troupe.ray._world import form_world
 
 Result = TypeVar("Result")
@@ -38,6 +38,7 @@ def run_function(
     env: Mapping[str, str] | None = None,
     wait: float | None = None,
 ) -> list[Result]:
+    env = checked_variables(env)
     # Removing the placement group ends its actors.
     with reserve(ranks, cpus_per_rank, gpus_per_rank, placement, wait) as group:
         maker: Any = ray.remote(_Rank)

@@ -19,7 +19,7 @@ from ray.experimental.util.types import ReduceOp
 from troupe._core import Communicator
 from troupe._errors import Error, MismatchError, TimeoutError
 from troupe._worlds import Membership
-from troupe.ray._actors import ask_all, checked_actors
+from troupe.ray._actors import ask_all, check_patience, checked_actors
 from troupe.ray._rendezvous import meet
 from troupe.ray._tensors import describe
 
@@ -45,8 +45,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         members = checked_actors(call, actors)
         if not members:
             raise ValueError(f"{call}: there are no actors, but it needs at least one")
-        if not timeout > 0:
-            raise ValueError(f"{call}: timeout is {timeout}, but must be more than 0 seconds")
+        check_patience(call, timeout, may_be_zero=False)
         super().__init__(len(members), members)
         for rank, actor in enumerate(members):
             if (first := self.get_rank(actor)) != rank:

@@ -10,7 +10,7 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import Error, PeerLostError, TimeoutError
-from troupe.ray._actors import LONGEST_TIMEOUT
+from troupe.ray._actors import LONGEST_TIMEOUT, check_patience
 from troupe.ray._consumer import Consumer
 from troupe.ray._items import Parcel, number_of, pack, unpack
 from troupe.ray._lane import Fault, Lane, Route
@@ -247,7 +247,7 @@ def pipe(
     """
     senders = checked_side("pipe", "producers", producers)
     receivers = checked_side("pipe", "consumers", consumers)
-    check_timeout("pipe", timeout)
+    check_patience("pipe", timeout)
     if not isinstance(capacity, int):
         raise TypeError(f"pipe: capacity is {capacity!r}, but must be a whole number of bytes")
     if capacity < 1:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import ray
@@ -24,6 +24,22 @@ class ResourceError(RuntimeError):
     """The Ray cluster cannot supply what the ranks need."""
 
     __module__ = "troupe.ray"
+
+
+def checked_variables(env: Mapping[str, str] | None) -> Mapping[str, str]:
+    if env is None:
+        return {}
+    if not isinstance(env, Mapping):
+        raise TypeError(f"troupe.ray.run: env is a {type(env).__name__}, but must be a dict")
+    for name, value in env.items():
+        if not isinstance(name, str) or not isinstance(value, str):
+            raise TypeError(f"troupe.ray.run: env has {name!r}: {value!r}, but takes only strings")
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(
+                f"troupe.ray.run: env has the entry {name!r}, but a name cannot be empty or hold "
+                "'=', and neither it nor its value a NUL"
+            )
+    return env
 
 
 def check_request(

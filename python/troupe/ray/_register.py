@@ -6,7 +6,7 @@ from typing import Any
 
 from ray.actor import ActorHandle
 
-from troupe.ray._actors import ask_all, checked_actors
+from troupe.ray._actors import ask_all, check_patience, checked_actors
 from troupe.ray._support import require
 
 _lock = threading.Lock()
@@ -19,8 +19,7 @@ def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) 
     to wait for a busy actor now, and later for a rank that is missing from its group.
     """
     members = checked_actors("register", actors)
-    if not timeout > 0:
-        raise ValueError(f"register: timeout is {timeout}, but must be more than 0 seconds")
+    check_patience("register", timeout, may_be_zero=False)
     require(
         "register",
         "ray.util.collective.backend_registry:register_collective_backend",

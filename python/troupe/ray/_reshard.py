@@ -17,6 +17,7 @@ from ray.actor import ActorHandle
 from troupe._arrays import Kind, allocate, convert, expose, kind_of, snapshot
 from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
+from troupe.ray._actors import check_patience
 from troupe.ray._sides import check_timeout, checked_side, connect
 from troupe.ray._world import World, communicator_of, leave_world
 
@@ -293,7 +294,7 @@ def reshard(
     """
     senders = checked_side("reshard", "sources", sources)
     receivers = checked_side("reshard", "targets", targets)
-    check_timeout("reshard", timeout)
+    check_patience("reshard", timeout)
     axes = _whole_number("source_axis", source_axis), _whole_number("target_axis", target_axis)
     lengths = None if sizes is None else [_whole_number("a size", size) for size in sizes]
     if lengths is not None and (len(lengths) != len(receivers) or min(lengths) < 0):

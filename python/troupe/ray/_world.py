@@ -16,7 +16,7 @@ from ray.actor import ActorHandle
 from troupe._core import Communicator
 from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._worlds import DEFAULT, Membership
-from troupe.ray._actors import LONGEST_TIMEOUT, checked_actors
+from troupe.ray._actors import LONGEST_TIMEOUT, check_patience, checked_actors
 from troupe.ray._status import report_on
 
 _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the others is over.
@@ -156,8 +156,7 @@ def assemble(
     """In the members of a private world, only `communicator_of(world.token)` finds it."""
     if not isinstance(name, str):
         raise TypeError(f"form_world: name is {name!r}, but must be a string")
-    if not timeout >= 0:
-        raise ValueError(f"form_world: timeout is {timeout}, but must be 0 or more seconds")
+    check_patience("form_world", timeout)
     if not members:
         raise ValueError("form_world: there are no actors, but a world needs at least one")
     world = World(checked_actors("form_world", members, must_differ=True), name)

@@ -302,6 +302,8 @@ def test_bad_arguments(veterans, ask):
         make_pipe(one, other * 2)
     with pytest.raises(ValueError, match="capacity is 0"):
         make_pipe(one, other, capacity=0)
+    with pytest.raises(TypeError, match="pipe: timeout is None"):
+        make_pipe(one, other, timeout=None)
     pipe = make_pipe(one, other)
     ask(one, misuse)
     assert ask(other, lambda: list(pipe)) == [["sound"]]

@@ -411,6 +411,8 @@ def test_bad_arguments(actors, name):
         call(actors[0])
     with pytest.raises(ValueError, match="timeout is -1"):
         call(actors, timeout=-1)
+    with pytest.raises(TypeError, match=f"{name}: timeout is None"):
+        call(actors, timeout=None)
 
 
 def test_a_graph_needs_distinct_actors(actors):
