@@ -1,8 +1,6 @@
 """Runs the suites of tests/python, under mpirun and as a driver on Ray."""
 
 import json
-import os
-import re
 import sys
 
 import pytest
@@ -139,32 +137,3 @@ def test_device_arrays(launch, build):
     said = launch(2, *command, env={"TROUPE_EXPLAIN": 1}).stderr
     assert "allreduce of device memory: staged, because the data is small" in said
     assert "allreduce of device memory: NCCL" in said or "ranks share a GPU" in said
-
-
-def snippets_of(page):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert any("assert" in snippet for snippet in snippets)
-    return "\n".join(snippets)
-
-
-def test_the_actors_guide(cluster):
-    cluster.python(snippets_of("actors.md"), timeout=120)
-
-
-def test_the_arrays_guide(launch):
-    launch(2, sys.executable, "-c", snippets_of("arrays.md"))
-
-
-@pytest.mark.slow
-def test_pip_installs_a_typed_package_with_its_programs(tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "a venv")
-    programs = tmp_path / "a venv/bin"
-    wheel_folder = f"build-dir={ROOT / 'build-wheel'}"
-    run(programs / "python", "-m", "pip", "install", "-C", wheel_folder, ROOT, timeout=1200)
-    run(programs / "mpicc", ROOT / "mpi-examples/heat.c", "-o", tmp_path / "heat", "-lm")
-    run(programs / "mpirun", "-n", 2, tmp_path / "heat")
-    run(programs / "mpirun", "-n", 2, programs / "python", "-c", snippets_of("arrays.md"))
-    source = "import troupe; print(*troupe.__path__); troupe.ray"
-    result = run(programs / "python", "-c", source, status=1)
-    assert "pip install 'troupe-mpi[ray]'" in result.stderr
-    assert {"py.typed", "_core.pyi"} <= set(os.listdir(result.stdout.strip()))

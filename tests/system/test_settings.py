@@ -39,7 +39,7 @@ def test_info_shows_the_machine_and_every_documented_setting(prefix):
     ):
         assert re.search(fact, info)
     shown = re.findall(r"(TROUPE_\w+) \(default (\S+)\)\n +(.*)", info)
-    manual = (ROOT / "docs/running.md").read_text()
+    manual = (ROOT / "docs/settings.md").read_text()
     assert shown == re.findall(r"^\| `(TROUPE_\w+)` \| `(\S+)` \| (.*) \|$", manual, re.M)
 
 

@@ -1,0 +1,70 @@
+"""The snippets of the README and the guides run, and their links lead somewhere."""
+
+import os
+import re
+import sys
+
+import pytest
+
+import ray_cluster
+from manual import python_of, snippets_of
+from shell import OVER_UCX, ROOT, run
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def with_torch(page):
+    return pytest.param(page, marks=pytest.mark.slow)  # Each process takes seconds to import it.
+
+
+@pytest.fixture(scope="module")
+def cluster(build):
+    with ray_cluster.one_node(build) as made:
+        yield made
+
+
+@pytest.mark.parametrize("page", ["getting-started", "fortran", "fault-tolerance"])
+def test_commands(prefix, tmp_path, page):
+    if page == "fortran" and not (prefix / "bin/mpifort").exists():
+        pytest.skip("Troupe was built without gfortran")
+    (tmp_path / "mpi-examples").symlink_to(ROOT / "mpi-examples")
+    script = "".join(snippets_of(f"docs/{page}.md", "sh"))
+    settings = OVER_UCX | {"TROUPE_NODE_SIZE": 0, "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    output = run("bash", "-ec", script, cwd=tmp_path, env=settings).stdout
+    assert output.count(": correct\n") == script.count("mpirun")
+
+
+@pytest.mark.parametrize("page", ["arrays", with_torch("torch")])
+def test_scripts_for_mpirun(build, tmp_path, page):
+    settings = ray_cluster.quiet_settings(tmp_path) | {"PYTHONPATH": build / "python"}
+    command = [build / "bin/mpirun", "-n", 2, sys.executable, "-c", python_of(f"docs/{page}.md")]
+    run(*ray_cluster.only_loopback(), *command, env=settings, timeout=120)
+
+
+@pytest.mark.parametrize(
+    "page", ["README", "docs/actors", "docs/pipes", with_torch("docs/ray-apis")]
+)
+def test_drivers(cluster, page):
+    cluster.python(python_of(f"{page}.md"), timeout=180)
+
+
+def test_a_program_on_ray(cluster, build, example):
+    options = {"cwd": example.parent, "env": {"PATH": f"{build}/bin:{os.environ['PATH']}"}}
+    for language, runner in (("sh", "bash"), ("python", sys.executable)):
+        (snippet,) = snippets_of("docs/ray-jobs.md", language)
+        assert ": correct\n" in cluster.run(runner, "-c", snippet, timeout=120, **options).stdout
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
+    if page.name != "README.md":
+        assert f"({page.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
