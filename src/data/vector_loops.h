@@ -55,6 +55,7 @@ void copy_in_pieces(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 
 [[maybe_unused]] inline void stream(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes == 0) return;  // The pointers may then be null.
   const vectors::CappedTag<std::uint8_t, 64> tag{};
   const std::size_t width = vectors::Lanes(tag);
   std::size_t at = std::min(distance_to_alignment(to, 64), bytes);
