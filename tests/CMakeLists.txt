@@ -11,6 +11,10 @@ target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
 troupe_precompile(unit_tests <gmock/gmock.h> <collectives/collectives.h>)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit PROPERTIES LABELS unit TIMEOUT 900)
+if(TROUPE_SANITIZE MATCHES thread)
+  # UCX's hook on madvise runs as a thread ends, when the sanitizer has already forgotten it.
+  set_tests_properties(unit PROPERTIES ENVIRONMENT UCX_MEM_EVENTS=no)
+endif()
 
 # Every rank runs every test, in step.
 file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
