@@ -17,11 +17,11 @@
 struct {
   int bottom, in_place;
   MPI_Status status_ignore;
-} mpipriv1_ __attribute__((aligned(16)));
+} mpipriv1_ __attribute__((aligned(32)));
 struct {
   MPI_Status statuses_ignore;
   int codes_ignore;
-} mpipriv2_ __attribute__((aligned(16)));
+} mpipriv2_ __attribute__((aligned(32)));
 char mpiprivc_[2] __attribute__((aligned(16)));
 #define MARKER(type, name, symbol) type name __asm__(symbol) __attribute__((weak, aligned(16)))
 MARKER(int, unweighted, "mpifcmb5_");
