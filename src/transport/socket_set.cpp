@@ -19,7 +19,8 @@ void SocketSet::remove(int socket) { epoll_ctl(descriptor(), EPOLL_CTL_DEL, sock
 std::optional<int> SocketSet::next_ready() {
   epoll_event event{};
   if (epoll_wait(descriptor(), &event, 1, 0) <= 0) return std::nullopt;
-  return int{event.data.fd};
+  const int ready = event.data.fd;  // A reference cannot bind to the packed member.
+  return ready;
 }
 
 }  // namespace troupe
