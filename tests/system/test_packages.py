@@ -13,7 +13,7 @@ import ray_cluster
 from manual import python_of
 from shell import OVER_UCX, ROOT, run
 
-TIME_TO_BUILD = 1800
+TIME_TO_BUILD = 1200
 PIP = ["-m", "pip", "--disable-pip-version-check"]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import ray_cluster
 import rigs
+from manual import python_of
 from shell import OVER_UCX, ROOT, run
 
 SUITES = ROOT / "tests/python"
@@ -137,3 +138,7 @@ def test_device_arrays(launch, build):
     said = launch(2, *command, env={"TROUPE_EXPLAIN": 1}).stderr
     assert "allreduce of device memory: staged, because the data is small" in said
     assert "allreduce of device memory: NCCL" in said or "ranks share a GPU" in said
+
+
+def test_the_actors_guide(cluster):
+    cluster.python(python_of("docs/actors.md"), timeout=120)
