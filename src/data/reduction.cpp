@@ -8,17 +8,25 @@
 namespace troupe {
 namespace {
 
-auto best_kernels() {
-  std::array<std::array<Kernel, operation_count>, element_count> table{};
+using Reductions = std::array<Reduction, operation_count>;
+
+std::array<Reductions, element_count> best_reductions() {
+  std::array<Reductions, element_count> table{};
   for (std::size_t row = 0; row < element_count; ++row) {
     for (std::size_t column = 0; column < operation_count; ++column) {
       const auto element = static_cast<Element>(row);
       const auto operation = static_cast<Operation>(column);
       const Kernel vectors = usable_vector_kernels().front().find(operation, element);
-      table[row][column] = vectors ? vectors : find_scalar_kernel(operation, element);
+      table[row][column] = {.kernel = vectors ? vectors : find_scalar_kernel(operation, element),
+                            .element_bytes = facts_of(element).bytes};
     }
   }
   return table;
+}
+
+const Reduction& look_up(Operation operation, Element element) {
+  static const auto table = best_reductions();
+  return table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
 }
 
 [[noreturn, gnu::noinline]] void refuse(Operation operation, Element element) {
@@ -41,14 +49,13 @@ std::string_view name_of(Operation operation) {
 }
 
 Kernel find_kernel(Operation operation, Element element) {
-  static const auto table = best_kernels();
-  return table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
+  return look_up(operation, element).kernel;
 }
 
 Reduction predefined_reduction(Operation operation, Element element) {
-  const Kernel kernel = find_kernel(operation, element);
-  if (kernel == nullptr) refuse(operation, element);
-  return {.kernel = kernel, .element_bytes = facts_of(element).bytes};
+  const Reduction& reduction = look_up(operation, element);
+  if (reduction.kernel == nullptr) refuse(operation, element);
+  return reduction;
 }
 
 }  // namespace troupe
