@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import ray
 import torch
-from ray.dag import InputNode, MultiOutputNode
+from ray.dag import DAGContext, InputNode, MultiOutputNode
 from ray.experimental import collective as experimental
 from ray.experimental import internal_kv
 from ray.experimental.util.types import ReduceOp as GraphOp
@@ -58,6 +58,7 @@ def left_in_store():
 class TestGroups:
     @pytest.fixture
     def form(self, actors):
+        """Forms a group, and destroys it after the test. `form([])` does only the second."""
         names = []
 
         def form(members, name="default"):
@@ -331,7 +332,11 @@ class TestCompiledGraphs:
             assert results[4:-1] == [totals.get(op.name, average) for op in GraphOp for _ in "01"]
             assert results[-1] == [8, 24]
 
-    def test_bad_inputs_fail_one_execution_at_once(self, communicator, compile_graph):
+    def test_bad_inputs_fail_one_execution_at_once(self, communicator, compile_graph, monkeypatch):
+        # Ray raises the first error that it reads, and by default waits only 0.1 s for rank 0's
+        # before it tries rank 1, whose error may be its own and not the mismatch.
+        context = DAGContext.get_current()
+        monkeypatch.setattr(context, "read_iteration_timeout", context.get_timeout)
         run = compile_graph(
             lambda nodes: experimental.reducescatter.bind(nodes, transport=communicator)
         )
@@ -433,7 +438,7 @@ def test_unsupported_versions_of_ray(monkeypatch):
 
 def test_importing_the_adapters_loads_no_framework():
     source = "import sys; from troupe.ray import GraphCommunicator, register; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", source], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", source], text=True, timeout=60).split()
     assert {"torch", "jax"}.isdisjoint(loaded)
 
 
