@@ -99,8 +99,7 @@ class Cluster:
 def only_loopback():
     """Words that run a command with no network but loopback; none where that is not allowed."""
     words = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    probe = subprocess.run(["env", *words, "true"], capture_output=True, timeout=shell.TIMEOUT)
-    return words if probe.returncode == 0 else []
+    return words if shell.succeeds(*words, "true") else []
 
 
 def short_folder():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import subprocess
 import uuid
 from pathlib import Path
@@ -11,11 +12,12 @@ import pytest
 import shell
 
 RIGS = shell.ROOT / "tests/rigs"
+TIME_TO_START = 600  # A rig may first have to install packages.
 
 
 def has_root():
     probe = ["unshare", "--net", "--mount", "--pid", "--fork", "true"]
-    return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
+    return os.geteuid() == 0 and shell.succeeds(*probe)
 
 
 def require_root():
@@ -75,6 +77,17 @@ def rig(script, *arguments):
         bufsize=0,
     ) as process:
         process.stdin.write(b"up\n")
+        if not select.select([process.stdout], [], [], TIME_TO_START)[0]:
+            process.terminate()
+            pytest.fail(f"tests/rigs/{script} did not start within {TIME_TO_START} s")
         assert process.stdout.readline() == b"up\n"
         (keeper,) = (id for id, name in shell.processes_with(marker).items() if name == "cat")
         yield Rig(keeper)
+
+
+def host_numbers(output):
+    """A digit for each rank's host, from the output of the scenario `where`."""
+    rows = sorted((line.split() for line in output.splitlines()), key=lambda row: int(row[0]))
+    names = [row[1] for row in rows]
+    assert [int(row[3]) for row in rows] == [names.count(name) for name in names], output
+    return "".join(name.removeprefix("host") for name in names)

@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).resolve().parent
 TIMEOUT = 60
+PYTEST = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider"]
 
 # Settings that send every message between ranks through UCX's TCP, on the loopback interface.
 OVER_UCX = {"TROUPE_NODE_SIZE": "1", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
@@ -35,6 +37,11 @@ def run(*command, env=None, status=0, timeout=TIMEOUT, **options):
     )
     assert result.returncode == status, (result.stderr, result.stdout[-10000:])
     return result
+
+
+def succeeds(*command):
+    """False too if there is no such program."""
+    return subprocess.run(["env", *command], capture_output=True, timeout=TIMEOUT).returncode == 0
 
 
 def start(*command, env=None, **options):

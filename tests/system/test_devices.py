@@ -40,10 +40,8 @@ def play(build, programs, stand_ins):
 
 
 @pytest.fixture(scope="module")
-def late_cuda(prefix):
-    program = prefix.parent / "late_cuda"
-    run(prefix / "bin/mpicc", HERE / "late_cuda.c", "-o", program)
-    return program
+def late_cuda(compiled):
+    return compiled("tests/system/late_cuda.c")
 
 
 def test_a_host_only_program_loads_nothing(mpirun, late_cuda, stand_ins):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import conda_forge
+from mpich_programs import linked_as_by_conda
 from shell import HERE, OVER_UCX, ROOT, run
-from test_mpich_front import linked_as_by_conda
 
 PROGRAMS = sorted((HERE / "fortran").iterdir())
 EXAMPLE = ROOT / "mpi-examples/plate.f90"

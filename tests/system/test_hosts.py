@@ -6,18 +6,10 @@ import signal
 
 import pytest
 
-from rigs import rig
+from rigs import host_numbers, rig
 from shell import eventually
 
 AWKWARD = ["a b", "$HOME", "$(touch ran)", "`touch ran`", "'", '"', "", "; touch ran", "\\", "*"]
-
-
-def places(output):
-    """The host of each rank, from the scenario `where`."""
-    rows = sorted((line.split() for line in output.splitlines()), key=lambda row: int(row[0]))
-    names = [row[1] for row in rows]
-    assert [int(row[3]) for row in rows] == [names.count(name) for name in names]
-    return "".join(name.removeprefix("host") for name in names)
 
 
 @pytest.mark.parametrize("placement", ["host1:3,host2,host3:2", "host2,host3:2,host2:2,host1"])
@@ -40,7 +32,7 @@ def test_ranks_go_where_they_are_sent(hosts, mpirun, scenarios, tmp_path, flags,
         b"\xef\xbb\xbf# nodes\r\nhost2\tslots=2\r\n\r\nhost3 # spare\r\nhost1:1\r\nhost3"
     )
     result = hosts.run(mpirun, *flags.split(), scenarios, "where", cwd=tmp_path)
-    assert (places(result.stdout), result.stderr) == (expected, "")
+    assert (host_numbers(result.stdout), result.stderr) == (expected, "")
 
 
 def test_an_example_runs_on_32_hosts(mpirun, example):

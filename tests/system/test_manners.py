@@ -1,10 +1,8 @@
 """Troupe as a guest in someone's process, on an ordinary machine."""
 
-import subprocess
-
 import pytest
 
-from shell import HERE, run
+from shell import HERE, run, succeeds
 
 
 @pytest.mark.parametrize(("ranks", "has_talked"), [(2, 0), (2, 1), (5, 1)])
@@ -42,7 +40,7 @@ def test_works_with_cross_memory_copies_forbidden(mpirun, scenarios, tmp_path, n
 @pytest.mark.parametrize("node_size", [0, 2])
 def test_works_with_a_tiny_dev_shm(mpirun, scenarios, node_size):
     private_mounts = ["unshare", "--mount", "--map-root-user"]
-    if subprocess.run([*private_mounts, "true"], check=False).returncode != 0:
+    if not succeeds(*private_mounts, "true"):
         pytest.skip("cannot make a mount namespace here")
     script = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$0" -n 4 "$1" large_exchange'
     command = [*private_mounts, "sh", "-c", script, mpirun, scenarios]

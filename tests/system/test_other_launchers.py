@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import conda_forge
-from test_hosts import places
+from rigs import host_numbers
 
 OPEN_MPI = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
@@ -41,7 +41,7 @@ def test_ranks_know_their_nodes_and_programs(hosts, launcher, scenarios):
     if "-H" in launcher:  # Open MPI's hosts belong to one program.
         programs[5:5] = ["-H", "host2:2"]
     output = hosts.run(*launcher, "host1:2,host2:2", *programs).stdout
-    assert places(output) == "1122"
+    assert host_numbers(output) == "1122"
     assert [line.split()[2] for line in sorted(output.splitlines())] == ["0", "0", "0", "1"]
 
 

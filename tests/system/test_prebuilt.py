@@ -5,9 +5,9 @@ import pytest
 
 import conda_forge
 import ray_cluster
+from mpich_programs import mapped_mpis
 from rigs import rig
 from shell import ROOT, run
-from test_mpich_front import mapped_mpis
 
 pytestmark = pytest.mark.slow
 PROGRAMS = ROOT / "tests/python/prebuilt"

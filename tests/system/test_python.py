@@ -8,10 +8,9 @@ import pytest
 import ray_cluster
 import rigs
 from manual import python_of
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_UCX, PYTEST, ROOT, run
 
 SUITES = ROOT / "tests/python"
-PYTEST = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider"]
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from rigs import rig
-from shell import ROOT, eventually
-from test_hosts import places
+from manual import snippets_of
+from rigs import host_numbers, rig
+from shell import eventually
 
 WIRE_UPS = ["--mpi=pmix", "--mpi=pmi2"]
 
@@ -34,7 +34,8 @@ def test_an_example_runs_with_no_warning(slurm, example, wire_up):
 def test_nodes_may_be_unequal_and_interleaved(slurm, scenarios, tmp_path, wire_up):
     (tmp_path / "file").write_text("host1\nhost2\nhost1\nhost1\nhost2\n")
     command = ["srun", wire_up, "-n5", "-m", "arbitrary", scenarios, "where"]
-    assert places(slurm.run(*command, env={"SLURM_HOSTFILE": tmp_path / "file"}).stdout) == "12112"
+    output = slurm.run(*command, env={"SLURM_HOSTFILE": tmp_path / "file"}).stdout
+    assert host_numbers(output) == "12112"
 
 
 # Slurm's PMI-1 server ignores the code, and srun reports the SIGKILL that it gives the other tasks.
@@ -82,7 +83,7 @@ def test_a_wrapper_passes_the_rank_and_a_rank_does_not(slurm, scenarios, wire_up
 def test_mpirun_finds_the_allocation_and_uses_srun(slurm, mpirun, scenarios):
     command = ["salloc", "--quiet", "-N2", "--ntasks-per-node=2", mpirun, scenarios, "where"]
     result = slurm.run(*command, env={"TROUPE_SSH": "false"})
-    assert (places(result.stdout), result.stderr) == ("1122", "")
+    assert (host_numbers(result.stdout), result.stderr) == ("1122", "")
 
 
 def test_bytes_pass_through_srun_unchanged(slurm, mpirun):
@@ -99,8 +100,8 @@ def test_a_failure_under_mpirun_leaves_no_step(slurm, mpirun, scenarios):
 
 
 def test_the_batch_script_in_the_manual_works(slurm, prefix, example, tmp_path):
-    manual = (ROOT / "docs/clusters.md").read_text()
-    (tmp_path / "job.sh").write_text(re.search("```sh\n(#!/bin/bash.*?)```", manual, re.S)[1])
+    (script,) = (text for text in snippets_of("docs/clusters.md", "sh") if "#SBATCH" in text)
+    (tmp_path / "job.sh").write_text(script)
     (tmp_path / "heat").symlink_to(example)
     (tmp_path / "troupe").symlink_to(prefix)
     job = slurm.run("sbatch", "--parsable", "job.sh", cwd=tmp_path, env={"HOME": tmp_path}).stdout

@@ -8,7 +8,7 @@ import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from shell import HERE, processes_with, run, start
+from shell import processes_with, start
 
 NONSENSE = [
     b"",
@@ -34,11 +34,10 @@ def listeners_of(process):
             yield socket.AF_UNIX, "\0" + row[7][1:]
 
 
-def test_a_scan_harms_nothing(prefix, mpirun, transport, tmp_path):
-    run(prefix / "bin/mpicc", HERE / "paused.c", "-o", tmp_path / "paused")
+def test_a_scan_harms_nothing(mpirun, compiled, transport):
     marker = uuid.uuid4().hex
     # The ranks have fewer descriptors than there are silent callers.
-    command = [mpirun, "-n", 2, "prlimit", "--nofile=64", tmp_path / "paused"]
+    command = [mpirun, "-n", 2, "prlimit", "--nofile=64", compiled("tests/system/paused.c")]
     with start(*command, env=transport | {"MARKER": marker}) as job, ExitStack() as callers:
         assert job.stdout.readline() == "waiting\n"
         listeners = [found for process in processes_with(marker) for found in listeners_of(process)]

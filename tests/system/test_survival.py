@@ -70,6 +70,7 @@ def test_random_kills(mpirun, losses, transport, tmp_path, count):
             assert result.stderr.count("goes on without") <= 1, (seed, result.stderr)
             tally["survived" if result.stderr else "too late"] += 1
     print(tally)
+    assert tally["in start-up"] + tally["survived"] == count
     assert tally["survived"] > 0
     assert eventually(lambda: not processes_with(f"TMPDIR={tmp_path}\0"))
     assert list(tmp_path.iterdir()) == []

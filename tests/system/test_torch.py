@@ -6,11 +6,10 @@ import tomllib
 import pytest
 
 import ray_cluster
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_UCX, PYTEST, ROOT, run
 
 EXAMPLE = ROOT / "mpi-examples/ray/data_parallel.py"
 SUITE = ROOT / "tests/python/ranks/torch_distributed.py"
-PYTEST = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider"]
 # With the static rendezvous nothing looks up this machine's name.
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
 

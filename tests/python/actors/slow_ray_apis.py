@@ -113,6 +113,8 @@ def test_a_receiver_with_no_room_and_one_that_dies(survivor, victim):
 
 @pytest.fixture
 def adding():
+    """Actors cannot import this module, but a local function is pickled whole."""
+
     def add(name):
         collective.allreduce(x := np.ones(1), name)
         return x.item()

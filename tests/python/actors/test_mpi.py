@@ -9,6 +9,8 @@ import ray
 import troupe
 from troupe.ray import form_world
 
+LIBRARY = str(Path(troupe.__file__).parent / "lib/libmpi_abi.so.1")
+
 
 def test_the_first_world_is_comm_world_for_good(hire, ask):
     def use_both():
@@ -18,7 +20,7 @@ def test_the_first_world_is_comm_world_for_good(hire, ask):
         return MPI.COMM_WORLD.allgather(second.rank), second.allreduce(1)
 
     def through_c():
-        mpi = ctypes.CDLL(str(Path(troupe.__file__).parent / "lib/libmpi_abi.so.1"))
+        mpi = ctypes.CDLL(LIBRARY)
         size, comm_world = ctypes.c_int(), ctypes.c_void_p(0x101)
         codes = [mpi.MPI_Init(None, None), mpi.MPI_Comm_size(comm_world, ctypes.byref(size))]
         return [*codes, mpi.MPI_Barrier(comm_world), mpi.MPI_Finalize(), size.value]
@@ -56,7 +58,7 @@ def test_the_first_world_is_comm_world_for_good(hire, ask):
 
 def test_initialising_too_early_is_explained(hire, ask):
     def initialise():
-        return ctypes.CDLL(str(Path(troupe.__file__).parent / "lib/libmpi_abi.so.1")).MPI_Init(0, 0)
+        return ctypes.CDLL(LIBRARY).MPI_Init(0, 0)
 
     actors = hire(1)
     assert ask(actors, initialise) == [0]
