@@ -92,7 +92,7 @@ TEST(Kernels, GiveTheScalarResultsWithEveryInstructionSet) {
       }
     }
   }
-  if (compared == 0) GTEST_SKIP() << "this CPU has no vectors that we use";
+  EXPECT_GT(compared, 0);
 }
 
 template <typename Short>

@@ -47,9 +47,13 @@ TEST_P(Collectives, Allgather) {
     EXPECT_ROUTE(MPI_Allgather(own.data(), count, MPI_INT, all.data(), count, MPI_INT, world),
                  is_usual(count));
     EXPECT_TRUE(all.values() == all_values(count));
-    EXPECT_ROUTE(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, all.data(), count, MPI_INT, world),
+    Ints only_own = zeros(size_of() * count);
+    std::ranges::copy(values_of(rank_in(), count),
+                      only_own.begin() + std::ptrdiff_t{rank_in()} * count);
+    Array in_place(memory(), only_own);
+    EXPECT_ROUTE(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, in_place.data(), count, MPI_INT, world),
                  is_usual(count));
-    EXPECT_TRUE(all.values() == all_values(count));
+    EXPECT_TRUE(in_place.values() == all_values(count));
   }
 }
 

@@ -17,13 +17,6 @@
 inline constexpr int few = 100;
 inline constexpr int many = 600'001;
 
-inline Ints sums(int count, MPI_Comm comm = world) {
-  Ints total = zeros(count);
-  for (int owner = 0; owner < size_of(comm); ++owner)
-    std::ranges::transform(total, values_of(owner, count), total.begin(), std::plus());
-  return total;
-}
-
 inline Ints part_of(const Ints& all, int first, int count) {
   return {all.begin() + first, all.begin() + first + count};
 }

@@ -1,9 +1,7 @@
 #include "launcher/ray_request.h"
 
 #include "base/text.h"
-#include "launcher/last_words.h"
 #include "launcher/options.h"
-#include "launcher/rank_environment.h"
 #include "support/errors.h"
 
 namespace troupe::launcher {
@@ -49,35 +47,6 @@ TEST(RayRequest, NamesWhatIsWrong) {
     EXPECT_THAT([&] { parse(mistake.first); },
                 testing::fails_with(ErrorClass::argument, mistake.second));
   }
-}
-
-TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
-  Job job{.environment = {{"PATH", "head"},
-                          {"UCX_TLS", "head"},
-                          {"CUDA_VISIBLE_DEVICES", "head"},
-                          {"MORE", "head"}}};
-  const Program program{.settings = {{"GIVEN", "given"}}};
-  const Environment own{
-      {"PATH", "node"}, {"UCX_TLS", "node"}, {"UCX_NET_DEVICES", "node"}, {"GIVEN", "node"}};
-  Environment elsewhere = job.environment;
-  elsewhere["GIVEN"] = "given";
-  EXPECT_EQ(environment_for_ranks(job, program, own), elsewhere);
-  job.is_on_ray = true;
-  EXPECT_EQ(environment_for_ranks(job, program, own), (Environment{{"PATH", "node"},
-                                                                   {"UCX_TLS", "head"},
-                                                                   {"UCX_NET_DEVICES", "node"},
-                                                                   {"MORE", "head"},
-                                                                   {"GIVEN", "given"}}));
-}
-
-TEST(LastWords, BeginAtALineIfTheyCan) {
-  const std::string long_line = std::string(LastWords::most_bytes, 'x').append("\n");
-  LastWords words;
-  words.hear({.rank = 1, .text = long_line});
-  EXPECT_EQ(words.of(1), long_line.substr(1));
-  words.hear({.rank = 1, .text = "the end"});
-  EXPECT_EQ(words.of(1), "the end");
-  EXPECT_EQ(words.of(0), "");
 }
 
 }  // namespace

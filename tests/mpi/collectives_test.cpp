@@ -13,14 +13,6 @@ Ints own_block_in_place(int count) {
   return all;
 }
 
-Ints sums(int count) {
-  Ints total = zeros(count);
-  for (int owner = 0; owner < size_of(); ++owner) {
-    std::ranges::transform(total, values_of(owner, count), total.begin(), std::plus());
-  }
-  return total;
-}
-
 TEST(Collectives, BarrierWaitsForTheLastRank) {
   const double arrival = rank_in() == size_of() - 1 ? MPI_Wtime() + 0.02 : 0;
   while (MPI_Wtime() < arrival) {

@@ -85,20 +85,17 @@ TEST_F(Routes, ServeTheLastMessageWhileEarlierOnesFillTheSlots) {
 TEST_F(Routes, ServeCollectivesOnAnyMemories) {
   for (const int count : borders) {
     for (const bool is_from_mpi : {true, rank_in() % 2 == 0}) {
-      Ints sums = zeros(count);
-      for (int owner = 0; owner < size_of(); ++owner)
-        std::ranges::transform(sums, values_of(owner, count), sums.begin(), std::plus());
       const Memory own(values_of(rank_in(), count), is_from_mpi);
       const Memory result(zeros(count), is_from_mpi);
       const Memory all(zeros(count * size_of()), is_from_mpi);
       MPI_Allgather(own.data(), count, MPI_INT, all.data(), count, MPI_INT, world);
       EXPECT_TRUE(all.holds(all_values(count))) << count;
       MPI_Allreduce(own.data(), result.data(), count, MPI_INT, MPI_SUM, world);
-      EXPECT_TRUE(result.holds(sums)) << count;
+      EXPECT_TRUE(result.holds(sums(count))) << count;
       MPI_Bcast((rank_in() == 0 ? own : result).data(), count, MPI_INT, 0, world);
       EXPECT_TRUE((rank_in() == 0 ? own : result).holds(values_of(0, count))) << count;
       MPI_Allreduce(MPI_IN_PLACE, own.data(), count, MPI_INT, MPI_SUM, world);
-      EXPECT_TRUE(own.holds(sums)) << count;
+      EXPECT_TRUE(own.holds(sums(count))) << count;
     }
   }
 }

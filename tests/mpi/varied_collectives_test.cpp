@@ -57,15 +57,15 @@ TEST(VariedCollectives, DisplacementsMayBeAddresses) {
 
 TEST(VariedCollectives, AlltoallInEachShape) {
   for (const int count : {1, 30'000}) {
-    Ints data;
-    for (int rank = 0; rank < size_of(); ++rank)
-      std::ranges::copy(values_of(rank_in(), count), std::back_inserter(data));
-    const Ints original = data;
+    const Ints original = values_of(rank_in(), size_of() * count);
+    Ints transposed = all_values(count);
+    for (int& value : transposed) value += rank_in() * count;
+    Ints data(original.size());
     const Ints lengths(static_cast<std::size_t>(size_of()), count);
     Ints places(lengths.size());
     std::exclusive_scan(lengths.begin(), lengths.end(), places.begin(), 0);
     MPI_Alltoall(original.data(), count, MPI_INT, data.data(), count, MPI_INT, world);
-    EXPECT_TRUE(data == all_values(count));
+    EXPECT_TRUE(data == transposed);
     MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_DATATYPE_NULL, data.data(), lengths.data(),
                   places.data(), MPI_INT, world);
     EXPECT_TRUE(data == original);
@@ -73,7 +73,7 @@ TEST(VariedCollectives, AlltoallInEachShape) {
     const std::vector types(lengths.size(), MPI_INT);
     MPI_Alltoallw(original.data(), lengths.data(), places.data(), types.data(), data.data(),
                   lengths.data(), places.data(), types.data(), world);
-    EXPECT_TRUE(data == all_values(count));
+    EXPECT_TRUE(data == transposed);
   }
 }
 

@@ -223,7 +223,7 @@ TEST_P(Windows, AnAccessOutsideTheWindowWritesNothing) {
 
 // These calls take a shortcut once an epoch is under way.
 TEST_P(Windows, MistakesAreNamedAfterTheFirstAccessToo) {
-  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) return;
+  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) GTEST_SKIP();
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
   Ints values(2, 7);
   int old = 0;
@@ -262,7 +262,7 @@ TEST_P(Windows, MistakesAreNamedAfterTheFirstAccessToo) {
 }
 
 TEST_P(Windows, OneTargetsRefusalIsNotAnothers) {
-  if (GetParam() != MPI_WIN_FLAVOR_DYNAMIC || size < 3) return;
+  if (GetParam() != MPI_WIN_FLAVOR_DYNAMIC || size < 3) GTEST_SKIP();
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
   int value = 0;
   MPI_Request request = MPI_REQUEST_NULL;
@@ -319,7 +319,7 @@ TEST_P(Windows, HaveTheirAttributes) {
 }
 
 TEST_P(Windows, ShareTheFirstPartOrNoneWhenAskedForAny) {
-  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) return;
+  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) GTEST_SKIP();
   const auto base_of = [&](int member) {
     MPI_Aint bytes = 0;
     int unit = 0;

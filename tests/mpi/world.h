@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,13 @@ inline Ints all_values(int count, MPI_Comm comm = world) {
     all.insert(all.end(), block.begin(), block.end());
   }
   return all;
+}
+
+inline Ints sums(int count, MPI_Comm comm = world) {
+  Ints total = zeros(count);
+  for (int owner = 0; owner < size_of(comm); ++owner)
+    std::ranges::transform(total, values_of(owner, count), total.begin(), std::plus());
+  return total;
 }
 
 inline MPI_Datatype committed(MPI_Datatype type) {

@@ -94,7 +94,7 @@ class Cluster::MemoryTransport final : public Transport {
       : network_(network), listener_(listener), self_(self) {}
 
   std::string describe(PeerId /*peer*/) override { return "memory"; }
-  std::size_t eager_limit() const override { return network_.options.eager_limit; }
+  std::size_t eager_limit() const override { return 256; }
 
   void send(PeerId peer, Outgoing& outgoing) override {
     const std::uint64_t from = network_.cards[self_].place.node;

@@ -13,7 +13,6 @@ namespace troupe::testing {
 struct ClusterOptions {
   unsigned seed = 1;
   std::function<Place(int rank)> place_of = [](int /*rank*/) { return Place{}; };
-  std::size_t eager_limit = 256;
   std::size_t unexpected_limit = 1 << 20;
   bool is_tolerant = false;
 };

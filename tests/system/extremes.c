@@ -7,8 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static int rank;
-static int size;
+#include "scenario_table.h"
 
 static long peak_kib(void) {
   struct rusage usage;
@@ -98,7 +97,7 @@ static void huge(void) {
   free(data);
 }
 
-/* Prints a digest of the first sums of a short and of a long allreduce. */
+/* Prints the last sums of a short and of a long allreduce. */
 static void rounding(void) {
   enum { few = 50, many = 400000 };
   static double values[many];
@@ -186,22 +185,14 @@ static void profile(void) {
   MPI_Comm_free_keyval(&key);
 }
 
-#define CASE(name) {#name, name}
-static const struct {
-  const char* name;
-  void (*run)(void);
-} cases[] = {CASE(many_communicators), CASE(churn),   CASE(flood),       CASE(huge),
-             CASE(rounding),           CASE(overlap), CASE(one_session), CASE(profile)};
+static const struct Scenario scenarios[] = {
+    SCENARIO(many_communicators), SCENARIO(churn),   SCENARIO(flood),       SCENARIO(huge),
+    SCENARIO(rounding),           SCENARIO(overlap), SCENARIO(one_session), SCENARIO(profile)};
 
 int main(int argc, char** argv) {
-  for (size_t index = 0; argc > 1 && index < sizeof cases / sizeof *cases; ++index) {
-    if (strcmp(argv[1], cases[index].name) != 0) continue;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    cases[index].run();
-    return MPI_Finalize();
+  if (argc > 1 && strcmp(argv[1], "sessions") == 0) { /* It needs no MPI_Init. */
+    sessions();
+    return 0;
   }
-  sessions();
-  return 0;
+  return run_scenario(scenarios, sizeof scenarios / sizeof *scenarios, argc, argv);
 }

@@ -10,8 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-static int rank;
-static int size;
+#include "scenario_table.h"
+
 static int number;
 
 static void wait_for_ever(void) {
@@ -194,42 +194,30 @@ static void child_with_old_environment(void) {
   hello();
 }
 
-#define SCENARIO(name) {#name, name}
-static const struct {
-  const char* name;
-  void (*run)(void);
-} scenarios[] = {SCENARIO(hello),
-                 SCENARIO(print_libraries),
-                 SCENARIO(abort_job),
-                 SCENARIO(die),
-                 SCENARIO(exit_early),
-                 SCENARIO(fail_after_finalize),
-                 SCENARIO(hang),
-                 SCENARIO(bad_argument),
-                 SCENARIO(call_too_late),
-                 SCENARIO(idle),
-                 SCENARIO(handlers),
-                 SCENARIO(fork_and_system),
-                 SCENARIO(large_exchange),
-                 SCENARIO(prompt),
-                 SCENARIO(repeat),
-                 SCENARIO(where),
-                 SCENARIO(one_message),
-                 SCENARIO(unreceived),
-                 SCENARIO(child_with_old_environment)};
+static const struct Scenario scenarios[] = {SCENARIO(hello),
+                                            SCENARIO(print_libraries),
+                                            SCENARIO(abort_job),
+                                            SCENARIO(die),
+                                            SCENARIO(exit_early),
+                                            SCENARIO(fail_after_finalize),
+                                            SCENARIO(hang),
+                                            SCENARIO(bad_argument),
+                                            SCENARIO(call_too_late),
+                                            SCENARIO(idle),
+                                            SCENARIO(handlers),
+                                            SCENARIO(fork_and_system),
+                                            SCENARIO(large_exchange),
+                                            SCENARIO(prompt),
+                                            SCENARIO(repeat),
+                                            SCENARIO(where),
+                                            SCENARIO(one_message),
+                                            SCENARIO(unreceived),
+                                            SCENARIO(child_with_old_environment)};
 
 int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], "abort_job") == 0) puts("banner");
   for (size_t index = 0; index < 1023 && environ[index] != NULL; ++index)
     first_environment[index] = environ[index];
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
   number = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
-  for (size_t index = 0; argc > 1 && index < sizeof scenarios / sizeof *scenarios; ++index) {
-    if (strcmp(argv[1], scenarios[index].name) != 0) continue;
-    scenarios[index].run();
-    return MPI_Finalize();
-  }
-  return MPI_Abort(MPI_COMM_WORLD, 2);
+  return run_scenario(scenarios, sizeof scenarios / sizeof *scenarios, argc, argv);
 }

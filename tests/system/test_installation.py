@@ -42,7 +42,7 @@ def test_the_compiler_can_be_chosen(prefix):
     assert shown.startswith("ccache clang -I")
 
 
-def test_pkg_config(prefix, mpirun, tmp_path):
+def test_pkg_config(prefix, tmp_path):
     search = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
     flags = run("pkg-config", "--cflags", "--libs", "troupe", env=search).stdout
     run("cc", HERE / "scenarios.c", "-o", tmp_path / "program", *shlex.split(flags))
@@ -66,7 +66,9 @@ def exported_by(library):
 
 
 def test_only_our_names_are_exported(prefix):
-    for library in prefix.glob("lib/**/*.so*"):
+    libraries = list(prefix.glob("lib/**/*.so*"))
+    assert libraries
+    for library in libraries:
         names = exported_by(library)
         assert bool(names) != bool(re.search("bookmark|cxx", library.name))
 

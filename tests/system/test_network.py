@@ -17,15 +17,8 @@ def ucx(request):
 
 def test_the_mpi_tests_pass_on_the_newer_ucx(hosts, mpirun, build):
     library = conda_forge.install("ucx=1.22") / "lib"
-    command = [
-        mpirun,
-        "-H",
-        "host1:2,host2,host3",
-        "--bind-to",
-        "none",
-        "-x",
-        f"LD_LIBRARY_PATH={library}",
-    ]
+    options = ["-H", "host1:2,host2,host3", "--bind-to", "none"]
+    command = [mpirun, *options, "-x", f"LD_LIBRARY_PATH={library}"]
     result = hosts.run(*command, build / "tests/mpi_tests", env={"TROUPE_EXPLAIN": 1})
     assert re.search(r"route: UCX 1\.22\S* over tcp/eth0,", result.stderr)
 

@@ -26,6 +26,7 @@ std::vector<std::string> placement(const CpuSet& allowed, std::optional<int> quo
   std::vector<std::string> shares;
   for (const CpuSet& share : place_ranks(machine(), allowed, quota, ranks, binding))
     shares.push_back(to_text(share));
+  EXPECT_EQ(std::ssize(shares), ranks);
   return shares;
 }
 
