@@ -1,6 +1,4 @@
 // Starting and stopping MPI, and what a program can ask of its surroundings.
-#include <link.h>
-
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -16,18 +14,6 @@ namespace {
 constexpr std::array<int, 4> thread_levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED,
                                            MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
 
-// The launcher sees only the libraries that the program names itself.
-void refuse_open_mpi() {
-  const auto is_open_mpi = [](dl_phdr_info* library, std::size_t /*size*/, void* /*unused*/) {
-    return std::string_view(library->dlpi_name).ends_with("/libmpi.so.40") ? 1 : 0;
-  };
-  if (dl_iterate_phdr(is_open_mpi, nullptr) == 0) return;
-  fail(ErrorClass::other,
-       "a library of this program was built for Open MPI (libmpi.so.40), whose binary interface "
-       "Troupe does not have; build it again with Troupe's mpicc or mpifort, or use a build for "
-       "MPICH");
-}
-
 void initialize_threads(Call& call, int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   const auto* level = std::ranges::find(thread_levels, required);
   if (level == thread_levels.end()) {
@@ -37,13 +23,11 @@ void initialize_threads(Call& call, int* /*argc*/, char*** /*argv*/, int require
          required);
   }
   int& result = output(provided, "thread level");
-  refuse_open_mpi();
   call.process.initialize(static_cast<ThreadLevel>(level - thread_levels.begin()));
   result = thread_levels.at(static_cast<std::size_t>(call.process.thread_level()));
 }
 
 void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
-  refuse_open_mpi();
   call.process.initialize(ThreadLevel::single);
 }
 

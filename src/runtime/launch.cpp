@@ -1,5 +1,7 @@
 #include "runtime/launch.h"
 
+#include <link.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "bootstrap/pmi_client.h"
@@ -20,6 +22,17 @@ void refuse_if_one_of_several(const char* count_name, std::string_view advice) {
 }
 
 }  // namespace
+
+void refuse_open_mpi() {
+  const auto is_open_mpi = [](dl_phdr_info* library, std::size_t /*size*/, void* /*unused*/) {
+    return std::string_view(library->dlpi_name).ends_with("/libmpi.so.40") ? 1 : 0;
+  };
+  if (dl_iterate_phdr(is_open_mpi, nullptr) == 0) return;
+  fail(ErrorClass::other,
+       "a library of this program was built for Open MPI (libmpi.so.40), whose binary interface "
+       "Troupe does not have; build it again with Troupe's mpicc or mpifort, or use a build for "
+       "MPICH");
+}
 
 std::unique_ptr<Bootstrap> join_launched_job() {
   if (is_rank_claimed_by_ancestor()) return std::make_unique<Alone>();

@@ -53,6 +53,7 @@ Process& Process::create() {
 }
 
 void Process::initialize(ThreadLevel level) {
+  refuse_open_mpi();
   if (start_if_actor() || (is_managed_ && stage() == Stage::running)) return;
   if (stage() != Stage::fresh) {
     fail(ErrorClass::other,
@@ -116,6 +117,7 @@ void Process::finalize() {
 
 // Any rank may open another session at any time, so the connection then lasts until exit.
 void Process::open_session() {
+  refuse_open_mpi();
   connect();
   engine.lock().set_enabled(true);
   if (std::exchange(has_had_session_, true)) return;

@@ -6,15 +6,8 @@ import sys
 import pytest
 
 import conda_forge
+from mpich_programs import linked_as_by_conda, mapped_mpis
 from shell import HERE, ROOT, run
-
-
-def mapped_mpis(output):
-    return set(re.findall(r"/.*/libmpi(?:ch|_abi|fort|cxx)?\.so.*", output))
-
-
-def linked_as_by_conda(mpich):
-    return f"-Wl,--disable-new-dtags,-z,now,-rpath,{mpich}/lib"
 
 
 def front_of(prefix):
@@ -114,6 +107,12 @@ def test_an_extension_that_is_missing_names_itself(prefix):
 def test_a_program_built_for_open_mpi_is_told_so(mpirun):
     errors = run(mpirun, "--abi", "mpich", "-n", 1, "ompi_info", status=1).stderr
     assert "was built for Open MPI (libmpi.so.40)" in errors
-    script = "import ctypes; ctypes.CDLL('libmpi.so.40'); ctypes.CDLL(None).MPI_Init(None, None)"
+
+
+@pytest.mark.parametrize(
+    "start", ["MPI_Init(None, None)", "MPI_Session_init(0x1c000000, 0x54000000, c_buffer(8))"]
+)
+def test_a_library_built_for_open_mpi_is_refused_however_mpi_starts(mpirun, start):
+    script = f"from ctypes import *; CDLL('libmpi.so.40'); CDLL(None).{start}"
     errors = run(mpirun, "--abi", "mpich", "-n", 1, sys.executable, "-c", script, status=15).stderr
     assert "a library of this program was built for Open MPI" in errors
