@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "collectives/blocking.h"
 #include "collectives/blocks.h"
 #include "collectives/team.h"
 

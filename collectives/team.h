@@ -1,5 +1,4 @@
-// What an algorithm is written against: a team of ranks, and steps that it can await. At the end,
-// how a blocking call runs one.
+// What an algorithm is written against: a team of ranks, and steps that it can await.
 #pragma once
 
 #include <exception>
@@ -251,34 +250,5 @@ class Batch : public Transfers {
   std::size_t send_count_ = 0;
   std::size_t receive_count_ = 0;
 };
-
-// Waits for a task of a blocking call.
-[[gnu::noinline]] inline void finish(const Team& team, const Task& task) {
-  if (!task.is_done())
-    team.engine().block_until([&] { return task.is_done(); },
-                              [&](Needs& needs) { needs.push_back(team.need()); });
-  task.rethrow_failure();
-}
-
-// Runs `start(team)` as the communicator's next collective call, and waits for it. `sign(team)`
-// signs the call. `try_now(team)` may do all of the work instead, and returns whether it has.
-[[gnu::always_inline]] inline void run_to_completion(Communicator& communicator, const auto& start,
-                                                     const auto& sign, const auto& try_now) {
-  Verdict verdict;
-  Team team(communicator, verdict);
-  sign(team);
-  if (!try_now(team)) finish(team, start(team));
-  if (verdict) std::rethrow_exception(verdict);
-  // A call that needs no message must fail as the others do.
-  if (communicator.size() == 1) team.check_usable();
-}
-
-void run_to_completion(Communicator& communicator, const auto& start, const auto& sign) {
-  run_to_completion(communicator, start, sign, [](const Team& /*team*/) { return false; });
-}
-
-void run_to_completion(Communicator& communicator, const auto& start) {
-  run_to_completion(communicator, start, [](Team& team) { team.sign_as_step(); });
-}
 
 }  // namespace troupe::collectives

@@ -1,5 +1,6 @@
 // When a member may access which parts: fences, posts and starts, and locks.
 #include "base/error.h"
+#include "collectives/blocking.h"
 #include "collectives/immediate.h"
 #include "communicator/consensus.h"
 #include "data/stretches.h"
