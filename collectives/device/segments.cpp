@@ -16,16 +16,13 @@ Task step(Team team, Transfer transfer) {
 Task in_segments(Team team, Buffer input, Buffer output, std::size_t unit, OnHost on_host) {
   using device::Stage;
   const std::size_t segment = std::max(Stage::chunk_bytes / unit * unit, unit);
-  const auto piece_of = [&](const Buffer& whole, std::size_t offset) {
-    return offset < whole.size() ? whole.slice(offset, std::min(segment, whole.size() - offset))
-                                 : Buffer();
-  };
 
-  Stage next = Stage::loading(piece_of(input, 0));
+  Stage next = Stage::loading(input.clipped_slice(0, segment));
   Stage last;
   for (std::size_t offset = 0; offset < std::max(input.size(), output.size()); offset += segment) {
-    const Stage operand = std::exchange(next, Stage::loading(piece_of(input, offset + segment)));
-    Stage result(piece_of(output, offset));
+    const Stage operand =
+        std::exchange(next, Stage::loading(input.clipped_slice(offset + segment, segment)));
+    Stage result(output.clipped_slice(offset, segment));
     co_await Until(team.engine(), [&] { return operand.is_done(); });
     co_await on_host(team, operand.bytes(), result.bytes());
     result.start_storing();

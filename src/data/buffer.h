@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -92,6 +93,10 @@ class Buffer {
       part.skipped_ += offset;
     }
     return part;
+  }
+  // As much of that slice as lies inside the buffer.
+  Buffer clipped_slice(std::size_t offset, std::size_t most_bytes) const {
+    return offset < size_ ? slice(offset, std::min(most_bytes, size_ - offset)) : Buffer();
   }
 
   // Packs the bytes from `offset` on into all of `packed`.

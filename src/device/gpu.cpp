@@ -14,8 +14,7 @@ void wait_for(const auto& copy) {
 }
 
 Buffer chunk_at(const Buffer& whole, std::size_t offset) {
-  offset = std::min(offset, whole.size());
-  return whole.slice(offset, std::min(Stage::chunk_bytes, whole.size() - offset));
+  return whole.clipped_slice(offset, Stage::chunk_bytes);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "launcher/job.h"
+#include "launcher/option_values.h"
 
 namespace troupe::launcher {
 namespace {
@@ -18,14 +19,7 @@ constexpr std::size_t most_file_bytes = 16 << 20;
 constexpr std::size_t most_name_bytes = 300;  // The longest in DNS, and a user before it.
 constexpr std::size_t most_slurm_nodes = 1 << 20;
 
-int read_slots(std::string_view text) {
-  const int slots = to_whole_number(text).value_or(0);
-  if (slots < 1 || slots > Job::most_ranks) {
-    fail(ErrorClass::argument, "the number of slots is \"{}\", but must be from 1 to {}",
-         printable(text), Job::most_ranks);
-  }
-  return slots;
-}
+int read_slots(std::string_view text) { return read_count(text, "slots"); }
 
 // Perhaps with a user before it, and a zone after.
 bool is_ipv6_address(std::string_view text) {

@@ -8,8 +8,8 @@ namespace troupe::launcher {
 int read_count(std::string_view text, std::string_view what) {
   const int count = to_whole_number(trimmed(text)).value_or(0);
   if (count < 1 || count > Job::most_ranks) {
-    fail(ErrorClass::argument, "the number of {} is \"{}\", but must be from 1 to {}", what, text,
-         Job::most_ranks);
+    fail(ErrorClass::argument, "the number of {} is \"{}\", but must be from 1 to {}", what,
+         printable(text), Job::most_ranks);
   }
   return count;
 }

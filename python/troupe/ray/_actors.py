@@ -37,6 +37,12 @@ def check_patience(call: str, timeout: object, *, may_be_zero: bool = True) -> N
         raise ValueError(f"{call}: timeout is {timeout}, but must be {least} seconds")
 
 
+def check_timeout(call: str, timeout: float | None) -> None:
+    """For a wait that None leaves open."""
+    if timeout is not None:
+        check_patience(call, timeout)
+
+
 def ask_all(
     call: str, actors: list["ActorHandle[Any]"], function: Callable[[Any], Any], timeout: float
 ) -> list[Any]:

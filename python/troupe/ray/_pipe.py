@@ -10,12 +10,12 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import Error, PeerLostError, TimeoutError
-from troupe.ray._actors import LONGEST_TIMEOUT, check_patience
+from troupe.ray._actors import LONGEST_TIMEOUT, check_patience, check_timeout
 from troupe.ray._consumer import Consumer
 from troupe.ray._items import Parcel, number_of, pack, unpack
 from troupe.ray._lane import Fault, Lane, Route
 from troupe.ray._producer import Producer
-from troupe.ray._sides import check_timeout, checked_side, connect
+from troupe.ray._sides import checked_side, connect
 
 
 class _Ends(NamedTuple):

@@ -17,11 +17,6 @@ def checked_side(call: str, noun: str, actors: Iterable[Any]) -> list["ActorHand
     return side
 
 
-def check_timeout(call: str, timeout: float | None) -> None:
-    if timeout is not None and not timeout >= 0:
-        raise ValueError(f"{call}: timeout is {timeout}, but must be 0 or more seconds")
-
-
 def connect(
     call: str,
     senders: list["ActorHandle[Any]"],
