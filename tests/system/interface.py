@@ -14,6 +14,7 @@ from shell import ROOT, run
 
 LISTS = ROOT / "tests/interface"
 PRIVATE = re.compile(r"_[a-z]|__(repr|getstate|reduce)__")
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 LIBRARIES = {
     "libmpi_abi.so.1": "lib",
     "libtroupe-fortran.so.1": "lib",
@@ -58,7 +59,7 @@ def signatures(node, path):
     if isinstance(node, ast.ClassDef):
         yield f"{name}({', '.join(map(ast.unparse, node.bases))})"
         for member in node.body:
-            if isinstance(member, ast.FunctionDef) and not PRIVATE.match(member.name):
+            if isinstance(member, FUNCTIONS) and not PRIVATE.match(member.name):
                 yield from signatures(member, name)
     else:
         is_property = "property" in "".join(map(ast.unparse, node.decorator_list))
