@@ -34,13 +34,14 @@ def solve_heat_on_ray(programs, folder):
     assert result.stdout.count(": correct\n") == 2
 
 
-def install(source, folder):
+def install(source, folder, settings=None):
     """Returns the programs of a new environment, which borrows Ray and NumPy from this one."""
     run(sys.executable, "-m", "venv", folder / "a venv")
     (packages,) = (folder / "a venv").glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     programs = folder / "a venv/bin"
-    run(programs / "python", *PIP, "install", source, cwd=folder, timeout=TIME_TO_BUILD)
+    command = [programs / "python", *PIP, "install", source]
+    run(*command, cwd=folder, env=settings, timeout=TIME_TO_BUILD)
     return programs
 
 
@@ -66,6 +67,7 @@ def test_a_wheel_from_the_sdist_brings_all_that_it_needs(tmp_path):
     run(programs / "mpirun", "-n", 2, programs / "python", "-c", python_of("docs/arrays.md"))
 
     (package,) = tmp_path.glob("a venv/lib/python*/site-packages/troupe")
+    assert set(os.listdir(package / "bin")) <= set(os.listdir(programs))
     assert {"py.typed", "_core.pyi"} <= set(os.listdir(package))
     assert (package / "share/doc/troupe/libucx0.copyright").exists()
     source = "import troupe; troupe.world().barrier(); print(open('/proc/self/maps').read())"
@@ -81,7 +83,10 @@ def test_a_wheel_from_the_sdist_brings_all_that_it_needs(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="This is not a clone")
-def test_pip_installs_from_a_git_url(tmp_path):
-    programs = install(f"git+{ROOT.as_uri()}", tmp_path)
+def test_pip_installs_from_a_git_url_with_clang_and_no_gfortran(tmp_path):
+    options = "-DTROUPE_WARNINGS_AS_ERRORS=ON -DTROUPE_GFORTRAN=OFF"
+    settings = {"CC": "clang-19", "CXX": "clang++-19", "CMAKE_ARGS": options}
+    programs = install(f"git+{ROOT.as_uri()}", tmp_path, settings)
+    assert "built without gfortran" in run(programs / "mpif90", status=1).stderr
     solve_heat(programs, tmp_path)
     solve_heat_on_ray(programs, tmp_path)
