@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -58,7 +59,7 @@ class Library:
             finally:
                 alarm.cancel()
         if launcher.returncode != 0:
-            raise RuntimeError(f"{self.name} ended with status {launcher.returncode}:\n{output}")
+            sys.exit(f"{self.name} ended with status {launcher.returncode}.\n{output}")
         return output
 
 
