@@ -34,6 +34,24 @@ def test_commands(prefix, tmp_path, page):
     assert output.count(": correct\n") == script.count("mpirun")
 
 
+def test_commands_for_several_hosts(prefix, hosts, example, tmp_path):
+    for name in ("heat", "ocean", "atmosphere"):
+        (tmp_path / name).symlink_to(example)
+    (tmp_path / "hosts").write_text("host1\nhost2\n")
+    (script,) = (text for text in snippets_of("docs/clusters.md", "sh") if "--hostfile" in text)
+    script = re.sub(r"\b[ab](?=[,:])", lambda name: {"a": "host1", "b": "host2"}[name[0]], script)
+    result = hosts.run("bash", "-ec", f'PATH="{prefix}/bin:$PATH"\n{script}', cwd=tmp_path)
+    assert result.stdout.count(": correct\n") == 3
+
+
+@pytest.mark.slow
+def test_commands_for_contributors(build):
+    script, _ = snippets_of("CONTRIBUTING.md", "sh")
+    script = script.replace("build-test", str(build))
+    output = run("bash", "-ec", script, cwd=ROOT, timeout=300).stdout
+    assert len(re.findall(r"PASSED  \] [1-9]", output)) >= 2
+
+
 @pytest.mark.parametrize("page", ["arrays", with_torch("torch")])
 def test_scripts_for_mpirun(build, tmp_path, page):
     settings = ray_cluster.quiet_settings(tmp_path) | {"PYTHONPATH": build / "python"}
