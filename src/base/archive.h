@@ -46,11 +46,11 @@ void write(std::string& bytes, const Value& value) {
   } else if constexpr (IsOptional<Value>) {
     write(bytes, value.has_value());
     if (value) write(bytes, *value);
-  } else if constexpr (std::is_trivially_copyable_v<Value>) {
-    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-  } else if constexpr (IsPair<Value>) {
+  } else if constexpr (IsPair<Value>) {  // Compilers differ on whether a map's is plain bytes.
     write(bytes, value.first);
     write(bytes, value.second);
+  } else if constexpr (std::is_trivially_copyable_v<Value>) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
   } else {
     write(bytes, static_cast<std::uint32_t>(value.size()));
     for (const auto& item : value) write(bytes, item);
@@ -65,6 +65,8 @@ bool read(std::string_view& bytes, Value& value) {
     bool has_value = false;
     value.reset();
     return read(bytes, has_value) && (!has_value || read(bytes, value.emplace()));
+  } else if constexpr (IsPair<Value>) {
+    return read(bytes, value.first) && read(bytes, value.second);
   } else if constexpr (std::is_same_v<Value, bool>) {
     std::uint8_t number = 0;
     const bool is_there = read(bytes, number);
@@ -81,8 +83,6 @@ bool read(std::string_view& bytes, Value& value) {
     bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
     return true;
-  } else if constexpr (IsPair<Value>) {
-    return read(bytes, value.first) && read(bytes, value.second);
   } else {
     std::uint32_t count = 0;
     if (!read(bytes, count) || count > bytes.size()) return false;

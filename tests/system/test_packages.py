@@ -87,6 +87,8 @@ def test_pip_installs_from_a_git_url_with_clang_and_no_gfortran(tmp_path):
     options = "-DTROUPE_WARNINGS_AS_ERRORS=ON -DTROUPE_GFORTRAN=OFF"
     settings = {"CC": "clang-19", "CXX": "clang++-19", "CMAKE_ARGS": options}
     programs = install(f"git+{ROOT.as_uri()}", tmp_path, settings)
-    assert "built without gfortran" in run(programs / "mpif90", status=1).stderr
     solve_heat(programs, tmp_path)
     solve_heat_on_ray(programs, tmp_path)
+    command = [programs / "mpirun", "-n", 2, tmp_path / "heat"]
+    assert "of 2 ranks" in run(*command, env={"TROUPE_TRACE": tmp_path / "trace"}).stderr
+    assert "built without gfortran" in run(programs / "mpif90", status=1).stderr
