@@ -5,6 +5,7 @@ import re
 import pytest
 
 import conda_forge
+from rigs import rig
 
 
 @pytest.fixture(params=["the system's UCX", "UCX 1.22"])
@@ -28,6 +29,15 @@ def test_the_mpi_tests_pass_on_the_newer_ucx(hosts, mpirun, build):
 def test_finalize_ends_at_any_placement(hosts, mpirun, scenarios, ucx, placement, size):
     result = hosts.run(mpirun, "-H", placement, scenarios, "one_message", size, env=ucx)
     assert (result.stdout, result.stderr) == ("", "")
+
+
+@pytest.mark.slow
+def test_ucx_never_calls_back_a_rank_that_has_finished(mpirun, scenarios):
+    settings = {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
+    for _ in range(100):  # The race has shown only on new hosts, and there in 1 run of 50.
+        with rig("hosts", 2) as hosts:
+            command = [mpirun, "-H", "host1,host2:3", scenarios, "one_message", 8]
+            assert hosts.run(*command, env=settings).stdout == ""
 
 
 @pytest.mark.parametrize("size", [8, 1 << 20])
