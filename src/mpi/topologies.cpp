@@ -55,7 +55,9 @@ void give_shaped(UserCommunicator& parent, int count, VirtualTopology shape, MPI
 }
 
 int to_node_count(std::int64_t count, const Communicator& parent) {
-  if (count < 0 || count > parent.size()) {
+  if (count < 0)
+    fail(ErrorClass::argument, "the number of nodes is {}, but must be 0 or more", count);
+  if (count > parent.size()) {
     fail(ErrorClass::argument, "the topology needs {} ranks, but the communicator has {}", count,
          parent.size());
   }

@@ -28,5 +28,12 @@ TEST(MemoryLimits, NameTheTightestControlGroupOfEitherVersion) {
   EXPECT_EQ(count_kills_for_memory(first.root.c_str()), 1);
 }
 
+TEST(Limits, AreNamedForTheErrorsThatTheyCause) {
+  EXPECT_THAT(limit_behind(EMFILE), HasSubstr("ulimit -n"));
+  EXPECT_THAT(limit_behind(ENFILE), HasSubstr("fs.file-max"));
+  EXPECT_THAT(limit_behind(EAGAIN), HasSubstr("ulimit -u"));
+  EXPECT_EQ(limit_behind(EINVAL), "");
+}
+
 }  // namespace
 }  // namespace troupe

@@ -246,6 +246,76 @@ TEST_F(Files, ErrorsInOpeningReachEveryRankWithThePath) {
   MPI_File_close(&other);
 }
 
+TEST_F(Files, AnswerTheirQueries) {
+  MPI_File_preallocate(file, 100);
+  view(8, MPI_INT);
+  MPI_Offset number = 0;
+  MPI_File_get_size(file, &number);
+  EXPECT_EQ(number, 100);
+  std::array<MPI_Datatype, 2> types{};
+  std::array<char, MPI_MAX_DATAREP_STRING> encoding{};
+  MPI_File_get_view(file, &number, &types[0], &types[1], encoding.data());
+  EXPECT_EQ(number, 8);
+  EXPECT_THAT(types, testing::Each(MPI_INT));
+  EXPECT_STREQ(encoding.data(), "native");
+  int answer = 0;
+  MPI_File_get_amode(file, &answer);
+  EXPECT_EQ(answer, MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE);
+  MPI_File_get_atomicity(file, &answer);
+  EXPECT_EQ(answer, 0);
+}
+
+TEST_F(Files, External32ScalesIndexedViewsButNotThoseInBytes) {
+  const std::array lengths{1, 2};
+  const std::array places{1, 3};
+  const std::array<MPI_Aint, 2> addresses{8, 24};
+  std::array<MPI_Datatype, 3> types{};
+  MPI_Type_indexed(2, lengths.data(), places.data(), MPI_LONG, &types[0]);
+  MPI_Type_create_indexed_block(2, 2, places.data(), MPI_LONG, &types[1]);
+  MPI_Type_create_hindexed(2, lengths.data(), addresses.data(), MPI_LONG, &types[2]);
+  view(0, MPI_LONG, MPI_LONG, "external32");  // Where a long has 4 bytes.
+  std::vector<MPI_Aint> extents;
+  for (MPI_Datatype& type : types) {
+    MPI_File_get_type_extent(file, type, &extents.emplace_back());
+    MPI_Type_free(&type);
+  }
+  EXPECT_THAT(extents, ElementsAre(16, 16, 24));
+}
+
+TEST_F(Files, RefuseWhatDoesNotFitTheModeOrTheView) {
+  MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+  MPI_File other = MPI_FILE_NULL;
+  EXPECT_THAT(open(path, MPI_MODE_RDONLY | MPI_MODE_CREATE, other),
+              IsError(MPI_ERR_AMODE, "with _RDONLY"));
+  EXPECT_THAT(open(path, MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL, other),
+              IsError(MPI_ERR_AMODE, "with _RDWR"));
+  int value = 0;
+  open(path, MPI_MODE_WRONLY, other);
+  EXPECT_THAT(MPI_File_read(other, &value, 1, MPI_INT, MPI_STATUS_IGNORE),
+              IsError(MPI_ERR_ACCESS, "MPI_MODE_WRONLY"));
+  MPI_File_close(&other);
+
+  EXPECT_THAT(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL),
+              IsError(MPI_ERR_TYPE, "whole etypes"));
+  const MPI_Aint before_the_start = -8;
+  MPI_Datatype tile = MPI_DATATYPE_NULL;
+  MPI_Type_create_hindexed_block(1, 1, &before_the_start, MPI_INT, &tile);
+  EXPECT_THAT(MPI_File_set_view(file, 0, MPI_INT, committed(tile), "native", MPI_INFO_NULL),
+              IsError(MPI_ERR_TYPE, "byte -8"));
+  MPI_Type_free(&tile);
+  view(0, MPI_INT);
+  EXPECT_THAT(MPI_File_write(file, &value, 3, MPI_BYTE, MPI_STATUS_IGNORE),
+              IsError(MPI_ERR_TYPE, "3 bytes"));
+  EXPECT_THAT(MPI_File_seek(file, 0, -7), IsError(MPI_ERR_ARG, "whence is -7"));
+
+  EXPECT_THAT(MPI_File_read_all_end(file, &value, MPI_STATUS_IGNORE),
+              IsError(MPI_ERR_IO, "no split collective"));
+  MPI_File_read_all_begin(file, &value, 1, MPI_INT);
+  EXPECT_THAT(MPI_File_read_all_begin(file, &value, 1, MPI_INT),
+              IsError(MPI_ERR_IO, "end that first"));
+  EXPECT_EQ(MPI_File_read_all_end(file, &value, MPI_STATUS_IGNORE), MPI_SUCCESS);
+}
+
 TEST_F(Files, OneRanksMistakeFailsACollectiveCallOnAll) {
   MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
   const int odd = rank_in() == size_of() - 1 ? -1 : 1;

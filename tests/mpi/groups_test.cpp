@@ -92,6 +92,25 @@ TEST_F(Intercommunicator, RunsCollectivesAcross) {
   EXPECT_TRUE(!is_even_ || value == own_);
 }
 
+TEST_F(Intercommunicator, ScattersTheOtherGroupsReduction) {
+  const auto other_count = static_cast<int>(others_.size());
+  Ints share = zeros(other_count);
+  MPI_Reduce_scatter_block(values_of(own_, size_of(inter_) * other_count).data(), share.data(),
+                           other_count, MPI_INT, MPI_MAX, inter_);
+  Ints expected = values_of(others_.back(), other_count);
+  for (int& value : expected) value += rank_in(inter_) * other_count;
+  EXPECT_EQ(share, expected);
+}
+
+TEST_F(Intercommunicator, IsRefusedWhereOneGroupIsNeeded) {
+  MPI_Comm_set_errhandler(inter_, MPI_ERRORS_RETURN);
+  EXPECT_THAT(MPI_Scan(MPI_IN_PLACE, &own_, 1, MPI_INT, MPI_SUM, inter_),
+              IsError(MPI_ERR_COMM, "MPI_Intercomm_merge"));
+  MPI_File file = MPI_FILE_NULL;
+  EXPECT_THAT(MPI_File_open(inter_, "unused", MPI_MODE_RDONLY, MPI_INFO_NULL, &file),
+              IsError(MPI_ERR_COMM, "intercommunicator"));
+}
+
 TEST_F(Intercommunicator, SplitsAndMerges) {
   MPI_Comm pair;
   MPI_Comm_split(inter_, own_ / 2, 0, &pair);
@@ -156,6 +175,25 @@ TEST(Topologies, GridsExchangeWithTheirNeighbors) {
   EXPECT_EQ(size_of(slice), 1);
   MPI_Comm_free(&slice);
   MPI_Comm_free(&grid);
+}
+
+TEST(Topologies, AGraphNamesEachRanksNeighbors) {
+  Ints ends;
+  Ints edges;
+  for (int rank = 0; rank < size_of(); ++rank) {
+    edges.insert(edges.end(), {(rank + size_of() - 1) % size_of(), (rank + 1) % size_of()});
+    ends.push_back(2 * rank + 2);
+  }
+  MPI_Comm ring = MPI_COMM_NULL;
+  MPI_Graph_create(world, size_of(), ends.data(), edges.data(), 0, &ring);
+  std::array<int, 2> found{};
+  MPI_Graph_neighbors(ring, rank_in(), 2, found.data());
+  EXPECT_THAT(found, ElementsAre(left(), right()));
+  const int own = rank_in();
+  found = {-1, -1};
+  MPI_Neighbor_allgather(&own, 1, MPI_INT, found.data(), 1, MPI_INT, ring);
+  EXPECT_THAT(found, ElementsAre(left(), right()));
+  MPI_Comm_free(&ring);
 }
 
 TEST(Topologies, OneRankMayDescribeADistributedGraph) {

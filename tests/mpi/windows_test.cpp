@@ -362,6 +362,43 @@ TEST(AllocatedWindows, HaveNoAddressIfEmpty) {
   MPI_Win_free(&window);
 }
 
+TEST_F(Errors, OfMakingAWindowReachEveryRank) {
+  int value = 0;
+  void* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  EXPECT_THAT(MPI_Win_create(&value, 4, 0, MPI_INFO_NULL, world, &window),
+              IsError(MPI_ERR_DISP, "unit is 0"));
+  EXPECT_THAT(MPI_Win_create(nullptr, 4, 1, MPI_INFO_NULL, world, &window),
+              IsError(MPI_ERR_ARG, "base is null"));
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  if (size_of(node) < size_of()) {
+    EXPECT_THAT(
+        MPI_Win_allocate_shared(4, 1, MPI_INFO_NULL, world, static_cast<void*>(&base), &window),
+        IsError(MPI_ERR_RMA_SHARED, "another node"));
+  }
+  MPI_Comm_free(&node);
+}
+
+TEST_P(Windows, RefuseWhatDoesNotSuitTheirFlavorOrTheCall) {
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  int value = 0;
+  if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) {
+    EXPECT_THAT(MPI_Win_detach(window, &value), IsError(MPI_ERR_BASE, "MPI_Win_attach"));
+    MPI_Win_attach(window, &value, sizeof value);
+    EXPECT_EQ(MPI_Win_detach(window, &value), MPI_SUCCESS);
+  } else {
+    EXPECT_THAT(MPI_Win_attach(window, &value, 4), IsError(MPI_ERR_RMA_FLAVOR, "create_dynamic"));
+  }
+  EXPECT_THAT(MPI_Win_unlock_all(window), IsError(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all"));
+  MPI_Win_lock_all(0, window);
+  EXPECT_THAT(MPI_Accumulate(&value, 1, MPI_INT, next, at(next), 1, MPI_INT, MPI_NO_OP, window),
+              IsError(MPI_ERR_OP, "MPI_REPLACE"));
+  EXPECT_THAT(MPI_Compare_and_swap(&value, &value, &value, MPI_FLOAT, next, at(next), window),
+              IsError(MPI_ERR_TYPE, "MPI_FLOAT"));
+  MPI_Win_unlock_all(window);
+}
+
 TEST_F(Errors, AWindowThatOneRankCannotHaveFailsOnAll) {
   void* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;

@@ -35,6 +35,27 @@ def test_mistakes_are_named(prefix):
     ]
 
 
+AFTER_INIT = """
+from ctypes import CDLL, c_buffer, c_void_p
+import sys
+mpi, text, number = CDLL(sys.argv[1]), c_buffer(512), c_buffer(8)
+no_info, errors_return = c_void_p(0x130), c_void_p(0x143)
+mpi.MPI_Init(None, None)
+mpi.MPI_Error_string(mpi.troupe_create_member(number), text, number)
+print(text.value.decode())
+mpi.MPI_Finalize()
+mpi.MPI_Error_string(mpi.MPI_Session_init(no_info, errors_return, number), text, number)
+print(text.value.decode())
+"""
+
+
+def test_a_launched_rank_is_told_why_it_cannot_join_again(prefix, mpirun):
+    command = [sys.executable, "-c", AFTER_INIT, prefix / "lib/libmpi_abi.so.1"]
+    output = run(mpirun, "-n", 2, *command).stdout
+    assert output.count("needs MPI_THREAD_MULTIPLE") == 2
+    assert output.count("MPI_Finalize has left the job") == 2
+
+
 def make_mistakes(mpi):
     def create():
         member = ctypes.c_void_p()
