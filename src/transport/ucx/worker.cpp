@@ -83,9 +83,10 @@ void Worker::start(const Devices& devices) {
   // UCX 1.13 aborts if, while it handles one socket's event, it closes a socket whose event is
   // later in the same batch, as an answer to a dead peer makes it do.
   const EnvironmentDefault no_batches("UCX_TCP_MAX_POLL", "1");
-  // The sentries find dead peers. If UCX's own probe reaches an endpoint that has just been closed,
-  // UCX calls the sender back, and prints an error if that has finished too.
-  const EnvironmentDefault no_probes("UCX_KEEPALIVE_INTERVAL", "inf");
+  // If a probe over TCP reaches an endpoint that has just been closed, UCX calls the sender back,
+  // and prints an error if that has finished too. Only verbs need probes to hear of a death.
+  std::optional<EnvironmentDefault> no_probes;
+  if (devices.verbs_ports.empty()) no_probes.emplace("UCX_KEEPALIVE_INTERVAL", "inf");
 
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
