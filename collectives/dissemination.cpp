@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "collectives/algorithms.h"
+#include "collectives/wrapping.h"
 
 namespace troupe::collectives {
 
@@ -26,13 +27,11 @@ Task dissemination_allgather(Team team, Buffer own, Blocks all) {
     const int count = std::min(distance, size - distance);
     const int above = team.rank_at(distance);
     const int below = team.rank_at(-distance);
-    const auto for_each_run = [&](int first, auto add) {
-      add(all.of({first, std::min(first + count, size)}));
-      if (first + count > size) add(all.of({0, first + count - size}));
-    };
     Batch batch(team, 2, 2);
-    for_each_run(team.rank(), [&](const Buffer& run) { batch.add(Send{below, run}); });
-    for_each_run(above, [&](const Buffer& run) { batch.add(Receive{above, run}); });
+    for_each_wrapping_run(all, size, team.rank(), count,
+                          [&](const Buffer& run) { batch.add(Send{below, run}); });
+    for_each_wrapping_run(all, size, above, count,
+                          [&](const Buffer& run) { batch.add(Receive{above, run}); });
     co_await batch;
   }
 }

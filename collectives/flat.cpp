@@ -3,6 +3,9 @@
 // share cores each needs one turn where a tree needs log p.
 //
 // Cost: latency + (p - 1) * overhead + n / bandwidth, and twice that for a large allreduce.
+//
+// A rank that takes the shortcut in immediate.h meets ranks that run these, so the messages of the
+// two must stay the same.
 #include "collectives/algorithms.h"
 
 namespace troupe::collectives {

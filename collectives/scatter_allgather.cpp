@@ -1,6 +1,7 @@
 // Van de Geijn's broadcast: the root scatters the data down a binomial tree, and the ranks then
 // gather the shares by dissemination. Ranks and shares are numbered by their *seat*, the distance
-// up from the root. The root is sent nothing, as its buffer may be read-only.
+// up from the root. Unlike a plain scatter and allgather, this sends no rank what it has, and the
+// root nothing, as its buffer may be read-only.
 //
 // Cost: 2 * ceil(log p) * latency + 2 * n / bandwidth. The root sends the data twice at most, where
 // a tree sends it log p times, which suits large data on many ranks.
@@ -8,6 +9,7 @@
 #include <bit>
 
 #include "collectives/algorithms.h"
+#include "collectives/wrapping.h"
 
 namespace troupe::collectives {
 
@@ -31,9 +33,7 @@ Task scatter_allgather_broadcast(Team team, Buffer data, int root) {
     const int count = std::min(distance, size - distance);
     const auto for_each_run_to = [&](int taker, auto add) {
       if (taker + distance + count <= subtree_of(taker).end) return;
-      const int first = (taker + distance) % size;
-      add(shares.of({first, std::min(first + count, size)}));
-      if (first + count > size) add(shares.of({0, first + count - size}));
+      for_each_wrapping_run(shares, size, (taker + distance) % size, count, add);
     };
     Batch batch(team, 2, 2);
     for_each_run_to(seat_at(-distance),
