@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from manual import snippets_of
 from shell import HERE, ROOT, run, start
 
 HAS_GPU = Path("/dev/nvidiactl").exists()
@@ -219,6 +220,18 @@ def test_the_cuda_examples_build(prefix, mpirun, tmp_path, name):
     run("nvcc", ROOT / f"mpi-examples/{name}.cu", *flags, "-o", name, cwd=tmp_path)
     result = run(mpirun, "-n", 2, tmp_path / name, status=0 if HAS_GPU else 55)
     assert result.stdout.endswith(": correct\n") if HAS_GPU else "no CUDA driver" in result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+def test_the_guides_calls_on_streams_compile(prefix, tmp_path):
+    (calls,) = snippets_of("docs/gpus.md", "c")
+    (tmp_path / "troupe").symlink_to(prefix)
+    (tmp_path / "guide.cu").write_text(
+        "#include <mpi.h>\n#include <mpi-ext.h>\n__global__ void compute(float*);\n"
+        "void step(int blocks, int threads, cudaStream_t stream, float* gradient, int count,"
+        f" float* edge, float* halo, int n, int right, int left) {{\n{calls}}}"
+    )
+    run("nvcc", "-Werror=all-warnings", "-Itroupe/include", "-c", "guide.cu", cwd=tmp_path)
 
 
 @pytest.mark.slow
