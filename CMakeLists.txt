@@ -30,10 +30,10 @@ target_include_directories(troupe_core SYSTEM PUBLIC ${UCX_INCLUDE_DIRS} ${HIGHW
 target_compile_definitions(troupe_core PUBLIC TROUPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(troupe_core
   PUBLIC fmt::fmt Threads::Threads PkgConfig::HWLOC PRIVATE PkgConfig::PMIX ${CMAKE_DL_LIBS})
-# Highway's assertions would need its library.
+# Highway includes this file once for each instruction set. Its assertions would need its library.
 set_source_files_properties(src/data/vector_kernels.cpp
-  PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0 SKIP_PRECOMPILE_HEADERS ON)
-troupe_precompile(troupe_core <fmt/format.h>)
+  PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0 SKIP_UNITY_BUILD_INCLUSION ON)
+troupe_batch_by_folder(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
 troupe_place(troupe_core lib/troupe)
@@ -52,7 +52,7 @@ function(troupe_add_front name soname_version header_folder install_folder core_
   target_include_directories(${name} PUBLIC ${header_folder} include)
   target_link_libraries(${name} PRIVATE troupe_core)
   set_target_properties(${name} PROPERTIES SOVERSION ${soname_version} INSTALL_RPATH "${core_folders}")
-  troupe_precompile(${name} <mpi/entry.h>)
+  troupe_batch_by_folder(${name})
   troupe_export_only(${name} cmake/front.map)
   troupe_place(${name} ${install_folder})
 endfunction()
@@ -71,7 +71,7 @@ file(GLOB launcher_sources CONFIGURE_DEPENDS src/launcher/*.cpp)
 list(FILTER launcher_sources EXCLUDE REGEX "/main.cpp$")
 add_library(troupe_launcher STATIC ${launcher_sources})
 target_link_libraries(troupe_launcher PUBLIC troupe_core)
-troupe_precompile(troupe_launcher <fmt/format.h>)
+troupe_batch_by_folder(troupe_launcher)
 add_executable(mpirun src/launcher/main.cpp)
 target_link_libraries(mpirun PRIVATE troupe_launcher)
 troupe_place(mpirun bin)

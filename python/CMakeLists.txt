@@ -8,7 +8,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/troupe)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE troupe_core Python::NumPy)
-troupe_precompile(_core <nanobind/nanobind.h> <runtime/process.h>)
+troupe_batch_by_folder(_core)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib/troupe")
 if(SKBUILD)

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <deque>
+#include <ranges>
 
 #include "communicator/consensus.h"
 #include "communicator/sharing.h"

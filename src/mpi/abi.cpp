@@ -4,7 +4,7 @@
 namespace troupe::mpi {
 namespace {
 
-void version(Call& /*call*/, int* major, int* minor) {
+void abi_version(Call& /*call*/, int* major, int* minor) {
   output(major, "version") = MPI_ABI_VERSION;
   output(minor, "subversion") = MPI_ABI_SUBVERSION;
 }
@@ -53,7 +53,7 @@ void refuse_change(Call& /*call*/, auto... /*arguments*/) {
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Abi_get_version, 2, version);
+TROUPE_ENTRY(MPI_Abi_get_version, 2, abi_version);
 TROUPE_ENTRY(MPI_Abi_get_info, 1, describe_c);
 TROUPE_ENTRY(MPI_Abi_get_fortran_info, 1, describe_fortran);
 TROUPE_ENTRY(MPI_Abi_get_fortran_booleans, 4, fortran_booleans);

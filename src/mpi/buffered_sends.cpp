@@ -20,13 +20,13 @@ void request_send(Call& call, const void* data, Count count, MPI_Datatype type, 
       communicator, check_send(call, data, count, type, destination, tag, communicator)));
 }
 
-void attach(Call& /*call*/, SendBuffer& buffer, void* address, Count size) {
+void attach_buffer(Call& /*call*/, SendBuffer& buffer, void* address, Count size) {
   if (address == MPI_BUFFER_AUTOMATIC) return buffer.attach({address, std::nullopt});
   buffer.attach({address, to_size(size)});
 }
 
 template <typename Integer>
-void detach(Call& call, SendBuffer& buffer, void* address_result, Integer* size_result) {
+void detach_buffer(Call& call, SendBuffer& buffer, void* address_result, Integer* size_result) {
   void*& address = output(static_cast<void**>(address_result), "address");
   Integer& size = output(size_result, "size");
   const SendBuffer::Attachment attachment = buffer.detach(call.process.engine);
@@ -35,7 +35,7 @@ void detach(Call& call, SendBuffer& buffer, void* address_result, Integer* size_
   buffer.check_for_losses(call.process.engine);
 }
 
-void flush(Call& call, SendBuffer& buffer) {
+void flush_buffer(Call& call, SendBuffer& buffer) {
   buffer.flush(call.process.engine);
   buffer.check_for_losses(call.process.engine);
 }
@@ -81,17 +81,17 @@ void start_flush(Call& call, const SendBuffer& buffer, MPI_Request* handle) {
 TROUPE_ENTRY_AND_LARGE(MPI_Bsend, 6, send);
 TROUPE_ENTRY_AND_LARGE(MPI_Ibsend, 7, request_send<Form::nonblocking>);
 TROUPE_ENTRY_AND_LARGE(MPI_Bsend_init, 7, request_send<Form::persistent>);
-TROUPE_ENTRY_AND_LARGE(MPI_Buffer_attach, 2, TROUPE_OF_PROCESS(attach));
-TROUPE_ENTRY_AND_LARGE(MPI_Buffer_detach, 2, TROUPE_OF_PROCESS(detach));
-TROUPE_ENTRY(MPI_Buffer_flush, 0, TROUPE_OF_PROCESS(flush));
+TROUPE_ENTRY_AND_LARGE(MPI_Buffer_attach, 2, TROUPE_OF_PROCESS(attach_buffer));
+TROUPE_ENTRY_AND_LARGE(MPI_Buffer_detach, 2, TROUPE_OF_PROCESS(detach_buffer));
+TROUPE_ENTRY(MPI_Buffer_flush, 0, TROUPE_OF_PROCESS(flush_buffer));
 TROUPE_ENTRY(MPI_Buffer_iflush, 1, TROUPE_OF_PROCESS(start_flush));
-TROUPE_ENTRY_AND_LARGE(MPI_Comm_attach_buffer, 3, TROUPE_OF(communicator, attach));
-TROUPE_ENTRY_AND_LARGE(MPI_Comm_detach_buffer, 3, TROUPE_OF(communicator, detach));
-TROUPE_ENTRY(MPI_Comm_flush_buffer, 1, TROUPE_OF(communicator, flush));
+TROUPE_ENTRY_AND_LARGE(MPI_Comm_attach_buffer, 3, TROUPE_OF(communicator, attach_buffer));
+TROUPE_ENTRY_AND_LARGE(MPI_Comm_detach_buffer, 3, TROUPE_OF(communicator, detach_buffer));
+TROUPE_ENTRY(MPI_Comm_flush_buffer, 1, TROUPE_OF(communicator, flush_buffer));
 TROUPE_ENTRY(MPI_Comm_iflush_buffer, 2, TROUPE_OF(communicator, start_flush));
-TROUPE_ENTRY_AND_LARGE(MPI_Session_attach_buffer, 3, TROUPE_OF(session, attach));
-TROUPE_ENTRY_AND_LARGE(MPI_Session_detach_buffer, 3, TROUPE_OF(session, detach));
-TROUPE_ENTRY(MPI_Session_flush_buffer, 1, TROUPE_OF(session, flush));
+TROUPE_ENTRY_AND_LARGE(MPI_Session_attach_buffer, 3, TROUPE_OF(session, attach_buffer));
+TROUPE_ENTRY_AND_LARGE(MPI_Session_detach_buffer, 3, TROUPE_OF(session, detach_buffer));
+TROUPE_ENTRY(MPI_Session_flush_buffer, 1, TROUPE_OF(session, flush_buffer));
 TROUPE_ENTRY(MPI_Session_iflush_buffer, 2, TROUPE_OF(session, start_flush));
 
 }  // namespace troupe::mpi

@@ -5,7 +5,7 @@ namespace troupe::mpi {
 namespace {
 
 template <typename Integer>
-void size(Call& /*call*/, MPI_Datatype type, Integer* bytes) {
+void type_size(Call& /*call*/, MPI_Datatype type, Integer* bytes) {
   output(bytes, "size") = or_undefined<Integer>(to_datatype(type).size());
 }
 
@@ -33,8 +33,8 @@ void free_type(Call& call, MPI_Datatype* handle) {
 template <typename Integer>
 void large_envelope(Call& /*call*/, MPI_Datatype type, Integer* integers, Integer* addresses,
                     Integer* large_counts, Integer* types, int* combiner) {
-#define TROUPE_VALUE(name, mpi_name) int{mpi_name},
-  constexpr std::array combiners{TROUPE_COMBINERS(TROUPE_VALUE)};
+#define TROUPE_COMBINER_VALUE(name, mpi_name) int{mpi_name},
+  constexpr std::array combiners{TROUPE_COMBINERS(TROUPE_COMBINER_VALUE)};
   const UserDatatype::Recipe& recipe = to_datatype(type).recipe;
   output(integers, "count") = or_undefined<Integer>(recipe.integers.size());
   output(addresses, "count") = or_undefined<Integer>(recipe.addresses.size());
@@ -122,8 +122,8 @@ void address_of(Call& /*call*/, const void* location, MPI_Aint* address) {
 
 }  // namespace
 
-TROUPE_ENTRY_AND_LARGE(MPI_Type_size, 2, size);
-TROUPE_ENTRY(MPI_Type_size_x, 2, size);
+TROUPE_ENTRY_AND_LARGE(MPI_Type_size, 2, type_size);
+TROUPE_ENTRY(MPI_Type_size_x, 2, type_size);
 TROUPE_ENTRY_AND_LARGE(MPI_Type_get_extent, 3, extent<&Datatype::bounds>);
 TROUPE_ENTRY(MPI_Type_get_extent_x, 3, extent<&Datatype::bounds>);
 TROUPE_ENTRY_AND_LARGE(MPI_Type_get_true_extent, 3, extent<&Datatype::true_bounds>);

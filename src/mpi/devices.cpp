@@ -6,9 +6,10 @@
 namespace troupe::mpi {
 namespace {
 
-void send_and_receive(Call& call, const void* send_data, Count send_count, MPI_Datatype send_type,
-                      int destination, void* receive_data, Count receive_count,
-                      MPI_Datatype receive_type, int source, MPI_Comm comm) {
+void send_and_receive_on_stream(Call& call, const void* send_data, Count send_count,
+                                MPI_Datatype send_type, int destination, void* receive_data,
+                                Count receive_count, MPI_Datatype receive_type, int source,
+                                MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   const Transfer send =
       check_send(call, send_data, send_count, send_type, destination, 0, communicator);
@@ -28,13 +29,15 @@ void send_and_receive(Call& call, const void* send_data, Count send_count, MPI_D
                                   *call.stream()));
 }
 
-void send(Call& call, const void* data, Count count, MPI_Datatype type, int destination,
-          MPI_Comm comm) {
-  send_and_receive(call, data, count, type, destination, nullptr, 0, MPI_BYTE, MPI_PROC_NULL, comm);
+void send_on_stream(Call& call, const void* data, Count count, MPI_Datatype type, int destination,
+                    MPI_Comm comm) {
+  send_and_receive_on_stream(call, data, count, type, destination, nullptr, 0, MPI_BYTE,
+                             MPI_PROC_NULL, comm);
 }
 
 void receive(Call& call, void* data, Count count, MPI_Datatype type, int source, MPI_Comm comm) {
-  send_and_receive(call, nullptr, 0, MPI_BYTE, MPI_PROC_NULL, data, count, type, source, comm);
+  send_and_receive_on_stream(call, nullptr, 0, MPI_BYTE, MPI_PROC_NULL, data, count, type, source,
+                             comm);
 }
 
 void get_nearest_gpu(Call& call, int* ordinal) {
@@ -44,9 +47,9 @@ void get_nearest_gpu(Call& call, int* ordinal) {
 
 }  // namespace
 
-TROUPE_ON_STREAM(MPIX_Send_on_stream, 5, send);
+TROUPE_ON_STREAM(MPIX_Send_on_stream, 5, send_on_stream);
 TROUPE_ON_STREAM(MPIX_Recv_on_stream, 5, receive);
-TROUPE_ON_STREAM(MPIX_Sendrecv_on_stream, 9, send_and_receive);
+TROUPE_ON_STREAM(MPIX_Sendrecv_on_stream, 9, send_and_receive_on_stream);
 TROUPE_ENTRY(MPIX_Get_nearest_gpu, 1, get_nearest_gpu);
 
 TROUPE_DEFINE(MPIX_Query_cuda_support, int)() {

@@ -15,8 +15,8 @@ constexpr int class_bits = 7;
 constexpr int class_mask = (1 << class_bits) - 1;
 static_assert((ErrorLog::capacity << class_bits | class_mask) <= MPI_ERR_LASTCODE);
 
-#define TROUPE_VALUE(name, mpi_name, description) int{mpi_name},
-constexpr std::array class_values{TROUPE_ERROR_CLASSES(TROUPE_VALUE)};
+#define TROUPE_CLASS_VALUE(name, mpi_name, description) int{mpi_name},
+constexpr std::array class_values{TROUPE_ERROR_CLASSES(TROUPE_CLASS_VALUE)};
 
 // None if it is not a code that an MPI call could have returned.
 std::optional<ErrorClass> find_class(int code) {

@@ -28,7 +28,7 @@ void shrink(Call& call, MPI_Comm comm, MPI_Comm* handle) {
 }
 
 // The flag is set even if it throws for a loss.
-void conclude(const Agreement& agreement, int& flag) {
+void report_agreement(const Agreement& agreement, int& flag) {
   flag = agreement.flag();
   if (const Failure* loss = agreement.unacknowledged_loss()) throw loss->error();
 }
@@ -37,7 +37,7 @@ void agree(Call& call, MPI_Comm comm, int* flag) {
   const UserCommunicator& communicator = call.communicator(comm);
   const auto agreement = call.process.agreements.start(communicator, output(flag, "flag"));
   wait_for(*agreement, communicator);
-  conclude(*agreement, *flag);
+  report_agreement(*agreement, *flag);
 }
 
 class AgreementRequest final : public UserRequest {
@@ -51,7 +51,7 @@ class AgreementRequest final : public UserRequest {
     if (!is_done()) needs.push_back(communicator()->need_of(Need::Kind::agreement));
   }
   Outcome outcome() override try {
-    conclude(*agreement_, flag_);
+    report_agreement(*agreement_, flag_);
     return {};
   } catch (const Error&) {
     return {.failure = std::current_exception()};

@@ -43,7 +43,8 @@ io::File::Mode to_mode(int mode) {
           has(MPI_MODE_DELETE_ON_CLOSE)};
 }
 
-void open(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info info, MPI_File* handle) {
+void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info info,
+               MPI_File* handle) {
   UserFile& no_file = call.blame(*call.process.no_file);
   MPI_File& result = output(handle, "file");
   result = MPI_FILE_NULL;
@@ -76,7 +77,7 @@ void require_no_transfer(const UserFile& file, int count) {
        file.open->path(), count);
 }
 
-void close(Call& call, MPI_File* handle) {
+void close_file(Call& call, MPI_File* handle) {
   UserFile& file = call.file(output(handle, "file"));
   Communicator& members = file.open->members();
   const std::exception_ptr refusal = attempt(
@@ -121,7 +122,7 @@ void get_mode(Call& call, MPI_File handle, int* result) {
   output(result, "access mode") = mode;
 }
 
-void get_group(Call& call, MPI_File handle, MPI_Group* group) {
+void get_file_group(Call& call, MPI_File handle, MPI_Group* group) {
   const UserFile& file = call.file(handle);
   output(group, "group") = publish(file.open->members().shared_group(), file.session);
 }
@@ -135,13 +136,13 @@ void get_atomicity(Call& call, MPI_File handle, int* flag) {
   output(flag, "flag") = is_atomic;
 }
 
-void set_info(Call& call, MPI_File handle, MPI_Info info) {
+void set_file_info(Call& call, MPI_File handle, MPI_Info info) {
   UserFile& file = call.file(handle);
   do_together(file.open->members(), [&] { to_hints(info); });
   take_hints(file, info);
 }
 
-void get_info(Call& call, MPI_File handle, MPI_Info* info) {
+void get_file_info(Call& call, MPI_File handle, MPI_Info* info) {
   const UserFile& file = call.file(handle);
   Hints hints;
   hints.set("filename", file.open->path());
@@ -164,18 +165,18 @@ void take_hints(UserFile& file, MPI_Info info) {
   file.open->set_striping(wish);
 }
 
-TROUPE_ENTRY_WITH_DUTY(MPI_File_open, 5, open);
-TROUPE_ENTRY(MPI_File_close, 1, close);
+TROUPE_ENTRY_WITH_DUTY(MPI_File_open, 5, open_file);
+TROUPE_ENTRY(MPI_File_close, 1, close_file);
 TROUPE_ENTRY(MPI_File_delete, 2, remove);
 TROUPE_ENTRY(MPI_File_sync, 1, sync);
 TROUPE_ENTRY(MPI_File_set_size, 2, change_size<&io::File::resize>);
 TROUPE_ENTRY(MPI_File_preallocate, 2, change_size<&io::File::reserve>);
 TROUPE_ENTRY(MPI_File_get_size, 2, get_size);
 TROUPE_ENTRY(MPI_File_get_amode, 2, get_mode);
-TROUPE_ENTRY(MPI_File_get_group, 2, get_group);
+TROUPE_ENTRY(MPI_File_get_group, 2, get_file_group);
 TROUPE_ENTRY(MPI_File_set_atomicity, 2, set_atomicity);
 TROUPE_ENTRY(MPI_File_get_atomicity, 2, get_atomicity);
-TROUPE_ENTRY(MPI_File_set_info, 2, set_info);
-TROUPE_ENTRY(MPI_File_get_info, 2, get_info);
+TROUPE_ENTRY(MPI_File_set_info, 2, set_file_info);
+TROUPE_ENTRY(MPI_File_get_info, 2, get_file_info);
 
 }  // namespace troupe::mpi

@@ -25,7 +25,7 @@ void call_back(Object& owner, const char* noun, const auto& function) {
 }
 
 template <typename Target>
-int create_key(Copy* copy, Erase* erase, MPI_Aint state, bool is_narrow) {
+int create_fortran_key(Copy* copy, Erase* erase, MPI_Aint state, bool is_narrow) {
   const auto key = make<AttributeKey>(Target::own_kind);
   const int number = publish<int>(*key);
   key->copy = [=](Object& owner, const AttributeValue& value) -> std::optional<AttributeValue> {
@@ -71,8 +71,8 @@ std::optional<MPI_Aint> find(const Target& owner, int key) {
   extern "C" int troupe_fortran_##Kind##_create_key(FortranFunction* copy, FortranFunction* erase, \
                                                     int* key, MPI_Aint state, bool is_narrow) {    \
     return enter("MPI_" #Kind "_create_keyval", [&](Call& /*call*/) {                              \
-      *key = create_key<Target>(reinterpret_cast<Copy*>(copy), reinterpret_cast<Erase*>(erase),    \
-                                state, is_narrow);                                                 \
+      *key = create_fortran_key<Target>(reinterpret_cast<Copy*>(copy),                             \
+                                        reinterpret_cast<Erase*>(erase), state, is_narrow);        \
     });                                                                                            \
   }                                                                                                \
   extern "C" int troupe_fortran_##Kind##_set(Handle handle, int key, MPI_Aint value) {             \

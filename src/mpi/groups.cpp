@@ -9,7 +9,7 @@ using Peers = std::vector<PeerId>;
 
 const Group& members_of(MPI_Group group) { return *to_group(group).members; }
 
-void give(Call& call, Peers peers, MPI_Group parent, MPI_Group* handle) {
+void give_group(Call& call, Peers peers, MPI_Group parent, MPI_Group* handle) {
   MPI_Group& result = output(handle, "new group");
   result = peers.empty()
                ? MPI_GROUP_EMPTY
@@ -25,11 +25,11 @@ Peers filter(MPI_Group first, MPI_Group second, bool keeps_common) {
   return peers;
 }
 
-void size(Call& /*call*/, MPI_Group group, int* result) {
+void group_size(Call& /*call*/, MPI_Group group, int* result) {
   output(result, "size") = members_of(group).size();
 }
 
-void rank(Call& /*call*/, MPI_Group group, int* result) {
+void group_rank(Call& /*call*/, MPI_Group group, int* result) {
   const int own = members_of(group).own_rank();
   output(result, "rank") = own == Group::no_rank ? MPI_UNDEFINED : own;
 }
@@ -53,13 +53,13 @@ void translate(Call& /*call*/, MPI_Group from, int count, const int* ranks, MPI_
 void unite(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
   Peers peers = members_of(first).peers();
   std::ranges::copy(filter(second, first, false), std::back_inserter(peers));
-  give(call, std::move(peers), first == MPI_GROUP_EMPTY ? second : first, handle);
+  give_group(call, std::move(peers), first == MPI_GROUP_EMPTY ? second : first, handle);
 }
 
 // The intersection, or else the difference.
 template <bool keeps_common>
 void filter_group(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
-  give(call, filter(first, second, keeps_common), first, handle);
+  give_group(call, filter(first, second, keeps_common), first, handle);
 }
 
 template <bool includes>
@@ -77,7 +77,7 @@ void select(Call& call, MPI_Group group, int count, const int* ranks, MPI_Group*
   for (std::size_t index = 0; !includes && index < is_named.size(); ++index) {
     if (!is_named[index]) peers.push_back(members.peers()[index]);
   }
-  give(call, std::move(peers), group, handle);
+  give_group(call, std::move(peers), group, handle);
 }
 
 template <bool includes>
@@ -103,8 +103,8 @@ void free_group(Call& call, MPI_Group* handle) {
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Group_size, 2, size);
-TROUPE_ENTRY(MPI_Group_rank, 2, rank);
+TROUPE_ENTRY(MPI_Group_size, 2, group_size);
+TROUPE_ENTRY(MPI_Group_rank, 2, group_rank);
 TROUPE_ENTRY(MPI_Group_compare, 3, compare_groups);
 TROUPE_ENTRY(MPI_Group_translate_ranks, 5, translate);
 TROUPE_ENTRY(MPI_Group_union, 3, unite);

@@ -4,7 +4,7 @@
 namespace troupe::mpi {
 namespace {
 
-std::string_view to_key(const char* key) {
+std::string_view to_info_key(const char* key) {
   const std::string_view text = key == nullptr ? "" : key;
   if (text.empty() || text.size() > MPI_MAX_INFO_KEY) {
     fail(ErrorClass::info_key, "the key has {} characters, but must have from 1 to {}", text.size(),
@@ -15,14 +15,14 @@ std::string_view to_key(const char* key) {
 
 // Sets the flag to whether the key is there.
 const std::string* look_up(MPI_Info info, const char* key, int* flag) {
-  const std::string* value = to_info(info).find(to_key(key));
+  const std::string* value = to_info(info).find(to_info_key(key));
   output(flag, "flag") = value != nullptr;
   return value;
 }
 
 void create(Call& /*call*/, MPI_Info* handle) { output(handle, "info object") = publish(Hints()); }
 
-void duplicate(Call& /*call*/, MPI_Info info, MPI_Info* handle) {
+void duplicate_info(Call& /*call*/, MPI_Info info, MPI_Info* handle) {
   const Hints& hints = to_info(info);
   output(handle, "info object") = publish(hints);
 }
@@ -43,17 +43,18 @@ void free_info(Call& call, MPI_Info* handle) {
 void set(Call& /*call*/, MPI_Info info, const char* key, const char* value) {
   if (value == nullptr || std::strlen(value) > MPI_MAX_INFO_VAL) {
     fail(ErrorClass::info_value, "the value of \"{}\" must be a string of at most {} characters",
-         to_key(key), MPI_MAX_INFO_VAL);
+         to_info_key(key), MPI_MAX_INFO_VAL);
   }
-  to_info(info).set(to_key(key), value);
+  to_info(info).set(to_info_key(key), value);
 }
 
 void erase(Call& /*call*/, MPI_Info info, const char* key) {
-  if (!to_info(info).erase(to_key(key)))
+  if (!to_info(info).erase(to_info_key(key)))
     fail(ErrorClass::info_no_key, "there is no key \"{}\"", key);
 }
 
-void get(Call& /*call*/, MPI_Info info, const char* key, int longest, char* text, int* flag) {
+void get_info_value(Call& /*call*/, MPI_Info info, const char* key, int longest, char* text,
+                    int* flag) {
   if (longest < 0) fail(ErrorClass::argument, "the length is {}, but must be 0 or more", longest);
   if (const std::string* value = look_up(info, key, flag))
     write_string(*value, text, static_cast<std::size_t>(longest) + 1);
@@ -83,11 +84,11 @@ void get_key(Call& /*call*/, MPI_Info info, int number, char* key) {
 
 TROUPE_ENTRY(MPI_Info_create, 1, create);
 TROUPE_ENTRY(MPI_Info_create_env, 3, create_environment);
-TROUPE_ENTRY(MPI_Info_dup, 2, duplicate);
+TROUPE_ENTRY(MPI_Info_dup, 2, duplicate_info);
 TROUPE_ENTRY(MPI_Info_free, 1, free_info);
 TROUPE_ENTRY(MPI_Info_set, 3, set);
 TROUPE_ENTRY(MPI_Info_delete, 2, erase);
-TROUPE_ENTRY(MPI_Info_get, 5, get);
+TROUPE_ENTRY(MPI_Info_get, 5, get_info_value);
 TROUPE_ENTRY(MPI_Info_get_string, 5, get_string);
 TROUPE_ENTRY(MPI_Info_get_valuelen, 4, get_length);
 TROUPE_ENTRY(MPI_Info_get_nkeys, 2, count_keys);

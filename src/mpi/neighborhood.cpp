@@ -6,8 +6,8 @@ namespace troupe::mpi {
 namespace {
 
 // In an allgather every neighbour is sent the one block.
-void exchange_blocks(Call& call, const BlockArguments& outgoing, bool has_one_block,
-                     const BlockArguments& incoming, MPI_Comm comm) {
+void exchange_with_neighbors(Call& call, const BlockArguments& outgoing, bool has_one_block,
+                             const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
   Meeting meeting(call, communicator,
                   has_one_block ? Named("neighbor allgather") : Named("neighbor alltoall"));
@@ -28,23 +28,23 @@ void exchange_blocks(Call& call, const BlockArguments& outgoing, bool has_one_bl
 template <bool has_one_block>
 void exchange_equal(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
                     void* receive, Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
-  exchange_blocks(call, {send, send_count, send_type}, has_one_block,
-                  {receive, receive_count, receive_type}, comm);
+  exchange_with_neighbors(call, {send, send_count, send_type}, has_one_block,
+                          {receive, receive_count, receive_type}, comm);
 }
 
-void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
-                       void* receive, Integers counts, Integers displacements,
-                       MPI_Datatype receive_type, MPI_Comm comm) {
-  exchange_blocks(call, {send, send_count, send_type}, true,
-                  {receive, counts, displacements, receive_type}, comm);
+void neighbor_allgather_varying(Call& call, const void* send, Count send_count,
+                                MPI_Datatype send_type, void* receive, Integers counts,
+                                Integers displacements, MPI_Datatype receive_type, MPI_Comm comm) {
+  exchange_with_neighbors(call, {send, send_count, send_type}, true,
+                          {receive, counts, displacements, receive_type}, comm);
 }
 
-void alltoall_varying(Call& call, const void* send, Integers send_counts,
-                      Integers send_displacements, auto send_types, void* receive,
-                      Integers receive_counts, Integers receive_displacements, auto receive_types,
-                      MPI_Comm comm) {
-  exchange_blocks(call, {send, send_counts, send_displacements, send_types}, false,
-                  {receive, receive_counts, receive_displacements, receive_types}, comm);
+void neighbor_alltoall_varying(Call& call, const void* send, Integers send_counts,
+                               Integers send_displacements, auto send_types, void* receive,
+                               Integers receive_counts, Integers receive_displacements,
+                               auto receive_types, MPI_Comm comm) {
+  exchange_with_neighbors(call, {send, send_counts, send_displacements, send_types}, false,
+                          {receive, receive_counts, receive_displacements, receive_types}, comm);
 }
 
 }  // namespace
@@ -52,10 +52,12 @@ void alltoall_varying(Call& call, const void* send, Integers send_counts,
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_allgather, MPI_Ineighbor_allgather, 7,
                             exchange_equal<true>);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_allgatherv, MPI_Ineighbor_allgatherv, 8,
-                            allgather_varying);
+                            neighbor_allgather_varying);
 TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_alltoall, MPI_Ineighbor_alltoall, 7,
                             exchange_equal<false>);
-TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_alltoallv, MPI_Ineighbor_alltoallv, 9, alltoall_varying);
-TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_alltoallw, MPI_Ineighbor_alltoallw, 9, alltoall_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_alltoallv, MPI_Ineighbor_alltoallv, 9,
+                            neighbor_alltoall_varying);
+TROUPE_COLLECTIVE_AND_LARGE(MPI_Neighbor_alltoallw, MPI_Ineighbor_alltoallw, 9,
+                            neighbor_alltoall_varying);
 
 }  // namespace troupe::mpi

@@ -65,7 +65,7 @@ bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, aut
 
 // Takes the outcome of a request, and unless it is pending or this is a peek ends the request.
 template <Style style>
-Outcome collect(Call& call, auto& handle) {
+Outcome collect_statuses(Call& call, auto& handle) {
   UserRequest* request = active(handle);
   if (request == nullptr) return {.is_of_nothing = true};
   if (!has_news(*request))
@@ -129,7 +129,7 @@ void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
   is_finished =
       await<style>(call, {handle, 1}, true, [&] { return !request || has_news(*request); });
   if (!is_finished) return;
-  const Outcome outcome = collect<style>(call, *handle);
+  const Outcome outcome = collect_statuses<style>(call, *handle);
   is_finished = !outcome.is_pending;
   conclude(status, outcome);
 }
@@ -154,7 +154,7 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   if (!are_finished) return;
   Statuses results(call, statuses);
   for (auto& handle : handles) {
-    const Outcome outcome = collect<style>(call, handle);
+    const Outcome outcome = collect_statuses<style>(call, handle);
     if (outcome.is_pending) are_finished = 0;
     results.add(outcome);
   }
@@ -183,7 +183,7 @@ void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_S
   chosen = found.value_or(MPI_UNDEFINED);
   if (is_finished)
     conclude(status, chosen == MPI_UNDEFINED ? Outcome{.is_of_nothing = true}
-                                             : collect<style>(call, array[chosen]));
+                                             : collect_statuses<style>(call, array[chosen]));
 }
 
 template <Style style>
@@ -201,7 +201,7 @@ void finish_some(Call& call, int count, auto* array, int* done_count, int* done_
   for (int index = *first; index < count; ++index) {
     if (active(array[index]) == nullptr || is_pending(array[index])) continue;
     next_index[total++] = index;
-    results.add(collect<style>(call, array[index]));
+    results.add(collect_statuses<style>(call, array[index]));
   }
   results.conclude();
 }

@@ -29,7 +29,7 @@ void close(Call& call, MPI_Session* handle) {
   *handle = MPI_SESSION_NULL;
 }
 
-void get_info(Call& call, MPI_Session session, MPI_Info* handle) {
+void get_session_info(Call& call, MPI_Session session, MPI_Info* handle) {
   const Hints& hints = call.session(session).hints;
   output(handle, "info object") = publish(hints);
 }
@@ -70,7 +70,7 @@ void group_of_set(Call& call, MPI_Session session, const char* name, MPI_Group* 
 
 TROUPE_ENTRY(MPI_Session_init, 3, open);
 TROUPE_ENTRY(MPI_Session_finalize, 1, close);
-TROUPE_ENTRY(MPI_Session_get_info, 2, get_info);
+TROUPE_ENTRY(MPI_Session_get_info, 2, get_session_info);
 TROUPE_ENTRY(MPI_Session_get_num_psets, 3, count_sets);
 TROUPE_ENTRY(MPI_Session_get_nth_pset, 5, name_set);
 TROUPE_ENTRY(MPI_Session_get_pset_info, 3, describe_set);

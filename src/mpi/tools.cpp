@@ -38,14 +38,14 @@ int answer(int* result, int value) {
   return result == nullptr ? MPI_T_ERR_INVALID : MPI_SUCCESS;
 }
 
-int initialize(Call& call, int required, int* provided) {
+int initialize_tools(Call& call, int required, int* provided) {
   ++call.process.tool_users;
   if (required == MPI_THREAD_MULTIPLE) call.process.engine.lock().set_enabled(true);
   give(provided, required);
   return MPI_SUCCESS;
 }
 
-int finalize(Call& call) {
+int finalize_tools(Call& call) {
   --call.process.tool_users;
   return MPI_SUCCESS;
 }
@@ -204,8 +204,8 @@ TROUPE_TOOL(MPI_T_cvar_handle_alloc, 4, open_variable);
 TROUPE_TOOL(MPI_T_cvar_handle_free, 1, close_variable);
 TROUPE_TOOL(MPI_T_cvar_read, 2, read_variable);
 TROUPE_TOOL(MPI_T_cvar_write, 2, write_variable);
-TROUPE_TOOL(MPI_T_finalize, 0, finalize);
-TROUPE_ENTRY(MPI_T_init_thread, 2, initialize);
+TROUPE_TOOL(MPI_T_finalize, 0, finalize_tools);
+TROUPE_ENTRY(MPI_T_init_thread, 2, initialize_tools);
 TROUPE_TOOL(MPI_T_pvar_session_create, 1, open_session);
 TROUPE_TOOL(MPI_T_pvar_session_free, 1, close_session);
 

@@ -11,7 +11,7 @@ namespace troupe::mpi {
 namespace {
 
 template <typename Shape>
-const Shape& shape_of(const UserCommunicator& communicator, const char* maker) {
+const Shape& topology_of(const UserCommunicator& communicator, const char* maker) {
   const auto* shape = std::get_if<Shape>(communicator.topology.get());
   if (shape == nullptr)
     fail(ErrorClass::topology, "the communicator lacks this kind of topology; make it with {}",
@@ -20,13 +20,13 @@ const Shape& shape_of(const UserCommunicator& communicator, const char* maker) {
 }
 
 const Grid& to_grid(Call& call, MPI_Comm comm) {
-  return shape_of<Grid>(call.communicator(comm), "MPI_Cart_create");
+  return topology_of<Grid>(call.communicator(comm), "MPI_Cart_create");
 }
 const Graph& to_graph(Call& call, MPI_Comm comm) {
-  return shape_of<Graph>(call.communicator(comm), "MPI_Graph_create");
+  return topology_of<Graph>(call.communicator(comm), "MPI_Graph_create");
 }
 const DistributedGraph& to_distributed_graph(Call& call, MPI_Comm comm) {
-  return shape_of<DistributedGraph>(call.communicator(comm), "MPI_Dist_graph_create");
+  return topology_of<DistributedGraph>(call.communicator(comm), "MPI_Dist_graph_create");
 }
 
 std::vector<int> to_vector(const int* values, int count, const char* noun) {

@@ -43,7 +43,7 @@ void post(Call& call, MPI_Group group, int assertions, MPI_Win handle) {
                                "MPI_MODE_NOCHECK, _NOSTORE and _NOPUT"));
 }
 
-void start(Call& call, MPI_Group group, int assertions, MPI_Win handle) {
+void start_access_epoch(Call& call, MPI_Group group, int assertions, MPI_Win handle) {
   UserWindow& window = call.window(handle);
   window.begin_access(to_ranks_in(window, group), is_checked(assertions));
 }
@@ -98,7 +98,7 @@ void synchronize(Call& call, MPI_Win handle) { call.window(handle).synchronize()
 
 TROUPE_ENTRY(MPI_Win_fence, 2, fence);
 TROUPE_ENTRY(MPI_Win_post, 3, post);
-TROUPE_ENTRY(MPI_Win_start, 3, start);
+TROUPE_ENTRY(MPI_Win_start, 3, start_access_epoch);
 TROUPE_ENTRY(MPI_Win_complete, 1, complete);
 TROUPE_ENTRY(MPI_Win_wait, 1, wait);
 TROUPE_ENTRY(MPI_Win_test, 2, test);

@@ -52,8 +52,8 @@ std::byte* to_host_memory(Call& call, void* base, std::size_t bytes) {
 }
 
 // If one rank's arguments are refused, the call fails on all.
-UserWindow& give(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
-                 const std::function<Plan()>& make_plan) {
+UserWindow& give_window(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
+                        const std::function<Plan()>& make_plan) {
   UserCommunicator& parent = call.intracommunicator(comm);
   Plan plan{};
   Hints given;
@@ -72,19 +72,19 @@ UserWindow& give(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
   return *made;
 }
 
-void create(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
-            MPI_Win* handle) {
-  give(call, comm, info, handle, [&] {
+void create_window(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info,
+                   MPI_Comm comm, MPI_Win* handle) {
+  give_window(call, comm, info, handle, [&] {
     const std::size_t bytes = to_window_size(size);
     return Plan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
   });
 }
 
 template <Flavor flavor>
-void allocate(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void* result,
-              MPI_Win* handle) {
+void allocate_window(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
+                     void* result, MPI_Win* handle) {
   auto* const base = static_cast<void**>(result);
-  const UserWindow& window = give(call, comm, info, handle, [&] {
+  const UserWindow& window = give_window(call, comm, info, handle, [&] {
     output(base, "address");
     const std::string* asked = to_hints(info).find(apart_key);
     const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
@@ -94,7 +94,7 @@ void allocate(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm 
 }
 
 void create_dynamic(Call& call, MPI_Info info, MPI_Comm comm, MPI_Win* handle) {
-  give(call, comm, info, handle, [] { return Plan{Flavor::dynamic}; });
+  give_window(call, comm, info, handle, [] { return Plan{Flavor::dynamic}; });
 }
 
 void free_window(Call& call, MPI_Win* handle) {
@@ -150,12 +150,12 @@ void get_group(Call& call, MPI_Win handle, MPI_Group* group) {
   output(group, "group") = publish(window.members().shared_group(), window.session);
 }
 
-void set_info(Call& call, MPI_Win handle, MPI_Info info) {
+void set_window_info(Call& call, MPI_Win handle, MPI_Info info) {
   UserWindow& window = call.window(handle);
   take_promises(window, to_hints(info));
 }
 
-void get_info(Call& call, MPI_Win handle, MPI_Info* info) {
+void get_window_info(Call& call, MPI_Win handle, MPI_Info* info) {
   const UserWindow& window = call.window(handle);
   Hints hints = window.hints;
   hints.set(memory_kinds_key, call.process.memory_kinds_in(window.session));
@@ -164,18 +164,18 @@ void get_info(Call& call, MPI_Win handle, MPI_Info* info) {
 
 }  // namespace
 
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_create, 6, create);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_c, 6, create);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate, 6, allocate<Flavor::allocated>);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate_c, 6, allocate<Flavor::allocated>);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_create, 6, create_window);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_c, 6, create_window);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate, 6, allocate_window<Flavor::allocated>);
+TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate_c, 6, allocate_window<Flavor::allocated>);
 TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_dynamic, 3, create_dynamic);
-TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate_shared, 6, allocate<Flavor::shared>);
+TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate_shared, 6, allocate_window<Flavor::shared>);
 TROUPE_ENTRY(MPI_Win_free, 1, free_window);
 TROUPE_ENTRY(MPI_Win_attach, 3, attach);
 TROUPE_ENTRY(MPI_Win_detach, 2, detach);
 TROUPE_ENTRY_AND_LARGE(MPI_Win_shared_query, 5, query);
 TROUPE_ENTRY(MPI_Win_get_group, 2, get_group);
-TROUPE_ENTRY(MPI_Win_set_info, 2, set_info);
-TROUPE_ENTRY(MPI_Win_get_info, 2, get_info);
+TROUPE_ENTRY(MPI_Win_set_info, 2, set_window_info);
+TROUPE_ENTRY(MPI_Win_get_info, 2, get_window_info);
 
 }  // namespace troupe::mpi

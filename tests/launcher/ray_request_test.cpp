@@ -7,24 +7,24 @@
 namespace troupe::launcher {
 namespace {
 
-Options parse(std::string_view line) { return parse_options(split(line, " ")); }
+Options options_of(std::string_view line) { return parse_options(split(line, " ")); }
 
 // For each rank, its node as a letter and its program as a digit.
 std::string seats_for(std::string_view line, const std::vector<int>& slots) {
   std::string seats;
-  for (const Seat& seat : seat_ranks(parse(line).mapping, slots))
+  for (const Seat& seat : seat_ranks(options_of(line).mapping, slots))
     seats += fmt::format("{:c}{}", 'a' + seat.node, seat.program);
   return seats;
 }
 
 TEST(RayRequest, HasDefaultsThatOtherOptionsImply) {
-  const Options plain = parse("--ray -n 2 x");
+  const Options plain = options_of("--ray -n 2 x");
   EXPECT_EQ(plain.ray, (RayRequest{.cpus_per_rank = 1, .spreads = false}));
   EXPECT_TRUE(plain.job.binding.is_off);
-  const Options mapped = parse("--map-by node:PE=3 --ray -n 2 x");
+  const Options mapped = options_of("--map-by node:PE=3 --ray -n 2 x");
   EXPECT_EQ(mapped.ray, (RayRequest{.cpus_per_rank = 3, .spreads = true}));
   EXPECT_FALSE(mapped.job.binding.is_off);
-  EXPECT_EQ(parse("--ray -n 2 --cpus-per-rank .5 --placement spread --wait 0 x").ray,
+  EXPECT_EQ(options_of("--ray -n 2 --cpus-per-rank .5 --placement spread --wait 0 x").ray,
             (RayRequest{.cpus_per_rank = 0.5, .spreads = true, .seconds_to_wait = 0}));
 }
 
@@ -44,7 +44,7 @@ TEST(RayRequest, NamesWhatIsWrong) {
            {"--ray -n 1 --wait 5s x", "--wait is \"5s\""},
            {"--ray -n 1 --placement tight x", "one of pack, spread"},
            {"--placement pack x", "need --ray"}}) {
-    EXPECT_THAT([&] { parse(mistake.first); },
+    EXPECT_THAT([&] { options_of(mistake.first); },
                 testing::fails_with(ErrorClass::argument, mistake.second));
   }
 }

@@ -1,6 +1,7 @@
-"""A folder includes only folders below it, in the order of the architecture page's table."""
+"""A folder includes only folders below it, and its files can be compiled together."""
 
 import re
+from collections import Counter
 
 from shell import ROOT
 
@@ -38,3 +39,16 @@ def test_includes_point_down():
         for source, header in pairs
         if depth_of(header) < depth_of(source)
     ] == []
+
+
+def test_the_bodies_of_entry_points_have_distinct_names():
+    """MPICH's handles are all ints, so another file's overload could be chosen silently."""
+    names = Counter(
+        name
+        for source in (ROOT / "src/mpi").glob("*.cpp")
+        for name in set(
+            re.findall(r"^\w[\w:<>,*& ]* (\w+)\(Call&", source.read_text(), re.MULTILINE)
+        )
+    )
+    assert len(names) > 200
+    assert [name for name, files in names.items() if files > 1] == []

@@ -20,12 +20,12 @@ CUstream native(Stream stream) { return reinterpret_cast<CUstream>(stream); }
 CUevent native(Event event) { return reinterpret_cast<CUevent>(event); }
 CUdeviceptr native(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
 
-struct Functions {
-#define TROUPE_MEMBER(name, version) PFN_##name##_v##version name;
-  TROUPE_DRIVER_FUNCTIONS(TROUPE_MEMBER)
+struct DriverFunctions {
+#define TROUPE_DRIVER_MEMBER(name, version) PFN_##name##_v##version name;
+  TROUPE_DRIVER_FUNCTIONS(TROUPE_DRIVER_MEMBER)
 };
 
-Functions find_functions(void* library) {
+DriverFunctions find_driver_functions(void* library) {
   const auto get_address =
       reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
   const auto find = [&](const char* name) {
@@ -40,15 +40,15 @@ Functions find_functions(void* library) {
       fail(ErrorClass::other, "this CUDA driver lacks {}; install one for CUDA 12 or later", name);
     return function;
   };
-#define TROUPE_FIND(name, version) reinterpret_cast<PFN_##name##_v##version>(find(#name)),
-  return {TROUPE_DRIVER_FUNCTIONS(TROUPE_FIND)};
+#define TROUPE_DRIVER_FIND(name, version) reinterpret_cast<PFN_##name##_v##version>(find(#name)),
+  return {TROUPE_DRIVER_FUNCTIONS(TROUPE_DRIVER_FIND)};
 }
 
 #define TROUPE_CHECKED(name, ...) check(cuda_.name(__VA_ARGS__), #name)
 
 class LoadedDriver final : public Driver {
  public:
-  explicit LoadedDriver(void* library) : cuda_(find_functions(library)) {}
+  explicit LoadedDriver(void* library) : cuda_(find_driver_functions(library)) {}
 
   int version() override {
     int version = 0;
@@ -202,7 +202,7 @@ class LoadedDriver final : public Driver {
          name ? name : std::to_string(result), text ? text : "an unknown error");
   }
 
-  Functions cuda_;
+  DriverFunctions cuda_;
 };
 
 }  // namespace

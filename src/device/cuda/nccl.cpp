@@ -48,25 +48,25 @@ std::optional<ncclRedOp_t> operation_of(Operation operation) {
 
 ncclComm_t native(Nccl::Handle communicator) { return reinterpret_cast<ncclComm_t>(communicator); }
 
-struct Functions {
-#define TROUPE_MEMBER(name) decltype(&::name) name;
-  TROUPE_NCCL_FUNCTIONS(TROUPE_MEMBER)
+struct NcclFunctions {
+#define TROUPE_NCCL_MEMBER(name) decltype(&::name) name;
+  TROUPE_NCCL_FUNCTIONS(TROUPE_NCCL_MEMBER)
 };
 
-Functions find_functions(void* library) {
+NcclFunctions find_nccl_functions(void* library) {
   const auto find = [&](const char* name) {
     void* function = dlsym(library, name);
     if (function == nullptr)
       fail(ErrorClass::unsupported, "this NCCL lacks {}; install 2.14 or later", name);
     return function;
   };
-#define TROUPE_FIND(name) reinterpret_cast<decltype(&::name)>(find(#name)),
-  return {TROUPE_NCCL_FUNCTIONS(TROUPE_FIND)};
+#define TROUPE_NCCL_FIND(name) reinterpret_cast<decltype(&::name)>(find(#name)),
+  return {TROUPE_NCCL_FUNCTIONS(TROUPE_NCCL_FIND)};
 }
 
 class LoadedNccl final : public Nccl {
  public:
-  explicit LoadedNccl(void* library) : nccl_(find_functions(library)) {}
+  explicit LoadedNccl(void* library) : nccl_(find_nccl_functions(library)) {}
 
   int version() override {
     int version = 0;
@@ -170,7 +170,7 @@ class LoadedNccl final : public Nccl {
          nccl_.ncclGetErrorString(result), details.empty() ? "" : ": ", details);
   }
 
-  Functions nccl_;
+  NcclFunctions nccl_;
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ namespace troupe::mpi {
     return handle_from<To>(static_cast<std::uint32_t>(number_of(handle))); \
   }                                                                        \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] To name(From)
-#define TROUPE_CONVERSIONS(prefix, Handle)           \
+#define TROUPE_FORTRAN_CONVERSIONS(prefix, Handle)   \
   TROUPE_CONVERSION(prefix##_c2f, Handle, MPI_Fint); \
   TROUPE_CONVERSION(prefix##_f2c, MPI_Fint, Handle)
 #define TROUPE_STATUS_CONVERSION(name)                                                           \
@@ -40,17 +40,17 @@ namespace troupe::mpi {
   }                                                                                              \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] int name(const MPI_Status*, MPI_Status*)
 
-TROUPE_CONVERSIONS(MPI_Comm, MPI_Comm);
-TROUPE_CONVERSIONS(MPI_Errhandler, MPI_Errhandler);
-TROUPE_CONVERSIONS(MPI_File, MPI_File);
-TROUPE_CONVERSIONS(MPI_Group, MPI_Group);
-TROUPE_CONVERSIONS(MPI_Info, MPI_Info);
-TROUPE_CONVERSIONS(MPI_Message, MPI_Message);
-TROUPE_CONVERSIONS(MPI_Op, MPI_Op);
-TROUPE_CONVERSIONS(MPI_Request, MPI_Request);
-TROUPE_CONVERSIONS(MPI_Session, MPI_Session);
-TROUPE_CONVERSIONS(MPI_Type, MPI_Datatype);
-TROUPE_CONVERSIONS(MPI_Win, MPI_Win);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Comm, MPI_Comm);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Errhandler, MPI_Errhandler);
+TROUPE_FORTRAN_CONVERSIONS(MPI_File, MPI_File);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Group, MPI_Group);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Info, MPI_Info);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Message, MPI_Message);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Op, MPI_Op);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Request, MPI_Request);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Session, MPI_Session);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Type, MPI_Datatype);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Win, MPI_Win);
 TROUPE_STATUS_CONVERSION(MPI_Status_c2f);
 TROUPE_STATUS_CONVERSION(MPI_Status_f2c);
 TROUPE_STATUS_CONVERSION(MPI_Status_c2f08);
