@@ -294,6 +294,21 @@ def test_a_program_is_shipped_to_a_node_that_lacks_it(two_nodes, mpirun, scenari
     assert "route: UCX" in result.stderr
 
 
+def test_a_program_is_shipped_by_a_python_without_memfd_create(cluster):
+    """conda's is such a one."""
+    cluster.python(
+        """
+        import os, pathlib, subprocess
+        from troupe.ray._node import Node
+        for name in dir(os):
+            if name.startswith(("memfd_", "MFD_")):
+                delattr(os, name)
+        path = Node.keep(None, pathlib.Path("/bin/echo").read_bytes())
+        assert subprocess.check_output([path, "shipped"]) == b"shipped\\n"
+        """
+    )
+
+
 def test_only_a_relative_program_is_replaced_when_it_differs(two_nodes):
     for host in "host1", "host2":
         script = f"#!/bin/sh\necho $(hostname) runs the file of {host}\n"

@@ -1,6 +1,7 @@
 """What runs on the cluster for a job: on each node, one actor with the launcher's agent."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import socket
@@ -15,7 +16,20 @@ from troupe.ray._program import Program
 # Under Ray's limit for values that travel in the call itself, and not through the object store.
 CHUNK_BYTES = 96 << 10
 MOST_COMPLAINT_BYTES = 4096
+MFD_CLOEXEC = 0x1
 MFD_EXEC = 0x10
+
+
+def _executable_memory_file() -> int:
+    # From the C library: conda's Pythons are built for one so old that `os` lacks this call.
+    memfd_create = ctypes.CDLL(None, use_errno=True).memfd_create
+    descriptor: int = memfd_create(b"troupe-program", MFD_CLOEXEC | MFD_EXEC)
+    if descriptor < 0 and ctypes.get_errno() == errno.EINVAL:
+        descriptor = memfd_create(b"troupe-program", MFD_CLOEXEC)  # Before Linux 6.3, all can run.
+    if descriptor < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"cannot keep the program in memory: {os.strerror(number)}")
+    return descriptor
 
 
 class Node:
@@ -40,12 +54,7 @@ class Node:
 
     def keep(self, content: bytes) -> str:
         """Returns a path at which the content can be run. No file is made, so none is left."""
-        try:
-            descriptor = os.memfd_create("troupe-program", os.MFD_CLOEXEC | MFD_EXEC)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            descriptor = os.memfd_create("troupe-program")  # Before Linux 6.3, all can be run.
+        descriptor = _executable_memory_file()
         with open(descriptor, "wb", closefd=False) as file:
             file.write(content)
         return f"/proc/{os.getpid()}/fd/{descriptor}"
