@@ -11,9 +11,11 @@ namespace troupe {
 bool is_rank_claimed_by_ancestor();
 // PMI-1's variables do not name the job, so with those the claimant may be another job's rank.
 bool is_rank_claimed_by_anyone();
+// For a process that has a job's size in its environment, but no way to its launcher.
+bool is_local_place_claimed_by_ancestor();
 
 // Takes the rank, for as long as the descriptors are open. It removes the launcher's variables, so
 // the launcher's client must have read them.
-std::array<Descriptor, 2> claim_rank();
+std::array<Descriptor, 3> claim_rank();
 
 }  // namespace troupe

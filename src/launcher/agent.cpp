@@ -90,10 +90,10 @@ class Agent {
         shares =
             share_out_host(topology_, job, static_cast<int>(ranks.size()), spawning.environment);
       spawning.cpus = shares[index].cpus;
-      // Under the names that wrapper scripts know from other launchers.
-      for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"})
-        spawning.environment[name] = std::to_string(index);
-      spawning.environment["OMPI_COMM_WORLD_RANK"] = std::to_string(rank);
+      set_rank_variables(spawning.environment, {.rank = static_cast<std::size_t>(rank),
+                                                .size = job.seats.size(),
+                                                .local_rank = index,
+                                                .local_size = ranks.size()});
       if (job.gpus_per_rank > 0) spawning.environment["CUDA_VISIBLE_DEVICES"] = shares[index].gpus;
       if (job.reports_bindings) report_binding(rank, shares[index]);
       start_rank(rank, spawning);

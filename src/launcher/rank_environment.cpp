@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 namespace troupe::launcher {
 namespace {
@@ -13,6 +14,29 @@ constexpr std::array host_variables{
 
 // These tune a job, and its ranks should agree on them.
 constexpr std::array job_prefixes{"TROUPE_", "UCX_", "NCCL_", "OMP_"};
+
+// A launcher that started mpirun itself has left these, which describe that other job.
+constexpr std::array outer_job_prefixes{"PMI_FD",
+                                        "PMI_PORT",
+                                        "PMI_ID",
+                                        "PMI_JOBID",
+                                        "PMI_HOSTNAME",
+                                        "PMI_SPAWNED",
+                                        "PMIX_ID",
+                                        "PMIX_SERVER_URI",
+                                        "PMIX_DSTORE_",
+                                        "OMPI_APP_CTX_",
+                                        "OMPI_NUM_APP_CTX",
+                                        "OMPI_FIRST_RANKS",
+                                        "OMPI_WORLD_",
+                                        "OMPI_MCA_ess_base_",
+                                        "OMPI_MCA_orte_ess_",
+                                        "OMPI_MCA_num_procs",
+                                        "MV2_COMM_WORLD_"};
+
+bool has_prefix_among(std::string_view name, std::span<const char* const> prefixes) {
+  return std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
+}
 
 }  // namespace
 
@@ -29,14 +53,26 @@ Environment environment_for_ranks(const Job& job, const Program& program, const 
   // A Ray node need not resemble the driver's machine, and has been given the job's runtime_env.
   if (job.is_on_ray) {
     for (const auto& entry : own) {
-      const auto has = [&](const char* prefix) { return entry.first.starts_with(prefix); };
-      if (std::ranges::none_of(job_prefixes, has)) environment.erase(entry.first);
+      if (!has_prefix_among(entry.first, job_prefixes)) environment.erase(entry.first);
       environment.insert(entry);
     }
   }
-  for (const char* name : {"PMI_FD", "PMI_RANK", "PMI_SIZE"}) environment.erase(name);
+  std::erase_if(environment, [](const auto& entry) {
+    return has_prefix_among(entry.first, outer_job_prefixes);
+  });
   for (const auto& [name, value] : program.settings) environment[name] = value;
   return environment;
+}
+
+void set_rank_variables(Environment& environment, const RankPosition& position) {
+  const auto set = [&](std::size_t value, std::initializer_list<const char*> names) {
+    for (const char* name : names) environment[name] = std::to_string(value);
+  };
+  set(position.rank, {"OMPI_COMM_WORLD_RANK", "PMI_RANK"});
+  set(position.size, {"OMPI_COMM_WORLD_SIZE", "OMPI_UNIVERSE_SIZE", "PMI_SIZE"});
+  set(position.local_rank,
+      {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID"});
+  set(position.local_size, {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"});
 }
 
 }  // namespace troupe::launcher

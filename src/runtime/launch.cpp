@@ -1,6 +1,10 @@
 #include "runtime/launch.h"
 
+#include <fmt/format.h>
 #include <link.h>
+
+#include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -11,14 +15,35 @@
 namespace troupe {
 namespace {
 
+// A variable in which a launcher counts its tasks, and what to do if only that has arrived.
+struct TaskCount {
+  const char* name;
+  const char* advice;
+};
+
+// Troupe's own launcher sets the first three, and speaks PMIx.
+constexpr std::array task_counts{
+    TaskCount{"OMPI_COMM_WORLD_SIZE", "have any wrapper pass on the PMIX_ variables"},
+    TaskCount{"PMI_SIZE", "have any wrapper keep the descriptor PMI_FD open"},
+    TaskCount{"MPI_LOCALNRANKS", "run mpiexec without -pmi-port"},
+    TaskCount{"SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix, or --mpi=pmi2"}};
+
+int count_in(const char* name) { return to_whole_number(environment_value(name)).value_or(1); }
+
 // Run as worlds of one, such tasks would each do all of the work, and give no sign of it.
-void refuse_if_one_of_several(const char* count_name, std::string_view advice) {
-  const int count = to_whole_number(environment_value(count_name)).value_or(1);
-  if (count <= 1) return;
+void refuse_if_one_of_several() {
+  std::vector<const char*> names;
+  const char* advice = nullptr;
+  for (const TaskCount& each : task_counts) {
+    if (count_in(each.name) <= 1) continue;
+    if (names.empty()) advice = each.advice;
+    names.push_back(each.name);
+  }
+  if (names.empty() || is_local_place_claimed_by_ancestor()) return;
   fail(ErrorClass::other,
        "this is one of {} tasks ({}), which have no way to find each other; {}. To run them as "
        "separate programs, unset {}",
-       count, count_name, advice, count_name);
+       count_in(names.front()), names.front(), advice, fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -46,10 +71,7 @@ std::unique_ptr<Bootstrap> join_launched_job() {
     static const auto claim = claim_rank();
     return launcher;
   }
-  refuse_if_one_of_several("PMI_SIZE", "have any wrapper keep the descriptor PMI_FD open");
-  refuse_if_one_of_several("MPI_LOCALNRANKS", "run mpiexec without -pmi-port");
-  refuse_if_one_of_several("OMPI_COMM_WORLD_SIZE", "have any wrapper pass on the PMIX_ variables");
-  refuse_if_one_of_several("SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix, or --mpi=pmi2");
+  refuse_if_one_of_several();
   return std::make_unique<Alone>();
 }
 

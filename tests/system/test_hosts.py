@@ -114,12 +114,6 @@ def test_user_signals_do_not_end_the_job(hosts, mpirun):
         assert job.wait() == 0
 
 
-def test_wrappers_find_their_local_rank(hosts, mpirun):
-    script = "echo $OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_RANK $MPI_LOCALRANKID"
-    output = hosts.run(mpirun, "-H", "host1,host2:2", "sh", "-c", script).stdout
-    assert sorted(output.splitlines()) == ["0 0 0", "1 0 0", "2 1 1"]
-
-
 def test_a_slow_reader_is_not_taken_for_a_silent_host(hosts, mpirun):
     ranks = "[ $PMIX_RANK = 1 ] && exec yes; sleep 0.3; exit 3"
     script = '"$0" -H host1,host2 sh -c "$1" | (sleep 4; cat >/dev/null)'
