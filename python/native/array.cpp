@@ -1,7 +1,7 @@
 #include "array.h"
 
 #include <nanobind/stl/string_view.h>
-#include <numpy/ndarraytypes.h>
+#include <numpy/arrayobject.h>
 
 #include "base/error.h"
 #include "runtime/process.h"
@@ -9,7 +9,7 @@
 namespace troupe::python {
 namespace {
 
-// These two are never released, as the interpreter may be gone by the time statics are destroyed.
+// It is never released, as the interpreter may be gone by the time statics are destroyed.
 nb::handle frameworks() {
   static constinit nb::handle module;
   if (!module) module = nb::module_::import_("troupe._arrays").release();
@@ -17,9 +17,27 @@ nb::handle frameworks() {
 }
 
 bool is_numpy_array(nb::handle object) {
-  static constinit nb::handle type;
-  if (!type) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  return object.type().is(type);
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  return PyArray_CheckExact(object.ptr());
+}
+
+// Null unless it is one of NumPy's own numbers, in this machine's byte order.
+const Dtype* dtype_of(const PyArrayObject* array) {
+  static const auto by_number = [] {
+    static_assert(sizeof(long) == 8);
+    const std::pair<NPY_TYPES, std::string_view> names[] = {
+        {NPY_BOOL, "bool"},        {NPY_BYTE, "int8"},          {NPY_UBYTE, "uint8"},
+        {NPY_SHORT, "int16"},      {NPY_USHORT, "uint16"},      {NPY_INT, "int32"},
+        {NPY_UINT, "uint32"},      {NPY_LONG, "int64"},         {NPY_ULONG, "uint64"},
+        {NPY_LONGLONG, "int64"},   {NPY_ULONGLONG, "uint64"},   {NPY_HALF, "float16"},
+        {NPY_FLOAT, "float32"},    {NPY_DOUBLE, "float64"},     {NPY_LONGDOUBLE, "longdouble"},
+        {NPY_CFLOAT, "complex64"}, {NPY_CDOUBLE, "complex128"}, {NPY_CLONGDOUBLE, "clongdouble"}};
+    std::array<const Dtype*, NPY_NTYPES_LEGACY> table{};
+    for (const auto& [number, name] : names) table.at(number) = Dtype::named(name);
+    return table;
+  }();
+  const auto number = static_cast<std::size_t>(PyArray_TYPE(array));
+  return number < by_number.size() && PyArray_ISNOTSWAPPED(array) ? by_number[number] : nullptr;
 }
 
 nb::object expose(nb::handle object, bool is_output) {
@@ -123,9 +141,7 @@ void Array::lay_out(const void* data, auto stride_of) {
 // take longer than a short message does.
 bool Array::take_numpy(nb::handle object, const Dtype* known, Use use) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
-  const PyArray_Descr* type = PyArray_DESCR(array);
-  const bool is_built_in = type->type_num < NPY_USERDEF && PyArray_ISNOTSWAPPED(array);
-  label_.dtype = known != nullptr || !is_built_in ? known : Dtype::of_letter(type->type);
+  label_.dtype = known != nullptr ? known : dtype_of(array);
   if (label_.dtype == nullptr) return false;
   if (use == Use::output && !PyArray_ISWRITEABLE(array))
     fail(ErrorClass::type, "out is read-only; leave out= off to get a new array");

@@ -10,26 +10,26 @@ namespace {
 
 constexpr int no_code = -1;
 constexpr std::array dtypes{
-    Dtype{"float32", 4, Element::c_float, "f", 2},
-    Dtype{"float64", 8, Element::c_double, "d", 2},
-    Dtype{"int64", 8, Element::int64, "lq", 0},
-    Dtype{"int32", 4, Element::int32, "i", 0},
-    Dtype{"int16", 2, Element::int16, "h", 0},
-    Dtype{"int8", 1, Element::int8, "b", 0},
-    Dtype{"uint8", 1, Element::uint8, "B", 1},
-    Dtype{"uint16", 2, Element::uint16, "H", 1},
-    Dtype{"uint32", 4, Element::uint32, "I", 1},
-    Dtype{"uint64", 8, Element::uint64, "LQ", 1},
-    Dtype{"bool", 1, Element::c_bool, "?", 6},
-    Dtype{"float16", 2, Element::half, "e", 2},
-    Dtype{"bfloat16", 2, Element::bfloat16, "", 4},
-    Dtype{"complex32", 4, Element::complex4, "", 5},
-    Dtype{"complex64", 8, Element::c_float_complex, "F", 5},
-    Dtype{"complex128", 16, Element::c_double_complex, "D", 5},
-    Dtype{"longdouble", sizeof(long double), Element::c_long_double, "g", no_code},
-    Dtype{"clongdouble", 2 * sizeof(long double), Element::c_long_double_complex, "G", no_code},
-    Dtype{"float8_e4m3fn", 1, Element::packed, "", 10},
-    Dtype{"float8_e5m2", 1, Element::packed, "", 12},
+    Dtype{"float32", 4, Element::c_float, 2},
+    Dtype{"float64", 8, Element::c_double, 2},
+    Dtype{"int64", 8, Element::int64, 0},
+    Dtype{"int32", 4, Element::int32, 0},
+    Dtype{"int16", 2, Element::int16, 0},
+    Dtype{"int8", 1, Element::int8, 0},
+    Dtype{"uint8", 1, Element::uint8, 1},
+    Dtype{"uint16", 2, Element::uint16, 1},
+    Dtype{"uint32", 4, Element::uint32, 1},
+    Dtype{"uint64", 8, Element::uint64, 1},
+    Dtype{"bool", 1, Element::c_bool, 6},
+    Dtype{"float16", 2, Element::half, 2},
+    Dtype{"bfloat16", 2, Element::bfloat16, 4},
+    Dtype{"complex32", 4, Element::complex4, 5},
+    Dtype{"complex64", 8, Element::c_float_complex, 5},
+    Dtype{"complex128", 16, Element::c_double_complex, 5},
+    Dtype{"longdouble", sizeof(long double), Element::c_long_double, no_code},
+    Dtype{"clongdouble", 2 * sizeof(long double), Element::c_long_double_complex, no_code},
+    Dtype{"float8_e4m3fn", 1, Element::packed, 10},
+    Dtype{"float8_e5m2", 1, Element::packed, 12},
 };
 
 const Dtype* find_dtype(auto is_it) {
@@ -41,12 +41,6 @@ const Dtype* find_dtype(auto is_it) {
 
 const Dtype* Dtype::named(std::string_view name) {
   return find_dtype([&](const Dtype& dtype) { return dtype.name == name; });
-}
-
-const Dtype* Dtype::of_letter(char letter) {
-  static_assert(sizeof(long) == 8);
-  return find_dtype(
-      [&](const Dtype& dtype) { return std::ranges::count(dtype.letters, letter) > 0; });
 }
 
 const Dtype* Dtype::of_dlpack(int code, std::size_t bytes) {

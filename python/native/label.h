@@ -16,12 +16,10 @@ struct Dtype {
   std::string_view name;  // As NumPy, or else PyTorch, has it.
   std::size_t bytes;
   Element element;
-  std::string_view letters;  // Those that NumPy may have for it.
   int dlpack_code;
 
   // Each is null if there is none.
   static const Dtype* named(std::string_view name);
-  static const Dtype* of_letter(char letter);
   static const Dtype* of_dlpack(int code, std::size_t bytes);
 };
 

@@ -135,9 +135,10 @@ def _framework(kind: int) -> Any:
 
 @functools.cache
 def _numpy_dtype(name: str) -> "numpy.dtype[Any]":
-    if hasattr(numpy, name):
+    try:
         return numpy.dtype(name)
-    return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name, name))
+    except TypeError:
+        return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name, name))
 
 
 def current_gpus() -> dict[int, int] | None:

@@ -70,6 +70,12 @@ def test_every_call_on_every_type(comm, shape, dtype):
     check_every_call(comm, shape, dtype)
 
 
+@pytest.mark.parametrize("letter", "?bBhHiIlLqQefdgFDG")
+def test_each_of_numpys_own_numbers_keeps_its_type(comm, letter):
+    x = np.arange(3).astype(letter)
+    assert_same(comm.bcast(x if comm.rank == 0 else None), x)
+
+
 @pytest.mark.parametrize("shape", [(2, 3), (300, 200)])
 @pytest.mark.parametrize(
     "arrange",
