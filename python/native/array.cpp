@@ -78,7 +78,7 @@ Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
   label_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
   carrier_ = exposed[1];
   if (!is_numpy_array(carrier_)) {
-    take_capsule(carrier_);
+    take_capsule(carrier_, use);
     return;
   }
   const nb::object name = exposed[2];
@@ -109,10 +109,16 @@ nb::object Array::result() const {
   return frameworks().attr("convert")(object_, static_cast<int>(*kind_to_become_));
 }
 
-void Array::lay_out(const void* data, auto stride_of) {
+void Array::lay_out(const void* data, Use use, auto stride_of) {
   const std::span lengths = label_.shape.lengths();
   const std::size_t bytes = label_.bytes();
   if (bytes == 0) return;
+  if (data == nullptr)
+    fail(ErrorClass::type, "the {} has no memory; pass one that holds its data", label_.describe());
+  for (std::size_t axis = 0; use == Use::output && axis < lengths.size(); ++axis) {
+    if (lengths[axis] > 1 && stride_of(axis) == 0)
+      fail(ErrorClass::type, "out is an expanded view, whose items share memory; pass a copy");
+  }
   // The last axes that lie in one run.
   std::size_t axis = lengths.size();
   auto run = static_cast<std::int64_t>(label_.dtype->bytes);
@@ -147,11 +153,11 @@ bool Array::take_numpy(nb::handle object, const Dtype* known, Use use) {
     fail(ErrorClass::type, "out is read-only; leave out= off to get a new array");
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
     label_.shape.add_axis(PyArray_DIM(array, axis));
-  lay_out(PyArray_DATA(array), [&](std::size_t axis) { return PyArray_STRIDES(array)[axis]; });
+  lay_out(PyArray_DATA(array), use, [&](std::size_t axis) { return PyArray_STRIDES(array)[axis]; });
   return true;
 }
 
-void Array::take_capsule(nb::handle capsule) {
+void Array::take_capsule(nb::handle capsule, Use use) {
   if (!nb::try_cast(capsule, tensor_, false))
     fail(ErrorClass::type, "the array's __dlpack__ gave a capsule that cannot be read");
   const nb::dlpack::dtype type = tensor_.dtype();
@@ -171,7 +177,7 @@ void Array::take_capsule(nb::handle capsule) {
   for (std::size_t axis = 0; axis < tensor_.ndim(); ++axis)
     label_.shape.add_axis(static_cast<std::int64_t>(tensor_.shape(axis)));
   const auto item_bytes = static_cast<std::int64_t>(label_.dtype->bytes);
-  lay_out(tensor_.data(), [&](std::size_t axis) { return tensor_.stride(axis) * item_bytes; });
+  lay_out(tensor_.data(), use, [&](std::size_t axis) { return tensor_.stride(axis) * item_bytes; });
 }
 
 }  // namespace troupe::python

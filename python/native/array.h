@@ -41,8 +41,8 @@ class Array {
 
  private:
   bool take_numpy(nb::handle object, const Dtype* known, Use use);
-  void take_capsule(nb::handle capsule);
-  void lay_out(const void* data, auto stride_of);
+  void take_capsule(nb::handle capsule, Use use);
+  void lay_out(const void* data, Use use, auto stride_of);
 
   nb::object object_;
   Label label_;

@@ -56,6 +56,11 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
         return kind, _expose_torch(x, is_output), None
     if kind == Kind.tensorflow:
         x = sys.modules["tensorflow"].convert_to_tensor(x)
+    if kind in _IMMUTABLE and _is_traced(x, kind):
+        raise TypeError(
+            "the array is being traced, and has no data; make the call outside jit, grad, vmap "
+            "and tf.function"
+        )
     if not isinstance(x, numpy.ndarray) and _is_on_one_gpu(x, kind):
         _load_frameworks_nccl()
         # TensorFlow takes no stream, and exports only finished data.
@@ -68,6 +73,12 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
 
 def _type_name(x: Any) -> str:
     return f"{type(x).__module__}.{type(x).__name__}".removeprefix("builtins.")
+
+
+def _is_traced(x: Any, kind: int) -> bool:
+    if kind == Kind.jax:
+        return isinstance(x, sys.modules["jax"].core.Tracer)
+    return not hasattr(x, "numpy")
 
 
 def _is_on_one_gpu(x: Any, kind: int) -> bool:
@@ -86,7 +97,10 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
     if kind == Kind.jax or isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
         return numpy.asarray(x)
     if hasattr(x, "__dlpack__"):
-        return numpy.from_dlpack(x)
+        array = numpy.from_dlpack(x)
+        if array.flags.owndata and array.size > 0:  # NumPy allocates, in place of a null address.
+            raise TypeError(f"the {_type_name(x)} has no memory; pass one that holds its data")
+        return array
     try:
         return numpy.asarray(memoryview(x))
     except TypeError:
@@ -96,16 +110,55 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
         ) from None
 
 
+def check_has_data(*arrays: Any) -> None:
+    """Before PyTorch's own operations too, which would crash on a tensor whose memory is gone."""
+    for x in arrays:
+        if kind_of(x) == Kind.torch:
+            _with_own_storage(x)
+
+
+def _with_own_storage(x: Any) -> Any:
+    torch = sys.modules["torch"]
+    functional = sys.modules.get("torch.distributed._functional_collectives")
+    if functional and isinstance(x, functional.AsyncCollectiveTensor):
+        x = x.trigger_wait()
+    if x.layout != torch.strided or x.is_nested or x.is_quantized:
+        raise TypeError("the tensor is sparse, nested or quantized, but must be a dense one")
+    try:
+        storage = x.untyped_storage()
+        room = -1 if storage.device.type == "meta" else storage.nbytes()
+        if room > 0 and storage.data_ptr() == 0:
+            room = -1
+    except RuntimeError:  # PyTorch has no way to ask a wrapper but to try.
+        room = -1
+    if room < 0:
+        raise TypeError(
+            f"the tensor, a {_type_name(x)}, has no data of its own: it is a meta or fake tensor, "
+            "or wraps others, as a DTensor does and any tensor inside vmap, grad or functionalize; "
+            "pass a plain one, such as a DTensor's to_local()"
+        )
+    if (count := x.numel()) > 0:
+        if not x.is_contiguous():
+            count = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
+        if (needed := (x.storage_offset() + count) * x.element_size()) > room:
+            raise TypeError(
+                f"the tensor needs {needed} bytes, but its storage has been resized to {room}, as "
+                "FSDP does to a parameter that it frees; pass one that holds its data"
+            )
+    return x
+
+
 def _expose_torch(x: Any, is_output: bool) -> Any:
     torch = sys.modules["torch"]
-    if x.layout != torch.strided or x.is_quantized or x.is_meta:
-        raise TypeError("the tensor is sparse, quantized or has no data, but must be a dense one")
+    x = _with_own_storage(x)
     if x.is_conj() or x.is_neg():
         if is_output:
             raise TypeError("out is a lazily conjugated or negated view; pass out.resolve_conj()")
         x = x.resolve_conj().resolve_neg()
-    if not x.is_cuda:
+    if x.is_cpu:
         return torch.utils.dlpack.to_dlpack(x)
+    if not x.is_cuda:
+        raise TypeError(f"the tensor is on {x.device}, but must be on the CPU or CUDA; move it")
     _load_frameworks_nccl()
     with torch.cuda.device(x.device):
         return x.detach().__dlpack__(stream=_LEGACY_STREAM)

@@ -15,7 +15,7 @@ import ray
 from ray._private.serialization import SerializationContext
 from ray.cloudpickle import CloudPickler
 
-from troupe._arrays import Kind, kind_of
+from troupe._arrays import Kind, check_has_data, kind_of
 from troupe.ray._support import NAME
 
 _DTYPES = frozenset(
@@ -50,6 +50,7 @@ class _Pickler(CloudPickler):
     def reducer_override(self, value: Any) -> Any:
         if not _can_travel(value):
             return super().reducer_override(value)  # type: ignore[no-untyped-call]
+        check_has_data(value)
         self.arrays.append(value)
         return _arrived, (len(self.arrays) - 1,)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from troupe._arrays import Kind, kind_of
+from troupe._arrays import Kind, check_has_data, kind_of
 from troupe._errors import MismatchError
 
 _FUNCTIONS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
@@ -23,6 +23,7 @@ def describe(x: Any) -> str:
 def check_alike(call: str, model: Any, tensors: Sequence[Any], count: int) -> None:
     if len(tensors) != count:
         raise MismatchError(f"{call}: the list has {len(tensors)} tensors, but must have {count}")
+    check_has_data(model, *tensors)
     for index, x in enumerate(tensors):
         if (x.shape, x.dtype) != (model.shape, model.dtype) and describe(x) != describe(model):
             raise MismatchError(

@@ -88,3 +88,65 @@ def test_jax_keeps_64_bits_from_another_rank(comm):
 
     x = jax.numpy.zeros(1) if comm.rank else np.array([2**40 + 1])
     assert comm.bcast(x).tolist() == [2**40 + 1]
+
+
+def freed(x):
+    x.untyped_storage().resize_(0)
+    return x
+
+
+def test_torch_tensors_without_data_are_refused(comm):
+    import torch
+    from torch._subclasses import FakeTensorMode
+
+    def refuse(x):
+        for call in (
+            lambda: comm.allreduce(x),
+            lambda: comm.send(x, comm.rank),
+            lambda: comm.recv(comm.rank, out=x),
+        ):
+            with pytest.raises(TypeError, match=r"no data of its own|dense|resized"):
+                call()
+        return x.sum() if x.requires_grad else x
+
+    class Wrapper(torch.Tensor):
+        __torch_dispatch__ = classmethod(lambda *_: NotImplemented)
+
+    shrunk = torch.ones(4, 4)[:, 3]
+    shrunk.untyped_storage().resize_(60)
+    for x in [
+        torch.ones(3, device="meta"),
+        FakeTensorMode().from_tensor(torch.ones(3)),
+        torch.Tensor._make_wrapper_subclass(Wrapper, (3,), strides=(1,), storage_offset=5),
+        torch._efficientzerotensor(3),
+        torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
+        torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged),
+        torch.eye(2).to_sparse_csr(),
+        freed(torch.ones(64)),
+        freed(torch.ones(64)[8:]),
+        shrunk,
+    ]:
+        refuse(x)
+    for transform in (torch.vmap, torch.func.grad, torch.func.functionalize):
+        transform(refuse)(torch.ones(2, 3))
+    with pytest.raises(TypeError, match="share memory"):
+        comm.allreduce(torch.ones(3), out=torch.ones(1).expand(3))
+    assert comm.allreduce(torch.tensor([2j]).conj().imag).item() == -2 * comm.size
+
+
+def test_jax_tracers_are_refused(comm):
+    import jax
+
+    with pytest.raises(TypeError, match="being traced"):
+        jax.jit(lambda x: comm.allreduce(x))(jax.numpy.ones(2))
+
+
+def test_torch_null_data_behind_plain_dlpack_is_refused(comm):
+    import torch
+
+    class Foreign:
+        def __dlpack__(self, **_options):
+            return torch.utils.dlpack.to_dlpack(freed(torch.ones(64)))
+
+    with pytest.raises(TypeError, match="has no memory"):
+        comm.allreduce(Foreign())
