@@ -224,6 +224,7 @@ nb::object Job::finish_waiting(Clock::time_point deadline, bool may_be_called_of
           if (stage_ == Stage::running) needs.push_back(need);
         });
       }
+      if (long_wait) long_wait->look_at_threads();
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     } catch (const nb::python_error&) {
       if (may_be_called_off || sort_ == Sort::collective)

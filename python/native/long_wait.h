@@ -17,12 +17,17 @@ class LongWait {
   LongWait& operator=(const LongWait&) = delete;
   ~LongWait();
 
+  // Call it at each turn, with the GIL. No deadlock is certain while a native thread could send.
+  void look_at_threads();
   // With the engine's lock. As in Engine::block_until, others fail first.
   bool is_deadlocked() const { return waiter_->verdict_count > 1; }
 
  private:
   std::function<void(Needs&)> list_;
-  Waiter::Script script_;
+  Waiter::Script script_{};
+  bool is_only_python_thread_ = false;
+  Engine::Clock::time_point next_look_;
+  int quiet_looks_ = 0;  // In a row.
   std::optional<Waiter> waiter_;
 };
 

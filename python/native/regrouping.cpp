@@ -44,12 +44,13 @@ nb::object shrink(Self self, Timeout timeout) {
   const Communicator& members = self->members;
   Engine& engine = members.engine();
   const auto deadline = timeout ? deadline_after(*timeout) : Engine::never;
-  const LongWait long_wait("shrink", timeout.has_value(), [&](Needs& needs) {
+  LongWait long_wait("shrink", timeout.has_value(), [&](Needs& needs) {
     needs.push_back(members.need_of(Need::Kind::agreement));
   });
   Comm left;
   while (!left.channel) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    long_wait.look_at_threads();
     const InEngine in_engine;
     if (!self->shrinking) self->shrinking = Process::get().agreements.start(members);
     const Agreement& agreement = *self->shrinking;

@@ -1,12 +1,19 @@
 """What a report of a deadlock needs to know of the thread that is waiting."""
 
 import os
+import re
 import signal
 import sys
 import threading
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _HOUSEKEEPERS = {"troupe-attendant", "PythonGCThread"}  # The second is Ray's.
+# The kernel's names for the threads of UCX, and of Ray and its gRPC, which run no user's code.
+_NATIVE_HOUSEKEEPERS = re.compile(
+    rb"async|(client|server)\.poll\d+|worker\.(io|user_obj)|gcs_client_io_s|task_event_buff|"
+    rb"event_engine|lifeguard|timer_manager|nexting_thread|grpc.*|(default|resolver)-execut.*|"
+    rb"jemalloc_bg_thd"
+)
 
 
 def source_line() -> str:
@@ -18,7 +25,7 @@ def source_line() -> str:
 
 
 def is_alone() -> bool:
-    """Whether nothing else in this process could make a call meanwhile.
+    """Whether no other Python code in this process could make a call meanwhile.
 
     An actor that takes calls while it is in one runs them on threads other than the main one.
     """
@@ -26,3 +33,10 @@ def is_alone() -> bool:
     handlers = map(signal.getsignal, signal.valid_signals() - {signal.SIGINT, signal.SIGTERM})
     has_threads = set(sys._current_frames()) - ours != {threading.main_thread().ident}
     return not has_threads and not any(map(callable, handlers))
+
+
+def could_call(native_id: int, name: bytes) -> bool:
+    """Whether that thread might call back into Python while this one waits."""
+    ours = {thread.native_id for thread in threading.enumerate() if thread.name in _HOUSEKEEPERS}
+    is_known = native_id == threading.get_native_id() or native_id in ours
+    return not is_known and not _NATIVE_HOUSEKEEPERS.fullmatch(name)

@@ -60,6 +60,8 @@ Environment environment_for_ranks(const Job& job, const Program& program, const 
   std::erase_if(environment, [](const auto& entry) {
     return has_prefix_among(entry.first, outer_job_prefixes);
   });
+  // Python would hold its output back, and lose it if the job ended before it had initialised MPI.
+  environment.try_emplace("PYTHONUNBUFFERED", "1");
   for (const auto& [name, value] : program.settings) environment[name] = value;
   return environment;
 }

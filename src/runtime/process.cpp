@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <fstream>
+#include <future>
 
 #include "base/exit_status.h"
-#include "base/threads.h"
+#include "runtime/interpreter.h"
 #include "runtime/launch.h"
 #include "runtime/leftovers.h"
 #include "runtime/memory_kinds.h"
@@ -109,7 +110,11 @@ void Process::finalize() {
   for (UserCommunicator* communicator : {self.get(), world.get()})
     communicator->attributes.clear(*communicator);
   for (const auto& type : datatypes_) type->attributes.clear(*type);
-  if (!has_had_session_) disconnect();
+  if (!has_had_session_ && interpreter::has_ended()) {
+    on_exit([](int status, void* /*unused*/) { get().disconnect_after_python(status); }, nullptr);
+  } else if (!has_had_session_) {
+    disconnect();
+  }
   --users_;
   default_error_target = nullptr;
   stage_.store(Stage::finalized, std::memory_order_release);
@@ -138,6 +143,24 @@ void Process::disconnect_at_exit() {
   }
 }
 
+// mpi4py finalizes as Python ends, even after an uncaught exception, when other ranks may be
+// waiting for this one. So a rank that has failed waits only a little for them, and its exit ends
+// the job.
+void Process::disconnect_after_python(int status) {
+  constexpr std::chrono::seconds time_for_others{3};
+  std::promise<void> disconnected;
+  if (status != 0 && !is_forked_from_member) {
+    engine.witness().may_be_certain = false;  // The cause is no deadlock.
+    std::thread([=, done = disconnected.get_future()] {
+      if (done.wait_for(time_for_others) == std::future_status::ready) return;
+      flush_streams();
+      _exit(status);
+    }).detach();
+  }
+  disconnect_at_exit();
+  disconnected.set_value();
+}
+
 void Process::close_session() { --users_; }
 
 void Process::connect() {
@@ -150,7 +173,7 @@ void Process::connect() {
 }
 
 void Process::connect_first_world() {
-  const std::set<std::string> threads = running_threads();
+  const NewThreads new_threads;
   // The world comes first, to register for membarrier before the launcher's library starts a
   // thread.
   std::shared_ptr<World> launched = make_world();
@@ -161,10 +184,7 @@ void Process::connect_first_world() {
   buffer_streams_by_lines();
   everyone_ = first_world_->connect(router, true);
   if (settings().progress_thread) start_progress_thread();
-  // Had there been other threads, those that are new might be theirs.
-  if (threads.size() == 1)
-    std::ranges::set_difference(running_threads(), threads,
-                                std::inserter(library_threads_, library_threads_.end()));
+  for (const Thread& thread : new_threads.list()) library_threads_.insert(thread.id);
 }
 
 std::shared_ptr<World> Process::make_world() {
@@ -177,9 +197,7 @@ std::shared_ptr<World> Process::make_world() {
     engine.witness().are_alone = [this](std::size_t waiters) {
       if (is_actor_) return false;
       if (thread_level_ != ThreadLevel::multiple && !has_had_session_) return true;
-      std::set<std::string> threads = running_threads();
-      for (const std::string& own : library_threads_) threads.erase(own);
-      return threads.size() == waiters;
+      return active_program_threads().size() == waiters;
     };
     engine.witness().may_be_certain = chosen.fail_deadlocks;
     if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
@@ -268,6 +286,18 @@ void Process::disconnect() {
 void Process::start_progress_thread() {
   if (!progress_thread_)
     library_threads_.insert(progress_thread_.emplace(engine, duty_count_).id());
+}
+
+std::vector<Thread> Process::active_program_threads() {
+  const auto lock = reinterpret_cast<std::uintptr_t>(&engine.lock());
+  std::vector<Thread> threads = running_threads();
+  std::erase_if(threads, [&](const Thread& thread) {
+    if (library_threads_.contains(thread.id)) return true;
+    // One that waits for the engine's lock is held up only by our looking.
+    const std::optional<std::uintptr_t> futex = futex_that_parks(thread);
+    return futex && *futex - lock >= sizeof(EngineLock);
+  });
+  return threads;
 }
 
 void Process::start_thread_if_needed() {

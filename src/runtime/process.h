@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/settings.h"
+#include "base/threads.h"
 #include "collectives/device/router.h"
 #include "engine/engine.h"
 #include "runtime/error_log.h"
@@ -94,6 +95,9 @@ class Process {
     return *error_handlers_.at(static_cast<std::size_t>(action));
   }
 
+  // The program's threads that could act without being woken by another.
+  std::vector<Thread> active_program_threads();
+
   // A *duty* is to serve other processes whatever the program is doing.
   void add_duty() { ++duty_count_; }
   void end_duty() { --duty_count_; }
@@ -147,6 +151,7 @@ class Process {
   void settle_up(std::optional<TraceDelivery>& trace);
   void disconnect();
   void disconnect_at_exit();
+  void disconnect_after_python(int status);
 
   static std::atomic<Process*> instance_;
 
@@ -170,7 +175,7 @@ class Process {
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;
   std::vector<Reference<UserRequest>> orphans_;
-  std::set<std::string> library_threads_;
+  std::set<pid_t> library_threads_;
 };
 
 }  // namespace troupe

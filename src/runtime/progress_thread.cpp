@@ -28,9 +28,9 @@ ProgressThread::~ProgressThread() {
   thread_.join();
 }
 
-std::string ProgressThread::id() const {
+pid_t ProgressThread::id() const {
   id_.wait(0);
-  return std::to_string(id_);
+  return id_;
 }
 
 void ProgressThread::run() {

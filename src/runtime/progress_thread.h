@@ -19,7 +19,7 @@ class ProgressThread {
   // For a program that will wait outside MPI: has the thread take over at once.
   void summon() const { summons_.ring(); }
   // As `running_threads` has it.
-  std::string id() const;
+  pid_t id() const;
 
  private:
   void run();

@@ -9,9 +9,12 @@
 #include <iostream>
 #include <thread>
 
+#include "runtime/interpreter.h"
+
 namespace troupe {
 
 void buffer_streams_by_lines() {
+  interpreter::buffer_streams_by_lines();
   const bool is_pipe = lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0;
   if (!is_pipe || __fbufsize(stdout) == 1) return;  // The program has chosen no buffer.
   // On a stream that has been used, the change takes full effect only with a new buffer.
@@ -26,6 +29,7 @@ void buffer_streams_by_lines() {
 }
 
 void flush_streams() {
+  interpreter::flush_streams();
   std::cout.flush();
   std::fflush(stdout);
   std::packaged_task<int()> flush_the_rest([] { return std::fflush(nullptr); });

@@ -9,6 +9,7 @@ TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
   Job job{.environment = {{"PATH", "head"},
                           {"UCX_TLS", "head"},
                           {"CUDA_VISIBLE_DEVICES", "head"},
+                          {"PYTHONUNBUFFERED", ""},
                           {"MORE", "head"}}};
   const Program program{.settings = {{"GIVEN", "given"}}};
   const Environment own{
@@ -20,6 +21,7 @@ TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
   EXPECT_EQ(environment_for_ranks(job, program, own), (Environment{{"PATH", "node"},
                                                                    {"UCX_TLS", "head"},
                                                                    {"UCX_NET_DEVICES", "node"},
+                                                                   {"PYTHONUNBUFFERED", ""},
                                                                    {"MORE", "head"},
                                                                    {"GIVEN", "given"}}));
 }

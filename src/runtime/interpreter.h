@@ -1,0 +1,17 @@
+// The Python interpreter that a rank may be running in, as with mpi4py. The library is not linked
+// to Python, and finds these few functions of its public interface by name.
+#pragma once
+
+namespace troupe::interpreter {
+
+// Python holds back its output for a pipe or a file, and a rank that is killed would take that with
+// it. If Python is running, this has it write each line out, from its next statement on.
+void buffer_streams_by_lines();
+
+// Only before exiting abruptly, as the caller loses the GIL. Does not wait long for that.
+void flush_streams();
+
+// Whether Python was running at `buffer_streams_by_lines`, and has since been finalized.
+bool has_ended();
+
+}  // namespace troupe::interpreter
