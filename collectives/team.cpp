@@ -20,6 +20,13 @@ Team Team::stage(const Group& group, int rank, Stage which) const {
   return stage;
 }
 
+void Team::enter_history() const {
+  engine_->auditor().skips.enter_collective(*ledger_->history);
+  if (is_blocking() && is_held_back())
+    engine_->block_until([&] { return !is_held_back(); },
+                         [&](Needs& needs) { needs.push_back(need()); });
+}
+
 Team Team::own_domain() const {
   const Group& domain = division()->own_domain;
   return stage(domain, domain.own_rank(), Stage::domain);

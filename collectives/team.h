@@ -67,6 +67,13 @@ class Team {
     signature_ = signature;
     ledger_->enter(tag_, signature, call, make_entry);
     engine_->auditor().note_call();
+    if (ledger_->history) [[unlikely]]
+      enter_history();
+  }
+  // While so, it must send and receive nothing. `sign` has seen a blocking call through that.
+  bool is_held_back() const {
+    return ledger_ != nullptr && ledger_->history &&
+           engine_->auditor().skips.holds_back(*ledger_->history);
   }
   // For a step of a call that is no plain collective, such as MPI_Comm_split or MPI_Win_fence.
   void sign_as_step(Signature signature = signature_of_step("step")) {
@@ -136,6 +143,7 @@ class Team {
  private:
   friend class Immediate;
 
+  void enter_history() const;
   void enlist(Request& request, Join& join) const {
     request.signature = signature_;
     request.join = &join;

@@ -68,6 +68,10 @@ InEngine::~InEngine() {
   }
 }
 
+std::string describe_exception(nb::handle exception) {
+  return nb::cast<std::string>(nb::module_::import_("troupe._errors").attr("describe")(exception));
+}
+
 void raise(std::string_view call, const Error& error, int lost_rank) {
   const nb::object type = exception_type(error.error_class());
   std::string text = error.what();

@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "runtime/process.h"
@@ -31,6 +32,9 @@ class InEngine {
 
 // Raises an Error as the Python exception of its class, with `call` before its text.
 [[noreturn]] void raise(std::string_view call, const Error& error, int lost_rank = Failure::nobody);
+
+// Such as "ValueError: a bad batch", and short enough to tell other members.
+std::string describe_exception(nb::handle exception);
 
 // Runs `work`, and names the call in what it throws.
 template <typename Work>

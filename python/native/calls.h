@@ -11,6 +11,7 @@ namespace troupe::python {
 struct Form {
   const char* name;
   bool is_blocking;
+  bool* has_begun = nullptr;  // A collective sets it on taking its place in the order.
 };
 
 using Self = const std::shared_ptr<Channel>&;
@@ -33,6 +34,11 @@ nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any 
                           Timeout timeout);
 nb::object split(Form form, Self self, std::optional<std::int64_t> color, int key, Timeout timeout);
 nb::object shrink(Self self, Timeout timeout);
+
+// For a collective that has raised `exception` before it began. The others may have begun theirs,
+// so a barrier takes its place, which does no harm if all refuse and otherwise fails the
+// communicator.
+void refuse(const char* call, Self self, nb::handle exception);
 
 // A Channel in Python's hands.
 struct Comm {

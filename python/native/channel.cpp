@@ -1,5 +1,6 @@
 #include "channel.h"
 
+#include <algorithm>
 #include <set>
 
 namespace troupe::python {
@@ -21,10 +22,14 @@ Channel::Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_priva
       is_private(is_private) {
   terms.is_brittle = true;
   members.open_ledger(std::move(terms));
+  if (!is_private) {
+    mpi_history_ = members.engine().auditor().skips.history_of(
+        for_mpi.context(), [this] { return members.group().peers(); });
+  }
 }
 
 std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Ledger::Terms terms,
-                                       bool is_private) {
+                                       bool is_private, const Channel* parent) {
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
     if (is_forked_child()) return;
@@ -33,6 +38,10 @@ std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Ledger::Term
     delete channel;
   };
   std::shared_ptr<Channel> channel(new Channel(for_mpi, std::move(terms), is_private), destroy);
+  if (parent != nullptr) {
+    channel->ancestors_ = parent->ancestors_;
+    channel->ancestors_.push_back(parent->members.context());
+  }
   open_channels().insert(channel.get());
   return channel;
 }
@@ -45,6 +54,19 @@ void Channel::close_all_in(WorldId world) {
       members.engine().revoke(std::array{members.self()}, members.context(),
                               {ErrorClass::communicator, "the world has been closed"});
     }
+  }
+}
+
+void Channel::abort(std::string_view reason) const {
+  const InEngine in_engine;
+  const Failure failure{ErrorClass::revoked,
+                        fmt::format("rank {} has aborted {}: {}", members.rank(), name(), reason)
+                            .substr(0, Failure::most_text_bytes)};
+  for (const Channel* each : open_channels()) {
+    if (each != this && std::ranges::count(each->ancestors_, members.context()) == 0) continue;
+    each->members.revoke(failure);
+    if (members.engine().ledger_of(each->for_mpi.context()) != nullptr)
+      each->for_mpi.revoke(failure);
   }
 }
 

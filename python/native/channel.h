@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "boundary.h"
 
@@ -13,9 +14,12 @@ class Channel {
  public:
   // With the engine's lock. The last owner must let go of it with the GIL instead.
   static std::shared_ptr<Channel> open(const Communicator& for_mpi, Ledger::Terms terms,
-                                       bool is_private);
+                                       bool is_private, const Channel* parent = nullptr);
   // With the engine's lock, for a world that has been left but stays open for MPI.
   static void close_all_in(WorldId world);
+
+  // Fails it for all members, and so too its MPI form and all that have been split from it.
+  void abort(std::string_view reason) const;
 
   const Ledger::Terms& terms() const { return members.ledger()->terms; }
   const std::string& name() const { return terms().name; }
@@ -27,6 +31,8 @@ class Channel {
   const Communicator payloads;  // For those that follow their labels.
   const bool is_private;        // A library's own, whose threads may rightly wait for ever.
   collectives::Cliques cliques;
+  std::uint64_t collective_count = 0;
+  int unmatched_refusals = 0;  // Later collectives wait for these; see `refuse`.
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;
   std::shared_ptr<const Agreement> shrinking;  // That a call has left unfinished.
@@ -34,6 +40,10 @@ class Channel {
 
  private:
   Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_private);
+
+  std::vector<Context> ancestors_;  // Those that it was split from.
+  // MPI code may come to these members only after a method has raised.
+  std::shared_ptr<SkipChecker::History> mpi_history_;
 };
 
 }  // namespace troupe::python

@@ -4,6 +4,18 @@
 
 namespace troupe::python {
 
+namespace {
+
+// Until it is known that all have refused, a second try could take the data of their next call.
+Task await_other_refusals(Team team, Channel& channel) {
+  const auto uncount = [](Channel* counted) { --counted->unmatched_refusals; };
+  ++channel.unmatched_refusals;
+  const std::unique_ptr<Channel, decltype(uncount)> while_waiting(&channel);
+  co_await collectives::barrier(team);
+}
+
+}  // namespace
+
 Signature Terms::signature() const {
   const std::uint64_t shape = label != nullptr ? label->hash() : 0;
   return signature_of(number_for(call) + 3 * number_for(operation), root.value_or(-1), 0,
@@ -37,6 +49,21 @@ void provide_output(Job& job, Any out, const Label& wanted, Fit fit) {
 nb::object refuse_together(Job& job, Form form, const Terms& terms, const Error& error) {
   job.make_result = [error]() -> nb::object { throw Error(error); };
   return run_collective(job, form, terms, collectives::barrier);
+}
+
+void refuse(const char* call, Self self, nb::handle exception) {
+  if (is_forked_child()) return;
+  const std::string text = describe_exception(exception);
+  const MethodCalls::Id caller = current_method_call();
+  const auto job = std::make_shared<Job>(self, call, Job::Sort::collective, std::nullopt);
+  job->run_unattended([&] {
+    ++self->collective_count;
+    job->engine().auditor().skips.next_caller = caller;
+    Team team(self->members, job->verdict, false);
+    self->members.ledger()->end_runs();
+    team.sign(refusal_signature, call, [&] { return Ledger::Entry{.call = call, .data = text}; });
+    return await_other_refusals(team, *self);
+  });
 }
 
 Task route_planned(Job& job, Team team, std::size_t bytes, Plan plan, collectives::Start on_host) {

@@ -4,6 +4,8 @@
 #include "calls.h"
 #include "collectives/collectives.h"
 #include "collectives/device/route.h"
+#include "collectives/held_back.h"
+#include "methods.h"
 
 namespace troupe::python {
 
@@ -29,14 +31,23 @@ std::shared_ptr<Job> new_collective(Form form, Self self, Timeout timeout);
 enum class Fit : std::uint8_t { same_shape, same_size };
 void provide_output(Job& job, Any out, const Label& wanted, Fit fit);
 
-// Runs start(team) as the communicator's next collective call.
+// Runs start(team) as the communicator's next collective call. That may be after this has returned,
+// so `start` must own all that it needs but the job.
 template <typename Start>
 nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& start) {
+  Channel& channel = *job.channel;
+  const MethodCalls::Id caller = channel.members.ledger()->history ? current_method_call() : 0;
   return job.run(form.is_blocking, [&] {
-    Team team(job.channel->members, job.verdict, false);
+    *form.has_begun = true;
+    ++channel.collective_count;
+    job.engine().auditor().skips.next_caller = caller;
+    Team team(channel.members, job.verdict, false);
     team.sign(terms.signature(), terms.call, [&] { return terms.entry(); });
     job.need = team.need();
-    return start(team);
+    if (channel.unmatched_refusals == 0 && !team.is_held_back()) [[likely]]
+      return start(team);
+    return collectives::start_later(team, start,
+                                    [&channel] { return channel.unmatched_refusals == 0; });
   });
 }
 

@@ -192,6 +192,15 @@ void Job::supply_memory() {
   if (is_watched_ && stage_ != Stage::finished) Process::get().summon_progress_thread();
 }
 
+void Job::run_unattended(const std::function<Task()>& start) {
+  {
+    const InEngine in_engine;
+    if (channel->members.failure() != nullptr) return;
+    task_ = supervise(start());
+  }
+  watch(nb::none());
+}
+
 nb::object Job::wait(Timeout timeout) {
   return as_call(call, [&] {
     const Traced traced(*this, "wait");
@@ -226,9 +235,9 @@ nb::object Job::finish_waiting(Clock::time_point deadline, bool may_be_called_of
       }
       if (long_wait) long_wait->look_at_threads();
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    } catch (const nb::python_error&) {
+    } catch (const nb::python_error& error) {
       if (may_be_called_off || sort_ == Sort::collective)
-        give_up(ErrorClass::other, "was interrupted");
+        give_up(ErrorClass::other, "was interrupted", " by " + describe_exception(error.value()));
       throw;
     }
     if (!was_paused && Clock::now() >= deadline) {
@@ -275,7 +284,7 @@ void Job::abandon() {
   if (callbacks_.empty()) watched().jobs.erase(shared_from_this());
 }
 
-bool Job::give_up(ErrorClass error_class, std::string_view why) {
+bool Job::give_up(ErrorClass error_class, std::string_view why, std::string_view cause) {
   watch(nb::none());
   if (call_off_receive(error_class, why)) return true;
   const InEngine in_engine;
@@ -287,8 +296,9 @@ bool Job::give_up(ErrorClass error_class, std::string_view why) {
                       members.group().peers().begin());
   const std::string whom =
       awaited.empty() ? "" : fmt::format(" while waiting for rank {}", fmt::join(awaited, " and "));
-  const Failure own{error_class, fmt::format("rank {} {} in {}{}, so this communicator has failed",
-                                             members.rank(), why, call, whom)};
+  const Failure own{error_class,
+                    fmt::format("rank {} {} in {}{}{}, so this communicator has failed",
+                                members.rank(), why, call, cause, whom)};
   members.revoke(own);
   if (!failure_) failure_ = members.failure() != nullptr ? *members.failure() : own;
   return true;

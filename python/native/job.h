@@ -34,6 +34,8 @@ class Job : public std::enable_shared_from_this<Job> {
   // Runs the task that `start()` gives. One returns the result, and the other a Request.
   template <typename Start>
   nb::object run(bool is_blocking, const Start& start);
+  // The same for a task whose outcome nobody wants. On a failed communicator it does nothing.
+  void run_unattended(const std::function<Task()>& start);
   nb::object wait(Timeout timeout);
   bool is_done();
   Timeout seconds_left() const;
@@ -115,7 +117,7 @@ class Job : public std::enable_shared_from_this<Job> {
   nb::object finish_waiting(Clock::time_point deadline, bool may_be_called_off);
   // For a caller that will wait no longer. Each returns whether that has ended the job.
   bool call_off_receive(ErrorClass error_class, std::string_view why);
-  bool give_up(ErrorClass error_class, std::string_view why);
+  bool give_up(ErrorClass error_class, std::string_view why, std::string_view cause = {});
   nb::object conclude();
   [[noreturn]] void raise(const Error& error) const;
 

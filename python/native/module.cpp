@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "calls.h"
+#include "methods.h"
 #include "runtime/membership.h"
 #include "transport/sentry_calls.h"
 
@@ -14,17 +15,60 @@ namespace troupe::python {
 namespace {
 
 using namespace nb::literals;
+using namespace std::string_view_literals;
+
+// Arguments are converted here and not by nanobind, so that a collective knows when one is refused.
+template <typename Parameter>
+using Unconverted = nb::handle;
+
+template <typename Parameter>
+Parameter converted(nb::handle value) {
+  if constexpr (std::is_same_v<Parameter, nb::handle>) {
+    return value;
+  } else {
+    if (Parameter result{}; nb::try_cast(value, result)) return result;
+    const char* due = std::is_same_v<Parameter, std::string_view> ? "a string"
+                      : std::is_same_v<Parameter, Timeout>        ? "a number of seconds or None"
+                      : std::is_same_v<Parameter, int>            ? "a 32-bit integer"
+                                                                  : "an integer or None";
+    fail(ErrorClass::type, "an argument is {:.100}, but must be {}", nb::repr(value).c_str(), due);
+  }
+}
+
+// Runs work(form). If a collective raises before it has begun, the other members must know.
+nb::object call_or_refuse(Form form, bool is_collective, Self self, const auto& work) {
+  bool has_begun = false;
+  form.has_begun = &has_begun;
+  try {
+    return as_call(form.name, [&] { return work(form); });
+  } catch (const nb::python_error& error) {
+    if (is_collective && !has_begun)
+      as_call(form.name, [&] { refuse(form.name, self, error.value()); });
+    throw;
+  }
+}
 
 // Defines a call and its "i" form.
 template <auto body, typename... Parameters>
 void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...),
                   const char* name, const auto&... arguments) {
+  const bool is_collective = name != "isend"sv && name != "irecv"sv;
   // Past the first letter is the name of the blocking form.
   for (const Form form : {Form{name + 1, true}, Form{name, false}}) {
-    const auto call = [form](const Comm& self, Parameters... values) {
-      return as_call(form.name, [&] { return body(form, self.channel, values...); });
+    const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
+      return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
+        return body(ready, self.channel, converted<Parameters>(values)...);
+      });
     };
-    type.def(form.name, call, arguments..., "timeout"_a = nb::none());
+    const auto misfit = [=](const Comm& self, const nb::args& given, const nb::kwargs& named) {
+      return call_or_refuse(form, is_collective, self.channel, [&](Form /*ready*/) -> nb::object {
+        fail(ErrorClass::type,
+             "it cannot be called with {} positional arguments and the keywords {}; "
+             "help(troupe.Communicator.{}) lists those that it takes",
+             given.size(), nb::repr(nb::list(named.keys())).c_str(), form.name);
+      });
+    };
+    type.def(form.name, call, arguments..., "timeout"_a = nb::none()).def(form.name, misfit);
   }
 }
 
@@ -68,6 +112,35 @@ void define_communicator(nb::module_& module) {
             return as_call("shrink", [&] { return shrink(self.channel, timeout); });
           },
           nb::kw_only(), "timeout"_a = nb::none())
+      .def(
+          "abort",
+          [](const Comm& self, nb::handle reason) {
+            const nb::object text = nb::module_::import_("troupe._errors").attr("shorten")(reason);
+            as_call("abort", [&] { self.channel->abort(nb::cast<std::string_view>(text)); });
+          },
+          "reason"_a.none())
+      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
+      .def(
+          "__exit__",
+          [](const Comm& self, nb::handle /*type*/, nb::handle exception, nb::handle /*trace*/) {
+            const nb::object errors = nb::module_::import_("troupe._errors");
+            if (is_forked_child() || !nb::cast<bool>(errors.attr("is_fault")(exception))) return;
+            as_call("abort", [&] { self.channel->abort(describe_exception(exception)); });
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("_refuse",
+           [](const Comm& self, nb::handle exception) {
+             as_call("a collective", [&] { refuse("a collective", self.channel, exception); });
+           })
+      .def_prop_ro("_collective_count",
+                   [](const Comm& self) { return self.channel->collective_count; })
+      .def("_count_calls_from",
+           [](const Comm& self, const MethodCalls::Mark& mark) {
+             in_engine("joining a world", [&](Process& process) {
+               if (const auto& history = self.channel->members.ledger()->history)
+                 process.engine.auditor().skips.count_from(*history, mark);
+             });
+           })
       .def("__repr__",
            [](const Comm& self) {
              const Channel& channel = *self.channel;
@@ -82,8 +155,8 @@ void define_communicator(nb::module_& module) {
 
   const auto x = "x"_a.none();
   const auto out = "out"_a = nb::none();
-  const auto root = "root"_a = 0;
-  const auto op = "op"_a = "sum";
+  const auto root = "root"_a.none() = 0;
+  const auto op = "op"_a.none() = "sum";
   const auto tag = "tag"_a = 0;
   const nb::kw_only named;
   define<send>(type, "isend", x, "dest"_a, tag, named);
@@ -196,6 +269,7 @@ NB_MODULE(_core, module) {
   // Requests and worlds may rightly outlive the interpreter.
   nanobind::set_leak_warnings(false);
   module.attr("version") = TROUPE_VERSION;
+  troupe::python::define_methods(module);
   troupe::python::define_communicator(module);
   troupe::python::define_request(module);
   troupe::python::define_worlds(module);

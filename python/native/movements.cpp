@@ -70,9 +70,10 @@ nb::object hand_out(Form form, Self self, bool scatters, Any x, int root, Any ou
     job->may_allocate = true;
     job->template_array = nb::borrow(x);
   }
-  return run_collective(
-      *job, form, {.call = scatters ? "scatter" : "bcast", .root = root},
-      [&](const Team& team) { return hand_out(*job, team, scatters, root, label); });
+  return run_collective(*job, form, {.call = scatters ? "scatter" : "bcast", .root = root},
+                        [=, &running = *job](const Team& team) {
+                          return hand_out(running, team, scatters, root, label);
+                        });
 }
 
 // With no root, an allgather.
@@ -96,8 +97,9 @@ nb::object collect(Form form, Self self, Any x, std::optional<int> root, Any out
   Label whole = label;
   whole.shape = label.shape.stacked(self->members.size());
   if (!root || root == self->members.rank()) provide_output(*job, out, whole, Fit::same_size);
-  return run_collective(*job, form, {root ? "gather" : "allgather", &label, "", root},
-                        [&](const Team& team) { return collect(*job, team, root); });
+  return run_collective(
+      *job, form, {root ? "gather" : "allgather", &label, "", root},
+      [root, &running = *job](const Team& team) { return collect(running, team, root); });
 }
 
 Task exchange_parts(Job& job, Team team) {
@@ -150,8 +152,9 @@ nb::object alltoall(Form form, Self self, Any x, Any out, Timeout timeout) {
     return refuse_together(*job, form, {"alltoall", &label}, error);
   }
   provide_output(*job, out, label, Fit::same_shape);
-  return run_collective(*job, form, {"alltoall", &label},
-                        [&](const Team& team) { return exchange_parts(*job, team); });
+  return run_collective(*job, form, {"alltoall", &label}, [&running = *job](const Team& team) {
+    return exchange_parts(running, team);
+  });
 }
 
 }  // namespace troupe::python

@@ -87,8 +87,8 @@ nb::object reduce_to(Form form, Self self, Any x, std::string_view op, std::opti
     plan.unit = unit;
     return plan;
   };
-  return run_collective(*job, form, terms, [&](const Team& team) {
-    return route_reduction(*job, team, start, make_plan);
+  return run_collective(*job, form, terms, [=, &running = *job](const Team& team) {
+    return route_reduction(running, team, start, make_plan);
   });
 }
 
@@ -131,8 +131,8 @@ nb::object reduce_scatter(Form form, Self self, Any x, std::string_view op, Any 
     return plans::reduce_scatter(Blocks::equal(input, output.size()), output, arithmetic, rank,
                                  size);
   };
-  return run_collective(*job, form, terms, [&](const Team& team) {
-    return route_reduction(*job, team, start, make_plan);
+  return run_collective(*job, form, terms, [=, &running = *job](const Team& team) {
+    return route_reduction(running, team, start, make_plan);
   });
 }
 

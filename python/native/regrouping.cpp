@@ -29,11 +29,11 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
       const InEngine in_engine;
       child.channel = Channel::open(
           part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().circle},
-          parent->is_private);
+          parent->is_private, parent.get());
     }
     return nb::cast(std::move(child));
   };
-  return run_collective(*job, form, {"split"}, [&](const Team& team) {
+  return run_collective(*job, form, {"split"}, [votes](const Team& team) {
     const Blocks all = Blocks::equal(bytes_of(*votes), sizeof(Vote));
     return collectives::allgather(team, all.of(team.rank()), all);
   });

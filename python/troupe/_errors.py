@@ -1,7 +1,10 @@
 """The exceptions of communication. A bad argument is a plain TypeError or ValueError."""
 
 import builtins
+import traceback
 from typing import Any
+
+_MOST_CHARACTERS = 600
 
 
 class Error(RuntimeError):
@@ -28,8 +31,35 @@ def peer_lost(text: str, rank: int | None) -> PeerLostError:
     return error
 
 
+def shorten(reason: object) -> str:
+    """As text that other members can be sent."""
+    try:
+        text = str(reason)
+    except Exception:
+        text = f"<unprintable {type(reason).__name__}>"
+    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "..."
+
+
+def describe(exception: BaseException) -> str:
+    return f"{type(exception).__name__}: {shorten(exception)}".removesuffix(": ")
+
+
+def has_been_through_troupe(error: BaseException) -> bool:
+    """Below the function that has caught it."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(frame.f_globals.get("__name__", "").startswith("troupe.") for frame in frames[1:])
+
+
+def is_fault(exception: BaseException | None) -> bool:
+    """Whether a block that it leaves has gone wrong."""
+    if isinstance(exception, SystemExit):
+        return exception.code not in (None, 0)
+    return exception is not None and not isinstance(exception, GeneratorExit)
+
+
 class MismatchError(Error, ValueError):
-    """Members disagree on a call, a shape or a dtype."""
+    """Members disagree on a call or its arguments, or an exception has kept one out of it."""
 
     __module__ = "troupe"
     received: Any

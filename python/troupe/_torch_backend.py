@@ -15,7 +15,9 @@ from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
 from troupe import _torch_rendezvous
+from troupe._arrays import check_has_data
 from troupe._core import Request
+from troupe._torch_refusals import collective
 from troupe._torch_work import Work
 from troupe._worlds import Membership
 
@@ -91,14 +93,17 @@ class Backend(c10d.Backend):
     def abort(self) -> None:
         self._leave(0)
 
+    @collective
     def barrier(self, options: Any) -> Work:
         return Work([self._members.ibarrier(timeout=self._seconds(options))])
 
+    @collective
     def broadcast(self, tensors: list[Tensor], options: Any) -> Work:
         tensor, timeout = _only("broadcast", tensors), self._seconds(options)
         request = self._members.ibcast(tensor, options.rootRank, out=tensor, timeout=timeout)
         return Work([request], tensors)
 
+    @collective
     def allreduce(self, tensors: list[Tensor], options: Any) -> Work:
         timeout = self._seconds(options)
         ops = [_op_for("all_reduce", options, tensor) for tensor in tensors]
@@ -110,6 +115,7 @@ class Backend(c10d.Backend):
 
     allreduce_coalesced = allreduce
 
+    @collective
     def reduce(self, tensors: list[Tensor], options: Any) -> Work:
         tensor, root = _only("reduce", tensors), options.rootRank
         outputs = tensors if root == self._members.rank else []
@@ -122,6 +128,7 @@ class Backend(c10d.Backend):
         )
         return self._work([request], tensors, options, self._averaging(outputs, options))
 
+    @collective
     def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], options: Any) -> Work:
         tensor = _only("all_gather", inputs)
         parts = self._parts("all_gather", outputs, tensor)
@@ -131,6 +138,7 @@ class Backend(c10d.Backend):
     def all_gather_single(self, output: Tensor, tensor: Tensor, options: Any) -> Work:
         return self.all_gather_single_coalesced([output], [tensor], options)
 
+    @collective
     def all_gather_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], options: Any
     ) -> Work:
@@ -140,6 +148,7 @@ class Backend(c10d.Backend):
         ]
         return Work(requests, outputs)
 
+    @collective
     def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], options: Any) -> Work:
         tensor, root = _only("gather", inputs), options.rootRank
         parts = self._parts("gather", outputs, tensor) if root == self._members.rank else []
@@ -148,18 +157,21 @@ class Backend(c10d.Backend):
             return Work([request])
         return self._work([request], parts, options, lambda: _copy_each(parts, request.wait()))
 
+    @collective
     def gather_single(self, output: Tensor, tensor: Tensor, options: Any) -> Work:
         out = output if options.rootRank == self._members.rank else None
         timeout = self._seconds(options)
         request = self._members.igather(tensor, options.rootRank, out=out, timeout=timeout)
         return Work([request], [output])
 
+    @collective
     def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], options: Any) -> Work:
         output, root = _only("scatter", outputs), options.rootRank
         whole = self._joined("scatter", inputs, output) if root == self._members.rank else None
         request = self._members.iscatter(whole, root, out=output, timeout=self._seconds(options))
         return Work([request], outputs)
 
+    @collective
     def reduce_scatter(
         self, outputs: list[Tensor], inputs: list[list[Tensor]], options: Any
     ) -> Work:
@@ -169,6 +181,7 @@ class Backend(c10d.Backend):
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, options: Any) -> Work:
         return self.reduce_scatter_single_coalesced([output], [tensor], options)
 
+    @collective
     def reduce_scatter_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], options: Any
     ) -> Work:
@@ -183,6 +196,7 @@ class Backend(c10d.Backend):
         ]
         return self._work(requests, outputs, options, self._averaging(outputs, options))
 
+    @collective
     def all_to_all_single(
         self,
         output: Tensor,
@@ -195,11 +209,13 @@ class Backend(c10d.Backend):
         parts = self._split(output, output_sizes), self._split(tensor, input_sizes)
         return self._exchange(*parts, options, [output])
 
+    @collective
     def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], options: Any) -> Work:
         return self._exchange(outputs, inputs, options, outputs)
 
     def send(self, tensors: list[Tensor], destination: int, tag: int) -> Work:
-        flat = _only("send", tensors).detach().reshape(-1)
+        check_has_data(_only("send", tensors))
+        flat = tensors[0].detach().reshape(-1)
         request = self._members.isend(flat, destination, _moved("send", tag), timeout=self._timeout)
         return Work([request], tensors)
 
@@ -239,6 +255,7 @@ class Backend(c10d.Backend):
 
     def _parts(self, call: str, lists: list[list[Tensor]], own: Tensor) -> list[Tensor]:
         parts: list[Tensor] = _only(call, lists)
+        check_has_data(*parts)
         forms = [(part.dtype, part.numel()) for part in parts]
         if forms != [(own.dtype, own.numel())] * self._members.size:
             raise ValueError(
@@ -251,6 +268,7 @@ class Backend(c10d.Backend):
         return torch.stack([part.detach().reshape(-1) for part in self._parts(call, lists, own)])
 
     def _split(self, tensor: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+        check_has_data(tensor)
         count = self._members.size
         sizes = sizes or [len(tensor) // count] * count
         if len(sizes) != count or sum(sizes) != len(tensor):
@@ -264,6 +282,7 @@ class Backend(c10d.Backend):
         self, tensor: Tensor, source: int | None, tag: int, timeout: float
     ) -> tuple[Request[Any], Callable[[], object] | None]:
         """Messages are flat, as PyTorch lets the two sides differ in shape."""
+        check_has_data(tensor)
         if tensor.is_contiguous():
             flat = tensor.detach().view(-1)
             return self._members.irecv(source, tag, out=flat, timeout=timeout), None
@@ -284,6 +303,7 @@ class Backend(c10d.Backend):
                 f"must be {self._members.size} of each"
             )
         timeout = self._seconds(options)
+        check_has_data(*inputs, *outputs)
         written = {output.untyped_storage().data_ptr() for output in outputs}
         # An input that is also an output could be overwritten before it has left.
         flats = [
@@ -298,6 +318,8 @@ class Backend(c10d.Backend):
             self._members.isend(flat, rank, _EXCHANGE_TAG, timeout=timeout)
             for rank, flat in enumerate(flats)
         ]
+        # Only in a collective can the ranks find that one of them has refused or skipped a call.
+        requests.append(self._members.ibarrier(timeout=timeout))
         # With a last step the work is kept, and a receive that was dropped would be called off.
         return self._work(
             requests, results, options, lambda: [step() for _, step in receives if step]

@@ -1,5 +1,6 @@
 """The worlds that this process is in, by name."""
 
+import importlib
 import os
 import sys
 import threading
@@ -41,12 +42,15 @@ def has_default_world() -> bool:
     return is_launched or DEFAULT in _communicators
 
 
-def _is_actor() -> bool:
+def is_ray_worker() -> bool:
     ray = sys.modules.get("ray")
-    is_worker = (
+    return bool(
         ray and ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE
     )
-    return _has_asked_to_join or bool(is_worker)
+
+
+def _is_actor() -> bool:
+    return _has_asked_to_join or is_ray_worker()
 
 
 class Membership:
@@ -64,6 +68,8 @@ class Membership:
             self._check_name()
             _mpi4py.check_not_too_early()
             _has_asked_to_join = True
+        if is_ray_worker():
+            importlib.import_module("troupe.ray._methods").watch()
         self._member = _core.Member(is_private)
         self.communicator: _core.Communicator | None = None
 

@@ -15,7 +15,7 @@ if torch.__version__ < "2.16" or not torch.distributed.is_available():
         f"{torch.__version__}; upgrade it with `pip install --upgrade torch`"
     )
 
-from troupe import _torch_rendezvous
+from troupe import _torch_refusals, _torch_rendezvous
 from troupe._torch_backend import Backend
 
 __all__ = ["register"]
@@ -28,6 +28,7 @@ def register() -> None:
             "troupe", Backend, extended_api=True, devices=["cpu", "cuda"]
         )
         _torch_rendezvous.stand_in_for_master()
+        _torch_refusals.watch_own_checks(Backend)
 
 
 register()

@@ -11,6 +11,9 @@ namespace {
 // The other side may have returned from its call, and not be back for hours.
 constexpr std::chrono::seconds time_to_answer{1};
 
+// In the envelope's source, it marks the letters of the skip checker.
+constexpr std::int32_t for_skip_checker = 1;
+
 struct Side {
   PeerId peer;
   Account account;
@@ -26,6 +29,12 @@ std::string difference(const Account& one, const Account& other) {
 }
 
 std::string describe_mismatch(const Ledger& ledger, std::int32_t tag, Side first, Side second) {
+  if (!second.account.exception.empty()) std::swap(first, second);
+  if (!first.account.exception.empty()) {
+    return fmt::format("{}: {} took no part, because its call raised {}",
+                       ledger.title_of_call(second.account.call, tag), ledger.title_of(first.peer),
+                       first.account.exception);
+  }
   if (first.peer < second.peer) std::swap(first, second);
   const bool is_one_call = first.account.call == second.account.call;
   const auto deed = [&](const Account& own, const Account& other) {
@@ -48,6 +57,14 @@ struct Auditor::Letter {
 
   auto fields() { return std::tie(is_answer, signature, account); }
 };
+
+Auditor::Auditor(Engine& engine)
+    : skips(engine,
+            [&engine](PeerId peer, Context context, std::string letter) {
+              engine.notify(peer, Engine::audit_kind, {context, for_skip_checker},
+                            std::move(letter));
+            }),
+      engine_(engine) {}
 
 void Auditor::send(const Wait& wait, const Letter& letter) {
   const auto& [peer, context, tag] = wait;
@@ -96,6 +113,7 @@ std::set<PeerId> Auditor::awaited_in(Context context) const {
 }
 
 void Auditor::make_round(Clock::time_point now) {
+  skips.make_round(now);
   audit_held_messages();
   std::map<Wait, Stage> waits;
   for (const Wait& wait : list_waits()) {
@@ -108,11 +126,14 @@ void Auditor::make_round(Clock::time_point now) {
   needs_round_ = !waits_.empty() || !engine_.watches_.empty();
 
   for (const auto& [wait, dispute] : std::map(disputes_)) {
-    if (now - dispute.since > time_to_answer) convict(wait, guess_from(wait, dispute.evidence));
+    // A member that has refused its arguments has a thread that will say why.
+    if (now - dispute.since > time_to_answer && dispute.evidence.signature != refusal_signature)
+      convict(wait, guess_from(wait, dispute.evidence));
   }
 }
 
 bool Auditor::hear(PeerId peer, const Envelope& call, std::string_view payload) {
+  if (call.source == for_skip_checker) return skips.hear(peer, call.context, payload);
   const Wait wait{peer, call.context, call.tag};
   const std::optional<Letter> letter = from_bytes<Letter>(payload);
   if (!letter) return false;

@@ -11,6 +11,7 @@
 #include <set>
 
 #include "engine/ledger.h"
+#include "engine/skip_checker.h"
 
 namespace troupe {
 
@@ -18,7 +19,7 @@ class Auditor {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit Auditor(Engine& engine) : engine_(engine) {}
+  explicit Auditor(Engine& engine);
 
   // The peers for whom the checked calls on a communicator are waiting.
   std::set<PeerId> awaited_in(Context context) const;
@@ -30,10 +31,11 @@ class Auditor {
   void dispute(PeerId peer, const Header& header);
   // Returns false if it makes no sense.
   bool hear(PeerId peer, const Envelope& call, std::string_view payload);
-  bool needs_round() const { return needs_round_ || has_disputes(); }
+  bool needs_round() const { return needs_round_ || has_disputes() || skips.needs_round(); }
   void make_round(Clock::time_point now);
 
   std::string latest_finding;
+  SkipChecker skips;
 
  private:
   struct Letter;

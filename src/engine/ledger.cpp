@@ -16,6 +16,7 @@ bool is_before(std::int32_t tag, std::int32_t other) {
 }  // namespace
 
 Account Ledger::Entry::account() const {
+  if (signature == refusal_signature) return {.call = std::string(call), .exception = data};
   return {std::string(call.substr(0, call.size() - (call.ends_with("_c") ? 2 : 0))),
           data.empty() ? describe_data(bytes, type_in(signature), element) : data,
           std::string(operation), root ? fmt::format("root {}", *root) : ""};
@@ -29,6 +30,7 @@ Ledger::Ledger(Engine& engine, const Group& group, const Group* remote, Context 
       group_(&group),
       remote_(remote),
       context_(context) {
+  history = engine.auditor().skips.history_of(context, [this] { return members(); });
   engine_.enroll(*this);
 }
 

@@ -11,6 +11,7 @@
 #include "engine/context.h"
 #include "engine/group.h"
 #include "engine/signature.h"
+#include "engine/skip_checker.h"
 
 namespace troupe {
 
@@ -20,9 +21,15 @@ struct Account {
   std::string data;
   std::string operation;
   std::string root;
+  std::string exception;  // If it has refused its arguments.
 
-  auto fields() { return std::tie(call, data, operation, root); }
+  auto fields() { return std::tie(call, data, operation, root, exception); }
 };
+
+// Of the barrier that a member makes in place of a call whose arguments it refuses. It matches only
+// if all refuse. Its entry has the exception for its data.
+inline constexpr Signature refusal_signature =
+    signature_of(number_for("refusal"), 0, 0, 0, any_type);
 
 // What the engine knows of a communicator that people use: its name, its members, which of them are
 // lost, and what this member has passed to its recent collective calls.
@@ -77,6 +84,8 @@ class Ledger {
     page.call = call;
     add(page, signature, make_entry());
   }
+  // Gives the next call an entry of its own, even if it seems a repeat.
+  void end_runs() { pages_[0].call = pages_[1].call = nullptr; }
   // Null if that call is yet to be made, or was made too long ago.
   const Entry* find(std::int32_t tag) const;
 
@@ -87,6 +96,7 @@ class Ledger {
   const char* maker;         // The call that made it.
   std::vector<PeerId> lost;  // In the order in which this process heard of them.
   std::size_t acknowledged_count = 0;
+  std::shared_ptr<SkipChecker::History> history;  // Only in an actor.
 
  private:
   // Blocking and non-blocking calls are numbered apart.

@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 
+#include "collectives/held_back.h"
 #include "collectives/team.h"
 #include "engine/request.h"
 #include "runtime/objects.h"
@@ -283,7 +284,7 @@ class UserCollective final : public UserRequest {
   void start() override {
     verdict_ = nullptr;
     communicator()->engine().auditor().note_call();
-    task_ = start_(team_);
+    task_ = team_.is_held_back() ? collectives::start_later(team_, start_) : start_(team_);
   }
   bool is_done() const override { return task_.is_done(); }
   void list_needs(Needs& needs) override {

@@ -4,7 +4,9 @@ Every tensor comes in a list, which the `_multigpu` calls fill with one for each
 An actor is one member all the same: its tensors are combined before a call, and copied after it.
 """
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec
 
 import numpy
 from ray.util.collective import is_backend_available, register_collective_backend
@@ -12,9 +14,13 @@ from ray.util.collective.collective_group.base_collective_group import BaseGroup
 from ray.util.collective.types import AllReduceOptions, ReduceOp
 
 from troupe._errors import MismatchError, PeerLostError
+from troupe._worlds import is_ray_worker
+from troupe.ray import _group_order
 from troupe.ray._roster import Roster
 from troupe.ray._support import NAME
 from troupe.ray._tensors import assign, check_alike, combine, describe, first_items, stack, writable
+
+Arguments = ParamSpec("Arguments")
 
 _OPERATIONS = {
     ReduceOp.SUM: "sum",
@@ -28,6 +34,8 @@ _RECEIPT_TAG = 1
 
 def register(timeout: float) -> None:
     Group.timeout = timeout
+    if is_ray_worker():
+        _group_order.install()
     if not is_backend_available(NAME):
         register_collective_backend(NAME, Group)
 
@@ -46,12 +54,30 @@ def _outputs(call: str, tensors: list[Any]) -> list[Any]:
     return [writable(call, x) for x in tensors]
 
 
+def _collective(method: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """If it raises before it has come to the communicator, the other members are told."""
+
+    @functools.wraps(method)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        group: Any = args[0]
+        count = group.everyone.use_count
+        try:
+            method(*args, **kwargs)
+        except BaseException as error:
+            if group.everyone.use_count == count:
+                group.everyone.refuse(error)
+            raise
+
+    return call
+
+
 class Group(BaseGroup):
     timeout: float
 
     def __init__(self, world_size: int, rank: int, group_name: str) -> None:
         super().__init__(world_size, rank, group_name)
         self._roster = Roster(group_name, rank, world_size, self.timeout)
+        self.everyone = _group_order.Everyone(self._roster)
 
     @classmethod
     def backend(cls) -> str:
@@ -62,21 +88,23 @@ class Group(BaseGroup):
         return True
 
     def destroy_group(self) -> None:
+        self.everyone.close()
         self._roster.close()
 
     def barrier(self, options: Any = None) -> None:
-        self._roster.communicator().barrier()
+        self.everyone.communicator().barrier()
 
+    @_collective
     def allreduce(self, tensors: list[Any], options: Any = AllReduceOptions) -> None:
         # First of all, as Ray shares these options between threads.
         operation = _operation("allreduce", options)
         outputs = _outputs("allreduce", tensors)
-        self._roster.communicator().allreduce(
-            combine(outputs, operation), operation, out=outputs[0]
-        )
+        total = combine(outputs, operation)
+        self.everyone.communicator().allreduce(total, operation, out=outputs[0])
         for output in outputs[1:]:
             assign(output, outputs[0])
 
+    @_collective
     def reduce(self, tensors: list[Any], options: Any) -> None:  # type: ignore[override]
         operation = _operation("reduce", options)
         check_alike("reduce", tensors[0], tensors, len(tensors))
@@ -84,8 +112,9 @@ class Group(BaseGroup):
         output = writable("reduce", tensors[options.root_tensor]) if is_root else None
         # So that the total is on the same GPU as the output.
         total = combine(tensors[options.root_tensor :] + tensors[: options.root_tensor], operation)
-        self._roster.communicator().reduce(total, operation, options.root_rank, out=output)
+        self.everyone.communicator().reduce(total, operation, options.root_rank, out=output)
 
+    @_collective
     def broadcast(self, tensors: list[Any], options: Any) -> None:  # type: ignore[override]
         check_alike("broadcast", tensors[0], tensors, len(tensors))
         others = list(tensors)
@@ -95,30 +124,32 @@ class Group(BaseGroup):
             first = writable("broadcast", first)
         elif isinstance(first, numpy.ndarray) and not first.flags.writeable:
             first = first.copy()
-        self._roster.communicator().bcast(first, options.root_rank, out=first)
+        self.everyone.communicator().bcast(first, options.root_rank, out=first)
         for output in others:
             assign(output, first)
 
+    @_collective
     def allgather(self, lists: list[list[Any]], tensors: list[Any], options: Any = None) -> None:
         count, model = len(tensors), tensors[0]
         self._check_lists("allgather", tensors, lists)
         lists = [[writable("allgather", x) for x in outputs] for outputs in lists]
         own = model if count == 1 else stack(tensors, model)
-        whole = self._roster.communicator().allgather(own)
+        whole = self.everyone.communicator().allgather(own)
         whole = whole.reshape((self.world_size * count, *model.shape))
         for outputs in lists:
             for index, output in enumerate(outputs):
                 assign(output, whole[index, ...])
 
+    @_collective
     def reducescatter(self, tensors: list[Any], lists: list[list[Any]], options: Any) -> None:  # type: ignore[override]
         operation = _operation("reducescatter", options)
         self._check_lists("reducescatter", tensors, lists)
         outputs = _outputs("reducescatter", tensors)
         whole = combine([stack(inputs, outputs[0]) for inputs in lists], operation)
         if len(outputs) == 1:
-            self._roster.communicator().reduce_scatter(whole, operation, out=outputs[0])
+            self.everyone.communicator().reduce_scatter(whole, operation, out=outputs[0])
             return
-        parts = self._roster.communicator().reduce_scatter(whole, operation)
+        parts = self.everyone.communicator().reduce_scatter(whole, operation)
         for index, output in enumerate(outputs):
             assign(output, parts[index, ...])
 

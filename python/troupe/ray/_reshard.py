@@ -112,8 +112,14 @@ class Resharding:
         That is `out`, or an array of the framework that `kind` names, or else of source 0's.
         The other members have `timeout` seconds to call too.
         """
-        check_timeout("move", timeout)
-        if (communicator := communicator_of(self._token)) is None:
+        communicator = communicator_of(self._token)
+        try:
+            check_timeout("move", timeout)
+        except (TypeError, ValueError) as error:
+            if communicator is not None:
+                communicator._refuse(error)
+            raise
+        if communicator is None:
             raise Error(
                 "move: this process is no source or target of the resharding, or that is closed"
             )

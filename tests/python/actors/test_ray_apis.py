@@ -201,6 +201,47 @@ class TestGroups:
         form(actors[:2])
         by_rank(actors[:2], check)
 
+    @pytest.mark.parametrize("is_first_call", [True, False])
+    @pytest.mark.parametrize("mistake", ["Unrecognized tensor type", "op is 'sum'", "resized"])
+    def test_a_refusal_is_told_unless_all_refuse(self, actors, form, mistake, is_first_call):
+        def refuse():
+            (freed := torch.ones(2)).untyped_storage().resize_(0)
+            with pytest.raises((TypeError, RuntimeError), match=mistake):  # noqa: PT012
+                if mistake == "resized":
+                    collective.reducescatter(torch.ones(2), [freed, freed])
+                collective.allreduce(*([np.ones(1), "default", "sum"] if "op" in mistake else [1]))
+
+        def check(rank):
+            refuse()
+            if not is_first_call:
+                collective.barrier()
+            if rank == 1:
+                refuse()
+            with pytest.raises(troupe.MismatchError, match=f"rank 1 took no part.*{mistake}"):
+                collective.allreduce(np.ones(1))
+
+        form(actors[:2])
+        by_rank(actors[:2], check)
+
+    @pytest.mark.parametrize("way", ["formed", "initialised", "declared"])
+    def test_a_method_that_raises_before_its_collective(self, actors, form, way):
+        def step(value):
+            collective.allreduce(np.array([1 / value]))
+
+        if way == "declared":
+            form([])
+            collective.create_collective_group(actors[:2], 2, [0, 1], "troupe")
+        else:
+            form(actors[:2])
+        if way == "formed":
+            ray.get([actor.call.remote(step, 1) for actor in actors[:2]], timeout=60)
+        calls = [actors[0].call.remote(step, 1), actors[1].call.remote(step, 0)]
+        if way == "declared":
+            calls.append(actors[1].call.remote(step, 2))
+        with pytest.raises(troupe.MismatchError, match=r"rank 1 has skipped.*ZeroDivisionError"):
+            ray.get(calls[0], timeout=60)
+        ray.wait(calls, num_returns=len(calls), timeout=60)
+
     def test_members_that_disagree_on_the_size(self, actors, form):
         def check(rank):
             collective.init_collective_group(2 + rank, rank, "troupe")
@@ -268,6 +309,15 @@ class TestDirectTransport:
         assert ray.get(actors[1].double.remote(direct(actors[0], str, 4))) == "44"
         with pytest.raises(ZeroDivisionError):
             ray.get(actors[1].double.remote(direct(actors[0], divmod, 1, 0)), timeout=20)
+
+    def test_a_tensor_whose_memory_is_gone_is_refused(self, actors):
+        def freed():
+            (x := torch.ones(64)).untyped_storage().resize_(0)
+            return x
+
+        with pytest.raises(TypeError, match="resized"):
+            ray.get(actors[1].double.remote(direct(actors[0], freed)), timeout=60)
+        assert by_rank(actors, lambda rank: rank) == [0, 1, 2]
 
     def test_many_transfers_in_all_directions(self, actors):
         calls = [

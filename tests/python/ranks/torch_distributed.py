@@ -162,6 +162,63 @@ def test_a_missing_rank_times_out_in_backward(rank):
     dist.barrier()
 
 
+def freed(x):
+    x.untyped_storage().resize_(0)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("call", "bad", "text"),
+    [
+        (lambda x, **group: dist.all_reduce(x, Op.AVG, **group), torch.ones(2).int(), "AVG"),
+        (dist.all_reduce, torch.ones(2).to_sparse(), "sparse"),
+        (dist.all_reduce, [1.0, 2.0], "torch.Tensor"),
+        (
+            lambda x, **group: dist.all_gather_object([0, 0, 0], x, **group),
+            (i for i in ()),
+            "pickle",
+        ),
+        (
+            lambda x, **group: dist.all_to_all_single(torch.ones(6), x, **group),
+            freed(torch.ones(12)[::2]),
+            "resized",
+        ),
+    ],
+    ids=["backend", "communicator", "PyTorch", "pickling", "messages"],
+)
+def test_a_refusal_is_told_unless_all_refuse(rank, size, call, bad, text):
+    group = dist.new_group()
+    with pytest.raises(TypeError, match=text):
+        call(bad, group=group)
+    dist.all_reduce(x := torch.ones(1), group=group)
+    assert x == size
+    dist.barrier()
+    if rank == 1:
+        with pytest.raises(TypeError, match=text):
+            call(bad, group=group)
+    with pytest.raises(troupe.MismatchError, match=f"rank 1 took no part.*TypeError.*{text}"):
+        call(torch.ones(6), group=group)
+
+
+def test_distributed_and_pending_tensors(rank, size):
+    from torch.distributed import _functional_collectives as functional
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor import DTensor, Shard
+
+    sharded = DTensor.from_local(block(rank), init_device_mesh("cpu", (size,)), [Shard(0)])
+    with pytest.raises(TypeError, match=r"DTensor.*to_local"):
+        troupe.world().allreduce(sharded)
+    pending = functional.all_reduce(block(rank), "sum", dist.group.WORLD)
+    assert troupe.world().allreduce(pending).equal(size * blocks(size).sum(0))
+    for call in (
+        lambda x: dist.isend(x, 1 - min(rank, 1)),
+        lambda x: dist.irecv(x, 1 - min(rank, 1)),
+        lambda x: dist.all_gather([x] * size, block(rank)),
+    ):
+        with pytest.raises(TypeError, match="resized"):
+            call(freed(torch.ones(3, 2).T))
+
+
 def test_unused_parameters_and_buffers(rank, size):
     class Branches(torch.nn.Module):
         def __init__(self):

@@ -1,0 +1,21 @@
+// Starting a non-blocking collective that may have to wait its turn; see engine/skip_checker.h.
+#pragma once
+
+#include <functional>
+
+#include "collectives/team.h"
+#include "engine/until.h"
+
+namespace troupe::collectives {
+
+// Runs start(team) once the team is not held back, and `is_ready` holds.
+inline Task start_later(
+    Team team, std::function<Task(const Team&)> start,
+    std::function<bool()> is_ready = [] { return true; }) {
+  co_await Until(
+      team.engine(), [&] { return !team.is_held_back() && is_ready(); }, Haste::leisurely);
+  team.check_usable();
+  co_await start(team);
+}
+
+}  // namespace troupe::collectives

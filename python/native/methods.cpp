@@ -1,0 +1,53 @@
+#include "methods.h"
+
+#include <nanobind/stl/string.h>
+
+namespace troupe::python {
+namespace {
+
+// A context variable, which follows a call into its asyncio tasks. It is never released.
+constinit nb::handle method_call_variable;
+
+auto with_skip_checker(const auto& work) {
+  return as_call("an actor's method", [&] {
+    const InEngine in_engine;
+    return work(Process::get().engine.auditor().skips);
+  });
+}
+
+}  // namespace
+
+MethodCalls::Id current_method_call() {
+  PyObject* value = nullptr;
+  if (PyContextVar_Get(method_call_variable.ptr(), nullptr, &value) < 0) throw nb::python_error();
+  return value == nullptr ? 0 : nb::cast<MethodCalls::Id>(nb::steal(value));
+}
+
+void define_methods(nb::module_& module) {
+  method_call_variable = PyContextVar_New("troupe.method_call", nullptr);
+  if (!method_call_variable) throw nb::python_error();
+  module.attr("method_call") = method_call_variable;
+
+  nb::class_<MethodCalls::Mark>(module, "Mark").def("__init__", [](MethodCalls::Mark* self) {
+    new (self) MethodCalls::Mark(
+        with_skip_checker([](SkipChecker& skips) { return skips.calls.mark_now(); }));
+  });
+  module.def("check_for_skips",
+             [] { with_skip_checker([](SkipChecker& skips) { skips.turn_on(); }); });
+  module.def("begin_method_call", [](const std::string& method, MethodCalls::Id first_attempt) {
+    return with_skip_checker([&](SkipChecker& skips) {
+      return skips.calls.begin(number_for(method) + 1, first_attempt);
+    });
+  });
+  module.def("end_method_call", [](MethodCalls::Id call) {
+    with_skip_checker([&](SkipChecker& skips) { skips.calls.end(call); });
+  });
+  module.def("fail_method_call", [](MethodCalls::Id call, const std::string& deed) {
+    with_skip_checker([&](SkipChecker& skips) {
+      skips.calls.end_with_exception(call, deed);
+      skips.ask_after_exception();
+    });
+  });
+}
+
+}  // namespace troupe::python

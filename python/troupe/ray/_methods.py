@@ -1,0 +1,160 @@
+"""Telling the library when this actor's methods begin, end and raise.
+
+With that it finds a collective that an exception has made the actor skip; see
+src/engine/skip_checker.h. Ray has no hook for it, so each method is wrapped where Ray keeps it.
+"""
+
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import threading
+import traceback
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError, TaskCancelledError
+
+from troupe import _core
+from troupe._errors import Error, describe
+
+_MOST_RETRIES_AWAITED = 64
+
+after_exception: list[Callable[[BaseException], None]] = []  # Each is told of every method's.
+
+_lock = threading.Lock()
+_is_watching = False
+_failed_calls: dict[str | None, int] = {}  # By Ray's task, which keeps its id when it is retried.
+
+
+def watch() -> None:
+    """From the next call on. It does nothing a second time, or in a worker that is no actor."""
+    global _is_watching
+    with _lock:
+        context = ray.get_runtime_context()
+        if _is_watching or context.get_actor_id() is None:
+            return
+        _is_watching = True
+        _core.check_for_skips()
+        for entry in list(context.worker.function_actor_manager._function_execution_info.values()):
+            name = entry.function_name
+            if name == "__ray_call__" or not name.startswith("__ray_"):
+                _wrap_within(entry.function, name)
+        _watch_arguments()
+        # Otherwise mpi4py reduces objects with sends and receives, in which no skip can be found.
+        os.environ.setdefault("MPI4PY_RC_FAST_REDUCE", "0")
+
+
+def _identity(name: str, arguments: tuple[Any, ...]) -> str:
+    """A method whose first argument is a function, as that of __ray_call__ is, stands for that."""
+    for argument in arguments[:2]:  # The actor comes first, unless the method is static.
+        function = argument.func if isinstance(argument, functools.partial) else argument
+        if isinstance(function, types.FunctionType):
+            inner = [_contents(cell) for cell in function.__closure__ or ()]
+            codes = [f.__code__ for f in (function, *inner) if isinstance(f, types.FunctionType)]
+            return " ".join([name, *(f"{c.co_qualname}:{c.co_firstlineno}" for c in codes)])
+    return name
+
+
+def _contents(cell: types.CellType) -> Any:
+    with contextlib.suppress(ValueError):  # It is empty.
+        return cell.cell_contents
+
+
+class _Call:
+    """Around one call of a method."""
+
+    def __init__(self, name: str, arguments: tuple[Any, ...]) -> None:
+        self._name = name
+        self._identity = _identity(name, arguments)
+
+    def __enter__(self) -> None:
+        first_attempt = _failed_calls.pop(_task_id(), 0) if _failed_calls else 0
+        self._id = _core.begin_method_call(self._identity, first_attempt)
+        _core.method_call.set(self._id)
+
+    def __exit__(self, _kind: object, exception: BaseException | None, _trace: object) -> None:
+        _core.method_call.set(0)
+        if exception is None:
+            return _core.end_method_call(self._id)
+        with _lock:
+            _failed_calls[_task_id()] = self._id
+            for task in list(_failed_calls)[:-_MOST_RETRIES_AWAITED]:
+                _failed_calls.pop(task, None)
+        cause = exception.cause if isinstance(exception, RayTaskError) else exception
+        with contextlib.suppress(Error):  # The method's own exception matters more.
+            _core.fail_method_call(self._id, f"its method {self._name} raised {describe(cause)}")
+            for listener in after_exception:
+                listener(cause)
+
+
+def _task_id() -> str | None:
+    task: str | None = ray.get_runtime_context().get_task_id()
+    return task
+
+
+def _watched(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+    if inspect.ismethod(method):  # A class method, which Ray knows by its being bound.
+        return types.MethodType(_watched(method.__func__, name), method.__self__)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _Call(name, args):
+            return method(*args, **kwargs)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with _Call(name, args):
+            return await method(*args, **kwargs)
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with _Call(name, args):
+            return (yield from method(*args, **kwargs))
+
+    async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Call(name, args):
+            async with contextlib.aclosing(method(*args, **kwargs)) as items:
+                reply = None
+                with contextlib.suppress(StopAsyncIteration):
+                    while True:
+                        reply = yield await items.asend(reply)
+
+    if inspect.isasyncgenfunction(method):
+        return generate_async
+    if inspect.isgeneratorfunction(method):
+        return generate
+    return call_async if inspect.iscoroutinefunction(method) else call
+
+
+def _wrap_within(executor: Any, name: str) -> None:
+    """Ray's compiled code keeps each method's executor, so only its closure can be changed."""
+    for cell in getattr(executor, "__closure__", None) or ():
+        if hasattr(executor, "method") and _contents(cell) is executor.method:
+            cell.cell_contents = _watched(executor.method, name)
+
+
+def _watch_arguments() -> None:
+    """Ray does not run a method whose argument is the result of a task that has failed.
+
+    That skips its collectives just the same. It shows only in the error that Ray makes of it.
+    """
+    rays_own = RayTaskError.__init__
+
+    @functools.wraps(rays_own)
+    def initialize(error: RayTaskError, function_name: str, *args: Any, **kwargs: Any) -> None:
+        cause = sys.exception()
+        rays_own(error, function_name, *args, **kwargs)
+        is_own_task = kwargs.get("actor_id") is not None  # It is not so named when it is unpickled.
+        if is_own_task and isinstance(cause, RayError) and _precedes_method(cause):
+            call = _Call(function_name, ())
+            call.__enter__()
+            call.__exit__(None, cause, None)
+
+    RayTaskError.__init__ = initialize  # type: ignore[method-assign, assignment]
+
+
+def _precedes_method(error: RayError) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    has_run = any(frame.f_globals is globals() for frame, _ in frames)
+    return not has_run and not isinstance(error, TaskCancelledError)

@@ -1,0 +1,77 @@
+// An actor's record of the calls of its methods: which are running, and which have raised an
+// exception. skip_checker.h says what it is for.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace troupe {
+
+class MethodCalls {
+ public:
+  using Clock = std::chrono::steady_clock;
+  using Id = std::uint64_t;        // Of a call in this process. Never zero.
+  using MethodId = std::uint64_t;  // The same in every process. Never zero.
+
+  struct Call {
+    MethodId method = 0;
+    std::int64_t serial = 0;  // Among that method's calls, from one.
+
+    bool operator==(const Call&) const = default;
+  };
+  // A moment, from which later calls are counted.
+  struct Mark {
+    // A method's next call has index 1, and the call that made the mark has 0.
+    std::int64_t index_of(const Call& call) const;
+
+    std::optional<Call> maker;
+    std::map<MethodId, std::int64_t> serials;
+  };
+  struct Raised {
+    Call call;
+    std::string deed;  // Such as "its method step raised ValueError: a bad batch".
+    Clock::time_point time;
+    Id id;
+    bool has_made_collective;
+  };
+
+  // A second attempt at a call that raised before any collective takes that call's place.
+  Id begin(MethodId method, Id first_attempt = 0);
+  void end(Id id);
+  void end_with_exception(Id id, std::string deed);
+
+  // The call that is making a collective on this thread. `known` is zero if the caller cannot say,
+  // as MPI code and a method's helper threads cannot.
+  std::optional<Call> attribute_collective(Id known);
+  // To this moment.
+  void move_mark(Mark& mark, const std::optional<Call>& maker) const;
+  Mark mark_now() const;
+  // Each method's latest call that has raised since the mark, unless it comes after one that is
+  // `current`, or that is running and may yet make the next collective.
+  std::vector<Raised> raised_since(const Mark& mark, const std::optional<Call>& current) const;
+
+ private:
+  struct Running {
+    Call call;
+    std::thread::id thread;
+    bool has_made_collective = false;
+  };
+  struct Method {
+    std::int64_t call_count = 0;
+    std::map<std::int64_t, Id> running;     // By serial.
+    std::map<std::int64_t, Raised> raised;  // The latest few, by serial.
+  };
+
+  Id guess_caller() const;
+
+  Id call_count_ = 0;
+  std::map<Id, Running> running_;
+  std::map<MethodId, Method> methods_;
+};
+
+}  // namespace troupe
