@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "base/archive.h"
 #include "base/caches.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -48,16 +49,18 @@ void World::open_between_nodes(bool is_one_host) {
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology().nearest_network_cards(own_card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
-  auto transport = std::make_unique<ucx::UcxTransport>(engine_, *this, devices);
+  auto transport = std::make_unique<ucx::UcxTransport>(
+      engine_, *this, devices, std::chrono::seconds(settings_.silence_limit));
   const ucx::Worker& worker = transport->worker();
-  own_card_.network_address = worker.address();
+  own_card_.network_address = to_bytes(worker.address());
   own_card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
   own_card_.why_not_verbs = worker.why_not_verbs();
   std::vector<Interface> used = worker.interfaces();
   network_.between_nodes = std::move(transport);
   if (is_one_host) return;
   if (used.empty()) used = devices.interfaces;
-  std::erase_if(used, [](const Interface& interface) { return interface.name == "lo"; });
+  std::erase_if(used,
+                [](const Interface& interface) { return interface.address == loopback().address; });
   own_card_.sentry_addresses = sentry_->listen_on(used);
 }
 

@@ -1,6 +1,5 @@
 #include "transport/sentry.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -10,11 +9,9 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
-#include <memory>
 
 #include "base/archive.h"
 #include "base/limits.h"
-#include "base/listeners.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "transport/sentry_protocol.h"
@@ -30,22 +27,14 @@ constexpr int turned_away = EAGAIN;
 constexpr std::ptrdiff_t most_strangers = 16;
 constexpr std::chrono::milliseconds time_before_watching{200};
 
-PrivateDescriptor new_socket(int family) {
-  PrivateDescriptor made([&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
+PrivateDescriptor new_local_socket() {
+  PrivateDescriptor made([] { return socket(AF_UNIX, SOCK_STREAM | socket_flags, 0); });
   check_system_call(made.get(), "create a socket");
   return made;
 }
 
-// Null if they are not numbers. No name is ever looked up.
-std::shared_ptr<addrinfo> parse_address(const std::string& address, const std::string& port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(address.c_str(), port.c_str(), &hints, &found) != 0) return nullptr;
-  return {found, freeaddrinfo};
-}
-
-// The kernel's timers run late, so it is told to give up after two thirds of the limit.
-void give_up_within(const Descriptor& socket, std::chrono::seconds limit) {
+// The kernel counts from the last answer, which may be one interval older than the outage.
+void give_up_after(const Descriptor& socket, std::chrono::seconds limit) {
   const auto set = [&](int level, int option, std::int64_t wanted) {
     const auto value = static_cast<int>(std::clamp<std::int64_t>(wanted, 1, INT_MAX));
     setsockopt(socket.get(), level, option, &value, sizeof value);  // A Unix socket refuses.
@@ -53,35 +42,29 @@ void give_up_within(const Descriptor& socket, std::chrono::seconds limit) {
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   if (limit.count() == 0) return;
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, std::min<std::int64_t>(limit.count() / 3, 600));
-  set(IPPROTO_TCP, TCP_KEEPINTVL, std::min<std::int64_t>(limit.count() / 15, 600));
-  set(IPPROTO_TCP, TCP_USER_TIMEOUT, limit.count() * 2000 / 3);
+  const std::int64_t interval = std::clamp<std::int64_t>(limit.count() / 30, 1, 600);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, interval);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, (limit.count() + interval) * 1000);
 }
 
 }  // namespace
 
 Sentry::Sentry(const Card& own_card, std::chrono::seconds silence_limit)
     : silence_limit_(silence_limit), secret_(own_card.secret) {
-  PrivateDescriptor socket = new_socket(AF_UNIX);
+  PrivateDescriptor socket = new_local_socket();
   check_system_call(at_abstract_address(local_name(own_card), bind, *socket), "bind a Unix socket");
+  check_system_call(::listen(socket.get(), SOMAXCONN), "listen on a socket");
   listen(std::move(socket));
 }
 
 std::vector<std::string> Sentry::listen_on(const std::vector<Interface>& interfaces) {
   std::vector<std::string> addresses;
   for (const Interface& interface : interfaces) {
-    const auto address = parse_address(interface.address, "0");
-    if (!address) continue;
-    PrivateDescriptor socket = new_socket(address->ai_family);
-    std::array<char, NI_MAXSERV> port{};
-    if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
-        getsockname(socket.get(), address->ai_addr, &address->ai_addrlen) != 0 ||
-        getnameinfo(address->ai_addr, address->ai_addrlen, nullptr, 0, port.data(), port.size(),
-                    NI_NUMERICSERV) != 0) {
-      continue;
-    }
-    addresses.push_back(fmt::format("{} {}", interface.address, port.data()));
-    hold_back_silent_callers(socket.get());
+    PrivateDescriptor socket([&] { return tcp::listen_at({interface.address}); });
+    if (!*socket) continue;
+    addresses.push_back(
+        fmt::format("{} {}", interface.address, tcp::local_address_of(socket.get()).port));
     listen(std::move(socket));
   }
   return addresses;
@@ -89,7 +72,6 @@ std::vector<std::string> Sentry::listen_on(const std::vector<Interface>& interfa
 
 void Sentry::listen(PrivateDescriptor socket) {
   const int number = socket.get();
-  check_system_call(::listen(number, SOMAXCONN), "listen on a socket");
   sockets_.add(number, EPOLLIN | EPOLLET);
   listeners_.emplace(number, std::move(socket));
 }
@@ -103,6 +85,7 @@ void Sentry::start(Orders orders) {
 void Sentry::stand_down() {
   start_of_watch_ = Clock::time_point::max();
   to_call_.clear();
+  calls_.clear();
 }
 
 void Sentry::make_round(Clock::time_point now) {
@@ -115,6 +98,7 @@ void Sentry::make_round(Clock::time_point now) {
   for (const int rank : std::exchange(to_call_, {})) {
     if (!is_lost(rank)) connect_to(rank);
   }
+  advance_calls();
 }
 
 void Sentry::watch(int rank) {
@@ -128,53 +112,59 @@ const Card& Sentry::card_of(int rank) const {
   return orders_.directory->card_of(peer_in(world_of(orders_.self), rank));
 }
 
-// All of a host's addresses are tried at once, and the first to answer is kept.
 void Sentry::connect_to(int rank) {
   const Card& card = card_of(rank);
-  std::optional<int> error_number;
-  bool has_begun = false;
-  int latest = -1;
-  const auto begin = [&](PrivateDescriptor socket, auto call) {
-    give_up_within(*socket, silence_limit_);
-    if (call(*socket) != 0 && errno != EINPROGRESS) return void(error_number = errno);
-    latest = socket.get();
-    has_begun = add(std::move(socket), rank).is_connecting = true;
-  };
-  if (orders_.is_on_this_host(rank)) {
-    begin(new_socket(AF_UNIX), [&](const Descriptor& socket) {
-      const int result = at_abstract_address(local_name(card), connect, socket);
-      if (result != 0 || is_with_own_user(socket)) return result;
-      errno = ECONNREFUSED;  // It has gone, and a stranger has its address.
-      return -1;
-    });
-  } else {
-    for (const std::string& text : card.sentry_addresses) {
-      const std::vector<std::string> words = split(text, " ");
-      const auto address = words.size() == 2 ? parse_address(words[0], words[1]) : nullptr;
-      if (!address) continue;
-      begin(new_socket(address->ai_family), [&](const Descriptor& socket) {
-        return connect(socket.get(), address->ai_addr, address->ai_addrlen);
-      });
-    }
+  if (!orders_.is_on_this_host(rank)) {
+    if (!card.sentry_addresses.empty()) call(rank, tcp::longest_outage(silence_limit_), 0);
+    return;
   }
-  unreached_.try_emplace(rank, Clock::now());
-  if (!has_begun && error_number) miss(rank, *error_number);
-  if (has_begun && orders_.is_on_this_host(rank)) attend(latest);  // It is connected already.
+  PrivateDescriptor socket = new_local_socket();
+  if (at_abstract_address(local_name(card), connect, *socket) != 0) {
+    if (errno == EAGAIN) return void(to_call_.insert(rank));
+    return lose(rank, errno);
+  }
+  // If not, it has gone, and a stranger has its address.
+  if (!is_with_own_user(*socket)) return lose(rank, ECONNREFUSED);
+  open_link(std::move(socket), rank);
 }
 
-// A route that is down may come back, so a launched rank calls again until the limit is near.
-void Sentry::miss(int rank, int error_number) {
-  const bool may_pass = error_number != ECONNREFUSED && orders_.is_launched &&
-                        Clock::now() - unreached_[rank] < silence_limit_ / 2;
-  if (may_pass || error_number == EAGAIN) {
-    to_call_.insert(rank);
-  } else {
-    lose(rank, error_number);
+void Sentry::call(int rank, std::chrono::seconds outage, int earlier_error) {
+  std::vector<tcp::Address> addresses;
+  for (const std::string& text : card_of(rank).sentry_addresses) {
+    const std::vector<std::string> words = split(text, " ");
+    if (const auto port = words.size() == 2 ? to_whole_number(words[1]) : std::nullopt)
+      addresses.push_back({words[0], static_cast<std::uint16_t>(*port)});
   }
+  calls_.emplace(rank, Call{{addresses, outage, &sockets_}, earlier_error});
+}
+
+void Sentry::advance_calls() {
+  using State = tcp::Connector::State;
+  for (auto next = calls_.begin(); next != calls_.end();) {
+    const auto current = next++;
+    const State state = current->second.connector.advance();
+    if (state == State::connecting) continue;
+    const auto ended = calls_.extract(current);
+    auto& [connector, earlier_error] = ended.mapped();
+    if (state == State::connected) {
+      open_link(connector.take_socket(), ended.key());
+    } else {
+      const int error_number = connector.error_number();
+      lose(ended.key(),
+           earlier_error == 0 || error_number == ECONNREFUSED ? error_number : earlier_error);
+    }
+  }
+}
+
+void Sentry::open_link(PrivateDescriptor socket, int rank) {
+  Link& link = add(std::move(socket), rank);
+  send(link, to_bytes(Hello{card_of(rank).secret, rank_of(orders_.self)}));
+  for (const Failure& failure : told_) send(link, to_bytes(failure));
 }
 
 Sentry::Link& Sentry::add(PrivateDescriptor socket, int rank) {
   const int number = socket.get();
+  give_up_after(*socket, silence_limit_);
   sockets_.add(number, EPOLLIN | EPOLLOUT | EPOLLET);
   return links_.emplace(number, Link{std::move(socket), rank, link_count_++}).first->second;
 }
@@ -187,7 +177,6 @@ void Sentry::accept_from(int listener) {
     if (!*socket)
       return log_refusal("a connection to this rank's sentry",
                          "there is no room for it" + limit_behind(errno));
-    give_up_within(*socket, silence_limit_);
     attend(add(std::move(socket), stranger).socket.get());
 
     const auto rank_in = [](const auto& entry) { return entry.second.rank; };
@@ -206,6 +195,7 @@ void Sentry::accept_from(int listener) {
 std::vector<Failure> Sentry::poll() {
   while (const std::optional<int> socket = sockets_.next_ready())
     listeners_.contains(*socket) ? accept_from(*socket) : attend(*socket);
+  advance_calls();
   return std::exchange(news_, {});
 }
 
@@ -219,11 +209,9 @@ void Sentry::attend(int socket) {
     log_refusal("a connection to this rank's sentry", "it is not from a member of this world");
   if (link.rank < 0) return;
   if (*end == turned_away) return void(to_call_.insert(link.rank));
-  if (!link.is_connecting) return lose(link.rank, *end);
-  const auto is_trying = [&](const auto& other) {
-    return other.second.rank == link.rank && other.second.is_connecting;
-  };
-  if (std::ranges::none_of(links_, is_trying)) miss(link.rank, *end);
+  if (*end == 0 || *end == EPROTO || orders_.is_on_this_host(link.rank) || is_lost(link.rank))
+    return lose(link.rank, *end);
+  call(link.rank, std::chrono::seconds(0), *end);
 }
 
 std::optional<int> Sentry::serve(Link& link) {
@@ -240,13 +228,6 @@ std::optional<int> Sentry::serve(Link& link) {
       rest = link.received.erase(0, link.received.size() - rest.size());
     }
     if (link.received.size() > most_frame_bytes) return EPROTO;
-  }
-  if (std::exchange(link.is_connecting, false)) {
-    std::erase_if(links_, [&](const auto& other) {
-      return other.second.is_connecting && other.second.rank == link.rank;
-    });
-    send(link, to_bytes(Hello{card_of(link.rank).secret, rank_of(orders_.self)}));
-    for (const Failure& failure : told_) send(link, to_bytes(failure));
   }
   send(link, {});
   return std::nullopt;
@@ -287,8 +268,9 @@ bool Sentry::is_lost(int rank) const {
 void Sentry::spread(const Failure& failure) {
   if (is_lost(failure.lost_rank)) return;
   told_.push_back(failure);
+  calls_.erase(failure.lost_rank);
   for (auto& [number, link] : links_) {
-    if (link.rank >= 0 && !link.is_connecting) send(link, to_bytes(failure));
+    if (link.rank >= 0) send(link, to_bytes(failure));
   }
   // However many are lost, those that are left stay joined in a ring.
   int next = rank_of(orders_.self);
@@ -304,7 +286,8 @@ void Sentry::lose(int rank, int error_number) {
                          error_number == ECONNREFUSED || error_number == EPIPE;
   const std::string fate =
       has_ended ? "has died"
-                : fmt::format("does not answer {} ({})", host_name(), std::strerror(error_number));
+                : fmt::format("does not answer {} ({}) within TROUPE_SILENCE_LIMIT, which is {} s",
+                              host_name(), std::strerror(error_number), silence_limit_.count());
   news_.push_back(
       {ErrorClass::peer_lost,
        fmt::format("rank {} ({}) {}; {}", rank, card_of(rank).description, fate,

@@ -4,6 +4,9 @@
 // is well. The kernel closes it when a process ends, and probes it when a host goes silent, so an
 // idle world costs no CPU and a busy member is never taken for dead. Whoever notices tells all of
 // its neighbours, and they theirs.
+//
+// A connection between hosts that times out or is reset is made once more before the peer counts as
+// lost, since after an outage the kernel may not have tried again in time.
 #pragma once
 
 #include <chrono>
@@ -16,6 +19,7 @@
 #include "base/system.h"
 #include "topology/network.h"
 #include "transport/socket_set.h"
+#include "transport/tcp/connector.h"
 #include "transport/transport.h"
 
 namespace troupe {
@@ -49,7 +53,7 @@ class Sentry {
   int descriptor() const { return sockets_.descriptor(); }
   // The failures that have come to light.
   std::vector<Failure> poll();
-  bool needs_round() const { return !to_call_.empty() || !news_.empty(); }
+  bool needs_round() const { return !to_call_.empty() || !calls_.empty() || !news_.empty(); }
   void make_round(Clock::time_point now);
   // Tells the neighbours, unless they have been told as much.
   void spread(const Failure& failure);
@@ -64,14 +68,22 @@ class Sentry {
     PrivateDescriptor socket;
     int rank = stranger;
     std::uint64_t number = 0;  // They count up.
-    bool is_connecting = false;
     std::string received;
     std::string unsent;
+  };
+
+  // A connection to another host that is being made.
+  struct Call {
+    tcp::Connector connector;
+    int earlier_error = 0;  // If it is to replace a link, what ended that.
   };
 
   void listen(PrivateDescriptor socket);
   void watch(int rank);
   void connect_to(int rank);
+  void call(int rank, std::chrono::seconds outage, int earlier_error);
+  void advance_calls();
+  void open_link(PrivateDescriptor socket, int rank);
   Link& add(PrivateDescriptor socket, int rank);
   void accept_from(int listener);
   void attend(int socket);
@@ -80,7 +92,6 @@ class Sentry {
   bool hear(Link& link, std::string_view frame);
   void send(Link& link, const std::string& frame);
   bool is_lost(int rank) const;
-  void miss(int rank, int error_number);
   void lose(int rank, int error_number);
   const Card& card_of(int rank) const;
 
@@ -93,10 +104,10 @@ class Sentry {
   std::map<int, Link> links_;
   std::uint64_t link_count_ = 0;
   std::set<int> watched_;
-  std::set<int> to_call_;                       // At the next round.
-  std::map<int, Clock::time_point> unreached_;  // Since when.
-  std::set<int> visitors_;                      // The ranks that have connected to us.
-  std::vector<Failure> told_;                   // One for each lost rank, the first cause first.
+  std::set<int> to_call_;      // At the next round.
+  std::map<int, Call> calls_;  // By rank.
+  std::set<int> visitors_;     // The ranks that have connected to us.
+  std::vector<Failure> told_;  // One for each lost rank, the first cause first.
   std::vector<Failure> news_;
 };
 

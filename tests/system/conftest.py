@@ -68,6 +68,14 @@ def transport(request):
     return request.param
 
 
+@pytest.fixture(params=["the system's UCX", "UCX 1.22"])
+def ucx(request):
+    """Settings that choose the version."""
+    if request.param != "UCX 1.22":
+        return {}
+    return {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
+
+
 @pytest.fixture(scope="session")
 def mpich():
     return conda_forge.install("mpich=5")

@@ -1,19 +1,13 @@
 """UCX between test hosts: its versions, awkward networks, and troupe-info --check."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 import conda_forge
 from rigs import rig
-
-
-@pytest.fixture(params=["the system's UCX", "UCX 1.22"])
-def ucx(request):
-    """Settings that choose the version."""
-    if request.param != "UCX 1.22":
-        return {}
-    return {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
+from shell import OVER_UCX, processes_with, start
 
 
 def test_the_mpi_tests_pass_on_the_newer_ucx(hosts, mpirun, build):
@@ -51,40 +45,113 @@ def test_a_message_that_the_network_swallows_ends_the_job(hosts, mpirun, scenari
     for host in "host1", "host2":  # The switch between them drops frames of this size.
         hosts.run("on-host", host, "ip link set eth0 mtu 9000 gso_max_segs 1")
     command = [mpirun, "-H", "host1,host2", scenarios, "one_message", 4000]
-    result = hosts.run(*command, env=ucx, status=58, timeout=30)
-    assert re.search("cannot reach rank.*10.77.0.2", result.stderr)
+    result = hosts.run(*command, env=ucx | {"TROUPE_SILENCE_LIMIT": 3}, status=58)
+    assert re.search("cannot reach rank.*10.77.0.2.*TROUPE_SILENCE_LIMIT", result.stderr)
 
 
-def add_dead_end(hosts, kind, address_of):
-    """Gives each host an interface that leads nowhere, and that UCX takes to be the fastest."""
-    for number in 1, 2:
-        hosts.run(
-            "on-host",
-            f"host{number}",
-            f"ip link add a0 up mtu 9000 type {kind} && "
-            f"ip address add {address_of(number)} dev a0 && "
-            "ip link add inner up type veth peer name outer && ip link set outer up && "
-            + ("ip link set inner master a0" if kind == "bridge" else "ip link set veth0 up"),
-        )
+def dead_end(address, kind="veth"):
+    """Commands that add an interface which leads nowhere, and which UCX takes to be the fastest."""
+    return (
+        f"ip link add a0 up mtu 9000 type {kind}; ip address add {address} dev a0; "
+        "ip link add inner up type veth peer name outer; ip link set outer up; "
+        + ("ip link set inner master a0" if kind == "bridge" else "ip link set veth0 up")
+    )
 
 
-@pytest.mark.parametrize(
-    "address_of",
-    [lambda _: "172.17.0.1/16", lambda host: f"172.17.{host}.1/16"],
-    ids=["same", "different"],
-)
-def test_a_container_bridge_is_passed_over(hosts, mpirun, scenarios, ucx, address_of):
-    add_dead_end(hosts, "bridge", address_of)
-    result = hosts.run(mpirun, "-H", "host1,host2", scenarios, "large_exchange", env=ucx)
-    assert (result.stdout, result.stderr) == ("0 wrong\n" * 2, "")
+FLUSH = "ip address flush eth0; "
+# What is run on each host, with $n its number; and the interface that then joins the hosts.
+NETWORKS = {
+    "container bridges": (dead_end("172.17.$n.1/16", "bridge"), "eth0"),
+    "equal addresses": (dead_end("172.17.0.1/16"), "eth0"),
+    "one subnet that is not joined": (dead_end("172.17.0.$n/16"), "eth0"),
+    "private subnets": (dead_end("172.17.$n.1/24"), "eth0"),
+    "an address on a bridge": (
+        FLUSH + "ip link add br0 up type bridge; ip link set eth0 master br0; "
+        "ip address add 10.77.0.$n/24 dev br0; " + dead_end("172.17.$n.1/24"),
+        "br0",
+    ),
+    "a labelled address": (FLUSH + "ip address add 10.77.0.$n/24 dev eth0 label eth0:1", "eth0"),
+    "the second address": (
+        FLUSH + "ip address add 10.66.$n.1/24 dev eth0; ip address add 10.77.0.$n/24 dev eth0",
+        "eth0",
+    ),
+    "IPv6, and IPv4 on one host": (
+        FLUSH + "ip address add fd00::$n/64 dev eth0 nodad; "
+        "test $n = 1 || ip address add 10.66.0.1/24 dev eth0",
+        "eth0",
+    ),
+}
 
 
-@pytest.mark.parametrize("size", [8, 1 << 20])
-def test_a_dead_end_is_passed_over_or_named(hosts, mpirun, scenarios, ucx, size):
-    add_dead_end(hosts, "veth", lambda host: f"172.17.{host}.1/16")
-    with hosts.start(mpirun, "-H", "host1,host2", scenarios, "one_message", size, env=ucx) as job:
-        errors = job.communicate(timeout=30)[1]
-    assert job.returncode == 0 or re.search("cannot reach rank.*172.17.2.1.*172.17.1.1", errors)
+def set_up(hosts, commands):
+    """Runs them on two hosts, and waits until the kernel reports every interface as running."""
+    running = "until ! ip -br link | grep -q DOWN; do sleep 0.02; done"
+    both = [f"on-host host{n} 'set -e; n={n}; {commands}; {running}'" for n in (1, 2)]
+    hosts.run("sh", "-c", " & ".join(both) + " && wait $!")
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_way_that_works_is_found(hosts, mpirun, scenarios, ucx, network):
+    commands, interface = NETWORKS[network]
+    set_up(hosts, commands)
+    command = [mpirun, "-H", "host1,host2", scenarios, "large_exchange"]
+    result = hosts.run(*command, env=ucx | {"TROUPE_EXPLAIN": 1})
+    assert result.stdout == "0 wrong\n" * 2
+    assert set(re.findall(r"route: UCX \S+ over (.*?),", result.stderr)) == {f"tcp/{interface}"}
+
+
+def test_with_no_way_both_hosts_addresses_are_named(hosts, mpirun, scenarios):
+    set_up(hosts, FLUSH + "ip address add 10.66.$n.1/24 dev eth0")
+    command = [mpirun, "-H", "host1,host2", scenarios, "one_message", 8]
+    errors = hosts.run(*command, env={"TROUPE_SILENCE_LIMIT": 1}, status=58).stderr
+    assert re.search("10.66.2.1.*10.66.1.1|10.66.1.1.*10.66.2.1", errors)
+    assert "TROUPE_SILENCE_LIMIT" in errors
+
+
+@pytest.mark.parametrize("place", ["UCX_CONFIG_DIR", "HOME", "the working directory"])
+def test_the_device_in_ucx_conf_is_used(hosts, mpirun, scenarios, ucx, tmp_path, place):
+    set_up(
+        hosts,
+        "ip link add link eth0 name eth1 up type macvlan mode bridge; "
+        "ip address add 10.78.0.$n/24 dev eth1",
+    )
+    (tmp_path / "ucx.conf").write_bytes(b"# The site's.\r\nUCX_NET_DEVICES = eth1 \r\n")
+    is_variable = place.isupper()
+    wrapper = ["env", f"{place}={tmp_path}"] if is_variable else []
+    command = [mpirun, "-H", "host1,host2", *wrapper, scenarios, "one_message", 8]
+    cwd = "/" if is_variable else tmp_path
+    errors = hosts.run(*command, env=ucx | {"TROUPE_EXPLAIN": 1}, cwd=cwd).stderr
+    assert set(re.findall(r"tcp/\w+", errors)) == {"tcp/eth1"}
+
+
+def test_ucx_conf_comes_between_the_environment_and_our_defaults(hosts, prefix, ucx, tmp_path):
+    def info(text, **variables):
+        (tmp_path / "ucx.conf").write_text(text)
+        result = hosts.run(prefix / "bin/troupe-info", env=ucx | variables, cwd=tmp_path)
+        return result.stdout + result.stderr
+
+    assert "self/" not in info("")
+    assert "self/" in info("UCX_TLS=tcp,self")
+    assert "self/" not in info("UCX_TLS=tcp,self", UCX_TLS="tcp")
+    assert "RX segment size" in info("UCX_TCP_RX_SEG_SIZE=1K")
+
+
+def test_ucx_conf_decides_what_ucx_reads_as_it_loads(mpirun, compiled, ucx, tmp_path):
+    def catches_hangup():
+        program = compiled("tests/system/paused.c")
+        with start(mpirun, "-n", 2, program, env=OVER_UCX | ucx | marker, cwd=tmp_path) as job:
+            assert job.stdout.readline() == "waiting\n"
+            rank = next(
+                id for id, name in processes_with(str(tmp_path)).items() if name == "paused"
+            )
+            caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{rank}/status").read_text())[1]
+            job.communicate("\n")
+        return int(caught, 16) & 1
+
+    marker = {"MARKER": tmp_path}
+    assert not catches_hangup()
+    (tmp_path / "ucx.conf").write_text("UCX_DEBUG_SIGNO=HUP\n")
+    assert catches_hangup()
 
 
 def test_check_measures_every_pair_and_marks_a_slow_one(hosts, mpirun, prefix):

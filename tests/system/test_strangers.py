@@ -8,14 +8,24 @@ import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from shell import processes_with, start
+import pytest
 
+import conda_forge
+from shell import OVER_UCX, processes_with, start
+
+UCX_GREETING = struct.pack("Q", 0xCAFEBABE12345678)
 NONSENSE = [
     b"",
     b"GET / HTTP/1.0\r\n\r\n",
     random.Random(1).randbytes(4096),
     bytes(64),
     struct.pack("4i", 0, 0, 100, 0),  # To PMIx, the start of a handshake.
+    UCX_GREETING + random.Random(2).randbytes(4096),
+    UCX_GREETING + bytes(64),
+    # UCX's own request to connect, from 127.0.0.1, and then a message of an impossible length.
+    UCX_GREETING
+    + struct.pack("<BIIBQH2s4s8x", 32, 29, 1, 0, 0, socket.AF_INET, b"\0\1", b"\x7f\0\0\1")
+    + b"\xff" * 64,
 ]
 
 
@@ -34,7 +44,11 @@ def listeners_of(process):
             yield socket.AF_UNIX, "\0" + row[7][1:]
 
 
-def test_a_scan_harms_nothing(mpirun, compiled, transport):
+@pytest.mark.parametrize("way", ["shared memory", "the system's UCX", "UCX 1.22"])
+def test_a_scan_harms_nothing(mpirun, compiled, way):
+    transport = {} if way == "shared memory" else dict(OVER_UCX)
+    if way == "UCX 1.22":
+        transport["LD_LIBRARY_PATH"] = conda_forge.install("ucx=1.22") / "lib"
     marker = uuid.uuid4().hex
     # The ranks have fewer descriptors than there are silent callers.
     command = [mpirun, "-n", 2, "prlimit", "--nofile=64", compiled("tests/system/paused.c")]
@@ -42,8 +56,9 @@ def test_a_scan_harms_nothing(mpirun, compiled, transport):
         assert job.stdout.readline() == "waiting\n"
         listeners = [found for process in processes_with(marker) for found in listeners_of(process)]
         assert len(listeners) == 5  # The agent's, and each rank's transport and sentry.
+        unfinished = [UCX_GREETING[:3]] * 100 if transport else []
         for family, address in listeners:
-            for words in [b""] * 100 + NONSENSE:
+            for words in [b""] * 100 + NONSENSE + unfinished:
                 caller = callers.enter_context(socket.socket(family))
                 caller.settimeout(10)
                 caller.connect(address)
@@ -54,4 +69,5 @@ def test_a_scan_harms_nothing(mpirun, compiled, transport):
     assert errors.count("PMIx port: it is not from a rank of this job\n") == 1
     assert errors.count("shared memory: it is not from Troupe\n") == (0 if transport else 2)
     assert errors.count("sentry: it is not from a member of this world\n") == 2
+    assert errors.count("UCX port: it is not from a member") == (2 if transport else 0)
     assert errors.count("\n") == errors.count("troupe: refused a connection")

@@ -60,6 +60,18 @@ def test_verbs_need_no_setting_and_large_messages_go_by_rdma(in_machine, mpirun,
     assert messages < 100  # Copied through UCX's buffers, it would take 2,000.
 
 
+@pytest.mark.parametrize("version", ["the system's", "1.22"])
+def test_buffers_that_cannot_be_pinned_are_copied(in_machine, mpirun, compiled, version):
+    library = conda_forge.install("ucx=1.22") / "lib" if version == "1.22" else ""
+    limited = ["prlimit", f"--memlock={160 << 20}", "setpriv", "--bounding-set=-ipc_lock"]
+    program = compiled("tests/system/unpinnable.c")
+    command = [*limited, mpirun, "-n", 2, "-x", f"LD_LIBRARY_PATH={library}", program]
+    result = in_machine(*command, env={"TROUPE_EXPLAIN": 1})
+    assert result.stdout == "0 wrong\n"
+    assert re.search("route: UCX .* over rc_verbs/rxe0:1", result.stderr)
+    assert "ERROR" not in result.stderr
+
+
 def test_info_names_the_device(in_machine, prefix):
     assert "rc_verbs/rxe0:1" in in_machine(prefix / "bin/troupe-info").stdout
 

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "base/archive.h"
 #include "transport/shm/meeting.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
@@ -163,15 +164,18 @@ struct StrangerOnTheNetwork : Stranger {
   }
 
   EnvironmentDefault tcp_only{"UCX_TLS", "tcp"};
-  ucx::UcxTransport transport{*this, *this, {.interfaces = {{"lo", "127.0.0.1"}}}};
+  ucx::UcxTransport transport{
+      *this, *this, {.interfaces = {{"lo", "127.0.0.1"}}}, std::chrono::seconds(30)};
   ucp_ep_h endpoint = nullptr;
 };
 
 TEST_F(StrangerOnTheNetwork, SendsFramesThatDoNotAddUp) {
-  card.network_address = transport.worker().address();
+  const ucx::WorkerAddress address = transport.worker().address();
+  card.network_address = to_bytes(address);
+  transport.worker().tcp().add_peer(address.contact);
   const ucp_ep_params_t target{
       .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-      .address = reinterpret_cast<const ucp_address_t*>(card.network_address.data()),
+      .address = reinterpret_cast<const ucp_address_t*>(address.packed.data()),
       .err_mode = UCP_ERR_HANDLING_MODE_PEER};
   ASSERT_EQ(
       transport.worker().library().ucp_ep_create(transport.worker().get(), &target, &endpoint),

@@ -1,69 +1,69 @@
 #include "transport/ucx/devices.h"
 
 #include <fmt/format.h>
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <functional>
+#include <filesystem>
+#include <map>
+#include <set>
 
 namespace troupe::ucx {
 namespace {
 
-// UCX's own receive buffers take over 64 MiB before the first message.
-constexpr rlim_t least_locked_bytes = 128 << 20;
+// Each takes a descriptor, and room in the card.
+constexpr std::size_t most_addresses = 32;
 
-bool is_exempt_from_lock_limit() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> held{};
-  return syscall(SYS_capget, &header, held.data()) == 0 &&
-         (held[0].effective & (1U << CAP_IPC_LOCK)) != 0;
+// Keeps the items that have the highest score.
+template <typename Item, typename Score>
+void keep_best(std::vector<Item>& items, Score score) {
+  if (items.empty()) return;
+  const auto best = score(std::ranges::max(items, {}, score));
+  std::erase_if(items, [&](const Item& item) { return score(item) < best; });
 }
 
-// Keeps the items that suit, unless none does.
-template <typename Item, typename Test>
-std::vector<Item> preferring(std::vector<Item> items, Test suits) {
-  if (std::ranges::any_of(items, suits)) std::erase_if(items, std::not_fn(suits));
-  return items;
+bool is_promising(const Interface& interface) {
+  return interface.name != loopback().name && may_lead_to_other_hosts(interface.name);
 }
 
 }  // namespace
 
-Devices Devices::find(const std::vector<std::string>& nearest, bool peers_are_on_this_host) {
-  Devices devices{.verbs_ports = ports_on(nearest, active_verbs_ports())};
-  if (!peers_are_on_this_host) {
-    devices.interfaces = preferring(running_interfaces(), [](const Interface& interface) {
-      return may_lead_to_other_hosts(interface.name);
-    });
-  }
-  if (devices.interfaces.empty()) devices.interfaces = {{"lo", "127.0.0.1"}};
+Devices Devices::find(const std::vector<std::string>& nearest_cards, bool peers_are_on_this_host) {
+  Devices devices{.verbs_ports = best_verbs_ports(active_verbs_ports(), nearest_cards)};
+  if (!peers_are_on_this_host) devices.interfaces = running_interfaces();
+  std::ranges::stable_partition(devices.interfaces, is_promising);
+  if (devices.interfaces.size() > most_addresses) devices.interfaces.resize(most_addresses);
+  if (devices.interfaces.empty()) devices.interfaces = {loopback()};
   return devices;
 }
 
 std::string Devices::names() const {
-  std::vector<std::string> names = verbs_ports;
-  for (const Interface& interface : interfaces) names.push_back(interface.name);
+  // UCX finds interfaces in /sys, which in a container may show those of another network namespace.
+  // Any interface will do for it then, since TcpLayer chooses the address.
+  std::vector<Interface> offered = interfaces;
+  std::erase_if(offered, [](const Interface& interface) {
+    std::error_code missing;
+    return !std::filesystem::exists("/sys/class/net/" + interface.name, missing);
+  });
+  if (offered.empty()) offered = {loopback()};
+  keep_best(offered, is_promising);
+  std::set<std::string> names(verbs_ports.begin(), verbs_ports.end());
+  for (const Interface& interface : offered) names.insert(interface.name);
   return fmt::format("{}", fmt::join(names, ","));
 }
 
-std::vector<std::string> ports_on(const std::vector<std::string>& cards,
-                                  std::vector<std::string> ports) {
-  return preferring(std::move(ports), [&](const std::string& port) {
-    return std::ranges::count(cards, port.substr(0, port.rfind(':'))) > 0;
-  });
-}
-
-std::optional<std::string> make_room_for_locked_memory() {
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_max >= least_locked_bytes || is_exempt_from_lock_limit()) return std::nullopt;
-  return fmt::format("the memlock limit is only {} KiB; raise it until `ulimit -l` says unlimited",
-                     limit.rlim_max >> 10);
+std::vector<std::string> best_verbs_ports(std::vector<VerbsPort> ports,
+                                          const std::vector<std::string>& nearest_cards) {
+  keep_best(ports, [](const VerbsPort& port) { return port.is_infiniband; });
+  std::map<std::string, std::vector<VerbsPort>> fabrics;
+  for (const VerbsPort& port : ports) fabrics[port.subnet].push_back(port);
+  std::vector<std::string> names;
+  for (auto& [subnet, fabric] : fabrics) {
+    keep_best(fabric, [&](const VerbsPort& port) {
+      return std::pair(port.gigabits_per_second, std::ranges::count(nearest_cards, port.card) > 0);
+    });
+    for (const VerbsPort& port : fabric) names.push_back(port.card + ":" + port.number);
+  }
+  return names;
 }
 
 }  // namespace troupe::ucx

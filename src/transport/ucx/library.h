@@ -12,11 +12,16 @@ namespace troupe::ucx {
   X(ucp_am_send_nbx) \
   X(ucp_cleanup) \
   X(ucp_context_print_info) \
+  X(ucp_dt_create_generic) \
+  X(ucp_dt_destroy) \
   X(ucp_ep_close_nbx) \
   X(ucp_ep_create) \
   X(ucp_ep_print_info) \
+  X(ucp_get_version) \
   X(ucp_get_version_string) \
   X(ucp_init_version) \
+  X(ucp_mem_map) \
+  X(ucp_mem_unmap) \
   X(ucp_request_check_status) \
   X(ucp_request_free) \
   X(ucp_worker_arm) \
@@ -37,9 +42,17 @@ struct Library {
 #define TROUPE_POINTER(name) decltype(&::name) name;
   TROUPE_UCX_FUNCTIONS(TROUPE_POINTER)
 #undef TROUPE_POINTER
+  void* handle;
 
-  // Throws if UCX is not installed.
-  static Library load();
+  // Throws if UCX is not installed. It stays loaded.
+  static const Library& load();
+
+  // Any other function of UCX's libraries. Throws if there is none.
+  template <typename Function>
+  Function* find(const char* name) const {
+    return reinterpret_cast<Function*>(address_of(name));
+  }
+  void* address_of(const char* name) const;
 
   void check(ucs_status_t status, const char* action) const;
 };

@@ -1,14 +1,12 @@
 #include "transport/ucx/ucx_transport.h"
 
 #include <fmt/format.h>
-#include <linux/futex.h>
 #include <poll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "base/archive.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/log.h"
@@ -16,6 +14,8 @@
 
 namespace troupe::ucx {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr unsigned message_id = 0;
 constexpr int turns_to_let_go = 4;
@@ -26,12 +26,9 @@ constexpr std::byte filler{};
 // Eager payloads up to this size are copied by UCX, and never registered.
 constexpr std::size_t always_copied_bytes = 256;
 
-// Has the kernel add zero to a word, atomically, which it refuses if the page is read-only.
-bool is_writable(const std::byte* address) {
-  const auto word = reinterpret_cast<std::uintptr_t>(address) & ~std::uintptr_t{3};
-  return syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
-                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
-}
+// Enough for a probe on a working network, so that the first send leaves before its call returns.
+constexpr auto time_for_quick_probe = 2ms;
+constexpr auto stall_check_interval = 2s;
 
 ucs_status_t refuse(std::string_view why) {
   log_refusal("a message from the network", why);
@@ -40,12 +37,14 @@ ucs_status_t refuse(std::string_view why) {
 
 }  // namespace
 
-UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices)
+UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
+                           std::chrono::seconds silence_limit)
     : listener_(listener),
       directory_(directory),
-      worker_(devices),
+      worker_(devices, silence_limit),
       ucx_(worker_.library()),
-      descriptor_(worker_.descriptor()) {
+      descriptor_(worker_.descriptor()),
+      silence_limit_(silence_limit) {
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -68,6 +67,7 @@ UcxTransport::~UcxTransport() {
   is_closing_ = true;
   for (const auto& offer : offers_) ucx_.ucp_am_data_release(worker_.get(), offer.first);
   for (Connection& connection : connections_) close(connection);
+  for (const auto& transfer : transfers_) transfer->pin.reset();
 }
 
 void UcxTransport::close(Connection& connection) {
@@ -90,15 +90,19 @@ void UcxTransport::forget(PeerId peer) {
     if (transfer->peer == peer)
       std::tie(transfer->outgoing, transfer->incoming) = std::pair(nullptr, nullptr);
   }
+  probes_.erase(peer);
   connection_to(peer).is_lost = true;
   close(connection_to(peer));
 }
 
 std::string UcxTransport::describe(PeerId peer) {
   std::string name = fmt::format("UCX {}", ucx_.ucp_get_version_string());
+  connect(peer);
+  if (probes_.contains(peer)) advance_probe(peer, 24h);
   ucp_ep_h endpoint = endpoint_to(peer);
   if (endpoint == nullptr) return name;
-  return fmt::format("{} over {}", name, fmt::join(worker_.resources_of(endpoint), " and "));
+  return fmt::format("{} over {}", name,
+                     fmt::join(worker_.resources_of(endpoint, address_of(peer).contact), " and "));
 }
 
 UcxTransport::Connection& UcxTransport::connection_to(PeerId peer) {
@@ -106,18 +110,56 @@ UcxTransport::Connection& UcxTransport::connection_to(PeerId peer) {
   return connections_[index_of(peer)];
 }
 
+// Empty if its card has none.
+WorkerAddress UcxTransport::address_of(PeerId peer) {
+  return from_bytes<WorkerAddress>(directory_.card_of(peer).network_address)
+      .value_or(WorkerAddress());
+}
+
+void UcxTransport::connect(PeerId peer) {
+  const Connection& connection = connection_to(peer);
+  if (connection.is_lost || connection.endpoint != nullptr || probes_.contains(peer)) return;
+  const WorkerAddress address = address_of(peer);
+  const bool is_by_tcp = !(address.uses_verbs && worker_.uses_verbs()) &&
+                         !address.contact.listeners.empty() && !worker_.interfaces().empty();
+  const bool has_connected_to_us = !worker_.tcp().interfaces_to(address.contact).empty();
+  if (!is_by_tcp || has_connected_to_us) return create_endpoint(peer);
+  probes_.emplace(peer, Probe{worker_.tcp().probe(address.contact)});
+  advance_probe(peer, time_for_quick_probe);
+}
+
+void UcxTransport::advance_probe(PeerId peer, tcp::Connector::Clock::duration most_to_wait) {
+  tcp::Connector& connector = probes_.at(peer).connector;
+  const tcp::Connector::State state = connector.advance(most_to_wait);
+  if (state == tcp::Connector::State::connected) endpoint_to(peer);
+  if (state != tcp::Connector::State::failed) return;
+  const std::string symptom =
+      fmt::format("no connection can be made ({})", std::strerror(connector.error_number()));
+  probes_.erase(peer);
+  report_loss(peer, symptom, "");
+}
+
 ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
+  if (connection_to(peer).endpoint == nullptr && !connection_to(peer).is_lost) [[unlikely]] {
+    std::vector<Outgoing*> sends;
+    if (const auto probe = probes_.extract(peer)) sends = std::move(probe.mapped().sends);
+    create_endpoint(peer);
+    for (Outgoing* outgoing : sends) send(peer, *outgoing);
+  }
+  const Connection& connection = connection_to(peer);
+  return connection.is_lost ? nullptr : connection.endpoint;
+}
+
+void UcxTransport::create_endpoint(PeerId peer) {
+  const WorkerAddress address = address_of(peer);
   Connection& connection = connection_to(peer);
-  if (connection.is_lost) return nullptr;
-  if (connection.endpoint != nullptr) return connection.endpoint;
   connection.peer = peer;
-  const std::string& address = directory_.card_of(peer).network_address;
+  connection.may_use_verbs = address.uses_verbs && worker_.uses_verbs();
   const auto give_up = [&](PeerId culprit, std::string reason) {
     connection.is_lost = true;
     listener_.on_lost(culprit, std::move(reason));
-    return nullptr;
   };
-  if (address.empty())
+  if (address.packed.empty())
     return give_up(peer,
                    "its card has no network address; give every rank the same TROUPE_NODE_SIZE");
   // UCX would blame the peer for a lack of descriptors, and abort for a lack of memory.
@@ -125,16 +167,16 @@ ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
     return give_up(directory_.peer_named(directory_.own_name()).value(),
                    fmt::format("there is no room to connect to rank {}{}", rank_of(peer), limits));
   }
+  worker_.tcp().add_peer(address.contact);
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
-  parameters.address = reinterpret_cast<const ucp_address_t*>(address.data());
+  parameters.address = reinterpret_cast<const ucp_address_t*>(address.packed.data());
   // Only in this mode do transfers to a dead peer end.
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   parameters.err_handler = {on_connection_lost, this};
   const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &connection.endpoint);
   if (status != UCS_OK) report_loss(peer, status);
-  return connection.endpoint;
 }
 
 // Even with no transfer under way: an eager message counts as sent long before it has arrived.
@@ -151,6 +193,7 @@ void UcxTransport::on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_st
 
 // UCX 1.13 aborts if a connection is closed while it is still being made.
 bool UcxTransport::flush() {
+  if (!probes_.empty()) return false;
   const ucp_request_param_t none{};
   if (flushing_ == nullptr) flushing_ = ucx_.ucp_worker_flush_nbx(worker_.get(), &none);
   if (!UCS_PTR_IS_PTR(flushing_)) return true;
@@ -160,18 +203,42 @@ bool UcxTransport::flush() {
 }
 
 void UcxTransport::report_loss(PeerId peer, ucs_status_t status) {
-  if (std::exchange(connection_to(peer).is_lost, true)) return;
+  if (connection_to(peer).is_lost) return;
   const std::string limits = worker_.limits_behind(status);
+  report_loss(peer, fmt::format("UCX says \"{}\"", ucx_.ucs_status_string(status)), limits);
+}
+
+void UcxTransport::report_loss(PeerId peer, std::string_view symptom, std::string_view limits) {
+  connection_to(peer).is_lost = true;
   listener_.on_lost(
-      peer,
-      fmt::format(
-          "it may have died. It is at {}, and from {} ({}) UCX says \"{}\". If it is alive, set "
-          "UCX_NET_DEVICES to a device that joins the two hosts{}",
-          directory_.card_of(peer).whereabouts, host_name(), worker_.describe_addresses(),
-          ucx_.ucs_status_string(status), limits));
+      peer, fmt::format("it may have died. It is at {}, and from {} ({}) {}. If it is alive, check "
+                        "the network and any UCX_NET_DEVICES; an outage must be shorter than "
+                        "TROUPE_SILENCE_LIMIT, which is {} s{}",
+                        directory_.card_of(peer).whereabouts, host_name(),
+                        worker_.describe_addresses(), symptom, silence_limit_.count(), limits));
+}
+
+std::pair<void*, std::size_t> UcxTransport::describe_payload(Transfer& transfer,
+                                                             std::span<std::byte> bytes,
+                                                             bool is_eager,
+                                                             ucp_request_param_t& parameters) {
+  if (!connection_to(transfer.peer).may_use_verbs ||
+      (is_eager && bytes.size() <= always_copied_bytes))
+    return {bytes.data(), bytes.size()};
+  transfer.pin = worker_.pinner().pin(bytes);
+  if (transfer.pin) return {bytes.data(), bytes.size()};
+  transfer.bytes = bytes;
+  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+  parameters.datatype = worker_.pinner().copied_span();
+  return {&transfer.bytes, 1};
 }
 
 void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
+  if (connection_to(peer).endpoint == nullptr) [[unlikely]] {
+    connect(peer);
+    if (const auto probe = probes_.find(peer); probe != probes_.end())
+      return probe->second.sends.push_back(&outgoing);
+  }
   ucp_ep_h endpoint = endpoint_to(peer);
   if (endpoint == nullptr) return;
   Transfer& transfer = begin_transfer(peer);
@@ -181,12 +248,7 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   const Buffer given =
       outgoing.is_offer && outgoing.payload.size() == 0 ? Buffer(&filler, 1) : outgoing.payload;
   std::span<const std::byte> payload = given.bytes();
-  // UCX registers even a send's memory for writing, and crashes if that fails.
-  const bool cannot_be_registered =
-      worker_.uses_verbs() && given.is_plain() &&
-      (outgoing.is_offer || payload.size() > always_copied_bytes) &&
-      !(is_writable(&payload.front()) && is_writable(&payload.back()));
-  if (!given.is_plain() || cannot_be_registered) {
+  if (!given.is_plain()) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
     given.read(0, {transfer.staging.get(), payload.size()});
     payload = {transfer.staging.get(), payload.size()};
@@ -199,9 +261,12 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   parameters.user_data = &transfer;
   parameters.flags = outgoing.is_offer ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-  finish_unless_pending(transfer, ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header,
-                                                       sizeof(WireHeader), payload.data(),
-                                                       payload.size(), &parameters));
+  const auto [buffer, count] =
+      describe_payload(transfer, {const_cast<std::byte*>(payload.data()), payload.size()},
+                       !outgoing.is_offer, parameters);
+  finish_unless_pending(transfer,
+                        ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header,
+                                             sizeof(WireHeader), buffer, count, &parameters));
 }
 
 void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
@@ -226,8 +291,9 @@ void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
   };
   parameters.user_data = &transfer;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  const auto [buffer, count] = describe_payload(transfer, {target, bytes}, false, parameters);
   finish_unless_pending(
-      transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, target, bytes, &parameters));
+      transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, buffer, count, &parameters));
 }
 
 UcxTransport::Transfer& UcxTransport::begin_transfer(PeerId peer) {
@@ -296,6 +362,21 @@ bool UcxTransport::poll() {
   return progressed;
 }
 
+bool UcxTransport::poll_rare_work() {
+  if (const auto now = tcp::Connector::Clock::now(); now >= next_stall_check_) {
+    next_stall_check_ = now + stall_check_interval;
+    worker_.tcp().break_stalled_connections();
+  }
+  bool has_ended_one = false;
+  for (auto probe = probes_.begin(); probe != probes_.end();) {
+    const PeerId peer = probe->first;
+    advance_probe(peer, 0s);
+    has_ended_one |= !probes_.contains(peer);
+    probe = probes_.upper_bound(peer);
+  }
+  return has_ended_one;
+}
+
 Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (poll()) return Sleep::not_now;
   const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
@@ -305,7 +386,8 @@ Transport::Sleep UcxTransport::prepare_to_sleep() {
   const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
   false_alarms_ = claims_work ? std::min(false_alarms_ + 1, most_false_alarms) : 0;
   if (false_alarms_ == most_false_alarms) return Sleep::briefly;
-  return claims_work ? Sleep::not_now : Sleep::until_woken;
+  if (claims_work) return Sleep::not_now;
+  return probes_.empty() ? Sleep::until_woken : Sleep::briefly;
 }
 
 }  // namespace troupe::ucx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <map>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -14,10 +15,11 @@ namespace troupe::ucx {
 // large payload takes one handshake and can go by RDMA.
 class UcxTransport final : public Transport {
  public:
-  UcxTransport(Listener& listener, Directory& directory, const Devices& devices);
+  UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
+               std::chrono::seconds silence_limit);
   ~UcxTransport() override;
 
-  const Worker& worker() const { return worker_; }
+  Worker& worker() { return worker_; }
 
   std::string describe(PeerId peer) override;
   std::size_t eager_limit() const override { return 65536; }
@@ -26,6 +28,7 @@ class UcxTransport final : public Transport {
   void fetch(PeerId peer, Incoming& incoming) override;
   void forget(PeerId peer) override;
   bool poll() override;
+  bool poll_rare_work() override;
   bool flush() override;
 
   Sleep prepare_to_sleep() override;
@@ -46,21 +49,40 @@ class UcxTransport final : public Transport {
     Incoming* incoming = nullptr;
     WireHeader wire_header{};
     std::unique_ptr<std::byte[]> staging;  // For a payload that is not plain memory.
+    std::span<std::byte> bytes;
+    Pinner::Pin pin;
   };
 
   struct Connection {
     PeerId peer = 0;
     ucp_ep_h endpoint = nullptr;  // Made on first use.
     bool is_lost = false;
+    bool may_use_verbs = false;
+  };
+
+  // UCX blocks while it connects over TCP, so an endpoint is made only once the peer has answered a
+  // probe. Until then its sends wait here.
+  struct Probe {
+    tcp::Connector connector;
+    std::vector<Outgoing*> sends;
   };
 
   Connection& connection_to(PeerId peer);
-  // Null if the peer is lost.
+  WorkerAddress address_of(PeerId peer);
+  // Starts a probe, or makes the endpoint if it needs none.
+  void connect(PeerId peer);
+  void advance_probe(PeerId peer, tcp::Connector::Clock::duration most_to_wait);
+  // Null if the peer is lost. It may block, since it does not wait for a probe.
   ucp_ep_h endpoint_to(PeerId peer);
+  void create_endpoint(PeerId peer);
   void close(Connection& connection);
   void report_loss(PeerId peer, ucs_status_t status);
+  void report_loss(PeerId peer, std::string_view symptom, std::string_view limits);
   static void on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status);
   Transfer& begin_transfer(PeerId peer);
+  // Gives UCX the payload in a way that is sure to work. Returns the buffer and its count.
+  std::pair<void*, std::size_t> describe_payload(Transfer& transfer, std::span<std::byte> bytes,
+                                                 bool is_eager, ucp_request_param_t& parameters);
   void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
   void finish(Transfer& transfer, ucs_status_t status);
   static void on_finished(void* request, ucs_status_t status, void* transfer);
@@ -78,8 +100,11 @@ class UcxTransport final : public Transport {
   Worker worker_;
   const Library& ucx_;
   int descriptor_;
-  int false_alarms_ = 0;                           // In a row.
-  std::vector<Connection> connections_;            // By rank.
+  int false_alarms_ = 0;                 // In a row.
+  std::vector<Connection> connections_;  // By rank.
+  std::map<PeerId, Probe> probes_;
+  std::chrono::seconds silence_limit_;
+  tcp::Connector::Clock::time_point next_stall_check_;
   std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
 };
 

@@ -1,6 +1,7 @@
 #include "transport/ucx/worker.h"
 
 #include <fmt/format.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -9,7 +10,6 @@
 #include "base/archive.h"
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/listeners.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -37,10 +37,31 @@ std::string device_of(const std::string& resource) {
   return resource.substr(resource.find('/') + 1);
 }
 
+bool is_tcp(const std::string& resource) { return resource.starts_with("tcp/"); }
+
+// UCX's own time-outs would end a connection in an outage of 8 s over verbs, or 18 s over TCP.
+void add_time_outs(Defaults& defaults, std::chrono::seconds silence_limit) {
+  constexpr std::int64_t longest = 24 * 3600;
+  const std::int64_t limit =
+      silence_limit.count() == 0 ? longest : std::min<std::int64_t>(silence_limit.count(), longest);
+  // The kernel takes no more than 127 probes.
+  const std::int64_t interval = limit / 30 + 1;
+  defaults.add("UCX_TCP_KEEPINTVL", fmt::format("{}s", interval));
+  defaults.add("UCX_TCP_KEEPCNT", std::to_string(limit / interval + 6));
+  // A card tries 7 more times, and its time-out is 4.096 us times a power of two, up to 2^31.
+  double seconds = 4.096e-6 * (1 << 18);
+  while (7 * seconds < static_cast<double>(limit) && seconds < 4.096e-6 * (1 << 30)) seconds *= 2;
+  defaults.add("UCX_RC_TIMEOUT", fmt::format("{:.3f}s", seconds));
+  defaults.add("UCX_UD_TIMEOUT", fmt::format("{}s", std::max<std::int64_t>(2 * limit, 30)));
+}
+
 }  // namespace
 
-Worker::Worker(const Devices& devices)
+Worker::Worker(const Devices& devices, std::chrono::seconds silence_limit)
     : library_(Library::load()),
+      silence_limit_(silence_limit),
+      tcp_(silence_limit),
+      hooks_(library_, tcp_),
       context_(nullptr, library_.ucp_cleanup),
       worker_(nullptr, library_.ucp_worker_destroy) {
   if (devices.verbs_ports.empty()) {
@@ -61,75 +82,115 @@ Worker::Worker(const Devices& devices)
       fail(ErrorClass::other, "{} (verbs were left out, because {})", error.what(), *obstacle);
     }
   }
-  uses_verbs_ = std::ranges::any_of(resources(), [](const std::string& resource) {
+  const bool has_verbs = std::ranges::any_of(resources(), [](const std::string& resource) {
     return device_of(resource).find(':') != std::string::npos;
   });
-  if (!uses_verbs_) why_not_verbs_ = obstacle.value_or(guess_why_not_verbs());
+  if (has_verbs) {
+    pinner_.emplace(library_, context_.get());
+  } else {
+    why_not_verbs_ = obstacle.value_or(guess_why_not_verbs());
+  }
+}
+
+void Worker::add_defaults(Defaults& defaults, const Devices& devices) const {
+  // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
+  defaults.add("UCX_TLS", "^sm,self");
+  // Our list may name devices that UCX has no use for.
+  if (!configured_value(library_, "UCX_NET_DEVICES")) defaults.add("UCX_WARN_INVALID_CONFIG", "n");
+  defaults.add("UCX_NET_DEVICES", devices.names());
+  // From UCX 1.16 a host whose address is on a bridge would otherwise have no device.
+  defaults.add("UCX_TCP_BRIDGE_ENABLE", "y");
+  // UCX 1.13 writes UCX_TCP_SYN_CNT over this one, so its default must be given again.
+  defaults.add("UCX_TCP_TX_MAX_BUFS", "-1");
+  // A large payload takes a system call for each segment, and by default those have only 64 KiB.
+  defaults.add("UCX_TCP_RX_SEG_SIZE", "256K");
+  // UCX 1.13 aborts if, while it handles one socket's event, it closes a socket whose event is
+  // later in the same batch, as an answer to a dead peer makes it do.
+  defaults.add("UCX_TCP_MAX_POLL", "1");
+  // If a probe over TCP reaches an endpoint that has just been closed, UCX calls the sender back,
+  // and prints an error if that has finished too. Only verbs need probes to hear of a death.
+  if (devices.verbs_ports.empty()) defaults.add("UCX_KEEPALIVE_INTERVAL", "inf");
+  // Buffers that stay pinned after their transfers would leave UCX no room for its own.
+  if (const std::optional<std::size_t> budget = pinning_budget();
+      budget && !devices.verbs_ports.empty())
+    defaults.add("UCX_RCACHE_MAX_SIZE", std::to_string(*budget));
+  add_time_outs(defaults, silence_limit_);
 }
 
 void Worker::start(const Devices& devices) {
-  // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
-  const EnvironmentDefault networks_only("UCX_TLS", "^sm,self");
-  // Our list may name devices that UCX has no use for.
-  std::optional<EnvironmentDefault> quiet;
-  if (environment_value("UCX_NET_DEVICES").empty()) quiet.emplace("UCX_WARN_INVALID_CONFIG", "n");
-  const EnvironmentDefault chosen("UCX_NET_DEVICES", devices.names().c_str());
-  // Gives up on an address that does not answer after 15 s, and not after two minutes.
-  const EnvironmentDefault few_attempts("UCX_TCP_SYN_CNT", "3");
-  // UCX 1.13 writes that number over this one, so its default must be given again.
-  const EnvironmentDefault restored("UCX_TCP_TX_MAX_BUFS", "-1");
-  // A large payload takes a system call for each segment, and by default those have only 64 KiB.
-  const EnvironmentDefault long_segments("UCX_TCP_RX_SEG_SIZE", "256K");
-  // UCX 1.13 aborts if, while it handles one socket's event, it closes a socket whose event is
-  // later in the same batch, as an answer to a dead peer makes it do.
-  const EnvironmentDefault no_batches("UCX_TCP_MAX_POLL", "1");
-  // If a probe over TCP reaches an endpoint that has just been closed, UCX calls the sender back,
-  // and prints an error if that has finished too. Only verbs need probes to hear of a death.
-  std::optional<EnvironmentDefault> no_probes;
-  if (devices.verbs_ports.empty()) no_probes.emplace("UCX_KEEPALIVE_INTERVAL", "inf");
+  const bool are_configured = configured_value(library_, "UCX_NET_DEVICES").has_value();
+  Defaults defaults(library_);
+  add_defaults(defaults, devices);
+  const std::vector<Interface> running = are_configured ? running_interfaces() : devices.interfaces;
+  tcp_.keep_listeners([](Alias /*from_a_failed_start*/) { return false; });
 
-  ucp_params_t parameters{};
-  parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-  parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
-  ucp_context_h context = nullptr;
-  library_.check(
-      library_.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
-      "start; check UCX_TLS and UCX_NET_DEVICES");
-  context_.reset(context);
+  hooks_.during(running, [&] {
+    ucp_params_t parameters{};
+    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+    parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+    ucp_context_h context = nullptr;
+    library_.check(
+        library_.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
+        "start; check UCX_TLS and UCX_NET_DEVICES");
+    context_.reset(context);
+    tcp_.set_interfaces(choose_interfaces(devices, are_configured, running));
 
-  ucp_worker_params_t options{};
-  options.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
-  options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
-  ucp_worker_h worker = nullptr;
-  const auto earlier_listeners = tcp_listeners();
-  library_.check(library_.ucp_worker_create(context, &options, &worker), "create a worker");
-  worker_.reset(worker);
+    ucp_worker_params_t options{};
+    options.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
+    ucp_worker_h worker = nullptr;
+    library_.check(library_.ucp_worker_create(context, &options, &worker), "create a worker");
+    worker_.reset(worker);
+  });
+  const std::string packed = packed_address();
+  tcp_.keep_listeners([&](Alias alias) {
+    return packed.find(to_bytes(htonl(alias.address))) != std::string::npos;
+  });
+}
 
-  // UCX would keep a descriptor for every silent caller, and stops listening once it has none left.
-  // Its own sockets are those that are new and whose ports are in its address.
-  const std::string own_address = address();
-  for (const auto& [port, listener] : tcp_listeners()) {
-    if (!earlier_listeners.contains(port) && own_address.find(to_bytes(port)) != std::string::npos)
-      hold_back_silent_callers(listener);
+// UCX is offered only the likeliest interfaces, but any of our addresses may be the one that works.
+// Configured devices and address families are kept to.
+std::vector<Interface> Worker::choose_interfaces(const Devices& devices, bool are_configured,
+                                                 const std::vector<Interface>& running) const {
+  const std::vector<std::string> used = resources();
+  if (std::ranges::none_of(used, is_tcp)) return {};
+  std::vector<Interface> interfaces = devices.interfaces;
+  if (are_configured) {
+    interfaces = running;
+    interfaces.push_back(loopback());
+    std::erase_if(interfaces, [&](const Interface& interface) {
+      return std::ranges::count(used, "tcp/" + interface.name) == 0;
+    });
   }
+  const std::optional<std::string> families = configured_value(library_, "UCX_TCP_AF_PRIO");
+  if (!families) return interfaces;
+  std::vector<Interface> ordered;
+  for (const std::string& family : split(*families, ", ")) {
+    std::ranges::copy_if(interfaces, std::back_inserter(ordered), [&](const Interface& interface) {
+      return family == (interface.is_ipv6() ? "inet6" : "inet");
+    });
+  }
+  return ordered.empty() ? std::vector{loopback()} : ordered;
 }
 
 std::string Worker::limits_behind(ucs_status_t status) const {
   // These are how verbs say that a buffer could not be locked in memory.
   const bool may_be_locking =
-      uses_verbs_ && (status == UCS_ERR_IO_ERROR || status == UCS_ERR_NO_MEMORY);
+      uses_verbs() && (status == UCS_ERR_IO_ERROR || status == UCS_ERR_NO_MEMORY);
   return limits_nearly_reached() + (may_be_locking ? locked_memory_limit() : "");
 }
 
 std::string Worker::guess_why_not_verbs() const {
   for (const char* name : {"UCX_NET_DEVICES", "UCX_TLS"}) {
-    if (const std::string_view value = environment_value(name); !value.empty())
-      return fmt::format("{} is \"{}\"", name, value);
+    if (const std::optional<std::string> value = configured_value(library_, name))
+      return fmt::format("{} is \"{}\"", name, *value);
   }
   return "UCX cannot open it; check /dev/infiniband, the verbs providers and `ucx_info -d`";
 }
 
-std::string Worker::address() const {
+WorkerAddress Worker::address() const { return {packed_address(), tcp_.contact(), uses_verbs()}; }
+
+std::string Worker::packed_address() const {
   ucp_address_t* address = nullptr;
   std::size_t length = 0;
   library_.check(library_.ucp_worker_get_address(get(), &address, &length), "get an address");
@@ -155,7 +216,7 @@ std::vector<std::string> Worker::resources() const {
 }
 
 // From lines like "# lane[0]: 1:tcp/eth0.0 md[1] -> md[1]/tcp/sysdev[255] rma_bw#0 am am_bw#0".
-std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint) const {
+std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint, const Contact& peer) const {
   std::vector<std::string> resources;
   for (const std::string& line : lines_of_report(library_.ucp_ep_print_info, endpoint)) {
     const std::vector<std::string> words = split(line, " ");
@@ -163,27 +224,20 @@ std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint) const {
         std::ranges::count(words, "am") > 0 || line.find("_bw#") != std::string::npos;
     if (words.size() < 3 || !words[1].starts_with("lane[") || !carries_data) continue;
     const std::string lane = words[2].substr(words[2].find(':') + 1);
-    add_once(resources, lane.substr(0, lane.rfind('.')));
+    // UCX does not know which interface its connection has turned out to use.
+    const auto used = is_tcp(lane) ? tcp_.interfaces_to(peer) : std::set<std::string>();
+    for (const std::string& interface : used) add_once(resources, "tcp/" + interface);
+    if (used.empty()) add_once(resources, lane.substr(0, lane.rfind('.')));
   }
   return resources;
 }
 
-std::vector<Interface> Worker::interfaces() const {
-  const std::vector<std::string> all = resources();
-  std::vector<Interface> interfaces = running_interfaces();
-  std::erase_if(interfaces, [&](const Interface& interface) {
-    return std::ranges::count(all, interface.name, device_of) == 0;
-  });
-  return interfaces;
-}
-
 std::string Worker::describe_addresses() const {
-  const std::vector<Interface> interfaces = running_interfaces();
   std::vector<std::string> addresses;
+  for (const Interface& interface : interfaces())
+    addresses.push_back(interface.name + " " + interface.address);
   for (const std::string& resource : resources()) {
-    const std::string device = device_of(resource);
-    const auto interface = std::ranges::find(interfaces, device, &Interface::name);
-    add_once(addresses, interface == interfaces.end() ? device : device + " " + interface->address);
+    if (!is_tcp(resource)) add_once(addresses, device_of(resource));
   }
   return fmt::format("{}", fmt::join(addresses, ", "));
 }

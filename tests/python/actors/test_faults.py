@@ -180,6 +180,14 @@ def test_a_silent_host_is_lost_and_a_stopped_member_is_not(hire, start, ask):
 
     filter_troupe("add")
     try:
+        calls = start(actors, lambda: int(troupe.world().allreduce(1)))
+        time.sleep(2.5)
+    finally:
+        filter_troupe("delete")
+    assert ray.get(calls) == [2, 2]
+
+    filter_troupe("add")
+    try:
         call = lost_rank(lambda comm: comm.send(np.ones(1 << 20), 1 - comm.rank, timeout=15))
         assert ask(actors, call) == [1, 0]
         world.close()
