@@ -21,6 +21,8 @@ Channel::Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_priva
                stage_of(members.context(), Stage::payloads)),
       is_private(is_private) {
   terms.is_brittle = true;
+  // The libraries that form private worlds let a member end as soon as its last call has returned.
+  terms.deferral = is_private ? Ledger::Deferral::all : Ledger::Deferral::departures;
   members.open_ledger(std::move(terms));
   if (!is_private) {
     mpi_history_ = members.engine().auditor().skips.history_of(

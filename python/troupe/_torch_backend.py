@@ -40,7 +40,7 @@ _memberships: list[Membership] = []
 
 @atexit.register
 def _leave_all() -> None:
-    """An exit fails the world, and the others may not be through with its last call yet."""
+    """Sees what has been sent to its receivers, and tells them that this rank has not died."""
     has_crashed = hasattr(sys, "last_value")
     while _memberships and not has_crashed:
         _memberships.pop().leave(_TIME_TO_LEAVE)

@@ -18,6 +18,10 @@ struct Failure {
 
   auto fields() { return std::tie(error_class, text, lost_rank); }
   Error error() const { return {error_class, text}; }
+  // Whether the lost rank has left its world in good order, as opposed to dying.
+  bool is_departure() const {
+    return lost_rank != nobody && error_class == ErrorClass::communicator;
+  }
   // For one that has come from another process.
   bool makes_sense(std::size_t world_size) const {
     return error_class != ErrorClass::success &&

@@ -72,6 +72,7 @@ void Engine::finish(Request& request, bool has_failed) {
   guarded([&] {
     const WorldState& world = world_with(peer);
     if (world.is_troubled) [[unlikely]] {
+      apply_deferred_loss(peer, envelope.context);
       if (refuses(send, peer, envelope.context)) return;
       if (loss_of(peer) != nullptr) return finish(send, true);
     }
@@ -120,6 +121,8 @@ void Engine::start_receive(ReceiveRequest& receive, PeerId peer, Envelope patter
     receive.is_done = receive.has_failed = false;
     receive.peer = peer;
     if (world_with(peer).is_troubled) [[unlikely]] {
+      if (probe(pattern) == nullptr)
+        apply_deferred_loss(peer, pattern.context, pattern.source == any);
       if (refuses(receive, peer, pattern.context)) return;
       if (pattern.source != any && loss_of(peer) != nullptr && probe(pattern) == nullptr)
         return finish(receive, true);
@@ -172,6 +175,7 @@ void Engine::deliver(ReceiveRequest& receive, Message& message) {
   matcher_.post(receive, header.envelope);
   auditor_.dispute(peer, header);
   deliver(new_drain(), peer, header, payload, offer);
+  apply_deferred_loss(peer, header.envelope.context);  // A lost rank cannot be heard.
 }
 
 ReceiveRequest& Engine::new_drain() {

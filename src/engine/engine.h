@@ -333,6 +333,11 @@ class Engine final : public Listener {
   bool take_message(PeerId peer, Peer& route, const shm::Cell& cell, const Envelope& pattern,
                     const auto& take);
 
+  // In deferred_losses.cpp:
+  const Failure* loss_that_fails_any_source(const Ledger& ledger) const;
+  void apply_deferred_loss(PeerId peer, Context context, bool has_any_source = false);
+  void apply_deferred_loss_to_pending(PeerId peer, bool has_cut_off_transfer);
+
   // In notices.cpp:
   static bool can_end_a_wait(std::uint32_t kind) {
     return kind >= cancel_kind && kind <= revocation_kind;

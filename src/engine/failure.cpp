@@ -71,7 +71,8 @@ bool Engine::hear_bad_news() {
   }
   std::ranges::move(std::exchange(bad_news_, {}), std::back_inserter(all));
   std::erase_if(suspicions_, [&](const Suspicion& each) {
-    const bool is_ripe = recent_time_ >= each.due || !losses_in(each.world).empty();
+    const bool is_ripe = recent_time_ >= each.due ||
+                         !std::ranges::all_of(losses_in(each.world), &Failure::is_departure);
     if (is_ripe) all.emplace_back(each.world, each.failure);
     return is_ripe;
   });
@@ -113,15 +114,21 @@ void Engine::lose(PeerId peer, const Failure& failure) {
   }
   world.losses.push_back(failure);
   ++count_of_harms_;
+  const bool cuts_off_transfer = std::ranges::count(requests_underway(), peer, &Request::peer) > 0;
   salvage_parcels(peer);
   forget(peer);
+  // These come first, as any revocation sweeps out the receives that they must see.
+  for (const auto& [context, ledger] : ledgers_.all()) {
+    if (ledger->world() == id && ledger->defers(failure)) apply_loss(*ledger, failure);
+  }
+  apply_deferred_loss_to_pending(peer, cuts_off_transfer);
   for (const auto& [context, ledger] : ledgers_.all()) {
     if (ledger->world() != id) continue;
     // It may have died before it had told everybody.
     const auto revoked = world.revoked.find(context);
     if (revoked != world.revoked.end() && revoked->second.teller == peer)
       tell_of_revocation(ledger->members(), context, revoked->second.failure);
-    apply_loss(*ledger, failure);
+    if (!ledger->defers(failure)) apply_loss(*ledger, failure);
   }
   sweep_out_failures(id);
   if (world.courier != nullptr) world.courier->abandon(id, failure);
@@ -132,6 +139,7 @@ void Engine::apply_loss(Ledger& ledger, const Failure& loss) {
   const PeerId peer = peer_in(ledger.world(), loss.lost_rank);
   const bool is_member = ledger.has_member(peer);
   if (is_member) ledger.lost.push_back(peer);
+  if (ledger.defers(loss)) return;
   if (world.is_tolerant && !ledger.terms.is_brittle) {
     if (is_member) mark_revoked(world.self, for_collectives(ledger.context()), loss);
   } else if (!ledger.terms.circle || ledger.terms.circle->contains(peer)) {

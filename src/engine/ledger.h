@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/failure.h"
 #include "engine/context.h"
 #include "engine/group.h"
 #include "engine/signature.h"
@@ -35,6 +36,9 @@ inline constexpr Signature refusal_signature =
 // lost, and what this member has passed to its recent collective calls.
 class Ledger {
  public:
+  // The losses that fail it only once a call needs the lost member; see deferred_losses.cpp.
+  enum class Deferral : std::uint8_t { none, departures, all };
+
   struct Terms {
     std::string name;  // May be empty.
     // The loss of one of these fails it altogether; null stands for the whole world. In a tolerant
@@ -42,6 +46,7 @@ class Ledger {
     std::shared_ptr<const Group> circle;
     bool is_brittle = false;
     std::optional<Context> parent;  // If it is revoked whenever that is.
+    Deferral deferral = Deferral::none;
   };
 
   // A run of equal calls.
@@ -68,6 +73,10 @@ class Ledger {
   WorldId world() const { return world_of(group_->peer(0)); }
   std::vector<PeerId> members() const;
   bool has_member(PeerId peer) const;
+  bool defers(const Failure& loss) const {
+    return terms.deferral == Deferral::all ||
+           (terms.deferral == Deferral::departures && loss.is_departure());
+  }
   // Such as "MPI_COMM_WORLD", and "rank 3".
   std::string title() const;
   std::string title_of(PeerId member) const;

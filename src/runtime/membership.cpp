@@ -170,6 +170,7 @@ void Membership::leave(Clock::time_point deadline) {
   if (!world || !everyone_) return;
   Engine& engine = process_.engine;
   collectives::Verdict verdict;
+  const bool may_wait = deadline > Clock::now();
   bool anybody_stays = process_.uses_as_mpi_world(world->id());
   const Task roll_call = start_roll_call(verdict, anybody_stays);
   std::optional<TraceDelivery> trace;
@@ -185,6 +186,11 @@ void Membership::leave(Clock::time_point deadline) {
       trace.emplace(*everyone_, process_.settings().trace).finish();
     }
     if (roll_call.is_done() && !verdict && anybody_stays && (!trace || trace->is_done())) return;
+    if (may_wait) {  // Members that are not leaving yet may still want what this one has sent.
+      const std::chrono::seconds limit(process_.settings().silence_limit);
+      engine.wait_until([&] { return engine.flush(world->id()); }, engine.patience(),
+                        Clock::now() + limit);
+    }
     world->flush();
   } catch (const Error& error) {
     log_line(fmt::format("while leaving a world: {}", error.what()));

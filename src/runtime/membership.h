@@ -29,8 +29,8 @@ class Membership {
   void make_connections() { world_->make_connections(); }
   // Until every member has joined. At the deadline the world fails, naming one that has not.
   void await_others(Clock::time_point deadline);
-  // Waits for the others to leave too, and at the deadline cuts them off. A world that is in use as
-  // a member's MPI_COMM_WORLD stays open if it is in good order.
+  // Waits for the others to leave too, and at the deadline leaves without them. A world that is in
+  // use as a member's MPI_COMM_WORLD stays open if it is in good order.
   void leave(Clock::time_point deadline);
 
   // Only once it has joined.

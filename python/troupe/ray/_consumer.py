@@ -75,11 +75,11 @@ class Consumer:
                     inlet.lane.tell_producer(self._index, Word.STOP)
             self.monitor.announce()
 
-    def has_all(self) -> bool:
-        """With the lock held."""
+    def has_left(self) -> bool:
+        """With the lock held. Whether it has all its items, and no lane needs it any more."""
         if self._fault:
             raise self._fault.error("stop")
-        return all(inlet.has_all for inlet in self._inlets)
+        return not self._unreleased
 
     def take_rest(self) -> list[Parcel]:
         with self.monitor.lock:
@@ -121,8 +121,12 @@ class Consumer:
             self._receive_all(inlet)
         except Exception as error:
             self.fail(inlet.lane.fault_from(error))
+        leaves_early = inlet.has_all and self._has_stopped
         if inlet.has_all:
-            inlet.lane.tell_producer(self._index, Word.HAVE_ALL)
+            inlet.lane.tell_producer(self._index, Word.HAVE_ALL, leaves_early)
+        if leaves_early:
+            inlet.lane.leave(is_early=True)
+        elif inlet.has_all:
             with contextlib.suppress(Error):  # The producer may have exited, as it is free to.
                 word, content = inlet.lane.hear_producer()
                 if word == Word.FAILED:
@@ -130,7 +134,8 @@ class Consumer:
         with self.monitor.lock:
             self._unreleased -= 1
             self.monitor.announce()
-        inlet.lane.leave()
+        if not leaves_early:
+            inlet.lane.leave()
 
     def _receive_all(self, inlet: _Inlet) -> None:
         while True:

@@ -3,7 +3,7 @@
 Each is a world of its own, since a world fails when any member exits, and a producer that has
 closed may exit while the others go on. A lane ends in three steps: END to each consumer, HAVE_ALL
 from each, and RELEASE to each. So nobody is finished, and free to exit, until every item is in its
-consumer's memory.
+consumer's memory. A consumer that has stopped leaves after HAVE_ALL, and the lane goes on.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from troupe._errors import Error, PeerLostError, peer_lost
 from troupe.ray._world import communicator_of, leave_world
 
 _TIME_TO_LEAVE = 5.0
+_TIME_TO_LEAVE_EARLY = 0.001  # With 0, what it has sent would not be seen to its receiver.
 _DOWNSTREAM, _UPSTREAM, _ARRAYS = range(3)  # Tags. An actor may be at both ends of a lane.
 
 FIRST_WINDOW = 2  # An item to work on next, and one on its way.
@@ -31,7 +32,7 @@ class Word(enum.IntEnum):
     RELEASE = enum.auto()
     TAKEN = enum.auto()
     STOP = enum.auto()
-    HAVE_ALL = enum.auto()
+    HAVE_ALL = enum.auto()  # With whether the consumer is leaving.
     FAILED = enum.auto()
 
 
@@ -60,6 +61,7 @@ class Lane:
         self._producer = producer
         self._producer_count = producer_count
         self._other_ends = threading.Semaphore(end_count - 1)
+        self._other_ranks = set(route.consumer_ranks) - {0}  # That have not left.
         self.consumer_count = len(route.consumer_ranks)
         self.is_loop = 0 in route.consumer_ranks  # Its producer is a consumer too.
 
@@ -86,16 +88,20 @@ class Lane:
         return word, content
 
     def hear_consumer(self) -> tuple[int, int, Any]:
-        consumer, word, content = pickle.loads(self._communicator().recv(None, _UPSTREAM))
+        # A receive from any source would fail once only this actor is left.
+        source = None if self._other_ranks else 0
+        consumer, word, content = pickle.loads(self._communicator().recv(source, _UPSTREAM))
+        if word == Word.HAVE_ALL and content:
+            self._other_ranks.discard(self._route.consumer_ranks[consumer])
         return consumer, word, content
 
     def receive_arrays(self, count: int) -> list[Any]:
         return [self._communicator().recv(0, _ARRAYS) for _ in range(count)]
 
-    def leave(self) -> None:
-        """Each end calls it, and the last one leaves the world."""
+    def leave(self, is_early: bool = False) -> None:
+        """Each end calls it, and the last one leaves the world. An early one waits for nobody."""
         if not self._other_ends.acquire(blocking=False):
-            leave_world(self._route.token, _TIME_TO_LEAVE)
+            leave_world(self._route.token, _TIME_TO_LEAVE_EARLY if is_early else _TIME_TO_LEAVE)
 
     def fault_from(self, error: BaseException) -> Fault:
         if not isinstance(error, PeerLostError) or error.rank is None:

@@ -114,14 +114,14 @@ class Pipe:
         """Has no more sent to this consumer. Returns the items that were on their way to it."""
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
-        if not consumer.monitor.wait(consumer.has_all, timeout):
+        if not consumer.monitor.wait(consumer.has_left, timeout):
             raise _unfinished("stop", timeout)
         return [unpack(parcel) for parcel in consumer.take_rest()]
 
     async def stop_async(self, timeout: float | None = None) -> list[Any]:
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
-        if not await consumer.monitor.wait_async(consumer.has_all, timeout):
+        if not await consumer.monitor.wait_async(consumer.has_left, timeout):
             raise _unfinished("stop", timeout)
         return [unpack(parcel) for parcel in consumer.take_rest()]
 

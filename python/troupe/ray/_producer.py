@@ -9,6 +9,7 @@ import collections
 import contextlib
 import dataclasses
 import threading
+from typing import Any
 
 from troupe._errors import Error
 from troupe.ray._items import Parcel
@@ -32,6 +33,7 @@ class _Account:
     held_bytes: int = 0
     taken: int = 0
     has_all: bool = False
+    has_left: bool = False
 
     def charge(self, parcel: Parcel) -> None:
         self.held += 1
@@ -132,7 +134,8 @@ class Producer:
     def _tell_all(self, word: Word, content: object = None) -> None:
         with contextlib.suppress(Error):  # Then the lane has failed, and they know.
             for account in self._accounts:
-                self._lane.tell_consumer(account.consumer, word, content)
+                if not account.has_left:
+                    self._lane.tell_consumer(account.consumer, word, content)
 
     def _send(self, consumer: int, parcels: list[Parcel]) -> None:
         outlines = [(parcel.outline, len(parcel.arrays), parcel.size) for parcel in parcels]
@@ -181,7 +184,7 @@ class Producer:
             self.fail(self._lane.fault_from(error))
         self._lane.leave()
 
-    def _note(self, account: _Account, word: int, content: tuple[int, int, int]) -> None:
+    def _note(self, account: _Account, word: int, content: Any) -> None:
         if word == Word.TAKEN:
             count, size, account.window = content
             account.taken += count
@@ -195,7 +198,7 @@ class Producer:
                 self._stranded = len(self._backlog)
                 self._backlog.clear()
         elif word == Word.HAVE_ALL:
-            account.has_all = True
+            account.has_all, account.has_left = True, content
             if all(each.has_all for each in self._accounts):
                 self._has_delivered = True
                 self._tell_all(Word.RELEASE)

@@ -211,6 +211,20 @@ def test_a_consumer_that_stops_early_loses_nothing(veterans, start, ask):
     assert sorted(early + rest) == list(range(200))
 
 
+@pytest.mark.parametrize("is_loop", [False, True])
+def test_a_consumer_may_exit_once_it_has_stopped(veterans, hire, start, ask, is_loop):
+    (quitter,) = hire(1)
+    stayer = veterans[0 if is_loop else 1]
+    pipe = make_pipe(veterans[:1], [quitter, stayer])
+    ask(veterans[:1], lambda: [pipe.put(number) for number in range(10)])
+    [early] = ask([quitter], pipe.stop)
+    ray.kill(quitter)
+    time.sleep(0.5)
+    ask(veterans[:1], lambda: put_all(pipe, range(10, 20)))
+    [rest] = ask([stayer], lambda: list(pipe))
+    assert sorted(early + rest) == list(range(20))
+
+
 def test_the_last_consumer_to_stop_loses_nothing(veterans, start, ask):
     pipe = make_pipe(veterans[:1], veterans[1:2], capacity=2000)
     calls = start(veterans[:1], lambda: put_all(pipe, range(10**9)))

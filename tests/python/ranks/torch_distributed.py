@@ -136,6 +136,39 @@ def test_subgroups(rank, size):
     dist.barrier()
 
 
+def test_what_has_returned_outlasts_the_group_of_its_rank(rank, size, monkeypatch):
+    def make_calls():
+        dist.broadcast(x := block(rank), 0, group)
+        assert x.equal(block(0))
+        dist.scatter(x, list(blocks(size)) if rank == 0 else None, 0, group)
+        assert x.equal(block(rank))
+        dist.reduce(x, 1, group=group)
+        assert rank != 1 or x.equal(blocks(size).sum(0))
+        parts = list(torch.zeros(size, 2, 3)) if rank == 1 else None
+        dist.gather(block(rank), parts, 1, group)
+        assert rank != 1 or torch.stack(parts).equal(blocks(size))
+
+    monkeypatch.setattr("troupe._torch_backend._TIME_TO_LEAVE", 0.01)
+    group = dist.new_group()
+    if rank == 0:
+        dist.send(block(0), 1, group)
+        dist.isend(torch.ones(1000), 1, group, tag=3).wait()
+        make_calls()
+        dist.destroy_process_group(group)
+    dist.barrier()
+    if rank != 0:
+        time.sleep(0.3)  # For the news to arrive.
+        make_calls()
+        if rank == 1:
+            assert dist.recv(x := torch.zeros(1000), group=group, tag=3) == 0
+            assert x.sum() == 1000
+            dist.recv(x := torch.zeros(2, 3), 0, group)
+            assert x.equal(block(0))
+        with pytest.raises(troupe.Error, match="rank 0 has closed the world"):
+            dist.barrier(group)
+        dist.destroy_process_group(group)
+
+
 def test_bad_calls_are_named(rank, size):
     with pytest.raises(TypeError, match=r"all_reduce: AVG does not apply to torch\.int64"):
         dist.all_reduce(torch.tensor(1), Op.AVG)
