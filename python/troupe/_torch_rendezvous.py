@@ -2,8 +2,8 @@
 
 import datetime
 import importlib
+import json
 import os
-import socket
 import urllib.parse
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +13,9 @@ from torch._C._distributed_c10d import Store, TCPStore
 from torch.distributed import constants
 
 from troupe import _worlds
+from troupe._addresses import own_addresses, reachable_address
 from troupe._core import Communicator
-from troupe._errors import TimeoutError
+from troupe._errors import Error, TimeoutError
 
 
 def join(membership: _worlds.Membership, store: Store, rank: int, size: int) -> Communicator:
@@ -63,11 +64,15 @@ def stand_in_for_master() -> None:
 def _open_store(world: Communicator, timeout: datetime.timedelta) -> Store:
     """Rank 0 serves it on a free port."""
     seconds = timeout.total_seconds()
-    name = numpy.frombuffer(socket.gethostname().encode().ljust(256), numpy.uint8)
-    names = [row.tobytes().decode().strip() for row in world.allgather(name, timeout=seconds)]
-    host = "127.0.0.1" if len(set(names)) == 1 else names[0]
-    if world.rank != 0:
-        return TCPStore(host, int(world.bcast(timeout=seconds)), world.size, False, timeout)
-    store = TCPStore("127.0.0.1", 0, world.size, True, timeout, wait_for_workers=False)
-    world.bcast(store.port, timeout=seconds)
-    return store
+    if world.rank == 0:
+        store = TCPStore("127.0.0.1", 0, world.size, True, timeout, wait_for_workers=False)
+        offer = json.dumps([own_addresses(), store.port]).encode()
+        world.bcast(numpy.frombuffer(offer, numpy.uint8), timeout=seconds)
+        return store
+    addresses, port = json.loads(world.bcast(timeout=seconds).tobytes())
+    if (host := reachable_address(addresses, port)) is None:
+        raise Error(
+            f"init_process_group: rank {world.rank} cannot reach rank 0's store, on port {port} of "
+            f"{addresses}; set MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE to use an open port"
+        )
+    return TCPStore(host, port, world.size, False, timeout)

@@ -32,6 +32,20 @@ def test_calls(on_loopback, build, ranks, settings):
     on_loopback(build / "bin/mpirun", "-n", ranks, *PYTEST, SUITE, env=settings)
 
 
+@pytest.mark.slow
+def test_hosts_need_not_know_each_others_names(hosts, mpirun, build, tmp_path):
+    """They have the same one, too."""
+    source = """
+import socket, torch.distributed as dist, troupe.torch
+socket.gethostname = lambda: "nowhere.invalid"
+dist.init_process_group("troupe")
+print(dist.get_world_size())
+"""
+    settings = {"PYTHONPATH": build / "python", "RES_OPTIONS": "attempts:0"}
+    command = [mpirun, "-H", "host1,host2", sys.executable, "-c", source]
+    assert hosts.run(*command, env=settings, timeout=120).stdout == "2\n2\n"
+
+
 def test_the_loss_is_gloos_under_torchrun(on_loopback):
     assert "and on gloo" in on_loopback(*TORCHRUN, "--nproc-per-node", 2, EXAMPLE).stdout
 
