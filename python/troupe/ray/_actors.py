@@ -43,20 +43,25 @@ def check_timeout(call: str, timeout: float | None) -> None:
         check_patience(call, timeout)
 
 
+def call_in(actor: "ActorHandle[Any]", function: Callable[..., Any], *arguments: Any) -> Any:
+    """Starts `function(self, ...)` there. It waits for an actor that is restarting."""
+    return actor.__ray_call__.options(max_task_retries=-1).remote(function, *arguments)
+
+
 def ask_all(
     call: str, actors: list["ActorHandle[Any]"], function: Callable[[Any], Any], timeout: float
 ) -> list[Any]:
     """What `function(self)` returns in each."""
     if not actors:  # Ray need not have been started.
         return []
-    calls: list[Any] = [actor.__ray_call__.remote(function) for actor in actors]
+    calls: list[Any] = [call_in(actor, function) for actor in actors]
     _, late = ray.wait(calls, num_returns=len(calls), timeout=min(timeout, LONGEST_TIMEOUT))
     answers = []
     for index, (actor, each) in enumerate(zip(actors, calls, strict=True)):
         if each in late:
             raise TimeoutError(
                 f"{call}: actors[{index}] ({actor}) did not answer within {timeout:g} s. An actor "
-                "cannot while it is busy in a method, or still waiting for resources"
+                "cannot while it is busy in a method, restarting, or waiting for resources"
             )
         try:
             answers.append(ray.get(each))

@@ -5,6 +5,7 @@ later transfer, so one that fails in an old world is tried once more, in a new o
 """
 
 import collections
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,11 +15,17 @@ from troupe._core import Communicator
 from troupe._errors import Error, TimeoutError
 from troupe._worlds import Membership
 from troupe.ray._rendezvous import meet
+from troupe.ray._restarts import is_restarting
 
 _Result = TypeVar("_Result")
 
 UNUSED_TAG = 0
 _MOST_ABORTS = 100_000  # One that comes after its transfer has ended is never claimed.
+_CHECK_INTERVAL = 0.5
+
+
+class _RestartingError(Error):
+    """The other actor has yet to come back."""
 
 
 class Links:
@@ -30,20 +37,54 @@ class Links:
         self._idle: dict[str, Membership] = {}  # By the other actor.
         self._busy: dict[str, Membership] = {}  # By the transfer.
         self._aborted: collections.OrderedDict[str, None] = collections.OrderedDict()
+        self._postponed: dict[str, threading.Thread] = {}  # The last, by the other actor.
 
     def run(
         self, transfer: str, own: str, other: str, work: Callable[[Communicator], _Result]
     ) -> _Result:
+        """Raises if the other actor is restarting, as it has then lost what it was to send."""
+        if earlier := self._postponed.pop(other, None):
+            earlier.join()
+        return self._run(transfer, own, other, work, awaits_restart=False)
+
+    def run_or_postpone(
+        self, transfer: str, own: str, other: str, work: Callable[[Communicator], object]
+    ) -> None:
+        """Work for an actor that is restarting waits in a thread, and so holds up no other's."""
+        earlier = self._postponed.pop(other, None)
+        if not (earlier and earlier.is_alive()):
+            with contextlib.suppress(_RestartingError):
+                self._run(transfer, own, other, work, awaits_restart=False)
+                return
+
+        def run_in_turn() -> None:
+            if earlier:
+                earlier.join()
+            with contextlib.suppress(Error):  # The receiver fails too, and its method raises.
+                self._run(transfer, own, other, work, awaits_restart=True)
+
+        self._postponed[other] = threading.Thread(target=run_in_turn, daemon=True)
+        self._postponed[other].start()
+
+    def _run(
+        self,
+        transfer: str,
+        own: str,
+        other: str,
+        work: Callable[[Communicator], _Result],
+        awaits_restart: bool,
+    ) -> _Result:
         self._check(transfer)
-        if old := self._idle.pop(other, None):
+        with self._lock:
+            old = self._idle.pop(other, None)
+        if old:
             try:
                 return self._use(old, transfer, other, work)
             except TimeoutError:
                 raise
             except Error:
                 self._check(transfer)
-                return self._use(self._form(transfer, own, other), transfer, other, work)
-        return self._use(self._form(transfer, own, other), transfer, other, work)
+        return self._use(self._form(transfer, own, other, awaits_restart), transfer, other, work)
 
     def abort(self, transfer: str) -> None:
         with self._lock:
@@ -61,11 +102,20 @@ class Links:
                 "has died or failed, or time has run out; return the arrays anew, and try again"
             )
 
-    def _form(self, transfer: str, own: str, other: str) -> Membership:
+    def _form(self, transfer: str, own: str, other: str, awaits_restart: bool) -> Membership:
         deadline = time.monotonic() + self._timeout
+        next_check = time.monotonic() + _CHECK_INTERVAL
 
         def watch(_awaited: Sequence[int]) -> None:
+            nonlocal next_check
             self._check(transfer)
+            if not awaits_restart and time.monotonic() > next_check:
+                next_check = time.monotonic() + _CHECK_INTERVAL
+                if is_restarting(other):
+                    raise _RestartingError(
+                        f'tensor_transport="troupe": actor {other} is restarting, and has lost '
+                        "its arrays; return them anew, and try again"
+                    )
             if time.monotonic() > deadline:
                 raise TimeoutError(
                     f'tensor_transport="troupe": actor {other} has not begun the transfer within '
@@ -83,8 +133,11 @@ class Links:
                 has_failed = pair.irecv(1 - pair.rank, UNUSED_TAG).done()
             except Error:
                 has_failed = True
-            if has_failed:
-                self._idle.pop(other).leave(0)
+            with self._lock:  # A postponed transfer may have taken it.
+                if not has_failed or self._idle.get(other) is not membership:
+                    continue
+                del self._idle[other]
+            membership.leave(0)
 
     def _use(
         self,

@@ -15,8 +15,9 @@ _lock = threading.Lock()
 def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) -> None:
     """Makes "troupe" a backend of ray.util.collective and a tensor transport, here and in `actors`.
 
-    An actor may call it itself, and calling it again does no harm. `timeout` is how many seconds
-    to wait for a busy actor now, and later for a rank that is missing from its group.
+    An actor may call it itself, and calling it again does no harm. It lasts through restarts.
+    `timeout` is how many seconds to wait for a busy actor now, and later for a rank that is missing
+    from its group.
     """
     members = checked_actors("register", actors)
     check_patience("register", timeout, may_be_zero=False)
@@ -27,11 +28,20 @@ def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) 
         "ray.experimental:RDTManager.wait_until_custom_transports_registered",
         "ray._private.serialization:SerializationContext.serialize_rdt_objects",
         "ray._private.state:actors",
+        "ray._private.state:GlobalState._connect_and_get_accessor",
+        "ray._private.function_manager:make_function_table_key",
     )
-    # Not before, as they need those parts of Ray, and Ray imports PyTorch for them.
-    from troupe.ray import _group, _transport
+    # Not before, as it needs those parts of Ray.
+    from troupe.ray._restarts import register_after_restarts
+
+    register_after_restarts(timeout)
+    register_here(timeout)
+    ask_all("register", members, lambda _actor: register(timeout=timeout), timeout)
+
+
+def register_here(timeout: float = 60) -> None:
+    from troupe.ray import _group, _transport  # Only now, as Ray imports PyTorch for them.
 
     with _lock:
         _group.register(timeout)
         _transport.register()
-    ask_all("register", members, lambda _actor: register(timeout=timeout), timeout)

@@ -19,9 +19,10 @@ from troupe._core import Communicator
 from troupe._errors import Error, PeerLostError, TimeoutError, peer_lost
 from troupe._worlds import Membership
 from troupe.ray import _rendezvous
+from troupe.ray._restarts import has_restarted
 
 _CHECK_INTERVAL = 0.5
-_TIME_TO_FINISH = 10.0  # For the others' last calls, once this member has destroyed the group.
+_TIME_TO_FINISH = 10.0  # For the others to destroy the group too, so that all close together.
 
 
 class Roster:
@@ -32,7 +33,12 @@ class Roster:
         # As with Ray's named actors, a name means nothing outside its namespace.
         words = ("group", context.namespace, name)
         self._place = "/".join(urllib.parse.quote(word, safe="") for word in words)
-        self._own_entry = {"actor": context.get_actor_id(), "process": os.getpid(), "size": size}
+        self._own_entry: dict[str, Any] = {
+            "actor": context.get_actor_id(),
+            "process": os.getpid(),
+            "size": size,
+            "worlds": [],  # Those that it has formed.
+        }
         # By the other member of a pair, or None for everyone.
         self._memberships: dict[int | None, Membership] = {}
         self._forming: dict[int | None, threading.Lock] = collections.defaultdict(threading.Lock)
@@ -47,14 +53,15 @@ class Roster:
 
     def close(self) -> None:
         self._is_closed = True
-        if _rendezvous.read(self._key_of(self._rank)) == self._own_entry:
-            _rendezvous.erase(self._key_of(self._rank))
         for partner in list(self._forming):
             with self._forming[partner]:
                 membership = self._memberships.pop(partner, None)
             if membership:  # Members destroy a group one by one, so this one cannot wait.
                 leave = membership.leave
                 threading.Thread(target=leave, args=[_TIME_TO_FINISH], daemon=True).start()
+        entry = _rendezvous.read(self._key_of(self._rank))
+        if entry and all(entry[key] == self._own_entry[key] for key in ("actor", "process")):
+            _rendezvous.erase(self._key_of(self._rank))
 
     def _key_of(self, rank: int) -> str:
         return f"{self._place}/member/{rank}"
@@ -71,17 +78,19 @@ class Roster:
                     title,
                     ranks.index(self._rank),
                     len(ranks),
-                    self._watch_over(ranks),
+                    self._watch_over(ranks, part),
                 )
+                self._own_entry["worlds"].append(part)
+                _rendezvous.post(self._key_of(self._rank), self._own_entry)
             return self._memberships[partner]
 
     def _check_open(self) -> None:
         if self._is_closed:
             raise Error(f"{self._title} has been destroyed; make it again in every member")
 
-    def _watch_over(self, ranks: Sequence[int]) -> _rendezvous.Watch:
+    def _watch_over(self, ranks: Sequence[int], part: str) -> _rendezvous.Watch:
         """A member that is alive may take as long as it likes to reach its first call."""
-        last_check = time.monotonic()
+        began = last_check = time.monotonic()
         last_seen = dict.fromkeys(ranks, last_check)
 
         def watch(awaited: Sequence[int]) -> None:
@@ -91,7 +100,11 @@ class Roster:
                 return
             last_check = now
             declared = self._declared_entries()
+            own_id = self._own_entry["actor"]
+            is_overdue = now > began + self._timeout and own_id and has_restarted(own_id)
             for rank in (ranks[index] for index in awaited):
+                if is_overdue:
+                    self._check_not_formed(rank, part)
                 entry = declared.get(rank) or _rendezvous.read(self._key_of(rank))
                 is_actor = entry and entry["actor"] and entry["size"] == self._size
                 if is_actor and _is_alive(entry):
@@ -101,6 +114,14 @@ class Roster:
                     raise self.loss_of(rank) if is_actor else self._absence_of(rank)
 
         return watch
+
+    def _check_not_formed(self, rank: int, part: str) -> None:
+        if (entry := _rendezvous.read(self._key_of(rank))) and part in entry["worlds"]:
+            raise peer_lost(
+                f"{self._title}: rank {self._rank} has restarted, but rank {rank} is still in the "
+                "group that it was in before; destroy the group, and make it again in every member",
+                self._rank,
+            )
 
     def _declared_entries(self) -> dict[int, dict[str, Any]]:
         try:

@@ -21,6 +21,7 @@ from troupe._core import Communicator
 from troupe._errors import Error, TimeoutError
 from troupe.ray import _extraction
 from troupe.ray._links import UNUSED_TAG, Links
+from troupe.ray._restarts import register_after_restarts
 from troupe.ray._support import NAME
 
 # Ray aborts a transfer before this, unless the process that started it has gone.
@@ -29,6 +30,7 @@ _RECEIPT = numpy.empty(0)
 
 # On import, which is all that happens in an actor to which Ray itself passes the transport on.
 _extraction.install()
+register_after_restarts(None)
 
 
 def register() -> None:
@@ -101,7 +103,7 @@ class Transport(TensorTransportManager):
             pair.recv(1 - pair.rank, transfer.tag, out=_RECEIPT, timeout=_TIMEOUT)
 
         if tensors:
-            self._links.run(transfer.token, transfer.source, transfer.destination, send)
+            self._links.run_or_postpone(transfer.token, transfer.source, transfer.destination, send)
 
     def recv_multiple_tensors(
         self, obj_id: str, labels: Any, transfer: Any, target_buffers: list[Any] | None = None
