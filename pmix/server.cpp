@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 #include "base/archive.h"
 #include "pmix/doorman.h"
@@ -21,6 +22,13 @@ Server* only_server = nullptr;
 std::string name_of_node(int node) { return fmt::format("node{}", node); }
 
 int rank_of(const pmix_proc_t* process) { return static_cast<int>(process->rank); }
+
+bool names_help_file_of_open_mpi(const pmix_info_t& item) {
+  const pmix_value_t& value = item.value;
+  if (value.type == PMIX_BYTE_OBJECT) return bytes_in(value).find("help-") != std::string::npos;
+  return value.type == PMIX_STRING && value.data.string != nullptr &&
+         std::string_view(value.data.string).starts_with("help-");
+}
 
 // The library reads the data later, on its own thread, and then hands it back.
 auto reply_through(pmix_modex_cbfunc_t on_done, void* argument) {
@@ -89,6 +97,17 @@ void Server::start(int own_node, const Topology& topology) {
     record({aborted, rank_of(client), code, reason ? reason : ""});
     on_done(PMIX_SUCCESS, argument);
     return PMIX_SUCCESS;
+  };
+  // Open MPI gives its reasons for failing in this way, each with the name of a file of its own.
+  module.log = [](const pmix_proc_t* client, const pmix_info_t* entries, std::size_t count,
+                  const pmix_info_t* options, std::size_t option_count, pmix_op_cbfunc_t on_done,
+                  void* argument) {
+    if (std::any_of(entries, entries + count, names_help_file_of_open_mpi) ||
+        std::any_of(options, options + option_count, names_help_file_of_open_mpi)) {
+      record({started_open_mpi, rank_of(client)});  // It needs no answer, as the job ends.
+    } else if (on_done != nullptr) {  // The library holds a lock that the answer takes.
+      std::thread(on_done, PMIX_ERR_NOT_SUPPORTED, argument).detach();
+    }
   };
   module.fence_nb = [](const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                        std::size_t, char* data, std::size_t bytes, pmix_modex_cbfunc_t on_done,

@@ -33,6 +33,7 @@ class Server {
       finalized,
       aborted,  // With a code, and the reason as the text.
       disconnected,
+      started_open_mpi,
       fenced,       // All of this node's ranks are in a fence. The text is what they bring to it.
       wants_data,   // What a rank on another node has published.
       offers_data,  // The text is what `export_data` asked for; empty if there is none.

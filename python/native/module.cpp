@@ -9,6 +9,7 @@
 #include "calls.h"
 #include "methods.h"
 #include "runtime/membership.h"
+#include "runtime/other_mpi.h"
 #include "transport/sentry_calls.h"
 
 namespace troupe::python {
@@ -230,6 +231,8 @@ void define_worlds(nb::module_& module) {
             Channel::close_all_in(self.membership->everyone().world());
         });
       });
+  module.def("refuse_other_mpi",
+             [](std::string_view call) { as_call(call, refuse_other_running_mpi); });
   module.def("launched_world", [](const std::string& name) {
     return in_engine("troupe.world", [&](Process& process) {
       process.initialize_for_script();

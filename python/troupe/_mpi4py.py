@@ -7,6 +7,7 @@ from typing import Any
 
 from troupe._errors import Error
 from troupe._installation import PREFIX
+from troupe._other_mpis import load_stand_ins
 
 _ADVICE = (
     "Start a new process, and import mpi4py.MPI only after the world is formed: in an actor, "
@@ -18,6 +19,7 @@ def lead_to_troupe() -> None:
     """Has PyPI's mpi4py load Troupe, when it is imported."""
     os.environ["MPI4PY_LIBMPI"] = str(PREFIX / "lib/troupe/mpich/libmpi.so.12")
     os.environ.pop("MPI4PY_MPIABI", None)  # With it, mpi4py would ignore the other.
+    load_stand_ins()  # For any other build of it.
 
 
 def _other_library(mpi: Any) -> str | None:

@@ -69,7 +69,9 @@ std::array<Descriptor, 3> claim_rank() {
                    socket_of(name_of_launch(), anyone, bind),
                    socket_of(name_of_local_place(), getpid(), bind)};
   // Without these, a child that uses another MPI is a world of one too.
-  for (const char* name : {"PMIX_NAMESPACE", "PMI_FD"}) unsetenv(name);
+  for (const char* name : {"PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "PMI_ID",
+                           "OMPI_MCA_orte_local_daemon_uri", "OMPI_MCA_op"})
+    unsetenv(name);
   setenv(mark, name_of_launch().c_str(), 1);
   return claim;
 }

@@ -16,6 +16,7 @@
 #include "base/limits.h"
 #include "launcher/channel.h"
 #include "launcher/line_reader.h"
+#include "launcher/other_mpis.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
 #include "launcher/rank_environment.h"
@@ -77,6 +78,7 @@ class Agent {
     make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
                               fmt::format("{} ranks", job.seats.size()));
     server_ = new pmix::Server(job.identity, job.seats, node, topology_, job.is_tolerant);
+    has_mpich_abi_ = job.has_mpich_abi;
     const Descriptor first_folder(open(".", O_PATH | O_CLOEXEC));
     std::vector<Share> shares;
     std::optional<int> prepared_program;
@@ -94,6 +96,7 @@ class Agent {
                                                 .size = job.seats.size(),
                                                 .local_rank = index,
                                                 .local_size = ranks.size()});
+      if (job.seats.size() > 1) other_mpis_.set_variables(spawning.environment, rank);
       if (job.gpus_per_rank > 0) spawning.environment["CUDA_VISIBLE_DEVICES"] = shares[index].gpus;
       if (job.reports_bindings) report_binding(rank, shares[index]);
       start_rank(rank, spawning);
@@ -151,13 +154,14 @@ class Agent {
 
   // Waits for something to happen, and deals with it.
   void serve() {
-    enum : std::uint8_t { head, input = 2, server, children, first_output };
+    enum : std::uint8_t { head, input = 2, server, children, other_mpi, first_output };
     const bool reads_output = untaken_bytes_ < most_untaken_bytes;
     std::vector<pollfd> ready{head_.events()[0],
                               head_.events()[1],
                               {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
                               {server_ == nullptr ? -1 : server_->descriptor(), POLLIN},
-                              {children_.get(), POLLIN}};
+                              {children_.get(), POLLIN},
+                              {other_mpis_.descriptor(), POLLIN}};
     Clock::time_point deadline = plans_.empty() ? never : plans_.begin()->first;
     for (const Output& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
       ready.push_back({output.lines.descriptor(), POLLIN});
@@ -176,6 +180,7 @@ class Agent {
         forward(output, output.lines.drain());
     }
     if (ready[server].revents != 0) hear_server();
+    if (ready[other_mpi].revents != 0) hear_other_mpi();
     if (ready[children].revents != 0) reap();
     if (ready[input].revents != 0) write_input();
     is_wanted_ &= head_.transfer(&ready[head]);
@@ -255,6 +260,11 @@ class Agent {
     }
   }
 
+  void hear_other_mpi() {
+    if (const std::optional<int> rank = other_mpis_.take_caller())
+      head_.send({Note::Kind::aborted, *rank, 1, refusal_of_mpich(*rank, has_mpich_abi_)});
+  }
+
   void hear_server() {
     for (pmix::Server::Event& event : server_->take_events()) hear_server(event);
   }
@@ -280,6 +290,8 @@ class Agent {
         plans_.emplace(Clock::now() + time_to_be_reaped,
                        [this, rank] { head_.send({Note::Kind::vanished, rank, 0, host_name()}); });
         return;
+      case started_open_mpi:
+        return head_.send({Note::Kind::aborted, rank, 1, refusal_of_open_mpi(rank)});
       case fenced:
         return head_.send({.kind = Note::Kind::fence, .text = std::move(event.text)});
       case wants_data:
@@ -319,8 +331,10 @@ class Agent {
   Descriptor children_ = watch_children();
   const Topology& topology_ = *new Topology(Topology::discover());
   pmix::Server* server_ = nullptr;  // Until there is a job.
-  std::map<pid_t, int> ranks_;      // Those still running.
-  std::map<int, Card> cards_;       // Of those in MPI.
+  OtherMpis other_mpis_;
+  bool has_mpich_abi_ = false;
+  std::map<pid_t, int> ranks_;  // Those still running.
+  std::map<int, Card> cards_;   // Of those in MPI.
   std::vector<Failure> losses_;
   std::vector<Output> outputs_;  // In order of rank.
   Descriptor input_;

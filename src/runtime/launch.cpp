@@ -11,6 +11,7 @@
 #include "bootstrap/pmi_client.h"
 #include "bootstrap/rank_claim.h"
 #include "pmix/client.h"
+#include "runtime/other_mpi.h"
 
 namespace troupe {
 namespace {
@@ -69,6 +70,7 @@ std::unique_ptr<Bootstrap> join_launched_job() {
   if (!launcher) launcher = pmix::connect_to_launcher();
   if (launcher) {
     static const auto claim = claim_rank();
+    if (launcher->size() > 1) refuse_other_running_mpi_at_exit();
     return launcher;
   }
   refuse_if_one_of_several();

@@ -66,6 +66,12 @@ def test_mpirun_passes_on_the_exit_status(cluster, mpirun, scenarios):
     assert re.search("rank 1 on .* MPI_Abort", result.stderr)
 
 
+def test_another_mpi_behind_a_wrapper_is_refused(cluster, mpirun, mpich):
+    script = f"import ctypes; ctypes.CDLL('{mpich}/lib/libmpi.so.12').MPI_Init(None, None)"
+    errors = cluster.run(mpirun, "--ray", "-n", 2, sys.executable, "-c", script, status=1).stderr
+    assert "was built for MPICH or Intel MPI, and would be a world of its own" in errors
+
+
 def test_run_streams_output_and_takes_arguments_as_text(cluster, scenarios):
     source = r"""
         import contextlib, io

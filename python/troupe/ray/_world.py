@@ -13,10 +13,11 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
-from troupe._core import Communicator
+from troupe._core import Communicator, refuse_other_mpi
 from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._worlds import DEFAULT, Membership
-from troupe.ray._actors import LONGEST_TIMEOUT, check_patience, checked_actors
+from troupe.ray._actors import LONGEST_TIMEOUT, call_in, check_patience, checked_actors
+from troupe.ray._other_mpi import check_results
 from troupe.ray._status import report_on
 
 _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the others is over.
@@ -24,6 +25,16 @@ _TIME_TO_ANSWER = 2.0  # For an actor to act on `close`, once its wait for the o
 # In an actor, by the token of each attempt to form a world. A call that was queued behind a busy
 # method may run long after its attempt has been given up, when the name is in use again.
 _memberships: dict[str, Membership] = {}
+# Those of them in which MPI code should find several ranks.
+_tokens_for_mpi: set[str] = set()
+
+
+class _RestartedError(Exception):
+    """A member has restarted since it gave its card, which is therefore useless."""
+
+
+def _is_in_world_for_mpi() -> bool:
+    return bool(_tokens_for_mpi)
 
 
 def _begin(_actor: object, token: str, name: str, is_private: bool) -> tuple[str, str]:
@@ -31,8 +42,13 @@ def _begin(_actor: object, token: str, name: str, is_private: bool) -> tuple[str
     return membership.card, ray.get_runtime_context().get_node_id()
 
 
-def _join(_actor: object, token: str, cards: list[str]) -> str | None:
-    membership = _memberships[token]
+def _join(_actor: object, token: str, is_private: bool, cards: list[str]) -> str | None:
+    if (membership := _memberships.get(token)) is None:
+        raise _RestartedError
+    if not is_private and len(cards) > 1:
+        refuse_other_mpi("joining a world")
+        _tokens_for_mpi.add(token)
+        check_results(_is_in_world_for_mpi)
     if not membership.join(cards):
         return membership.card
     membership.make_connections()
@@ -45,6 +61,7 @@ def _leave(_actor: object, token: str, timeout: float) -> None:
 
 def leave_world(token: str, timeout: float) -> None:
     """Does nothing unless this process is in the world that has that token."""
+    _tokens_for_mpi.discard(token)
     if membership := _memberships.pop(token, None):
         membership.leave(timeout)
 
@@ -71,8 +88,8 @@ class World:
     def close(self, timeout: float = 10) -> None:
         """Frees the name and the connections in every member that is still alive.
 
-        A plain actor that is in a method gets `timeout` seconds to finish. After that, or at once
-        in an async or threaded actor, calls on the world fail.
+        Members wait `timeout` seconds for one that is in a method. After that it can still receive
+        what they have sent, but its calls that need them fail.
         """
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
@@ -105,9 +122,16 @@ class World:
 
     def _form(self, timeout: float, is_private: bool) -> None:
         deadline = time.monotonic() + timeout
+        while True:
+            try:
+                return self._exchange_cards(timeout, deadline, is_private)
+            except _RestartedError:
+                self._call_all(_leave, 0)
+                self.token = uuid.uuid4().hex
 
+    def _exchange_cards(self, timeout: float, deadline: float, is_private: bool) -> None:
         def ask_all(function: Callable[..., Any], *arguments: Any) -> list[Any]:
-            calls = self._call_all(function, *arguments)
+            calls = [call_in(actor, function, self.token, *arguments) for actor in self.actors]
             ranks = {call: rank for rank, call in enumerate(calls)}
             answers = [None] * self.size
             while ranks:
@@ -117,7 +141,8 @@ class World:
                     late = ", ".join(map(self._describe, ranks.values()))
                     raise TimeoutError(
                         f"form_world: {late} did not join {self.name!r} within {timeout:g} s. An "
-                        "actor cannot while it is busy in a method, or still waiting for resources"
+                        "actor cannot while it is busy in a method, restarting, or waiting for "
+                        "resources"
                     )
                 rank = ranks.pop(ready[0])
                 answers[rank] = self._answer_of(rank, ready[0])
@@ -128,7 +153,7 @@ class World:
         )
         cards = self._cards
         while any(cards):
-            cards = ask_all(_join, cards)
+            cards = ask_all(_join, is_private, cards)
             if any(cards) and not all(cards):
                 raise Error("form_world: the actors have different values of TROUPE_NODE_SIZE")
 
@@ -139,6 +164,8 @@ class World:
             text = f"form_world: {self._describe(rank)} has died; replace it"
             raise peer_lost(text, rank) from error
         except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, _RestartedError):
+                raise error.cause from None
             kind = type(error.cause) if isinstance(error.cause, Error | ValueError) else Error
             raise kind(f"form_world: in {self._describe(rank)}, {error.cause}") from error
 

@@ -1,12 +1,14 @@
 """MPI code inside actors."""
 
 import ctypes
+import os
 from pathlib import Path
 
 import pytest
 import ray
 
 import troupe
+from mpich_programs import library_for_mpich
 from troupe.ray import form_world
 
 LIBRARY = str(Path(troupe.__file__).parent / "lib/libmpi_abi.so.1")
@@ -85,3 +87,21 @@ def test_a_rank_that_raises_stops_the_others():
         troupe.ray.run(work, ranks=2)
     assert "rank 1" in str(caught.value)
     assert all(group["state"] == "REMOVED" for group in ray.util.placement_group_table().values())
+
+
+def test_a_library_of_another_mpi_joins_the_world_or_is_refused(hire, ask, tmp_path):
+    def count_ranks():
+        return ctypes.CDLL(library).count_ranks()
+
+    def start_open_mpi():
+        return ctypes.CDLL("libmpi.so.40").MPI_Init(None, None)
+
+    library = str(library_for_mpich(Path(os.environ["MPICH_PREFIX"]), tmp_path))
+    actors = hire(2)
+    with form_world(actors):
+        assert ask(actors, count_ranks) == [2, 2]
+        ask(actors, lambda: bool(ctypes.CDLL("libmpi.so.40")))
+        with pytest.raises(troupe.Error, match=r"initialised another MPI \(.*libmpi.so.40\)"):
+            ask(actors[:1], start_open_mpi)
+    with pytest.raises(troupe.Error, match=r"in rank 0 .* initialised another MPI"):
+        form_world(actors)
