@@ -119,15 +119,26 @@ def cluster(build):
         yield made
 
 
+# Starting a driver and its actors takes seconds, so these share them. Pipes leave threads behind,
+# with which the first set would find no deadlock.
+SHARING = [
+    ["test_worlds.py", "test_departures.py", "test_faults.py"],
+    ["test_resharding.py", "test_pipes.py"],
+]
+ALONE = {path.name for path in SUITES.glob("actors/*_*.py")}.difference(*SHARING)
+
+
 @pytest.mark.parametrize(
-    "suite",
+    "suites",
     [
-        pytest.param(path.name, marks=[pytest.mark.slow] * path.name.startswith("slow_"))
-        for path in sorted(SUITES.glob("actors/*_*.py"))
+        pytest.param(names, marks=[pytest.mark.slow] * names[0].startswith("slow_"))
+        for names in SHARING + [[name] for name in sorted(ALONE)]
     ],
+    ids=" ".join,
 )
-def test_actors(cluster, suite, tmp_path):
-    cluster.run(*PYTEST, f"--basetemp={tmp_path}", SUITES / "actors" / suite, timeout=300)
+def test_actors(cluster, suites, mpich, tmp_path):
+    command = [*PYTEST, f"--basetemp={tmp_path}", *(SUITES / "actors" / name for name in suites)]
+    cluster.run(*command, env={"MPICH_PREFIX": mpich}, timeout=300 * len(suites))
 
 
 def test_device_arrays(launch, build):

@@ -42,11 +42,13 @@ def hire():
     troupers.dismiss()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def veterans():
     """Four actors that the tests share, as starting one takes a second."""
     troupers = Troupers()
-    yield troupers.hire(4)
+    actors = troupers.hire(4)
+    ray.get([actor.__ray_ready__.remote() for actor in actors], timeout=300)
+    yield actors
     troupers.dismiss()
 
 
