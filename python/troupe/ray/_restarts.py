@@ -12,8 +12,8 @@ import ray
 from ray._private import state
 from ray._private.function_manager import make_function_table_key
 from ray._private.ray_constants import KV_NAMESPACE_FUNCTION_TABLE
-from ray._raylet import PythonFunctionDescriptor
-from ray.core.generated.gcs_pb2 import ActorTableData
+from ray._raylet import PythonFunctionDescriptor  # type: ignore[attr-defined]
+from ray.core.generated.gcs_pb2 import ActorTableData  # type: ignore[attr-defined]
 from ray.experimental import internal_kv
 
 # As text, since other actors of the class may run where Troupe is not installed.
