@@ -53,11 +53,11 @@ void refuse_change(Call& /*call*/, auto... /*arguments*/) {
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Abi_get_version, 2, abi_version);
-TROUPE_ENTRY(MPI_Abi_get_info, 1, describe_c);
-TROUPE_ENTRY(MPI_Abi_get_fortran_info, 1, describe_fortran);
-TROUPE_ENTRY(MPI_Abi_get_fortran_booleans, 4, fortran_booleans);
-TROUPE_ENTRY(MPI_Abi_set_fortran_info, 1, refuse_change);
-TROUPE_ENTRY(MPI_Abi_set_fortran_booleans, 3, refuse_change);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_get_version, 2, abi_version);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_get_info, 1, describe_c);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_get_fortran_info, 1, describe_fortran);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_get_fortran_booleans, 4, fortran_booleans);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_set_fortran_info, 1, refuse_change);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Abi_set_fortran_booleans, 3, refuse_change);
 
 }  // namespace troupe::mpi

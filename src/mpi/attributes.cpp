@@ -26,10 +26,11 @@ std::optional<const void*> find_predefined(const UserCommunicator& /*owner*/, in
       return &(program_number = process.program_number());
     case MPI_UNIVERSE_SIZE:
       return &(universe = process.everyone().size());
-    case MPI_LASTUSEDCODE:
-      return &(last_code =
-                   MPI_ERR_LASTCODE +
-                   (process.added_errors.empty() ? 0 : process.added_errors.rbegin()->first));
+    case MPI_LASTUSEDCODE: {
+      const ThreadSafeState::Access state;
+      const AddedErrors& added = state->added_errors;
+      return &(last_code = MPI_ERR_LASTCODE + (added.empty() ? 0 : added.rbegin()->first));
+    }
     default:
       return std::nullopt;
   }
@@ -138,11 +139,12 @@ template <typename Target>
 void get_name(Call& call, auto handle, char* name, int* length) {
   std::string_view text = "MPI_DATATYPE_NULL";
   if constexpr (std::is_same_v<Target, UserCommunicator>) {
-    text = handle == MPI_COMM_NULL ? std::string_view("MPI_COMM_NULL")
-                                   : call.communicator(handle).name;
+    text = TROUPE_IS(handle, MPI_COMM_NULL) ? std::string_view("MPI_COMM_NULL")
+                                            : call.communicator(handle).name;
   } else if constexpr (std::is_same_v<Target, UserWindow>) {
-    text = handle == MPI_WIN_NULL ? std::string_view("MPI_WIN_NULL") : call.window(handle).name;
-  } else if (handle != MPI_DATATYPE_NULL) {
+    text = TROUPE_IS(handle, MPI_WIN_NULL) ? std::string_view("MPI_WIN_NULL")
+                                           : call.window(handle).name;
+  } else if (!TROUPE_IS(handle, MPI_DATATYPE_NULL)) {
     text = to_datatype(handle).name;
   }
   output(length, "length") = write_string(text, name, MPI_MAX_OBJECT_NAME);

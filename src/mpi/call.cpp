@@ -8,6 +8,16 @@
 #include "mpi/error_codes.h"
 
 namespace troupe::mpi {
+namespace {
+
+bool is_about_handle(int code) {
+  using enum ErrorClass;
+  constexpr std::array classes{communicator, error_handler, file,    group, info,
+                               operation,    request,       session, type,  window};
+  return std::ranges::count(classes, to_error_code(code).error_class) > 0;
+}
+
+}  // namespace
 
 UserCommunicator& Call::intracommunicator(MPI_Comm handle) {
   UserCommunicator& found = communicator(handle);
@@ -96,10 +106,16 @@ int Call::raise(const std::exception_ptr& failure) noexcept {
 void Call::raise(int code, const std::string& message) {
   using enum ErrorHandler::Action;
   Subject* subject = subject_ ? subject_.get() : process.default_error_target;
-  const Reference<ErrorHandler> handler =
-      subject ? *subject->error_handler : process.error_handler(end_job);
-  if (handler->action == return_code) return;
-  if (handler->action == call_back) return handler->callback(*subject, code);
+  const Reference<ErrorHandler> handler = [&] {
+    const ThreadSafeState::Access held;  // Another thread may be replacing it.
+    return subject ? subject->error_handler : process.error_handler(end_job);
+  }();
+  if (handler->action == return_code) {
+    // Code on the other front chose that, as mpi4py does, so this caller may not look at its codes.
+    if (!has_asked_for_codes() && is_about_handle(code)) log_line(message);
+    return;
+  }
+  if (handler->action == call_back) return handler->callback(*subject, to_error_code(code));
 
   // The launcher, or the rank that found a mismatch, knows best. Let it be the one to end the job.
   const Communicator* communicator = subject ? subject->fellows() : nullptr;

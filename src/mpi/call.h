@@ -22,6 +22,8 @@ class Call {
     if (process.engine.tracer) [[unlikely]]
       span_ = process.engine.tracer->begin(name);
   }
+  struct Untraced {};
+  Call(const char* name, Process& process, Untraced /*tag*/) : process(process), name_(name) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   [[gnu::always_inline]] ~Call() {
@@ -84,7 +86,7 @@ class Call {
   bool has_device_buffer() const { return has_device_buffer_; }
   [[gnu::always_inline]] Buffer unlocated_buffer(const void* address, Count count,
                                                  MPI_Datatype handle, const char* noun) {
-    if (count == 0 && handle == MPI_DATATYPE_NULL) return {};
+    if (count == 0 && TROUPE_IS(handle, MPI_DATATYPE_NULL)) return {};
     const UserDatatype& type = datatype(handle);
     Count bytes = 0;
     const bool overflows = __builtin_mul_overflow(count, type.size(), &bytes);

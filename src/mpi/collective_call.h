@@ -27,7 +27,7 @@ struct Meeting {
   // The arguments have been checked, so only with a count of zero can the type be null.
   [[gnu::always_inline]] void take_data(Count count, MPI_Datatype type) {
     terms.bytes = 0;
-    if (type != MPI_DATATYPE_NULL)
+    if (!TROUPE_IS(type, MPI_DATATYPE_NULL))
       terms.take_data(static_cast<std::size_t>(count), call.datatype(type));
   }
 
@@ -152,7 +152,7 @@ class BlockArguments {
   Terms terms_in(Meeting meeting) const {
     if (are_equal()) {
       meeting.take_data(count_, type_);
-    } else if (type_ != MPI_DATATYPE_NULL) {
+    } else if (!TROUPE_IS(type_, MPI_DATATYPE_NULL)) {
       meeting.terms.take_type(to_datatype(type_));
     }
     return meeting.terms;
@@ -179,7 +179,7 @@ inline Buffer BlockArguments::block(Call& call, int index, const char* noun) con
   const bool has_types = arrays_ && arrays_->types;
   MPI_Datatype handle =
       has_types ? to_array(*arrays_->types, index + 1, "datatypes").back() : type_;
-  if (count == 0 && (has_types || handle == MPI_DATATYPE_NULL)) return {};
+  if (count == 0 && (has_types || TROUPE_IS(handle, MPI_DATATYPE_NULL))) return {};
   const Datatype& type = to_datatype(handle);
   const Count place = arrays_ ? arrays_->displacements.require(1, "displacements")[index]
                               : checked_product(index, count);

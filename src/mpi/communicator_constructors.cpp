@@ -86,7 +86,7 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
   if (UserCommunicator* child = offspring.give(parent, split(parent, color, key))) {
     take_hints(*child, info);
     if (!kind.empty()) child->hints.set(resource_key, kind);
-    if (type == MPI_COMM_TYPE_HW_UNGUIDED && info != MPI_INFO_NULL)
+    if (type == MPI_COMM_TYPE_HW_UNGUIDED && !TROUPE_IS(info, MPI_INFO_NULL))
       to_info(info).set(resource_key, kind);
   }
 }
@@ -116,8 +116,9 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
 
 // With no parent, the handler that the new communicator is to have takes the call's errors.
 ErrorHandler& blame_new_handler(Call& call, MPI_Errhandler handle) {
-  ErrorHandler& handler = to_error_handler_for(
-      Object::Kind::communicator, handle == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : handle);
+  ErrorHandler& handler =
+      to_error_handler_for(Object::Kind::communicator,
+                           TROUPE_IS(handle, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handle);
   call.blame(*make<UserCommunicator>(
       Communicator(call.process.engine, to_group(MPI_GROUP_EMPTY).members, 0), handler));
   return handler;

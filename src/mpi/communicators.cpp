@@ -80,10 +80,10 @@ void get_parent(Call& /*call*/, MPI_Comm* handle) {
 template <bool waits_for_all>
 void free_communicator(Call& call, MPI_Comm* handle) {
   UserCommunicator& communicator = call.communicator(output(handle, "communicator"));
-  if (*handle == MPI_COMM_WORLD || *handle == MPI_COMM_SELF) {
+  if (TROUPE_IS(*handle, MPI_COMM_WORLD) || TROUPE_IS(*handle, MPI_COMM_SELF)) {
     fail(ErrorClass::communicator,
          "the communicator is {}, but only those that the program made can be freed",
-         *handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+         TROUPE_IS(*handle, MPI_COMM_WORLD) ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
   }
   communicator.attributes.clear(communicator);
   communicator.send_buffer.detach(communicator.engine());

@@ -1,5 +1,6 @@
 // Making datatypes.
 #include "data/arrays.h"
+#include "mpi/array_constants.h"
 #include "mpi/entry.h"
 
 namespace troupe::mpi {
@@ -17,6 +18,13 @@ class Recorder {
   }
 
   int integer(int value) { return recipe_.integers.emplace_back(value); }
+  int constant(int value) {
+    const auto* known = std::ranges::find(array_constants, value);
+    if (known != array_constants.end())
+      recipe_.constants.emplace_back(recipe_.integers.size(),
+                                     static_cast<std::size_t>(known - array_constants.begin()));
+    return integer(value);
+  }
   Count number(Count value) {
     return is_large_ ? recipe_.large_counts.emplace_back(value) : integer(static_cast<int>(value));
   }
@@ -148,7 +156,7 @@ void duplicate(Call& call, MPI_Datatype old, MPI_Datatype* handle) {
 
 void give_slice(Recorder& record, std::vector<Slicing> slicings, int order, MPI_Datatype old,
                 MPI_Datatype* handle) {
-  if (record.integer(order) != MPI_ORDER_C && order != MPI_ORDER_FORTRAN) {
+  if (record.constant(order) != MPI_ORDER_C && order != MPI_ORDER_FORTRAN) {
     fail(ErrorClass::argument, "the order is {}, but must be MPI_ORDER_C or MPI_ORDER_FORTRAN",
          order);
   }
@@ -210,8 +218,9 @@ void distributed_array(Call& call, int size, int rank, int dimensions, Integers 
   record.integer(rank);
   record.integer(to_dimension_count(dimensions));
   record.numbers(sizes, dimensions, "sizes");
-  record.integers(distributions, dimensions, "distributions");
-  record.integers(arguments, dimensions, "distributions' arguments");
+  for (const int each : to_array(distributions, dimensions, "distributions")) record.constant(each);
+  for (const int each : to_array(arguments, dimensions, "distributions' arguments"))
+    each == MPI_DISTRIBUTE_DFLT_DARG ? record.constant(each) : record.integer(each);
   record.integers(grid_sizes, dimensions, "process counts");
 
   const Grid grid{.sizes = {grid_sizes, grid_sizes + dimensions}};

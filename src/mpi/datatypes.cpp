@@ -1,4 +1,5 @@
 // Asking about datatypes and addresses, and committing and freeing datatypes.
+#include "mpi/array_constants.h"
 #include "mpi/entry.h"
 
 namespace troupe::mpi {
@@ -54,6 +55,8 @@ void large_contents(Call& /*call*/, MPI_Datatype type, Count integer_room, Count
     fail(ErrorClass::argument, "an array is too short; MPI_Type_get_envelope gives their lengths");
   }
   write_array(recipe.integers, integers, integer_room, "integers");
+  for (const auto& [index, constant] : recipe.constants)
+    integers[index] = array_constants.at(constant);
   write_array(recipe.addresses, addresses, address_room, "addresses");
   write_array(recipe.large_counts, large_counts, large_count_room, "large counts");
   std::ranges::transform(recipe.types,
@@ -104,14 +107,15 @@ void match_size(Call& /*call*/, int type_class, int bytes, MPI_Datatype* handle)
 }
 
 // Only the pairs that have names.
-void value_and_index(Call& /*call*/, MPI_Datatype value, MPI_Datatype index, MPI_Datatype* handle) {
-  to_datatype(value);
-  to_datatype(index);
+void value_and_index(Call& call, MPI_Datatype value, MPI_Datatype index, MPI_Datatype* handle) {
+  const UserDatatype* value_type = &to_datatype(value);
+  const UserDatatype* index_type = &to_datatype(index);
   output(handle, "datatype") = MPI_DATATYPE_NULL;
   for (std::size_t number = 0; number < element_count; ++number) {
     const auto element = static_cast<Element>(number);
     const ElementFacts& facts = facts_of(element);
-    if (facts.is_pair() && handle_of(facts.value) == value && handle_of(facts.location) == index)
+    if (facts.is_pair() && &call.process.datatype(facts.value) == value_type &&
+        &call.process.datatype(facts.location) == index_type)
       *handle = handle_of(element);
   }
 }

@@ -35,6 +35,22 @@ template <typename Body>
   }
 }
 
+// For the calls that any thread may make at any time. The body may use only ThreadSafeState, and
+// what is constant or atomic. It does not wait for the engine unless it fails.
+template <typename Body>
+int enter_thread_safe(const char* name, Body body) noexcept {
+  Process& process = Process::get();
+  Call call(name, process, Call::Untraced());
+  try {
+    const ThreadSafeState::Access held;
+    body(call);
+    return MPI_SUCCESS;
+  } catch (...) {
+    const EngineLock::Held held(process.engine.lock());
+    return call.raise(std::current_exception());
+  }
+}
+
 template <typename... Parameters>
 std::tuple<Parameters...> parameters_of(int (*function)(Parameters...));
 template <typename Function, std::size_t index>
@@ -52,6 +68,13 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
     return enter(#name,                                                                        \
                  [&](Call& call) { return __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
   }                                                                                            \
+  static_assert(true)
+
+#define TROUPE_THREAD_SAFE_ENTRY(name, parameter_count, ...)                          \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {          \
+    return enter_thread_safe(                                                         \
+        #name, [&](Call& call) { __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
+  }                                                                                   \
   static_assert(true)
 
 #define TROUPE_ENTRY_AND_LARGE(name, parameter_count, ...) \

@@ -59,6 +59,12 @@ void is_thread_main(Call& call, int* flag) {
   output(flag, "flag") = call.process.is_main_thread();
 }
 
+// Any thread may ask these. In an actor, whose engine is always locked, asking starts MPI.
+int inquire(const char* name, void (*question)(Call&, int*), int* answer) {
+  const auto body = [&](Call& call) { question(call, answer); };
+  return Process::get().is_actor() ? enter(name, body) : enter_thread_safe(name, body);
+}
+
 void processor_name(Call& /*call*/, char* name, int* length) {
   output(length, "length") = write_string(host_name(), name, MPI_MAX_PROCESSOR_NAME);
 }
@@ -111,16 +117,23 @@ double seconds_from(int (*query)(clockid_t, timespec*)) {
 TROUPE_ENTRY(MPI_Init, 2, initialize);
 TROUPE_ENTRY(MPI_Init_thread, 4, initialize_threads);
 TROUPE_ENTRY(MPI_Finalize, 0, finalize);
-TROUPE_ENTRY(MPI_Initialized, 1, is_initialized);
-TROUPE_ENTRY(MPI_Finalized, 1, is_finalized);
-TROUPE_ENTRY(MPI_Query_thread, 1, query_thread);
-TROUPE_ENTRY(MPI_Is_thread_main, 1, is_thread_main);
-TROUPE_ENTRY(MPI_Get_processor_name, 2, processor_name);
-TROUPE_ENTRY(MPI_Get_version, 2, version);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Finalized, 1, is_finalized);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Get_processor_name, 2, processor_name);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Get_version, 2, version);
 TROUPE_ENTRY(MPI_Alloc_mem, 3, allocate);
 TROUPE_ENTRY(MPI_Free_mem, 1, deallocate);
 TROUPE_ENTRY(MPI_Get_hw_resource_info, 1, hardware_resources);
-TROUPE_ENTRY(MPI_Get_library_version, 2, library_version);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Get_library_version, 2, library_version);
+
+TROUPE_DEFINE(MPI_Initialized, int)(int* flag) {
+  return inquire("MPI_Initialized", is_initialized, flag);
+}
+TROUPE_DEFINE(MPI_Query_thread, int)(int* provided) {
+  return inquire("MPI_Query_thread", query_thread, provided);
+}
+TROUPE_DEFINE(MPI_Is_thread_main, int)(int* flag) {
+  return inquire("MPI_Is_thread_main", is_thread_main, flag);
+}
 
 TROUPE_DEFINE(MPI_Abort, int)(MPI_Comm comm, int errorcode) {
   const std::string reason = fmt::format("called MPI_Abort with code {}", errorcode);

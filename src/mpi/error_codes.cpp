@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include "runtime/process.h"
+#include "runtime/thread_safe_state.h"
 
 namespace troupe::mpi {
 namespace {
@@ -40,10 +40,11 @@ bool is_for_recovery(ErrorClass error_class) {
   return error_class == peer_lost || error_class == loss_pending || error_class == revoked;
 }
 
-const AddedError* find_added(int code) {
-  const AddedErrors& added = Process::get().added_errors;
+std::optional<AddedError> find_added(int code) {
+  const ThreadSafeState::Access state;
+  const AddedErrors& added = state->added_errors;
   const auto found = code > MPI_ERR_LASTCODE ? added.find(code - MPI_ERR_LASTCODE) : added.end();
-  return found == added.end() ? nullptr : &found->second;
+  return found == added.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace
@@ -58,21 +59,32 @@ int new_error_code(ErrorClass error_class, std::string message) {
   const int value = class_values.at(static_cast<std::size_t>(error_class));
   // The standard has programs compare with this one directly.
   if (error_class == ErrorClass::in_status) return value;
-  const int number = Process::get().errors.record(decode(value), std::move(message));
+  const int number = ThreadSafeState::Access()->errors.record(decode(value), std::move(message));
   return is_for_recovery(error_class) ? value : value | number << class_bits;
 }
 
+int value_of(ErrorCode code) {
+  if (!code.error_class) return MPI_ERR_LASTCODE + code.number;
+  return class_values.at(static_cast<std::size_t>(*code.error_class)) | code.number << class_bits;
+}
+
+ErrorCode to_error_code(int code) {
+  if (code == MPI_ERR_LASTCODE || find_added(code)) return {std::nullopt, code - MPI_ERR_LASTCODE};
+  return {decode(code), code >> class_bits};
+}
+
 int class_of_code(int code) {
-  if (const AddedError* added = find_added(code)) return added->error_class;
+  if (const auto added = find_added(code)) return value_of(added->error_class);
   if (code == MPI_ERR_LASTCODE) return code;
   return class_values.at(static_cast<std::size_t>(decode(code)));
 }
 
 std::string text_of_code(int code) {
-  if (const AddedError* added = find_added(code)) return added->text;
+  if (const auto added = find_added(code)) return added->text;
   if (code == MPI_ERR_LASTCODE) return "the last predefined error code (MPI_ERR_LASTCODE)";
   const ErrorClass error_class = decode(code);
-  const ErrorLog& log = Process::get().errors;
+  const ThreadSafeState::Access state;
+  const ErrorLog& log = state->errors;
   const std::string* text = is_for_recovery(error_class)
                                 ? log.find_latest(error_class)
                                 : log.find(code >> class_bits, error_class);

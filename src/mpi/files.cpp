@@ -23,6 +23,26 @@ std::string to_path(const char* name) {
   return name;
 }
 
+// Their values differ between the ABIs, so a file records their positions here.
+constexpr std::array mode_flags{
+    MPI_MODE_RDONLY,     MPI_MODE_WRONLY, MPI_MODE_RDWR,       MPI_MODE_CREATE,
+    MPI_MODE_EXCL,       MPI_MODE_APPEND, MPI_MODE_SEQUENTIAL, MPI_MODE_DELETE_ON_CLOSE,
+    MPI_MODE_UNIQUE_OPEN};
+
+unsigned positions_of_flags(int mode) {
+  unsigned positions = 0;
+  for (std::size_t each = 0; each < mode_flags.size(); ++each)
+    if ((mode & mode_flags[each]) != 0) positions |= 1U << each;
+  return positions;
+}
+
+int flags_at(unsigned positions) {
+  int mode = 0;
+  for (std::size_t each = 0; each < mode_flags.size(); ++each)
+    if ((positions >> each & 1) != 0) mode |= mode_flags[each];
+  return mode;
+}
+
 io::File::Mode to_mode(int mode) {
   const auto has = [&](int flags) { return (mode & flags) != 0; };
   constexpr int ways = MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR;
@@ -63,7 +83,7 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
       parent, parent.terms_for_shared_object(fmt::format("the file \"{:.200}\"", path)), path,
       to_mode(mode));
   file->session = parent.session;
-  file->access_mode = mode;
+  file->access_mode = positions_of_flags(mode);
   file->unit_type = file->tile_type = call.process.datatype(Element::byte);
   file->encoding = &*call.process.encodings.find("native");
   if (file->open->serves_others()) call.process.add_duty();
@@ -118,7 +138,7 @@ void get_size(Call& call, MPI_File handle, MPI_Offset* result) {
 }
 
 void get_mode(Call& call, MPI_File handle, int* result) {
-  const int mode = call.file(handle).access_mode;
+  const int mode = flags_at(call.file(handle).access_mode);
   output(result, "access mode") = mode;
 }
 

@@ -4,9 +4,16 @@
 #include "mpi/status.h"
 
 namespace troupe::mpi {
+
+// Its name is the same in both fronts, so either can complete a request that the other has made.
+class CompletableRequest : public UserRequest {
+ public:
+  virtual void complete() = 0;
+};
+
 namespace {
 
-class GeneralizedRequest final : public UserRequest {
+class GeneralizedRequest final : public CompletableRequest {
  public:
   GeneralizedRequest(MPI_Grequest_query_function* query, MPI_Grequest_free_function* release,
                      MPI_Grequest_cancel_function* cancel, void* state)
@@ -16,7 +23,7 @@ class GeneralizedRequest final : public UserRequest {
   void start() override { Process::get().handles.publish(*this); }
   bool is_done() const override { return is_done_; }
 
-  void complete() {
+  void complete() override {
     if (std::exchange(is_done_, true))
       fail(ErrorClass::request, "the request has been completed already");
     const Reference<UserRequest> kept = *this;
@@ -65,7 +72,7 @@ void start_request(Call& call, MPI_Grequest_query_function* query,
 }
 
 void complete_request(Call& /*call*/, MPI_Request handle) {
-  auto* request = dynamic_cast<GeneralizedRequest*>(&to_request(handle));
+  auto* request = dynamic_cast<CompletableRequest*>(&to_request(handle));
   if (request == nullptr)
     fail(ErrorClass::request, "the request must be one that MPI_Grequest_start made");
   request->complete();

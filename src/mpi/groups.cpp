@@ -53,7 +53,7 @@ void translate(Call& /*call*/, MPI_Group from, int count, const int* ranks, MPI_
 void unite(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
   Peers peers = members_of(first).peers();
   std::ranges::copy(filter(second, first, false), std::back_inserter(peers));
-  give_group(call, std::move(peers), first == MPI_GROUP_EMPTY ? second : first, handle);
+  give_group(call, std::move(peers), TROUPE_IS(first, MPI_GROUP_EMPTY) ? second : first, handle);
 }
 
 // The intersection, or else the difference.
@@ -97,7 +97,7 @@ void select_ranges(Call& call, MPI_Group group, int count, int (*ranges)[3], MPI
 
 void free_group(Call& call, MPI_Group* handle) {
   UserGroup& group = to_group(output(handle, "group"));
-  if (*handle != MPI_GROUP_EMPTY) call.process.handles.release(group);
+  if (!TROUPE_IS(*handle, MPI_GROUP_EMPTY)) call.process.handles.release(group);
   *handle = MPI_GROUP_NULL;
 }
 

@@ -1,4 +1,7 @@
 // Between this ABI's handles and the objects of the core.
+//
+// An object that the program has made has one number in both ABIs. A predefined one has two, and a
+// front accepts either, so that handles can pass between libraries that use different fronts.
 #pragma once
 
 #include <mpi.h>
@@ -10,7 +13,9 @@
 #include <type_traits>
 
 #include "data/kernels.h"
+#include "mpi/abi/handle_numbers.h"
 #include "runtime/process.h"
+#include "runtime/thread_safe_state.h"
 
 namespace troupe::mpi {
 
@@ -32,6 +37,14 @@ Handle handle_from(std::uint32_t number) {
     return static_cast<Handle>(number);
   }
 }
+
+[[gnu::visibility("hidden")]] extern const HandleNumbers other_abi;
+
+// Whether a handle is the predefined one of that name, in either ABI.
+#define TROUPE_IS(handle, name) ((handle) == (name) || number_of(handle) == other_abi.of_##name)
+
+// The number in this ABI of a handle from either.
+std::uint32_t own_number(Object::Kind kind, std::uint32_t number);
 
 // Finds a predefined handle by its low byte, which in both ABIs tells nearly all of them apart.
 template <typename Meaning>
@@ -67,27 +80,43 @@ template <typename Handle>
 Handle publish(Object& object) {
   return handle_from<Handle>(Process::get().handles.publish(object));
 }
+template <typename Handle>
+Handle publish(ThreadSafeObject& object) {
+  return handle_from<Handle>(ThreadSafeState::Access()->handles.publish(object));
+}
 
 [[noreturn]] void refuse_handle(ErrorClass error_class, std::string_view noun,
                                 std::uintptr_t number, std::string_view null_name, bool is_null);
 
 // The object behind a handle that is not predefined. Throws if there is none.
-#define TROUPE_FIND(Target, handle, null, error_class, noun) \
-  find_object<Target>(number_of(handle), (handle) == (null), #null, ErrorClass::error_class, noun)
+#define TROUPE_FIND(Target, handle, null, error_class, noun)               \
+  find_object<Target>(                                                     \
+      number_of(handle),                                                   \
+      [](std::uintptr_t number) {                                          \
+        return number == number_of(null) || number == other_abi.of_##null; \
+      },                                                                   \
+      #null, ErrorClass::error_class, noun)
 
 template <typename Target>
-Target& find_object(std::uintptr_t number, bool is_null, std::string_view null_name,
+Target& find_object(std::uintptr_t number, auto is_null, std::string_view null_name,
                     ErrorClass error_class, std::string_view noun) {
-  auto* object = Process::get().handles.find<Target>(number);
-  if (object == nullptr) refuse_handle(error_class, noun, number, null_name, is_null);
+  Target* object = nullptr;
+  if constexpr (std::is_base_of_v<ThreadSafeObject, Target>) {
+    object = ThreadSafeState::Access()->handles.find<Target>(number);
+  } else {
+    object = Process::get().handles.find<Target>(number);
+  }
+  if (object == nullptr) refuse_handle(error_class, noun, number, null_name, is_null(number));
   return *object;
 }
 
 inline UserCommunicator& to_communicator(MPI_Comm handle) {
   Process& process = Process::get();
-  if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF) {
+  const bool may_be_predefined = number_of(handle) < lowest_made_handle;
+  if (may_be_predefined &&
+      (TROUPE_IS(handle, MPI_COMM_WORLD) || TROUPE_IS(handle, MPI_COMM_SELF))) {
     process.require_running();
-    return handle == MPI_COMM_WORLD ? *process.world : *process.self;
+    return TROUPE_IS(handle, MPI_COMM_WORLD) ? *process.world : *process.self;
   }
   process.require_connected();
   return TROUPE_FIND(UserCommunicator, handle, MPI_COMM_NULL, communicator, "communicator");
@@ -99,9 +128,13 @@ inline UserRequest& to_request(MPI_Request handle) {
 
 UserDatatype& to_datatype(MPI_Datatype handle);
 ErrorHandler& to_error_handler(MPI_Errhandler handle);
+// Whether code that uses this front has ever named MPI_ERRORS_RETURN.
+bool has_asked_for_codes();
+std::optional<Operation> to_operation_of_other_abi(std::uintptr_t number);
 // None if the handle is not a predefined reduction.
 inline std::optional<Operation> to_predefined_operation(MPI_Op handle) {
-  return predefined_operations.find(number_of(handle));
+  const std::optional<Operation> operation = predefined_operations.find(number_of(handle));
+  return operation ? operation : to_operation_of_other_abi(number_of(handle));
 }
 UserOperation& to_user_operation(MPI_Op handle);
 UserGroup& to_group(MPI_Group handle);
@@ -130,14 +163,16 @@ template <typename Target>
 auto call_back_with(Target& object, auto function) {
   struct Loan {
     ~Loan() {
-      if (Process::get().handles.find<Target>(number) != nullptr)
+      if (object && Process::get().handles.find<Target>(number) != nullptr)
         Process::get().handles.release(*object);
     }
     Reference<Target> object;
     std::uintptr_t number;
   };
   const auto handle = publish(object);
-  const Loan loan{object, number_of(handle)};
+  // A thread-safe call that fails comes here with MPI_COMM_WORLD, perhaps beside another thread.
+  const Loan loan{number_of(handle) < lowest_made_handle ? Reference<Target>() : object,
+                  number_of(handle)};
   const EngineLock::Released released(Process::get().engine.lock());
   return function(handle);
 }

@@ -33,10 +33,10 @@ void create_environment(Call& call, int /*argc*/, char** /*argv*/, MPI_Info* han
   output(handle, "info object") = publish(std::move(hints));
 }
 
-void free_info(Call& call, MPI_Info* handle) {
+void free_info(Call& /*call*/, MPI_Info* handle) {
   Info& info = to_info(output(handle, "info object"));
-  if (*handle == MPI_INFO_ENV) fail(ErrorClass::info, "MPI_INFO_ENV cannot be freed");
-  call.process.handles.release(info);
+  if (TROUPE_IS(*handle, MPI_INFO_ENV)) fail(ErrorClass::info, "MPI_INFO_ENV cannot be freed");
+  ThreadSafeState::Access()->handles.release(info);
   *handle = MPI_INFO_NULL;
 }
 
@@ -82,16 +82,16 @@ void get_key(Call& /*call*/, MPI_Info info, int number, char* key) {
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Info_create, 1, create);
-TROUPE_ENTRY(MPI_Info_create_env, 3, create_environment);
-TROUPE_ENTRY(MPI_Info_dup, 2, duplicate_info);
-TROUPE_ENTRY(MPI_Info_free, 1, free_info);
-TROUPE_ENTRY(MPI_Info_set, 3, set);
-TROUPE_ENTRY(MPI_Info_delete, 2, erase);
-TROUPE_ENTRY(MPI_Info_get, 5, get_info_value);
-TROUPE_ENTRY(MPI_Info_get_string, 5, get_string);
-TROUPE_ENTRY(MPI_Info_get_valuelen, 4, get_length);
-TROUPE_ENTRY(MPI_Info_get_nkeys, 2, count_keys);
-TROUPE_ENTRY(MPI_Info_get_nthkey, 3, get_key);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_create, 1, create);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_create_env, 3, create_environment);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_dup, 2, duplicate_info);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_free, 1, free_info);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_set, 3, set);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_delete, 2, erase);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_get, 5, get_info_value);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_get_string, 5, get_string);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_get_valuelen, 4, get_length);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_get_nkeys, 2, count_keys);
+TROUPE_THREAD_SAFE_ENTRY(MPI_Info_get_nthkey, 3, get_key);
 
 }  // namespace troupe::mpi

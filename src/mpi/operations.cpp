@@ -34,7 +34,7 @@ void free_operation(Call& call, MPI_Op* handle) {
 }
 
 void is_commutative(Call& /*call*/, MPI_Op operation, int* flag) {
-  const bool is_one_sided = operation == MPI_REPLACE || operation == MPI_NO_OP;
+  const bool is_one_sided = TROUPE_IS(operation, MPI_REPLACE) || TROUPE_IS(operation, MPI_NO_OP);
   output(flag, "flag") = !is_one_sided && (to_predefined_operation(operation) ||
                                            to_user_operation(operation).is_commutative);
 }

@@ -72,7 +72,7 @@ struct ReceiveFromNobody final : UserRequest {
 Reference<UserRequest> receive_of(Call& call, void* data, Count count, MPI_Datatype type,
                                   MPI_Message* handle) {
   Reference<UserRequest> receive;
-  if (output(handle, "message") == MPI_MESSAGE_NO_PROC) {
+  if (TROUPE_IS(output(handle, "message"), MPI_MESSAGE_NO_PROC)) {
     receive = make<ReceiveFromNobody>();
   } else {
     UserMessage& claimed = TROUPE_FIND(UserMessage, *handle, MPI_MESSAGE_NULL, request, "message");

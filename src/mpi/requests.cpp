@@ -10,7 +10,7 @@ namespace {
 
 // Null if there is nothing to wait for.
 UserRequest* active(MPI_Request handle) {
-  if (handle == MPI_REQUEST_NULL) return nullptr;
+  if (TROUPE_IS(handle, MPI_REQUEST_NULL)) return nullptr;
   UserRequest& request = to_request(handle);
   return request.is_active ? &request : nullptr;
 }

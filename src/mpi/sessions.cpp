@@ -9,7 +9,8 @@ namespace {
 
 void open(Call& call, MPI_Info info, MPI_Errhandler handler, MPI_Session* handle) {
   Session& session = call.blame(*make<Session>(to_error_handler_for(
-      Object::Kind::session, handler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : handler)));
+      Object::Kind::session,
+      TROUPE_IS(handler, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handler)));
   MPI_Session& result = output(handle, "session");
   const std::string* asked = to_hints(info).find(memory_kinds_key);
   device::Devices& devices = call.process.devices;
@@ -68,7 +69,13 @@ void group_of_set(Call& call, MPI_Session session, const char* name, MPI_Group* 
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Session_init, 3, open);
+TROUPE_DEFINE(MPI_Session_init, int)(MPI_Info info, MPI_Errhandler errhandler,
+                                     MPI_Session* session) {
+  // Several threads may call it at once, whatever level MPI_Init was given.
+  Process::get().engine.lock().set_enabled(true);
+  return enter("MPI_Session_init", [&](Call& call) { open(call, info, errhandler, session); });
+}
+
 TROUPE_ENTRY(MPI_Session_finalize, 1, close);
 TROUPE_ENTRY(MPI_Session_get_info, 2, get_session_info);
 TROUPE_ENTRY(MPI_Session_get_num_psets, 3, count_sets);

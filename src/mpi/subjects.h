@@ -15,7 +15,7 @@ Target& subject_of(Call& call, auto handle) {
   } else if constexpr (std::is_same_v<Target, UserWindow>) {
     return call.window(handle);
   } else if constexpr (std::is_same_v<Target, UserFile>) {
-    return handle == MPI_FILE_NULL ? call.blame(*call.process.no_file) : call.file(handle);
+    return TROUPE_IS(handle, MPI_FILE_NULL) ? call.blame(*call.process.no_file) : call.file(handle);
   } else {
     return to_datatype(handle);
   }

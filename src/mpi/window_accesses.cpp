@@ -27,7 +27,7 @@ class Target {
       : call_(call),
         window_(call.window(handle)),
         rank_(to_destination(rank, window_.members(), "target")) {
-    if (count == 0 && type == MPI_DATATYPE_NULL) return;
+    if (count == 0 && TROUPE_IS(type, MPI_DATATYPE_NULL)) return;
     type_ = &call.datatype(type);
     const std::size_t items = to_count(count, "target count");
     if (rank_ != nobody) view_ = window_.locate(rank_, displacement, items, *type_);
@@ -40,9 +40,9 @@ class Target {
     if (operation) {
       action.effect = Effect::combine;
       action.operation = *operation;
-    } else if (handle == MPI_REPLACE) {
+    } else if (TROUPE_IS(handle, MPI_REPLACE)) {
       action.effect = Effect::replace;
-    } else if (handle != MPI_NO_OP || !fetches) {
+    } else if (!TROUPE_IS(handle, MPI_NO_OP) || !fetches) {
       fail(ErrorClass::operation, "the operation must be predefined, as MPI_SUM is, or {}",
            fetches ? "MPI_REPLACE or MPI_NO_OP" : "MPI_REPLACE");
     }
@@ -125,8 +125,9 @@ void get_accumulate(Call& call, const void* address, Count count, MPI_Datatype t
                     MPI_Aint displacement, Count target_count, MPI_Datatype target_type,
                     MPI_Op operation, MPI_Win window) {
   const Target target(call, window, rank, displacement, target_count, target_type);
-  const Side origin =
-      operation == MPI_NO_OP ? Side() : to_side(call, address, count, type, "origin buffer");
+  const Side origin = TROUPE_IS(operation, MPI_NO_OP)
+                          ? Side()
+                          : to_side(call, address, count, type, "origin buffer");
   const Side result = to_side(call, result_address, result_count, result_type, "result buffer");
   target.access(target.accumulation(operation, true, origin, result), origin, result);
 }

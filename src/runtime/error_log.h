@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -42,9 +43,17 @@ class ErrorLog {
   int latest_ = 0;
 };
 
+// An error code or class, in terms that are no one ABI's.
+struct ErrorCode {
+  bool operator==(const ErrorCode&) const = default;
+
+  std::optional<ErrorClass> error_class;  // None if the program added it.
+  int number = 0;  // In the ErrorLog, or if it was added its distance above MPI_ERR_LASTCODE.
+};
+
 // The classes and codes that a program has added, by their distance above MPI_ERR_LASTCODE.
 struct AddedError {
-  int error_class;  // In the program's own terms. A class is its own.
+  ErrorCode error_class;  // A class is its own.
   std::string text;
 };
 using AddedErrors = std::map<int, AddedError>;

@@ -8,43 +8,56 @@
 
 namespace troupe {
 
-// The handles of the objects that a program has made. A handle has 32 bits, so it fits every ABI
-// and Fortran: two set bits that no predefined handle has, a generation, and an index. The
-// generation changes each time an index is reused, which catches a stale handle.
-class HandleTable {
+// Every handle of an object that a program has made is at least this, and no predefined one is.
+inline constexpr std::uint32_t lowest_made_handle = 0xa000'0000;
+
+// A handle has 32 bits, so that it fits every ABI and Fortran. One that has gone from an int into a
+// pointer has had its sign extended, which this undoes.
+constexpr std::uintptr_t without_sign_extension(std::uintptr_t handle) {
+  return static_cast<std::intptr_t>(handle) >> 31 == -1 ? handle & 0xffff'ffff : handle;
+}
+
+// The handles of the objects that a program has made, from `first` to `last`.
+//
+// They are given out in rising order, as process ids are, so a stale one is refused until the whole
+// range has gone round. The low bits are an index, and numbers whose slot is taken are passed over.
+// At least half of the slots are free, so on average at most one is.
+template <typename Base, std::uint32_t first, std::uint32_t last>
+class HandleTableOf {
  public:
-  static constexpr int index_bits = 22;
+  static constexpr std::size_t capacity = 1 << 22;
 
   // Gives the program one more use of the object's handle, making it if need be.
-  std::uint32_t publish(Object& object) {
+  std::uint32_t publish(Base& object) {
     if (object.handle_ == 0) {
-      if (free_.empty()) grow();
-      Slot& slot = slots_[free_.back()];
-      free_.pop_back();
+      if (live_count_ > mask_ / 2) grow();
+      do {
+        latest_ = latest_ == last ? first : latest_ + 1;
+      } while (slots_[latest_ & mask_].object);
+      Slot& slot = slots_[latest_ & mask_];
       slot.object = object;
-      object.handle_ = slot.handle;
+      slot.handle = object.handle_ = latest_;
+      ++live_count_;
     }
-    ++slots_[object.handle_ & index_mask].uses;
+    ++slots_[object.handle_ & mask_].uses;
     return object.handle_;
   }
 
   // Ends one use. The object lives on while anything else refers to it.
-  void release(Object& object) {
-    const std::uint32_t index = object.handle_ & index_mask;
-    Slot& slot = slots_[index];
+  void release(Base& object) {
+    Slot& slot = slots_[object.handle_ & mask_];
     if (--slot.uses > 0) return;
     object.handle_ = 0;
-    slot.handle = (slot.handle + (1U << index_bits)) | marker;
-    free_.push_back(index);
+    --live_count_;
     slot.object = {};
   }
 
   // Null if the handle is stale, of another kind, or was never one.
   template <typename Target>
   Target* find(std::uintptr_t handle) const {
-    const std::size_t index = handle & index_mask;
-    if (index >= slots_.size() || slots_[index].handle != handle) return nullptr;
-    Object* object = slots_[index].object.get();
+    const Slot& slot = slots_[handle & mask_];
+    if (slot.handle != handle && slot.handle != without_sign_extension(handle)) return nullptr;
+    Base* object = slot.object.get();
     return object && object->kind() == Target::own_kind ? static_cast<Target*>(object) : nullptr;
   }
 
@@ -52,39 +65,42 @@ class HandleTable {
   std::vector<Target*> all() const {
     std::vector<Target*> found;
     for (const Slot& slot : slots_) {
-      if (auto* target = find<Target>(slot.handle)) found.push_back(target);
+      if (auto* target = slot.object ? find<Target>(slot.handle) : nullptr) found.push_back(target);
     }
     return found;
   }
 
-  bool is_last_use(const Object& object) const {
-    return slots_[object.handle_ & index_mask].uses == 1;
-  }
+  bool is_last_use(const Base& object) const { return slots_[object.handle_ & mask_].uses == 1; }
 
  private:
-  static constexpr std::uint32_t index_mask = (1U << index_bits) - 1;
-  static constexpr std::uint32_t marker = 3U << 30;
-
   struct Slot {
-    Reference<Object> object;
+    Reference<Base> object;
     std::uint32_t handle = 0;
     std::uint32_t uses = 0;
   };
 
   [[gnu::noinline]] void grow() {
-    // The last index is left out, so that no handle is -1.
-    if (slots_.size() == index_mask) {
+    if (live_count_ == capacity) {
       fail(ErrorClass::no_memory,
            "this rank holds {} handles, which is the most; complete requests "
            "and free the objects that it has finished with",
-           index_mask);
+           capacity);
     }
-    free_.push_back(static_cast<std::uint32_t>(slots_.size()));
-    slots_.push_back({.handle = marker | free_.back()});
+    std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
+    mask_ = slots_.size() - 1;
+    for (Slot& slot : old) {
+      if (slot.object) slots_[slot.handle & mask_] = std::move(slot);
+    }
   }
 
-  std::vector<Slot> slots_;
-  std::vector<std::uint32_t> free_;
+  std::size_t mask_ = 63;
+  std::vector<Slot> slots_ = std::vector<Slot>(mask_ + 1);
+  std::size_t live_count_ = 0;
+  std::uint32_t latest_ = last;
 };
+
+// No handle is -1.
+using HandleTable = HandleTableOf<Object, 0xc000'0000, 0xffff'fffe>;
+using ThreadSafeHandleTable = HandleTableOf<ThreadSafeObject, lowest_made_handle, 0xbfff'ffff>;
 
 }  // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -39,22 +40,45 @@ class Object {
  private:
   template <typename>
   friend class Reference;
-  friend class HandleTable;
+  template <typename, std::uint32_t, std::uint32_t>
+  friend class HandleTableOf;
+  friend class ThreadSafeObject;
+
+  void add_reference() { ++references_; }
+  // Returns whether it was the last.
+  bool drop_reference() { return --references_ == 0; }
 
   Kind kind_;
   std::uint32_t references_ = 0;
   std::uint32_t handle_ = 0;  // Zero while the program has none.
 };
 
+// An object that any thread may make or free without the engine's lock; see thread_safe_state.h.
+// It must not be held as a Reference<Object>.
+class ThreadSafeObject : public Object {
+ public:
+  using Object::Object;
+
+  static void* operator new(std::size_t bytes) { return ::operator new(bytes); }
+  static void operator delete(void* object) { ::operator delete(object); }
+
+ private:
+  template <typename>
+  friend class Reference;
+
+  void add_reference() { ++std::atomic_ref(references_); }
+  bool drop_reference() { return --std::atomic_ref(references_) == 0; }
+};
+
 template <typename Target>
 class Reference {
  public:
   Reference() = default;
-  Reference(Target& target) : target_(&target) { ++target_->references_; }
+  Reference(Target& target) : target_(&target) { target_->add_reference(); }
   template <typename Derived>
   Reference(const Reference<Derived>& other) : Reference(*other) {}
   Reference(const Reference& other) : target_(other.target_) {
-    if (target_ != nullptr) ++target_->references_;
+    if (target_ != nullptr) target_->add_reference();
   }
   Reference(Reference&& other) noexcept : target_(std::exchange(other.target_, nullptr)) {}
   Reference& operator=(Reference other) noexcept {
@@ -62,7 +86,7 @@ class Reference {
     return *this;
   }
   ~Reference() {
-    if (target_ != nullptr && --target_->references_ == 0) delete target_;
+    if (target_ != nullptr && target_->drop_reference()) delete target_;
   }
 
   Target* get() const { return target_; }

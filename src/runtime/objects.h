@@ -12,19 +12,20 @@
 #include "data/datatype.h"
 #include "engine/communicator.h"
 #include "runtime/attributes.h"
+#include "runtime/error_log.h"
 #include "runtime/hints.h"
 #include "runtime/object.h"
 #include "runtime/send_buffer.h"
 
 namespace troupe {
 
-template <Object::Kind which>
-struct ObjectOf : Object {
-  static constexpr Kind own_kind = which;
-  ObjectOf() : Object(which) {}
+template <Object::Kind which, typename Base = Object>
+struct ObjectOf : Base {
+  static constexpr Object::Kind own_kind = which;
+  ObjectOf() : Base(which) {}
 };
 
-struct ErrorHandler final : ObjectOf<Object::Kind::error_handler> {
+struct ErrorHandler final : ObjectOf<Object::Kind::error_handler, ThreadSafeObject> {
   enum class Action : std::uint8_t { end_job, abort, return_code, call_back };
 
   explicit ErrorHandler(Action action) : action(action) {}
@@ -32,7 +33,7 @@ struct ErrorHandler final : ObjectOf<Object::Kind::error_handler> {
   Action action;
   // For a handler that calls back:
   Kind subject_kind{};
-  std::function<void(Object& subject, int code)> callback;
+  std::function<void(Object& subject, ErrorCode code)> callback;
 };
 
 // An object on which errors are raised.
@@ -53,7 +54,7 @@ struct Session final : Subject {
   explicit Session(ErrorHandler& error_handler) : Subject(own_kind, error_handler) {}
 };
 
-struct Info final : ObjectOf<Object::Kind::info>, Hints {
+struct Info final : ObjectOf<Object::Kind::info, ThreadSafeObject>, Hints {
   explicit Info(Hints hints = {}) : Hints(std::move(hints)) {}
 };
 
@@ -127,6 +128,8 @@ struct UserDatatype final : ObjectOf<Object::Kind::datatype>, Datatype {
   struct Recipe {
     Combiner combiner = Combiner::named;
     std::vector<int> integers;
+    // Those of the integers that differ between ABIs: their indices, and which constants they are.
+    std::vector<std::pair<std::size_t, std::size_t>> constants;
     std::vector<std::int64_t> addresses;
     std::vector<std::int64_t> large_counts;
     std::vector<Reference<UserDatatype>> types;

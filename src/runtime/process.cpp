@@ -13,6 +13,7 @@
 #include "runtime/leftovers.h"
 #include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
+#include "runtime/thread_safe_state.h"
 
 namespace troupe {
 namespace {
@@ -325,6 +326,7 @@ std::string Process::memory_kinds_in(const Reference<Session>& session) {
 }
 
 Info& Process::environment_info() {
+  const ThreadSafeState::Access held;
   if (!environment_info_) {
     Info& info = *(environment_info_ = make<Info>());
     std::string command;
@@ -334,7 +336,8 @@ Info& Process::environment_info() {
     info.set("host", host_name());
     info.set("wdir", std::filesystem::current_path(unknown).string());
   }
-  environment_info_->set(memory_kinds_key, supported_memory_kinds(devices.are_present()));
+  // The process's own `devices` are for the thread that is in the engine.
+  environment_info_->set(memory_kinds_key, supported_memory_kinds(device::Devices().are_present()));
   if (has_connected()) environment_info_->set("maxprocs", std::to_string(first_world_->size()));
   return *environment_info_;
 }

@@ -9,7 +9,6 @@
 #include "base/threads.h"
 #include "collectives/device/router.h"
 #include "engine/engine.h"
-#include "runtime/error_log.h"
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
@@ -79,7 +78,7 @@ class Process {
   PeerId own_peer() const { return first_world_->self(); }
   int program_number() const { return first_world_->bootstrap().program_number(); }
   std::vector<Topology::Part> own_parts();
-  // How this process was started, as far as is known yet.
+  // How this process was started, as far as is known yet. Any thread may ask.
   Info& environment_info();
   ThreadLevel thread_level() const { return thread_level_; }
   bool is_main_thread() const { return std::this_thread::get_id() == main_thread_; }
@@ -120,8 +119,6 @@ class Process {
   device::Devices devices;
   collectives::Router router{engine, devices};
   HandleTable handles;
-  ErrorLog errors;
-  AddedErrors added_errors;
   SendBuffer send_buffer;
 
   // The types that Fortran programs ask for by kind, precision and range.

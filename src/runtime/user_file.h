@@ -15,7 +15,7 @@ struct UserFile final : Subject {
 
   std::unique_ptr<io::File> open;  // Null for MPI_FILE_NULL, which has only an error handler.
   Reference<Session> session;
-  int access_mode = 0;  // In the terms of the front that opened it.
+  unsigned access_mode = 0;  // A bit for each of `mode_flags` in src/mpi/files.cpp.
 
   // The view, as the program gave it.
   Reference<UserDatatype> unit_type;
