@@ -12,25 +12,30 @@
 #define TO_NUMBER(handle) ((int)(uintptr_t)(handle))
 
 /* Constants such as MPI_IN_PLACE are variables in Fortran, known by their addresses. These are
- * their common blocks, and then those of mpi_f08. The names are part of MPICH's ABI. */
+ * their common blocks, and then those of mpi_f08. The names are part of MPICH's ABI.
+ *
+ * A linker that sees them in .data gives a program's library no copies of its own. Where a library
+ * has copies all the same, src/runtime/front_binding.cpp points it to these. */
 /* NOLINTBEGIN(readability-identifier-naming, misc-definitions-in-headers) */
-struct {
+#define SHARED __attribute__((section(".data"), aligned(32)))
+SHARED struct {
   int bottom, in_place;
   MPI_Status status_ignore;
-} mpipriv1_ __attribute__((aligned(32)));
-struct {
+} mpipriv1_;
+SHARED struct {
   MPI_Status statuses_ignore;
   int codes_ignore;
-} mpipriv2_ __attribute__((aligned(32)));
-char mpiprivc_[2] __attribute__((aligned(16)));
+} mpipriv2_;
+SHARED char mpiprivc_[2];
+SHARED int unweighted __asm__("mpifcmb5_");
+SHARED int weights_empty __asm__("mpifcmb9_");
+SHARED int automatic __asm__("mpifcmba_");
+SHARED int modern_bottom __asm__("MPIR_F08_MPI_BOTTOM");
+SHARED int modern_in_place __asm__("MPIR_F08_MPI_IN_PLACE");
+SHARED MPI_Status modern_status_ignore __asm__("MPIR_F08_MPI_STATUS_IGNORE_OBJ");
+SHARED MPI_Status modern_statuses_ignore __asm__("MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
+/* These stand in for a module's variables where there is no gfortran. */
 #define MARKER(type, name, symbol) type name __asm__(symbol) __attribute__((weak, aligned(16)))
-MARKER(int, unweighted, "mpifcmb5_");
-MARKER(int, weights_empty, "mpifcmb9_");
-MARKER(int, automatic, "mpifcmba_");
-MARKER(int, modern_bottom, "MPIR_F08_MPI_BOTTOM");
-MARKER(int, modern_in_place, "MPIR_F08_MPI_IN_PLACE");
-MARKER(MPI_Status, modern_status_ignore, "MPIR_F08_MPI_STATUS_IGNORE_OBJ");
-MARKER(MPI_Status, modern_statuses_ignore, "MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
 MARKER(int, modern_unweighted, "__mpi_f08_link_constants_MOD_mpi_unweighted");
 MARKER(int, modern_weights_empty, "__mpi_f08_link_constants_MOD_mpi_weights_empty");
 MARKER(int, modern_automatic, "__mpi_f08_link_constants_MOD_mpi_buffer_automatic");
@@ -84,6 +89,38 @@ static bool is_contiguous(const FortranArray* array) {
   }
   return !has_gaps;
 }
+
+#ifndef TROUPE_MPICH_ABI
+/* How gfortran passes an array to a bind(C) procedure: Fortran 2018's CFI_cdesc_t. Its header comes
+ * with gfortran, which these bindings do not need. */
+typedef struct {
+  void* base;
+  size_t element_bytes;
+  int version;
+  signed char rank;
+  signed char attribute;
+  short type;
+  struct {
+    ptrdiff_t lower, extent, stride_bytes;
+  } dimensions[];
+} Descriptor;
+
+static void from_descriptor(const Descriptor* given, FortranArray* array) {
+  array->base = given->base;
+  array->offset = 0;
+  array->element_bytes = given->element_bytes;
+  array->version = 0;
+  array->rank = given->rank;
+  array->type = 0;
+  array->attribute = 0;
+  array->span = 1;
+  for (int index = 0; index < given->rank; ++index) {
+    array->dimensions[index].stride = given->dimensions[index].stride_bytes;
+    array->dimensions[index].lower = 0;
+    array->dimensions[index].upper = given->dimensions[index].extent - 1;
+  }
+}
+#endif
 
 static void* to_contiguous(const FortranArray* array, FortranCopies** copies, bool is_written) {
   return is_contiguous(array) ? to_buffer(array->base)

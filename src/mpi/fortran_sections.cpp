@@ -1,40 +1,28 @@
-// Fortran's array sections. The standard has one behave as a contiguous copy of itself would.
+#include "mpi/fortran_sections.h"
+
 #include <cstring>
-#include <deque>
 
 #include "mpi/entry.h"
-#include "mpi/fortran.h"
 
-struct FortranCopies {
-  struct Copy {
-    troupe::Datatype shape;
-    void* base;
-    std::size_t element_bytes;
-    bool is_written;
-    std::vector<std::byte> packed;
-    std::vector<std::byte> original;  // Only if it is written.
+void FortranCopies::Copy::take() {
+  shape.view(base, 1).read(0, packed);
+  if (is_written) original = packed;
+}
 
-    void take() {
-      shape.view(base, 1).read(0, packed);
-      if (is_written) original = packed;
-    }
-    // Elements that the operation has left alone may be another's to write, or be read-only.
-    void give_back() const {
-      const auto skip = [&](std::size_t offset, bool changed) {
-        while (offset < original.size() &&
-               (std::memcmp(&packed[offset], &original[offset], element_bytes) != 0) == changed)
-          offset += element_bytes;
-        return offset;
-      };
-      for (std::size_t first = skip(0, false); first < original.size();) {
-        const std::size_t end = skip(first, true);
-        shape.view(base, 1).write(first, std::span(packed).subspan(first, end - first));
-        first = skip(end, false);
-      }
-    }
+// Elements that the operation has left alone may be another's to write, or be read-only.
+void FortranCopies::Copy::give_back() const {
+  const auto skip = [&](std::size_t offset, bool changed) {
+    while (offset < original.size() &&
+           (std::memcmp(&packed[offset], &original[offset], element_bytes) != 0) == changed)
+      offset += element_bytes;
+    return offset;
   };
-  std::deque<Copy> all;
-};
+  for (std::size_t first = skip(0, false); first < original.size();) {
+    const std::size_t end = skip(first, true);
+    shape.view(base, 1).write(first, std::span(packed).subspan(first, end - first));
+    first = skip(end, false);
+  }
+}
 
 namespace troupe::mpi {
 namespace {
@@ -49,47 +37,42 @@ Datatype shape_of(const FortranArray& section) {
   return shape;
 }
 
-// Stands in for a request that works on copies.
-class RequestOnCopies final : public UserRequest {
- public:
-  RequestOnCopies(UserRequest& inner, std::unique_ptr<FortranCopies> copies)
-      : inner_(inner), copies_(std::move(copies)) {
-    maker = inner.maker;
-    is_persistent = inner.is_persistent;
-    is_active = inner.is_active;
-  }
-
-  Subject* subject() const override { return inner_->subject(); }
-  void start() override {
-    for (FortranCopies::Copy& copy : copies_->all) copy.take();
-    has_given_back_ = false;
-    inner_->start();
-  }
-  bool is_done() const override { return inner_->is_done(); }
-  bool is_interrupted() const override { return inner_->is_interrupted(); }
-  void list_needs(Needs& needs) override { inner_->list_needs(needs); }
-  Outcome outcome() override {
-    Outcome outcome = inner_->outcome();
-    if (!outcome.is_pending && !std::exchange(has_given_back_, true))
-      std::ranges::for_each(copies_->all, &FortranCopies::Copy::give_back);
-    return outcome;
-  }
-  void cancel() override { inner_->cancel(); }
-  void retire() override {
-    inner_->retire();
-    if (!is_active || std::ranges::none_of(copies_->all, &FortranCopies::Copy::is_written)) return;
-    fail(ErrorClass::request,
-         "the request receives into an array section with gaps, which only MPI_Wait, MPI_Test and "
-         "their kin fill; complete it with one of those, and do not free it");
-  }
-
- private:
-  Reference<UserRequest> inner_;
-  std::unique_ptr<FortranCopies> copies_;
-  bool has_given_back_ = false;
-};
-
 }  // namespace
+
+RequestOnCopies::RequestOnCopies(UserRequest& inner, std::unique_ptr<FortranCopies> copies)
+    : inner_(inner), copies_(std::move(copies)) {
+  maker = inner.maker;
+  is_persistent = inner.is_persistent;
+  is_active = inner.is_active;
+}
+
+void RequestOnCopies::take() { std::ranges::for_each(copies_->all, &FortranCopies::Copy::take); }
+
+void RequestOnCopies::give_back() {
+  if (!std::exchange(has_given_back_, true))
+    std::ranges::for_each(copies_->all, &FortranCopies::Copy::give_back);
+}
+
+void RequestOnCopies::start() {
+  take();
+  has_given_back_ = false;
+  inner_->start();
+  inner_->is_active = true;
+}
+
+Outcome RequestOnCopies::outcome() {
+  Outcome outcome = inner_->outcome();
+  if (!outcome.is_pending) give_back();
+  return outcome;
+}
+
+void RequestOnCopies::retire() {
+  inner_->retire();
+  if (!is_active || std::ranges::none_of(copies_->all, &FortranCopies::Copy::is_written)) return;
+  fail(ErrorClass::request,
+       "the request receives into an array section with gaps, which only MPI_Wait, MPI_Test and "
+       "their kin fill; complete it with one of those, and do not free it");
+}
 
 extern "C" void* troupe_fortran_copy_in(FortranCopies** copies, const FortranArray* section,
                                         bool is_written) try {

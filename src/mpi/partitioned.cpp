@@ -1,5 +1,6 @@
 // Partitioned communication. The partitions travel as one message, once all are ready.
 #include "mpi/entry.h"
+#include "mpi/fortran_sections.h"
 #include "mpi/status.h"
 #include "mpi/transfers.h"
 
@@ -18,6 +19,10 @@ Communicator channel_for(UserCommunicator& communicator, const Transfer& transfe
   channel.open_ledger(communicator.terms_for_dependant());
   return channel;
 }
+
+}  // namespace
+
+// These have the same names in both fronts, so either can use a request that the other has made.
 
 class PartitionedSend final : public UserRequest {
  public:
@@ -39,6 +44,7 @@ class PartitionedSend final : public UserRequest {
   }
   Outcome outcome() override { return {.failure = channel_.failure_of(request_)}; }
 
+  bool lacks_one_partition() const { return unready_count_ == 1; }
   void mark_ready(int partition) {
     const auto index = static_cast<std::size_t>(
         to_index(partition, is_ready_.size(), ErrorClass::argument, "partition"));
@@ -81,6 +87,8 @@ class PartitionedReceive final : public UserRequest {
   ReceiveRequest request_;
 };
 
+namespace {
+
 Count total_count(int partitions, Count count) {
   if (partitions < 0)
     fail(ErrorClass::argument, "the number of partitions is {}, but must be 0 or more", partitions);
@@ -108,9 +116,15 @@ void make_receive(Call& call, void* data, int partitions, Count count, MPI_Datat
   call.launch(make<PartitionedReceive>(communicator, receive, partitions));
 }
 
+// Null unless its buffer is a section of a Fortran array.
+RequestOnCopies* as_section(MPI_Request handle) {
+  return dynamic_cast<RequestOnCopies*>(&to_request(handle));
+}
+
 template <typename Partitioned>
 Partitioned& to_partitioned(Call& call, MPI_Request handle, const char* maker) {
-  auto* request = dynamic_cast<Partitioned*>(&to_request(handle));
+  const RequestOnCopies* section = as_section(handle);
+  auto* request = dynamic_cast<Partitioned*>(section ? &section->inner() : &to_request(handle));
   if (request == nullptr) fail(ErrorClass::request, "the request must be one that {} made", maker);
   call.blame(*request->communicator());
   return *request;
@@ -119,7 +133,10 @@ Partitioned& to_partitioned(Call& call, MPI_Request handle, const char* maker) {
 void ready_list(Call& call, int count, const int* partitions, MPI_Request handle) {
   auto& send = to_partitioned<PartitionedSend>(call, handle, "MPI_Psend_init");
   if (!send.is_active) fail(ErrorClass::request, "the request is not active; call MPI_Start first");
-  for (const int partition : to_array(partitions, count, "partitions")) send.mark_ready(partition);
+  for (const int partition : to_array(partitions, count, "partitions")) {
+    if (auto* section = send.lacks_one_partition() ? as_section(handle) : nullptr) section->take();
+    send.mark_ready(partition);
+  }
 }
 
 void ready(Call& call, int partition, MPI_Request handle) {
@@ -133,10 +150,11 @@ void ready_range(Call& call, int first, int last, MPI_Request handle) {
 void has_arrived(Call& call, MPI_Request handle, int partition, int* flag) {
   int& result = output(flag, "flag");
   result = 1;
-  if (handle == MPI_REQUEST_NULL) return;
+  if (TROUPE_IS(handle, MPI_REQUEST_NULL)) return;
   const auto& receive = to_partitioned<PartitionedReceive>(call, handle, "MPI_Precv_init");
   to_index(partition, receive.partition_count, ErrorClass::argument, "partition");
   result = call.process.engine.test([&] { return !receive.is_active || receive.is_done(); });
+  if (auto* section = result ? as_section(handle) : nullptr) section->give_back();
 }
 
 }  // namespace

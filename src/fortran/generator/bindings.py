@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+import descriptors
 from signatures import KEEPS_BUFFER, ROOT, WEIGHTS, Function, Kind, Parameter
 
 # With an array section, each of these is done as its request form, so that the copy can be freed.
@@ -210,5 +211,6 @@ def mpich_extensions() -> list[str]:
 def source(functions: list[Function], is_mpich: bool) -> str:
     parts = ["/* Generated. */", "#include <mpi-ext.h>", '#include "fortran/adapters.h"']
     parts += [part for function in functions for part in bind(function)]
-    parts += attribute_callbacks() + (mpich_extensions() if is_mpich else [])
+    parts += attribute_callbacks()
+    parts += mpich_extensions() if is_mpich else descriptors.definitions(functions)
     return "\n".join(parts) + "\n"

@@ -43,13 +43,13 @@ MODERN_SIZED |= {
 }
 
 
-def legacy_declarations(values: dict[str, Constant]) -> list[str]:
+def legacy_declarations(values: dict[str, Constant], has_interfaces: bool) -> list[str]:
     lines = []
     for name, each in values.items():
         kind = "(KIND=8)" if each.type == "MPI_Offset" else ""
         lines += [f"INTEGER{kind} {name}", f"PARAMETER ({name}={each.number})"]
     for name in FLAGS:
-        lines += [f"LOGICAL {name}", f"PARAMETER ({name}=.FALSE.)"]
+        lines += [f"LOGICAL {name}", f"PARAMETER ({name}=.{str(has_interfaces).upper()}.)"]
     for kind in ("COMM_", "TYPE_", "WIN_", ""):
         lines += [f"EXTERNAL MPI_{kind}{name}_FN" for name in ("DUP", "NULL_COPY", "NULL_DELETE")]
     return [*lines, "EXTERNAL MPI_CONVERSION_FN_NULL", *MARKERS.splitlines()]
@@ -57,7 +57,7 @@ def legacy_declarations(values: dict[str, Constant]) -> list[str]:
 
 def include_file(values: dict[str, Constant]) -> str:
     """Both fixed and free form can read it."""
-    lines = legacy_declarations(values)
+    lines = legacy_declarations(values, has_interfaces=False)
     for name, result in FUNCTIONS.items():
         lines += [f"EXTERNAL MPI_{name}, PMPI_{name}", f"{result} MPI_{name}, PMPI_{name}"]
     return "! MPI for Fortran. Generated.\n" + "".join(f"      {line}\n" for line in lines)
@@ -158,7 +158,7 @@ def modules(values: dict[str, Constant], is_mpich: bool) -> str:
     legacy = module(
         "mpi_constants",
         preamble,
-        *legacy_declarations(values),
+        *legacy_declarations(values, has_interfaces=True),
         types(handles, status),
         operators,
         "contains",

@@ -40,14 +40,21 @@ def declaration(each: Parameter, is_modern: bool) -> str:
     return f"{type_of(each, is_modern)}{intent} :: {name}{shape}"
 
 
-def procedure(function: Function, name: str, is_modern: bool) -> str:
+def procedure(function: Function, prefix: str, is_modern: bool) -> str:
+    name = prefix + (function.modern_name if is_modern else function.name)
     names = [each.name for each in function.parameters]
-    lines = [declaration(each, is_modern) for each in function.parameters]
+    lines = [
+        declaration(each, is_modern or (each.kind is Kind.BUFFER and function.needs_own_address))
+        for each in function.parameters
+    ]
     if function.result == "int":
         names.append("ierror")
         lines.append(f"integer{', optional' * is_modern}, intent(out) :: ierror")
     opening = f"{RESULTS[function.result]} function" if function.result in RESULTS else "subroutine"
-    return "\n".join([f"{opening} {name}({', '.join(names)})", "import", *lines, "end"])
+    heading = f"{opening} {name}({', '.join(names)})"
+    if function.needs_own_address:
+        heading += f' bind(c, name="{prefix}{function.binding_label(is_modern)}")'
+    return "\n".join([heading, "import", *lines, "end"])
 
 
 def generics(functions: list[Function]) -> dict[str, list[Function]]:
@@ -67,7 +74,7 @@ def modules(functions: list[Function]) -> str:
     functions = [each for each in functions if not each.is_legacy]
     lines = ["module mpi", "use mpi_constants", "use mpi_sizeofs", "implicit none", "interface"]
     lines += [
-        procedure(each, prefix + each.name, False)
+        procedure(each, prefix, False)
         for each in functions
         for prefix in ("", "P")
         if not each.is_large
@@ -80,6 +87,6 @@ def modules(functions: list[Function]) -> str:
     lines += ["implicit none"]
     for name, forms in generics(functions).items():
         for prefix in ("", "P"):
-            specifics = [procedure(each, prefix + each.modern_name, True) for each in forms]
+            specifics = [procedure(each, prefix, True) for each in forms]
             lines += [f"interface {prefix}{name}", *specifics, "end interface"]
     return "\n".join([*lines, "end module\n"])

@@ -14,7 +14,11 @@ LOGICALS |= {"logical_false", "logical_true"}
 WEIGHTS = {"weights", "sourceweights", "destweights"}
 ADDRESSES = {"baseptr", "buffer_addr"}
 # These go on using a buffer when they return, and no request says until when.
-KEEPS_BUFFER = re.compile(r"MPI_(\w*attach\w*|Win_(create|detach)|P(send|recv)_init|Free_mem)(_c)?")
+KEEPS_BUFFER = re.compile(r"MPI_(\w*attach\w*|Win_(create|detach)|Free_mem)(_c)?")
+# These use a buffer until a synchronisation call, or else want its address.
+OUTLIVES_CALL = re.compile(
+    r"MPI_(Put|Get|Accumulate|Get_accumulate|Fetch_and_op|Compare_and_swap|Get_address)(_c)?"
+)
 ONLY_IN_C = re.compile(r"MPI_T_\w+|\w+_(to|from)int")
 DEPRECATED = {"MPI_Attr_delete", "MPI_Keyval_free"}
 
@@ -56,6 +60,18 @@ class Function:
     @property
     def has_buffer(self) -> bool:
         return any(each.kind is Kind.BUFFER for each in self.parameters)
+
+    @property
+    def needs_own_address(self) -> bool:
+        """Whether a temporary copy of a buffer would not do."""
+        return self.has_buffer and (
+            self.parameters[-1].name == "request"
+            or any(each.fullmatch(self.name) for each in (KEEPS_BUFFER, OUTLIVES_CALL))
+        )
+
+    def binding_label(self, is_modern: bool) -> str:
+        """The standard's name for a bind(C) procedure that takes descriptors."""
+        return self.name + ("_f08ts" if is_modern else "_fts")
 
     @property
     def modern_name(self) -> str:
