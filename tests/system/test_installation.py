@@ -75,6 +75,8 @@ def test_only_our_names_are_exported(prefix):
         own = r"P?MPI[XR]?_|troupe_|_Z(T[ISV])?NK?6troupe"
         if "fort" in library.name:
             own += r"|p?mpi|__mpi_"
+        if "core" in library.name:
+            own += "|__gmon_start__"  # See src/runtime/front_binding.cpp.
         assert [n for n in names if not re.match(own, n)] == []
 
 
