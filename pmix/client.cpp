@@ -1,19 +1,32 @@
 #include "pmix/client.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "base/archive.h"
+#include "base/settings.h"
 #include "base/system.h"
 #include "pmix/values.h"
 
 namespace troupe::pmix {
 namespace {
 
-constexpr int most_seconds_for_a_card = 25;  // Its host may have gone silent.
+// Given no time-out, PMIx would choose one of 2 s.
+constexpr int seconds_for_ever = 365 * 24 * 3600;
+
+// A card may have to come from a host that has gone silent. TCP can take as long again as an outage
+// to resume, and mpirun should be the first to give up.
+int seconds_for_a_card() {
+  const int limit = read_settings(environ).silence_limit;
+  return limit == 0 ? seconds_for_ever : std::min(limit, seconds_for_ever) * 3 + 5;
+}
 
 struct ReleaseValue {
   void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
@@ -25,6 +38,7 @@ class Client final : public Bootstrap {
   Client() {
     // The default store takes four times as long to open, and leaves files behind if we are killed.
     const EnvironmentDefault store("PMIX_MCA_gds", "hash");
+    const HomeDefault home;
     // Slurm offers munge first, and a PMIx that was built without it warns on every rank.
     std::optional<EnvironmentDefault> security;
     if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
@@ -46,11 +60,18 @@ class Client final : public Bootstrap {
     }
     if (const Value nodes = get_if_known(PMIX_RANK_WILDCARD, nodes_key, PMIX_BYTE_OBJECT))
       nodes_ = from_bytes<std::vector<int>>(bytes_in(*nodes)).value();
+    watch_launcher();
   }
+  ~Client() override { watching_client = nullptr; }
 
   int rank() const override { return static_cast<int>(self_.rank); }
   int size() const override { return size_; }
   int program_number() const override { return program_number_; }
+
+  std::optional<std::uint64_t> job_name() const override {
+    if (!is_own_launcher()) return std::nullopt;  // Others' names can be guessed.
+    return std::hash<std::string_view>()(self_.nspace);
+  }
 
   // Not every launcher gives the node numbers of other hosts' ranks.
   std::uint64_t host_of(int rank) override {
@@ -80,9 +101,8 @@ class Client final : public Bootstrap {
     // And in a tolerant job, a host may be gone by the time that its cards are wanted.
     InfoList at_once;
     at_once.add_flag(PMIX_IMMEDIATE);
-    InfoList options;
-    if (is_tolerant() || get(self_.rank, card_key, PMIX_BYTE_OBJECT, at_once))
-      options.add_flag(PMIX_COLLECT_DATA);
+    has_old_cards_ = get(self_.rank, card_key, PMIX_BYTE_OBJECT, at_once) != nullptr;
+    must_collect_ = is_tolerant() || has_old_cards_;
 
     pmix_value_t value{};
     value.type = PMIX_BYTE_OBJECT;
@@ -90,11 +110,34 @@ class Client final : public Bootstrap {
     check(PMIx_Put(PMIX_GLOBAL, card_key, &value), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
     if (is_own_launcher()) tell_launcher(local_cards_key, card);
-    const pmix_status_t status = PMIx_Fence(nullptr, 0, options.data(), options.size());
+  }
+
+  void finish_publishing() override {
+    const pmix_status_t status = barrier_status_;
     if (status == PMIX_ERR_PARTIAL_SUCCESS || status == PMIX_ERR_LOST_CONNECTION)
       fail(ErrorClass::peer_lost, "another rank has ended while the job was starting");
-    check(status, "PMIx_Fence");
+    check(status, "PMIx_Fence_nb");
     if (is_own_launcher()) fetch_local_cards();
+  }
+
+  // The server holds the request until that rank has committed its card.
+  void watch_for_card(int rank, const std::function<void()>& on_published) override {
+    if (has_old_cards_) return;
+    struct Watch {
+      pmix_proc_t owner;
+      std::function<void()> on_published;
+      InfoList options;
+    };
+    const auto finish = [](pmix_status_t status, pmix_value_t* /*card*/, void* argument) {
+      const std::unique_ptr<Watch> done(static_cast<Watch*>(argument));
+      if (status == PMIX_SUCCESS) done->on_published();
+    };
+    auto* watch =
+        new Watch{process_named(self_.nspace, static_cast<pmix_rank_t>(rank)), on_published};
+    watch->options.add(PMIX_TIMEOUT, &seconds_for_ever, PMIX_INT);
+    if (PMIx_Get_nb(&watch->owner, card_key, watch->options.data(), watch->options.size(), finish,
+                    watch) != PMIX_SUCCESS)
+      delete watch;
   }
 
   std::string look_up(int rank) override {
@@ -105,21 +148,29 @@ class Client final : public Bootstrap {
   void start_barrier(std::function<void()> on_done) override {
     on_barrier_done_ = std::move(on_done);
     // A barrier that fails has lost a rank. The launcher reports that, and waiting would not help.
-    const auto finish = [](pmix_status_t /*status*/, void* client) {
-      static_cast<Client*>(client)->on_barrier_done_();
+    const auto finish = [](pmix_status_t status, void* argument) {
+      Client& client = *static_cast<Client*>(argument);
+      client.barrier_status_ = status;
+      std::exchange(client.on_barrier_done_, {})();
     };
     // Under Slurm, a fence that collects nothing waits only for the ranks of its own node.
-    if (std::string_view(self_.nspace).starts_with("slurm.") && barrier_options_.size() == 0)
-      barrier_options_.add_flag(PMIX_COLLECT_DATA);
+    const bool collects =
+        std::exchange(must_collect_, false) || std::string_view(self_.nspace).starts_with("slurm.");
+    InfoList& options = barrier_options_.emplace();
+    if (collects) options.add_flag(PMIX_COLLECT_DATA);
     const pmix_status_t status =
-        PMIx_Fence_nb(nullptr, 0, barrier_options_.data(), barrier_options_.size(), finish, this);
+        PMIx_Fence_nb(nullptr, 0, options.data(), options.size(), finish, this);
     check(status, "PMIx_Fence_nb");
-    if (status == PMIX_OPERATION_SUCCEEDED) on_barrier_done_();
+    if (status == PMIX_OPERATION_SUCCEEDED) finish(PMIX_SUCCESS, this);
   }
 
-  void leave() override { check(PMIx_Finalize(nullptr, 0), "PMIx_Finalize"); }
+  void leave() override {
+    watching_client = nullptr;
+    check(PMIx_Finalize(nullptr, 0), "PMIx_Finalize");
+  }
 
   void abort(int code, const std::string& reason) override {
+    watching_client = nullptr;
     PMIx_Abort(code, reason.c_str(), nullptr, 0);
   }
   bool is_own_launcher() const override {
@@ -134,6 +185,28 @@ class Client final : public Bootstrap {
   }
 
  private:
+  void watch_launcher() {
+    const auto on_lost = [](std::size_t, pmix_status_t, const pmix_proc_t* source, pmix_info_t*,
+                            std::size_t, pmix_info_t*, std::size_t,
+                            pmix_event_notification_cbfunc_fn_t on_done, void* argument) {
+      // A server may report the loss of another rank with the same code.
+      const Client* client = watching_client;
+      if (client != nullptr && source != nullptr && !client->is_other_rank(*source))
+        client->end_with_launcher();
+      if (on_done != nullptr) on_done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, argument);
+    };
+    watching_client = this;
+    pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    const pmix_status_t handler =
+        PMIx_Register_event_handler(&lost, 1, nullptr, 0, on_lost, nullptr, nullptr);
+    check(std::min(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
+  }
+
+  bool is_other_rank(const pmix_proc_t& process) const {
+    return std::string_view(process.nspace) == self_.nspace && process.rank != self_.rank &&
+           std::cmp_less(process.rank, size_);
+  }
+
   static void tell_launcher(const char* key, const std::string& bytes) {
     InfoList news;
     news.add_bytes(key, bytes);
@@ -165,20 +238,27 @@ class Client final : public Bootstrap {
 
   Value require(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
     InfoList options;
-    options.add(PMIX_TIMEOUT, &most_seconds_for_a_card, PMIX_INT);
+    options.add(PMIX_TIMEOUT, &seconds_for_a_card_, PMIX_INT);
     Value value = get(rank, key, type, options);
     if (value) return value;
     if (key == card_key) fail_to_find_card(static_cast<int>(rank));
     fail(ErrorClass::other, "the launcher does not supply {}", key);
   }
 
+  // The library's event handlers carry no context.
+  static inline std::atomic<const Client*> watching_client = nullptr;
+
+  const int seconds_for_a_card_ = seconds_for_a_card();
   pmix_proc_t self_{};
   int size_ = 0;
   int program_number_ = 0;
   // These two are empty under other launchers.
   std::vector<int> nodes_;
   std::map<int, std::string> local_cards_;  // Each is kept until it is first looked up.
-  InfoList barrier_options_;
+  bool has_old_cards_ = false;
+  bool must_collect_ = false;  // In the next barrier.
+  std::optional<InfoList> barrier_options_;
+  std::atomic<pmix_status_t> barrier_status_ = PMIX_SUCCESS;
   std::function<void()> on_barrier_done_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/system.h"
 
 namespace troupe::pmix {
 
@@ -24,6 +25,12 @@ inline constexpr const char* tolerance_key = "troupe.tolerant";
 // own launcher also gives two lists: each rank's node, and the cards of this node's ranks.
 inline constexpr const char* nodes_key = "troupe.nodes";
 inline constexpr const char* local_cards_key = "troupe.local-cards";
+
+// PMIx crashes if it finds no home folder, in HOME or in the list of users. Hold this while it
+// starts.
+struct HomeDefault : EnvironmentDefault {
+  HomeDefault() : EnvironmentDefault("HOME", "/nonexistent") {}
+};
 
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.

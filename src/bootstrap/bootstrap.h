@@ -19,6 +19,10 @@ class Bootstrap {
   virtual int size() const = 0;
   // Which of the job's programs this is, from zero.
   virtual int program_number() const { return 0; }
+  // A random number that all ranks know, if the launcher has one.
+  virtual std::optional<std::uint64_t> job_name() const { return std::nullopt; }
+  // If not, then until `finish_publishing` only this rank's own host may be asked for.
+  virtual bool knows_hosts() const { return true; }
   // Equal for ranks on one host. The launcher knows this without asking the rank.
   virtual std::uint64_t host_of(int rank) = 0;
   // The ranks on this host, this one included, in order.
@@ -37,9 +41,16 @@ class Bootstrap {
   // Tells our own launcher that this rank is in the job, and how to reach its sentry.
   virtual void introduce(const std::string& /*card*/) {}
 
-  // Returns once every rank has published, after which any rank's card can be looked up.
+  // It waits for nobody. A barrier must follow, and then `finish_publishing`, which throws if a
+  // rank was lost meanwhile. After that any rank's card can be looked up.
   virtual void publish(const std::string& card) = 0;
+  virtual void finish_publishing() {}
+  // Calls `on_published`, perhaps from another thread, once that rank's card can be looked up. It
+  // never does if the launcher cannot tell before the barrier ends.
+  virtual void watch_for_card(int /*rank*/, const std::function<void()>& /*on_published*/) {}
   virtual std::string look_up(int rank) = 0;
+  // If so, a look-up during a barrier waits for the barrier to end.
+  virtual bool is_lock_step() const { return false; }
 
   // Calls `on_done`, perhaps from another thread, once every rank has started the barrier.
   virtual void start_barrier(std::function<void()> on_done) = 0;
@@ -49,6 +60,9 @@ class Bootstrap {
   virtual void abort(int code, const std::string& reason) = 0;
 
  protected:
+  // For when the connection to the launcher breaks. Nothing else would end a rank that is behind a
+  // wrapper script, or in a session of its own.
+  [[noreturn]] void end_with_launcher() const;
   [[noreturn]] static void fail_to_find_card(int rank) {
     fail(ErrorClass::peer_lost, "rank {} has not published its address; it may have died", rank);
   }

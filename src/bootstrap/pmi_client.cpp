@@ -1,4 +1,5 @@
-// PMI-1 is lines of "name=value" words on a socket: a request, and then its reply.
+// PMI-1 is lines of "name=value" words on a socket: a request, and then its reply. It is lock-step:
+// no request may be sent before the last one is answered, even if that one is a barrier.
 #include "bootstrap/pmi_client.h"
 
 #include <fcntl.h>
@@ -9,7 +10,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
+#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -49,39 +52,54 @@ class Client final : public Bootstrap {
     program_number_ = to_whole_number(ask("get_appnum")["appnum"]).value_or(0);
     hosts_ = read_process_mapping(get("PMI_process_mapping").value_or(""), size_);
     // An irregular mapping may not fit in a value, and for an arbitrary one Slurm makes one up.
-    if (hosts_.empty() || environment_value("SLURM_DISTRIBUTION").starts_with("arbitrary"))
-      exchange_host_names();
+    if (size_ == 1) {
+      hosts_ = {0};
+    } else if (environment_value("SLURM_DISTRIBUTION").starts_with("arbitrary")) {
+      hosts_.clear();
+    }
+    start_listening();
   }
+  ~Client() override { stop_listening(); }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   int program_number() const override { return program_number_; }
-  std::uint64_t host_of(int rank) override { return hosts_[static_cast<std::size_t>(rank)]; }
-
-  void publish(const std::string& card) override { publish_as("card", card); }
-  std::string look_up(int rank) override { return look_up_as("card", rank); }
-
-  // The reply may be read by a look-up, or else by this thread.
-  void start_barrier(std::function<void()> on_done) override {
-    listener_ = {};
-    on_barrier_done_ = std::move(on_done);
-    tell("barrier_in");
-    listener_ = std::jthread([this] {
-      for (bool is_waiting = true; is_waiting;) {
-        is_readable_within(barrier_check_milliseconds);
-        const std::scoped_lock lock(mutex_);
-        if (on_barrier_done_ && is_readable_within(0)) {
-          read_line();
-          std::exchange(on_barrier_done_, {})();
-        }
-        is_waiting = static_cast<bool>(on_barrier_done_);
-      }
-    });
+  bool is_lock_step() const override { return true; }
+  bool knows_hosts() const override { return !hosts_.empty(); }
+  std::uint64_t host_of(int rank) override {
+    return knows_hosts() ? hosts_[static_cast<std::size_t>(rank)]
+                         : std::hash<std::string>()(host_name());
   }
 
-  void leave() override { ask("finalize"); }
+  void publish(const std::string& card) override {
+    if (!knows_hosts()) publish_as("host", host_name());
+    publish_as("card", card);
+  }
+  void finish_publishing() override {
+    if (knows_hosts()) return;
+    for (int rank = 0; rank < size_; ++rank)
+      hosts_.push_back(std::hash<std::string>()(look_up_as("host", rank)));
+  }
+  std::string look_up(int rank) override { return look_up_as("card", rank); }
 
+  void start_barrier(std::function<void()> on_done) override {
+    const std::scoped_lock lock(mutex_);
+    is_in_barrier_.wait(true);
+    on_barrier_done_ = std::move(on_done);
+    tell("barrier_in");
+    is_in_barrier_ = true;
+    doorbell_.ring();
+  }
+
+  void leave() override {
+    is_in_barrier_.wait(true);
+    stop_listening();
+    ask("finalize");
+  }
+
+  // An abort has no reply and cannot wait, so it alone may follow an unanswered barrier.
   void abort(int code, const std::string& /*reason*/) override {
+    stop_listening();
     // Hydra drops what it has not yet read of our output.
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       int unread = 0;
@@ -93,13 +111,41 @@ class Client final : public Bootstrap {
 
  private:
   using Reply = std::map<std::string, std::string>;
-  static constexpr int barrier_check_milliseconds = 100;
 
-  void exchange_host_names() {
-    publish_as("host", host_name());
-    hosts_.clear();
-    for (int rank = 0; rank < size_; ++rank)
-      hosts_.push_back(std::hash<std::string>()(look_up_as("host", rank)));
+  void start_listening() {
+    // The program's signals are for its own threads.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    listener_ = std::thread([this] { listen(); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  void stop_listening() {
+    // A forked child has the object, but not the thread.
+    if (getpid() != process_ || is_leaving_.exchange(true)) return;
+    doorbell_.ring();
+    listener_.join();
+  }
+
+  // Hears the end of each barrier, and of the launcher.
+  void listen() {
+    for (;;) {
+      const bool expects_reply = is_in_barrier_;
+      std::array<pollfd, 2> events{
+          {{socket_, static_cast<short>(POLLRDHUP | (expects_reply ? POLLIN : 0))},
+           {doorbell_.descriptor(), POLLIN}}};
+      poll(events.data(), events.size(), -1);
+      doorbell_.silence();
+      if (is_leaving_) return;
+      if (events[0].revents == 0) continue;
+      if (!expects_reply || read_line().empty()) end_with_launcher();
+      const std::function<void()> on_done = std::move(on_barrier_done_);
+      is_in_barrier_ = false;
+      is_in_barrier_.notify_all();
+      on_done();
+    }
   }
 
   // In pieces, of which all but the last begin with a plus.
@@ -109,7 +155,6 @@ class Client final : public Bootstrap {
                       start + bytes_per_value < bytes.size() ? '+' : '.',
                       to_hexadecimal(bytes.substr(start, bytes_per_value))));
     }
-    ask("barrier_in");
   }
 
   std::string look_up_as(std::string_view name, int rank) {
@@ -142,17 +187,15 @@ class Client final : public Bootstrap {
 
   Reply exchange(const std::string& request) {
     const std::scoped_lock lock(mutex_);
+    is_in_barrier_.wait(true);
     tell(request);
-    for (;;) {
-      Reply reply;
-      for (const std::string& word : split(read_line(), white_space)) {
-        const std::size_t equals = word.find('=');
-        reply[word.substr(0, equals)] = word.substr(equals + 1);
-      }
-      if (reply.empty()) fail(ErrorClass::other, "the launcher has closed its PMI connection");
-      if (reply["cmd"] != "barrier_out" || !on_barrier_done_) return reply;
-      std::exchange(on_barrier_done_, {})();
+    Reply reply;
+    for (const std::string& word : split(read_line(), white_space)) {
+      const std::size_t equals = word.find('=');
+      reply[word.substr(0, equals)] = word.substr(equals + 1);
     }
+    if (reply.empty()) fail(ErrorClass::other, "the launcher has closed its PMI connection");
+    return reply;
   }
 
   // If it fails, so will the reply.
@@ -165,7 +208,8 @@ class Client final : public Bootstrap {
   std::string read_line() const {
     std::string line;
     for (std::array<char, 1024> chunk; !line.ends_with('\n');) {
-      is_readable_within(-1);
+      pollfd readable{.fd = socket_, .events = POLLIN};
+      poll(&readable, 1, -1);
       const ssize_t count = recv(socket_, chunk.data(), chunk.size(), MSG_PEEK);
       if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
       if (count <= 0) return {};
@@ -177,20 +221,19 @@ class Client final : public Bootstrap {
     return line;
   }
 
-  bool is_readable_within(int milliseconds) const {
-    pollfd readable{.fd = socket_, .events = POLLIN};
-    return poll(&readable, 1, milliseconds) > 0;
-  }
-
   int socket_;
   int rank_;
   int size_;
   int program_number_ = 0;
   std::string store_;
   std::vector<std::uint64_t> hosts_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Held from a request to its reply, unless that is a barrier's.
   std::function<void()> on_barrier_done_;
-  std::jthread listener_;
+  std::atomic<bool> is_in_barrier_ = false;
+  std::atomic<bool> is_leaving_ = false;
+  Doorbell doorbell_;  // For the listener.
+  pid_t process_ = getpid();
+  std::thread listener_;
 };
 
 }  // namespace
@@ -210,13 +253,21 @@ std::unique_ptr<Bootstrap> connect_to_launcher() {
 
 std::vector<std::uint64_t> read_process_mapping(std::string_view mapping, int rank_count) {
   constexpr std::string_view opening = "(vector,";
-  if (!mapping.starts_with(opening) || !mapping.ends_with("))")) return {};
+  if (!mapping.starts_with(opening) || !mapping.ends_with(')')) return {};
   std::vector<int> numbers;
-  for (const std::string& word : split(mapping.substr(opening.size()), "(),")) {
-    numbers.push_back(to_whole_number(word).value_or(-1));
-    if (numbers.back() < (numbers.size() % 3 == 1 ? 0 : 1)) return {};
+  for (std::string_view rest = mapping.substr(opening.size()); !rest.empty();) {
+    const bool is_block = rest.starts_with('(');
+    const std::string_view item = rest.substr(0, rest.find_first_of(is_block ? ")" : ",)"));
+    const std::vector<std::string> words = split(item, "(,");
+    if (words.size() != (is_block ? 3U : 1U)) return {};
+    for (const std::string& word : words) {
+      numbers.push_back(to_whole_number(word).value_or(-1));
+      if (numbers.back() < (numbers.size() % 3 == 1 ? 0 : 1)) return {};
+    }
+    if (!is_block) numbers.insert(numbers.end(), {1, 1});
+    rest.remove_prefix(std::min(item.size() + (is_block ? 2 : 1), rest.size()));
   }
-  if (numbers.empty() || numbers.size() % 3 != 0) return {};
+  if (numbers.empty()) return {};
 
   std::vector<std::uint64_t> nodes;
   for (std::size_t block = 0; std::ssize(nodes) < rank_count;

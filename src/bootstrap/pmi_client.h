@@ -14,7 +14,7 @@ std::unique_ptr<Bootstrap> connect_to_launcher();
 
 // Each rank's node, from a PMI_process_mapping such as "(vector,(0,2,3),(2,1,1))". Each block is a
 // first node, a number of nodes and the ranks on each; the blocks repeat until the ranks run out.
-// Empty if the text is not of that form.
+// A number alone is the node of one rank. Empty if the text is not of that form.
 std::vector<std::uint64_t> read_process_mapping(std::string_view mapping, int rank_count);
 
 }  // namespace troupe::pmi

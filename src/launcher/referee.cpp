@@ -42,7 +42,8 @@ std::optional<std::string> Referee::lose(int rank, int status, const std::string
 }
 
 std::string Referee::whereabouts_of(int rank) const {
-  constexpr std::array words{"outside MPI, and has not called MPI_Init", "in MPI_Init",
+  constexpr std::array words{"outside MPI, and has not called MPI_Init",
+                             "in MPI_Init, or has a session but no communicator",
                              "on a host that does not answer", "outside MPI, and has finalized",
                              "lost"};
   return words.at(static_cast<std::size_t>(stages_.at(static_cast<std::size_t>(rank))));

@@ -143,6 +143,7 @@ void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info in
   const GroupArguments own(call, handler, group, tag);
   const Offspring offspring(handle);
   if (!own.is_member()) return;
+  call.process.reach(*own.group.members);
   take_hints(offspring.give(create_among(call.process.engine, own.group.members, own.name),
                             own.handler, own.group.session),
              info);
@@ -159,6 +160,8 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
   if (to_rank(leader, *own.group.members, "local leader") == own.group.members->own_rank()) {
     bridge.remote_leader = remote.peer(to_rank(remote_leader, remote, "remote leader"));
   }
+  call.process.reach(*own.group.members);
+  call.process.reach(remote);
   Communicator local = create_among(call.process.engine, own.group.members, own.name);
   take_hints(offspring.give(join(local, leader, bridge), own.handler, own.group.session), info);
 }

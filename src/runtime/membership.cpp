@@ -123,7 +123,8 @@ bool Membership::join(std::span<const std::string> texts) {
   const auto rank =
       static_cast<int>(std::ranges::find(cards, own.identity, &Card::identity) - cards.begin());
   world_->take_place(std::make_unique<CardList>(std::move(cards), rank));
-  everyone_ = world_->connect(process_.router, false, !is_private_);
+  world_->connect(process_.router, false, !is_private_);
+  everyone_ = world_->everyone();
   roll_.emplace(process_.engine, everyone_->shared_group(),
                 aside_from(everyone_->context(), Aside::membership));
   roll_->open_ledger({"the world"});

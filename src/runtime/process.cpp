@@ -68,6 +68,7 @@ void Process::initialize(ThreadLevel level) {
 
 void Process::start(ThreadLevel level) {
   connect();
+  reach_everyone();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal, Ledger::Terms{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
@@ -183,9 +184,27 @@ void Process::connect_first_world() {
   warn_of_unknown_settings();
   if (engine.tracer && first_world_->rank() == 0) TraceDelivery::check_path(settings().trace);
   buffer_streams_by_lines();
-  everyone_ = first_world_->connect(router, true);
-  if (settings().progress_thread) start_progress_thread();
+  first_world_->publish_card();
+  everyone_.emplace(engine, first_world_->all_members(), 0);
   for (const Thread& thread : new_threads.list()) library_threads_.insert(thread.id);
+  if (first_world_->size() == 1) reach_everyone();
+}
+
+void Process::reach(const Group& members) {
+  if (joined_first_world_ || has_reached_everyone_ || members.size() == 0 ||
+      !is_first_world(world_of(members.peer(0))))
+    return;
+  first_world_->await_cards(members.peers());
+  if (std::exchange(has_reached_anyone_, true)) return;
+  first_world_->connect(router, true);
+  if (settings().progress_thread) start_progress_thread();
+}
+
+void Process::reach_everyone() {
+  if (joined_first_world_ || has_reached_everyone_) return;
+  reach(*first_world_->all_members());
+  everyone_ = first_world_->everyone();
+  has_reached_everyone_ = true;
 }
 
 std::shared_ptr<World> Process::make_world() {
@@ -276,6 +295,7 @@ void Process::settle_up(std::optional<TraceDelivery>& trace) {
 
 void Process::disconnect() {
   if (is_forked_from_member) return;
+  reach_everyone();
   if (joined_.empty()) progress_thread_.reset();
   router.close();
   std::optional<TraceDelivery> trace;
@@ -311,7 +331,8 @@ void Process::start_thread_if_needed() {
 Settings& Process::read_settings_now() { return settings_.emplace(read_settings(environ)); }
 
 std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const {
-  const PeerId own = peers.empty() ? own_peer() : engine.self_in(world_of(peers.front()));
+  const bool is_in_first = peers.empty() || is_first_world(world_of(peers.front()));
+  const PeerId own = is_in_first ? own_peer() : engine.self_in(world_of(peers.front()));
   return std::make_shared<const Group>(std::move(peers), own);
 }
 

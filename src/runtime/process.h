@@ -37,6 +37,8 @@ class Process {
   void finalize();
   void open_session();
   void close_session();
+  // Opening a session waits for no other process. Making a communicator from a group waits here.
+  void reach(const Group& members);
   // For Python: initialises MPI if need be, and then finalizes it at a successful exit.
   void initialize_for_script();
 
@@ -72,7 +74,8 @@ class Process {
   // Read on first need. They may be changed until the process connects.
   Settings& settings() { return settings_ ? *settings_ : read_settings_now(); }
   bool has_connected() const { return everyone_.has_value(); }
-  // The members of the first world. Only when connected.
+  // The members of the first world. Only when connected; and with sessions alone, only its group
+  // may be used.
   const Communicator& everyone() const { return *everyone_; }
   std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
   PeerId own_peer() const { return first_world_->self(); }
@@ -145,6 +148,7 @@ class Process {
   void start_progress_thread();
   void warn_of_unknown_settings() const;
   void connect_first_world();
+  void reach_everyone();
   void settle_up(std::optional<TraceDelivery>& trace);
   void disconnect();
   void disconnect_at_exit();
@@ -157,6 +161,8 @@ class Process {
   std::thread::id main_thread_;
   int users_ = 0;  // The world model, and each session.
   bool has_had_session_ = false;
+  bool has_reached_anyone_ = false;
+  bool has_reached_everyone_ = false;
   bool has_left_ = false;
   std::atomic<bool> is_actor_ = false;
   bool joined_first_world_ = false;

@@ -70,25 +70,54 @@ void World::take_place(std::unique_ptr<Bootstrap> bootstrap) {
   nodes_.resize(cards_.size());
 }
 
-Communicator World::connect(Courier& courier, bool is_launched, bool may_be_strict) {
-  const std::vector<int> host_ranks = bootstrap_->local_ranks();
+int World::count_neighbours(const std::vector<int>& host_ranks) const {
   const int node_size = settings_.node_size;
-  const auto neighbours = std::ranges::count_if(host_ranks, [&](int other) {
+  return static_cast<int>(std::ranges::count_if(host_ranks, [&](int other) {
     return node_size == 0 || other / node_size == rank() / node_size;
-  });
+  }));
+}
 
-  if (is_launched) {
-    // It takes three ranks for packages or caches to change an algorithm.
-    if (neighbours > 2) own_card_.place = topology().place_of(own_card_.cpus);
-    own_card_.place.node = node_of(self());
-    if (neighbours > 1) open_within_node();
-    if (neighbours < size()) open_between_nodes(std::ssize(host_ranks) == size());
-    bootstrap_->publish(own_card_.encode());
-  }
+void World::publish_card() {
+  // If the launcher does not say where the ranks are, any of them may be near or far.
+  const bool knows_hosts = bootstrap_->knows_hosts();
+  const std::vector<int> host_ranks = knows_hosts ? bootstrap_->local_ranks() : std::vector<int>();
+  const int neighbours = knows_hosts ? count_neighbours(host_ranks) : size();
+  // It takes three ranks for packages or caches to change an algorithm.
+  if (neighbours > 2) own_card_.place = topology().place_of(own_card_.cpus);
+  own_card_.place.node = node_of(self());
+  if (neighbours > 1) open_within_node();
+  if (neighbours < size() || !knows_hosts) open_between_nodes(std::ssize(host_ranks) == size());
+  exchange_.emplace(engine_, *bootstrap_, own_card_.encode());
+}
+
+void World::await_cards(const std::vector<PeerId>& peers) {
+  if (std::ssize(peers) == size() || !bootstrap_->knows_hosts())
+    return exchange_.value().await_all();
+  for (const PeerId peer : peers) exchange_.value().await(rank_of(peer));
+  if (peers.size() > 1 && !bootstrap_->job_name()) exchange_.value().await(0);
+}
+
+std::uint64_t World::first_name() {
+  if (!first_name_) first_name_ = bootstrap_->job_name();
+  if (!first_name_) first_name_ = card_at(0).identity;
+  return *first_name_;
+}
+
+std::shared_ptr<const Group> World::all_members() const {
+  std::vector<PeerId> peers(cards_.size());
+  std::iota(peers.begin(), peers.end(), peer_in(id_, 0));
+  return std::make_shared<const Group>(std::move(peers), self());
+}
+
+void World::connect(Courier& courier, bool is_launched, bool may_be_strict) {
+  const std::vector<int> host_ranks = bootstrap_->local_ranks();
+  const int neighbours = count_neighbours(host_ranks);
   cards_[index_of(self())] = std::make_unique<Card>(own_card_);
-  first_name_ = card_at(0).identity;
-  network_.patience = patience_among(host_ranks);
-  warn_of_fallback(host_ranks);
+  // With sessions, some of the host's ranks may not have begun to use MPI.
+  std::vector<int> present = host_ranks;
+  std::erase_if(present, [&](int other) { return !has_card_of(other); });
+  network_.patience = patience_among(present);
+  if (has_card_of(0)) warn_of_fallback(present);
 
   network_.directory = this;
   network_.self = self();
@@ -99,20 +128,17 @@ Communicator World::connect(Courier& courier, bool is_launched, bool may_be_stri
   network_.is_strict = settings_.strict && may_be_strict;
   sentry_->start({this, self(), size(),
                   [host_ranks](int other) { return std::ranges::binary_search(host_ranks, other); },
-                  !bootstrap_->is_own_launcher(), is_launched});
+                  !bootstrap_->is_own_launcher(), is_launched,
+                  [this](int other) { return has_card_of(other); }});
   if (rank() == 0)
     engine_.explainer().say_once(fmt::format("waiting: {}", network_.patience.description));
   engine_.connect(std::move(network_));
   if (is_tolerant && neighbours < size()) {
+    exchange_.value().await_all();
     make_connections();
     meet_at_launcher({});
   }
   bootstrap_->introduce(own_card_.encode());
-
-  std::vector<PeerId> peers(cards_.size());
-  std::iota(peers.begin(), peers.end(), peer_in(id_, 0));
-  return {engine_, std::make_shared<const Group>(std::move(peers), self()),
-          derive_context(first_name_, 0)};
 }
 
 // Rank 0 speaks for every host that has the same trouble, and a host's first rank for any other.
@@ -138,9 +164,13 @@ const Topology& World::topology() {
 
 int World::nearest_gpu(const std::vector<device::GpuFacts>& gpus) {
   if (gpus.empty()) fail(ErrorClass::other, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
+  if (!bootstrap_->knows_hosts()) exchange_.value().await_all();
   std::vector<CpuSet> ranks_so_far;
   for (const int other : bootstrap_->local_ranks()) {
-    if (other <= rank()) ranks_so_far.push_back(Card::decode(bootstrap_->look_up(other)).cpus);
+    if (other > rank()) break;
+    if (exchange_) exchange_->await(other);
+    ranks_so_far.push_back(other == rank() ? own_card_.cpus
+                                           : Card::decode(bootstrap_->look_up(other)).cpus);
   }
   return nearest_gpus(Topology::discover_with_devices(), bus_addresses_of(gpus), ranks_so_far)
       .back();
@@ -179,11 +209,25 @@ void World::flush() {
                      Engine::Clock::now() + time_to_flush);
 }
 
-void World::meet_at_launcher(const Needs& needs) {
-  const auto trouble = [&] {
-    const auto& losses = engine_.losses_in(id_);
-    return losses.empty() ? engine_.failure_of(id_) : &losses.front();
+const Failure* World::trouble() const {
+  const auto& losses = engine_.losses_in(id_);
+  return losses.empty() ? engine_.failure_of(id_) : &losses.front();
+}
+
+void World::meet_by_messages(const Communicator& everyone, const Needs& needs) {
+  const auto wait_until = [&](auto is_met) {
+    engine_.block_until([&] { return is_met() || trouble() != nullptr; },
+                        [&](Needs& all) { all = needs; });
+    if (trouble() != nullptr) throw trouble()->error();
   };
+  wait_until([&] { return engine_.flush(id_); });
+  const Context context = for_collectives(aside_from(everyone.context(), Aside::membership));
+  message_barrier_.run({engine_, everyone.shared_group(), context}, [&](const Request& request) {
+    wait_until([&] { return request.is_done; });
+  });
+}
+
+void World::meet_at_launcher(const Needs& needs) {
   const auto wait_until = [&](auto is_met) {
     engine_.block_until([&] { return is_met() || trouble() != nullptr; },
                         [&](Needs& all) { all = needs; });
@@ -209,7 +253,11 @@ void World::finalize(const Communicator& everyone, Agreements& agreements,
   // The launcher's barrier cannot be trusted once a rank has died.
   const bool outlives_ranks =
       bootstrap_->is_tolerant() || (!engine_.losses_in(id_).empty() && agreements.has_any_in(id_));
+  // A rank that waits here may yet have to answer a peer whose card it lacks. If the launcher could
+  // not give that card during its barrier, the barrier comes only when all messages are over.
+  const bool uses_messages = !outlives_ranks && bootstrap_->is_lock_step();
   const auto meet = [&] {
+    if (uses_messages) return meet_by_messages(everyone, needs);
     if (!outlives_ranks) return meet_at_launcher(needs);
     const Communicator all(engine_, everyone.shared_group(),
                            aside_from(everyone.context(), Aside::membership));
@@ -221,6 +269,7 @@ void World::finalize(const Communicator& everyone, Agreements& agreements,
   if (!outlives_ranks) sentry_->stand_down();
   settle();
   meet();
+  if (uses_messages) meet_at_launcher(needs);
   if (outlives_ranks) flush();
   engine_.disconnect(
       id_, {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank()), rank()});
@@ -244,8 +293,8 @@ std::uint64_t World::node_of(PeerId peer) {
 }
 
 std::optional<PeerId> World::peer_named(std::uint64_t name) {
-  if (name - first_name_ >= cards_.size()) return std::nullopt;
-  return peer_in(id_, static_cast<int>(name - first_name_));
+  if (name - first_name() >= cards_.size()) return std::nullopt;
+  return peer_in(id_, static_cast<int>(name - first_name()));
 }
 
 }  // namespace troupe

@@ -9,6 +9,8 @@
 #include "communicator/agreement.h"
 #include "device/driver.h"
 #include "engine/communicator.h"
+#include "runtime/card_exchange.h"
+#include "runtime/message_barrier.h"
 #include "topology/topology.h"
 
 namespace troupe {
@@ -33,9 +35,15 @@ class World final : public Directory {
   const Topology& topology();
   int nearest_gpu(const std::vector<device::GpuFacts>& gpus);
 
-  // Exchanges cards and gives the engine its transports. Returns the communicator of all ranks.
-  // With no launcher, the cards have gone out already.
-  Communicator connect(Courier& courier, bool is_launched, bool may_be_strict = true);
+  // Under a launcher: opens the transports and sends out the card, without waiting for any rank.
+  void publish_card();
+  // Waits until those members have done so too. Some launchers make it wait for others as well.
+  void await_cards(const std::vector<PeerId>& peers);
+  // Gives the engine its transports. With no launcher, the cards have gone out already.
+  void connect(Courier& courier, bool is_launched, bool may_be_strict = true);
+  std::shared_ptr<const Group> all_members() const;
+  // The communicator of all ranks, whose cards must be there.
+  Communicator everyone() { return {engine_, all_members(), derive_context(first_name(), 0)}; }
   // Connects to the members on other nodes, and waits briefly for that. UCX 1.13 may abort a
   // process whose peer dies while they connect, so that is better got over with.
   void make_connections();
@@ -49,12 +57,18 @@ class World final : public Directory {
 
   const Card& card_of(PeerId peer) override;
   std::uint64_t node_of(PeerId peer) override;
-  std::uint64_t own_name() override { return first_name_ + static_cast<std::uint64_t>(rank()); }
+  std::uint64_t own_name() override { return first_name() + static_cast<std::uint64_t>(rank()); }
   std::optional<PeerId> peer_named(std::uint64_t name) override;
 
  private:
   const Card& card_at(int rank) { return card_of(peer_in(id_, rank)); }
+  bool has_card_of(int rank) const { return !exchange_ || exchange_->has_card_of(rank); }
+  int count_neighbours(const std::vector<int>& host_ranks) const;
+  // Rank 0's name on the wire; the others count up from it.
+  std::uint64_t first_name();
+  const Failure* trouble() const;
   void meet_at_launcher(const Needs& needs);
+  void meet_by_messages(const Communicator& everyone, const Needs& needs);
   void warn_of_fallback(const std::vector<int>& host_ranks);
   Patience patience_among(const std::vector<int>& host_ranks);
 
@@ -68,7 +82,9 @@ class World final : public Directory {
   std::vector<std::unique_ptr<Card>> cards_;
   std::vector<std::optional<std::uint64_t>> nodes_;
   std::optional<Topology> topology_;
-  std::uint64_t first_name_ = 0;  // Rank 0's; the others count up from it.
+  std::optional<std::uint64_t> first_name_;
+  std::optional<CardExchange> exchange_;  // Under a launcher.
+  MessageBarrier message_barrier_;
   std::atomic<bool> all_have_met_ = false;
 };
 

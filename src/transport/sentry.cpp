@@ -113,6 +113,7 @@ const Card& Sentry::card_of(int rank) const {
 }
 
 void Sentry::connect_to(int rank) {
+  if (!orders_.has_card(rank)) return void(to_call_.insert(rank));
   const Card& card = card_of(rank);
   if (!orders_.is_on_this_host(rank)) {
     if (!card.sentry_addresses.empty()) call(rank, tcp::longest_outage(silence_limit_), 0);

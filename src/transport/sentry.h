@@ -37,6 +37,8 @@ class Sentry {
     // Launched ranks begin to watch only once they have run a while, so that short jobs never do.
     // They may then be outside MPI and pass no news on, so in a small world each watches all.
     bool is_launched = false;
+    // A rank that has yet to publish its card is called once it has.
+    std::function<bool(int rank)> has_card = [](int /*rank*/) { return true; };
   };
 
   // Starts listening on this host. Past `silence_limit`, unless it is zero, a silent host is lost.

@@ -14,6 +14,7 @@ TEST(ProcessMapping, RepeatsUntilTheRanksRunOut) {
   EXPECT_THAT(pmi::read_process_mapping("(vector,(0,1,3),(1,1,1))", 4), ElementsAre(0, 0, 0, 1));
   EXPECT_THAT(pmi::read_process_mapping("(vector,(0,2,1))", 5), ElementsAre(0, 1, 0, 1, 0));
   EXPECT_THAT(pmi::read_process_mapping("(vector,(3,2,2))", 3), ElementsAre(3, 3, 4));
+  EXPECT_THAT(pmi::read_process_mapping("(vector,0,(1,1,2),0)", 5), ElementsAre(0, 1, 1, 0, 0));
 }
 
 TEST(ProcessMapping, IsEmptyIfMalformed) {

@@ -1,12 +1,15 @@
 """Other MPIs' launchers start Troupe's programs across two test hosts."""
 
-import re
+import contextlib
+import os
 import shutil
+import signal
 
 import pytest
 
 import conda_forge
 from rigs import host_numbers
+from shell import eventually
 
 OPEN_MPI = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
@@ -61,7 +64,19 @@ def test_a_child_is_a_world_of_one(hosts, launcher, scenarios, is_orphan):
     ]
 
 
-def test_addresses_are_fetched_only_when_needed(hosts, mpich, scenarios):
-    command = [*hydra(mpich), "host1:1,host2:1,host3:1", "-verbose", scenarios, "one_message", 8]
-    output = hosts.run(*command).stdout
-    assert set(re.findall(r"cmd=get .*key=troupe-card-(\d)", output)) == {"0", "1"}
+def test_a_session_does_not_wait_for_a_late_rank(hosts, launcher, compiled, tmp_path):
+    option = "members" if "-H" in launcher else "self"  # PMI-1 shares cards only in a barrier.
+    program = [compiled("tests/system/sessions.c"), 2, tmp_path / "go", option]
+    assert hosts.run(*launcher, "host1:1,host2:2", "-n", 3, *program).stdout == "3\n" * 3
+
+
+def test_a_rank_behind_a_wrapper_ends_with_its_launcher(hosts, launcher, scenarios):
+    wrapper = ["bash", "-c", 'setsid --wait "$0" hang; true', scenarios]
+    with hosts.start(*launcher, "host1:2", "-n", 2, *wrapper) as job:
+        assert all("sum 1" in job.stdout.readline() for _ in range(2))
+        for process, name in hosts.newcomers().items():
+            if name not in ("scenarios", "setsid", "bash"):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGKILL)
+        assert job.wait() != 0
+    assert eventually(lambda: not hosts.newcomers())

@@ -63,6 +63,12 @@ def test_survivors_finish_when_the_step_goes_on(slurm, compiled):
     assert "troupe:" not in result.stderr
 
 
+@pytest.mark.parametrize(("wire_up", "option"), [("--mpi=pmix", "members"), ("--mpi=pmi2", "self")])
+def test_a_session_does_not_wait_for_a_late_rank(slurm, compiled, tmp_path, wire_up, option):
+    program = [compiled("tests/system/sessions.c"), 2, tmp_path / "go", option]
+    assert slurm.run("srun", wire_up, "-N2", "-n4", *program).stdout == "4\n" * 4
+
+
 def test_plain_srun_gives_the_right_flag(slurm, scenarios):
     result = slurm.run("srun", "-N2", "-n2", scenarios, "hello", status=16)
     assert result.stdout == ""
