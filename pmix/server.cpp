@@ -1,11 +1,14 @@
 #include "pmix/server.h"
 
 #include <fmt/format.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <pmix_server.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <thread>
 
 #include "base/archive.h"
@@ -40,6 +43,23 @@ auto reply_through(pmix_modex_cbfunc_t on_done, void* argument) {
   };
 }
 
+// Without it PMIx fails with no reason given, or listens where its clients cannot connect.
+void require_loopback() {
+  ifaddrs* found = nullptr;
+  if (getifaddrs(&found) != 0) return;
+  const std::shared_ptr<ifaddrs> owner(found, freeifaddrs);
+  for (constexpr unsigned wanted = IFF_LOOPBACK | IFF_UP; found != nullptr;
+       found = found->ifa_next) {
+    if ((found->ifa_flags & wanted) == wanted && found->ifa_addr != nullptr &&
+        found->ifa_addr->sa_family == AF_INET)
+      return;
+  }
+  fail(ErrorClass::other,
+       "the loopback interface is down on {}, or has no IPv4 address, and ranks reach mpirun "
+       "through it; run `ip link set lo up`",
+       host_name());
+}
+
 }  // namespace
 
 Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
@@ -58,6 +78,8 @@ void Server::start(int own_node, const Topology& topology) {
   if (const std::string limits = limits_nearly_reached(8, 24 << 20); !limits.empty())
     fail(ErrorClass::other, "there is no room to start the PMIx server on {}{}", host_name(),
          limits);
+
+  require_loopback();
 
   using enum Event::Kind;
   static pmix_server_module_t module{};
@@ -125,6 +147,7 @@ void Server::start(int own_node, const Topology& topology) {
   const EnvironmentDefault store("PMIX_MCA_gds", "hash");
   const EnvironmentDefault security("PMIX_MCA_psec", "native");
   const EnvironmentDefault prompt_events("PMIX_MCA_pmix_event_caching_window", "0");
+  const HomeDefault home;
   // Given a topology, PMIx does not discover its own, which is most of its start-up time.
   pmix_topology_t given{.source = const_cast<char*>("hwloc"), .topology = topology.get()};
   InfoList options;

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "launcher/channel.h"
+#include "launcher/lifeline.h"
 #include "launcher/line_reader.h"
 #include "launcher/other_mpis.h"
 #include "launcher/processes.h"
@@ -37,6 +38,7 @@ constexpr auto time_to_be_reaped = 200ms;
 constexpr auto time_to_die_after_failure = 300ms;
 constexpr auto time_to_die_after_interrupt = 1s;
 constexpr auto time_to_catch_up = 1s;
+constexpr auto probe_interval = 10s;
 // Past this, we stop reading the ranks' output until the head has taken some.
 constexpr std::size_t most_untaken_bytes = 256 << 10;
 
@@ -106,17 +108,19 @@ class Agent {
   // Enters the program's folder too.
   Spawning prepare(const Job& job, const Program& program, const Descriptor& first_folder) {
     const bool has_entered = chdir(program.folder.c_str()) == 0;
-    if (!has_entered && (!job.is_on_ray || fchdir(first_folder.get()) != 0)) {
+    if (!has_entered && program.needs_folder) {
       fail_system_call(
           fmt::format("enter the working directory \"{}\" on {}", program.folder, host_name()));
     }
     Spawning spawning{.command = program.command,
                       .environment = environment_for_ranks(job, program, environment_)};
-    if (job.is_on_ray) {
-      std::error_code deleted;
-      spawning.environment["PWD"] = std::filesystem::current_path(deleted);
-    }
-    if (!has_entered) {
+    // If it cannot be entered again, we have never left it.
+    if (!has_entered) std::ignore = fchdir(first_folder.get());
+    std::error_code deleted;
+    const std::string folder = std::filesystem::current_path(deleted);
+    const bool is_elsewhere = !has_entered && folder != program.folder;
+    if (job.is_on_ray || is_elsewhere) spawning.environment["PWD"] = folder;
+    if (is_elsewhere) {
       head_.send(
           {.kind = Note::Kind::remark,
            .text = fmt::format("warning: {} has no folder \"{}\", so its ranks run in \"{}\"",
@@ -222,7 +226,7 @@ class Agent {
         untaken_bytes_ -= static_cast<std::size_t>(note.number);
         return;
       case pause:
-        return signal_ranks(note.number != 0 ? SIGSTOP : SIGCONT);
+        return signal_descendants(note.number != 0 ? SIGSTOP : SIGCONT);
       case signal:
         return signal_ranks(note.number);
       case interrupt:
@@ -232,6 +236,7 @@ class Agent {
         for (const auto& [rank, card] : cards_) tell_sentry(card, losses_.back());
         return;
       case heartbeat:
+        if (!std::exchange(is_probing_head_, true)) probe_head();
         return head_.send(note);
       case status:
         return head_.send({.kind = status, .text = to_bytes(ask_sentries(cards_))});
@@ -252,12 +257,20 @@ class Agent {
     plans_.emplace(when + time_to_die, [this] { signal_ranks(SIGKILL); });
   }
 
+  // If the head went away during an outage, only a write will show that the connection is broken.
+  // Its silence proves nothing, since it may have been suspended.
+  void probe_head() {
+    plans_.emplace(Clock::now() + probe_interval, [this] {
+      head_.send({Note::Kind::heartbeat});
+      probe_head();
+    });
+  }
+
   void signal_ranks(int signal) {
-    if (signal == SIGKILL || signal == SIGSTOP || signal == SIGUSR2) {
-      for (const auto& rank : ranks_) kill(rank.first, signal);
-    } else {
-      kill(0, signal);  // Our process group: the ranks, their children, and we who block it.
-    }
+    const bool is_for_groups = signal != SIGKILL && signal != SIGUSR2;
+    if (is_for_groups) kill(0, signal);  // The ranks, their children, and we who block it.
+    // A rank may have made a process group of its own, as timeout(1) does.
+    for (const auto& rank : ranks_) kill(is_for_groups ? -rank.first : rank.first, signal);
   }
 
   void hear_other_mpi() {
@@ -325,6 +338,7 @@ class Agent {
   const std::uint64_t kills_for_memory_ = count_kills_for_memory();
   pid_t parent_ = getppid();
   bool is_wanted_ = true;  // The head and our parent are still there.
+  bool is_probing_head_ = false;
   std::size_t untaken_bytes_ = 0;
   Clock::time_point last_stall_;
 
@@ -353,6 +367,7 @@ void run_agent(Channel head) {
   adopt_orphans();
   head.send_line(fmt::format("\n{}{}", greeting, TROUPE_VERSION));
   try {
+    const Lifeline lifeline;
     Agent(head).run();
   } catch (const std::exception&) {
     head.send({.kind = Note::Kind::cannot_start,

@@ -15,6 +15,7 @@
 #include "launcher/hosts.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
+#include "launcher/slurm_step.h"
 
 namespace troupe::launcher {
 namespace {
@@ -25,34 +26,26 @@ std::string quoted_for_shell(std::string_view word) {
   return quoted + "'";
 }
 
+// Kubernetes' MPI operator gives options for ssh in the variable of whichever MPI it expects.
+std::string options_for_ssh() {
+  for (const char* name :
+       {"OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
+        "HYDRA_LAUNCHER_EXTRA_ARGS", "HYDRA_LAUNCH_EXTRA_ARGS"}) {
+    if (!environment_value(name).empty()) return fmt::format(" {}", environment_value(name));
+  }
+  return "";
+}
+
 // ssh hands its command to a shell, so our own path is all that goes in it. The job follows on the
 // channel.
 std::vector<std::string> ssh_command(const std::string& host, const std::string& mpirun) {
-  const std::string ssh = read_settings(environ).ssh;
-  const bool is_one_path = access(ssh.c_str(), F_OK) == 0;
+  std::string ssh = read_settings(environ).ssh;
+  const bool is_one_path = access(ssh.c_str(), F_OK) == 0 && ssh != "ssh";
+  if (ssh == "ssh") ssh += options_for_ssh();
   std::vector<std::string> command = is_one_path ? std::vector{ssh} : split(ssh, white_space);
   command.push_back(host);
   command.push_back(fmt::format("exec {} {}", quoted_for_shell(mpirun), agent_option));
   return command;
-}
-
-// The step gets all that the allocation has on the node, and the agent shares that out.
-std::vector<std::string> srun_command(const Host& node, const std::string& mpirun) {
-  return {"srun",
-          "--nodelist=" + node.name,
-          "--nodes=1",
-          "--ntasks=1",
-          "--ntasks-per-node=1",
-          "--whole",
-          "--overlap",
-          "--cpus-per-task=" + std::to_string(node.slots),
-          "--mpi=none",
-          "--export=ALL",
-          "--chdir=/",
-          "--input=all",
-          "--quiet",
-          mpirun,
-          std::string(agent_option)};
 }
 
 Link start_here() {
@@ -67,19 +60,15 @@ Link start_here() {
   return {"localhost", "", agent, Channel(std::move(up.reader), std::move(down.writer))};
 }
 
-Link start_through(const std::vector<std::string>& command, const std::string& host) {
+Link start_through(const std::vector<std::string>& command, Environment environment,
+                   const std::string& host) {
   Pipe down;
   Pipe up;
   // In a session of its own it misses Ctrl-C, and so is still there to carry the news.
   Spawning carrier{.command = command,
-                   .environment = own_environment(),
+                   .environment = std::move(environment),
                    .standard_streams = {down.reader.get(), up.writer.get(), STDERR_FILENO},
                    .has_own_session = true};
-  // With these, srun would put labels in the channel, send it elsewhere, or bind the agent.
-  for (const char* name :
-       {"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_UNBUFFEREDIO", "SLURM_CPU_BIND"})
-    carrier.environment.erase(name);
-
   try {
     carrier.path = find_program(command.front(), carrier.environment);
     return {host, command.front(), spawn(carrier),
@@ -99,10 +88,17 @@ std::vector<Link> start_agents(std::vector<std::string> hosts) {
   const std::vector<Host> allocation = read_slurm_nodes(
       environment_value("SLURM_JOB_NODELIST"), environment_value("SLURM_JOB_CPUS_PER_NODE"));
   const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
+  std::optional<ResourcesByNode> resources;
   for (const std::string& host : hosts) {
     const auto node = std::ranges::find(allocation, host, &Host::name);
-    agents.push_back(start_through(
-        node != allocation.end() ? srun_command(*node, mpirun) : ssh_command(host, mpirun), host));
+    if (node == allocation.end()) {
+      agents.push_back(start_through(ssh_command(host, mpirun), own_environment(), host));
+      continue;
+    }
+    if (!resources) resources = ask_for_resources();
+    std::vector<std::string> command = srun_command(*node, *resources);
+    command.insert(command.end(), {mpirun, std::string(agent_option)});
+    agents.push_back(start_through(command, environment_for_srun(own_environment()), host));
   }
   return agents;
 }

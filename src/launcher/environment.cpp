@@ -3,11 +3,24 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "base/text.h"
+
 namespace troupe::launcher {
 
 void set_entry(Environment& environment, const std::string& entry) {
   const std::size_t equals = entry.find('=');
   if (equals != std::string::npos) environment[entry.substr(0, equals)] = entry.substr(equals + 1);
+}
+
+std::string_view value_in(const Environment& environment, const std::string& name) {
+  const auto entry = environment.find(name);
+  return entry == environment.end() ? "" : trimmed(entry->second);
+}
+
+bool has_prefix_among(std::string_view name, std::span<const char* const> prefixes) {
+  return std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
 }
 
 Environment own_environment() {

@@ -33,7 +33,15 @@ constexpr auto foreground_check_interval = 200ms;
 constexpr std::size_t most_unwritten_bytes = 256 << 10;
 // Beats are counted, and not seconds, because we may have been stopped ourselves.
 constexpr int beats_in_silence_limit = 6;
+constexpr auto longest_tcp_retry = 120s;
 constexpr int timed_out_status = 124;  // As timeout(1) gives.
+
+// TCP doubles its wait before each retry, so after an outage a link can stay silent for as long
+// again. The extra second is for the first wait, and the extra beat for the answer.
+std::int64_t beats_to_outlast(std::chrono::seconds outage) {
+  const std::chrono::seconds silence = outage + std::min(outage, longest_tcp_retry) + 1s;
+  return beats_in_silence_limit * silence / outage + 2;
+}
 
 // A job in the background must leave the terminal's input to the shell.
 bool is_in_foreground() {
@@ -163,9 +171,10 @@ class Head {
       Link& link = links_[node];
       if (!link.channel || link.means.empty() || ray_) continue;  // Ray watches its own nodes.
       link.send({Note::Kind::heartbeat});
-      if (++link.missed_beats == beats_in_silence_limit)
-        lose_node(node, fmt::format("{} has gone silent; TROUPE_SILENCE_LIMIT is {} s", link.name(),
-                                    silence_limit_.count()));
+      if (++link.missed_beats > beats_to_outlast(silence_limit_))
+        lose_node(node, fmt::format(
+                            "{} has gone silent for over the {} s that TROUPE_SILENCE_LIMIT allows",
+                            link.name(), silence_limit_.count()));
     }
   }
 
@@ -207,6 +216,7 @@ class Head {
         return;
       case ready:
         capacities_[link.host] = from_bytes<Capacity>(note.text).value();
+        if (patience_ != never && !is_ending_) patience_ = Clock::now() + time_to_reach_hosts;
         return;
       case wants_input:
         wants_input_ = true;

@@ -1,9 +1,12 @@
 #include "launcher/hosts.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 
 #include <algorithm>
 #include <fstream>
+#include <map>
+#include <memory>
 #include <sstream>
 
 #include "base/error.h"
@@ -28,41 +31,28 @@ bool is_ipv6_address(std::string_view text) {
   return inet_pton(AF_INET6, std::string(text.substr(0, text.find('%'))).c_str(), &address) == 1;
 }
 
-// An IPv6 address has colons of its own, and needs brackets if a count follows it.
-Host read_host(std::string_view text) {
-  Host host;
-  const std::size_t colon = text.rfind(':');
-  if (colon != std::string_view::npos && (text.find(':') == colon || text[colon - 1] == ']')) {
-    host.slots = read_slots(text.substr(colon + 1));
-    text = text.substr(0, colon);
-  }
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  // With a dash in front, ssh would take it for an option.
-  if (text.empty() || text.starts_with('-') || text.size() > most_name_bytes ||
-      printable(text) != text ||
-      (text.find(':') != std::string_view::npos && !is_ipv6_address(text)))
-    fail(ErrorClass::argument, "\"{}\" is not a host's name", printable(text));
-  host.name = text;
-  return host;
-}
-
-Host read_line(std::string_view line) {
+Host read_host_line(std::string_view line, int default_slots) {
   const std::string_view first = line.substr(0, line.find_first_of(white_space));
   if (first.find_first_of("=,") != std::string_view::npos)
     fail(ErrorClass::argument, "\"{}\" is not a host's name; give one host on each line",
          printable(first));
-  Host host = read_host(first);
+  Host host = read_host(first, default_slots);
   bool has_slots = host.name != first && !first.ends_with(']');
   const std::vector<std::string> words = split(line.substr(first.size()), " \t=");
   for (std::size_t index = 0; index < words.size(); index += 2) {
     const std::string key = lower_case(words[index]);
+    const std::string value = index + 1 < words.size() ? words[index + 1] : "";
     const bool is_maximum = key == "max_slots" || key == "max-slots";
-    if (key != "slots" && !is_maximum)
+    if (key == "slots" || key == "count" || key == "cpu" || is_maximum) {
+      const int slots = read_slots(value);
+      if (!is_maximum || !has_slots) host.slots = slots;
+      has_slots = true;
+    } else if ((key == "user" || key == "username") && !value.empty()) {
+      host.name = read_host(value + "@" + host.name).name;
+    } else if (key != "ifhn") {  // Hydra's name for the host's interface, which ranks find out.
       fail(ErrorClass::argument, "\"{}\" is not understood; write HOST, HOST:N or HOST slots=N",
            printable(words[index]));
-    const int slots = read_slots(index + 1 < words.size() ? words[index + 1] : "");
-    if (!is_maximum || !has_slots) host.slots = slots;
-    has_slots = true;
+    }
   }
   return host;
 }
@@ -108,7 +98,38 @@ void expand(const std::string& pattern, std::vector<Host>& hosts) {
   }
 }
 
+// Only an address of this host's can be bound.
+bool leads_elsewhere(const std::string& name) {
+  const addrinfo hints{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return false;
+  const std::shared_ptr<addrinfo> owner(found, freeaddrinfo);
+  for (; found != nullptr; found = found->ai_next) {
+    const Descriptor probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+// An IPv6 address has colons of its own, and needs brackets if a count follows it.
+Host read_host(std::string_view text, int default_slots) {
+  Host host{.slots = default_slots};
+  const std::size_t colon = text.rfind(':');
+  if (colon != std::string_view::npos && (text.find(':') == colon || text[colon - 1] == ']')) {
+    host.slots = read_slots(text.substr(colon + 1));
+    text = text.substr(0, colon);
+  }
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  // With a dash in front, ssh would take it for an option.
+  if (text.empty() || text.starts_with('-') || text.size() > most_name_bytes ||
+      printable(text) != text ||
+      (text.find(':') != std::string_view::npos && !is_ipv6_address(text)))
+    fail(ErrorClass::argument, "\"{}\" is not a host's name", printable(text));
+  host.name = text;
+  return host;
+}
 
 std::vector<Host> read_host_list(std::string_view list) {
   std::vector<Host> hosts;
@@ -118,7 +139,8 @@ std::vector<Host> read_host_list(std::string_view list) {
   return hosts;
 }
 
-std::vector<Host> read_host_file(const std::string& path) {
+std::vector<Host> read_lines(const std::string& path,
+                             const std::function<Host(std::string_view line)>& read_line) {
   std::vector<Host> hosts;
   std::istringstream lines(read_text(path));
   int number = 1;
@@ -130,11 +152,21 @@ std::vector<Host> read_host_file(const std::string& path) {
       fail(ErrorClass::argument, "line {} of the host file \"{}\": {}", number, path, error.what());
     }
   }
+  return hosts;
+}
+
+std::vector<Host> read_host_lines(const std::string& path, int default_slots) {
+  return read_lines(path,
+                    [&](std::string_view line) { return read_host_line(line, default_slots); });
+}
+
+std::vector<Host> read_host_file(const std::string& path) {
+  std::vector<Host> hosts = read_host_lines(path);
   if (hosts.empty()) fail(ErrorClass::argument, "the host file \"{}\" names no host", path);
   return hosts;
 }
 
-std::vector<Host> read_slurm_nodes(std::string_view names, std::string_view counts) {
+std::vector<Host> expand_slurm_names(std::string_view names) {
   std::vector<Host> hosts;
   std::string pattern;
   for (const std::string& piece : split(names, ",")) {
@@ -142,6 +174,11 @@ std::vector<Host> read_slurm_nodes(std::string_view names, std::string_view coun
     if (std::ranges::count(pattern, '[') == std::ranges::count(pattern, ']'))
       expand(std::exchange(pattern, {}), hosts);
   }
+  return hosts;
+}
+
+std::vector<Host> read_slurm_nodes(std::string_view names, std::string_view counts) {
+  std::vector<Host> hosts = expand_slurm_names(names);
   auto next = hosts.begin();
   for (const std::string& item : split(counts, ",")) {
     const std::vector<std::string> numbers = split(item, "(x)");
@@ -154,20 +191,19 @@ std::vector<Host> read_slurm_nodes(std::string_view names, std::string_view coun
   return next == hosts.end() ? hosts : std::vector<Host>();
 }
 
-std::vector<Host> read_slurm_allocation() {
-  // In a step that has only some of the nodes, the first of these speaks of the step.
-  for (const char* counts : {"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"}) {
-    auto hosts =
-        read_slurm_nodes(environment_value("SLURM_JOB_NODELIST"), environment_value(counts));
-    if (!hosts.empty()) return hosts;
-  }
-  return {};
-}
-
 bool is_this_host(const std::string& name) {
-  const std::string own = host_name();
-  return name == "localhost" || name == "127.0.0.1" || name == "::1" || name == own ||
-         name == own.substr(0, own.find('.')) || name == environment_value("SLURMD_NODENAME");
+  const std::string own = lower_case(host_name());
+  const std::string given = lower_case(name);
+  const std::string short_name = own.substr(0, own.find('.'));
+  if (given == "localhost" || given == "127.0.0.1" || given == "::1" || given == own ||
+      given == short_name || name == environment_value("SLURMD_NODENAME"))
+    return true;
+  // Schedulers list full names, where the host may know only its short one.
+  if (!given.starts_with(short_name + ".")) return false;
+  static std::map<std::string, bool> answers;  // A name may be given once for each slot.
+  const auto [answer, is_new] = answers.try_emplace(given);
+  if (is_new) answer->second = !leads_elsewhere(given);
+  return answer->second;
 }
 
 }  // namespace troupe::launcher

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "launcher/allocation.h"
 #include "launcher/environment.h"
 #include "launcher/option_values.h"
 
@@ -51,7 +52,7 @@ class Parser {
         {"-n -np -c", "RANKS", "How many ranks to start; by default, one for each slot",
          [this] { demand().rank_count = read_count(value(), "ranks"); }},
         {"-H -host -hosts", "HOST[:SLOTS],...",
-         "Where to run; by default, the Slurm allocation or this host",
+         "Where to run; by default, the batch job's hosts or this host",
          [this] { add_hosts(listed_hosts_, read_host_list(value())); }},
         {"-f -hostfile -machinefile", "FILE",
          "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
@@ -214,7 +215,7 @@ class Parser {
     if (ray_ != RayRequest())
       fail(ErrorClass::argument, "--cpus-per-rank, --placement and --wait need --ray");
     std::vector<Host>& hosts = mapping_.demands.front().hosts;
-    if (hosts.empty()) hosts = read_slurm_allocation();
+    if (hosts.empty()) hosts = read_allocation(job_.environment);
     if (hosts.empty()) {
       hosts = {{"localhost"}};
       if (mapping_.demands.size() == 1 && demand().density.ranks == 0)
@@ -225,16 +226,19 @@ class Parser {
   void fill_in_defaults() {
     job_.identity = random_number();
     job_.environment = own_environment();
-    // The whole environment is passed on anyway, but a Ray node's own would win over it.
+    // The whole environment is passed on anyway, but for some names a host's own value would win.
     for (const std::string& name : exported_names_) {
-      if (job_.is_on_ray && job_.environment.contains(name))
+      if (job_.environment.contains(name))
         settings_for_all_.try_emplace(name, job_.environment[name]);
     }
-    std::filesystem::path folder = std::filesystem::current_path();
+    std::error_code deleted;
+    const std::filesystem::path own_folder = std::filesystem::current_path(deleted);
+    std::optional<std::filesystem::path> given;
     for (Program& each : job_.programs) {
-      if (!each.folder.empty()) folder = std::filesystem::absolute(each.folder).lexically_normal();
-      if (folder != std::filesystem::current_path()) each.settings.try_emplace("PWD", folder);
-      each.folder = folder;
+      if (!each.folder.empty()) given = (own_folder / each.folder).lexically_normal();
+      if (given && given != own_folder) each.settings.try_emplace("PWD", *given);
+      each.folder = given.value_or(own_folder);
+      each.needs_folder = given && !job_.is_on_ray;
       each.settings.insert(settings_for_all_.begin(), settings_for_all_.end());
     }
 

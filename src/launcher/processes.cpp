@@ -27,11 +27,11 @@ std::vector<cpu_set_t> mask_of(const CpuSet& cpus) {
   return mask;
 }
 
-std::vector<pid_t> own_children() {
-  std::vector<pid_t> children;
+std::map<pid_t, std::vector<pid_t>> children_by_parent() {
+  std::map<pid_t, std::vector<pid_t>> children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
     const pid_t process = to_whole_number(entry.path().filename().string()).value_or(0);
-    if (process > 0 && parent_of(process) == getpid()) children.push_back(process);
+    if (process > 0) children[parent_of(process)].push_back(process);
   }
   return children;
 }
@@ -146,10 +146,21 @@ void adopt_orphans() {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, we would never learn an exit status.
 }
 
+void signal_descendants(int signal) {
+  auto children = children_by_parent();
+  for (std::vector<pid_t> parents{getpid()}; !parents.empty();) {
+    const std::vector<pid_t> found = std::exchange(children[parents.back()], {});
+    parents.pop_back();
+    for (const pid_t child : found) kill(child, signal);
+    parents.insert(parents.end(), found.begin(), found.end());
+  }
+}
+
 void kill_descendants() {
   while (waitpid(-1, nullptr, WNOHANG) >= 0) {
     bool killed_any = false;
-    for (const pid_t child : own_children()) {
+    auto children = children_by_parent();
+    for (const pid_t child : children[getpid()]) {
       killed_any |= kill(child, SIGKILL) == 0 && waitpid(child, nullptr, 0) == child;
     }
     if (!killed_any) return;

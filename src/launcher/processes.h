@@ -55,6 +55,7 @@ int wait_for_exit(pid_t child, Clock::time_point deadline);
 
 // From now on, orphaned descendants become our children, so that we can find them.
 void adopt_orphans();
+void signal_descendants(int signal);
 // Kills every descendant, and waits until they are gone.
 void kill_descendants();
 

@@ -1,16 +1,18 @@
 #include "launcher/rank_environment.h"
 
-#include <algorithm>
 #include <array>
-#include <span>
+
+#include "launcher/allocation.h"
+#include "launcher/slurm_step.h"
 
 namespace troupe::launcher {
 namespace {
 
 // These describe a host or a login, so the head's values would mislead.
-constexpr std::array host_variables{
-    "HOSTNAME",        "HOST",         "SSH_CLIENT",          "SSH_CONNECTION",
-    "SLURMD_NODENAME", "SLURM_NODEID", "SLURM_TOPOLOGY_ADDR", "SLURM_JOB_GPUS"};
+constexpr std::array host_variables{"HOSTNAME", "HOST", "SSH_CLIENT", "SSH_CONNECTION"};
+
+// PBS, Grid Engine and LSF choose these for each host.
+constexpr std::array batch_host_variables{"CUDA_VISIBLE_DEVICES", "TMPDIR", "TMP"};
 
 // These tune a job, and its ranks should agree on them.
 constexpr std::array job_prefixes{"TROUPE_", "UCX_", "NCCL_", "OMP_"};
@@ -34,22 +36,31 @@ constexpr std::array outer_job_prefixes{"PMI_FD",
                                         "OMPI_MCA_num_procs",
                                         "MV2_COMM_WORLD_"};
 
-bool has_prefix_among(std::string_view name, std::span<const char* const> prefixes) {
-  return std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
-}
-
 }  // namespace
 
 Environment environment_for_ranks(const Job& job, const Program& program, const Environment& own) {
   Environment environment = job.environment;
-  const auto take_own = [&](const char* name) {
+  const auto take_own = [&](const std::string& name) {
     environment.erase(name);
     if (own.contains(name)) environment[name] = own.at(name);
   };
   for (const char* name : host_variables) take_own(name);
-  // Ray and Slurm hand out each node's GPUs by themselves.
-  if (job.is_on_ray || (own.contains("CUDA_VISIBLE_DEVICES") && own.contains("SLURM_JOB_ID")))
-    take_own("CUDA_VISIBLE_DEVICES");
+  if (is_in_batch_job_without_srun(job.environment)) {
+    for (const char* name : batch_host_variables) take_own(name);
+  }
+  std::erase_if(environment, [&](const auto& entry) {
+    return is_set_for_each_slurm_node(entry.first, job.environment);
+  });
+  // An agent that srun started has the head's environment, but for what Slurm or the site's prolog
+  // has set for this node. Its other SLURM_ variables describe its own step, and not the job.
+  if (own.contains("SLURM_JOB_ID") && !job.is_on_ray) {
+    for (const auto& [name, value] : own) {
+      const bool is_of_step = name.starts_with("SLURM_") || name.starts_with("SRUN_");
+      if (!is_of_step || is_set_for_each_slurm_node(name, job.environment))
+        environment[name] = value;
+    }
+  }
+  if (job.is_on_ray) take_own("CUDA_VISIBLE_DEVICES");
   // A Ray node need not resemble the driver's machine, and has been given the job's runtime_env.
   if (job.is_on_ray) {
     for (const auto& entry : own) {

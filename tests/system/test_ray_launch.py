@@ -60,6 +60,12 @@ def test_mpirun_runs_programs_and_gives_rank_0_the_input(cluster, mpirun, scenar
     assert not job_processes(cluster)
 
 
+def test_ranks_find_their_place_in_the_environment(cluster, mpirun):
+    script = "echo $PMI_RANK $OMPI_COMM_WORLD_SIZE $MPI_LOCALRANKID $OMPI_COMM_WORLD_LOCAL_SIZE"
+    result = cluster.run(mpirun, "--ray", "-n", 2, "sh", "-c", script, env={"PMI_RANK": 7})
+    assert lines(result.stdout) == ["0 2 0 2", "1 2 1 2"]
+
+
 def test_mpirun_passes_on_the_exit_status(cluster, mpirun, scenarios):
     result = cluster.run(mpirun, "--ray", "-n", 2, scenarios, "abort_job", 7, status=7)
     assert "last words" in result.stdout
