@@ -96,6 +96,9 @@ std::vector<Host> read_allocation(const Environment& environment) {
     try {
       Hosts hosts = value.empty() ? Hosts() : source.read(value, environment);
       if (!hosts.empty()) return hosts;
+      // Open MPI installs a default file with only comments in it. Slurm's counts may be missing.
+      if (!value.empty() && source.read != read_open_mpi_file && source.read != read_slurm_list)
+        fail(ErrorClass::argument, "\"{}\" names no host", value);
     } catch (const Error& error) {
       fail(ErrorClass::argument,
            "cannot take the hosts from {}: {}; correct or unset it, or give -H", source.variable,

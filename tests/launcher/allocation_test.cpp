@@ -41,7 +41,7 @@ TEST(Allocation, TakesMissingSlotsFromTheOperatorsVariables) {
 TEST(Allocation, ComesFromTheFirstSourceThatNamesAHost) {
   const Environment batch{{"LSB_MCPU_HOSTS", "batch 1"}};
   EXPECT_EQ(allocation_in("HYDRA_HOST_FILE", "own", batch).at(0).name, "own");
-  EXPECT_EQ(allocation_in("HYDRA_HOST_FILE", "# none\n", batch).at(0).name, "batch");
+  EXPECT_TRUE(allocation_in("OMPI_MCA_orte_default_hostfile", "# none\n").empty());
   EXPECT_EQ(allocation_in("OMPI_MCA_orte_default_hostfile", "own", batch).at(0).name, "batch");
   const Environment slurm{{"SLURM_JOB_NODELIST", "slurm"}, {"SLURM_TASKS_PER_NODE", "1"}};
   EXPECT_EQ(allocation_in("PBS_NODEFILE", "pbs", slurm).at(0).name, "slurm");
@@ -51,6 +51,7 @@ TEST(Allocation, ComesFromTheFirstSourceThatNamesAHost) {
 
 TEST(Allocation, NamesTheVariableThatIsWrong) {
   for (const auto& wrong : Environment{{"PBS_NODEFILE", "/absent"},
+                                       {"HYDRA_HOST_FILE", "/dev/null"},
                                        {"LSB_MCPU_HOSTS", "a 2 b"},
                                        {"LSB_HOSTS", "a -oProxyCommand"}}) {
     EXPECT_THAT([&] { read_allocation({wrong}); },
