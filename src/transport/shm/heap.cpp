@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 #include <tuple>
 
@@ -136,17 +138,32 @@ void Heap::prepare_to_fork() {
   }
 }
 
-// Reading a page that was never touched would take memory for it.
+// Reading a page that was never touched would take memory for it, so the file's holes are skipped.
 void Heap::fill_copy(const Block& block) const {
   auto* copy = static_cast<std::byte*>(block.copy);
   if (block.offset == nowhere) return void(std::memcpy(copy, block.address, block.bytes));
   const auto start = static_cast<off_t>(block.offset);
   const off_t end = start + static_cast<off_t>(block.bytes);
-  for (off_t data = lseek(memory_.get(), start, SEEK_DATA); data >= 0 && data < end;) {
-    const off_t hole = std::min(lseek(memory_.get(), data, SEEK_HOLE), end);
+  for (off_t at = start; at < end;) {
+    const off_t data = lseek(memory_.get(), at, SEEK_DATA);
+    if (data >= end || (data < 0 && errno == ENXIO)) return;  // The rest is a hole.
+    const off_t hole = data < at ? -1 : lseek(memory_.get(), data, SEEK_HOLE);
+    if (hole <= data) return copy_pages_in_use(block, static_cast<std::size_t>(at - start));
+    at = std::min(hole, end);
     std::memcpy(copy + (data - start), block.address + (data - start),
-                static_cast<std::size_t>(hole - data));
-    data = lseek(memory_.get(), hole, SEEK_DATA);
+                static_cast<std::size_t>(at - data));
+  }
+}
+
+// For a kernel that will not say where the holes are. Reading the file does not fill them.
+void Heap::copy_pages_in_use(const Block& block, std::size_t from) const {
+  static constexpr std::array<std::byte, 4096> zeros{};
+  std::array<std::byte, zeros.size()> page{};
+  for (std::size_t at = from; at < block.bytes; at += page.size()) {
+    const ssize_t count =
+        pread(memory_.get(), page.data(), page.size(), static_cast<off_t>(block.offset + at));
+    if (count != std::ssize(page) || std::memcmp(page.data(), zeros.data(), page.size()) != 0)
+      std::memcpy(static_cast<std::byte*>(block.copy) + at, block.address + at, page.size());
   }
 }
 

@@ -52,6 +52,7 @@ class Heap {
   void open();
   std::uint64_t find_gap(std::size_t bytes) const;
   void fill_copy(const Block& block) const;
+  void copy_pages_in_use(const Block& block, std::size_t from) const;
   void destroy(const Block& block);
 
   std::mutex mutex_;
