@@ -84,7 +84,7 @@ Shape Shape::part(int count) const {
 }
 
 std::uint64_t Label::hash() const {
-  auto hash = static_cast<std::uint64_t>(dtype - dtypes.data());
+  std::uint64_t hash = hash_together(0, static_cast<std::uint64_t>(dtype - dtypes.data()));
   for (const std::int64_t length : shape.lengths())
     hash = hash_together(hash, static_cast<std::uint64_t>(length));
   return hash;

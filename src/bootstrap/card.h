@@ -12,7 +12,7 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "Trp6";
+inline constexpr std::string_view protocol_tag = "Trp7";
 
 // How to reach a process. A world is a list of cards.
 struct Card {

@@ -51,6 +51,7 @@ Datatype::Datatype(Element element) {
     alignment_ = facts.is_complex() ? size_ / 2 : size_;
     scalar_count_ = 1;
     signature_ = TypeSignature(element);
+    code_ = signature_.code();
     is_dense_ = true;
   }
   element_ = element;
@@ -162,6 +163,7 @@ void Datatype::Builder::widen_bounds(Bounds span, const Datatype& type) {
 Datatype Datatype::Builder::build() {
   made_.layout_ = std::make_shared<const Layout>(std::move(layout_));
   made_.parts_ = std::make_shared<const Parts>(std::move(parts_));
+  made_.code_ = made_.signature_.code();
   made_.find_density();
   return std::move(made_);
 }

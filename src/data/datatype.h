@@ -44,9 +44,8 @@ class Datatype {
 
   // The one predefined type that it is made of, if there is only one.
   std::optional<Element> element() const { return element_; }
-  TypeCode code_of(std::size_t count) const {
-    return signature_.is_mixed() ? signature_.repeated(count).code() : signature_.code();
-  }
+  // Of any number of items.
+  TypeCode code() const { return code_; }
   // Of the first `bytes` of some items.
   TypeSignature signature_in(std::size_t bytes) const;
   // Calls visit(element, count) for the runs of predefined types in `count` items, in packed order.
@@ -68,6 +67,7 @@ class Datatype {
   bool is_dense_ = false;
   bool is_resized_ = false;  // Its bounds were set by hand, and outrank those of plain data.
   std::optional<Element> element_;
+  TypeCode code_ = any_type;
   TypeSignature signature_;
   Bounds bounds_;
   Bounds true_bounds_;

@@ -9,10 +9,10 @@
 
 namespace troupe {
 
-// A byte that two ends compare to see whether their data is of one type, given that it is of one
+// A number that two ends compare to see whether their data is of one type, given that it is of one
 // size. Types that the machine represents alike, such as MPI_INT and MPI_INT32_T, have one code.
-// Mixed data has a hash for its code.
-using TypeCode = std::uint8_t;
+// Mixed data has a hash for its code, which does not depend on how often the data repeats.
+using TypeCode = std::uint32_t;
 inline constexpr TypeCode any_type = 0;  // For no data, and any with bytes or characters in it.
 
 constexpr bool are_at_odds(TypeCode one, TypeCode other) {
@@ -32,13 +32,14 @@ class TypeSignature {
   TypeSignature then(const TypeSignature& next) const;
   TypeSignature repeated(std::size_t count) const;
 
-  TypeCode code() const { return code_; }
-  bool is_mixed() const { return code_ > element_count; }
+  TypeCode code() const;
 
  private:
-  // The scalars are the digits of a number, so that sequences can be joined.
+  static constexpr TypeCode mixed = element_count + 1;
+
+  // The scalars are the digits of a number modulo a prime, so that sequences can be joined.
   std::uint64_t number_ = 0;
-  std::uint64_t scale_ = 1;
+  std::uint64_t scale_ = 1;  // The base to the power of their count.
   TypeCode code_ = any_type;
   bool is_empty_ = true;
 };

@@ -34,8 +34,8 @@ inline std::uint32_t Engine::send_at_once(PeerId peer, const Envelope& envelope,
   Peer& route = world_with(peer).peers[index_of(peer)];
   const std::uint32_t sequence = route.messages_sent++;
   route.budgets[budget_of(envelope.context)].credit -= cost_of(payload.size());
-  route.rings.to->write_message(
-      {envelope, payload.size(), sequence, message_kind, signature & signature_bits}, payload);
+  route.rings.to->write_message({envelope, payload.size(), sequence, message_kind, signature},
+                                payload);
   return sequence;
 }
 
@@ -60,9 +60,9 @@ inline bool Engine::take_at_once(PeerId peer, const Envelope& pattern, const aut
   shm::RingReader& reader = *route->rings.from;
   for (const shm::Cell* cell = nullptr; (cell = reader.peek()) != nullptr; reader.pop()) {
     if (!is_next_message(*route, *cell)) return false;
-    if (!matcher_.has_receives() || matcher_.find_receive(cell->header.envelope) == nullptr)
+    if (!matcher_.has_receives() || matcher_.find_receive(cell->envelope) == nullptr)
       return take_message(peer, *route, *cell, pattern, take);
-    guarded([&] { on_message(peer, cell->header, reader.payload_of(*cell)); });
+    guarded([&] { on_message(peer, cell->header(), reader.payload_of(*cell)); });
   }
   return false;
 }
@@ -88,19 +88,20 @@ inline bool Engine::receive_at_once(PeerId peer, const Envelope& pattern, const 
 }
 
 inline bool Engine::is_next_message(const Peer& route, const shm::Cell& cell) const {
-  return cell.kind == shm::CellKind::message && cell.header.kind == message_kind &&
-         cell.header.sequence == route.messages_matched && overtakers_.empty();
+  return cell.kind == shm::CellKind::message && cell.header_kind == message_kind &&
+         cell.sequence == route.messages_matched && overtakers_.empty();
 }
 
 inline bool Engine::take_message(PeerId peer, Peer& route, const shm::Cell& cell,
                                  const Envelope& pattern, const auto& take) {
-  const Envelope& envelope = cell.header.envelope;
+  const Header header = cell.header();
+  const Envelope& envelope = header.envelope;
   if (envelope.context != pattern.context || envelope.source != pattern.source ||
       (envelope.tag != pattern.tag && pattern.tag != any) ||
-      !take(cell.header, route.rings.from->payload_of(cell)))
+      !take(header, route.rings.from->payload_of(cell)))
     return false;
   ++route.messages_matched;
-  owe_credit(world_with(peer), peer, cell.header);
+  owe_credit(world_with(peer), peer, header);
   route.rings.from->pop();
   return true;
 }

@@ -14,6 +14,9 @@ constexpr std::chrono::seconds time_to_answer{1};
 // In the envelope's source, it marks the letters of the skip checker.
 constexpr std::int32_t for_skip_checker = 1;
 
+// For each peer and communicator. Later calls get their turn as the earlier ones are agreed.
+constexpr int most_open_questions = 64;
+
 struct Side {
   PeerId peer;
   Account account;
@@ -116,8 +119,11 @@ void Auditor::make_round(Clock::time_point now) {
   skips.make_round(now);
   audit_held_messages();
   std::map<Wait, Stage> waits;
+  std::map<std::pair<PeerId, Context>, int> open_counts;
   for (const Wait& wait : list_waits()) {
     const auto known = waits_.find(wait);
+    const bool is_agreed = known != waits_.end() && known->second == Stage::agreed;
+    if (!is_agreed && ++open_counts[{wait.peer, wait.context}] > most_open_questions) continue;
     Stage& stage = waits[wait] = known == waits_.end() ? Stage::fresh : known->second;
     if (stage == Stage::due) send(wait, {});
     if (stage < Stage::asked) stage = stage == Stage::fresh ? Stage::due : Stage::asked;

@@ -107,6 +107,7 @@ class Communicator {
   std::uint64_t number_next_collective(bool is_blocking = true) {
     return is_blocking ? 2 * blocking_count_++ : 2 * nonblocking_count_++ + 1;
   }
+  std::uint64_t collective_count() const { return blocking_count_ + nonblocking_count_; }
   std::uint64_t next_blocking_number() const { return 2 * blocking_count_; }
 
  private:

@@ -27,6 +27,9 @@ constexpr Context stage_of(Context context, Stage stage) {
   return family_of(context) | digits * 2 | (context & 1);
 }
 
+// For runtime/pairing.h. No stage has so high a number.
+constexpr Context for_pairing(Context context) { return context | (within_family - 1); }
+
 // Traffic that the library keeps apart from both the program's messages and collectives.
 enum class Aside : std::uint8_t {
   group,

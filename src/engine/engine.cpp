@@ -22,7 +22,7 @@ namespace troupe {
   Peer& route = world.peers[index_of(peer)];
   route.transport = transport;
   route.eager_limit = transport->eager_limit();
-  route.budgets = {Budget{world.allowances[0]}, Budget{world.allowances[1]}};
+  route.budgets = {Budget{world.pools[0].share}, Budget{world.pools[1].share}};
   if (!explainer_.enabled()) return;
   explainer_.say_once(
       fmt::format("route: {}, because the peer is {}", transport->describe(peer), whereabouts));
@@ -46,10 +46,7 @@ Tracer::Route Engine::kind_of_route(PeerId peer) const {
 
 inline void Engine::complete(Request& request) {
   request.is_done = true;
-  if (request.later != nullptr) {
-    request.earlier->later = request.later;
-    std::exchange(request.later, nullptr)->earlier = request.earlier;
-  }
+  untrack(request);
   Join* join = request.join;
   if (join != nullptr && --join->pending == 0 && join->task) ready_tasks_.push(*join);
 }
@@ -83,22 +80,24 @@ void Engine::finish(Request& request, bool has_failed) {
       return announce(send, peer, envelope, payload);
     }
     Peer& route = route_to(peer);
-    std::size_t& credit = route.budgets[budget_of(envelope.context)].credit;
+    const std::size_t budget = budget_of(envelope.context);
+    std::size_t& credit = route.budgets[budget].credit;
     const std::size_t cost = cost_of(std::min(payload.size(), route.eager_limit));
     // A rank that only sends may not have looked for returned credit in a long time.
     if (mode == SendMode::standard && credit < cost) route.transport->poll();
-    const bool may_go_unasked = mode == SendMode::standard && credit >= cost;
+    const bool may_be_buffered = mode == SendMode::standard && (budget != 0 || !world.is_strict);
 
-    send.header = {envelope, payload.size(), route.messages_sent++, message_kind,
-                   send.signature & signature_bits};
+    send.header = {envelope, payload.size(), route.messages_sent++, message_kind, send.signature};
     send.payload = payload;
-    if (may_go_unasked && payload.size() > small_bytes) {
+    if (may_be_buffered && payload.size() > small_bytes && world.pools[budget].limit >= cost) {
       send.header.kind = parcel_kind;  // Which waits in our own memory, and so costs no credit.
       if (route.transport->send_parcel(peer, send)) return complete(send);
       send.header.kind = message_kind;
     }
-    send.is_offer = !may_go_unasked || payload.size() > route.eager_limit;
+    const bool is_eager = may_be_buffered && payload.size() <= route.eager_limit;
+    send.is_offer = !is_eager || credit < cost;
     if (!send.is_offer) credit -= cost;
+    if (send.is_offer && is_eager) send.header.kind = uncredited_kind;
     route.transport->send(peer, send);
     track(send, peer);
   });
@@ -154,6 +153,7 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
     if (buffer.foreign_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
       world.courier->explain_fetch(peer, header.envelope);
     receive.signature = 0;  // There is nothing left to audit.
+    if (header.kind == uncredited_kind) lend_credit(peer, budget_of(header.envelope.context));
     track(receive, peer);
     return world.peers[index_of(peer)].transport->fetch(peer, receive);
   }
@@ -163,6 +163,10 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
 }
 
 void Engine::deliver(ReceiveRequest& receive, Message& message) {
+  if (message.is_arriving) [[unlikely]] {
+    prefetches_.at(&message).successor = &receive;
+    return track(receive, message.peer);
+  }
   deliver(receive, message.peer, message.header, message.payload.bytes(), message.offer);
   discard(message);
 }
@@ -179,7 +183,11 @@ void Engine::deliver(ReceiveRequest& receive, Message& message) {
 }
 
 ReceiveRequest& Engine::new_drain() {
-  drains_.remove_if([](const ReceiveRequest& drain) { return drain.is_done; });
+  // Sweeping only once the list has doubled keeps the cost of each constant.
+  if (drains_.size() > 2 * drains_after_sweep_) {
+    drains_.remove_if([](const ReceiveRequest& drain) { return drain.is_done; });
+    drains_after_sweep_ = drains_.size();
+  }
   return drains_.emplace_back();
 }
 
@@ -190,6 +198,8 @@ void Engine::drop(Message& message) {
 }
 
 void Engine::release_sender_of(Message& offer) {
+  if (offer.is_arriving) return;
+  uncredited_.erase(turn_of(offer));
   deliver(new_drain(), offer.peer, offer.header, {}, std::exchange(offer.offer, {}));
 }
 
@@ -198,16 +208,13 @@ void Engine::hold(Message& message) {
       may_drop(message)) [[unlikely]]
     return drop(message);
   matcher_.hold(message);
+  if (message.header.kind == uncredited_kind && awaits_fetch(message)) await_room(message);
 }
 
 void Engine::discard(Message& message) {
+  if (message.header.kind == uncredited_kind) uncredited_.erase(turn_of(message));
   message.~Message();
   pool_.release(&message, sizeof(Message));
-}
-
-void Engine::return_credit(PeerId peer, std::size_t budget) {
-  const std::size_t amount = std::exchange(route_to(peer).budgets[budget].owed, 0);
-  notify(peer, credit_kind, {.context = amount, .tag = static_cast<std::int32_t>(budget)});
 }
 
 [[gnu::always_inline]] inline bool Engine::arrive(PeerId peer, const Header& header,
@@ -260,10 +267,8 @@ void Engine::on_offer(PeerId peer, const Header& header, Ticket ticket) {
 }
 
 void Engine::on_sent(Outgoing& outgoing) {
-  if (outgoing.header.kind != message_kind) {
-    notices_.remove_if([&](const Outgoing& notice) { return &notice == &outgoing; });
-    return;
-  }
+  if (!is_message(outgoing.header))
+    return void(notices_.erase(static_cast<Notice&>(outgoing).place));
   auto& send = static_cast<SendRequest&>(outgoing);
   if (send.later == nullptr) return complete(send);
   if (tracer) tracer->note_wait(send.peer);
@@ -275,18 +280,19 @@ Message* Engine::claim(const Envelope& pattern) {
   Message* message = matcher_.find_message(pattern);
   if (message == nullptr) return nullptr;
   matcher_.release(*message);
-  if (message->offer) claimed_offers_.push_back(message);
+  if (message->offer) claimed_offers_.insert(message);
   return message;
 }
 
 void Engine::start_receive(ReceiveRequest& receive, Message& claimed) {
   guarded([&] {
-    std::erase(claimed_offers_, &claimed);
+    claimed_offers_.erase(&claimed);
     const WorldState& world = world_with(claimed.peer);
     if (!refuses(receive, claimed.peer, claimed.header.envelope.context)) {
       if (!claimed.offer || loss_of(claimed.peer) == nullptr) return deliver(receive, claimed);
       finish(receive, true);
     }
+    uncredited_.erase(turn_of(claimed));
     world.peers.empty() || (claimed.offer && loss_of(claimed.peer) != nullptr) ? discard(claimed)
                                                                                : hold(claimed);
   });
@@ -298,6 +304,11 @@ bool Engine::cancel(ReceiveRequest& receive) {
   return was_waiting;
 }
 
-void Engine::on_fetched(Incoming& incoming) { complete(static_cast<ReceiveRequest&>(incoming)); }
+void Engine::on_fetched(Incoming& incoming) {
+  auto& receive = static_cast<ReceiveRequest&>(incoming);
+  complete(receive);
+  if (receive.is_prefetch) [[unlikely]]
+    finish_prefetch(*static_cast<Prefetch&>(receive).message);
+}
 
 }  // namespace troupe

@@ -7,6 +7,10 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/log.h"
@@ -93,7 +97,8 @@ class Engine final : public Listener {
 
   // Completes the receive, and returns true, if it has not been matched.
   bool cancel(ReceiveRequest& receive);
-  // Asks the receiver to drop the message. The send must be waited for too, whatever the answer.
+  // Asks the receiver to drop the message. The send must be waited for too, whatever the answer. A
+  // receiver that is outside MPI is woken; see transport/wake_socket.h.
   void start_cancel(CancelRequest& cancel, PeerId peer, std::optional<std::uint32_t> sequence);
 
   // Advances every request and task as far as one look allows. Returns whether anything moved.
@@ -101,6 +106,8 @@ class Engine final : public Listener {
 
   // Advances until nothing moves, within reason.
   void catch_up();
+  // For a caller that is about to look at many requests: advances for about as long as that takes.
+  void catch_up_for(std::size_t request_count, Clock::duration latest_look = {});
 
   // For a call that must not block. The condition may act when it is met, here and below: it is not
   // asked again.
@@ -173,7 +180,7 @@ class Engine final : public Listener {
 
   // For a Ledger.
   void enroll(Ledger& ledger);
-  void strike_off(const Ledger& ledger) { ledgers_.remove(ledger); }
+  void strike_off(Ledger& ledger);
   const Ledger* ledger_of(Context context) const;
   std::vector<Message*> held_messages() const { return matcher_.held_messages(); }
 
@@ -208,6 +215,9 @@ class Engine final : public Listener {
   void on_fetched(Incoming& incoming) override;
   void on_lost(PeerId peer, std::string reason) override;
 
+  // Whether a message with that header is the program's or a collective's, and not a notice.
+  static bool is_message(const Header& header) { return header.kind <= parcel_kind; }
+
   Caller caller;
   std::unique_ptr<Tracer> tracer;  // Null unless calls are being traced.
 
@@ -216,16 +226,19 @@ class Engine final : public Listener {
   friend Detective;
   friend Witness;
 
-  // The values of Header::kind. All but the first three are *notices* between engines, which have
+  // The values of Header::kind. All but the first four are *notices* between engines, which have
   // no sequence, and keep their contents in the envelope's context, source and tag.
   enum Kind : std::uint8_t {
     message_kind,
+    uncredited_kind,    // An offer that would have gone eagerly, had its sender had credit.
     parcel_kind,        // A message that Transport::send_parcel has sent.
     announcement_kind,  // Of a message for the couriers. It has an Announcement for its payload.
     credit_kind,        // An amount, nothing, and a budget.
-    cancel_kind,        // The asker's CancelRequest if any, and the message's sequence number.
+    recall_kind,        // The same, to ask for up to that much unspent credit back.
+    refund_kind,        // The same, in answer.
+    cancel_kind,        // Its number in `cancels_` or zero, and the message's sequence number.
     overtook_kind,      // The same, sent back because the message has not arrived yet.
-    cancelled_kind,     // The CancelRequest, nothing, and whether the message was dropped.
+    cancelled_kind,     // That number, nothing, and whether the message was dropped.
     failure_kind,       // Of the world. The payload is a Failure.
     revocation_kind,    // A context, and the same payload.
     audit_kind,         // The payload is the auditor's.
@@ -238,16 +251,37 @@ class Engine final : public Listener {
     Clock::time_point since;
   };
 
-  // Eager payload is paid for with credit, which the receiver returns once it no longer holds the
-  // payload. Out of credit, a sender sends offers, which are always accepted.
+  // One peer's part in flow control, which credit.cpp explains.
   struct Budget {
     std::size_t credit = 0;  // Ours to spend on the peer.
     std::size_t owed = 0;    // The peer's, not yet returned.
+  };
+  // Credit that a peer has beyond its share.
+  struct Loan {
+    std::size_t amount = 0;
+    bool may_be_unspent = false;  // The peer has been sent credit since the last recall.
+    bool is_recalled = false;     // And the answer has not come.
+  };
+  // What a world's peers may have this process hold, in one budget.
+  struct CreditPool {
+    std::size_t limit = 0;
+    std::size_t share = 0;  // Which each peer has unasked.
+    std::size_t spare = 0;  // The rest of the limit, less the loans.
+    std::map<PeerId, Loan> loans;
+  };
+  // Fetches the payload of an unexpected offer into its Message.
+  struct Prefetch : ReceiveRequest {
+    Message* message = nullptr;
+    ReceiveRequest* successor = nullptr;  // A receive that has matched it meanwhile.
   };
 
   // An early message costs its record too, so a flood of empty ones is bounded as well.
   static constexpr std::size_t cost_of(std::size_t payload_bytes) {
     return payload_bytes + sizeof(Message);
+  }
+  // Whether its send goes on until this process fetches the payload.
+  static bool awaits_fetch(const Message& message) {
+    return message.offer && !message.is_arriving && message.header.kind <= uncredited_kind;
   }
   static constexpr std::size_t budget_of(Context context) {
     return is_for_collectives(context) ? 1 : 0;
@@ -270,13 +304,17 @@ class Engine final : public Listener {
     PeerId teller;
     std::set<PeerId> aware;  // Those that have told us of it.
     std::set<PeerId> told;
+    std::uint64_t expiry = 0;  // Its place in an `Expiries`, or zero if it has none.
   };
+
+  // Revocations that have no ledger, oldest first. Only the latest are kept.
+  using Expiries = std::map<std::uint64_t, std::pair<WorldId, Context>>;
 
   // Once a world is closed, only its failure is left.
   struct WorldState : Network {
     std::vector<Peer> peers;
-    bool is_troubled = false;                 // Something in it has failed.
-    std::array<std::size_t, 2> allowances{};  // Each peer's share of each budget.
+    bool is_troubled = false;  // Something in it has failed.
+    std::array<CreditPool, 2> pools;
     std::optional<Failure> failure;
     std::deque<Failure> losses;
     // By family, or by the context of a family's collectives if only those have failed.
@@ -293,6 +331,7 @@ class Engine final : public Listener {
   struct Notice : Outgoing {
     PeerId peer = 0;
     std::string bytes;
+    std::list<Notice>::iterator place;  // In `notices_`.
   };
 
   template <typename Work>
@@ -320,11 +359,28 @@ class Engine final : public Listener {
   ReceiveRequest& new_drain();
   void drop(Message& message);
   void discard(Message& message);
-  void owe_credit(WorldState& world, PeerId peer, const Header& header);
-  void return_credit(PeerId peer, std::size_t budget);
   void track(Request& request, PeerId peer);
+  static void untrack(Request& request);
   void complete(Request& request);
   void trace(PeerId peer, std::uint64_t bytes, bool has_waited);
+
+  // In credit.cpp:
+  static void share_out_credit(WorldState& world);
+  void owe_credit(WorldState& world, PeerId peer, const Header& header);
+  void return_credit(PeerId peer, std::size_t budget);
+  void lend_credit(PeerId peer, std::size_t budget);
+  void collect_loan(PeerId peer, std::size_t budget, std::size_t kept);
+  void recall_loans(WorldId world, std::size_t budget);
+  bool on_credit_notice(PeerId peer, const Header& header);
+  void await_room(Message& offer);
+  bool prefetch_offers();
+  void prefetch(Message& offer);
+  void finish_prefetch(Message& message);
+  void forget_credit(PeerId peer);
+  bool awaits_refund(WorldId world) const;
+  static std::tuple<WorldId, std::size_t, std::uint64_t> turn_of(const Message& offer) {
+    return {world_of(offer.peer), budget_of(offer.header.envelope.context), offer.stamp};
+  }
 
   // In at_once.h:
   Peer* clear_route_to(PeerId peer);
@@ -347,12 +403,16 @@ class Engine final : public Listener {
   bool on_notice(PeerId peer, const Header& header, std::string_view payload);
   bool drop_if_unmatched(PeerId peer, std::uint32_t sequence);
   void call_off(const Need& need);
+  void wake_receivers_of_cancelled_sends();
 
   // In revocation.cpp:
   Revocation* find_revocation(WorldId world, Context context) const;
   const Failure* look_up_failure(WorldId world, Context context) const;
   void tell_of_revocation(std::span<const PeerId> members, Context key, const Failure& failure);
   void mark_revoked(PeerId teller, Context key, const Failure& failure);
+  void act_on_revocations();
+  void tell_once(PeerId peer, Context context);
+  void schedule_expiry(WorldId world, Context key, bool is_freed);
   bool may_drop(const Message& message);
 
   // In failure.cpp:
@@ -390,11 +450,22 @@ class Engine final : public Listener {
   std::vector<WorldState*> guarded_by_sentries_;
   Patience patience_;
   Matcher matcher_;
-  std::vector<Message*> claimed_offers_;
+  std::unordered_set<Message*> claimed_offers_;
+  // Unexpected offers of `uncredited_kind` that wait for room, by `turn_of`.
+  std::map<std::tuple<WorldId, std::size_t, std::uint64_t>, Message*> uncredited_;
+  std::unordered_map<const Message*, Prefetch> prefetches_;
+  std::unordered_map<std::uint64_t, CancelRequest*> cancels_;  // Unanswered, by number.
+  std::uint64_t cancel_count_ = 0;
   Request underway_;                                                 // The head of their list.
   std::map<std::pair<PeerId, std::uint32_t>, Message*> overtakers_;  // Ahead of their turn.
   std::list<Notice> notices_;                                        // On their way to peers.
   std::list<ReceiveRequest> drains_;  // Each swallows a message that is not wanted.
+  std::size_t drains_after_sweep_ = 0;
+  // Revocations whose requests and messages are yet to be failed, all in one pass.
+  std::set<std::pair<WorldId, Context>> fresh_revocations_;
+  Expiries revoked_and_freed_;
+  Expiries revoked_and_unknown_;
+  std::uint64_t expiry_count_ = 0;
   // Heard while a transport was at work, and so not acted on yet.
   std::vector<std::pair<WorldId, Failure>> bad_news_;
   // Broken connections, each with the time until which a sentry may yet tell of their cause.
@@ -431,7 +502,7 @@ inline void Engine::owe_credit(WorldState& world, PeerId peer, const Header& hea
   const std::size_t budget = budget_of(header.envelope.context);
   std::size_t& owed = world.peers[index_of(peer)].budgets[budget].owed;
   owed += cost_of(header.bytes);
-  if (owed >= world.allowances[budget] / 4) [[unlikely]]
+  if (owed >= world.pools[budget].share / 4) [[unlikely]]
     return_credit(peer, budget);
 }
 
@@ -441,6 +512,12 @@ inline void Engine::track(Request& request, PeerId peer) {
   request.later = &underway_;
   request.earlier = std::exchange(underway_.earlier, &request);
   request.earlier->later = &request;
+}
+
+inline void Engine::untrack(Request& request) {
+  if (request.later == nullptr) return;
+  request.earlier->later = request.later;
+  std::exchange(request.later, nullptr)->earlier = request.earlier;
 }
 
 template <typename Work>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -32,7 +34,7 @@ class EnvelopeTable {
   }
 
   void insert(Link& link, const Envelope& key, Item& item) {
-    if (++count_ > buckets_.size()) grow();
+    if (++count_ > buckets_.size()) rehash(bucket_bits_ + 1);
     link.key = key;
     link.item = &item;
     append(link);
@@ -48,14 +50,19 @@ class EnvelopeTable {
   }
 
   std::vector<Item*> items() const {
+    // Or a burst long past would make every listing slow.
+    const int bits = std::max(fewest_bucket_bits, static_cast<int>(std::bit_width(count_)));
+    if (bucket_bits_ > bits + 3) rehash(bits);
     std::vector<Item*> items;
     for_each_link(buckets_, [&](const Link& link) { items.push_back(link.item); });
     return items;
   }
 
  private:
+  static constexpr int fewest_bucket_bits = 6;
+
   // Multiplicative hashing: the top bits of the product depend on all of the key.
-  Link*& bucket_of(const Envelope& key) {
+  Link*& bucket_of(const Envelope& key) const {
     const std::uint64_t source_and_tag = std::uint64_t{static_cast<std::uint32_t>(key.source)}
                                              << 32 |
                                          static_cast<std::uint32_t>(key.tag);
@@ -63,7 +70,7 @@ class EnvelopeTable {
   }
 
   // A bucket is a circular list, oldest first.
-  void append(Link& link) {
+  void append(Link& link) const {
     Link*& first = bucket_of(link.key);
     if (first == nullptr) {
       first = link.previous = link.next = &link;
@@ -74,8 +81,9 @@ class EnvelopeTable {
     }
   }
 
-  [[gnu::noinline]] void grow() {
-    const auto old = std::exchange(buckets_, std::vector<Link*>(std::size_t{1} << ++bucket_bits_));
+  [[gnu::noinline]] void rehash(int bits) const {
+    bucket_bits_ = bits;
+    const auto old = std::exchange(buckets_, std::vector<Link*>(std::size_t{1} << bits));
     for_each_link(old, [&](Link& link) { append(link); });
   }
 
@@ -88,8 +96,8 @@ class EnvelopeTable {
     }
   }
 
-  int bucket_bits_ = 6;
-  std::vector<Link*> buckets_ = std::vector<Link*>(std::size_t{1} << bucket_bits_);
+  mutable int bucket_bits_ = fewest_bucket_bits;
+  mutable std::vector<Link*> buckets_ = std::vector<Link*>(std::size_t{1} << bucket_bits_);
   std::size_t count_ = 0;
 };
 

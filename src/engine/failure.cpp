@@ -43,10 +43,14 @@ void Engine::enroll(Ledger& ledger) {
   for (const Failure& loss : losses_in(ledger.world())) apply_loss(ledger, loss);
 }
 
-const Ledger* Engine::ledger_of(Context context) const {
-  const auto found = ledgers_.all().find(family_of(context));
-  return found == ledgers_.all().end() ? nullptr : found->second;
+void Engine::strike_off(Ledger& ledger) {
+  ledgers_.remove(ledger);
+  if (!is_troubled(ledger.world())) return;
+  for (const Context key : {ledger.context(), for_collectives(ledger.context())})
+    schedule_expiry(ledger.world(), key, true);
 }
+
+const Ledger* Engine::ledger_of(Context context) const { return ledgers_.find(family_of(context)); }
 
 void Engine::on_lost(PeerId peer, std::string reason) {
   const int rank = rank_of(peer);
@@ -130,6 +134,7 @@ void Engine::lose(PeerId peer, const Failure& failure) {
       tell_of_revocation(ledger->members(), context, revoked->second.failure);
     if (!ledger->defers(failure)) apply_loss(*ledger, failure);
   }
+  act_on_revocations();
   sweep_out_failures(id);
   if (world.courier != nullptr) world.courier->abandon(id, failure);
 }
@@ -171,7 +176,7 @@ void Engine::sweep_out_failures(WorldId world) {
   // The program still holds these, and their receives will fail.
   for (Message* message : std::exchange(claimed_offers_, {})) {
     if (!has_failed(message->peer, message->header.envelope.context, true) || !may_drop(*message)) {
-      claimed_offers_.push_back(message);
+      claimed_offers_.insert(message);
     } else if (!world_with(message->peer).peers[index_of(message->peer)].is_lost) {
       release_sender_of(*message);
     }
@@ -205,6 +210,8 @@ void Engine::forget(PeerId peer) {
   for (Request* request : requests_underway()) {
     if (request->peer == peer) finish(*request, true);
   }
+  forget_credit(peer);
+  std::erase_if(cancels_, [&](const auto& cancel) { return cancel.second->peer == peer; });
   notices_.remove_if([&](const Notice& notice) { return notice.peer == peer; });
   std::erase_if(overtakers_, [&](const auto& overtaker) {
     const bool is_theirs = overtaker.first.first == peer;

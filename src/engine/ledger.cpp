@@ -1,5 +1,7 @@
 #include "engine/ledger.h"
 
+#include <algorithm>
+
 #include "engine/engine.h"
 
 namespace troupe {
@@ -83,17 +85,39 @@ const Ledger::Entry* Ledger::find(std::int32_t tag) const {
   return nullptr;
 }
 
-void Ledgers::remove(const Ledger& ledger) {
+void Ledgers::remove(Ledger& ledger) {
+  removed_[removed_count_++ % removed_.size()] = ledger.context();
   if (!recent_.empty() && recent_.back() == &ledger) return recent_.pop_back();
-  auto entry = all().lower_bound(ledger.context());
-  while (entry->second != &ledger) ++entry;
-  indexed_.erase(entry);
+  all();
+  by_context_.erase({ledger.context(), &ledger});
+  if (ledger.terms.parent) by_parent_.erase({*ledger.terms.parent, &ledger});
 }
 
-const std::multimap<Context, Ledger*>& Ledgers::all() const {
-  for (Ledger* ledger : recent_) indexed_.emplace(ledger->context(), ledger);
+const Ledgers::Index& Ledgers::all() const {
+  for (Ledger* ledger : recent_) {
+    by_context_.emplace(ledger->context(), ledger);
+    if (ledger->terms.parent) by_parent_.emplace(*ledger->terms.parent, ledger);
+  }
   recent_.clear();
-  return indexed_;
+  return by_context_;
+}
+
+const Ledger* Ledgers::find(Context context) const {
+  const auto found = all().lower_bound({context, nullptr});
+  return found != by_context_.end() && found->first == context ? found->second : nullptr;
+}
+
+std::vector<const Ledger*> Ledgers::dependants_of(Context context) const {
+  all();
+  std::vector<const Ledger*> dependants;
+  for (auto each = by_parent_.lower_bound({context, nullptr});
+       each != by_parent_.end() && each->first == context; ++each)
+    dependants.push_back(each->second);
+  return dependants;
+}
+
+bool Ledgers::was_recently_removed(Context context) const {
+  return std::ranges::find(removed_, context) != removed_.end();
 }
 
 }  // namespace troupe

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -129,13 +129,23 @@ class Ledger {
 // Finds ledgers by context. Most come and go unasked for, so they are indexed only on need.
 class Ledgers {
  public:
+  using Index = std::set<std::pair<Context, Ledger*>>;
+
   void add(Ledger& ledger) { recent_.push_back(&ledger); }
-  void remove(const Ledger& ledger);
-  const std::multimap<Context, Ledger*>& all() const;
+  void remove(Ledger& ledger);
+  const Index& all() const;
+  const Ledger* find(Context context) const;
+  // Those that have that context for their parent.
+  std::vector<const Ledger*> dependants_of(Context context) const;
+  // News of a communicator may come before it is made, or after it is freed. This tells which.
+  bool was_recently_removed(Context context) const;
 
  private:
   mutable std::vector<Ledger*> recent_;
-  mutable std::multimap<Context, Ledger*> indexed_;
+  mutable Index by_context_;
+  mutable Index by_parent_;
+  std::array<Context, 2048> removed_{};  // A ring.
+  std::size_t removed_count_ = 0;
 };
 
 }  // namespace troupe

@@ -1,8 +1,34 @@
 #include "engine/lock.h"
 
+#include <linux/membarrier.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <thread>
 
 namespace troupe {
+
+// A call marks the engine as in use and then looks at the lock, and this does the reverse, so one
+// sees the other. The calls have no fence: the kernel puts one between their two steps for us, and
+// where it will not, the mark is visible long before the pause is over.
+bool EngineLock::enable_from_outside() {
+  constexpr int most_looks = 20;
+  constexpr std::chrono::milliseconds pause{1};
+  const auto is_free = [&] {
+    for (int looks = 0; looks < most_looks; ++looks) {
+      std::this_thread::sleep_for(pause);
+      if (!is_in_use_unlocked_.load(std::memory_order_acquire)) return true;
+    }
+    return false;
+  };
+  if (!is_free()) return false;  // A program that stays in MPI can do without the lock.
+  {
+    const std::scoped_lock held(mutex_);  // MPI_Init holds it until it has chosen.
+    if (!is_enabled_.exchange(true)) syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+  }
+  return is_free();
+}
 
 void EngineLock::acquire() {
   if (!mutex_.try_lock()) {

@@ -19,17 +19,32 @@ class EngineLock {
  public:
   class Held {
    public:
-    explicit Held(EngineLock& lock) : lock_(lock.is_enabled() ? &lock : nullptr) {
-      if (lock_ != nullptr) lock_->enter();
+    explicit Held(EngineLock& lock) : lock_(lock) {
+      if (!lock.is_enabled()) {
+        was_in_use_ = lock.is_in_use_unlocked_.load(std::memory_order_relaxed);
+        lock.is_in_use_unlocked_.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);  // See `enable_from_outside`.
+        if (!lock.is_enabled()) [[likely]]
+          return;
+        lock.is_in_use_unlocked_.store(was_in_use_, std::memory_order_release);
+      }
+      is_locked_ = true;
+      lock.enter();
     }
     Held(const Held&) = delete;
     Held& operator=(const Held&) = delete;
     ~Held() {
-      if (lock_ != nullptr) lock_->leave();
+      if (is_locked_) {
+        lock_.leave();
+      } else {
+        lock_.is_in_use_unlocked_.store(was_in_use_, std::memory_order_release);
+      }
     }
 
    private:
-    EngineLock* lock_;
+    EngineLock& lock_;
+    bool is_locked_ = false;
+    bool was_in_use_ = false;  // By a call that has called back into the program.
   };
 
   // For calling back into the program, which may block or call MPI.
@@ -54,6 +69,9 @@ class EngineLock {
 
   void set_enabled(bool is_enabled) { is_enabled_.store(is_enabled, std::memory_order_relaxed); }
   bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
+  // For a thread that is not in the engine: enables the lock for good. Returns false if the thread
+  // may not take it yet, because the program is in a call that began without it.
+  bool enable_from_outside();
   bool is_wanted() const { return wanted_by_.load(std::memory_order_relaxed) > 0; }
 
   // Whether a thread has come in since the count was `entries`, or is in now and awake.
@@ -83,6 +101,7 @@ class EngineLock {
   void leave();
 
   std::atomic<bool> is_enabled_ = false;
+  std::atomic<bool> is_in_use_unlocked_ = false;
   std::atomic<int> wanted_by_ = 0;
   // Written only under the lock.
   std::atomic<std::uint64_t> entry_count_ = 0;

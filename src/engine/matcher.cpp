@@ -6,15 +6,28 @@ namespace troupe {
 
 void Matcher::hold(Message& message) {
   message.stamp = next_stamp_++;
+  if (!by_sequence_.empty()) [[unlikely]]
+    by_sequence_[{message.peer, message.header.sequence}] = &message;
   for (std::size_t kind = 0; kind < wildcard_kinds; ++kind) {
     if (is_indexed_[kind]) file(message, kind);
   }
 }
 
 void Matcher::release(Message& message) {
+  if (!by_sequence_.empty()) [[unlikely]]
+    by_sequence_.erase({message.peer, message.header.sequence});
   for (std::size_t kind = 0; kind < wildcard_kinds; ++kind) {
     if (is_indexed_[kind]) messages_[kind].erase(message.links[kind]);
   }
+}
+
+Message* Matcher::find_message(PeerId peer, std::uint32_t sequence) {
+  if (by_sequence_.empty()) {
+    for (Message* message : held_messages())
+      by_sequence_[{message->peer, message->header.sequence}] = message;
+  }
+  const auto found = by_sequence_.find({peer, sequence});
+  return found == by_sequence_.end() ? nullptr : found->second;
 }
 
 std::vector<ReceiveRequest*> Matcher::posted_receives() const {

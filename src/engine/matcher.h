@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -18,7 +19,8 @@ struct Message {
   PeerId peer = 0;
   Header header;
   std::optional<Ticket> offer;
-  Scratch payload;  // If it is not an offer.
+  Scratch payload;           // If it is not an offer.
+  bool is_arriving = false;  // It is an offer whose payload is being prefetched.
 
   // The matcher's.
   std::array<EnvelopeTable<Message>::Link, wildcard_kinds> links;
@@ -72,6 +74,9 @@ class Matcher {
     return messages_[kind].oldest(pattern);
   }
 
+  // The one that is held with that Header::sequence, if any.
+  Message* find_message(PeerId peer, std::uint32_t sequence);
+
   bool has_receives() const { return receive_count_ > 0; }
   std::vector<Message*> held_messages() const { return messages_[0].items(); }
   std::vector<ReceiveRequest*> posted_receives() const;
@@ -90,7 +95,9 @@ class Matcher {
   std::array<EnvelopeTable<ReceiveRequest>, wildcard_kinds> receives_;
   std::array<EnvelopeTable<Message>, wildcard_kinds> messages_;
   std::array<bool, wildcard_kinds> is_indexed_{true};
-  std::uint64_t next_stamp_ = 0;
+  // Either empty or complete, so that it costs nothing until a send is cancelled.
+  std::map<std::pair<PeerId, std::uint32_t>, Message*> by_sequence_;
+  std::uint64_t next_stamp_ = 1;  // A message that has never been held has zero.
   std::size_t receive_count_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // What engines say to each other, apart from the messages themselves.
 #include "base/archive.h"
 #include "engine/engine.h"
+#include "transport/wake_socket.h"
 
 namespace troupe {
 
@@ -9,6 +10,7 @@ void Engine::notify(PeerId peer, Kind kind, const Envelope& contents, std::strin
   if (world_with(peer).peers[index_of(peer)].is_lost) return;
   Notice& notice = notices_.emplace_back(
       Notice{{.header = {contents, payload.size(), sequence, kind}}, peer, std::move(payload)});
+  notice.place = std::prev(notices_.end());
   notice.payload = {notice.bytes.data(), notice.bytes.size()};
   Peer& route = route_to(peer);
   if (can_end_a_wait(kind)) ++route.notices_sent;
@@ -26,14 +28,14 @@ bool Engine::on_notice(PeerId peer, const Header& header, std::string_view paylo
       if (!announcement || world_with(peer).courier == nullptr) return false;
       Header announced = header;
       announced.bytes = announcement->bytes;
-      announced.signature = announcement->signature & signature_bits;
+      announced.signature = announcement->signature;
       on_offer(peer, announced, announcement->meeting);
       return true;
     }
     case credit_kind:
-      if (contents.tag != 0 && contents.tag != 1) return false;
-      route.budgets[static_cast<std::size_t>(contents.tag)].credit += contents.context;
-      return true;
+    case recall_kind:
+    case refund_kind:
+      return on_credit_notice(peer, header);
     case cancel_kind: {
       const auto sequence = static_cast<std::uint32_t>(contents.source);
       if (static_cast<std::int32_t>(sequence - route.messages_matched) >= 0) {
@@ -47,14 +49,14 @@ bool Engine::on_notice(PeerId peer, const Header& header, std::string_view paylo
     case overtook_kind:
       notify(peer, cancel_kind, contents);
       return true;
-    case cancelled_kind:
-      for (Request* request = underway_.later; request != &underway_; request = request->later) {
-        if (reinterpret_cast<std::uintptr_t>(request) != contents.context) continue;
-        static_cast<CancelRequest*>(request)->succeeded = contents.tag != 0;
-        finish(*request, false);
-        return true;
-      }
-      return false;
+    case cancelled_kind: {
+      const auto found = cancels_.find(contents.context);
+      if (found == cancels_.end() || found->second->peer != peer) return false;
+      CancelRequest& cancel = *cancels_.extract(found).mapped();
+      cancel.succeeded = contents.tag != 0;
+      finish(cancel, false);
+      return true;
+    }
     case failure_kind:
     case revocation_kind: {
       const std::optional<Failure> failure = from_bytes<Failure>(payload);
@@ -75,24 +77,31 @@ bool Engine::on_notice(PeerId peer, const Header& header, std::string_view paylo
 
 void Engine::start_cancel(CancelRequest& cancel, PeerId peer,
                           std::optional<std::uint32_t> sequence) {
-  const Envelope contents{reinterpret_cast<std::uintptr_t>(static_cast<Request*>(&cancel)),
-                          static_cast<std::int32_t>(sequence.value_or(0))};
   guarded([&] {
     if (failure_of(world_of(peer)) != nullptr || loss_of(peer) != nullptr || !sequence)
       return finish(cancel, true);
     track(cancel, peer);
-    notify(peer, cancel_kind, contents);
+    cancels_[++cancel_count_] = &cancel;
+    notify(peer, cancel_kind, {cancel_count_, static_cast<std::int32_t>(*sequence)});
   });
 }
 
-bool Engine::drop_if_unmatched(PeerId peer, std::uint32_t sequence) {
-  for (Message* message : matcher_.held_messages()) {
-    if (message->peer != peer || message->header.sequence != sequence) continue;
-    matcher_.release(*message);
-    drop(*message);
-    return true;
+// A wait for such a send must return whatever its receiver does. One that has been matched has to
+// finish, which takes the receiver too.
+void Engine::wake_receivers_of_cancelled_sends() {
+  std::set<PeerId> receivers;
+  for (const Request* each = underway_.later; each != &underway_; each = each->later) {
+    if (each->is_cancelling) receivers.insert(each->peer);
   }
-  return false;
+  for (const PeerId peer : receivers) WakeSocket::wake(card_of(peer));
+}
+
+bool Engine::drop_if_unmatched(PeerId peer, std::uint32_t sequence) {
+  Message* message = matcher_.find_message(peer, sequence);
+  if (message == nullptr) return false;
+  matcher_.release(*message);
+  drop(*message);
+  return true;
 }
 
 // Fails a send or a receive that is in a deadlock.

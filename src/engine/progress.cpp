@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/error.h"
 #include "engine/engine.h"
@@ -18,9 +19,13 @@ constexpr auto rare_poll_interval = 25us;
 constexpr auto crowded_rare_poll_interval = 250us;
 constexpr auto sentry_poll_interval = 1ms;
 constexpr auto round_interval = 200ms;
+// A round reads every request, and must leave time to finish them however many there are.
+constexpr int intervals_to_a_round = 10;
 constexpr unsigned polls_between_rare_polls = 1024;
 constexpr unsigned spins_between_clock_readings = 64;
 constexpr int most_polls_to_catch_up = 64;
+constexpr std::size_t fewest_requests_to_batch = 1024;
+constexpr auto time_to_look_at_request = 20ns;
 constexpr unsigned yields_between_moves = 16;
 constexpr auto longest_lone_yield = 3us;
 constexpr auto brief_sleep = 10ms;
@@ -29,6 +34,12 @@ constexpr auto urgent_sleep = 50us;
 // Two ranks that are not bound can land on one CPU, and there take turns at spinning in vain. A
 // long yield gives that away. The thread then sleeps once, as the kernel wakes it on an idle CPU.
 thread_local bool shares_its_cpu = false;
+
+std::chrono::nanoseconds thread_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 }  // namespace
 
@@ -41,6 +52,12 @@ bool Engine::progress() {
       progressed |= poll_rare_work(Clock::now());
     if (!bad_news_.empty()) [[unlikely]]
       progressed |= hear_bad_news();
+    if (!fresh_revocations_.empty()) [[unlikely]] {
+      act_on_revocations();
+      progressed = true;
+    }
+    if (!uncredited_.empty()) [[unlikely]]
+      progressed |= prefetch_offers();
     if (!watches_.empty()) [[unlikely]]
       poll_watches();
     for (; !ready_tasks_.empty(); progressed = true) ready_tasks_.pop().task.resume();
@@ -71,6 +88,25 @@ void Engine::catch_up() {
   if (polls == 0 && (patience_.spin == 0us || lock_.is_wanted())) lock_.yield();
 }
 
+// A receiver fetches one payload a poll, and a ring holds few, so a caller that looked at all of
+// its requests after each poll would take quadratic time.
+void Engine::catch_up_for(std::size_t request_count, Clock::duration latest_look) {
+  if (request_count < fewest_requests_to_batch) return;
+  const Clock::duration patience =
+      std::max(latest_look, static_cast<Clock::rep>(request_count) * time_to_look_at_request);
+  Clock::time_point latest = Clock::now();
+  for (std::size_t polls = 0; polls < request_count;) {
+    if (progress()) {
+      ++polls;
+      latest = Clock::now();
+    } else if (Clock::now() - latest > patience) {
+      return;
+    } else {
+      lock_.yield();
+    }
+  }
+}
+
 bool Engine::poll_rare_work(Clock::time_point now) {
   recent_time_ = now;
   if (now < next_rare_poll_) return false;
@@ -82,7 +118,9 @@ bool Engine::poll_rare_work(Clock::time_point now) {
     progressed |= hear_bad_news();
   }
   if (now >= next_round_) {
+    const std::chrono::nanoseconds before = thread_cpu_time();
     make_round(now);
+    next_round_ = std::max(next_round_, now + intervals_to_a_round * (thread_cpu_time() - before));
     progressed = true;  // It may have ended a wait.
   }
   if (progressed) lock_.wake_sleepers();
@@ -93,6 +131,7 @@ void Engine::make_round(Clock::time_point now) {
   next_round_ = now + round_interval;
   auditor_.make_round(now);
   detective_.make_round(now);
+  wake_receivers_of_cancelled_sends();
   for (WorldState* world : guarded_by_sentries_) world->sentry->make_round(now);
 }
 
@@ -143,7 +182,7 @@ void Engine::sleep(Clock::time_point deadline) {
   }
 
   if (depth != Transport::Sleep::not_now && bad_news_.empty() && ready_tasks_.empty() &&
-      !detective_.has_letters()) {
+      fresh_revocations_.empty() && !detective_.has_letters()) {
     if (needs_round) deadline = std::min(deadline, next_round_);
     if (depth == Transport::Sleep::briefly || !suspicions_.empty())
       deadline = std::min(deadline, recent_time_ + brief_sleep);

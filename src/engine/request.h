@@ -38,6 +38,7 @@ struct Request {
   bool is_done = false;
   bool has_failed = false;  // Engine::error_of says why.
   bool is_send = false;
+  bool is_cancelling = false;  // A send that is being cancelled, or the CancelRequest.
   Signature signature = 0;
   Join* join = nullptr;
 
@@ -56,6 +57,7 @@ struct SendRequest : Request, Outgoing {
 };
 
 struct CancelRequest : Request {
+  CancelRequest() { is_cancelling = true; }
   bool succeeded = false;
 };
 
@@ -64,6 +66,7 @@ struct ReceiveRequest : Request, Incoming {
   Envelope matched;
   std::size_t sent_bytes = 0;
   TypeCode sent_type = any_type;
+  bool is_prefetch = false;  // The engine's.
 
   // A match shrinks the destination to what arrives.
   std::size_t received_bytes() const { return destination.buffer.size(); }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "engine/engine.h"
 
@@ -15,22 +17,37 @@ constexpr std::size_t most_needs_described = 4;
 constexpr std::size_t most_calls_described = 6;
 constexpr std::chrono::seconds time_before_explaining{1};
 
-// For a need that a task works for: adds the peers of that task's `steps`. Returns whether any step
-// is on the need's communicator.
-bool add_awaited(const Need& need, const Needs& steps, RankSet& awaited) {
-  const Context family =
-      need.kind == agreement ? aside_from(need.context, Aside::agreement) : family_of(need.context);
-  bool has_step = false;
-  for (const Need& step : steps) {
-    if (family_of(step.context) != family) continue;
-    has_step = true;
-    if (need.kind == collective
-            ? step.tag == need.tag
-            : need.kind == agreement || (need.kind == window && !step.has_any_source))
-      awaited.insert(rank_of(step.peer));
+// The sends and receives of the tasks that are under way.
+class Steps {
+ public:
+  explicit Steps(const Needs& steps) {
+    for (const Need& step : steps) by_family_[family_of(step.context)].emplace(step.tag, &step);
   }
-  return has_step;
-}
+
+  // For a need that a task works for: adds the peers of that task's steps. Returns whether any step
+  // is on the need's communicator.
+  bool add_awaited(const Need& need, RankSet& awaited) {
+    const Context family = need.kind == agreement ? aside_from(need.context, Aside::agreement)
+                                                  : family_of(need.context);
+    const auto found = by_family_.find(family);
+    if (found == by_family_.end()) return false;
+    const std::multimap<std::int32_t, const Need*>& steps = found->second;
+    if (need.kind == collective) {
+      for (auto [step, end] = steps.equal_range(need.tag); step != end; ++step)
+        awaited.insert(rank_of(step->second->peer));
+    } else if ((need.kind == agreement || need.kind == window) && listed_.insert(family).second) {
+      for (const auto& [tag, step] : steps) {
+        if (need.kind == agreement || !step->has_any_source) awaited.insert(rank_of(step->peer));
+      }
+    }
+    return true;
+  }
+  void begin_call() { listed_.clear(); }
+
+ private:
+  std::map<Context, std::multimap<std::int32_t, const Need*>> by_family_;
+  std::set<Context> listed_;  // The families whose every step has been added for this call.
+};
 
 }  // namespace
 
@@ -51,14 +68,12 @@ void Witness::explain_delay(Waiter& waiter) const {
   if (std::ranges::none_of(engine_.worlds_,
                            [](const auto& world) { return world && world->is_troubled; }))
     return;
-  const Needs needs = waiter.needs();
+  std::set<Context> families;
+  for (const Need& need : waiter.needs()) families.insert(family_of(need.context));
   for (const Need& offer : engine_.pending_needs()) {
     const Failure* failure = engine_.failure_of(world_of(offer.peer), offer.context);
-    const auto is_its = [&](const Need& need) {
-      return family_of(need.context) == family_of(offer.context);
-    };
     if (failure == nullptr || failure->error_class != ErrorClass::not_same ||
-        std::ranges::none_of(needs, is_its))
+        !families.contains(family_of(offer.context)))
       continue;
     waiter.is_explained = true;
     return log_line(
@@ -106,12 +121,27 @@ std::string Witness::describe(const Need& need) const {
   return "";
 }
 
+// Empty unless a send would have ended, had its receiver had room to hold the message.
+std::string Witness::explain_lack_of_credit(WorldId world) const {
+  for (const Request* request : engine_.requests_underway()) {
+    if (!request->is_send || world_of(request->peer) != world ||
+        static_cast<const SendRequest*>(request)->header.kind != Engine::uncredited_kind)
+      continue;
+    return fmt::format(
+        " (rank {} of the world has no room for more unexpected messages; post its receives "
+        "earlier, or raise TROUPE_UNEXPECTED_LIMIT, which is {} bytes)",
+        rank_of(request->peer), engine_.worlds_[world]->unexpected_limit);
+  }
+  return "";
+}
+
 bool Witness::is_at_rest(WorldId world) const {
   const auto is_moving = [&](const Request* request) {
     return world_of(request->peer) == world && !request->is_send;
   };
   return errands == 0 && !engine_.lock().is_in_callback() && engine_.watches_.empty() &&
          engine_.ready_tasks_.empty() && engine_.bad_news_.empty() && engine_.suspicions_.empty() &&
+         engine_.fresh_revocations_.empty() && !engine_.awaits_refund(world) &&
          std::ranges::none_of(engine_.requests_underway(), is_moving);
 }
 
@@ -147,9 +177,7 @@ void Witness::count(WorldId world, const RankSet& counted, Testimony& testimony)
   std::vector<Message*> held = engine_.held_messages();
   held.insert(held.end(), engine_.claimed_offers_.begin(), engine_.claimed_offers_.end());
   for (const Message* message : held) {
-    if (among.contains(message->peer) && message->offer &&
-        message->header.kind == Engine::message_kind)
-      ++testimony.received;
+    if (among.contains(message->peer) && Engine::awaits_fetch(*message)) ++testimony.received;
   }
 }
 
@@ -163,7 +191,15 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
   std::erase_if(steps, [&](const Need& step) {
     return step.request->join == nullptr || world_of(step.peer) != world;
   });
-  for (const Need& step : steps) add_releasers(step, testimony.releasers);
+  // A wildcard has a whole communicator for releasers, so each is added only once.
+  std::set<std::pair<Context, std::optional<PeerId>>> added;
+  const auto add_new_releasers = [&](const Need& need) {
+    const auto peer = need.has_any_source ? std::nullopt : std::optional(need.peer);
+    if (added.emplace(family_of(need.context), peer).second)
+      add_releasers(need, testimony.releasers);
+  };
+  std::ranges::for_each(steps, add_new_releasers);
+  Steps indexed_steps(steps);
 
   bool is_blocked = is_at_rest(world);
   Clock::duration waited = Clock::duration::max();
@@ -175,20 +211,22 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
     is_blocked &= !needs.empty();
     Testimony::Call call{waiter->caller.name};
     std::vector<std::string> wants;
+    indexed_steps.begin_call();
     for (const Need& need : needs) {
       if (wants.size() < most_needs_described) wants.push_back(describe(need));
       testimony.is_finalizing |= need.kind == end_of_job;
       if (need.kind == other || world_of(need.peer) != world) {
         is_blocked = false;
       } else if (need.request != nullptr || need.kind == probe) {
-        add_releasers(need, testimony.releasers);
+        add_new_releasers(need);
       } else if (need.kind != end_of_job) {  // A task works for it.
-        is_blocked &= add_awaited(need, steps, call.awaited);
+        is_blocked &= indexed_steps.add_awaited(need, call.awaited);
       }
     }
     if (needs.size() > wants.size())
       wants.push_back(fmt::format("{} more", needs.size() - wants.size()));
     call.wants = fmt::format("{:.1000}", fmt::format("{}", fmt::join(wants, "; and ")));
+    call.wants += explain_lack_of_credit(world);
     call.place = waiter->script != nullptr
                      ? waiter->script->place
                      : CodePlace::of_call_returning_to(waiter->caller.return_address);

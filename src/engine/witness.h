@@ -34,6 +34,7 @@ class Witness {
 
  private:
   void explain_delay(Waiter& waiter) const;
+  std::string explain_lack_of_credit(WorldId world) const;
   bool is_at_rest(WorldId world) const;
   void add_releasers(const Need& need, RankSet& releasers) const;
   void count(WorldId world, const RankSet& counted, Testimony& testimony) const;

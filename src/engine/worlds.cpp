@@ -10,6 +10,9 @@ namespace troupe {
 Engine::~Engine() {
   worlds_.clear();
   for (Message* message : matcher_.held_messages()) discard(*message);
+  for (const auto& [message, fetch] : prefetches_) {
+    if (fetch.successor != nullptr) discard(*fetch.message);
+  }
   for (const auto& overtaker : overtakers_) discard(*overtaker.second);
 }
 
@@ -19,8 +22,7 @@ void Engine::connect(Network network) {
   worlds_.resize(std::max<std::size_t>(worlds_.size(), id + 1));
   WorldState& world = *(worlds_[id] = std::make_unique<WorldState>(WorldState{std::move(network)}));
   world.peers.resize(world.peer_count);
-  const std::size_t allowance = world.unexpected_limit / world.peer_count;
-  world.allowances = {world.is_strict ? 0 : allowance, allowance / 4};
+  share_out_credit(world);
   if (world.sentry) world.sentry->answer = [this, id] { return to_bytes(witness_.testify(id)); };
   list_connections();
 }

@@ -19,7 +19,7 @@ struct Terms {
   // Every rank has that much: the data, or a block of it.
   void take_data(std::size_t count, const Datatype& datatype) {
     bytes = count * datatype.size();
-    type = datatype.code_of(count);
+    type = datatype.code();
     element = datatype.element();
   }
   // Ranks have counts of their own, which are compared for each pair.
@@ -32,10 +32,7 @@ struct Terms {
   void take_cuts(std::span<const std::size_t> starts) {
     call += std::accumulate(starts.begin(), starts.end(), std::uint64_t{0}, hash_together) >> 32;
   }
-  void forget_count() {
-    bytes = unequal;
-    if (type > element_count) type = any_type;  // The code of mixed data depends on it.
-  }
+  void forget_count() { bytes = unequal; }
   void take_operation(std::optional<Operation> predefined) {
     // Characters that are reduced are numbers.
     if (element && element != Element::byte && type == any_type)

@@ -198,6 +198,8 @@ void Process::reach(const Group& members) {
   if (std::exchange(has_reached_anyone_, true)) return;
   first_world_->connect(router, true);
   if (settings().progress_thread) start_progress_thread();
+  if (first_world_->size() > 1)
+    library_threads_.insert(standby_thread_.emplace(engine, engine.card_of(own_peer())).id());
 }
 
 void Process::reach_everyone() {
@@ -297,6 +299,7 @@ void Process::disconnect() {
   if (is_forked_from_member) return;
   reach_everyone();
   if (joined_.empty()) progress_thread_.reset();
+  standby_thread_.reset();
   router.close();
   std::optional<TraceDelivery> trace;
   first_world_->finalize(*everyone_, agreements, [&] { settle_up(trace); });

@@ -12,6 +12,7 @@
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
+#include "runtime/standby_thread.h"
 #include "runtime/trace_delivery.h"
 #include "runtime/user_file.h"
 #include "runtime/user_request.h"
@@ -175,6 +176,7 @@ class Process {
   std::optional<Communicator> everyone_;
   std::atomic<int> duty_count_ = 0;
   std::optional<ProgressThread> progress_thread_;
+  std::optional<StandbyThread> standby_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;
   std::vector<Reference<UserRequest>> orphans_;

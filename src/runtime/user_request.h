@@ -142,7 +142,12 @@ class UserSend final : public Cancellable {
 
   void start() override {
     cancel_.reset();
+    request_.is_cancelling = false;
     troupe::start(request_, *communicator(), send_, mode_);
+  }
+  void cancel() override {
+    request_.is_cancelling = true;
+    Cancellable::cancel();
   }
   bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
   void list_needs(Needs& needs) override { add_unless_done(needs, request_); }

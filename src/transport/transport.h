@@ -57,8 +57,8 @@ struct Header {
   std::uint64_t bytes = 0;     // Of the payload.
   std::uint32_t sequence = 0;  // Counts the messages to one peer, since they may overtake.
   // The engine's:
-  std::uint32_t kind : 8 = 0;
-  std::uint32_t signature : 24 = 0;
+  std::uint32_t kind = 0;  // Under 256.
+  std::uint64_t signature = 0;
 };
 
 // The owner of an Outgoing or an Incoming keeps it still until the listener is told of it.

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "data/datatype.h"
 
 namespace troupe {
@@ -19,19 +21,42 @@ TEST(TypeSignature, DependsOnTheScalarsAndNotOnTheirNesting) {
   const Datatype real(c_float);
   const Datatype pair = struct_of({{1, real}, {1, whole}});
   const Datatype turned = struct_of({{1, whole}, {1, real}});
-  EXPECT_EQ(pair.code_of(5), Datatype(float_int).code_of(5));
-  EXPECT_EQ(pair.code_of(5), struct_of({{1, real}, {4, turned}, {0, real}, {1, whole}}).code_of(1));
-  EXPECT_EQ(pair.signature_in(4).code(), real.code_of(1));
-  EXPECT_EQ(pair.signature_in(20).code(), struct_of({{1, real}, {2, turned}}).code_of(1));
-  EXPECT_EQ(Datatype(two_ints).code_of(3), Datatype(int32).code_of(6));
-  EXPECT_TRUE(are_at_odds(pair.code_of(5), turned.code_of(5)));
-  EXPECT_TRUE(are_at_odds(whole.code_of(5), real.code_of(5)));
+  EXPECT_EQ(pair.code(), Datatype(float_int).code());
+  EXPECT_EQ(pair.code(), struct_of({{1, real}, {4, turned}, {0, real}, {1, whole}}).code());
+  EXPECT_EQ(pair.signature_in(4).code(), real.code());
+  EXPECT_EQ(pair.signature_in(20).code(), struct_of({{1, real}, {2, turned}}).code());
+  EXPECT_EQ(Datatype(two_ints).code(), Datatype(int32).code());
+  EXPECT_TRUE(are_at_odds(pair.code(), turned.code()));
+  EXPECT_TRUE(are_at_odds(whole.code(), real.code()));
+}
+
+TEST(TypeSignature, TellsApartEveryMixtureOfOneSize) {
+  constexpr int length = 11;
+  std::set<TypeCode> codes;
+  for (unsigned bits = 0; bits < 1U << length; ++bits) {
+    TypeSignature signature;
+    for (int place = 0; place < length; ++place)
+      signature = signature.then(TypeSignature((bits >> place & 1) != 0 ? c_int : c_float));
+    codes.insert(signature.code());
+    EXPECT_EQ(signature.repeated(std::size_t{1} << 40).code(), signature.code());
+  }
+  EXPECT_EQ(codes.size(), 1U << length);
+}
+
+// Thue-Morse sequences, which are equal in any polynomial hash modulo a power of two.
+TEST(TypeSignature, TellsApartLongRegularMixtures) {
+  TypeSignature one(c_int);
+  TypeSignature other(c_float);
+  for (int doubling = 0; doubling < 40; ++doubling) {
+    std::tie(one, other) = std::pair(one.then(other), other.then(one));
+    EXPECT_NE(one.code(), other.code()) << doubling;
+  }
 }
 
 TEST(TypeSignature, BytesGoWithAnything) {
   for (const Element raw : {byte, packed}) {
-    EXPECT_EQ(Datatype(raw).code_of(8), any_type);
-    EXPECT_EQ(struct_of({{1, Datatype(c_int)}, {4, Datatype(raw)}}).code_of(2), any_type);
+    EXPECT_EQ(Datatype(raw).code(), any_type);
+    EXPECT_EQ(struct_of({{1, Datatype(c_int)}, {4, Datatype(raw)}}).code(), any_type);
   }
 }
 

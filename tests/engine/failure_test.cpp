@@ -64,6 +64,20 @@ TEST(Failure, ASendThatIsDroppedNeverSucceeds) {
   }
 }
 
+TEST(Failure, RevocationsWaitForCommunicatorsThatAreYetToBeMade) {
+  Cluster cluster(2);
+  for (int rank = 0; rank < 2; ++rank) {
+    for (int count = 0; count < 1000; ++count) {
+      Communicator copy = duplicate(cluster.world(rank));
+      copy.open_ledger({});
+      if (rank == 0) copy.revoke({ErrorClass::revoked, "the reason"});
+      ASSERT_NE(copy.failure(), nullptr);
+      cluster.world(rank).engine().progress();
+    }
+    cluster.settle();
+  }
+}
+
 TEST(Failure, AFailedWorldReleasesItsSenders) {
   Cluster cluster(2);
   const std::vector<std::byte> large(10'000);

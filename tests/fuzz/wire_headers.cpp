@@ -1,6 +1,7 @@
 // Frames from a member of a world, as a transport hands them to the engine. The input is a series
 // of them: a Lead, a Header's bytes, and the payload. Nothing in them may make the engine throw.
 #include <array>
+#include <cstddef>
 #include <cstring>
 
 #include "base/archive.h"
@@ -98,17 +99,16 @@ void decode(std::string_view bytes) {
   engine.disconnect(0, {});
 }
 
-// A header's kind is in one of its last bytes, so each is given every small value.
+// One of each kind.
 std::vector<std::string> seeds() {
   const std::string payload = to_bytes(Failure{ErrorClass::peer_lost, "it has died", 2});
   const std::string lead = to_bytes(Lead{0, static_cast<std::uint8_t>(payload.size())});
   std::vector<std::string> all{to_bytes(Lead{128, 0}) + std::string(sizeof(Header), '\0')};
-  for (std::size_t place = sizeof(Header) - 8; place < sizeof(Header); ++place) {
-    for (char kind = 0; kind < 16; ++kind) {
-      std::string header(sizeof(Header), '\0');
-      header[place] = kind;
-      all.push_back(lead + header += payload);
-    }
+  for (char kind = 0; kind < 16; ++kind) {
+    std::string header(sizeof(Header), '\0');
+    header[offsetof(Header, kind)] = kind;
+    all.push_back(lead + header + payload);
+    all.push_back(to_bytes(Lead{128, 0}) + header);
   }
   return all;
 }

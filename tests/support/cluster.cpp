@@ -99,7 +99,7 @@ class Cluster::MemoryTransport final : public Transport {
   void send(PeerId peer, Outgoing& outgoing) override {
     const std::uint64_t from = network_.cards[self_].place.node;
     const std::uint64_t to = network_.cards[peer].place.node;
-    const bool is_notice = outgoing.header.kind != 0;
+    const bool is_notice = !Engine::is_message(outgoing.header);
     const std::function<void()> later = [this, peer, &outgoing] { dispatch(peer, outgoing); };
     if (from != to) ++network_.messages_between_nodes;
     if (network_.holds_messages && !is_notice) return network_.held.push_back(later);

@@ -16,7 +16,7 @@ class Parcels {
   Ticket add(const Cell& cell) {
     parcels_.resize(slot_count);
     latest_ = cell.slots.front();
-    parcels_[latest_] = {.slots = cell.slots, .bytes = cell.header.bytes};
+    parcels_[latest_] = {.slots = cell.slots, .bytes = cell.bytes};
     return latest_;
   }
 

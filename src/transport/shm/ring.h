@@ -61,17 +61,32 @@ struct alignas(line_bytes) Cell {
     Ticket ticket;
   };
 
-  std::atomic<std::uint32_t> stamp;  // The count of cells written, this one included.
+  Header header() const { return {envelope, bytes, sequence, header_kind, signature}; }
+  void set_header(const Header& header) {
+    header_kind = static_cast<std::uint8_t>(header.kind);
+    sequence = header.sequence;
+    envelope = header.envelope;
+    bytes = header.bytes;
+    signature = header.signature;
+  }
+
+  // The count of cells written, this one included. It wraps, but differs from the last lap's.
+  std::atomic<std::uint8_t> stamp;
   CellKind kind;
   Storage storage;
-  Header header;
+  // A Header, with its kind in one byte to leave room for the three above.
+  std::uint8_t header_kind;
+  std::uint32_t sequence;
+  Envelope envelope;
+  std::uint64_t bytes;
+  std::uint64_t signature;
   union {
     std::array<std::byte, sizeof(Reference)> payload;
     std::array<Slot, most_slots_in_a_parcel> slots;
     Reference reference;
   };
 };
-static_assert(sizeof(Cell) == line_bytes);
+static_assert(sizeof(Cell) == line_bytes && cell_count < 256);
 
 struct Ring {
   // Two lines apart, because CPUs fetch lines in pairs.

@@ -19,14 +19,15 @@ class RingReader {
   // The oldest unread cell, if there is one within that many looks.
   const Cell* peek(unsigned most_looks = 1) const {
     const Cell& cell = ring_->cells[cells_read_ % cell_count];
-    for (const std::uint32_t stamp = cells_read_ + 1; most_looks > 0; --most_looks) {
+    for (const auto stamp = static_cast<std::uint8_t>(cells_read_ + 1); most_looks > 0;
+         --most_looks) {
       if (cell.stamp.load(std::memory_order_acquire) == stamp) return &cell;
     }
     return nullptr;
   }
 
   std::span<const std::byte> payload_of(const Cell& cell) const {
-    if (cell.storage == Storage::cell) return {cell.payload.data(), cell.header.bytes};
+    if (cell.storage == Storage::cell) return {cell.payload.data(), cell.bytes};
     const std::size_t offset = cell.reference.offset;
     const std::size_t bytes = cell.reference.bytes;
     if (cell.storage == Storage::slot) return {slots_->data() + offset, bytes};

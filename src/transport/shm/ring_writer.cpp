@@ -31,7 +31,7 @@ std::size_t RingWriter::fragment_bytes(std::size_t payload_bytes) const {
 bool RingWriter::write(CellKind kind, const Cell::Reference& reference, const Header& header) {
   if (!has_room_for(0)) return false;
   Cell& cell = next_cell();
-  cell.header = header;
+  cell.set_header(header);
   cell.reference = reference;
   publish(cell, kind);
   return true;
@@ -57,7 +57,7 @@ bool RingWriter::write_parcel(const Outgoing& outgoing) {
     hold(slots[index] = found ? *found : pool_.assign(contents));
   }
   Cell& cell = next_cell();
-  cell.header = outgoing.header;
+  cell.set_header(outgoing.header);
   cell.slots = slots;
   publish(cell, CellKind::parcel);
 

@@ -34,7 +34,7 @@ class RingWriter {
     } else {
       spill(cell, payload);
     }
-    cell.header = header;
+    cell.set_header(header);
     publish(cell, CellKind::message);
     // In a burst, each message would otherwise wait for its line. The reader polls the next.
     __builtin_prefetch(&ring_->cells[(cells_written_ + 4) % cell_count], 1);
@@ -75,7 +75,7 @@ class RingWriter {
   Cell& next_cell() { return ring_->cells[cells_written_ % cell_count]; }
   [[gnu::always_inline]] void publish(Cell& cell, CellKind kind) {
     cell.kind = kind;
-    cell.stamp.store(cells_written_ + 1, std::memory_order_release);
+    cell.stamp.store(static_cast<std::uint8_t>(cells_written_ + 1), std::memory_order_release);
     spill_ends_[cells_written_++ % cell_count] = spill_written_;
     waker_.wake_if(ring_->reader_is_asleep);
   }

@@ -163,9 +163,9 @@ inline bool ShmTransport::read(Link& link) {
 inline bool ShmTransport::handle(Link& link, const Cell& cell) {
   switch (cell.kind) {
     case CellKind::message:
-      return listener_.on_message(link.peer, cell.header, link.reader->payload_of(cell));
+      return listener_.on_message(link.peer, cell.header(), link.reader->payload_of(cell));
     case CellKind::parcel:
-      listener_.on_offer(link.peer, cell.header, link.parcels.add(cell));
+      listener_.on_offer(link.peer, cell.header(), link.parcels.add(cell));
       return false;
     case CellKind::filled: {
       Incoming* finished = link.parcels.note_filled(*link.reader, cell.reference.bytes);
@@ -174,7 +174,7 @@ inline bool ShmTransport::handle(Link& link, const Cell& cell) {
     }
     case CellKind::offer:
       if (cell.reference.offset != nowhere) link.borrower->note_offer(cell);
-      listener_.on_offer(link.peer, cell.header, cell.reference.ticket);
+      listener_.on_offer(link.peer, cell.header(), cell.reference.ticket);
       return false;
     case CellKind::fetch: {
       Outgoing& outgoing = *reinterpret_cast<Outgoing*>(cell.reference.ticket);

@@ -1,0 +1,55 @@
+#include "runtime/standby_thread.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace troupe {
+
+StandbyThread::StandbyThread(Engine& engine, const Card& own_card)
+    : engine_(engine), socket_(own_card) {
+  // The program's signals are for its own threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  thread_ = std::thread(&StandbyThread::run, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_setname_np(thread_.native_handle(), "troupe-standby");
+}
+
+StandbyThread::~StandbyThread() {
+  should_stop_ = true;
+  stop_.ring();
+  engine_.lock().wake_sleepers();
+  const EngineLock::Released released(engine_.lock());
+  thread_.join();
+}
+
+pid_t StandbyThread::id() const {
+  id_.wait(0);
+  return id_;
+}
+
+void StandbyThread::run() try {
+  id_ = gettid();
+  id_.notify_one();
+  using namespace std::chrono_literals;
+  // It shares its CPUs with the computation, so it never spins. It stays a while, since one
+  // cancellation is often followed by more.
+  constexpr Patience patience{.spin = 0us, .yield = 20us};
+  constexpr auto time_to_stay = 1s;
+  for (EngineLock& lock = engine_.lock(); socket_.wait(stop_);) {
+    if (!lock.enable_from_outside()) continue;
+    const EngineLock::Held held(lock);
+    const std::uint64_t entries = lock.entry_count();
+    engine_.catch_up();
+    engine_.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience,
+                       Engine::Clock::now() + time_to_stay);
+  }
+} catch (...) {
+  return;  // The engine keeps the error for the program's next call.
+}
+
+}  // namespace troupe
