@@ -3,21 +3,15 @@
 #include "mpi/fortran_sections.h"
 #include "mpi/status.h"
 #include "mpi/transfers.h"
+#include "runtime/pairing.h"
 
 namespace troupe::mpi {
 namespace {
 
-// Sends and receives pair up for good in the order in which they were made, so each pair gets a
-// context of its own.
-Communicator channel_for(UserCommunicator& communicator, const Transfer& transfer, bool sends) {
-  const std::uint64_t number =
-      communicator.partitioned_counts[{sends, transfer.peer, transfer.tag}]++;
-  Communicator channel(
-      communicator.engine(), communicator.shared_group(),
-      derive_context(aside_from(communicator.context(), Aside::partitions), number),
-      communicator.remote_group());
-  channel.open_ledger(communicator.terms_for_dependant());
-  return channel;
+Reference<Pairing> pair_up(UserCommunicator& communicator, const Transfer& transfer, bool sends) {
+  auto pairing = make<Pairing>(communicator, transfer, sends);
+  Process::get().adopt(*pairing);
+  return pairing;
 }
 
 }  // namespace
@@ -29,7 +23,7 @@ class PartitionedSend final : public UserRequest {
   PartitionedSend(UserCommunicator& communicator, const Transfer& send, int partitions)
       : UserRequest(communicator),
         send_(send),
-        channel_(channel_for(communicator, send, true)),
+        pairing_(pair_up(communicator, send, true)),
         is_ready_(static_cast<std::size_t>(partitions)) {}
 
   void start() override {
@@ -42,7 +36,7 @@ class PartitionedSend final : public UserRequest {
   void list_needs(Needs& needs) override {
     unready_count_ > 0 ? UserRequest::list_needs(needs) : add_unless_done(needs, request_);
   }
-  Outcome outcome() override { return {.failure = channel_.failure_of(request_)}; }
+  Outcome outcome() override { return {.failure = pairing_->channel->failure_of(request_)}; }
 
   bool lacks_one_partition() const { return unready_count_ == 1; }
   void mark_ready(int partition) {
@@ -56,11 +50,11 @@ class PartitionedSend final : public UserRequest {
 
  private:
   void send_if_ready() {
-    if (unready_count_ == 0) troupe::start(request_, channel_, send_);
+    if (unready_count_ == 0) troupe::start(request_, *pairing_->channel, send_);
   }
 
   Transfer send_;
-  Communicator channel_;
+  Reference<Pairing> pairing_;
   std::vector<bool> is_ready_;
   std::size_t unready_count_ = 0;
   SendRequest request_;
@@ -72,18 +66,31 @@ class PartitionedReceive final : public UserRequest {
       : UserRequest(communicator),
         partition_count(static_cast<std::size_t>(partitions)),
         receive_(receive),
-        channel_(channel_for(communicator, receive, false)) {}
+        pairing_(pair_up(communicator, receive, false)) {}
 
-  void start() override { troupe::start(request_, channel_, receive_); }
-  bool is_done() const override { return request_.is_done; }
-  void list_needs(Needs& needs) override { add_unless_done(needs, request_); }
-  Outcome outcome() override { return outcome_of(request_, channel_, receive_); }
+  ~PartitionedReceive() override { pairing_->on_channel = nullptr; }
+
+  void start() override {
+    const auto post = [this] { troupe::start(request_, *pairing_->channel, receive_); };
+    if (pairing_->channel) return post();
+    pairing_->on_channel = post;
+  }
+  bool is_done() const override {
+    return pairing_->channel ? request_.is_done : pairing_->is_done();
+  }
+  void list_needs(Needs& needs) override {
+    pairing_->channel ? add_unless_done(needs, request_) : pairing_->list_needs(needs);
+  }
+  Outcome outcome() override {
+    return pairing_->channel ? outcome_of(request_, *pairing_->channel, receive_)
+                             : pairing_->outcome();
+  }
 
   std::size_t partition_count;
 
  private:
   Transfer receive_;
-  Communicator channel_;
+  Reference<Pairing> pairing_;
   ReceiveRequest request_;
 };
 

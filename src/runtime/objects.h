@@ -85,8 +85,7 @@ struct UserCommunicator final : Subject, Communicator {
   Attributes attributes;
   std::shared_ptr<const VirtualTopology> topology;
   Reference<Session> session;
-  // How many partitioned requests have been made, by whether they send, their peer and their tag.
-  std::map<std::tuple<bool, int, int>, std::uint64_t> partitioned_counts;
+  std::uint64_t partitioned_send_count = 0;
   collectives::Cliques cliques;
 };
 
