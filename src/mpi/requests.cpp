@@ -139,6 +139,7 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   const auto handles = to_array(array, count, "requests");
   int& are_finished = output(flag, "flag");
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
+  if (style != Style::wait) call.process.engine.catch_up_for(handles.size());
   auto next = handles.begin();
   std::uint64_t known_harms = 0;
   are_finished = await<style>(call, handles, true, [&] {
@@ -162,9 +163,10 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
 }
 
 // Returns the index of a request that is done, MPI_UNDEFINED if none is active, or nothing.
-std::optional<int> find_done(std::span<const MPI_Request> handles) {
+std::optional<int> find_done(std::span<const MPI_Request> handles, std::size_t first = 0) {
   bool any_active = false;
-  for (std::size_t index = 0; index < handles.size(); ++index) {
+  for (std::size_t count = 0, index = first; count < handles.size(); ++count, ++index) {
+    if (index == handles.size()) index = 0;
     const UserRequest* request = active(handles[index]);
     if (request != nullptr && has_news(*request)) return static_cast<int>(index);
     any_active |= request != nullptr;
@@ -172,14 +174,51 @@ std::optional<int> find_done(std::span<const MPI_Request> handles) {
   return any_active ? std::nullopt : std::optional(MPI_UNDEFINED);
 }
 
+// Searches one array again and again, at a cost that stays in proportion to the work done.
+class Search {
+ public:
+  Search(Engine& engine, std::span<const MPI_Request> handles)
+      : engine_(engine), handles_(handles) {}
+
+  // As `find_done`. A loop over a long array goes on from where it left off.
+  std::optional<int> find_any() {
+    if (handles_.size() <= longest_short_array) return find_done(handles_);
+    static thread_local std::size_t next = 0;
+    const std::size_t first = next < handles_.size() ? next : 0;
+    const std::size_t count = std::min(handles_.size() - first, longest_short_array);
+    const int near = find_done(handles_.subspan(first, count)).value_or(MPI_UNDEFINED);
+    const std::optional<int> found =
+        near != MPI_UNDEFINED ? static_cast<int>(first) + near : find_from(first);
+    if (found >= 0) next = static_cast<std::size_t>(*found) + 1;
+    return found;
+  }
+
+  std::optional<int> find_from(std::size_t first) {
+    if (handles_.size() <= longest_short_array) return find_done(handles_, first);
+    engine_.catch_up_for(handles_.size(), latest_duration_);
+    const Engine::Clock::time_point start = Engine::Clock::now();
+    const std::optional<int> found = find_done(handles_, first);
+    latest_duration_ = Engine::Clock::now() - start;
+    return found;
+  }
+
+ private:
+  static constexpr std::size_t longest_short_array = 256;
+
+  Engine& engine_;
+  std::span<const MPI_Request> handles_;
+  Engine::Clock::duration latest_duration_{};
+};
+
 template <Style style>
 void finish_any(Call& call, int count, auto* array, int* index, int* flag, MPI_Status* status) {
   const auto handles = to_array(array, count, "requests");
   int& chosen = output(index, "index");
   int& is_finished = output(flag, "flag");
+  Search search(call.process.engine, handles);
   std::optional<int> found;
   is_finished =
-      await<style>(call, handles, false, [&] { return (found = find_done(handles)).has_value(); });
+      await<style>(call, handles, false, [&] { return (found = search.find_any()).has_value(); });
   chosen = found.value_or(MPI_UNDEFINED);
   if (is_finished)
     conclude(status, chosen == MPI_UNDEFINED ? Outcome{.is_of_nothing = true}
@@ -192,8 +231,9 @@ void finish_some(Call& call, int count, auto* array, int* done_count, int* done_
   const auto handles = to_array(array, count, "requests");
   int* next_index = to_array(done_indices, count, "indices").data();
   int& total = output(done_count, "count");
+  Search search(call.process.engine, handles);
   std::optional<int> first;
-  await<style>(call, handles, false, [&] { return (first = find_done(handles)).has_value(); });
+  await<style>(call, handles, false, [&] { return (first = search.find_from(0)).has_value(); });
   total = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
   if (!first || first == MPI_UNDEFINED) return;
 
