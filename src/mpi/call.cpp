@@ -93,7 +93,25 @@ int Call::code_for(const std::exception_ptr& failure) const {
   return new_error_code(error.error_class(), message_for(error));
 }
 
+// The auditor of any member that made the call finds this entry, and revokes the communicator.
+void Call::record_refusal(const Error& error) const {
+  const auto [members, earlier_count, counts_as_blocking] = collective_;
+  if (members == nullptr || members->ledger() == nullptr ||
+      members->collective_count() != earlier_count)
+    return;
+  const auto tag =
+      static_cast<std::int32_t>(members->number_next_collective(counts_as_blocking) & 0x7fffffff);
+  members->ledger()->end_runs();
+  members->ledger()->enter(tag, refusal_signature, name_, [&] {
+    return Ledger::Entry{
+        .call = name_,
+        .data = fmt::format("{}: {:.1000}", name_of(error.error_class()), error.what())};
+  });
+  process.engine.auditor().note_call();
+}
+
 int Call::raise(const std::exception_ptr& failure) noexcept {
+  record_refusal(as_error(failure));
   const int code = code_for(failure);
   try {
     raise(code, message_for(as_error(failure)));

@@ -42,10 +42,19 @@ class Call {
   std::optional<device::Stream> stream() const {
     return form_ == Form::on_stream ? std::optional(stream_) : std::nullopt;
   }
+  void check_request() const {
+    if (form_ == Form::nonblocking || form_ == Form::persistent) output(request_, "request");
+  }
   bool is_blocking() const { return form_ == Form::blocking; }
   // Gives the program the request, which keeps the call's objects alive, and unless it is
   // persistent starts it.
   void launch(const Reference<UserRequest>& request);
+
+  // For a collective call, before its arguments are checked. If this rank refuses them, the call
+  // still counts, so that the other members' cannot pair with this rank's next one.
+  void begin_collective(Communicator& members, bool counts_as_blocking) {
+    collective_ = {&members, members.collective_count(), counts_as_blocking};
+  }
 
   // Errors from here on go to this object.
   UserCommunicator& communicator(MPI_Comm handle) { return blame(to_communicator(handle)); }
@@ -114,6 +123,7 @@ class Call {
   static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
                                const char* noun);
   void give_up(int code, const std::string& reason);
+  void record_refusal(const Error& error) const;
   std::string message_for(const Error& error) const;
 
   const char* name_;
@@ -124,6 +134,11 @@ class Call {
   device::Stream stream_ = nullptr;
   Reference<Subject> subject_;
   Keepsakes keepsakes_;
+  struct {
+    Communicator* members = nullptr;
+    std::uint64_t earlier_count = 0;
+    bool is_blocking = true;
+  } collective_;
 };
 
 inline void Call::launch(const Reference<UserRequest>& request) {

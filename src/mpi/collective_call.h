@@ -20,7 +20,10 @@ namespace plans = collectives::plans;
 // One call of a collective. Its terms must be complete before it is run.
 struct Meeting {
   Meeting(Call& call, UserCommunicator& communicator, Named name)
-      : call(call), communicator(communicator), terms{name.number} {}
+      : call(call), communicator(communicator), terms{name.number} {
+    call.begin_collective(communicator, call.is_blocking() || call.stream());
+    call.check_request();
+  }
 
   // Signs the call.
   [[gnu::always_inline]] void operator()(Team& team) const { terms.sign(team, call.name()); }

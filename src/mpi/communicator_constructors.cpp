@@ -15,6 +15,7 @@ constexpr const char* resource_key = "mpi_hw_resource_type";
 
 void duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   UserCommunicator& child = *Offspring(handle).give(parent, duplicate(parent));
   child.topology = parent.topology;
   try {
@@ -36,6 +37,7 @@ void duplicate_plainly(Call& call, MPI_Comm comm, MPI_Comm* handle) {
 void start_duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle,
                                MPI_Request* request) {
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   call.take_form(Form::nonblocking, &output(request, "request"));
   duplicate_with_info(call, comm, info, handle);
   call.launch(make<UserRequest>(parent));
@@ -47,6 +49,7 @@ void start_duplicate(Call& call, MPI_Comm comm, MPI_Comm* handle, MPI_Request* r
 
 void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   const Offspring offspring(handle);
   if (color < 0 && color != MPI_UNDEFINED)
     fail(ErrorClass::argument, "the color is {}, but must be 0 or more, or MPI_UNDEFINED", color);
@@ -60,6 +63,7 @@ Color color_of_resource(Call& call, const Communicator& parent, const std::strin
 
 void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   const Offspring offspring(handle);
   const std::string* asked = to_hints(info).find(resource_key);
   const std::string* set_name = to_hints(info).find("mpi_pset_name");
@@ -100,6 +104,7 @@ const std::shared_ptr<const Group>& to_subgroup(MPI_Group group, const Communica
 
 void create_from_parent(Call& call, MPI_Comm comm, MPI_Group group, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   Offspring(handle).give(parent, create(parent, to_subgroup(group, parent)));
 }
 
@@ -169,6 +174,7 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
 void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm peer_comm,
                         int remote_leader, int tag, MPI_Comm* handle) {
   UserCommunicator& local = call.intracommunicator(local_comm);
+  call.begin_collective(local, true);
   const Offspring offspring(handle);
   Bridge bridge{};
   if (to_rank(leader, local.group(), "local leader") == local.rank()) {
@@ -183,6 +189,7 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
 
 void merge_groups(Call& call, MPI_Comm comm, int is_high, MPI_Comm* handle) {
   UserCommunicator& parent = call.intercommunicator(comm);
+  call.begin_collective(parent, true);
   Offspring(handle).give(parent, merge(parent, is_high != 0));
 }
 

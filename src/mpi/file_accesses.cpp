@@ -29,6 +29,8 @@ std::int64_t advance_pointer(io::File& file, Style style, std::int64_t units) {
 Reference<UserFileAccess> start(Call& call, Style style, MPI_File handle, MPI_Offset offset,
                                 const void* address, Count count, MPI_Datatype type) {
   UserFile& file = call.file(handle);
+  if (style.company == together) call.begin_collective(file.open->members(), call.is_blocking());
+  call.check_request();
   require_access(*file.open, style.direction);
   if (style.pointer != shared) refuse_sequential(*file.open);
   UserDatatype& byte = call.process.datatype(Element::byte);
@@ -61,7 +63,7 @@ void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const
 void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
               Count count, MPI_Datatype type, MPI_Request* request) {
   call.file(handle);
-  call.take_form(Form::nonblocking, &output(request, "request"));
+  call.take_form(Form::nonblocking, request);
   call.launch(start(call, style, handle, offset, address, count, type));
 }
 
@@ -69,6 +71,7 @@ void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const
 void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
               Count count, MPI_Datatype type) {
   UserFile& file = call.file(handle);
+  call.begin_collective(file.open->members(), true);
   if (file.split_outcome)
     fail(ErrorClass::io, "\"{}\" has a split collective under way; end that first",
          file.open->path());

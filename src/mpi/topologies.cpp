@@ -76,6 +76,7 @@ int count_nodes(std::span<const int> sizes, const Communicator& parent) {
 void create_grid(Call& call, MPI_Comm comm, int dimensions, const int* sizes, const int* wraps,
                  int /*reorder*/, MPI_Comm* handle) {
   UserCommunicator& parent = call.intracommunicator(comm);
+  call.begin_collective(parent, true);
   Grid grid{to_vector(sizes, dimensions, "dimensions"), to_vector(wraps, dimensions, "periods")};
   for (int& flag : grid.wraps) flag = flag != 0;
   const int count = count_nodes(grid.sizes, parent);
@@ -138,6 +139,7 @@ void shift(Call& call, MPI_Comm comm, int direction, int distance, int* source, 
 void slice_grid(Call& call, MPI_Comm comm, const int* keeps, MPI_Comm* handle) {
   const Grid& grid = to_grid(call, comm);
   UserCommunicator& parent = call.communicator(comm);
+  call.begin_collective(parent, true);
   const Offspring offspring(handle);
   const auto is_kept = to_array(keeps, std::ssize(grid.sizes), "flags");
   std::vector<int> corner = grid.coordinates_of(parent.rank());
@@ -174,6 +176,7 @@ void fill_dimensions(Call& /*call*/, int count, int dimensions, int* array) {
 void create_graph(Call& call, MPI_Comm comm, int count, const int* ends, const int* edges,
                   int /*reorder*/, MPI_Comm* handle) {
   UserCommunicator& parent = call.intracommunicator(comm);
+  call.begin_collective(parent, true);
   Graph graph{.ends = to_vector(ends, to_node_count(count, parent), "indices")};
   if (!std::ranges::is_sorted(graph.ends) || (count > 0 && graph.ends[0] < 0)) {
     fail(ErrorClass::argument,
@@ -219,6 +222,7 @@ void create_adjacent(Call& call, MPI_Comm comm, int in_count, const int* sources
                      const int* in_weights, int out_count, const int* destinations,
                      const int* out_weights, MPI_Info /*info*/, int /*reorder*/, MPI_Comm* handle) {
   UserCommunicator& parent = call.intracommunicator(comm);
+  call.begin_collective(parent, true);
   DistributedGraph graph{
       {to_ranks(sources, in_count, parent.group(), "sources"), to_weights(in_weights, in_count)},
       {to_ranks(destinations, out_count, parent.group(), "destinations"),
@@ -231,6 +235,7 @@ void create_distributed(Call& call, MPI_Comm comm, int count, const int* sources
                         const int* degrees, const int* destinations, const int* weights,
                         MPI_Info /*info*/, int /*reorder*/, MPI_Comm* handle) {
   UserCommunicator& parent = call.intracommunicator(comm);
+  call.begin_collective(parent, true);
   const std::vector<int> from = to_ranks(sources, count, parent.group(), "sources");
   const std::vector<int> each = to_vector(degrees, count, "degrees");
   const int total = std::accumulate(each.begin(), each.end(), 0, [](int sum, int degree) {

@@ -29,6 +29,7 @@ std::vector<int> to_ranks_in(const UserWindow& window, MPI_Group handle) {
 
 void fence(Call& call, int assertions, MPI_Win handle) {
   UserWindow& window = call.window(handle);
+  call.begin_collective(window.members(), true);
   // Programs pass MPI_MODE_NOCHECK here too, and other libraries let them.
   check_assertions(assertions & ~MPI_MODE_NOCHECK,
                    MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED,

@@ -54,6 +54,7 @@ class Window {
 
   Flavor flavor() const { return flavor_; }
   const Communicator& members() const { return members_; }
+  Communicator& members() { return members_; }
   const Wire& wire() const { return wire_; }
   const Part& part(int rank) const { return parts_[static_cast<std::size_t>(rank)]; }
   // If so, members wait whenever another's engine does not advance.
