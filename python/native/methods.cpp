@@ -42,9 +42,9 @@ void define_methods(nb::module_& module) {
   module.def("end_method_call", [](MethodCalls::Id call) {
     with_skip_checker([&](SkipChecker& skips) { skips.calls.end(call); });
   });
-  module.def("fail_method_call", [](MethodCalls::Id call, const std::string& deed) {
+  module.def("fail_method_call", [](MethodCalls::Id call, const std::string& description) {
     with_skip_checker([&](SkipChecker& skips) {
-      skips.calls.end_with_exception(call, deed);
+      skips.calls.end_with_exception(call, description);
       skips.ask_after_exception();
     });
   });

@@ -8,7 +8,7 @@ import threading
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _HOUSEKEEPERS = {"troupe-attendant", "PythonGCThread"}  # The second is Ray's.
-# The kernel's names for the threads of UCX, and of Ray and its gRPC, which run no user's code.
+# The kernel's names for an actor's threads that run no user's code: UCX's, Ray's and its gRPC's.
 _NATIVE_HOUSEKEEPERS = re.compile(
     rb"async|(client|server)\.poll\d+|worker\.(io|user_obj)|gcs_client_io_s|task_event_buff|"
     rb"event_engine|lifeguard|timer_manager|nexting_thread|grpc.*|(default|resolver)-execut.*|"
@@ -39,4 +39,4 @@ def could_call(native_id: int, name: bytes) -> bool:
     """Whether that thread might call back into Python while this one waits."""
     ours = {thread.native_id for thread in threading.enumerate() if thread.name in _HOUSEKEEPERS}
     is_known = native_id == threading.get_native_id() or native_id in ours
-    return not is_known and not _NATIVE_HOUSEKEEPERS.fullmatch(name)
+    return not is_known and not ("ray" in sys.modules and _NATIVE_HOUSEKEEPERS.fullmatch(name))

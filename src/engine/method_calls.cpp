@@ -19,6 +19,7 @@ std::int64_t MethodCalls::Mark::index_of(const Call& call) const {
 }
 
 MethodCalls::Id MethodCalls::begin(MethodId method_id, Id first_attempt) {
+  ++event_count_;
   Method& method = methods_[method_id];
   const auto retried = std::ranges::find_if(method.raised, [&](const auto& each) {
     return each.second.id == first_attempt && !each.second.has_made_collective;
@@ -32,15 +33,16 @@ MethodCalls::Id MethodCalls::begin(MethodId method_id, Id first_attempt) {
 }
 
 void MethodCalls::end(Id id) {
+  ++event_count_;
   const Call call = running_.at(id).call;
   methods_[call.method].running.erase(call.serial);
   running_.erase(id);
 }
 
-void MethodCalls::end_with_exception(Id id, std::string deed) {
+void MethodCalls::end_with_exception(Id id, std::string description) {
   const Running& ended = running_.at(id);
   std::map<std::int64_t, Raised>& raised = methods_[ended.call.method].raised;
-  raised[ended.call.serial] = {ended.call, std::move(deed), Clock::now(), id,
+  raised[ended.call.serial] = {ended.call, std::move(description), Clock::now(), id,
                                ended.has_made_collective};
   if (raised.size() > most_exceptions_kept) raised.erase(raised.begin());
   end(id);
@@ -65,7 +67,9 @@ std::optional<MethodCalls::Call> MethodCalls::attribute_collective(Id known) {
 }
 
 void MethodCalls::move_mark(Mark& mark, const std::optional<Call>& maker) const {
+  if (is_current(mark, maker)) return;
   mark.maker = maker;
+  mark.event_count = event_count_;
   for (const auto& [id, method] : methods_)
     mark.serials[id] =
         method.running.empty() ? method.call_count : method.running.begin()->first - 1;
@@ -82,6 +86,7 @@ MethodCalls::Mark MethodCalls::mark_now() const {
 std::vector<MethodCalls::Raised> MethodCalls::raised_since(
     const Mark& mark, const std::optional<Call>& current) const {
   std::vector<Raised> found;
+  if (is_current(mark, current)) return found;
   for (const auto& [id, method] : methods_) {
     std::int64_t limit = std::numeric_limits<std::int64_t>::max();
     if (!method.running.empty()) limit = method.running.begin()->first;

@@ -31,10 +31,11 @@ class MethodCalls {
 
     std::optional<Call> maker;
     std::map<MethodId, std::int64_t> serials;
+    std::uint64_t event_count = 0;
   };
   struct Raised {
     Call call;
-    std::string deed;  // Such as "its method step raised ValueError: a bad batch".
+    std::string description;  // Such as "its method step raised ValueError: a bad batch".
     Clock::time_point time;
     Id id;
     bool has_made_collective;
@@ -43,11 +44,15 @@ class MethodCalls {
   // A second attempt at a call that raised before any collective takes that call's place.
   Id begin(MethodId method, Id first_attempt = 0);
   void end(Id id);
-  void end_with_exception(Id id, std::string deed);
+  void end_with_exception(Id id, std::string description);
 
   // The call that is making a collective on this thread. `known` is zero if the caller cannot say,
   // as MPI code and a method's helper threads cannot.
   std::optional<Call> attribute_collective(Id known);
+  // Whether no call has begun or ended since. That is usual, and saves looking at each method.
+  bool is_current(const Mark& mark, const std::optional<Call>& maker) const {
+    return mark.event_count == event_count_ && mark.maker == maker;
+  }
   // To this moment.
   void move_mark(Mark& mark, const std::optional<Call>& maker) const;
   Mark mark_now() const;
@@ -70,6 +75,7 @@ class MethodCalls {
   Id guess_caller() const;
 
   Id call_count_ = 0;
+  std::uint64_t event_count_ = 0;  // Beginnings and ends.
   std::map<Id, Running> running_;
   std::map<MethodId, Method> methods_;
 };

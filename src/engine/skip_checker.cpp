@@ -29,7 +29,7 @@ bool has_skipped(const MethodCalls::Raised& raised, const MethodCalls::Mark& mar
 
 }  // namespace
 
-struct SkipChecker::Letter {
+struct SkipChecker::ControlMessage {
   enum Kind : std::uint8_t { question, answer, no_such_communicator };
   friend constexpr Kind last_of(Kind /*any*/) { return no_such_communicator; }
 
@@ -91,7 +91,8 @@ SkipChecker::Check& SkipChecker::ask(History& history) {
   for (const PeerId member : history.members) {
     if (member == engine_.self_in(world_of(member))) continue;
     check.unanswered.insert(member);
-    send_(member, history.context, to_bytes(Letter{Letter::question, history.collective_count}));
+    send_(member, history.context,
+          to_bytes(ControlMessage{ControlMessage::question, history.collective_count}));
   }
   return check;
 }
@@ -101,13 +102,13 @@ void SkipChecker::enter_collective(History& history) {
       calls.attribute_collective(std::exchange(next_caller, 0));
   if (!is_usable(history)) return;
   MethodCalls::Mark& mark = history.mark;
-  if (std::vector suspects = calls.raised_since(mark, caller); suspects.empty()) {
+  if (std::vector exceptions = calls.raised_since(mark, caller); exceptions.empty()) {
     history.checks.erase(history.collective_count);
   } else {
     Check& check = ask(history);
     check.mark = mark;
     check.caller = caller;
-    check.suspects = std::move(suspects);
+    check.exceptions = std::move(exceptions);
   }
 
   Position position;
@@ -120,7 +121,7 @@ void SkipChecker::enter_collective(History& history) {
   calls.move_mark(mark, caller);
   ++history.collective_count;
   answer_questions(history);
-  if (!history.checks.empty()) judge(history, Clock::now());
+  if (!history.checks.empty()) compare_positions(history, Clock::now());
 }
 
 bool SkipChecker::holds_back(const History& history) const {
@@ -136,65 +137,68 @@ bool SkipChecker::holds_back(const History& history) const {
 }
 
 void SkipChecker::answer_questions(const History& history) {
-  std::vector<Question> ripe;  // Sending may bring more.
+  std::vector<Question> answerable;  // Sending may bring more.
   for (auto [each, end] = questions_.equal_range(history.context); each != end;) {
-    const bool is_ripe = each->second.number < history.collective_count;
-    if (is_ripe) ripe.push_back(each->second);
-    each = is_ripe ? questions_.erase(each) : std::next(each);
+    const bool is_answerable = each->second.number < history.collective_count;
+    if (is_answerable) answerable.push_back(each->second);
+    each = is_answerable ? questions_.erase(each) : std::next(each);
   }
-  for (const auto [asker, number] : ripe) {
+  for (const auto [asker, number] : answerable) {
     const auto after = std::ranges::upper_bound(history.positions, number, {},
                                                 [](const auto& run) { return run.first; });
     const Position position =
         after == history.positions.begin() ? Position() : std::prev(after)->second;
-    send_(asker, history.context, to_bytes(Letter{Letter::answer, number, position}));
+    send_(asker, history.context,
+          to_bytes(ControlMessage{ControlMessage::answer, number, position}));
   }
 }
 
 bool SkipChecker::hear(PeerId peer, Context context, std::string_view payload) {
-  const std::optional<Letter> letter = from_bytes<Letter>(payload);
-  if (!letter) return false;
+  const std::optional<ControlMessage> message = from_bytes<ControlMessage>(payload);
+  if (!message) return false;
   const std::shared_ptr<History> history = find(context);
-  if (letter->kind == Letter::question) {
-    if (is_on_) questions_.emplace(context, Question{peer, letter->number});
+  if (message->kind == ControlMessage::question) {
+    if (is_on_) questions_.emplace(context, Question{peer, message->number});
     if (history) {
       answer_questions(*history);
     } else {
-      send_(
-          peer, context,
-          to_bytes(Letter{is_on_ ? Letter::no_such_communicator : Letter::answer, letter->number}));
+      send_(peer, context,
+            to_bytes(ControlMessage{
+                is_on_ ? ControlMessage::no_such_communicator : ControlMessage::answer,
+                message->number}));
     }
     return true;
   }
-  if (!history || !history->checks.contains(letter->number)) return true;
-  Check& check = history->checks.at(letter->number);
-  if (letter->kind == Letter::no_such_communicator) {
+  if (!history || !history->checks.contains(message->number)) return true;
+  Check& check = history->checks.at(message->number);
+  if (message->kind == ControlMessage::no_such_communicator) {
     check.lacking.emplace(peer, Clock::now());
   } else if (check.unanswered.erase(peer) > 0) {
-    check.positions.emplace(letter->position, peer);
+    check.positions.emplace(message->position, peer);
   }
-  judge(*history, Clock::now());
+  compare_positions(*history, Clock::now());
   return true;
 }
 
 void SkipChecker::make_round(Clock::time_point now) {
   if (!std::exchange(needs_round_, false)) return;
-  for (const std::shared_ptr<History>& history : usable_histories()) judge(*history, now);
+  for (const std::shared_ptr<History>& history : usable_histories())
+    compare_positions(*history, now);
 }
 
-void SkipChecker::judge(History& history, Clock::time_point now) {
+void SkipChecker::compare_positions(History& history, Clock::time_point now) {
   if (!is_usable(history)) return history.checks.clear();
   for (const auto& [number, check] : history.checks) {
     needs_round_ |= check.mark ? holds_back(history) : !check.positions.empty();
-    const std::vector suspects =
-        check.mark ? check.suspects : calls.raised_since(history.mark, std::nullopt);
-    for (const MethodCalls::Raised& raised : suspects) {
+    const std::vector exceptions =
+        check.mark ? check.exceptions : calls.raised_since(history.mark, std::nullopt);
+    for (const MethodCalls::Raised& raised : exceptions) {
       if (!check.mark && now < raised.time + time_for_a_retry) continue;
-      const auto witness = std::ranges::find_if(check.positions, [&](const auto& theirs) {
+      const auto match = std::ranges::find_if(check.positions, [&](const auto& theirs) {
         return has_skipped(raised, check.mark ? *check.mark : history.mark, check.caller,
                            theirs.first);
       });
-      if (witness != check.positions.end()) return convict(history, raised, witness->second);
+      if (match != check.positions.end()) return revoke_for(history, raised, match->second);
     }
   }
   std::erase_if(history.checks, [](const auto& entry) {
@@ -202,7 +206,7 @@ void SkipChecker::judge(History& history, Clock::time_point now) {
   });
 }
 
-void SkipChecker::convict(History& history, const MethodCalls::Raised& raised, PeerId peer) {
+void SkipChecker::revoke_for(History& history, const MethodCalls::Raised& raised, PeerId peer) {
   const Ledger* ledger = engine_.ledger_of(history.context);
   const auto title_of = [&](PeerId member) {
     return ledger != nullptr ? ledger->title_of(member)
@@ -211,7 +215,7 @@ void SkipChecker::convict(History& history, const MethodCalls::Raised& raised, P
   const std::string text =
       fmt::format("{} has skipped a collective that {} made on {}, because {}",
                   title_of(engine_.self_in(world_of(peer))), title_of(peer),
-                  ledger != nullptr ? ledger->title() : "an MPI communicator", raised.deed);
+                  ledger != nullptr ? ledger->title() : "an MPI communicator", raised.description);
   engine_.revoke(history.members, history.context,
                  {ErrorClass::not_same, text.substr(0, Failure::most_text_bytes)});
 }

@@ -27,7 +27,7 @@ class Engine;
 class SkipChecker {
  public:
   using Clock = MethodCalls::Clock;
-  using Send = std::function<void(PeerId peer, Context context, std::string letter)>;
+  using Send = std::function<void(PeerId peer, Context context, std::string message)>;
 
   struct Position {
     MethodCalls::MethodId method = 0;  // Zero outside any.
@@ -46,7 +46,7 @@ class SkipChecker {
     // The rest is for when this member has come to the collective.
     std::optional<MethodCalls::Mark> mark;
     std::optional<MethodCalls::Call> caller;
-    std::vector<MethodCalls::Raised> suspects;
+    std::vector<MethodCalls::Raised> exceptions;
   };
 
   // Of one communicator.
@@ -75,7 +75,7 @@ class SkipChecker {
   void enter_collective(History& history);
   bool holds_back(const History& history) const;
 
-  // For the auditor. The first returns false if the letter makes no sense.
+  // For the auditor. The first returns false if the message makes no sense.
   bool hear(PeerId peer, Context context, std::string_view payload);
   bool needs_round() const { return needs_round_; }
   void make_round(Clock::time_point now);
@@ -84,7 +84,7 @@ class SkipChecker {
   MethodCalls::Id next_caller = 0;  // Of the next collective, if its maker knows.
 
  private:
-  struct Letter;
+  struct ControlMessage;
   struct Question {
     PeerId asker;
     std::uint64_t number;
@@ -95,8 +95,8 @@ class SkipChecker {
   bool is_usable(const History& history) const;
   Check& ask(History& history);
   void answer_questions(const History& history);
-  void judge(History& history, Clock::time_point now);
-  void convict(History& history, const MethodCalls::Raised& raised, PeerId peer);
+  void compare_positions(History& history, Clock::time_point now);
+  void revoke_for(History& history, const MethodCalls::Raised& raised, PeerId peer);
 
   Engine& engine_;
   Send send_;

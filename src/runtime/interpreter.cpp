@@ -23,6 +23,22 @@ for stream in sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__:
         stream.flush()
 ''', {}))";
 
+// Libraries call the hook too, but for exceptions that have not reached the program's first frame.
+constexpr const char* python_to_limit_wait = R"(exec('''
+import os, sys, threading
+def end_if_held_up():
+    if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+        os._exit(1)
+def hook(kind, error, trace, earlier=sys.excepthook):
+    earlier(kind, error, trace)
+    is_last = trace and not trace.tb_frame.f_back and not (sys.flags.inspect or hasattr(sys, "ps1"))
+    if is_last and threading.current_thread() is threading.main_thread():
+        timer = threading.Timer(3, end_if_held_up)
+        timer.daemon = True
+        timer.start()
+sys.excepthook = hook
+''', {}))";
+
 bool was_python_running = false;
 
 template <typename Result, typename... Arguments>
@@ -39,17 +55,25 @@ void run_python(const char* source) {
   call_python<int>("PyRun_SimpleStringFlags", source, static_cast<void*>(nullptr));
 }
 
-}  // namespace
-
-// The engine's lock is held, so this must not wait for the GIL.
-void buffer_streams_by_lines() {
-  was_python_running = is_python_running();
-  if (!was_python_running) return;
-  const auto set_buffering = [](void* /*unused*/) {
-    run_python(python_to_buffer_by_lines);
+// Before the main thread's next statement. The engine's lock is held, so we cannot wait for the
+// GIL.
+void run_python_soon(const char* source) {
+  const auto run = [](void* text) {
+    run_python(static_cast<const char*>(text));
     return 0;
   };
-  call_python<int>("Py_AddPendingCall", +set_buffering, static_cast<void*>(nullptr));
+  call_python<int>("Py_AddPendingCall", +run, source);
+}
+
+}  // namespace
+
+void buffer_streams_by_lines() {
+  was_python_running = is_python_running();
+  if (was_python_running) run_python_soon(python_to_buffer_by_lines);
+}
+
+void limit_wait_for_threads() {
+  if (is_python_running()) run_python_soon(python_to_limit_wait);
 }
 
 void flush_streams() {

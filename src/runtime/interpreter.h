@@ -8,6 +8,10 @@ namespace troupe::interpreter {
 // it. If Python is running, this has it write each line out, from its next statement on.
 void buffer_streams_by_lines();
 
+// After an uncaught exception Python waits for its other threads, which may wait for ever for the
+// one that has gone. If Python is running, this limits that wait.
+void limit_wait_for_threads();
+
 // Only before exiting abruptly, as the caller loses the GIL. Does not wait long for that.
 void flush_streams();
 

@@ -78,6 +78,7 @@ void Process::start(ThreadLevel level) {
   self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
 
+  if (!is_actor_ && everyone().size() > 1) interpreter::limit_wait_for_threads();
   thread_level_ = level;
   main_thread_ = std::this_thread::get_id();
   engine.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);

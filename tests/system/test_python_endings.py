@@ -98,6 +98,7 @@ MPI.COMM_WORLD.allreduce(1)
     cases = [
         ("raise KeyError", 1, alone),
         ("sys.exit(3)", 3, alone),
+        ("threading.Thread(target=threading.Event().wait).start(); raise KeyError", 1, alone),
         ("raise KeyError", 1, alone + "; import troupe; troupe.world()"),
     ]
     with ThreadPoolExecutor() as pool:

@@ -272,6 +272,28 @@ class TestGroups:
             troupe.ray.register(actors)
 
 
+def test_pipes_and_reshardings_refuse_tensors_without_data(actors):
+    def lacking():
+        (freed := torch.ones(64)).untyped_storage().resize_(0)
+        return freed, torch._efficientzerotensor(64), torch.ones(64, device="meta")
+
+    def use(rank):
+        for x in lacking():
+            with pytest.raises((TypeError, troupe.MismatchError), match=r"resized|no data"):
+                plan.move(None if rank else x)
+        if rank == 1:
+            return [item.tolist() for item in pipe]
+        with pipe:
+            for x in lacking():
+                with pytest.raises(TypeError, match=r"resized|no data"):
+                    pipe.put({"x": x})
+            return pipe.put(torch.tensor([1j]).conj())
+
+    pipe = troupe.ray.pipe(actors[:1], actors[1:2])
+    with troupe.ray.reshard(actors[:1], actors[1:2]) as plan:
+        assert by_rank(actors[:2], use) == [None, [[-1j]]]
+
+
 def direct(actor, function, *arguments):
     return actor.call.options(tensor_transport="troupe").remote(function, *arguments)
 
