@@ -125,9 +125,11 @@ void SkipChecker::enter_collective(History& history) {
 }
 
 bool SkipChecker::holds_back(const History& history) const {
-  const auto is_awaiting = [](const auto& entry) {
+  const auto is_awaiting = [&](const auto& entry) {
     const Check& check = entry.second;
     return check.mark && std::ranges::any_of(check.unanswered, [&](PeerId peer) {
+             // It may have left once its part was done, which does not fail the communicator.
+             if (engine_.loss_of(peer) != nullptr) return false;
              const auto lacks = check.lacking.find(peer);
              return lacks == check.lacking.end() ||
                     Clock::now() < lacks->second + time_to_make_a_communicator;

@@ -128,5 +128,6 @@ def install() -> None:
     _start_afresh()
     for name in (*_COLLECTIVES, *(f"{name}_multigpu" for name in _COLLECTIVES)):
         if function := getattr(collective, name, None):
+            wrapper = _reporting_refusals(function)
             for module in (collective, ray.util.collective):
-                setattr(module, name, _reporting_refusals(function))
+                setattr(module, name, wrapper)

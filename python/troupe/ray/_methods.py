@@ -39,10 +39,14 @@ def watch() -> None:
             return
         _is_watching = True
         _core.check_for_skips()
-        for entry in list(context.worker.function_actor_manager._function_execution_info.values()):
-            name = entry.function_name
-            if name == "__ray_call__" or not name.startswith("__ray_"):
-                _wrap_within(entry.function, name)
+        manager = context.worker.function_actor_manager
+        for entry in list(manager._function_execution_info.values()):
+            _wrap_within(entry.function, entry.function_name)
+        # A restarted actor comes here while its class is being loaded, and has no methods yet.
+        make = manager._make_actor_method_executor
+        manager._make_actor_method_executor = lambda name, *rest: _wrap_within(
+            make(name, *rest), name
+        )
         _watch_arguments()
         # Otherwise mpi4py reduces objects with sends and receives, in which no skip can be found.
         os.environ.setdefault("MPI4PY_RC_FAST_REDUCE", "0")
@@ -127,11 +131,13 @@ def _watched(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     return call_async if inspect.iscoroutinefunction(method) else call
 
 
-def _wrap_within(executor: Any, name: str) -> None:
+def _wrap_within(executor: Any, name: str) -> Any:
     """Ray's compiled code keeps each method's executor, so only its closure can be changed."""
-    for cell in getattr(executor, "__closure__", None) or ():
-        if hasattr(executor, "method") and _contents(cell) is executor.method:
-            cell.cell_contents = _watched(executor.method, name)
+    if hasattr(executor, "method") and (name == "__ray_call__" or not name.startswith("__ray_")):
+        for cell in executor.__closure__:
+            if _contents(cell) is executor.method:
+                cell.cell_contents = _watched(executor.method, name)
+    return executor
 
 
 def _watch_arguments() -> None:

@@ -76,6 +76,16 @@ def test_a_group_with_a_restarted_actor(hire, worker_class):
         on(actor, rejoin, rank)
     assert ray.get([actor.call.remote(add) for actor in actors]) == [2, 2]
 
+    # The new process, too, says when a method has skipped a collective.
+    def step(value):
+        collective.allreduce(np.array([1 / value]), "other")
+
+    for rank, actor in enumerate(actors):
+        on(actor, collective.init_collective_group, 2, rank, "troupe", "other")
+    calls = [actors[0].call.remote(step, 1), actors[1].call.remote(step, 0)]
+    with pytest.raises(troupe.MismatchError, match="rank 1 has skipped"):
+        ray.get(calls[0], timeout=60)
+
     # Its broadcast has returned, so it is free to go.
     on(actors[0], collective.broadcast, np.full(3, 7), 0, "declared")
     ray.kill(actors[0])

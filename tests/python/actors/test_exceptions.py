@@ -10,6 +10,7 @@ import ray
 
 import troupe
 from troupe.ray import form_world
+from troupe.ray._world import leave_world
 
 SKIPPED = r"rank 1 has skipped a collective .* its method \w+ raised ValueError: a bad batch"
 
@@ -275,6 +276,15 @@ def test_exceptions_that_skip_nothing_harm_nothing(pair):
     assert get(pair[0].step.remote(1, count=0)) is None  # In a call that would have made none.
     raises(pair[1].step.remote(1, "before", count=0))
     both_step()
+
+
+def test_a_member_that_has_left_is_not_waited_for(casts, ask):
+    with form_world(pair := casts["plain"], timeout=200) as world:
+        token = world.token
+        get(pair[1].publish.remote(7))
+        ask(pair[1:], lambda: leave_world(token, 0.01))
+        raises(pair[0].check.remote())
+        assert get(pair[0].listen.remote()) == 7
 
 
 def test_functions_that_one_method_runs_are_told_apart(pair, start, ask):
