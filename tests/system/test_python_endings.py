@@ -129,6 +129,7 @@ comm = troupe.world()
 send = ctypes.CFUNCTYPE(None)(lambda: comm.send(7, 1 - comm.rank))
 threads.call_later(send)
 print(comm.recv(1 - comm.rank))
+comm.barrier()  # Python must not end before its own thread has called.
 """
     result = launch(source)
     assert (result.stdout, result.stderr) == ("7\n" * 2, "")
