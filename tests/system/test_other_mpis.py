@@ -37,7 +37,11 @@ def test_mpich_is_refused_though_a_wrapper_hides_its_status(launch, library):
     result = launch(*command, status=1)
     assert "was built for MPICH or Intel MPI, and would be a world of its own" in result.stderr
     assert ("add --abi mpich" in result.stderr, result.stdout) == (True, "")
-    assert launch(*command, ranks=1).stdout == "1\n"
+
+
+def test_a_job_of_one_rank_may_use_another_mpi(launch):
+    intel = conda_forge.install("impi_rt") / "lib/libmpi.so.12"
+    assert launch(*python(f"print(CDLL('{intel}').MPI_Init(None, None))"), ranks=1).stdout == "0\n"
 
 
 def test_the_advice_works(launch, library, mpich):
@@ -81,5 +85,6 @@ def test_a_script_in_a_world_shares_it_with_a_library(launch, library):
 
 
 def test_another_mpi_beside_troupe_fails_the_rank(launch):
-    script = "import troupe; troupe.world(); CDLL('libmpi.so.40').MPI_Init(None, None)"
+    intel = conda_forge.install("impi_rt") / "lib/libmpi.so.12"
+    script = f"import troupe; troupe.world(); CDLL('{intel}').MPI_Init(None, None)"
     assert "has initialised another MPI" in launch(*python(script), status=1).stderr

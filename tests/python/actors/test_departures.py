@@ -14,9 +14,9 @@ from troupe.ray._world import assemble, communicator_of, leave_world
 
 @pytest.fixture
 def make_calls():
-    """Rank 0 can get through these alone. Actors cannot import this module, so it is local."""
+    """Rank 0 gets through these alone, if the last rank is on its node."""
 
-    def make_calls(comm):
+    def make_calls(comm):  # Local, as actors cannot import this module.
         if comm.rank == 0:
             for rank in range(1, comm.size):
                 comm.send(7, rank)
@@ -42,13 +42,14 @@ def test_closing_a_world_spares_late_members(veterans, ask, make_calls):
         with pytest.raises(troupe.Error, match="rank 0 has closed the world"):
             troupe.world().allreduce(1, timeout=20)
 
-    with form_world(veterans) as world:
+    actors = [veterans[index] for index in (0, 1, 3, 2)]
+    with form_world(actors) as world:
         token = world.token
-        ask(veterans[:1], lambda: (make_calls(troupe.world()), leave_world(token, 0.01)))
+        ask(actors[:1], lambda: (make_calls(troupe.world()), leave_world(token, 0.01)))
         time.sleep(0.3)  # For the news to arrive.
-        assert ask(veterans[1:], lambda: make_calls(troupe.world())) == [None, None, [0, 1, 2, 3]]
-        assert ask(veterans[1:], converse) == [3, 1, 2]
-        ask(veterans[1:], meet)
+        assert ask(actors[1:], lambda: make_calls(troupe.world())) == [None, None, [0, 1, 2, 3]]
+        assert ask(actors[1:], converse) == [3, 1, 2]
+        ask(actors[1:], meet)
 
 
 def test_a_private_world_outlasts_a_member_that_is_killed(veterans, hire, ask, make_calls):

@@ -164,6 +164,8 @@ def test_what_has_returned_outlasts_the_group_of_its_rank(rank, size, monkeypatc
             assert x.sum() == 1000
             dist.recv(x := torch.zeros(2, 3), 0, group)
             assert x.equal(block(0))
+    dist.barrier()
+    if rank != 0:
         with pytest.raises(troupe.Error, match="rank 0 has closed the world"):
             dist.barrier(group)
         dist.destroy_process_group(group)
