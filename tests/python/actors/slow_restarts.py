@@ -85,6 +85,7 @@ def test_a_group_with_a_restarted_actor(hire, worker_class):
     calls = [actors[0].call.remote(step, 1), actors[1].call.remote(step, 0)]
     with pytest.raises(troupe.MismatchError, match="rank 1 has skipped"):
         ray.get(calls[0], timeout=60)
+    assert ray.get([actor.call.remote(add) for actor in actors]) == [2, 2]
 
     # Its broadcast has returned, so it is free to go.
     on(actors[0], collective.broadcast, np.full(3, 7), 0, "declared")
