@@ -36,7 +36,7 @@ constexpr std::array table{
     Setting{"TROUPE_SSH", "ssh",
             "The command, with any options, by which mpirun reaches another host.", &Settings::ssh},
     Setting{"TROUPE_SILENCE_LIMIT", "30",
-            "The seconds within which a host that has gone silent counts as lost; 0 for never.",
+            "The seconds after which a host that has gone silent counts as lost; 0 for never.",
             &Settings::silence_limit},
     Setting{"TROUPE_FAIL_DEADLOCKS", "1",
             "Fail the calls of a deadlock; with 0, only warn of it after 60 s.",

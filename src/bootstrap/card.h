@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "topology/container.h"
 #include "topology/cpus.h"
 #include "topology/place.h"
 
@@ -30,10 +31,12 @@ struct Card {
   std::string why_not_verbs;    // If it has fallen back to TCP.
   std::string description;      // Such as "process 12 on a".
   std::vector<std::string> sentry_addresses;  // As "ADDRESS PORT"; none in a world of one host.
+  Container container;
 
   auto fields() {
     return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
-                    network_address, whereabouts, why_not_verbs, description, sentry_addresses);
+                    network_address, whereabouts, why_not_verbs, description, sentry_addresses,
+                    container);
   }
 
   std::string encode() const;

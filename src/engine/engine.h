@@ -197,6 +197,9 @@ class Engine final : public Listener {
 
   PeerId self_in(WorldId world) const { return worlds_[world]->self; }
   std::uint64_t node_of(PeerId peer) const { return directory_of(peer).node_of(peer); }
+  std::uint64_t agreed_node_of(PeerId peer) const {
+    return directory_of(peer).agreed_node_of(peer);
+  }
   const Card& card_of(PeerId peer) const { return directory_of(peer).card_of(peer); }
   std::string describe_route(PeerId peer);
   EngineLock& lock() { return lock_; }

@@ -17,7 +17,7 @@ Domains domains_at(Level level, const Group& group, const Engine& engine) {
     // Finer levels are asked only within one node, so no card need come from another.
     const PeerId peer = group.peer(rank);
     const std::uint64_t name =
-        level == Level::node ? engine.node_of(peer) : engine.card_of(peer).place.at(level);
+        level == Level::node ? engine.agreed_node_of(peer) : engine.card_of(peer).place.at(level);
     const auto [entry, is_new] = numbers.try_emplace(name, domains.size());
     if (is_new) domains.emplace_back();
     domains[entry->second].push_back(rank);

@@ -19,7 +19,8 @@ namespace {
 Striping usual_striping(const Communicator& members) {
   constexpr int fewest_clerks = 4;
   std::set<std::uint64_t> nodes;
-  for (const PeerId peer : members.group().peers()) nodes.insert(members.engine().node_of(peer));
+  for (const PeerId peer : members.group().peers())
+    nodes.insert(members.engine().agreed_node_of(peer));
   return {nodes.size() == 1 ? 1U << 20 : 4U << 20,
           std::min(members.size(), std::max(fewest_clerks, static_cast<int>(nodes.size())))};
 }

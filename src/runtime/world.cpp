@@ -34,15 +34,17 @@ World::World(Engine& engine, WorldId id, const Settings& settings, bool may_use_
                 .core_cache_bytes = cache_bytes(2).value_or(Card().core_cache_bytes),
                 .cpus = allowed_cpus(),
                 .may_use_nccl = may_use_nccl,
-                .description = fmt::format("process {} on {}", getpid(), host_name())},
+                .description = fmt::format("process {} on {}", getpid(), host_name()),
+                .container = Container::of_this_process()},
       network_{.sentry = std::make_unique<Sentry>(own_card_,
                                                   std::chrono::seconds(settings.silence_limit))},
       sentry_(network_.sentry.get()) {}
 
 void World::open_within_node() {
-  if (!network_.within_node)
-    network_.within_node =
-        std::make_unique<shm::ShmTransport>(engine_, *this, own_card_, engine_.heap());
+  if (within_node_ != nullptr) return;
+  auto transport = std::make_unique<shm::ShmTransport>(engine_, *this, own_card_, engine_.heap());
+  within_node_ = transport.get();
+  network_.within_node = std::move(transport);
 }
 
 void World::open_between_nodes(bool is_one_host) {
@@ -86,15 +88,20 @@ void World::publish_card() {
   if (neighbours > 2) own_card_.place = topology().place_of(own_card_.cpus);
   own_card_.place.node = node_of(self());
   if (neighbours > 1) open_within_node();
-  if (neighbours < size() || !knows_hosts) open_between_nodes(std::ssize(host_ranks) == size());
+  const bool is_contained = size() > 1 && is_apart_from_launcher_;
+  if (neighbours < size() || !knows_hosts || is_contained)
+    open_between_nodes(std::ssize(host_ranks) == size() && !is_contained);
   exchange_.emplace(engine_, *bootstrap_, own_card_.encode());
 }
 
 void World::await_cards(const std::vector<PeerId>& peers) {
-  if (std::ssize(peers) == size() || !bootstrap_->knows_hosts())
-    return exchange_.value().await_all();
-  for (const PeerId peer : peers) exchange_.value().await(rank_of(peer));
-  if (peers.size() > 1 && !bootstrap_->job_name()) exchange_.value().await(0);
+  if (std::ssize(peers) == size() || !bootstrap_->knows_hosts()) {
+    exchange_.value().await_all();
+  } else {
+    for (const PeerId peer : peers) exchange_.value().await(rank_of(peer));
+    if (peers.size() > 1 && !bootstrap_->job_name()) exchange_.value().await(0);
+  }
+  if (peers.size() > 1 && !has_compared_containers_) find_ways_between_containers();
 }
 
 std::uint64_t World::first_name() {
@@ -127,9 +134,16 @@ void World::connect(Courier& courier, bool is_launched, bool may_be_strict) {
   const bool is_tolerant = network_.is_tolerant = bootstrap_->is_tolerant();
   network_.is_strict = settings_.strict && may_be_strict;
   sentry_->start({this, self(), size(),
-                  [host_ranks](int other) { return std::ranges::binary_search(host_ranks, other); },
+                  [this, host_ranks](int other) {
+                    return std::ranges::binary_search(host_ranks, other) &&
+                           (network_namespaces_.empty() ||
+                            network_namespaces_.at(other) == network_namespaces_.at(rank()));
+                  },
                   !bootstrap_->is_own_launcher(), is_launched,
-                  [this](int other) { return has_card_of(other); }});
+                  [this](int other) {
+                    return has_card_of(other) &&
+                           (has_compared_containers_ || !bootstrap_->is_lock_step());
+                  }});
   if (rank() == 0)
     engine_.explainer().say_once(fmt::format("waiting: {}", network_.patience.description));
   engine_.connect(std::move(network_));
@@ -284,6 +298,13 @@ const Card& World::card_of(PeerId peer) {
 }
 
 std::uint64_t World::node_of(PeerId peer) {
+  const auto container = network_namespaces_.find(rank_of(peer));
+  return container == network_namespaces_.end()
+             ? agreed_node_of(peer)
+             : hash_together(agreed_node_of(peer), container->second);
+}
+
+std::uint64_t World::agreed_node_of(PeerId peer) {
   std::optional<std::uint64_t>& node = nodes_[index_of(peer)];
   if (!node) {
     const int part = settings_.node_size > 0 ? rank_of(peer) / settings_.node_size : 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -14,6 +15,10 @@
 #include "topology/topology.h"
 
 namespace troupe {
+
+namespace shm {
+class ShmTransport;
+}
 
 // The processes that were launched together with this one, or that have joined it by their cards.
 class World final : public Directory {
@@ -57,6 +62,7 @@ class World final : public Directory {
 
   const Card& card_of(PeerId peer) override;
   std::uint64_t node_of(PeerId peer) override;
+  std::uint64_t agreed_node_of(PeerId peer) override;
   std::uint64_t own_name() override { return first_name() + static_cast<std::uint64_t>(rank()); }
   std::optional<PeerId> peer_named(std::uint64_t name) override;
 
@@ -69,6 +75,11 @@ class World final : public Directory {
   const Failure* trouble() const;
   void meet_at_launcher(const Needs& needs);
   void meet_by_messages(const Communicator& everyone, const Needs& needs);
+  // These four are in containers.cpp.
+  static bool is_apart_from_launcher();
+  void find_ways_between_containers();
+  void treat_containers_as_nodes(const std::vector<int>& host_ranks);
+  void meet_in_folder(const std::string& folder, const std::vector<int>& host_ranks);
   void warn_of_fallback(const std::vector<int>& host_ranks);
   Patience patience_among(const std::vector<int>& host_ranks);
 
@@ -78,6 +89,12 @@ class World final : public Directory {
   Card own_card_;
   Engine::Network network_;  // Until the engine has it.
   Sentry* sentry_;
+  shm::ShmTransport* within_node_ = nullptr;
+  // Asked before the launcher is joined, which removes its variables from the environment.
+  const bool is_apart_from_launcher_ = is_apart_from_launcher();
+  bool has_compared_containers_ = false;
+  // Of the ranks on this host, if only the network joins their containers.
+  std::map<int, std::uint64_t> network_namespaces_;
   std::unique_ptr<Bootstrap> bootstrap_;
   std::vector<std::unique_ptr<Card>> cards_;
   std::vector<std::optional<std::uint64_t>> nodes_;

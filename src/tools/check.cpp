@@ -113,7 +113,7 @@ std::vector<int> find_leaders(int size) {
   std::set<std::uint64_t> nodes;
   const EngineLock::Held held(Process::get().engine.lock());
   for (int rank = 0; rank < size; ++rank) {
-    if (nodes.insert(Process::get().engine.node_of(static_cast<PeerId>(rank))).second)
+    if (nodes.insert(Process::get().engine.agreed_node_of(static_cast<PeerId>(rank))).second)
       leaders.push_back(rank);
   }
   return leaders;

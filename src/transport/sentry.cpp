@@ -14,6 +14,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "transport/local_sockets.h"
 #include "transport/sentry_protocol.h"
 
 namespace troupe {
@@ -52,8 +53,16 @@ void give_up_after(const Descriptor& socket, std::chrono::seconds limit) {
 
 Sentry::Sentry(const Card& own_card, std::chrono::seconds silence_limit)
     : silence_limit_(silence_limit), secret_(own_card.secret) {
+  listen_locally(own_card, false);
+}
+
+Sentry::~Sentry() {
+  for (const auto& listener : listeners_) remove_socket_file(*listener.second);
+}
+
+void Sentry::listen_locally(const Card& own_card, bool is_file) {
   PrivateDescriptor socket = new_local_socket();
-  check_system_call(at_abstract_address(local_name(own_card), bind, *socket), "bind a Unix socket");
+  check_system_call(bind_locally(local_name(own_card), *socket, is_file), "bind a Unix socket");
   check_system_call(::listen(socket.get(), SOMAXCONN), "listen on a socket");
   listen(std::move(socket));
 }
@@ -120,7 +129,7 @@ void Sentry::connect_to(int rank) {
     return;
   }
   PrivateDescriptor socket = new_local_socket();
-  if (at_abstract_address(local_name(card), connect, *socket) != 0) {
+  if (connect_locally(local_name(card), *socket) != 0) {
     if (errno == EAGAIN) return void(to_call_.insert(rank));
     return lose(rank, errno);
   }
@@ -286,9 +295,11 @@ void Sentry::lose(int rank, int error_number) {
   const bool has_ended = error_number == 0 || error_number == ECONNRESET ||
                          error_number == ECONNREFUSED || error_number == EPIPE;
   const std::string fate =
-      has_ended ? "has died"
-                : fmt::format("does not answer {} ({}) within TROUPE_SILENCE_LIMIT, which is {} s",
-                              host_name(), std::strerror(error_number), silence_limit_.count());
+      has_ended
+          ? "has died"
+          : fmt::format("does not answer {} ({}) at {} within TROUPE_SILENCE_LIMIT, which is {} s",
+                        host_name(), std::strerror(error_number), card_of(rank).whereabouts,
+                        silence_limit_.count());
   news_.push_back(
       {ErrorClass::peer_lost,
        fmt::format("rank {} ({}) {}; {}", rank, card_of(rank).description, fate,

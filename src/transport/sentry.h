@@ -43,7 +43,10 @@ class Sentry {
 
   // Starts listening on this host. Past `silence_limit`, unless it is zero, a silent host is lost.
   Sentry(const Card& own_card, std::chrono::seconds silence_limit);
+  ~Sentry();
 
+  // For members on this host, through the socket folder if `is_file`.
+  void listen_locally(const Card& own_card, bool is_file);
   // For members on other hosts. Returns the addresses for the card.
   std::vector<std::string> listen_on(const std::vector<Interface>& interfaces);
   // It does not wait for the others to start.

@@ -38,6 +38,9 @@ class Directory {
   virtual const Card& card_of(PeerId peer) = 0;
   // The same as the card's, but perhaps known without fetching it.
   virtual std::uint64_t node_of(PeerId peer) { return card_of(peer).place.node; }
+  // The node that all members take the peer to be on. Containers may divide it into several, which
+  // only the members on that host can tell.
+  virtual std::uint64_t agreed_node_of(PeerId peer) { return node_of(peer); }
   // What this process calls itself on the wire, and who a name from the wire is.
   virtual std::uint64_t own_name() = 0;
   virtual std::optional<PeerId> peer_named(std::uint64_t name) = 0;

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "communicator/consensus.h"
 #include "communicator/sharing.h"
+#include "transport/local_sockets.h"
 #include "transport/shm/meeting.h"
 
 namespace troupe::window {
@@ -40,8 +41,10 @@ shm::Mapping<std::byte> map_together(Communicator& members, std::span<const int>
   Descriptor listener;
   do_together(members, [&] {
     refuse_excess(bytes);
-    if (!is_maker) listener = shm::listen_as(own.identity);
+    if (!is_maker) listener = shm::listen_as(own.identity, uses_socket_folder());
   });
+  const std::unique_ptr<const Descriptor, void (*)(const Descriptor*)> tidier(
+      &listener, [](const Descriptor* socket) { remove_socket_file(*socket); });
   const std::vector<Address> addresses = share_all(members, own);
 
   Descriptor memory;

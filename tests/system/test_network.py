@@ -100,12 +100,12 @@ def test_the_way_that_works_is_found(hosts, mpirun, scenarios, ucx, network):
     assert set(re.findall(r"route: UCX \S+ over (.*?),", result.stderr)) == {f"tcp/{interface}"}
 
 
-def test_with_no_way_both_hosts_addresses_are_named(hosts, mpirun, scenarios):
+@pytest.mark.slow
+def test_with_no_way_the_address_is_named(hosts, mpirun, scenarios):
     set_up(hosts, FLUSH + "ip address add 10.66.$n.1/24 dev eth0")
     command = [mpirun, "-H", "host1,host2", scenarios, "one_message", 8]
     errors = hosts.run(*command, env={"TROUPE_SILENCE_LIMIT": 1}, status=58).stderr
-    assert re.search("10.66.2.1.*10.66.1.1|10.66.1.1.*10.66.2.1", errors)
-    assert "TROUPE_SILENCE_LIMIT" in errors
+    assert re.search(r"at host. \(eth0 10.66...1\).*TROUPE_SILENCE_LIMIT", errors)
 
 
 @pytest.mark.parametrize("place", ["UCX_CONFIG_DIR", "HOME", "the working directory"])

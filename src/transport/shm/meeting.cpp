@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "bootstrap/card.h"
+#include "transport/local_sockets.h"
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
 
@@ -25,8 +26,8 @@ Descriptor new_socket() {
       check_system_call(socket(AF_UNIX, SOCK_STREAM | socket_flags, 0), "create a Unix socket"));
 }
 
-int at_address(std::uint64_t identity, decltype(connect) call, const Descriptor& socket) {
-  return at_abstract_address(fmt::format("troupe-{:016x}", identity), call, socket);
+std::string socket_name_of(std::uint64_t identity) {
+  return fmt::format("troupe-{:016x}", identity);
 }
 
 // A caller's address is "troupe <protocol> <writer's name or probe> <random>".
@@ -43,7 +44,7 @@ Descriptor new_caller(std::string_view name) {
 
 // Returns 0 or an error number. Once a process has gone, anybody can take its address.
 int dial(std::uint64_t identity, const Descriptor& caller) {
-  if (at_address(identity, connect, caller) != 0) return errno;
+  if (connect_locally(socket_name_of(identity), caller) != 0) return errno;
   if (is_with_own_user(caller)) return 0;
   log_refusal("a socket at a peer's address", "it belongs to another user");
   return ECONNREFUSED;
@@ -88,9 +89,10 @@ struct Packet {
 
 }  // namespace
 
-Descriptor listen_as(std::uint64_t identity) {
+Descriptor listen_as(std::uint64_t identity, bool is_file) {
   Descriptor listener = new_socket();
-  check_system_call(at_address(identity, bind, listener), "bind a Unix socket");
+  check_system_call(bind_locally(socket_name_of(identity), listener, is_file),
+                    "bind a Unix socket");
   check_system_call(listen(listener.get(), SOMAXCONN), "listen on a Unix socket");
   return listener;
 }

@@ -30,7 +30,8 @@ struct Visit {
   Descriptor heap;
 };
 
-Descriptor listen_as(std::uint64_t identity);
+// See transport/local_sockets.h for `is_file`.
+Descriptor listen_as(std::uint64_t identity, bool is_file = false);
 bool is_listening(std::uint64_t identity);
 
 // Empty if the kernel's queues are full for now. Nothing if no process of this user listens.

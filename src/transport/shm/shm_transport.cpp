@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "transport/local_sockets.h"
 #include "transport/shm/meeting.h"
 
 namespace troupe::shm {
@@ -32,6 +33,14 @@ ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card&
       secret_(own_card.secret),
       has_membarrier_(own_card.has_membarrier),
       listening_socket_(listen_as(own_card.identity)) {
+  sockets_.add(listening_socket_.get(), EPOLLIN);
+}
+
+ShmTransport::~ShmTransport() { remove_socket_file(listening_socket_); }
+
+void ShmTransport::listen_in_folder(const Card& own_card) {
+  sockets_.remove(listening_socket_.get());
+  listening_socket_ = listen_as(own_card.identity, true);
   sockets_.add(listening_socket_.get(), EPOLLIN);
 }
 
@@ -273,8 +282,7 @@ bool ShmTransport::connect(Link& link) try {
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
   std::optional<Descriptor> connection = greet(card.identity, {directory_.own_name(), card.secret},
                                                memory, pool_.memory(), heap_.memory());
-  if (!connection)
-    listener_.on_lost(link.peer, "it has exited, or is in another network namespace");
+  if (!connection) listener_.on_lost(link.peer, "it has exited");
   if (!connection || !*connection) return false;
   sockets_.add(connection->get(), EPOLLIN);
   link.writer.emplace(map<Ring>(memory),

@@ -21,6 +21,10 @@ class ShmTransport final : public Transport {
  public:
   // Starts listening under the identity of `own_card`.
   ShmTransport(Listener& listener, Directory& directory, const Card& own_card, Heap& heap);
+  ~ShmTransport() override;
+
+  // Moves its listener to the socket folder, before any peer has called.
+  void listen_in_folder(const Card& own_card);
 
   std::string describe(PeerId /*peer*/) override { return "shared memory"; }
   std::size_t eager_limit() const override { return largest_spill; }

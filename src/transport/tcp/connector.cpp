@@ -27,7 +27,10 @@ constexpr auto time_for_attempt = 1900ms;
 constexpr auto time_to_recover = 2s;
 constexpr auto longest_counted_pause = 1s;
 
-enum class Outcome : std::uint8_t { untried, answered, passed_over };
+struct Outcome {
+  bool has_answered = false;
+  bool is_passed_over = false;
+};
 
 // How the addresses of each host have fared. A host is known by the whole list of them, since one
 // private address may be on several hosts.
@@ -62,16 +65,17 @@ Connector::Connector(const std::vector<Address>& addresses, Clock::duration outa
   };
   std::vector<Address> ordered = addresses;
   std::ranges::stable_sort(ordered, {}, [&](const Address& address) {
-    return std::pair(outcomes[address.host] == Outcome::passed_over, is_own(address));
+    return std::pair(outcomes[address.host].is_passed_over, is_own(address));
   });
   for (const Address& address : ordered)
-    attempts_.push_back({address, is_own(address), outcomes[address.host] == Outcome::answered});
+    attempts_.push_back({address, is_own(address), outcomes[address.host].has_answered});
 }
 
 void Connector::distrust(const std::vector<Address>& addresses, const std::string& host) {
   const std::scoped_lock lock(history().mutex);
-  std::map<std::string, Outcome>& outcomes = history().by_host[key_of(addresses)];
-  outcomes = {{host, Outcome::passed_over}};
+  // It keeps its proof until another answers, so that a refusal still shows that the peer has died.
+  for (auto& [address, outcome] : history().by_host[key_of(addresses)])
+    outcome.is_passed_over = address == host;
 }
 
 Connector::State Connector::advance(Clock::duration most_to_wait) {
@@ -140,8 +144,9 @@ void Connector::end_attempt(Attempt& attempt, int error_number) {
     const std::scoped_lock lock(history().mutex);
     std::map<std::string, Outcome>& outcomes = history().by_host[host_key_];
     for (const Attempt* earlier = attempts_.data(); earlier != &attempt; ++earlier)
-      outcomes[earlier->address.host] = Outcome::passed_over;
-    outcomes[attempt.address.host] = Outcome::answered;
+      outcomes[earlier->address.host].is_passed_over = true;
+    outcomes[attempt.address.host] = {.has_answered = true};
+    for (auto& [address, outcome] : outcomes) outcome.has_answered &= !outcome.is_passed_over;
   }
   attempt.socket.reset();
 }

@@ -48,9 +48,10 @@ void add_time_outs(Defaults& defaults, std::chrono::seconds silence_limit) {
   const std::int64_t interval = limit / 30 + 1;
   defaults.add("UCX_TCP_KEEPINTVL", fmt::format("{}s", interval));
   defaults.add("UCX_TCP_KEEPCNT", std::to_string(limit / interval + 6));
-  // A card tries 7 more times, and its time-out is 4.096 us times a power of two, up to 2^31.
+  // A card tries 7 more times, and its time-out is 4.096 us times a power of two. One lost packet
+  // may cost a whole time-out, so that stays at 17 s or less.
   double seconds = 4.096e-6 * (1 << 18);
-  while (7 * seconds < static_cast<double>(limit) && seconds < 4.096e-6 * (1 << 30)) seconds *= 2;
+  while (7 * seconds < static_cast<double>(limit) && seconds < 17) seconds *= 2;
   defaults.add("UCX_RC_TIMEOUT", fmt::format("{:.3f}s", seconds));
   defaults.add("UCX_UD_TIMEOUT", fmt::format("{}s", std::max<std::int64_t>(2 * limit, 30)));
 }

@@ -1,0 +1,27 @@
+// What keeps the processes of one host apart when each is in a container.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace troupe {
+
+struct Container {
+  // Each is equal for processes of one host that share the thing, and zero if it is not to be had.
+  std::uint64_t network_namespace = 0;
+  std::array<std::uint64_t, 2> folders{};  // /dev/shm, and the one for temporary files.
+
+  static Container of_this_process();
+};
+
+bool share_a_network_namespace(std::span<const Container> containers);
+// One that all of them can write to.
+std::optional<std::string> common_folder(std::span<const Container> containers);
+
+// Whether a socket that this process has inherited was made in another network namespace.
+bool is_from_another_network_namespace(int socket);
+
+}  // namespace troupe
