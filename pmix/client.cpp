@@ -62,7 +62,7 @@ class Client final : public Bootstrap {
       nodes_ = from_bytes<std::vector<int>>(bytes_in(*nodes)).value();
     watch_launcher();
   }
-  ~Client() override { watching_client = nullptr; }
+  ~Client() override { watching_client_ = nullptr; }
 
   int rank() const override { return static_cast<int>(self_.rank); }
   int size() const override { return size_; }
@@ -165,12 +165,12 @@ class Client final : public Bootstrap {
   }
 
   void leave() override {
-    watching_client = nullptr;
+    watching_client_ = nullptr;
     check(PMIx_Finalize(nullptr, 0), "PMIx_Finalize");
   }
 
   void abort(int code, const std::string& reason) override {
-    watching_client = nullptr;
+    watching_client_ = nullptr;
     PMIx_Abort(code, reason.c_str(), nullptr, 0);
   }
   bool is_own_launcher() const override {
@@ -190,12 +190,12 @@ class Client final : public Bootstrap {
                             std::size_t, pmix_info_t*, std::size_t,
                             pmix_event_notification_cbfunc_fn_t on_done, void* argument) {
       // A server may report the loss of another rank with the same code.
-      const Client* client = watching_client;
+      const Client* client = watching_client_;
       if (client != nullptr && source != nullptr && !client->is_other_rank(*source))
         client->end_with_launcher();
       if (on_done != nullptr) on_done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, argument);
     };
-    watching_client = this;
+    watching_client_ = this;
     pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     const pmix_status_t handler =
         PMIx_Register_event_handler(&lost, 1, nullptr, 0, on_lost, nullptr, nullptr);
@@ -246,7 +246,7 @@ class Client final : public Bootstrap {
   }
 
   // The library's event handlers carry no context.
-  static inline std::atomic<const Client*> watching_client = nullptr;
+  static inline std::atomic<const Client*> watching_client_ = nullptr;
 
   const int seconds_for_a_card_ = seconds_for_a_card();
   pmix_proc_t self_{};

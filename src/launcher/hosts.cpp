@@ -48,7 +48,7 @@ Host read_host_line(std::string_view line, int default_slots) {
       if (!is_maximum || !has_slots) host.slots = slots;
       has_slots = true;
     } else if ((key == "user" || key == "username") && !value.empty()) {
-      host.name = read_host(value + "@" + host.name).name;
+      host.name = read_host(fmt::format("{}@{}", value, host.name)).name;
     } else if (key != "ifhn") {  // Hydra's name for the host's interface, which ranks find out.
       fail(ErrorClass::argument, "\"{}\" is not understood; write HOST, HOST:N or HOST slots=N",
            printable(words[index]));
