@@ -72,7 +72,7 @@ def test_a_session_does_not_wait_for_a_late_rank(hosts, launcher, compiled, tmp_
 
 def test_a_rank_behind_a_wrapper_ends_with_its_launcher(hosts, launcher, scenarios):
     wrapper = ["bash", "-c", 'setsid --wait "$0" hang; true', scenarios]
-    with hosts.start(*launcher, "host1:2", "-n", 2, *wrapper) as job:
+    with hosts.start(*launcher, "host1:1,host2:1", "-n", 2, *wrapper) as job:
         assert all("sum 1" in job.stdout.readline() for _ in range(2))
         for process, name in hosts.newcomers().items():
             if name not in ("scenarios", "setsid", "bash"):
