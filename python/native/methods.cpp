@@ -45,7 +45,7 @@ void define_methods(nb::module_& module) {
   module.def("fail_method_call", [](MethodCalls::Id call, const std::string& description) {
     with_skip_checker([&](SkipChecker& skips) {
       skips.calls.end_with_exception(call, description);
-      skips.ask_after_exception();
+      skips.note_exception();
     });
   });
 }

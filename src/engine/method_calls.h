@@ -56,6 +56,7 @@ class MethodCalls {
   // To this moment.
   void move_mark(Mark& mark, const std::optional<Call>& maker) const;
   Mark mark_now() const;
+  std::uint64_t event_count() const { return event_count_; }
   // Each method's latest call that has raised since the mark, unless it comes after one that is
   // `current`, or that is running and may yet make the next collective.
   std::vector<Raised> raised_since(const Mark& mark, const std::optional<Call>& current) const;

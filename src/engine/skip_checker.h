@@ -3,10 +3,11 @@
 // Its next call would pair with the collective that it skipped, and look just like it. Yet most
 // exceptions skip nothing, and must do no harm. So each member of a communicator records its
 // *position* at every collective: the method that made it, and how many calls of that method it has
-// begun since the collective before. A member whose method raises asks the others for their
-// positions at the next collective, and each answers once it gets there. If one is in the call that
-// raised here, the communicator is revoked. Until all have answered, the asker's own collectives
-// are *held back*, so that no data of two different calls can meet.
+// begun since the collective before. A member whose method has raised sends the others a *report*
+// of that, for the next collective. Each compares it with its own position there, at once or on
+// getting there, and revokes the communicator if it is in the call that raised. Until all have the
+// report, its sender's own collectives are *held back*, so that no data of two different calls can
+// meet.
 #pragma once
 
 #include <deque>
@@ -38,15 +39,14 @@ class SkipChecker {
     auto operator<=>(const Position&) const = default;
   };
 
-  // Of the collective with one number, made by this member because a method has raised.
-  struct Check {
-    std::set<PeerId> unanswered;
-    std::map<PeerId, Clock::time_point> lacking;  // These have no such communicator, since then.
-    std::map<Position, PeerId> positions;
-    // The rest is for when this member has come to the collective.
-    std::optional<MethodCalls::Mark> mark;
-    std::optional<MethodCalls::Call> caller;
-    std::vector<MethodCalls::Raised> exceptions;
+  // A call that has raised since the collective before.
+  struct Exception {
+    Position position;               // That it would have had.
+    bool is_same_as_caller = false;  // Its method has been called again, and makes this collective.
+    std::string description;
+
+    auto fields() { return std::tie(position, is_same_as_caller, description); }
+    bool operator==(const Exception&) const = default;
   };
 
   // Of one communicator.
@@ -57,7 +57,8 @@ class SkipChecker {
     std::uint64_t collective_count = 0;
     // Runs of equal positions, each with the number of its first collective.
     std::deque<std::pair<std::uint64_t, Position>> positions;
-    std::map<std::uint64_t, Check> checks;
+    std::vector<Exception> reported;                            // For the next collective.
+    std::set<std::pair<std::uint64_t, PeerId>> unacknowledged;  // With a collective's number.
   };
 
   SkipChecker(Engine& engine, Send send) : engine_(engine), send_(std::move(send)) {}
@@ -70,40 +71,51 @@ class SkipChecker {
   // For a communicator that stands for a group which is older than it, and has had no collective.
   void count_from(History& history, const MethodCalls::Mark& mark);
 
-  // Call it once `calls` knows of the exception.
-  void ask_after_exception();
+  void note_exception() { has_had_exception_ = true; }
   void enter_collective(History& history);
   bool holds_back(const History& history) const;
 
   // For the auditor. The first returns false if the message makes no sense.
   bool hear(PeerId peer, Context context, std::string_view payload);
-  bool needs_round() const { return needs_round_; }
+  bool needs_round() const {
+    return has_had_exception_ && (is_awaiting_retry_ || seen_event_count_ != calls.event_count());
+  }
   void make_round(Clock::time_point now);
 
   MethodCalls calls;
   MethodCalls::Id next_caller = 0;  // Of the next collective, if its maker knows.
 
  private:
-  struct ControlMessage;
-  struct Question {
-    PeerId asker;
-    std::uint64_t number;
+  struct ControlMessage {
+    enum Kind : std::uint8_t {
+      early_report,  // Its sender has not come to the collective, and may never.
+      report,
+      acknowledgement
+    };
+    friend constexpr Kind last_of(Kind /*any*/) { return acknowledgement; }
+
+    Kind kind = early_report;
+    std::uint64_t number = 0;  // Of the collective.
+    std::vector<Exception> exceptions;
+
+    auto fields() { return std::tie(kind, number, exceptions); }
   };
 
   std::shared_ptr<History> find(Context context) const;
-  std::vector<std::shared_ptr<History>> usable_histories() const;
   bool is_usable(const History& history) const;
-  Check& ask(History& history);
-  void answer_questions(const History& history);
-  void compare_positions(History& history, Clock::time_point now);
-  void revoke_for(History& history, const MethodCalls::Raised& raised, PeerId peer);
+  void send_report(History& history, ControlMessage::Kind kind, std::vector<Exception> exceptions);
+  // Returns whether it has revoked the communicator.
+  bool check(const History& history, PeerId reporter, const ControlMessage& report);
 
   Engine& engine_;
   Send send_;
   bool is_on_ = false;
-  bool needs_round_ = false;
+  bool has_had_exception_ = false;
+  bool is_awaiting_retry_ = false;
+  std::uint64_t seen_event_count_ = 0;
   std::map<Context, std::weak_ptr<History>> histories_;
-  std::multimap<Context, Question> questions_;  // About collectives that are yet to be made here.
+  // For collectives that are yet to be made here, by their number and the sender.
+  std::map<Context, std::map<std::pair<std::uint64_t, PeerId>, ControlMessage>> reports_;
 };
 
 }  // namespace troupe

@@ -278,6 +278,15 @@ def test_exceptions_that_skip_nothing_harm_nothing(pair):
     both_step()
 
 
+def test_a_root_that_has_raised_waits_for_no_listener(pair):
+    raises(pair[1].check.remote())
+    get(pair[1].publish.remote(7))
+    assert get(pair[0].listen.remote()) == 7
+    raises(pair[1].publish.remote(1, "before"))
+    get(pair[1].publish.remote(100))
+    raises(pair[0].listen.remote(), troupe.MismatchError, SKIPPED)
+
+
 def test_a_member_that_has_left_is_not_waited_for(casts, ask):
     with form_world(pair := casts["plain"], timeout=200) as world:
         token = world.token
