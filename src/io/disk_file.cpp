@@ -1,7 +1,9 @@
 #include "io/disk_file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -62,6 +64,14 @@ int set_lock(const Descriptor& file, Bounds range, short type) {
   return despite_signals([&] { return fcntl(file.get(), F_OFD_SETLKW, &lock); });
 }
 
+// A host's NFS cache hides other hosts' writes even after a sync, and is written back in whole
+// pages, over their bytes. On NFS, direct I/O needs no alignment.
+bool bypass_nfs_cache(const Descriptor& file) {
+  struct statfs system{};
+  if (fstatfs(file.get(), &system) != 0) return false;
+  return system.f_type != NFS_SUPER_MAGIC || fcntl(file.get(), F_SETFL, O_DIRECT) == 0;
+}
+
 }  // namespace
 
 DiskFile::DiskFile(std::string path, int flags)
@@ -72,6 +82,7 @@ DiskFile::DiskFile(std::string path, int flags)
   struct stat facts{};
   if (!descriptor_ || fstat(descriptor_.get(), &facts) != 0) refuse("open", path_);
   if (S_ISDIR(facts.st_mode)) refuse("open", path_, EISDIR);
+  if (S_ISREG(facts.st_mode) && !bypass_nfs_cache(descriptor_)) refuse("open", path_);
   if ((flags & O_CREAT) == 0) return;
   const std::filesystem::path folder = std::filesystem::path(path_).remove_filename() / ".";
   folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -104,9 +115,11 @@ void DiskFile::write(std::int64_t offset, std::span<const std::byte> data) {
 }
 
 std::int64_t DiskFile::size() const {
-  struct stat facts{};
-  if (fstat(descriptor_.get(), &facts) != 0) refuse("find the size of", path_);
-  return facts.st_size;
+  // Unlike fstat, this asks a network file system's server.
+  struct statx facts{};
+  if (statx(descriptor_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &facts) != 0)
+    refuse("find the size of", path_);
+  return static_cast<std::int64_t>(facts.stx_size);
 }
 
 void DiskFile::resize(std::int64_t size) {

@@ -1,5 +1,6 @@
 import pytest
 
+from rigs import RIGS, require_root
 from shell import run
 
 FLAVORS = pytest.mark.parametrize("flavor", ["create", "allocate"])
@@ -42,3 +43,29 @@ def test_a_short_write_fails_on_every_rank(mpirun, program, tmp_path):
 
 def test_threads_sync_a_file_and_keep_their_accesses_atomic(mpirun, program, tmp_path):
     run(mpirun, "-n", 1, program, "threads_share_a_file", tmp_path / "data", env={"THREADS": 1})
+
+
+# The first lines tell the kernel's server what exportfs and mountd would. Each mount has a cache of
+# its own, as each host has.
+TWO_NFS_CLIENTS = r"""set -e
+mkdir -p /run/served /run/mounts/0 /run/mounts/1
+mount -t tmpfs tmpfs /run/served; mount -t nfsd nfsd /proc/fs/nfsd
+cd /proc/net/rpc; never=2147483647
+echo "nfsd 127.0.0.1 $never all" >auth.unix.ip/channel
+echo "all /run/served $never $((0x2412)) 65534 65534 0" >nfsd.export/channel
+echo "all 1 \x00000000 $never /run/served" >nfsd.fh/channel
+cd /proc/fs/nfsd
+echo "-3 +4" >versions; echo 10 >nfsv4gracetime; echo "tcp 2049" >portlist; echo 2 >threads
+for place in /run/mounts/*; do
+  mount -i -t nfs4 -o addr=127.0.0.1,clientaddr=127.0.0.1,nosharecache 127.0.0.1:/ $place
+done
+cd /; exec "$@"
+"""
+
+
+@pytest.mark.slow
+def test_hosts_that_share_a_page_on_nfs_see_and_keep_each_others_writes(mpirun, program, tmp_path):
+    require_root()
+    job = [mpirun, "-n", 2, program, "hosts_share_a_page", "/run/mounts"]
+    command = [RIGS / "soft-roce", "--", "bash", "-c", TWO_NFS_CLIENTS, "-", *job]
+    run(*command, cwd=tmp_path, timeout=600)

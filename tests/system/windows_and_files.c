@@ -109,9 +109,35 @@ static void threads_share_a_file(void) {
   MPI_Type_free(&spaced);
 }
 
+/* Each rank opens the file through its own mount, under the folder that is the argument. */
+static void hosts_share_a_page(void) {
+  char path[200];
+  snprintf(path, sizeof path, "%s/%d/data", argument, rank);
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+  MPI_File_open(WORLD, path, MPI_MODE_RDWR | MPI_MODE_CREATE, MPI_INFO_NULL, &file);
+  for (int round = 1; round <= 5; ++round) {
+    const int own = 10 * round + rank;
+    const MPI_Offset step = sizeof own;
+    MPI_File_write_at(file, rank * step, &own, 1, MPI_INT, MPI_STATUS_IGNORE);
+    if (rank == 1) MPI_File_write_at(file, (round + 1) * step, &own, 1, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_sync(file);
+    MPI_Barrier(WORLD);
+    MPI_File_sync(file);
+    int both[2] = {0};
+    MPI_Offset bytes = 0;
+    MPI_File_read_at(file, 0, both, 2, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_get_size(file, &bytes);
+    CHECK(both[0] == 10 * round && both[1] == 10 * round + 1);
+    CHECK(bytes == (round + 2) * step);
+    MPI_Barrier(WORLD);
+  }
+  MPI_File_close(&file);
+}
+
 int main(int argc, char** argv) {
-  const struct Scenario table[] = {SCENARIO(busy_target), SCENARIO(locks_cross),
-                                   SCENARIO(holder_dies), SCENARIO(short_write),
-                                   SCENARIO(threads_share_a_file)};
+  const struct Scenario table[] = {SCENARIO(busy_target),          SCENARIO(locks_cross),
+                                   SCENARIO(holder_dies),          SCENARIO(short_write),
+                                   SCENARIO(threads_share_a_file), SCENARIO(hosts_share_a_page)};
   return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
 }
