@@ -3,9 +3,9 @@ project(troupe VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TROUPE_BUILD_TESTS "Build the tests, examples and benchmark" OFF)
 option(TROUPE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
-option(TROUPE_CUDA "Support device buffers, if cuda.h and nccl.h are found" ON)
 option(TROUPE_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TROUPE_BUNDLE "Install copies of PMIx, hwloc and UCX too, as a wheel does" OFF)
+set(TROUPE_CUDA AUTO CACHE STRING "Support device buffers: ON, OFF, or AUTO for if the headers are found")
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)

@@ -11,12 +11,14 @@ pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.9)
 pkg_check_modules(UCX REQUIRED ucx>=1.13)
 pkg_check_modules(HIGHWAY REQUIRED libhwy>=1.0)
 
-# The same goes for CUDA and NCCL, and Troupe builds without them.
+# The same goes for CUDA and NCCL. NVIDIA's wheels put them under nvidia/ in site-packages.
 set(TROUPE_HAS_CUDA 0)
 if(TROUPE_CUDA)
   set(hints ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ENV NCCL_HOME)
-  find_path(CUDA_HEADERS cudaTypedefs.h HINTS ${hints} PATHS /usr/local/cuda PATH_SUFFIXES include)
-  find_path(NCCL_HEADERS nccl.h HINTS ${hints} ${CUDA_HEADERS} PATH_SUFFIXES include)
+  find_path(CUDA_HEADERS cudaTypedefs.h HINTS ${hints} PATHS /usr/local/cuda
+    PATH_SUFFIXES include nvidia/cu13/include)
+  find_path(NCCL_HEADERS nccl.h HINTS ${hints} ${CUDA_HEADERS}
+    PATH_SUFFIXES include nvidia/nccl/include)
   if(CUDA_HEADERS AND NCCL_HEADERS)
     file(STRINGS ${CUDA_HEADERS}/cudaTypedefs.h is_recent REGEX PFN_cuGetProcAddress_v12000)
   endif()
@@ -26,6 +28,10 @@ if(TROUPE_CUDA)
   endif()
 endif()
 if(NOT TROUPE_HAS_CUDA)
-  message(NOTICE "Device support is off. It needs TROUPE_CUDA=ON, the headers of CUDA 12 or later "
-                 "(set CUDA_HOME) and nccl.h (set NCCL_HOME).")
+  set(needs "the headers of CUDA 12 or later (set CUDA_HOME) and nccl.h (set NCCL_HOME)")
+  if(TROUPE_CUDA AND NOT TROUPE_CUDA STREQUAL AUTO)
+    message(FATAL_ERROR "Device support needs ${needs}. To build without it, set TROUPE_CUDA=OFF "
+                        "(pip: -C cmake.define.TROUPE_CUDA=OFF).")
+  endif()
+  message(NOTICE "Device support is off. It needs TROUPE_CUDA=ON, ${needs}.")
 endif()

@@ -48,7 +48,8 @@ add_device_test(threads 2 TEST_WITH_THREADS=1 TROUPE_PROGRESS_THREAD=1)
 
 # That the stand-ins enforce each rule, and that the real libraries have what Troupe asks of them.
 find_library(REAL_NCCL libnccl.so.2 HINTS ${NCCL_HEADERS}/../lib)
-find_library(DRIVER_STUB libcuda.so HINTS ${CUDA_HEADERS}/.. PATH_SUFFIXES lib/stubs lib64/stubs)
+find_library(DRIVER_STUB libcuda.so HINTS ${CUDA_HEADERS}/..
+  PATH_SUFFIXES lib/stubs lib64/stubs targets/x86_64-linux/lib/stubs)
 file(GLOB contract_sources CONFIGURE_DEPENDS contracts/*_test.cpp)
 add_executable(contract_tests ${contract_sources})
 troupe_batch_by_folder(contract_tests)
