@@ -45,6 +45,17 @@ add_python_packages() {
   cp "$list" .cache/python/
 }
 
+# Puts nvcc on the PATH, and sets with_cuda to the options for a build that must have device support.
+# They come from NVIDIA's wheels, whatever toolkit the machine has.
+add_cuda() {
+  add_python_packages cuda
+  local packages driver_stub
+  packages=$(python -c 'import site; print(site.getsitepackages()[0])')
+  driver_stub=$(python scripts/conda_forge.py cuda-driver-dev_linux-64=13.2)
+  PATH=$packages/nvidia/cu13/bin:$PATH
+  with_cuda=(-DTROUPE_CUDA=ON "-DCMAKE_PREFIX_PATH=$packages;$driver_stub")
+}
+
 # configure FOLDER [CMAKE_OPTION...]
 configure() {
   local generator=()

@@ -1,69 +1,87 @@
-"""Usage: tidy.py BUILD_FOLDER [FILE...]. Runs clang-tidy on those, or on all that is compiled."""
+"""Usage: tidy.py BUILD_FOLDER [FILE...]. Runs clang-tidy on those, or on all that is compiled.
+
+Files that are compiled together are checked together. They are pasted into one file, since some
+checks ignore a file that is only included.
+"""
 
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import conda_forge
 
 ROOT = Path(__file__).resolve().parent.parent
 # Debian's is older, and spends most of its time in system headers.
-TOOLS = conda_forge.install("clang-tools=22", "clang-22") / "bin"
+TIDY = conda_forge.install("clang-tools=22", "clang-22") / "bin/clang-tidy"
 
 
-def precompile(command: str, folder: Path) -> str:
-    """Clang cannot read GCC's precompiled header. Returns the option that gives it its own."""
-    header = Path(re.findall(r"-include (\S+)", command)[0])
-    copy = folder / f"{header.parent.stem}.hpp"
-    # Without CMake's pragma, which would exempt our headers from the checks.
-    copy.write_text("\n".join(re.findall(r"#include .*", header.read_text())) + "\n")
-    options = shlex.split(command.partition("-Winvalid-pch")[0])[1:]
-    options += ["-fpch-instantiate-templates", copy.name, "-o", f"{copy.name}.pch"]
-    subprocess.run([TOOLS / "clang++-22", *options], cwd=folder, check=True)
-    return f"-include-pch {copy.name}.pch"
+@dataclass
+class Batch:
+    file: Path
+    sources: list[Path]
+
+    def locate(self, line: int) -> str:
+        """Where a line of the pasted file came from."""
+        for source in self.sources:
+            if line <= (length := source.read_text().count("\n")):
+                break
+            line -= length
+        return f"{source}:{line}"
+
+    def check(self) -> bool:
+        command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", self.file.parent]
+        result = subprocess.run([*map(str, command), self.file], capture_output=True, text=True)
+        if result.returncode != 0:
+            place = re.compile(re.escape(str(self.file)) + r":(\d+)")
+            output = result.stdout + result.stderr
+            print(place.sub(lambda found: self.locate(int(found[1])), output), flush=True)
+        return result.returncode == 0
 
 
-def write_commands(build: Path, folder: Path) -> list[Path]:
-    """Returns our files. An entry point is listed once, and not for each front."""
-    text = re.sub(r"-mmemset-strategy=\S*", "", (build / "compile_commands.json").read_text())
-    entries = {Path(entry["file"]): entry for entry in reversed(json.loads(text))}
-    ours = {
-        file: entry
-        for file, entry in entries.items()
-        if not file.is_relative_to(build) and not file.is_relative_to(ROOT / ".cache")
-    }
-    options: dict[str, str] = {}
-    for entry in ours.values():
-        if found := re.search(r"-Winvalid-pch -include \S+", entry["command"]):
-            if found[0] not in options:
-                options[found[0]] = precompile(entry["command"], folder)
-            entry["command"] = entry["command"].replace(found[0], options[found[0]])
-            entry["directory"] = str(folder)
-    (folder / "compile_commands.json").write_text(json.dumps(list(ours.values())))
-    return list(ours)
+def sources_of(compiled: Path) -> list[Path]:
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return list(map(Path, re.findall(r'#include "(.+)"', compiled.read_text())))
+
+
+def write_batches(build: Path, folder: Path) -> list[Batch]:
+    """An entry point is checked once, and not for each front."""
+    batches, entries, seen = [], [], set()
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        sources = [
+            source
+            for source in sources_of(Path(entry["file"]))
+            if source not in seen and not source.is_relative_to(build)
+        ]
+        if not sources:
+            continue
+        seen.update(sources)
+        file = folder / f"{len(batches)}{sources[0].suffix}"
+        file.write_text("".join(source.read_text() for source in sources))
+        flags = re.sub(r"-mmemset-strategy=\S*|-Wno-subobject-linkage", "", entry["command"])
+        command = f'{flags.rpartition(" -o ")[0]} -iquote "{sources[0].parent}" -c "{file}"'
+        entries.append({"directory": str(folder), "file": str(file), "command": command})
+        batches.append(Batch(file, sources))
+    (folder / "compile_commands.json").write_text(json.dumps(entries))
+    return batches
 
 
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
-    folder = build / "tidy"
-    folder.mkdir(exist_ok=True)
-    files = write_commands(build, folder)
-
-    def passes(file: Path | str) -> bool:
-        result = subprocess.run(
-            [TOOLS / "clang-tidy", "--quiet", "-p", folder, file], capture_output=True, text=True
-        )
-        if result.returncode != 0:
-            print(result.stdout + result.stderr, flush=True)
-        return result.returncode == 0
-
+    (folder := build / "tidy").mkdir(exist_ok=True)
+    batches = write_batches(build, folder)
+    for name in sys.argv[2:]:
+        if not any(Path(name).resolve() in batch.sources for batch in batches):
+            sys.exit(f"tidy.py: {build} does not compile {name}")
+    if chosen := {Path(name).resolve() for name in sys.argv[2:]}:
+        batches = [batch for batch in batches if chosen.intersection(batch.sources)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        sys.exit(not all(list(pool.map(passes, sys.argv[2:] or files))))
+        sys.exit(not all(list(pool.map(Batch.check, batches))))
 
 
 if __name__ == "__main__":
