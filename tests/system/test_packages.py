@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+import conda_forge
 import ray_cluster
 from manual import python_of
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_UCX, PYTEST, ROOT, run
 
 TIME_TO_BUILD = 1200
 PIP = ["-m", "pip", "--disable-pip-version-check"]
@@ -57,10 +58,41 @@ def test_the_debian_package_keeps_to_its_own_folder(build, tmp_path):
     solve_heat(root / "opt/troupe/bin", tmp_path)
 
 
+def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_path):
+    run(conda_forge.newest_python_for_ray(), "-m", "venv", tmp_path / "a venv")
+    programs = tmp_path / "a venv/bin"
+    # Optimising takes most of a build's time, and the slow tests do it.
+    options = ["-Ccmake.build-type=None", "-Ccmake.define.TROUPE_WARNINGS_AS_ERRORS=ON"]
+    command = ["nice", programs / "python", *PIP, "install", "--no-compile", *options]
+    run(*command, f"{ROOT}[ray,mpi4py]", "pytest", timeout=TIME_TO_BUILD)
+
+    solve_heat(programs, tmp_path)
+    solve_heat_on_ray(programs, tmp_path)
+    run(programs / "mpirun", "-n", 2, programs / "python", *PYTEST[1:], ROOT / "tests/python/ranks")
+    stand_ins = {"LD_LIBRARY_PATH": build / "tests/device/stand_ins"}
+    assert "Stand-in GPU" in run(programs / "troupe-info", env=stand_ins).stdout
+
+
+def test_pip_refuses_to_leave_out_device_support_unasked(tmp_path):
+    options = [f"-Ccmake.define.CUDA_HEADERS={tmp_path}", "--no-deps", "--wheel-dir", tmp_path]
+    (tmp_path / "cudaTypedefs.h").touch()  # As of a CUDA that is too old.
+    result = run(sys.executable, *PIP, "wheel", *options, ROOT, status=1, timeout=TIME_TO_BUILD)
+    assert "Device support needs the headers of CUDA 12" in result.stderr
+    assert "cmake.define.TROUPE_CUDA=OFF" in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="This is not a clone")
+def test_the_demo_solves_on_ray():
+    output = run(ROOT / "scripts/demo", "ray", timeout=TIME_TO_BUILD).stdout
+    assert output.count(": correct\n") == 2
+
+
 @pytest.mark.slow
 def test_a_wheel_from_the_sdist_brings_all_that_it_needs(tmp_path):
-    # With no option, this builds the wheel from the sdist.
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, timeout=TIME_TO_BUILD)
+    # With neither --sdist nor --wheel, this builds the wheel from the sdist.
+    options = ["--outdir", tmp_path, "-Ccmake.build-type=None"]
+    run(sys.executable, "-m", "build", *options, ROOT, timeout=TIME_TO_BUILD)
     programs = install(*tmp_path.glob("*.whl"), tmp_path)
     solve_heat(programs, tmp_path)
     solve_heat_on_ray(programs, tmp_path)
