@@ -1,7 +1,8 @@
-// Times MPI calls on device memory beside the same calls of bare NCCL, with a GPU for each rank.
+// Times MPI calls on device memory beside the same calls of bare NCCL.
 //
 //   device [BYTES...]
 //
+// NCCL refuses ranks that share a GPU, so then Troupe is timed alone.
 // Bare NCCL and the calls on streams wait for their stream each time, as a blocking call has to.
 #include <cuda.h>
 #include <mpi-ext.h>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <string>
 #include <vector>
@@ -78,25 +80,27 @@ double time_batch(const Way& way, CUstream stream, int turns) {
   return seconds;
 }
 
-void measure(const Case& timed, Floats& result, CUstream stream, long bytes) {
+void measure(const Case& timed, Floats& result, CUstream stream, long bytes, bool has_nccl) {
+  const std::size_t first_way = has_nccl ? 0 : 1;
   const auto time = [&](std::size_t way, int turns) {
     result.fill(0);
     const double seconds = time_batch(timed.ways.at(way), way == 1 ? nullptr : stream, turns);
     require(result.begins_with(timed.checked_count, timed.expected), "wrong result");
     return seconds;
   };
-  for (std::size_t way = 0; way < 3; ++way) time(way, 2);  // Connects.
-  const int turns = 2 + 2 * static_cast<int>(batch_seconds / time(0, 2) / 2);
+  for (std::size_t way = first_way; way < 3; ++way) time(way, 2);  // Connects.
+  const int turns = 2 + 2 * static_cast<int>(batch_seconds / time(first_way, 2) / 2);
   std::array<std::array<double, rounds>, 3> seconds{};
   for (std::size_t round = 0; round < rounds; ++round) {
-    for (std::size_t way = 0; way < 3; ++way) seconds.at(way).at(round) = time(way, turns);
+    for (std::size_t way = first_way; way < 3; ++way) seconds.at(way).at(round) = time(way, turns);
   }
   for (auto& samples : seconds) std::ranges::sort(samples);
   const auto median = [&](std::size_t way) { return 1e6 * seconds.at(way)[rounds / 2]; };
-  if (rank == 0) {
-    std::printf("| %s, %ld B | %.1f | %.1f | %.2f | %.1f | %.2f |\n", timed.name, bytes, median(0),
-                median(1), median(0) / median(1), median(2), median(0) / median(2));
-  }
+  if (rank != 0) return;
+  std::printf("| %s, %ld B | %.1f | %.1f |", timed.name, bytes, median(1), median(2));
+  if (has_nccl)
+    std::printf(" %.1f | %.2f | %.2f |", median(0), median(0) / median(1), median(0) / median(2));
+  std::printf("\n");
 }
 
 void measure_all(long bytes, ncclComm_t nccl, CUstream stream) {
@@ -145,7 +149,40 @@ void measure_all(long bytes, ncclComm_t nccl, CUstream stream) {
       rank < 2 ? count : 0,
       1};
   for (const Case* timed : {&allreduce, &allgather, &ping_pong})
-    measure(*timed, result, stream, bytes);
+    measure(*timed, result, stream, bytes, nccl != nullptr);
+}
+
+bool do_ranks_share_a_gpu(int gpu) {
+  CUuuid own{};
+  check(cuDeviceGetUuid(&own, gpu));
+  std::vector<CUuuid> all(static_cast<std::size_t>(size));
+  MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, MPI_COMM_WORLD);
+  const auto is_own = [&](const CUuuid& each) { return std::memcmp(&each, &own, sizeof own) == 0; };
+  int shares = std::ranges::count_if(all, is_own) > 1 ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &shares, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+  return shares != 0;
+}
+
+ncclComm_t join_nccl() {
+  ncclUniqueId id{};
+  if (rank == 0) check(ncclGetUniqueId(&id));
+  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  ncclConfig_t configuration = NCCL_CONFIG_INITIALIZER;
+  ncclComm_t nccl = nullptr;
+  check(ncclCommInitRankConfig(&nccl, size, id, rank, &configuration));
+  return nccl;
+}
+
+void print_heading(const char* gpu_name, bool has_nccl) {
+  if (has_nccl) {
+    std::printf("%d x %s. A ratio is NCCL's time over Troupe's.\n\n", size, gpu_name);
+    std::printf(
+        "| microseconds | blocking | on a stream | NCCL | blocking's ratio | stream's ratio |\n");
+    std::printf("| --- | ---: | ---: | ---: | ---: | ---: |\n");
+  } else {
+    std::printf("%d ranks that share GPUs (%s).\n\n", size, gpu_name);
+    std::printf("| microseconds | blocking | on a stream |\n| --- | ---: | ---: |\n");
+  }
 }
 
 }  // namespace
@@ -165,22 +202,12 @@ int main(int argc, char** argv) {
   check(cuCtxSetCurrent(context));
   check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
 
-  ncclUniqueId id{};
-  if (rank == 0) check(ncclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  ncclConfig_t configuration = NCCL_CONFIG_INITIALIZER;
-  ncclComm_t nccl = nullptr;
-  check(ncclCommInitRankConfig(&nccl, size, id, rank, &configuration));
-
-  if (rank == 0) {
-    std::printf("%d x %s. A ratio is NCCL's time over Troupe's.\n\n", size, name.data());
-    std::printf("| microseconds | NCCL | blocking | ratio | on a stream | ratio |\n");
-    std::printf("| --- | ---: | ---: | ---: | ---: | ---: |\n");
-  }
+  ncclComm_t nccl = do_ranks_share_a_gpu(gpu) ? nullptr : join_nccl();
+  if (rank == 0) print_heading(name.data(), nccl != nullptr);
   std::vector<long> sizes{64 << 10, 1 << 20, 16 << 20, 256 << 20};
   if (argc > 1) sizes.clear();
   for (int index = 1; index < argc; ++index) sizes.push_back(std::strtol(argv[index], nullptr, 10));
   for (const long bytes : sizes) measure_all(bytes, nccl, stream);
-  check(ncclCommDestroy(nccl));
+  if (nccl != nullptr) check(ncclCommDestroy(nccl));
   return MPI_Finalize();
 }

@@ -58,10 +58,13 @@ inline testing::Matcher<std::string> is_staged(const std::string& reason) {
   return testing::MatchesRegex("(staged, because [^\n]*" + reason + "[^\n]*\n)+");
 }
 
-// As far as this machine allows.
+// As far as this machine allows. With too few GPUs, some sets of ranks still have one each.
 inline testing::Matcher<std::string> is_nccl() {
-  if (have_own_gpus()) return testing::MatchesRegex("NCCL, because [^\n]*\n");
-  return testing::HasSubstr("staged, because ranks share a GPU");
+  const auto nccl = testing::MatchesRegex("NCCL, because [^\n]*\n");
+  const auto staged = testing::HasSubstr("staged, because ranks share a GPU");
+  if (have_own_gpus()) return nccl;
+  if (gpu_count() == 1) return staged;
+  return testing::AnyOf(nccl, staged);
 }
 
 class OnGpu : public testing::Test {

@@ -206,10 +206,13 @@ def test_info_shows_the_devices_or_why_not(prefix, stand_ins):
     assert re.search("GPUs +not available: .*no CUDA-capable device", info)
 
 
-def test_the_device_benchmark_runs_and_checks_every_case(build, programs, stand_ins):
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_the_device_benchmark_runs_and_checks_every_case(build, programs, stand_ins, gpus):
     command = [build / "bin/mpirun", "-n", 2, programs / "device_benchmark", 200_000]
-    rows = re.findall(r"^\| ([a-z-]+), 200000 B", run(*command, env=stand_ins).stdout, re.M)
+    output = run(*command, env=stand_ins | {"STAND_IN_GPUS": gpus}).stdout
+    rows = re.findall(r"^\| ([a-z-]+), 200000 B", output, re.M)
     assert rows == ["allreduce", "allgather", "ping-pong"]
+    assert ("| NCCL |" in output) == (gpus == 2)
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")

@@ -35,7 +35,8 @@ def test_arrays(launch, ranks, settings):
     "framework", ["torch", "jax", pytest.param("tensorflow", marks=pytest.mark.slow)]
 )
 def test_frameworks(launch, framework):
-    launch(2, *PYTEST, SUITES / "ranks/frameworks.py", "-k", framework)
+    suites = [SUITES / "ranks/frameworks.py", SUITES / "ranks/gpu_arrays.py"]
+    launch(2, *PYTEST, *suites, "-k", framework)
 
 
 def test_importing_loads_no_framework(launch):
