@@ -42,21 +42,19 @@ function(troupe_export_only library version_script)
   set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()
 
-# Parsing the same headers and instantiating the same templates is most of the time of a build, so
-# the files of a folder are compiled together, a batch at a time. Names that are private to a file
-# must therefore differ within a folder. -DTROUPE_UNITY_BUILD=OFF compiles each file alone.
-option(TROUPE_UNITY_BUILD "Compile the files of a folder together" ON)
-function(troupe_batch_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TROUPE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+# Parsing the same headers and instantiating the same templates is most of the time of a build, so a
+# target's files are compiled in batches. Names that are private to a file must therefore differ
+# within a namespace. -DTROUPE_UNITY_BUILD=OFF compiles each file alone.
+option(TROUPE_UNITY_BUILD "Compile a target's files in batches" ON)
+function(troupe_compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TROUPE_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 22)
   # GCC takes an included file for a header, and would object to a coroutine's private types in it.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  get_property(sources TARGET ${target} PROPERTY SOURCES)
-  foreach(source ${sources})
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    string(MAKE_C_IDENTIFIER ${folder} name)
-    math(EXPR batch "(0${seen_in_${name}}) / 16")
-    math(EXPR seen_in_${name} "0${seen_in_${name}} + 1")
-    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${name}_${batch})
+endfunction()
+
+# For code whose speed does not matter. It compiles in under half the time.
+function(troupe_optimise_lightly)
+  foreach(target ${ARGV})
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endforeach()
 endfunction()

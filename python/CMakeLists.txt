@@ -11,7 +11,10 @@ target_link_libraries(_core PRIVATE troupe_core Python::NumPy)
 # Built with any NumPy 2, the module then runs with 1.26 too, whose C interface is that of 1.25.
 target_compile_definitions(_core PRIVATE
   NPY_TARGET_VERSION=NPY_1_25_API_VERSION NPY_NO_DEPRECATED_API=NPY_1_25_API_VERSION)
-troupe_batch_by_folder(_core)
+troupe_compile_in_batches(_core)
+if(TROUPE_QUICK_BUILD)
+  troupe_optimise_lightly(_core nanobind-static)
+endif()
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib/troupe")
 if(SKBUILD)

@@ -63,7 +63,12 @@ configure() {
   cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
 }
 
+# Builds with these options share what they compile, whatever their folders.
+for_tests=(-DTROUPE_BUILD_TESTS=ON -DTROUPE_WARNINGS_AS_ERRORS=ON -DTROUPE_QUICK_BUILD=ON
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+export CCACHE_DIR=$PWD/.cache/ccache
+
 # build FOLDER [TARGET...]
 build() {
-  cmake --build "$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
+  CCACHE_BASEDIR=$(realpath "$1") cmake --build "$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
 }

@@ -1,7 +1,8 @@
 """Usage: tidy.py BUILD_FOLDER [FILE...]. Runs clang-tidy on those, or on all that is compiled.
 
-Files that are compiled together are checked together. They are pasted into one file, since some
-checks ignore a file that is only included.
+The files of a target that is compiled in batches are checked all together, which also finds names
+that would clash in some batch. They are pasted into one file, since some checks ignore a file that
+is only included.
 """
 
 import json
@@ -16,6 +17,7 @@ from pathlib import Path
 import conda_forge
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHE = (ROOT / ".cache").resolve()  # nanobind's sources are there.
 # Debian's is older, and spends most of its time in system headers.
 TIDY = conda_forge.install("clang-tools=22", "clang-22") / "bin/clang-tidy"
 
@@ -51,24 +53,26 @@ def sources_of(compiled: Path) -> list[Path]:
 
 def write_batches(build: Path, folder: Path) -> list[Batch]:
     """An entry point is checked once, and not for each front."""
-    batches, entries, seen = [], [], set()
+    batches: dict[Path, Batch] = {}
+    entries, seen = [], set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        sources = [
-            source
-            for source in sources_of(Path(entry["file"]))
-            if source not in seen and not source.is_relative_to(build)
-        ]
-        if not sources:
+        compiled = Path(entry["file"])
+        sources = [each for each in sources_of(compiled) if each not in seen]
+        if not sources or sources[0].is_relative_to(build) or sources[0].is_relative_to(CACHE):
             continue
         seen.update(sources)
-        file = folder / f"{len(batches)}{sources[0].suffix}"
-        file.write_text("".join(source.read_text() for source in sources))
-        flags = re.sub(r"-mmemset-strategy=\S*|-Wno-subobject-linkage", "", entry["command"])
-        command = f'{flags.rpartition(" -o ")[0]} -iquote "{sources[0].parent}" -c "{file}"'
-        entries.append({"directory": str(folder), "file": str(file), "command": command})
-        batches.append(Batch(file, sources))
+        key = compiled.parent if compiled.parent.name == "Unity" else compiled
+        if key not in batches:
+            file = folder / f"{len(batches)}{sources[0].suffix}"
+            batches[key] = Batch(file, [])
+            flags = re.sub(r"-mmemset-strategy=\S*|-Wno-subobject-linkage", "", entry["command"])
+            command = f'{flags.rpartition(" -o ")[0]} -iquote "{sources[0].parent}" -c "{file}"'
+            entries.append({"directory": str(folder), "file": str(file), "command": command})
+        batches[key].sources += sources
+    for batch in batches.values():
+        batch.file.write_text("".join(source.read_text() for source in batch.sources))
     (folder / "compile_commands.json").write_text(json.dumps(entries))
-    return batches
+    return list(batches.values())
 
 
 def main() -> None:

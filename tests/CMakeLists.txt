@@ -1,14 +1,14 @@
 find_package(GTest REQUIRED)
 
 # Tests are built quickly; it is the library that they are there to check.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<$<CONFIG:Release>:-O0>)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/tests/((fuzz|mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
-troupe_batch_by_folder(unit_tests)
+troupe_compile_in_batches(unit_tests)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit PROPERTIES LABELS unit TIMEOUT 900)
 if(DEFINED ENV{CI})
@@ -23,7 +23,7 @@ endif()
 file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
 add_executable(mpi_tests ${mpi_sources})
 target_link_libraries(mpi_tests PRIVATE mpi_abi GTest::gmock)
-troupe_batch_by_folder(mpi_tests)
+troupe_compile_in_batches(mpi_tests)
 
 function(add_mpi_test name ranks)
   add_test(NAME mpi.${name} COMMAND mpirun -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)

@@ -61,10 +61,14 @@ def test_the_debian_package_keeps_to_its_own_folder(build, tmp_path):
 def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_path):
     run(conda_forge.newest_python_for_ray(), "-m", "venv", tmp_path / "a venv")
     programs = tmp_path / "a venv/bin"
-    # Optimising takes most of a build's time, and the slow tests do it.
-    options = ["-Ccmake.build-type=None", "-Ccmake.define.TROUPE_WARNINGS_AS_ERRORS=ON"]
-    command = ["nice", programs / "python", *PIP, "install", "--no-compile", *options]
-    run(*command, f"{ROOT}[ray,mpi4py]", "pytest", timeout=TIME_TO_BUILD)
+    # With the options of scripts/test, ccache has all that does not depend on Python.
+    settings = {
+        "CMAKE_ARGS": "-DTROUPE_WARNINGS_AS_ERRORS=ON -DTROUPE_QUICK_BUILD=ON",
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_BASEDIR": tmp_path / "build",
+    }
+    options = ["--no-compile", f"-Cbuild-dir={tmp_path}/build", f"{ROOT}[ray,mpi4py]", "pytest"]
+    run(programs / "python", *PIP, "install", *options, env=settings, timeout=TIME_TO_BUILD)
 
     solve_heat(programs, tmp_path)
     solve_heat_on_ray(programs, tmp_path)
