@@ -43,26 +43,9 @@ if(TROUPE_GFORTRAN)
     COMMAND ${compile_fortran} -fsyntax-only interfaces.f90
     COMMAND ${CMAKE_COMMAND} -E copy ${products} ${PROJECT_BINARY_DIR}/include
     WORKING_DIRECTORY ${folder} DEPENDS ${folder}/foundations.o ${folder}/interfaces.f90 VERBATIM)
-  install(FILES ${placed} DESTINATION include)
-
-  # The same again for programs whose default REAL has 8 bytes. mpifort chooses by the flags.
-  foreach(variant real8 real8-double16)
-    set(folder ${PROJECT_BINARY_DIR}/fortran/${variant})
-    set(destination include/troupe/${variant})
-    list(TRANSFORM products PREPEND ${PROJECT_BINARY_DIR}/${destination}/ OUTPUT_VARIABLE own)
-    file(MAKE_DIRECTORY ${folder} ${PROJECT_BINARY_DIR}/${destination})
-    add_custom_command(OUTPUT ${own}
-      COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/src/fortran/generator
-              ${PROJECT_SOURCE_DIR}/include/mpi.h . ${variant}
-      COMMAND ${compile_fortran} -fsyntax-only foundations.f90 interfaces.f90
-      COMMAND ${CMAKE_COMMAND} -E copy ${products} ${PROJECT_BINARY_DIR}/${destination}
-      WORKING_DIRECTORY ${folder} DEPENDS ${generator_inputs} VERBATIM)
-    install(FILES ${own} DESTINATION ${destination})
-    list(APPEND placed ${own})
-  endforeach()
-
   add_custom_target(fortran_modules ALL DEPENDS ${placed})
   add_dependencies(fortran_modules troupe-fortran)
+  install(FILES ${placed} DESTINATION include)
   foreach(name mpifort mpif90 mpif77)
     troupe_place_link(mpicc bin/${name})
   endforeach()

@@ -8,9 +8,6 @@
 namespace troupe::mpi {
 namespace {
 
-// See src/fortran/generator/constants.py.
-constexpr std::uintptr_t ambiguous_double_precision = 0x3ff;
-
 std::atomic<bool> has_named_errors_return = false;
 
 // What a handle means in the other ABI, given that ABI's numbers in the order of their meanings.
@@ -67,11 +64,6 @@ UserDatatype& to_datatype(MPI_Datatype handle) {
     return Process::get().datatype(*element);
   if (const auto element = meaning_among<Element>(other_abi.datatypes, number_of(handle)))
     return Process::get().datatype(*element);
-  if (number_of(handle) == ambiguous_double_precision) {
-    fail(ErrorClass::type,
-         "-fdefault-real-8 has given DOUBLE PRECISION 16 bytes, but programs often mean 8 by its "
-         "datatypes; compile with -fdefault-double-8 too, or name a size, as MPI_REAL16 does");
-  }
   return TROUPE_FIND(UserDatatype, handle, MPI_DATATYPE_NULL, type, "datatype");
 }
 

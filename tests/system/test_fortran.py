@@ -54,34 +54,3 @@ def test_sections_and_components_last_until_completion(prefix, mpirun, tmp_path,
     source = HERE / "array_sections.F90"
     run(prefix / "bin/mpifort", "-O1", f"-D{module}", source, "-o", "program", cwd=tmp_path)
     assert run(mpirun, "-n", 2, tmp_path / "program", cwd=tmp_path).stdout == "correct\n" * 2
-
-
-def sum_of_default_types(prefix, folder, interface, *flags, status=0):
-    (folder / "sum.f90").write_text(
-        f"{interface}\ninteger :: e\nreal :: x(2) = [1, 21]\ndouble precision :: y(2) = [1, 21]\n"
-        "call MPI_Init(e)\n"
-        "call MPI_Reduce_local([1., 21.], x, 2, MPI_REAL, MPI_SUM, e)\n"
-        "print '(i0)', nint(x(2))\nflush(6)\n"
-        "call MPI_Reduce_local([1d0, 21d0], y, 2, MPI_DOUBLE_PRECISION, MPI_SUM, e)\n"
-        "print '(i0)', nint(y(2))\ncall MPI_Finalize(e)\nend\n"
-    )
-    return run(prefix / "bin/mpifort", *flags, "sum.f90", "-o", "sum", cwd=folder, status=status)
-
-
-@pytest.mark.parametrize("interface", ["use mpi_f08", "use mpi", "include 'mpif.h'"])
-def test_mpi_real_follows_a_wider_default_real(prefix, tmp_path, interface):
-    sum_of_default_types(prefix, tmp_path, interface, "-fdefault-real-8", "-fdefault-double-8")
-    assert run(tmp_path / "sum").stdout == "42\n42\n"
-
-
-def test_a_double_precision_of_16_bytes_is_refused(prefix, tmp_path):
-    sum_of_default_types(prefix, tmp_path, "use mpi", "-fdefault-real-8")
-    result = run(tmp_path / "sum", status=3)
-    assert result.stdout == "42\n"
-    assert "compile with -fdefault-double-8 too" in result.stderr
-
-
-def test_a_wider_default_integer_is_refused(prefix, tmp_path):
-    flag = "-fdefault-integer-8"
-    result = sum_of_default_types(prefix, tmp_path, "include 'mpif.h'", flag, status=1)
-    assert f"with {flag}," in result.stderr

@@ -1,6 +1,6 @@
 """Writes the Fortran bindings for one ABI.
 
-Usage: python -B src/fortran/generator MPI_HEADER OUTPUT_FOLDER [real8 | real8-double16]
+Usage: python -B src/fortran/generator MPI_HEADER OUTPUT_FOLDER
 
 The table of signatures is include/troupe/mpi-functions.h, which C programs are compiled against,
 with the exceptions in src/fortran/adapters.h. Every procedure is a small C function that calls its
@@ -16,11 +16,9 @@ import foundations
 import interfaces
 import signatures
 
-header, folder = map(Path, sys.argv[1:3])
+header, folder = map(Path, sys.argv[1:])
 macros = constants.read_macros(header, signatures.ROOT / "include/mpi-ext.h")
 values = constants.evaluate(macros)
-if len(sys.argv) > 3:
-    values = constants.with_wide_reals(values, sys.argv[3] == "real8-double16")
 functions = signatures.read_all(macros.get("TROUPE_PARTITION_COUNT", "int"))
 is_mpich = "TROUPE_MPICH_ABI" in macros
 

@@ -16,10 +16,6 @@ class Constant:
     type: str = "int"  # In C.
 
 
-# No datatype has this number. src/mpi/handles.cpp refuses it, and says why.
-AMBIGUOUS_DOUBLE_PRECISION = Constant(0x3FF, "MPI_Datatype")
-
-
 def read_macros(*headers: Path) -> dict[str, str]:
     """The first definition of each."""
     text = re.sub(r"/\*.*?\*/", "", "".join(map(Path.read_text, headers)), flags=re.S)
@@ -52,16 +48,3 @@ def evaluate(macros: dict[str, str]) -> dict[str, Constant]:
     own |= {name: each.number - 1 for name, each in values.items() if name.startswith("MPI_MAX_")}
     values |= {name: Constant(number) for name, number in own.items()}
     return {name: each for name, each in values.items() if not ONLY_IN_C.fullmatch(name)}
-
-
-def with_wide_reals(values: dict[str, Constant], has_wide_doubles: bool) -> dict[str, Constant]:
-    """For -fdefault-real-8, which without -fdefault-double-8 widens DOUBLE PRECISION too."""
-    wider = {
-        "MPI_REAL": values["MPI_REAL8"],
-        "MPI_COMPLEX": values["MPI_COMPLEX16"],
-        "MPI_2REAL": values["MPI_2DOUBLE_PRECISION"],
-    }
-    if has_wide_doubles:
-        for name in ("MPI_DOUBLE_PRECISION", "MPI_DOUBLE_COMPLEX", "MPI_2DOUBLE_PRECISION"):
-            wider[name] = AMBIGUOUS_DOUBLE_PRECISION
-    return values | wider
