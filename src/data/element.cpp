@@ -17,11 +17,14 @@ constexpr ElementFacts pair_of(std::string_view name, Element value, Element loc
 
 #define TROUPE_PAIR(name, mpi_name, value, location) \
   pair_of(#mpi_name, Element::value, Element::location),
-constexpr std::array table{TROUPE_SCALAR_ELEMENTS(TROUPE_SCALAR) TROUPE_PAIR_ELEMENTS(TROUPE_PAIR)};
-static_assert(table.size() == element_count);
+constexpr std::array element_facts{TROUPE_SCALAR_ELEMENTS(TROUPE_SCALAR)
+                                       TROUPE_PAIR_ELEMENTS(TROUPE_PAIR)};
+static_assert(element_facts.size() == element_count);
 
 }  // namespace
 
-const ElementFacts& facts_of(Element element) { return table[static_cast<std::size_t>(element)]; }
+const ElementFacts& facts_of(Element element) {
+  return element_facts[static_cast<std::size_t>(element)];
+}
 
 }  // namespace troupe

@@ -9,7 +9,7 @@ namespace troupe {
 namespace {
 
 // The other side may have returned from its call, and not be back for hours.
-constexpr std::chrono::seconds time_to_answer{1};
+constexpr std::chrono::seconds time_to_dispute{1};
 
 // In the envelope's source, it marks the letters of the skip checker.
 constexpr std::int32_t for_skip_checker = 1;
@@ -133,7 +133,7 @@ void Auditor::make_round(Clock::time_point now) {
 
   for (const auto& [wait, dispute] : std::map(disputes_)) {
     // A member that has refused its arguments has a thread that will say why.
-    if (now - dispute.since > time_to_answer && dispute.evidence.signature != refusal_signature)
+    if (now - dispute.since > time_to_dispute && dispute.evidence.signature != refusal_signature)
       convict(wait, guess_from(wait, dispute.evidence));
   }
 }

@@ -11,8 +11,6 @@
 namespace troupe {
 namespace {
 
-using enum Need::Kind;
-
 constexpr std::size_t most_needs_described = 4;
 constexpr std::size_t most_calls_described = 6;
 constexpr std::chrono::seconds time_before_explaining{1};
@@ -27,17 +25,20 @@ class Steps {
   // For a need that a task works for: adds the peers of that task's steps. Returns whether any step
   // is on the need's communicator.
   bool add_awaited(const Need& need, RankSet& awaited) {
-    const Context family = need.kind == agreement ? aside_from(need.context, Aside::agreement)
-                                                  : family_of(need.context);
+    const Context family = need.kind == Need::Kind::agreement
+                               ? aside_from(need.context, Aside::agreement)
+                               : family_of(need.context);
     const auto found = by_family_.find(family);
     if (found == by_family_.end()) return false;
     const std::multimap<std::int32_t, const Need*>& steps = found->second;
-    if (need.kind == collective) {
+    if (need.kind == Need::Kind::collective) {
       for (auto [step, end] = steps.equal_range(need.tag); step != end; ++step)
         awaited.insert(rank_of(step->second->peer));
-    } else if ((need.kind == agreement || need.kind == window) && listed_.insert(family).second) {
+    } else if ((need.kind == Need::Kind::agreement || need.kind == Need::Kind::window) &&
+               listed_.insert(family).second) {
       for (const auto& [tag, step] : steps) {
-        if (need.kind == agreement || !step->has_any_source) awaited.insert(rank_of(step->peer));
+        if (need.kind == Need::Kind::agreement || !step->has_any_source)
+          awaited.insert(rank_of(step->peer));
       }
     }
     return true;
@@ -92,6 +93,7 @@ std::uint64_t Witness::episode() const {
 }
 
 std::string Witness::describe(const Need& need) const {
+  using enum Need::Kind;
   const Ledger* ledger = engine_.ledger_of(need.context);
   const std::string where = ledger != nullptr ? ledger->title() : "a communicator";
   const std::string tag = need.tag == any ? "any tag" : fmt::format("tag {}", need.tag);
@@ -214,12 +216,12 @@ Testimony Witness::testify(WorldId world, const RankSet& counted) const {
     indexed_steps.begin_call();
     for (const Need& need : needs) {
       if (wants.size() < most_needs_described) wants.push_back(describe(need));
-      testimony.is_finalizing |= need.kind == end_of_job;
-      if (need.kind == other || world_of(need.peer) != world) {
+      testimony.is_finalizing |= need.kind == Need::Kind::end_of_job;
+      if (need.kind == Need::Kind::other || world_of(need.peer) != world) {
         is_blocked = false;
-      } else if (need.request != nullptr || need.kind == probe) {
+      } else if (need.request != nullptr || need.kind == Need::Kind::probe) {
         add_new_releasers(need);
-      } else if (need.kind != end_of_job) {  // A task works for it.
+      } else if (need.kind != Need::Kind::end_of_job) {  // A task works for it.
         is_blocked &= indexed_steps.add_awaited(need, call.awaited);
       }
     }

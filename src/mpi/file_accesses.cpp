@@ -14,19 +14,19 @@ enum class Company : std::uint8_t { alone, together };
 using enum Pointer;
 using enum Company;
 
-struct Style {
+struct AccessStyle {
   io::Direction direction;
   Pointer pointer;
   Company company;
 };
 
-std::int64_t advance_pointer(io::File& file, Style style, std::int64_t units) {
+std::int64_t advance_pointer(io::File& file, AccessStyle style, std::int64_t units) {
   if (style.pointer == own)
     return std::exchange(file.own_pointer, checked_sum(file.own_pointer, units));
   return style.company == alone ? file.advance_shared(units) : file.take_turns(units);
 }
 
-Reference<UserFileAccess> start(Call& call, Style style, MPI_File handle, MPI_Offset offset,
+Reference<UserFileAccess> start(Call& call, AccessStyle style, MPI_File handle, MPI_Offset offset,
                                 const void* address, Count count, MPI_Datatype type) {
   UserFile& file = call.file(handle);
   if (style.company == together) call.begin_collective(file.open->members(), call.is_blocking());
@@ -55,21 +55,21 @@ Reference<UserFileAccess> start(Call& call, Style style, MPI_File handle, MPI_Of
 }
 
 // The three forms differ in their last parameter.
-void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
-              Count count, MPI_Datatype type, MPI_Status* status) {
+void transfer(Call& call, AccessStyle style, MPI_File handle, MPI_Offset offset,
+              const void* address, Count count, MPI_Datatype type, MPI_Status* status) {
   conclude(status, start(call, style, handle, offset, address, count, type)->outcome());
 }
 
-void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
-              Count count, MPI_Datatype type, MPI_Request* request) {
+void transfer(Call& call, AccessStyle style, MPI_File handle, MPI_Offset offset,
+              const void* address, Count count, MPI_Datatype type, MPI_Request* request) {
   call.file(handle);
   call.take_form(Form::nonblocking, request);
   call.launch(start(call, style, handle, offset, address, count, type));
 }
 
 // The first call of a split collective may do all of the work.
-void transfer(Call& call, Style style, MPI_File handle, MPI_Offset offset, const void* address,
-              Count count, MPI_Datatype type) {
+void transfer(Call& call, AccessStyle style, MPI_File handle, MPI_Offset offset,
+              const void* address, Count count, MPI_Datatype type) {
   UserFile& file = call.file(handle);
   call.begin_collective(file.open->members(), true);
   if (file.split_outcome)

@@ -8,7 +8,7 @@ namespace troupe::mpi {
 namespace {
 
 using window::Flavor;
-using Plan = window::Window::Plan;
+using WindowPlan = window::Window::Plan;
 
 constexpr const char* apart_key = "alloc_shared_noncontig";
 
@@ -53,9 +53,9 @@ std::byte* to_host_memory(Call& call, void* base, std::size_t bytes) {
 
 // If one rank's arguments are refused, the call fails on all.
 UserWindow& give_window(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
-                        const std::function<Plan()>& make_plan) {
+                        const std::function<WindowPlan()>& make_plan) {
   UserCommunicator& parent = call.intracommunicator(comm);
-  Plan plan{};
+  WindowPlan plan{};
   Hints given;
   do_together(parent, [&] {
     output(handle, "window");
@@ -76,7 +76,7 @@ void create_window(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Inf
                    MPI_Comm comm, MPI_Win* handle) {
   give_window(call, comm, info, handle, [&] {
     const std::size_t bytes = to_window_size(size);
-    return Plan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
+    return WindowPlan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
   });
 }
 
@@ -88,13 +88,13 @@ void allocate_window(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MP
     output(base, "address");
     const std::string* asked = to_hints(info).find(apart_key);
     const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
-    return Plan{flavor, to_window_size(size), to_unit(unit), nullptr, may_be_apart};
+    return WindowPlan{flavor, to_window_size(size), to_unit(unit), nullptr, may_be_apart};
   });
   *base = window.part(window.members().rank()).base;
 }
 
 void create_dynamic(Call& call, MPI_Info info, MPI_Comm comm, MPI_Win* handle) {
-  give_window(call, comm, info, handle, [] { return Plan{Flavor::dynamic}; });
+  give_window(call, comm, info, handle, [] { return WindowPlan{Flavor::dynamic}; });
 }
 
 void free_window(Call& call, MPI_Win* handle) {
