@@ -120,7 +120,7 @@ bool note_if_front(const LoadedLibrary& loaded) {
 // relocation and before the library's constructors. The loader has no other such hook. It may run
 // before the core's own constructors.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" void __gmon_start__() {
+extern "C" void __gmon_start__() try {
   using namespace troupe;
   const auto caller = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
   const std::vector<LoadedLibrary> libraries = LoadedLibrary::all();
@@ -129,4 +129,6 @@ extern "C" void __gmon_start__() {
   if (loaded == libraries.end()) return;
   if (!note_if_front(*loaded)) return bind_to_own_front(*loaded, libraries.front());
   for (const LoadedLibrary& each : libraries) bind_to_own_front(each, libraries.front());
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  // Nothing may be thrown through the loader. Whoever loads will run out too, and can say so.
 }
