@@ -14,13 +14,13 @@ void try_card(std::string_view bytes) try {
   require(std::string_view(error.what()).starts_with("a peer's card"));
 }
 
-void decode(std::string_view bytes) {
+void decode_cards(std::string_view bytes) {
   try_card(bytes);
   // No mutation keeps the checksum right, so the fields are also tried with a fresh one.
   if (const std::optional<Card> fields = from_bytes<Card>(bytes)) try_card(fields->encode());
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> seeds_of_cards() {
   const Card card{.identity = 1,
                   .secret = 2,
                   .has_membarrier = true,
@@ -33,6 +33,6 @@ std::vector<std::string> seeds() {
 
 }  // namespace
 
-const Target cards{decode, seeds};
+const Target cards{decode_cards, seeds_of_cards};
 
 }  // namespace troupe::fuzz

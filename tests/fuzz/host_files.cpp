@@ -22,7 +22,7 @@ void try_reader(Reader read, bool names_go_to_ssh) try {
   require(text.size() < 1000 && text.find('\n') == std::string_view::npos);
 }
 
-void decode(std::string_view bytes) {
+void decode_host_files(std::string_view bytes) {
   const Descriptor file = file_with(bytes);
   try_reader([&] { return read_host_file("/proc/self/fd/" + std::to_string(file.get())); }, true);
   try_reader([&] { return read_host_list(bytes); }, true);
@@ -38,7 +38,7 @@ void decode(std::string_view bytes) {
     try_reader([&] { return read_slurm_nodes(names, trimmed(bytes.substr(names.size()))); }, false);
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> seeds_of_host_files() {
   return {"a slots=4 max_slots=8 # four\r\nb:2\n[fd00::1]:3\nme@fe80::1%eth0\n",
           "\xef\xbb\xbf"
           "a\rb\r",
@@ -51,6 +51,6 @@ std::vector<std::string> seeds() {
 
 }  // namespace
 
-const Target host_files{decode, seeds};
+const Target host_files{decode_host_files, seeds_of_host_files};
 
 }  // namespace troupe::fuzz

@@ -21,7 +21,7 @@ void rely_on(const Note& note) {
     require(!job.programs.at(static_cast<std::size_t>(seat.program)).command.empty());
 }
 
-void decode(std::string_view bytes) try {
+void decode_launcher_stream(std::string_view bytes) try {
   Link link{.host = "a", .channel = Channel(file_with(bytes), file_with(""))};
   const Channel::Events readable{{{.revents = POLLIN}, {}}};
   while (link.channel->transfer(readable.data())) {
@@ -43,7 +43,7 @@ std::string stream_of(const Note& note) {
   return bytes;
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> seeds_of_launcher_stream() {
   const Job job{.programs = {{.command = {"a.out", "1"}, .folder = "/", .settings = {{"A", "1"}}}},
                 .seats = {{0, 0}, {1, 0}},
                 .environment = {{"B", "2"}},
@@ -55,6 +55,6 @@ std::vector<std::string> seeds() {
 
 }  // namespace
 
-const Target launcher_stream{decode, seeds};
+const Target launcher_stream{decode_launcher_stream, seeds_of_launcher_stream};
 
 }  // namespace troupe::fuzz

@@ -62,7 +62,7 @@ struct Member final : Directory, Courier {
   Engine engine;
 };
 
-void decode(std::string_view bytes) {
+void decode_wire_headers(std::string_view bytes) {
   Member self;
   Engine& engine = self.engine;
   engine.connect({.directory = &self,
@@ -100,7 +100,7 @@ void decode(std::string_view bytes) {
 }
 
 // One of each kind.
-std::vector<std::string> seeds() {
+std::vector<std::string> seeds_of_wire_headers() {
   const std::string payload = to_bytes(Failure{ErrorClass::peer_lost, "it has died", 2});
   const std::string lead = to_bytes(Lead{0, static_cast<std::uint8_t>(payload.size())});
   std::vector<std::string> all{to_bytes(Lead{128, 0}) + std::string(sizeof(Header), '\0')};
@@ -115,6 +115,6 @@ std::vector<std::string> seeds() {
 
 }  // namespace
 
-const Target wire_headers{decode, seeds};
+const Target wire_headers{decode_wire_headers, seeds_of_wire_headers};
 
 }  // namespace troupe::fuzz
