@@ -25,6 +25,12 @@ def require_root():
         pytest.skip("test hosts need root, and the right to make namespaces")
 
 
+def with_dev_shm_at(folder):
+    """Words that run a command whose /dev/shm is that folder, apart from other tests' files."""
+    script = 'mount --bind "$0" /dev/shm && exec "$@"'
+    return ["unshare", "--mount", "--map-root-user", "sh", "-c", script, folder]
+
+
 class Rig:
     """Runs commands on host1."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rigs import with_dev_shm_at
 from shell import eventually, processes_with, run, start
 
 HOST = socket.gethostname()
@@ -72,18 +73,17 @@ def test_a_call_after_finalize_says_so(scenarios):
     ],
 )
 def test_nothing_is_left_behind(mpirun, scenarios, transport, tmp_path, victim, cause):
-    shared_before = set(Path("/dev/shm").iterdir())
     # Each rank is a script that ignores signals, and has a child that has left its session.
     script = 'trap "" INT TERM; setsid sleep 100 & "$0" hang; true'
     settings = transport | {"TMPDIR": tmp_path}
     marker = f"TMPDIR={tmp_path}\0"
-    with start(mpirun, "-n", 2, "sh", "-c", script, scenarios, env=settings) as job:
+    command = [*with_dev_shm_at(tmp_path), mpirun, "-n", 2, "sh", "-c", script, scenarios]
+    with start(*command, env=settings) as job:
         assert all("sum 1" in job.stdout.readline() for _ in range(2))
         os.kill(min(id for id, name in processes_with(marker).items() if name == victim), cause)
         assert job.wait() != 0
     assert eventually(lambda: not processes_with(marker))
     assert list(tmp_path.iterdir()) == []
-    assert set(Path("/dev/shm").iterdir()) <= shared_before
 
 
 def test_a_death_under_a_wrapper_ends_the_job(mpirun, scenarios):

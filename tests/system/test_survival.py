@@ -4,10 +4,10 @@ import random
 import signal
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
+from rigs import with_dev_shm_at
 from shell import OVER_UCX, environment_with, eventually, processes_with, run
 
 ULFM = ["--with-ft", "ulfm"]
@@ -40,7 +40,6 @@ def test_a_job_with_no_survivor_fails(mpirun, losses):
 
 @pytest.mark.parametrize("count", [8, pytest.param(200, marks=pytest.mark.slow)])
 def test_random_kills(mpirun, losses, transport, tmp_path, count):
-    shared_before = set(Path("/dev/shm").iterdir())
     tally = Counter()
     for seed in range(10 * count):
         if tally["in start-up"] + tally["survived"] == count:
@@ -52,7 +51,7 @@ def test_random_kills(mpirun, losses, transport, tmp_path, count):
             "DOOM_AFTER": chance.randint(1000, 20_000 if seed % 4 == 0 else 250_000),
         }
         result = subprocess.run(
-            [mpirun, *ULFM, "-n", str(size), losses, "churn"],
+            [*with_dev_shm_at(tmp_path), mpirun, *ULFM, "-n", str(size), losses, "churn"],
             env=environment_with(transport | doom | {"TMPDIR": tmp_path}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -74,7 +73,6 @@ def test_random_kills(mpirun, losses, transport, tmp_path, count):
     assert tally["survived"] > 0
     assert eventually(lambda: not processes_with(f"TMPDIR={tmp_path}\0"))
     assert list(tmp_path.iterdir()) == []
-    assert set(Path("/dev/shm").iterdir()) <= shared_before
 
 
 def cut_off(hosts, host):

@@ -18,7 +18,7 @@ static atomic_int rounds;
 static atomic_bool is_over;
 static MPI_Info common;
 
-static void ignore(MPI_Session* session, int* code, ...) {}
+static void ignore(MPI_Session* session, int* code, ...) { (void)session, (void)code; }
 
 static void use_infos(const char* own) {
   MPI_Info infos[batch];
