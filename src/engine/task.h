@@ -22,7 +22,8 @@ class [[nodiscard]] Task {
     static void* operator new(std::size_t bytes, First& first, const Rest&... /*rest*/) {
       return new (first.pool().allocate(sizeof(Origin) + bytes)) Origin{&first.pool()} + 1;
     }
-    static void operator delete(void* frame, std::size_t bytes) {
+    // Were it not inlined, GCC would warn that it does not match a template.
+    [[gnu::always_inline]] static void operator delete(void* frame, std::size_t bytes) {
       Origin* origin = static_cast<Origin*>(frame) - 1;
       origin->pool->release(origin, sizeof(Origin) + bytes);
     }
