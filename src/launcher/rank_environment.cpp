@@ -53,10 +53,12 @@ Environment environment_for_ranks(const Job& job, const Program& program, const 
   });
   // An agent that srun started has the head's environment, but for what Slurm or the site's prolog
   // has set for this node. Its other SLURM_ variables describe its own step, and not the job.
+  // One that ssh started has a login's, into which Slurm may have put the job's id and GPUs.
   if (own.contains("SLURM_JOB_ID") && !job.is_on_ray) {
+    const bool is_from_srun = own.contains("SLURMD_NODENAME");
     for (const auto& [name, value] : own) {
       const bool is_of_step = name.starts_with("SLURM_") || name.starts_with("SRUN_");
-      if (!is_of_step || is_set_for_each_slurm_node(name, job.environment))
+      if ((is_from_srun && !is_of_step) || is_set_for_each_slurm_node(name, job.environment))
         environment[name] = value;
     }
   }

@@ -26,5 +26,13 @@ TEST(RankEnvironment, IsTheNodesOnRayButForTheJobsSettings) {
                                                                    {"GIVEN", "given"}}));
 }
 
+TEST(RankEnvironment, IsNotThatOfALoginWhichSlurmHasAdopted) {
+  const Job job{.environment = {{"PATH", "head"}}};
+  Environment own{{"PATH", "node"}, {"SLURM_JOB_ID", "7"}};
+  EXPECT_EQ(environment_for_ranks(job, {}, own).at("PATH"), "head");
+  own["SLURMD_NODENAME"] = "b";
+  EXPECT_EQ(environment_for_ranks(job, {}, own).at("PATH"), "node");
+}
+
 }  // namespace
 }  // namespace troupe::launcher
