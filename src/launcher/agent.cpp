@@ -108,18 +108,20 @@ class Agent {
   // Enters the program's folder too.
   Spawning prepare(const Job& job, const Program& program, const Descriptor& first_folder) {
     const bool has_entered = chdir(program.folder.c_str()) == 0;
-    if (!has_entered && program.needs_folder) {
-      fail_system_call(
-          fmt::format("enter the working directory \"{}\" on {}", program.folder, host_name()));
-    }
-    Spawning spawning{.command = program.command,
-                      .environment = environment_for_ranks(job, program, environment_)};
+    const int why_not = errno;
     // If it cannot be entered again, we have never left it.
     if (!has_entered) std::ignore = fchdir(first_folder.get());
     std::error_code deleted;
     const std::string folder = std::filesystem::current_path(deleted);
     const bool is_elsewhere = !has_entered && folder != program.folder;
-    if (job.is_on_ray || is_elsewhere) spawning.environment["PWD"] = folder;
+    if (is_elsewhere && !job.is_on_ray) {
+      fail(ErrorClass::other,
+           "cannot enter the working directory \"{}\" on {}: {}; choose another with -wdir",
+           program.folder, host_name(), std::generic_category().message(why_not));
+    }
+    Spawning spawning{.command = program.command,
+                      .environment = environment_for_ranks(job, program, environment_)};
+    if (job.is_on_ray) spawning.environment["PWD"] = folder;
     if (is_elsewhere) {
       head_.send(
           {.kind = Note::Kind::remark,

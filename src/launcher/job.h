@@ -12,12 +12,11 @@ namespace troupe::launcher {
 
 struct Program {
   std::vector<std::string> command;
-  std::string folder;         // To run in.
-  Environment settings;       // Those of the command line, which override the job's environment.
-  std::string copy;           // What to run in its place, on a node that it has been shipped to.
-  bool needs_folder = false;  // If not, a host that lacks the folder runs it where its agent began.
+  std::string folder;    // To run in.
+  Environment settings;  // Those of the command line, which override the job's environment.
+  std::string copy;      // What to run in its place, on a node that it has been shipped to.
 
-  auto fields() { return std::tie(command, folder, settings, copy, needs_folder); }
+  auto fields() { return std::tie(command, folder, settings, copy); }
 };
 
 using Seat = pmix::Server::Seat;

@@ -238,7 +238,6 @@ class Parser {
       if (!each.folder.empty()) given = (own_folder / each.folder).lexically_normal();
       if (given && given != own_folder) each.settings.try_emplace("PWD", *given);
       each.folder = given.value_or(own_folder);
-      each.needs_folder = given && !job_.is_on_ray;
       each.settings.insert(settings_for_all_.begin(), settings_for_all_.end());
     }
 

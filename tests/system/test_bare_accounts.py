@@ -31,10 +31,11 @@ def test_the_working_folder_may_have_been_deleted(mpirun, scenarios, tmp_path, f
     assert sorted(result.stdout.splitlines()) == HELLO
 
 
-def test_a_host_that_lacks_the_working_folder_says_where_its_ranks_run(hosts, mpirun):
+def test_a_host_that_lacks_the_working_folder_runs_nothing(hosts, mpirun):
     script = 'mkdir /dev/shm/only && cd /dev/shm/only && "$0" -H host2 pwd'
-    result = hosts.run("sh", "-c", script, mpirun)
-    assert f'"/dev/shm/only", so its ranks run in "{result.stdout.strip()}"' in result.stderr
+    result = hosts.run("sh", "-c", script, mpirun, status=1)
+    assert '"/dev/shm/only" on host2' in result.stderr
+    assert result.stdout == ""
 
 
 def test_loopback_being_down_is_named(mpirun, scenarios):
