@@ -28,10 +28,13 @@ after_exception: list[Callable[[BaseException], None]] = []  # Each is told of e
 _lock = threading.Lock()
 _is_watching = False
 _failed_calls: dict[str | None, int] = {}  # By Ray's task, which keeps its id when it is retried.
+_adopted = (
+    threading.local()
+)  # Its `call` began unwrapped, so only the next shows that it has ended.
 
 
 def watch() -> None:
-    """From the next call on. It does nothing a second time, or in a worker that is no actor."""
+    """From the running call on. It does nothing a second time, or in a worker that is no actor."""
     global _is_watching
     with _lock:
         context = ray.get_runtime_context()
@@ -47,7 +50,8 @@ def watch() -> None:
         manager._make_actor_method_executor = lambda name, *rest: _wrap_within(
             make(name, *rest), name
         )
-        _watch_arguments()
+        _watch_errors()
+        _adopt_running_call()
         # Otherwise mpi4py reduces objects with sends and receives, in which no skip can be found.
         os.environ.setdefault("MPI4PY_RC_FAST_REDUCE", "0")
 
@@ -76,6 +80,7 @@ class _Call:
         self._identity = _identity(name, arguments)
 
     def __enter__(self) -> None:
+        _end_adopted_call(None)
         first_attempt = _failed_calls.pop(_task_id(), 0) if _failed_calls else 0
         self._id = _core.begin_method_call(self._identity, first_attempt)
         _core.method_call.set(self._id)
@@ -93,6 +98,24 @@ class _Call:
             _core.fail_method_call(self._id, f"its method {self._name} raised {describe(cause)}")
             for listener in after_exception:
                 listener(cause)
+
+
+def _adopt_running_call() -> None:
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "actor_method_executor":
+            call = _Call(frame.f_locals["method_name"], (None, *frame.f_locals["args"]))
+            call.__enter__()
+            _adopted.call, _adopted.task = call, _task_id()
+            return
+
+
+def _end_adopted_call(exception: BaseException | None) -> bool:
+    """Returns whether that was the running call."""
+    call: _Call | None = vars(_adopted).pop("call", None)
+    is_running = call is not None and _adopted.task == _task_id()
+    if call is not None:
+        call.__exit__(None, exception if is_running else None, None)
+    return is_running
 
 
 def _task_id() -> str | None:
@@ -140,10 +163,11 @@ def _wrap_within(executor: Any, name: str) -> Any:
     return executor
 
 
-def _watch_arguments() -> None:
+def _watch_errors() -> None:
     """Ray does not run a method whose argument is the result of a task that has failed.
 
-    That skips its collectives just the same. It shows only in the error that Ray makes of it.
+    That skips its collectives just the same. It shows only in the error that Ray makes of it, and
+    so does the exception of an adopted call.
     """
     rays_own = RayTaskError.__init__
 
@@ -152,7 +176,9 @@ def _watch_arguments() -> None:
         cause = sys.exception()
         rays_own(error, function_name, *args, **kwargs)
         is_own_task = kwargs.get("actor_id") is not None  # It is not so named when it is unpickled.
-        if is_own_task and isinstance(cause, RayError) and _precedes_method(cause):
+        if not is_own_task or _end_adopted_call(cause):
+            return
+        if isinstance(cause, RayError) and _precedes_method(cause):
             call = _Call(function_name, ())
             call.__enter__()
             call.__exit__(None, cause, None)
