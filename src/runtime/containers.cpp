@@ -35,6 +35,7 @@ void World::find_ways_between_containers() {
 }
 
 void World::treat_containers_as_nodes(const std::vector<int>& host_ranks) {
+  if (why_no_network_) throw Error(*why_no_network_);
   for (const int other : host_ranks) {
     if (card_at(other).sentry_addresses.empty()) {
       fail(ErrorClass::other,

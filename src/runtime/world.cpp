@@ -89,8 +89,13 @@ void World::publish_card() {
   own_card_.place.node = node_of(self());
   if (neighbours > 1) open_within_node();
   const bool is_contained = size() > 1 && is_apart_from_launcher_;
-  if (neighbours < size() || !knows_hosts || is_contained)
-    open_between_nodes(std::ssize(host_ranks) == size() && !is_contained);
+  try {
+    if (neighbours < size() || !knows_hosts || is_contained)
+      open_between_nodes(std::ssize(host_ranks) == size() && !is_contained);
+  } catch (const Error& error) {
+    if (neighbours < size()) throw;
+    why_no_network_ = error;  // The cards may yet show that none is needed.
+  }
   exchange_.emplace(engine_, *bootstrap_, own_card_.encode());
 }
 
@@ -119,6 +124,7 @@ std::shared_ptr<const Group> World::all_members() const {
 void World::connect(Courier& courier, bool is_launched, bool may_be_strict) {
   const std::vector<int> host_ranks = bootstrap_->local_ranks();
   const int neighbours = count_neighbours(host_ranks);
+  if (why_no_network_ && neighbours < size()) throw Error(*why_no_network_);
   cards_[index_of(self())] = std::make_unique<Card>(own_card_);
   // With sessions, some of the host's ranks may not have begun to use MPI.
   std::vector<int> present = host_ranks;

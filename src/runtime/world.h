@@ -93,6 +93,7 @@ class World final : public Directory {
   // Asked before the launcher is joined, which removes its variables from the environment.
   const bool is_apart_from_launcher_ = is_apart_from_launcher();
   bool has_compared_containers_ = false;
+  std::optional<Error> why_no_network_;
   // Of the ranks on this host, if only the network joins their containers.
   std::map<int, std::uint64_t> network_namespaces_;
   std::unique_ptr<Bootstrap> bootstrap_;

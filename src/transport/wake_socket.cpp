@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "transport/local_sockets.h"
 
 namespace troupe {
 namespace {
@@ -25,7 +26,9 @@ std::vector<PrivateDescriptor> datagram_sockets(const Card& card, decltype(conne
     if (*made && place(*made) == 0) sockets.push_back(std::move(made));
   };
   add(AF_UNIX, [&](const Descriptor& socket) {
-    return at_abstract_address(fmt::format("troupe-wake-{:016x}", card.identity), call, socket);
+    const std::string name = fmt::format("troupe-wake-{:016x}", card.identity);
+    return call == bind ? bind_locally(name, socket, uses_socket_folder())
+                        : connect_locally(name, socket);
   });
   for (const std::string& text : card.sentry_addresses) {
     const std::vector<std::string> words = split(text, " ");
@@ -45,6 +48,10 @@ std::vector<PrivateDescriptor> datagram_sockets(const Card& card, decltype(conne
 
 WakeSocket::WakeSocket(const Card& own_card)
     : password_(wake_password(own_card)), sockets_(datagram_sockets(own_card, bind)) {}
+
+WakeSocket::~WakeSocket() {
+  for (const PrivateDescriptor& socket : sockets_) remove_socket_file(*socket);
+}
 
 void WakeSocket::wake(const Card& card) {
   const std::uint64_t password = wake_password(card);

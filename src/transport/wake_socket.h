@@ -1,6 +1,6 @@
 // Waking a member that is outside MPI, where it polls no transport.
 //
-// The call is one datagram, to an abstract Unix address or by UDP to the addresses and port numbers
+// The call is one datagram, to a Unix socket or by UDP to the addresses and port numbers
 // of the member's sentry. It may be lost, so the caller repeats it for as long as it has need.
 #pragma once
 
@@ -14,6 +14,9 @@ namespace troupe {
 class WakeSocket {
  public:
   explicit WakeSocket(const Card& own_card);
+  WakeSocket(const WakeSocket&) = delete;
+  WakeSocket& operator=(const WakeSocket&) = delete;
+  ~WakeSocket();
 
   static void wake(const Card& card);
 

@@ -49,6 +49,20 @@ def test_ranks_that_share_a_folder_or_a_network_namespace_are_one_node(hosts, la
     assert hosts.run("ls", "/dev/shm").stdout == ""
 
 
+def test_a_receiver_in_another_container_is_woken_for_a_cancelled_send(
+    hosts, mpich, compiled, tmp_path
+):
+    program = [compiled("tests/system/engine.c"), "cancels", tmp_path / "returned"]
+    hosts.run(mpich / "bin/mpiexec.hydra", "-n", 2, "unshare", "--net", *program)
+    assert hosts.run("ls", "/dev/shm").stdout == ""
+
+
+def test_containers_that_share_a_folder_need_no_ucx(hosts, launch):
+    hosts.run("sh", "-ec", BRIDGE)
+    unusable = {"UCX_TLS": "absent", "UCX_LOG_LEVEL": "fatal"}
+    assert node_sizes(launch(NETWORKED, env=unusable)) == [3, 3, 3]
+
+
 def test_ranks_that_share_neither_use_the_network(hosts, launch, ucx):
     hosts.run("sh", "-ec", BRIDGE)
     assert node_sizes(launch(f"{NETWORKED} {OTHER_NAMESPACES} {OWN_FOLDERS}", env=ucx)) == [1, 2, 2]
