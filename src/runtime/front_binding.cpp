@@ -14,7 +14,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/loaded_library.h"
+#include "base/loaded_library.h"
 
 namespace troupe {
 namespace {

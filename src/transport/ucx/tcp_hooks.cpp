@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/loaded_library.h"
 #include "base/log.h"
-#include "transport/ucx/imports.h"
 
 namespace troupe::ucx {
 namespace {
@@ -156,11 +156,16 @@ int hook_is_best_route(int interface, const sockaddr* destination) {
 }
 
 void install_hooks(const Library& library) {
-  const void* libuct = library.address_of("uct_query_components");
+  const auto inside = reinterpret_cast<std::uintptr_t>(library.address_of("uct_query_components"));
+  const std::vector<LoadedLibrary> loaded = LoadedLibrary::all();
+  const LoadedLibrary& libuct =
+      *std::ranges::find_if(loaded, [&](const auto& each) { return each.contains(inside); });
   const auto install = [&]<typename Function>(const char* name, Function*& original,
                                               Function* hook) {
     original = library.find<Function>(name);
-    if (!replace_import(libuct, name, reinterpret_cast<void*>(hook))) {
+    const std::vector imports = libuct.relocations([&](auto symbol) { return symbol == name; });
+    for (const auto& each : imports) libuct.rebind(each, reinterpret_cast<std::uintptr_t>(hook));
+    if (imports.empty()) {
       fail(ErrorClass::other, "UCX {} does not call {}; install a version from 1.13 to 1.22",
            library.ucp_get_version_string(), name);
     }

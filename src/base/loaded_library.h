@@ -3,6 +3,7 @@
 #include <link.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -31,7 +32,8 @@ class LoadedLibrary {
   bool needs(std::string_view name) const { return has_name(DT_NEEDED, name); }
 
   // Those in writable segments, of the symbols whose names pass the test.
-  std::vector<Relocation> relocations(bool (*is_wanted)(std::string_view symbol)) const;
+  std::vector<Relocation> relocations(
+      const std::function<bool(std::string_view symbol)>& is_wanted) const;
   void rebind(const Relocation& relocation, std::uintptr_t target) const;
 
  private:

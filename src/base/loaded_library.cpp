@@ -1,4 +1,4 @@
-#include "runtime/loaded_library.h"
+#include "base/loaded_library.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,15 +17,19 @@ LoadedLibrary::LoadedLibrary(const dl_phdr_info& info)
   dynamic_ = {entries, count};
 }
 
+// The callback does not allocate: the C library could not pass on an exception without memory.
 std::vector<LoadedLibrary> LoadedLibrary::all() {
-  std::vector<LoadedLibrary> libraries;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t /*size*/, void* found) {
-        static_cast<std::vector<LoadedLibrary>*>(found)->push_back(LoadedLibrary(*info));
-        return 0;
-      },
-      &libraries);
-  return libraries;
+  const auto add = [](dl_phdr_info* info, std::size_t /*size*/, void* argument) {
+    auto& found = *static_cast<std::vector<LoadedLibrary>*>(argument);
+    if (found.size() == found.capacity()) return 1;
+    found.push_back(LoadedLibrary(*info));
+    return 0;
+  };
+  for (std::size_t room = 256;; room *= 4) {
+    std::vector<LoadedLibrary> libraries;
+    libraries.reserve(room);
+    if (dl_iterate_phdr(add, &libraries) == 0) return libraries;
+  }
 }
 
 const Elf64_Phdr* LoadedLibrary::segment_at(std::uintptr_t address, Elf64_Word type) const {
@@ -55,7 +59,7 @@ bool LoadedLibrary::has_name(Elf64_Sxword tag, std::string_view name) const {
 }
 
 std::vector<LoadedLibrary::Relocation> LoadedLibrary::relocations(
-    bool (*is_wanted)(std::string_view symbol)) const {
+    const std::function<bool(std::string_view symbol)>& is_wanted) const {
   const auto* symbols = table_at<Elf64_Sym>(DT_SYMTAB);
   const char* strings = table_at<char>(DT_STRTAB);
   std::vector<Relocation> found;
