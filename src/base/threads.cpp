@@ -6,10 +6,50 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <map>
+#include <memory>
+#include <optional>
 
 namespace troupe {
+namespace {
+
+// A handler may wake any thread. Those of these signals are only there to end the process.
+bool has_signal_handler() {
+  constexpr std::array endings{SIGINT, SIGTERM, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+  for (int signal = 1; signal <= SIGRTMAX; ++signal) {
+    struct sigaction action{};
+    if (std::ranges::count(endings, signal) == 0 && sigaction(signal, nullptr, &action) == 0 &&
+        action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+      return true;
+  }
+  return false;
+}
+
+// If only another of this process's threads could wake it, a text that differs for each such sleep.
+std::optional<std::string> sleep_of(const Thread& thread, std::span<const std::byte> held_lock) {
+  // The number of the system call that it is in, and then the arguments.
+  std::ifstream call(fmt::format("/proc/self/task/{}/syscall", thread.id));
+  long number = 0;
+  std::uintptr_t address = 0;
+  std::uint64_t operation = 0;
+  std::uint64_t value = 0;
+  std::uintptr_t timeout = 0;
+  call >> number >> std::hex >> address >> operation >> value >> timeout;
+  const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
+  if (!call || number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) ||
+      (operation & FUTEX_PRIVATE_FLAG) == 0 || timeout != 0 ||
+      address - reinterpret_cast<std::uintptr_t>(held_lock.data()) < held_lock.size())
+    return std::nullopt;
+  std::ifstream status(fmt::format("/proc/self/task/{}/status", thread.id));
+  std::string line;
+  while (std::getline(status, line) && !line.starts_with("voluntary_ctxt_switches")) continue;
+  return line;
+}
+
+}  // namespace
 
 std::vector<Thread> running_threads() {
   std::vector<Thread> threads;
@@ -21,20 +61,28 @@ std::vector<Thread> running_threads() {
   return threads;
 }
 
-std::optional<std::uintptr_t> futex_that_parks(const Thread& thread) {
-  // The number of the system call that it is in, and then the arguments.
-  std::ifstream call(fmt::format("/proc/self/task/{}/syscall", thread.id));
-  long number = 0;
-  std::uintptr_t address = 0;
-  std::uint64_t operation = 0;
-  std::uint64_t value = 0;
-  std::uintptr_t timeout = 0;
-  call >> number >> std::hex >> address >> operation >> value >> timeout;
-  const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
-  if (!call || number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) ||
-      (operation & FUTEX_PRIVATE_FLAG) == 0 || timeout != 0)
-    return std::nullopt;
-  return address;
+// Two threads that hand work back and forth may each be asleep when it is looked at. But if each is
+// in the same sleep at a second look, all were asleep in between.
+std::vector<Thread> active_threads(std::span<const std::byte> held_lock) {
+  std::vector<Thread> threads = running_threads();
+  if (has_signal_handler()) return threads;
+  std::map<pid_t, std::optional<std::string>> sleeps;
+  for (const Thread& thread : threads) sleeps[thread.id] = sleep_of(thread, held_lock);
+  threads = running_threads();
+  std::erase_if(threads, [&](const Thread& thread) {
+    return sleeps[thread.id] && sleeps[thread.id] == sleep_of(thread, held_lock);
+  });
+  return threads;
+}
+
+std::thread start_library_thread(std::function<void()> run) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const auto restore = [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> blocked(&before);
+  return std::thread(std::move(run));
 }
 
 // A thread inherits its starter's name. So those of other threads have a name that was in use

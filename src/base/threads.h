@@ -1,12 +1,14 @@
-// What the kernel says of this process's threads.
+// This process's threads, and what the kernel says of them.
 #pragma once
 
 #include <sys/types.h>
 
 #include <array>
 #include <cstdint>
-#include <optional>
+#include <functional>
+#include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace troupe {
@@ -19,10 +21,13 @@ struct Thread {
 // Empty if /proc cannot say.
 std::vector<Thread> running_threads();
 
-// If only another of this process's threads could wake it, the address of the futex that it sleeps
-// on. So it is with the idle workers of OpenBLAS and OpenMP, but not with a thread that awaits a
-// time or a descriptor.
-std::optional<std::uintptr_t> futex_that_parks(const Thread& thread);
+// Those of them that could act without being woken by another, all as of one moment. The idle
+// workers of OpenBLAS and OpenMP could not, but a thread that awaits a time or a descriptor could.
+// So could one that waits for `held_lock`, which the caller is about to release.
+std::vector<Thread> active_threads(std::span<const std::byte> held_lock);
+
+// It has every signal blocked, since those are for the program's own threads.
+std::thread start_library_thread(std::function<void()> run);
 
 // Finds the threads that this thread starts during its life, among any that other threads do.
 class NewThreads {

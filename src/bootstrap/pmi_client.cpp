@@ -12,7 +12,6 @@
 #include <array>
 #include <atomic>
 #include <charconv>
-#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -20,6 +19,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/threads.h"
 
 namespace troupe::pmi {
 namespace {
@@ -57,7 +57,7 @@ class Client final : public Bootstrap {
     } else if (environment_value("SLURM_DISTRIBUTION").starts_with("arbitrary")) {
       hosts_.clear();
     }
-    start_listening();
+    listener_ = start_library_thread([this] { listen(); });
   }
   ~Client() override { stop_listening(); }
 
@@ -111,16 +111,6 @@ class Client final : public Bootstrap {
 
  private:
   using Reply = std::map<std::string, std::string>;
-
-  void start_listening() {
-    // The program's signals are for its own threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    listener_ = std::thread([this] { listen(); });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
 
   void stop_listening() {
     // A forked child has the object, but not the thread.

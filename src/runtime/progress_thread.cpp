@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <csignal>
+#include "base/threads.h"
 
 namespace troupe {
 
@@ -11,13 +11,7 @@ using namespace std::chrono_literals;
 
 ProgressThread::ProgressThread(Engine& engine, const std::atomic<int>& duty_count)
     : engine_(engine), duty_count_(duty_count) {
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread(&ProgressThread::run, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  thread_ = start_library_thread([this] { run(); });
 }
 
 ProgressThread::~ProgressThread() {

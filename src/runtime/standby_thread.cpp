@@ -3,19 +3,13 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
+#include "base/threads.h"
 
 namespace troupe {
 
 StandbyThread::StandbyThread(Engine& engine, const Card& own_card)
     : engine_(engine), socket_(own_card) {
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread(&StandbyThread::run, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  thread_ = start_library_thread([this] { run(); });
   pthread_setname_np(thread_.native_handle(), "troupe-standby");
 }
 
