@@ -16,7 +16,7 @@
 namespace troupe {
 namespace {
 
-constexpr const char* mark = "_TROUPE_CLAIMED_RANK";
+constexpr const char* mark = claim_variables.front();
 constexpr pid_t anyone = 0;
 
 std::string digest_of(std::initializer_list<const char*> names) {
@@ -68,10 +68,7 @@ std::array<Descriptor, 3> claim_rank() {
   std::array claim{socket_of(name_of_launch(), getpid(), bind),
                    socket_of(name_of_launch(), anyone, bind),
                    socket_of(name_of_local_place(), getpid(), bind)};
-  // Without these, a child that uses another MPI is a world of one too.
-  for (const char* name : {"PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "PMI_ID",
-                           "OMPI_MCA_orte_local_daemon_uri", "OMPI_MCA_op"})
-    unsetenv(name);
+  for (const char* name : claim_variables) unsetenv(name);
   setenv(mark, name_of_launch().c_str(), 1);
   return claim;
 }

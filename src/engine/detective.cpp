@@ -28,6 +28,7 @@ void Detective::send(PeerId peer, const Letter& letter) {
 void Detective::make_round(Clock::time_point now) {
   Witness& witness = engine_.witness();
   const Clock::duration waited = witness.make_round(now);
+  if (waited >= time_between_inquiries) watch_exits();
   if (inquiry_) {
     Inquiry& inquiry = *inquiry_;
     const bool is_stale = inquiry.episode != witness.episode() ||
@@ -50,6 +51,28 @@ void Detective::make_round(Clock::time_point now) {
   if (!take_answer(inquiry, rank_of(engine_.self_in(world)), std::move(own))) inquiry_.reset();
 }
 
+// No thread can help a call that waits only for ranks that are exiting, so this needs no inquiry.
+void Detective::watch_exits() {
+  if (!on_being_awaited && exiting_.empty()) return;
+  const Needs needs = engine_.witness().first_waiter->needs();
+  if (needs.empty() || needs.front().kind == Need::Kind::other) return;
+  const WorldId world = world_of(needs.front().peer);
+  const PeerId self = engine_.self_in(world);
+  if (engine_.failure_of(world) != nullptr) return;
+  if (on_being_awaited) {
+    if (!exiting_.insert(self).second) return;
+    for (int rank = 0; rank < std::ssize(engine_.worlds_[world]->peers); ++rank) {
+      if (!exiting_.contains(peer_in(world, rank))) send(peer_in(world, rank), {Letter::exiting});
+    }
+    return;
+  }
+  std::vector<int> awaited = engine_.witness().testify(world).releasers.ranks();
+  std::erase(awaited, rank_of(self));
+  const auto is_exiting = [&](int rank) { return exiting_.contains(peer_in(world, rank)); };
+  if (!awaited.empty() && std::ranges::all_of(awaited, is_exiting))
+    send(peer_in(world, awaited.front()), {Letter::awaiting});
+}
+
 bool Detective::hear(PeerId peer, std::string_view payload) {
   std::optional<Letter> letter = from_bytes<Letter>(payload);
   if (letter) letters_.emplace_back(peer, std::move(*letter));
@@ -60,13 +83,17 @@ bool Detective::read_letters() {
   for (auto& [peer, letter] : std::exchange(letters_, {})) {
     const WorldId world = world_of(peer);
     if (engine_.failure_of(world) != nullptr) continue;
-    if (letter.kind == Letter::question) {
+    const bool is_suspected = letter.kind == Letter::question && !letter.counted.bits.empty();
+    if (on_being_awaited && (letter.kind == Letter::awaiting || is_suspected)) on_being_awaited();
+    if (letter.kind == Letter::exiting) {
+      exiting_.insert(peer);
+    } else if (letter.kind == Letter::question) {
       send(peer,
            {Letter::answer, letter.number, {}, engine_.witness().testify(world, letter.counted)});
     } else if (letter.kind == Letter::verdict) {
       if (letter.number == engine_.witness().episode()) fail_waiters(world, letter.report);
-    } else if (inquiry_ && inquiry_->world == world && letter.number == asking_count_ &&
-               inquiry_->unanswered.erase(rank_of(peer)) > 0 &&
+    } else if (letter.kind == Letter::answer && inquiry_ && inquiry_->world == world &&
+               letter.number == asking_count_ && inquiry_->unanswered.erase(rank_of(peer)) > 0 &&
                !take_answer(*inquiry_, rank_of(peer), std::move(letter.testimony))) {
       inquiry_.reset();
     }

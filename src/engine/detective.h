@@ -8,6 +8,7 @@
 // flight.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -28,9 +29,13 @@ class Detective {
   bool read_letters();
   bool has_letters() const { return !letters_.empty(); }
 
+  // For a process that is exiting with a failure, and stays only to let the others finish. It is
+  // called once one of them cannot.
+  std::function<void()> on_being_awaited;
+
  private:
   struct Letter {
-    enum Kind : std::uint8_t { question, answer, verdict };
+    enum Kind : std::uint8_t { question, answer, exiting, awaiting, verdict };
     friend constexpr Kind last_of(Kind /*any*/) { return verdict; }
     Kind kind = question;
     std::uint64_t number = 0;  // Of the round of asking; in a verdict, the episode.
@@ -53,6 +58,7 @@ class Detective {
   };
 
   void send(PeerId peer, const Letter& letter);
+  void watch_exits();
   void ask(Inquiry& inquiry, const std::set<int>& ranks, const RankSet& counted = {});
   // These return whether the inquiry goes on.
   bool take_answer(Inquiry& inquiry, int rank, Testimony testimony);
@@ -64,6 +70,7 @@ class Detective {
 
   Engine& engine_;
   std::vector<std::pair<PeerId, Letter>> letters_;
+  std::set<PeerId> exiting_;  // Those that have said so, and this process once it has.
   std::optional<Inquiry> inquiry_;
   std::uint64_t asking_count_ = 0;
   std::uint64_t warned_episode_ = 0;

@@ -208,6 +208,7 @@ class Engine final : public Listener {
   Explainer& explainer() { return explainer_; }
   Auditor& auditor() { return auditor_; }
   Witness& witness() { return witness_; }
+  Detective& detective() { return detective_; }
   Tracer::Route kind_of_route(PeerId peer) const;
   // Looks for mistakes and deaths. The engine does so five times a second while it advances.
   void make_round(Clock::time_point now);

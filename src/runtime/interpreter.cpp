@@ -1,9 +1,13 @@
 #include "runtime/interpreter.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <future>
 #include <thread>
+
+#include "base/system.h"
 
 namespace troupe::interpreter {
 namespace {
@@ -33,6 +37,7 @@ def hook(kind, error, trace, earlier=sys.excepthook):
     earlier(kind, error, trace)
     is_last = trace and not trace.tb_frame.f_back and not (sys.flags.inspect or hasattr(sys, "ps1"))
     if is_last and threading.current_thread() is threading.main_thread():
+        os.putenv("_TROUPE_UNCAUGHT_IN", str(os.getpid()))
         timer = threading.Timer(3, end_if_held_up)
         timer.daemon = True
         timer.start()
@@ -72,6 +77,18 @@ void buffer_streams_by_lines() {
   if (was_python_running) run_python_soon(python_to_buffer_by_lines);
 }
 
+void update_environment(std::span<const char* const> names) {
+  if (!is_python_running()) return;
+  std::string& source = *new std::string;  // Python runs it later.
+  for (const std::string name : names) {
+    const std::string_view value = environment_value(name.c_str());
+    source += "__import__('os').environ.";
+    source += value.empty() ? fmt::format("pop({:?}, None)\n", name)
+                            : fmt::format("update({{{:?}: {:?}}})\n", name, value);
+  }
+  run_python_soon(source.c_str());
+}
+
 void limit_wait_for_threads() {
   if (is_python_running()) run_python_soon(python_to_limit_wait);
 }
@@ -91,6 +108,11 @@ void flush_streams() {
   } catch (const std::system_error&) {
     return;  // Only an unfinished line is lost.
   }
+}
+
+// The environment is all that outlasts Python.
+bool has_had_uncaught_exception() {
+  return environment_value("_TROUPE_UNCAUGHT_IN") == std::to_string(getpid());
 }
 
 bool has_ended() { return was_python_running && !is_python_running(); }

@@ -2,15 +2,23 @@
 // to Python, and finds these few functions of its public interface by name.
 #pragma once
 
+#include <span>
+
 namespace troupe::interpreter {
 
 // Python holds back its output for a pipe or a file, and a rank that is killed would take that with
 // it. If Python is running, this has it write each line out, from its next statement on.
 void buffer_streams_by_lines();
 
+// Python keeps a copy of the environment, which a script may hand to a child. If Python is running,
+// this brings those variables up to date there.
+void update_environment(std::span<const char* const> names);
+
 // After an uncaught exception Python waits for its other threads, which may wait for ever for the
 // one that has gone. If Python is running, this limits that wait.
 void limit_wait_for_threads();
+// Since that call.
+bool has_had_uncaught_exception();
 
 // Only before exiting abruptly, as the caller loses the GIL. Does not wait long for that.
 void flush_streams();

@@ -11,6 +11,7 @@
 #include "bootstrap/pmi_client.h"
 #include "bootstrap/rank_claim.h"
 #include "pmix/client.h"
+#include "runtime/interpreter.h"
 #include "runtime/other_mpi.h"
 
 namespace troupe {
@@ -70,6 +71,7 @@ std::unique_ptr<Bootstrap> join_launched_job() {
   if (!launcher) launcher = pmix::connect_to_launcher();
   if (launcher) {
     static const auto claim = claim_rank();
+    interpreter::update_environment(claim_variables);
     if (launcher->size() > 1) refuse_other_running_mpi_at_exit();
     return launcher;
   }

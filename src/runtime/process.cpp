@@ -146,18 +146,23 @@ void Process::disconnect_at_exit() {
   }
 }
 
-// mpi4py finalizes as Python ends, even after an uncaught exception, when other ranks may be
-// waiting for this one. So a rank that has failed waits only a little for them, and its exit ends
-// the job.
+// mpi4py finalizes as Python ends, even if it has failed and other ranks are waiting for this one.
+// Its exit ends the job, so it lets them finish their work, but only while they can. After an
+// uncaught exception they may as well be polling for it, and it waits only a little.
 void Process::disconnect_after_python(int status) {
-  constexpr std::chrono::seconds time_for_others{3};
+  constexpr std::chrono::seconds time_after_exception{3};
+  const auto leave = [status] {
+    flush_streams();
+    _exit(status);
+  };
+  if (status != 0) {
+    const EngineLock::Held held(engine.lock());
+    engine.detective().on_being_awaited = leave;
+  }
   std::promise<void> disconnected;
-  if (status != 0 && !is_forked_from_member) {
-    engine.witness().may_be_certain = false;  // The cause is no deadlock.
+  if (interpreter::has_had_uncaught_exception() && !is_forked_from_member) {
     std::thread([=, done = disconnected.get_future()] {
-      if (done.wait_for(time_for_others) == std::future_status::ready) return;
-      flush_streams();
-      _exit(status);
+      if (done.wait_for(time_after_exception) != std::future_status::ready) leave();
     }).detach();
   }
   disconnect_at_exit();
@@ -314,14 +319,8 @@ void Process::start_progress_thread() {
 }
 
 std::vector<Thread> Process::active_program_threads() {
-  const auto lock = reinterpret_cast<std::uintptr_t>(&engine.lock());
-  std::vector<Thread> threads = running_threads();
-  std::erase_if(threads, [&](const Thread& thread) {
-    if (library_threads_.contains(thread.id)) return true;
-    // One that waits for the engine's lock is held up only by our looking.
-    const std::optional<std::uintptr_t> futex = futex_that_parks(thread);
-    return futex && *futex - lock >= sizeof(EngineLock);
-  });
+  std::vector<Thread> threads = active_threads(std::as_bytes(std::span(&engine.lock(), 1)));
+  std::erase_if(threads, [&](const Thread& each) { return library_threads_.contains(each.id); });
   return threads;
 }
 

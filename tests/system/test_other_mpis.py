@@ -88,3 +88,10 @@ def test_another_mpi_beside_troupe_fails_the_rank(launch):
     intel = conda_forge.install("impi_rt") / "lib/libmpi.so.12"
     script = f"import troupe; troupe.world(); CDLL('{intel}').MPI_Init(None, None)"
     assert "has initialised another MPI" in launch(*python(script), status=1).stderr
+
+
+def test_a_scripts_child_may_use_another_mpi_with_its_environment(launch):
+    intel = conda_forge.install("impi_rt") / "lib/libmpi.so.12"
+    child = list(python(f"print(CDLL('{intel}').MPI_Init(None, None))"))
+    script = f"troupe.world(); subprocess.run({child}, env=dict(os.environ), check=True)"
+    assert launch(*python(f"import os, subprocess, troupe; {script}")).stdout == "0\n0\n"

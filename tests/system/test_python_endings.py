@@ -99,15 +99,22 @@ MPI.COMM_WORLD.allreduce(1)
         ("raise KeyError", 1, alone),
         ("sys.exit(3)", 3, alone),
         ("threading.Thread(target=threading.Event().wait).start(); raise KeyError", 1, alone),
+        ("raise KeyError\nwhile not MPI.COMM_WORLD.iprobe(): time.sleep(0.01)", 1, alone),
         ("raise KeyError", 1, alone + "; import troupe; troupe.world()"),
     ]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda case: check(*case), cases))
 
 
-def test_a_rank_that_ends_well_waits_for_the_others(launch):
-    source = "from mpi4py import MPI\ntime.sleep(4 * MPI.COMM_WORLD.rank)\nprint('saved')"
-    assert launch(source).stdout == "saved\n" * 2
+@pytest.mark.parametrize("status", [0, 2])
+def test_a_rank_that_exits_lets_the_others_finish(launch, status):
+    source = f"""
+from mpi4py import MPI
+time.sleep(4 * MPI.COMM_WORLD.rank)
+print("saved")
+MPI.COMM_WORLD.rank or sys.exit({status})
+"""
+    assert launch(source, status=status).stdout == "saved\n" * 2
 
 
 @pytest.mark.parametrize(
@@ -130,6 +137,24 @@ send = ctypes.CFUNCTYPE(None)(lambda: comm.send(7, 1 - comm.rank))
 threads.call_later(send)
 print(comm.recv(1 - comm.rank))
 comm.barrier()  # Python must not end before its own thread has called.
+"""
+    result = launch(source)
+    assert (result.stdout, result.stderr) == ("7\n" * 2, "")
+
+
+def test_a_signal_handler_may_wake_the_thread_that_sends(launch):
+    source = """
+import signal, threading
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+receiver = threading.Thread(target=lambda: print(world.recv(source=1 - world.rank)))
+receiver.start()
+if world.rank == 0:
+    signal.signal(signal.SIGALRM, lambda *_: world.send(7, 1))
+    signal.alarm(4)
+receiver.join()
+if world.rank == 1:
+    world.send(7, 0)
 """
     result = launch(source)
     assert (result.stdout, result.stderr) == ("7\n" * 2, "")
