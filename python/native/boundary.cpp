@@ -48,13 +48,16 @@ bool is_forked_child() {
   return has_forked;
 }
 
-InEngine::InEngine() {
-  if (is_forked_child()) {
-    fail(ErrorClass::other,
-         "this process was forked from one that uses Troupe, and cannot use it too; start it with "
-         "multiprocessing's \"spawn\" method");
-  }
-  thread_ = PyEval_SaveThread();
+InEngine::Unchecked InEngine::refuse_forked_child() {
+  if (!is_forked_child()) return {};
+  fail(ErrorClass::other,
+       "this process was forked from one that uses Troupe, and cannot use it too; start it with "
+       "multiprocessing's \"spawn\" method");
+}
+
+InEngine::InEngine() : InEngine(refuse_forked_child()) {}
+
+InEngine::InEngine(Unchecked /*tag*/) : thread_(PyEval_SaveThread()) {
   held_.emplace(Process::get().engine.lock());
 }
 

@@ -20,12 +20,18 @@ bool is_forked_child();
 // Gives up the GIL, and takes the engine's lock.
 class InEngine {
  public:
+  // For a destructor, which has seen to it that this is no forked child.
+  struct Unchecked {};
+
   InEngine();
+  explicit InEngine(Unchecked /*tag*/);
   InEngine(const InEngine&) = delete;
   InEngine& operator=(const InEngine&) = delete;
   ~InEngine();
 
  private:
+  static Unchecked refuse_forked_child();
+
   PyThreadState* thread_;
   std::optional<EngineLock::Held> held_;
 };

@@ -35,7 +35,7 @@ std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Ledger::Term
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
     if (is_forked_child()) return;
-    const InEngine in_engine;
+    const InEngine in_engine(InEngine::Unchecked{});
     open_channels().erase(channel);
     delete channel;
   };

@@ -41,7 +41,7 @@ Job::Job(std::shared_ptr<Channel> channel, const char* call, Sort sort, Timeout 
 
 Job::~Job() {
   if (!task_.has_frame()) return;
-  const InEngine in_engine;
+  const InEngine in_engine(InEngine::Unchecked{});
   task_ = {};
 }
 
@@ -67,7 +67,7 @@ void Job::Traced::begin(const char* call) {
 void Job::Traced::end() const {
   const std::optional<Array>& array = job_.input ? job_.input : job_.output;
   const std::size_t bytes = array ? array->buffer.size() : 0;
-  const InEngine in_engine;
+  const InEngine in_engine(InEngine::Unchecked{});
   const bool has_peer = job_.sort_ != Sort::collective && !job_.need.has_any_source;
   job_.engine().tracer->declare(bytes, 0, has_peer ? std::optional(job_.need.peer) : std::nullopt);
   job_.engine().tracer->end(span_);

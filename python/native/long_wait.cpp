@@ -45,7 +45,7 @@ void LongWait::look_at_threads() {
 
 LongWait::~LongWait() {
   if (is_forked_child()) return;
-  const InEngine in_engine;
+  const InEngine in_engine(InEngine::Unchecked{});
   waiter_.reset();
 }
 

@@ -59,7 +59,8 @@ int new_error_code(ErrorClass error_class, std::string message) {
   const int value = class_values.at(static_cast<std::size_t>(error_class));
   // The standard has programs compare with this one directly.
   if (error_class == ErrorClass::in_status) return value;
-  const int number = ThreadSafeState::Access()->errors.record(decode(value), std::move(message));
+  const ErrorClass in_this_abi = find_class(value).value_or(error_class);
+  const int number = ThreadSafeState::Access()->errors.record(in_this_abi, std::move(message));
   return is_for_recovery(error_class) ? value : value | number << class_bits;
 }
 

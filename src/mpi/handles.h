@@ -41,7 +41,11 @@ Handle handle_from(std::uint32_t number) {
 [[gnu::visibility("hidden")]] extern const HandleNumbers other_abi;
 
 // Whether a handle is the predefined one of that name, in either ABI.
-#define TROUPE_IS(handle, name) ((handle) == (name) || number_of(handle) == other_abi.of_##name)
+#define TROUPE_IS(handle, name) is_either(handle, name, other_abi.of_##name)
+template <typename Handle>
+bool is_either(Handle handle, std::type_identity_t<Handle> own, std::uint32_t other_number) {
+  return handle == own || number_of(handle) == other_number;
+}
 
 // The number in this ABI of a handle from either.
 std::uint32_t own_number(Object::Kind kind, std::uint32_t number);

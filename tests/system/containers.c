@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   MPI_Comm_size(node, &node_size);
   int* own = NULL;
   MPI_Win window = MPI_WIN_NULL;
-  MPI_Win_allocate(sizeof *own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &window);
+  MPI_Win_allocate(sizeof *own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, (void*)&own, &window);
   *own = 0;
   MPI_Win_fence(0, window);
   const int one = 1;

@@ -18,7 +18,7 @@
 /* Ranks 0 and 1 each send that many KiB, in small messages, before they receive any. */
 static void sends_first(void) {
   static int data[256];
-  const int count = rank < 2 ? atoi(argument) : 0;
+  const int count = rank < 2 ? (int)strtol(argument, NULL, 10) : 0;
   for (int index = 0; index < count; ++index) {
     data[255] = index;
     MPI_Send(data, 256, MPI_INT, 1 - rank, 0, WORLD);
@@ -187,7 +187,7 @@ static void forks(void) {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_lseek, 0, 3),
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-      BPF_JUMP(BPF_JMP | BPF_JGE, (unsigned)atoi(argument), 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JGE, (unsigned)strtol(argument, NULL, 10), 0, 1),
       BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL),
       BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
   };

@@ -19,8 +19,9 @@ static int count_members(MPI_Group group) {
 }
 
 int main(int count, char** words) {
-  const int rank = atoi(getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK"));
-  const int late = atoi(words[1]);
+  const int rank =
+      (int)strtol(getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK"), NULL, 10);
+  const int late = (int)strtol(words[1], NULL, 10);
   const char* option = count > 3 ? words[3] : "";
   const int uses_init = rank == late && strcmp(option, "init") == 0;
   while (rank == late && access(words[2], F_OK) != 0) usleep(10000);

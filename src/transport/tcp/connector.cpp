@@ -63,11 +63,10 @@ Connector::Connector(const std::vector<Address>& addresses, Clock::duration outa
     return address.host == loopback().address ||
            std::ranges::count(own, address.host, &Interface::address) > 0;
   };
-  std::vector<Address> ordered = addresses;
-  std::ranges::stable_sort(ordered, {}, [&](const Address& address) {
-    return std::pair(outcomes[address.host].is_passed_over, is_own(address));
-  });
-  for (const Address& address : ordered)
+  std::multimap<std::pair<bool, bool>, Address> ordered;
+  for (const Address& address : addresses)
+    ordered.emplace(std::pair(outcomes[address.host].is_passed_over, is_own(address)), address);
+  for (const auto& [order, address] : ordered)
     attempts_.push_back({address, is_own(address), outcomes[address.host].has_answered});
 }
 

@@ -85,14 +85,13 @@ bool has_stalled(int socket, std::chrono::seconds limit) {
 }  // namespace
 
 std::vector<tcp::Address> Contact::addresses_of(Alias listener) const {
-  std::vector<Interface> ordered = interfaces;
-  std::ranges::stable_partition(ordered, [&](const Interface& interface) {
-    return interface.name == listeners.at(listener);
-  });
   std::vector<tcp::Address> addresses;
-  addresses.reserve(ordered.size());
-  for (const Interface& interface : ordered)
-    addresses.push_back({interface.address, static_cast<std::uint16_t>(listener.port)});
+  for (const bool is_listeners : {true, false}) {
+    for (const Interface& interface : interfaces) {
+      if ((interface.name == listeners.at(listener)) == is_listeners)
+        addresses.push_back({interface.address, static_cast<std::uint16_t>(listener.port)});
+    }
+  }
   return addresses;
 }
 

@@ -10,18 +10,18 @@
     exit(1);                                                         \
   }
 
-#define HANDLES(X)                                                                                \
-  X(Comm, Comm, world)                                                                            \
-  X(Comm, Comm, self)                                                                             \
-  X(Comm, Comm, no_comm) X(Comm, Comm, copy) X(Type, Datatype, integer) X(Type, Datatype, pair)   \
-      X(Type, Datatype, no_type) X(Type, Datatype, part) X(Op, Op, sum) X(Op, Op, replace)        \
-          X(Op, Op, own_sum) X(Group, Group, empty) X(Group, Group, group) X(Info, Info, no_info) \
-              X(Info, Info, info) X(Info, Info, environment) X(Errhandler, Errhandler, returns)   \
-                  X(Errhandler, Errhandler, own) X(Request, Request, no_request)                  \
-                      X(Request, Request, general) X(Request, Request, partitioned)               \
-                          X(Message, Message, no_proc) X(Message, Message, message)               \
-                              X(Win, Win, window) X(File, File, no_file) X(File, File, file)      \
-                                  X(Session, Session, session)
+// clang-format off
+#define HANDLES(X) \
+  X(Comm, Comm, world) X(Comm, Comm, self) X(Comm, Comm, no_comm) \
+  X(Comm, Comm, copy) X(Type, Datatype, integer) X(Type, Datatype, pair) \
+  X(Type, Datatype, no_type) X(Type, Datatype, part) X(Op, Op, sum) \
+  X(Op, Op, replace) X(Op, Op, own_sum) X(Group, Group, empty) \
+  X(Group, Group, group) X(Info, Info, no_info) X(Info, Info, info) \
+  X(Info, Info, environment) X(Errhandler, Errhandler, returns) X(Errhandler, Errhandler, own) \
+  X(Request, Request, no_request) X(Request, Request, general) X(Request, Request, partitioned) \
+  X(Message, Message, no_proc) X(Message, Message, message) X(Win, Win, window) \
+  X(File, File, no_file) X(File, File, file) X(Session, Session, session)
+// clang-format on
 
 typedef struct {
 #define FIELD(prefix, Kind, name) MPI_##Kind name;
