@@ -34,6 +34,8 @@ target_link_libraries(troupe_core
 # Highway includes this file once for each instruction set. Its assertions would need its library.
 set_source_files_properties(src/data/vector_kernels.cpp
   PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0 SKIP_UNITY_BUILD_INCLUSION ON)
+# Its flattened function would take in the rest of a batch.
+set_source_files_properties(src/engine/engine.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 troupe_compile_in_batches(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)

@@ -38,6 +38,7 @@ def quiet_settings(home):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": "lo",
         "RES_OPTIONS": "attempts:0",
+        "RAY_worker_niceness": "0",  # Otherwise the tests that run beside it starve its workers.
     }
 
 

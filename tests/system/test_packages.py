@@ -64,6 +64,7 @@ def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_p
     # With the options of scripts/test, ccache has all that does not depend on Python.
     settings = {
         "CMAKE_ARGS": "-DTROUPE_WARNINGS_AS_ERRORS=ON -DTROUPE_QUICK_BUILD=ON",
+        "CXX": os.environ.get("CXX", "c++"),
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CCACHE_BASEDIR": tmp_path / "build",
     }
@@ -78,7 +79,8 @@ def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_p
 
 
 def test_pip_refuses_to_leave_out_device_support_unasked(tmp_path):
-    options = [f"-Ccmake.define.CUDA_HEADERS={tmp_path}", "--no-deps", "--wheel-dir", tmp_path]
+    headers = f"--config-settings=cmake.define.CUDA_HEADERS={tmp_path}"
+    options = [headers, "--no-deps", "--wheel-dir", tmp_path]
     (tmp_path / "cudaTypedefs.h").touch()  # As of a CUDA that is too old.
     result = run(sys.executable, *PIP, "wheel", *options, ROOT, status=1, timeout=TIME_TO_BUILD)
     assert "Device support needs the headers of CUDA 12" in result.stderr

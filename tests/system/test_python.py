@@ -1,13 +1,10 @@
-"""Runs the suites of tests/python, under mpirun and as a driver on Ray."""
+"""Runs the suites of tests/python/ranks under mpirun, and scripts of its own."""
 
 import json
 import sys
 
 import pytest
 
-import ray_cluster
-import rigs
-from manual import python_of
 from shell import OVER_UCX, PYTEST, ROOT, run
 
 SUITES = ROOT / "tests/python"
@@ -114,34 +111,6 @@ else:
     assert (result.stdout.count("forked"), result.stderr) == (2, "")
 
 
-@pytest.fixture(scope="module")
-def cluster(build):
-    with (ray_cluster.two_nodes if rigs.has_root() else ray_cluster.one_node)(build) as made:
-        yield made
-
-
-# Starting a driver and its actors takes seconds, so these share them. Pipes leave threads behind,
-# with which the first set would find no deadlock.
-SHARING = [
-    ["test_worlds.py", "test_departures.py", "test_faults.py"],
-    ["test_resharding.py", "test_pipes.py"],
-]
-ALONE = {path.name for path in SUITES.glob("actors/*_*.py")}.difference(*SHARING)
-
-
-@pytest.mark.parametrize(
-    "suites",
-    [
-        pytest.param(names, marks=[pytest.mark.slow] * names[0].startswith("slow_"))
-        for names in SHARING + [[name] for name in sorted(ALONE)]
-    ],
-    ids=" ".join,
-)
-def test_actors(cluster, suites, mpich, tmp_path):
-    command = [*PYTEST, f"--basetemp={tmp_path}", *(SUITES / "actors" / name for name in suites)]
-    cluster.run(*command, env={"MPICH_PREFIX": mpich}, timeout=300 * len(suites))
-
-
 def test_device_arrays(launch, build):
     if not (stand_ins := build / "tests/device/stand_ins").exists():
         pytest.skip("Troupe was built without the CUDA toolkit")
@@ -149,7 +118,3 @@ def test_device_arrays(launch, build):
     said = launch(2, *command, env={"TROUPE_EXPLAIN": 1}).stderr
     assert "allreduce of device memory: staged, because the data is small" in said
     assert "allreduce of device memory: NCCL" in said or "ranks share a GPU" in said
-
-
-def test_the_actors_guide(cluster):
-    cluster.python(python_of("docs/actors.md"), timeout=120)

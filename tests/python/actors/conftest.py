@@ -1,4 +1,4 @@
-"""A driver on a cluster of two hosts, or one, which tests/system/test_python.py starts."""
+"""A driver on a cluster of two hosts, or one, which tests/system/test_actors.py starts."""
 
 import itertools
 

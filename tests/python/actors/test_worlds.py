@@ -79,12 +79,15 @@ def test_an_idle_world_does_not_wake(veterans, ask):
                 return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
         raise AssertionError
 
+    def count_wakings_when_idle():
+        troupe.world().allreduce(np.ones(100_000))
+        time.sleep(1)
+        before = count_wakings()
+        time.sleep(1)
+        return count_wakings() - before
+
     with form_world(veterans):
-        ask(veterans, lambda: troupe.world().allreduce(np.ones(100_000)))
-        time.sleep(1)
-        before = ask(veterans, count_wakings)
-        time.sleep(1)
-        assert max(np.subtract(ask(veterans, count_wakings), before)) <= 2
+        assert max(ask(veterans, count_wakings_when_idle)) <= 2
 
 
 def test_bad_arguments(veterans):
