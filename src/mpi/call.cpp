@@ -110,6 +110,7 @@ void Call::record_refusal(const Error& error) const {
   process.engine.auditor().note_call();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a code that is not ours has no class.
 int Call::raise(const std::exception_ptr& failure) noexcept {
   record_refusal(as_error(failure));
   const int code = code_for(failure);

@@ -29,8 +29,12 @@ bool is_promising(const Interface& interface) {
 
 Devices Devices::find(const std::vector<std::string>& nearest_cards, bool peers_are_on_this_host) {
   Devices devices{.verbs_ports = best_verbs_ports(active_verbs_ports(), nearest_cards)};
-  if (!peers_are_on_this_host) devices.interfaces = running_interfaces();
-  std::ranges::stable_partition(devices.interfaces, is_promising);
+  if (!peers_are_on_this_host) {
+    std::vector<Interface> others;
+    std::ranges::partition_copy(running_interfaces(), std::back_inserter(devices.interfaces),
+                                std::back_inserter(others), is_promising);
+    std::ranges::copy(others, std::back_inserter(devices.interfaces));
+  }
   if (devices.interfaces.size() > most_addresses) devices.interfaces.resize(most_addresses);
   if (devices.interfaces.empty()) devices.interfaces = {loopback()};
   return devices;
