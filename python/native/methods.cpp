@@ -42,12 +42,13 @@ void define_methods(nb::module_& module) {
   module.def("end_method_call", [](MethodCalls::Id call) {
     with_skip_checker([&](SkipChecker& skips) { skips.calls.end(call); });
   });
-  module.def("fail_method_call", [](MethodCalls::Id call, const std::string& description) {
-    with_skip_checker([&](SkipChecker& skips) {
-      skips.calls.end_with_exception(call, description);
-      skips.note_exception();
-    });
-  });
+  module.def("fail_method_call",
+             [](MethodCalls::Id call, const std::string& description, bool names_collective) {
+               with_skip_checker([&](SkipChecker& skips) {
+                 skips.calls.end_with_exception(call, description, names_collective);
+                 skips.note_exception();
+               });
+             });
 }
 
 }  // namespace troupe::python

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace troupe {
 namespace {
@@ -39,11 +40,13 @@ void MethodCalls::end(Id id) {
   running_.erase(id);
 }
 
-void MethodCalls::end_with_exception(Id id, std::string description) {
+void MethodCalls::end_with_exception(Id id, std::string description, bool names_collective) {
   const Running& ended = running_.at(id);
-  std::map<std::int64_t, Raised>& raised = methods_[ended.call.method].raised;
-  raised[ended.call.serial] = {ended.call, std::move(description), Clock::now(), id,
-                               ended.has_made_collective};
+  Method& method = methods_[ended.call.method];
+  std::map<std::int64_t, Raised>& raised = method.raised;
+  raised[ended.call.serial] = {
+      ended.call, std::move(description),    Clock::now(),
+      id,         ended.has_made_collective, names_collective && !method.has_made_collective};
   if (raised.size() > most_exceptions_kept) raised.erase(raised.begin());
   end(id);
 }
@@ -62,7 +65,8 @@ std::optional<MethodCalls::Call> MethodCalls::attribute_collective(Id known) {
   is_background_thread |= running_.empty();
   const auto caller = running_.find(known != 0 ? known : guess_caller());
   if (caller == running_.end()) return std::nullopt;
-  caller->second.has_made_collective = true;
+  if (!std::exchange(caller->second.has_made_collective, true))
+    methods_[caller->second.call.method].has_made_collective = true;
   return caller->second.call;
 }
 

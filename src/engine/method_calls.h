@@ -39,12 +39,13 @@ class MethodCalls {
     Clock::time_point time;
     Id id;
     bool has_made_collective;
+    bool seems_collective;  // Its method has never made one, but its code names one.
   };
 
   // A second attempt at a call that raised before any collective takes that call's place.
   Id begin(MethodId method, Id first_attempt = 0);
   void end(Id id);
-  void end_with_exception(Id id, std::string description);
+  void end_with_exception(Id id, std::string description, bool names_collective);
 
   // The call that is making a collective on this thread. `known` is zero if the caller cannot say,
   // as MPI code and a method's helper threads cannot.
@@ -69,6 +70,7 @@ class MethodCalls {
   };
   struct Method {
     std::int64_t call_count = 0;
+    bool has_made_collective = false;
     std::map<std::int64_t, Id> running;     // By serial.
     std::map<std::int64_t, Raised> raised;  // The latest few, by serial.
   };

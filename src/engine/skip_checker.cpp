@@ -17,18 +17,21 @@ constexpr std::size_t most_report_bytes = 3000;  // It must fit in one eager mes
 using Exceptions = std::vector<SkipChecker::Exception>;
 
 // The latest come first, in case not all fit.
-Exceptions describe_all(std::vector<MethodCalls::Raised> raised, const MethodCalls::Mark& mark,
+Exceptions describe_all(std::vector<MethodCalls::Raised> raised,
+                        const SkipChecker::History& history,
                         const std::optional<MethodCalls::Call>& caller) {
-  constexpr std::size_t overhead = 32;
+  constexpr std::size_t overhead = 48;
   constexpr std::size_t most_exceptions = 32;
   std::ranges::sort(raised, std::greater(), &MethodCalls::Raised::id);
   if (raised.size() > most_exceptions) raised.resize(most_exceptions);
   Exceptions exceptions;
   for (const MethodCalls::Raised& each : raised) {
-    const auto is_its = [&](const auto& call) { return call && call->method == each.call.method; };
+    const MethodCalls::MethodId method = each.call.method;
+    const MethodCalls::Mark& mark = history.mark;
     exceptions.push_back(
-        {{each.call.method, mark.index_of(each.call), !caller && is_its(mark.maker)},
-         is_its(caller),
+        {{method, mark.index_of(each.call), mark.maker && mark.maker->method == method},
+         caller ? caller->method : 0,
+         each.seems_collective || history.makers.contains(method),
          each.description.substr(0, most_report_bytes / raised.size() - overhead)});
   }
   return exceptions;
@@ -40,8 +43,11 @@ bool has_skipped(const SkipChecker::Exception& exception, const SkipChecker::Pos
   if (own.method == exception.position.method) return true;
   // Two methods may go together, as one that broadcasts does with one that listens. That shows if
   // they meet in this collective, or met in the one before.
-  return own.index > 0 &&
-         (exception.is_same_as_caller || (exception.position.is_repeat && own.is_repeat));
+  if (own.index == 0 || exception.caller == own.method) return false;
+  if (exception.caller == exception.position.method) return true;
+  if (exception.position.is_repeat && own.is_repeat) return true;
+  // It must be assumed if the two that do meet differ, unless this member has skipped one too.
+  return exception.caller != 0 && exception.is_collective && !own.follows_exception;
 }
 
 }  // namespace
@@ -91,16 +97,18 @@ void SkipChecker::enter_collective(History& history) {
       calls.attribute_collective(std::exchange(next_caller, 0));
   if (!is_usable(history)) return;
   MethodCalls::Mark& mark = history.mark;
-  if (std::vector raised = calls.raised_since(mark, caller);
-      !raised.empty() || !history.reported.empty())
-    send_report(history, ControlMessage::report, describe_all(std::move(raised), mark, caller));
-
+  std::vector raised = calls.raised_since(mark, caller);
   Position position;
   if (caller)
     position = {caller->method, mark.index_of(*caller),
-                mark.maker && mark.maker->method == caller->method};
-  if (history.positions.empty() || history.positions.back().second != position)
+                mark.maker && mark.maker->method == caller->method, !raised.empty()};
+  if (!raised.empty() || !history.reported.empty())
+    send_report(history, ControlMessage::report, describe_all(std::move(raised), history, caller));
+
+  if (history.positions.empty() || history.positions.back().second != position) {
     history.positions.emplace_back(history.collective_count, position);
+    history.makers.insert(position.method);
+  }
   if (history.positions.size() > most_positions_kept) history.positions.pop_front();
   calls.move_mark(mark, caller);
   ++history.collective_count;
@@ -153,7 +161,7 @@ void SkipChecker::make_round(Clock::time_point now) {
       return now < call.time + time_for_a_retry;
     };
     is_awaiting_retry_ |= std::erase_if(raised, may_be_retried) > 0;
-    Exceptions exceptions = describe_all(std::move(raised), history->mark, std::nullopt);
+    Exceptions exceptions = describe_all(std::move(raised), *history, std::nullopt);
     if (exceptions != history->reported)
       send_report(*history, ControlMessage::early_report, std::move(exceptions));
   }

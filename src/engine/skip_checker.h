@@ -34,18 +34,20 @@ class SkipChecker {
     MethodCalls::MethodId method = 0;  // Zero outside any.
     std::int64_t index = 0;            // As in MethodCalls::Mark.
     bool is_repeat = false;            // That method made the collective before, too.
+    bool follows_exception = false;    // A call here has raised since then.
 
-    auto fields() { return std::tie(method, index, is_repeat); }
+    auto fields() { return std::tie(method, index, is_repeat, follows_exception); }
     auto operator<=>(const Position&) const = default;
   };
 
   // A call that has raised since the collective before.
   struct Exception {
-    Position position;               // That it would have had.
-    bool is_same_as_caller = false;  // Its method has been called again, and makes this collective.
+    Position position;                 // That it would have had.
+    MethodCalls::MethodId caller = 0;  // The method that makes this collective instead, if any yet.
+    bool is_collective = false;        // Its own method is one that makes collectives here.
     std::string description;
 
-    auto fields() { return std::tie(position, is_same_as_caller, description); }
+    auto fields() { return std::tie(position, caller, is_collective, description); }
     bool operator==(const Exception&) const = default;
   };
 
@@ -55,6 +57,7 @@ class SkipChecker {
     std::vector<PeerId> members;
     MethodCalls::Mark mark;  // Of its latest collective, or of its making.
     std::uint64_t collective_count = 0;
+    std::set<MethodCalls::MethodId> makers;  // Of any of its collectives.
     // Runs of equal positions, each with the number of its first collective.
     std::deque<std::pair<std::uint64_t, Position>> positions;
     std::vector<Exception> reported;                            // For the next collective.

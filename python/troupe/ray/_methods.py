@@ -8,6 +8,7 @@ import contextlib
 import functools
 import inspect
 import os
+import re
 import sys
 import threading
 import traceback
@@ -22,6 +23,10 @@ from troupe import _core
 from troupe._errors import Error, describe
 
 _MOST_RETRIES_AWAITED = 64
+# As Troupe, mpi4py, PyTorch and Ray spell them. Much else is called gather, reduce or scatter.
+_COLLECTIVE = re.compile(
+    r"i?(all_?(reduce|gather|to_?all)|barrier|bcast|broadcast$|reduce_?scatter)", re.IGNORECASE
+)
 
 after_exception: list[Callable[[BaseException], None]] = []  # Each is told of every method's.
 
@@ -56,15 +61,14 @@ def watch() -> None:
         os.environ.setdefault("MPI4PY_RC_FAST_REDUCE", "0")
 
 
-def _identity(name: str, arguments: tuple[Any, ...]) -> str:
+def _code_given_in(arguments: tuple[Any, ...]) -> list[types.CodeType]:
     """A method whose first argument is a function, as that of __ray_call__ is, stands for that."""
     for argument in arguments[:2]:  # The actor comes first, unless the method is static.
         function = argument.func if isinstance(argument, functools.partial) else argument
         if isinstance(function, types.FunctionType):
             inner = [_contents(cell) for cell in function.__closure__ or ()]
-            codes = [f.__code__ for f in (function, *inner) if isinstance(f, types.FunctionType)]
-            return " ".join([name, *(f"{c.co_qualname}:{c.co_firstlineno}" for c in codes)])
-    return name
+            return [f.__code__ for f in (function, *inner) if isinstance(f, types.FunctionType)]
+    return []
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -75,14 +79,16 @@ def _contents(cell: types.CellType) -> Any:
 class _Call:
     """Around one call of a method."""
 
-    def __init__(self, name: str, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, name: str, arguments: tuple[Any, ...] = (), method: Any = None) -> None:
         self._name = name
-        self._identity = _identity(name, arguments)
+        self._method = method
+        self._given = _code_given_in(arguments)
 
     def __enter__(self) -> None:
         _end_adopted_call(None)
         first_attempt = _failed_calls.pop(_task_id(), 0) if _failed_calls else 0
-        self._id = _core.begin_method_call(self._identity, first_attempt)
+        places = (f"{code.co_qualname}:{code.co_firstlineno}" for code in self._given)
+        self._id = _core.begin_method_call(" ".join([self._name, *places]), first_attempt)
         _core.method_call.set(self._id)
 
     def __exit__(self, _kind: object, exception: BaseException | None, _trace: object) -> None:
@@ -95,9 +101,15 @@ class _Call:
                 _failed_calls.pop(task, None)
         cause = exception.cause if isinstance(exception, RayTaskError) else exception
         with contextlib.suppress(Error):  # The method's own exception matters more.
-            _core.fail_method_call(self._id, f"its method {self._name} raised {describe(cause)}")
+            deed = f"its method {self._name} raised {describe(cause)}"
+            _core.fail_method_call(self._id, deed, self._names_collective())
             for listener in after_exception:
                 listener(cause)
+
+    def _names_collective(self) -> bool:
+        own = getattr(inspect.unwrap(self._method), "__code__", None)
+        codes = filter(None, [own, *self._given])
+        return any(_COLLECTIVE.match(name) for code in codes for name in code.co_names)
 
 
 def _adopt_running_call() -> None:
@@ -128,19 +140,19 @@ def _watched(method: Callable[..., Any], name: str) -> Callable[..., Any]:
         return types.MethodType(_watched(method.__func__, name), method.__self__)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with _Call(name, args):
+        with _Call(name, args, method):
             return method(*args, **kwargs)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with _Call(name, args):
+        with _Call(name, args, method):
             return await method(*args, **kwargs)
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        with _Call(name, args):
+        with _Call(name, args, method):
             return (yield from method(*args, **kwargs))
 
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with _Call(name, args):
+        with _Call(name, args, method):
             async with contextlib.aclosing(method(*args, **kwargs)) as items:
                 reply = None
                 with contextlib.suppress(StopAsyncIteration):
@@ -179,7 +191,7 @@ def _watch_errors() -> None:
         if not is_own_task or _end_adopted_call(cause):
             return
         if isinstance(cause, RayError) and _precedes_method(cause):
-            call = _Call(function_name, ())
+            call = _Call(function_name)
             call.__enter__()
             call.__exit__(None, cause, None)
 

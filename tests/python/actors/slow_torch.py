@@ -38,5 +38,5 @@ def test_the_call_that_makes_the_first_group_is_checked_for_skips(hire, tmp_path
     first = good.step.remote(0, 1)
     bad.step.remote(1, "a bad batch")
     bad.step.remote(1, 100)
-    with pytest.raises(RuntimeError, match=r"rank 1 has skipped .* a bad batch"):
+    with pytest.raises(RuntimeError, match=r"rank 1 has skipped .*a bad batch"):
         ray.get(first, timeout=60)

@@ -220,6 +220,23 @@ def test_methods_that_go_together(pair):
         raises(call, troupe.MismatchError, SKIPPED)
 
 
+@pytest.mark.parametrize("earlier_count", [0, 1])
+def test_a_third_method_does_not_stand_in_for_one_of_two(hire, earlier_count):
+    with form_world(pair := hire(2, worker_classes()[0]), timeout=200):
+        for _ in range(earlier_count):
+            assert get([pair[0].step.remote(1), pair[1].other.remote()]) == [2, 2]
+        waiting = pair[0].step.remote(1)
+        raises(pair[1].other.remote("before"))
+        for call in (pair[1].step_in_helper.remote(100), waiting):
+            raises(call, troupe.MismatchError, SKIPPED)
+
+
+def test_two_methods_may_meet_after_all_have_raised_alike(pair):
+    for call in [actor.step.remote(1, "before") for actor in pair]:
+        raises(call)
+    assert get([pair[0].listen.remote(), pair[1].publish.remote(7)]) == [7, None]
+
+
 def test_an_argument_from_a_task_that_has_failed(pair):
     waiting = pair[0].step.remote(1)
     raises(pair[1].step.remote(pair[1].check.remote()))
