@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::chrono::milliseconds time_between_inquiries{500};
 constexpr std::chrono::seconds time_before_inquiry{2};
+constexpr std::chrono::seconds time_to_poll{10};
 constexpr int rounds_to_widen = 2;
 // A letter has several sets of ranks, and must fit in one eager message.
 constexpr std::size_t most_ranks = 8192;
@@ -29,6 +30,7 @@ void Detective::make_round(Clock::time_point now) {
   Witness& witness = engine_.witness();
   const Clock::duration waited = witness.make_round(now);
   if (waited >= time_between_inquiries) watch_exits();
+  if (!exiting_.empty() && !on_being_awaited) watch_polling(now);
   if (inquiry_) {
     Inquiry& inquiry = *inquiry_;
     const bool is_stale = inquiry.episode != witness.episode() ||
@@ -71,6 +73,20 @@ void Detective::watch_exits() {
   const auto is_exiting = [&](int rank) { return exiting_.contains(peer_in(world, rank)); };
   if (!awaited.empty() && std::ranges::all_of(awaited, is_exiting))
     send(peer_in(world, awaited.front()), {Letter::awaiting});
+}
+
+// A rank that polls says nothing of what for. If it gets nothing for long, it may be for the exit.
+void Detective::watch_polling(Clock::time_point now) {
+  const PeerId exiting = *exiting_.begin();
+  if (engine_.failure_of(world_of(exiting)) != nullptr) return;
+  std::uint64_t message_count = 0;
+  for (const Engine::Peer& peer : engine_.world_with(exiting).peers)
+    message_count += peer.messages_sent + peer.messages_matched;
+  const bool has_paused = now - std::exchange(polling_.latest, now) > time_before_inquiry;
+  if (std::exchange(polling_.message_count, message_count) != message_count || has_paused ||
+      engine_.witness().first_waiter != nullptr)
+    polling_.since = now;
+  if (now - polling_.since > time_to_poll) send(exiting, {Letter::awaiting});
 }
 
 bool Detective::hear(PeerId peer, std::string_view payload) {

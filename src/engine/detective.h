@@ -59,6 +59,7 @@ class Detective {
 
   void send(PeerId peer, const Letter& letter);
   void watch_exits();
+  void watch_polling(Clock::time_point now);
   void ask(Inquiry& inquiry, const std::set<int>& ranks, const RankSet& counted = {});
   // These return whether the inquiry goes on.
   bool take_answer(Inquiry& inquiry, int rank, Testimony testimony);
@@ -71,6 +72,11 @@ class Detective {
   Engine& engine_;
   std::vector<std::pair<PeerId, Letter>> letters_;
   std::set<PeerId> exiting_;  // Those that have said so, and this process once it has.
+  struct {
+    Clock::time_point since;
+    Clock::time_point latest;
+    std::uint64_t message_count = 0;
+  } polling_;
   std::optional<Inquiry> inquiry_;
   std::uint64_t asking_count_ = 0;
   std::uint64_t warned_episode_ = 0;

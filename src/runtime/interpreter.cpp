@@ -31,7 +31,8 @@ for stream in sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__:
 constexpr const char* python_to_limit_wait = R"(exec('''
 import os, sys, threading
 def end_if_held_up():
-    if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+    children = getattr(sys.modules.get("multiprocessing"), "active_children", list)()
+    if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate() + children):
         os._exit(1)
 def hook(kind, error, trace, earlier=sys.excepthook):
     earlier(kind, error, trace)

@@ -14,8 +14,8 @@ void buffer_streams_by_lines();
 // this brings those variables up to date there.
 void update_environment(std::span<const char* const> names);
 
-// After an uncaught exception Python waits for its other threads, which may wait for ever for the
-// one that has gone. If Python is running, this limits that wait.
+// After an uncaught exception Python waits for its other threads and its child processes, which
+// may wait for ever for the thread that has gone. If Python is running, this limits that wait.
 void limit_wait_for_threads();
 // Since that call.
 bool has_had_uncaught_exception();

@@ -95,14 +95,17 @@ MPI.COMM_WORLD.allreduce(1)
         assert "deadlock" not in errors
 
     alone = "from mpi4py import MPI"
+    child = "import multiprocessing; multiprocessing.Process(target=time.sleep, args=[99])"
     cases = [
         ("raise KeyError", 1, alone),
         ("sys.exit(3)", 3, alone),
         ("threading.Thread(target=threading.Event().wait).start(); raise KeyError", 1, alone),
         ("raise KeyError\nwhile not MPI.COMM_WORLD.iprobe(): time.sleep(0.01)", 1, alone),
+        ("sys.exit(3)\nwhile not MPI.COMM_WORLD.iprobe(): time.sleep(0.01)", 3, alone),
+        (f"{child}.start(); raise KeyError", 1, alone),
         ("raise KeyError", 1, alone + "; import troupe; troupe.world()"),
     ]
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(len(cases)) as pool:
         list(pool.map(lambda case: check(*case), cases))
 
 
