@@ -23,8 +23,8 @@ struct Alarm {
   Alarm(const std::exception_ptr& failure, int rank) : is_raised(true) {
     const Error error = as_error(failure);
     error_class = error.error_class();
-    fmt::format_to_n(text.data(), text.size() - 1, "on rank {} of the world, {}", rank,
-                     error.what());
+    fmt::format("on rank {} of the world, {}", rank, error.what())
+        .copy(text.data(), text.size() - 1);
   }
   void pass_on() const {
     if (is_raised) throw Error(error_class, text.data());
