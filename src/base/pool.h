@@ -38,22 +38,22 @@ class Pool {
 
   void* allocate(std::size_t bytes) {
     if (bytes >= largest) return ::operator new(bytes);
-    Shelf& shelf = shelves_[bytes / step];
-    if (shelf.top == nullptr) return ::operator new((bytes / step + 1) * step);
+    Shelf& shelf = shelves_[shelf_for(bytes)];
+    if (shelf.top == nullptr) return ::operator new((shelf_for(bytes) + 1) * step);
     --shelf.count;
-    spare_bytes_ -= (bytes / step + 1) * step;
+    spare_bytes_ -= (shelf_for(bytes) + 1) * step;
     return std::exchange(shelf.top, shelf.top->below);
   }
 
   void release(void* block, std::size_t bytes) {
-    if (bytes >= largest || (shelves_[bytes / step].count * (bytes + step) >= bytes_a_shelf &&
+    if (bytes >= largest || (shelves_[shelf_for(bytes)].count * (bytes + step) >= bytes_a_shelf &&
                              spare_bytes_ >= bytes_for_bursts)) {
       ::operator delete(block);
       return;
     }
-    Shelf& shelf = shelves_[bytes / step];
+    Shelf& shelf = shelves_[shelf_for(bytes)];
     ++shelf.count;
-    spare_bytes_ += (bytes / step + 1) * step;
+    spare_bytes_ += (shelf_for(bytes) + 1) * step;
     shelf.top = new (block) Spare{shelf.top};
   }
 
@@ -67,6 +67,8 @@ class Pool {
   static constexpr std::size_t bytes_a_shelf = 65536;
 #endif
   static constexpr std::size_t bytes_for_bursts = 48 * bytes_a_shelf;
+
+  static std::size_t shelf_for(std::size_t bytes) { return bytes == 0 ? 0 : (bytes - 1) / step; }
 
   struct Spare {
     Spare* below;

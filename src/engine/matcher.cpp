@@ -5,7 +5,7 @@
 namespace troupe {
 
 void Matcher::hold(Message& message) {
-  message.stamp = next_stamp_++;
+  message.stamp = next_stamp_++ & INT64_MAX;
   if (!by_sequence_.empty()) [[unlikely]]
     by_sequence_[{message.peer, message.header.sequence}] = &message;
   for (std::size_t kind = 0; kind < wildcard_kinds; ++kind) {
@@ -43,7 +43,7 @@ void Matcher::file(Message& message, std::size_t kind) {
 
 void Matcher::index_messages(std::size_t kind) {
   std::vector<Message*> messages = held_messages();
-  std::ranges::sort(messages, {}, &Message::stamp);
+  std::ranges::sort(messages, {}, [](const Message* message) { return message->stamp; });
   for (Message* message : messages) file(*message, kind);
   is_indexed_[kind] = true;
 }

@@ -19,13 +19,14 @@ struct Message {
   PeerId peer = 0;
   Header header;
   std::optional<Ticket> offer;
-  Scratch payload;           // If it is not an offer.
-  bool is_arriving = false;  // It is an offer whose payload is being prefetched.
+  Scratch payload;               // If it is not an offer.
+  bool is_arriving : 1 = false;  // It is an offer whose payload is being prefetched.
 
   // The matcher's.
+  std::uint64_t stamp : 63 = 0;
   std::array<EnvelopeTable<Message>::Link, wildcard_kinds> links;
-  std::uint64_t stamp = 0;
 };
+static_assert(sizeof(Message) <= 256, "a backlog would take a quarter more memory");
 
 // Pairs messages with receives in MPI's order, at a cost that does not grow with the backlog.
 //

@@ -54,7 +54,7 @@ void list_leftovers(Process& process) {
     // The library's own have no signature.
     return is_for_collectives(header.envelope.context) ? header.signature == 0 : !is_strict;
   });
-  std::ranges::sort(messages, {}, &Message::stamp);
+  std::ranges::sort(messages, {}, [](const Message* message) { return message->stamp; });
   list(messages);
   if (is_strict) list(process.handles.all<UserRequest>());
 }
