@@ -283,7 +283,8 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
 // Every rank is finalizing, so what has not been received never will be.
 void Process::settle_up(std::optional<TraceDelivery>& trace) {
   Auditor& auditor = engine.auditor();
-  auditor.latest_finding.clear();
+  // A script's communicators may be gone by now. It clears each finding that it raises.
+  if (!is_managed_) auditor.latest_finding.clear();
   engine.catch_up();
   auditor.audit_held_messages();
   engine.wait_until([&] { return !auditor.has_disputes(); });

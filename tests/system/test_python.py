@@ -69,8 +69,13 @@ comm.recv(1 - comm.rank)
 comm.bcast(1, root=comm.rank)
 """
     errors = launch(2, sys.executable, "-c", source).stderr
-    assert "never matched by this rank" in errors
+    assert "collective 1" in errors
     assert "deadlock" not in errors
+
+
+def test_a_mismatch_that_no_call_has_raised_is_reported_at_exit(launch):
+    source = "import time, troupe; comm = troupe.world(); comm.bcast(1, comm.rank); time.sleep(1)"
+    assert "collective 1" in launch(2, sys.executable, "-c", source).stderr
 
 
 def test_a_script_outlives_a_rank_and_leaves_a_trace(launch, tmp_path):
