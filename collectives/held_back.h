@@ -8,12 +8,9 @@
 
 namespace troupe::collectives {
 
-// Runs start(team) once the team is not held back, and `is_ready` holds.
-inline Task start_later(
-    Team team, std::function<Task(const Team&)> start,
-    std::function<bool()> is_ready = [] { return true; }) {
-  co_await Until(
-      team.engine(), [&] { return !team.is_held_back() && is_ready(); }, Haste::leisurely);
+// Runs start(team) once the team is not held back.
+inline Task start_later(Team team, std::function<Task(const Team&)> start) {
+  co_await Until(team.engine(), [&] { return !team.is_held_back(); }, Haste::leisurely);
   team.check_usable();
   co_await start(team);
 }

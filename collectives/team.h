@@ -72,8 +72,9 @@ class Team {
   }
   // While so, it must send and receive nothing. `sign` has seen a blocking call through that.
   bool is_held_back() const {
-    return ledger_ != nullptr && ledger_->history &&
-           engine_->auditor().skips.holds_back(*ledger_->history);
+    return ledger_ != nullptr &&
+           (ledger_->is_postponed(tag_) ||
+            (ledger_->history && engine_->auditor().skips.holds_back(*ledger_->history)));
   }
   // For a step of a call that is no plain collective, such as MPI_Comm_split or MPI_Win_fence.
   void sign_as_step(Signature signature = signature_of_step("step")) {

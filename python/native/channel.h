@@ -32,7 +32,6 @@ class Channel {
   const bool is_private;        // A library's own, whose threads may rightly wait for ever.
   collectives::Cliques cliques;
   std::uint64_t collective_count = 0;
-  int unmatched_refusals = 0;  // Later collectives wait for these; see `refuse`.
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;
   std::shared_ptr<const Agreement> shrinking;  // That a call has left unfinished.

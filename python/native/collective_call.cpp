@@ -6,11 +6,12 @@ namespace troupe::python {
 
 namespace {
 
-// Until it is known that all have refused, a second try could take the data of their next call.
 Task await_other_refusals(Team team, Channel& channel) {
-  const auto uncount = [](Channel* counted) { --counted->unmatched_refusals; };
-  ++channel.unmatched_refusals;
-  const std::unique_ptr<Channel, decltype(uncount)> while_waiting(&channel);
+  const std::int32_t tag = team.need().tag;
+  const auto mark_matched = [tag](Ledger* ledger) { std::erase(ledger->unmatched_refusals, tag); };
+  const std::unique_ptr<Ledger, decltype(mark_matched)> ledger(channel.members.ledger(),
+                                                               mark_matched);
+  ledger->unmatched_refusals.push_back(tag);
   co_await collectives::barrier(team);
 }
 

@@ -44,10 +44,7 @@ nb::object run_collective(Job& job, Form form, const Terms& terms, const Start& 
     Team team(channel.members, job.verdict, false);
     team.sign(terms.signature(), terms.call, [&] { return terms.entry(); });
     job.need = team.need();
-    if (channel.unmatched_refusals == 0 && !team.is_held_back()) [[likely]]
-      return start(team);
-    return collectives::start_later(team, start,
-                                    [&channel] { return channel.unmatched_refusals == 0; });
+    return team.is_held_back() ? collectives::start_later(team, start) : start(team);
   });
 }
 

@@ -75,9 +75,13 @@ bool Ledger::has_ended(std::int32_t tag) const {
   return tag % 2 == 0 && is_before(tag, pages_[0].last_tag);
 }
 
+bool Ledger::is_postponed(std::int32_t tag) const {
+  return !unmatched_refusals.empty() && is_before(unmatched_refusals.front(), tag);
+}
+
 const Ledger::Entry* Ledger::find(std::int32_t tag) const {
   const Page& page = pages_[static_cast<std::size_t>(tag & 1)];
-  if (is_before(page.last_tag, tag)) return nullptr;
+  if (is_before(page.last_tag, tag) || is_postponed(tag)) return nullptr;
   for (std::size_t age = 1; age <= page.entries.size(); ++age) {
     const Entry& entry = page.entries[(page.count - age) % most_entries];
     if (!is_before(tag, entry.first_tag)) return &entry;

@@ -95,7 +95,11 @@ class Ledger {
   }
   // Gives the next call an entry of its own, even if it seems a repeat.
   void end_runs() { pages_[0].call = pages_[1].call = nullptr; }
-  // Null if that call is yet to be made, or was made too long ago.
+  // Whether that call follows a refusal that the other members have yet to match. It must not
+  // begin, as it could take the data of their next call, and a mismatch is the refusal's and not
+  // its own.
+  bool is_postponed(std::int32_t tag) const;
+  // Null if that call is yet to be made, is postponed, or was made too long ago.
   const Entry* find(std::int32_t tag) const;
 
   // Whether that is a blocking call, and a later one has been made.
@@ -105,6 +109,7 @@ class Ledger {
   const char* maker;         // The call that made it.
   std::vector<PeerId> lost;  // In the order in which this process heard of them.
   std::size_t acknowledged_count = 0;
+  std::vector<std::int32_t> unmatched_refusals;   // Their tags, oldest first.
   std::shared_ptr<SkipChecker::History> history;  // Only in an actor.
 
  private:

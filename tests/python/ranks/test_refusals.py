@@ -68,6 +68,23 @@ def test_refusing_alike_harms_nothing(comm):
     assert (second.wait(), first.wait()) == (1, comm.size)
 
 
+def test_a_call_waits_only_for_the_refusals_before_it(comm):
+    def refuse():
+        with pytest.raises(ValueError, match="root is 99"):
+            comm.bcast(1, root=99)
+
+    if comm.rank != 0:
+        troupe.world().barrier()
+    refuse()
+    total = comm.iallreduce(1, timeout=20)
+    if comm.rank != 0:
+        total.wait()
+    refuse()
+    if comm.rank == 0:
+        troupe.world().barrier()
+    assert total.wait() == comm.size
+
+
 def test_the_latest_refusal_is_the_one_that_is_reported(comm):
     with pytest.raises(ValueError, match="color is -1"):
         comm.split(-1)
