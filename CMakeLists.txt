@@ -17,7 +17,8 @@ include(cmake/layout.cmake)
 # whichever ABI fronts it loads.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.cpp src/data/*.cpp src/device/*.cpp src/bootstrap/*.cpp src/transport/*.cpp
-  src/engine/*.cpp src/communicator/*.cpp src/window/*.cpp src/io/*.cpp src/runtime/*.cpp
+  src/peers/*.cpp src/rendezvous/*.cpp src/engine/*.cpp src/diagnosis/*.cpp
+  src/communicator/*.cpp src/window/*.cpp src/io/*.cpp src/runtime/*.cpp
   collectives/*.cpp pmix/*.cpp topology/*.cpp)
 if(TROUPE_HAS_CUDA)
   list(FILTER core_sources EXCLUDE REGEX "/src/device/absent.cpp$")
@@ -35,7 +36,7 @@ target_link_libraries(troupe_core
 set_source_files_properties(src/data/vector_kernels.cpp
   PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0 SKIP_UNITY_BUILD_INCLUSION ON)
 # Its flattened function would take in the rest of a batch.
-set_source_files_properties(src/engine/engine.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/engine/messaging.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 troupe_compile_in_batches(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)

@@ -18,6 +18,7 @@ class Queue {
     last_ = &item;
   }
 
+  Queue take_all() { return std::exchange(*this, {}); }
   Item& pop() { return *std::exchange(first_, first_->next); }
 
  private:

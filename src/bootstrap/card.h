@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -13,7 +14,11 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "Trp7";
+inline constexpr std::string_view protocol_tag = "Trp8";
+
+// Each process numbers its worlds for itself, and never uses a number twice.
+using WorldNumber = std::uint32_t;
+inline constexpr WorldNumber launched_world = 0;
 
 // How to reach a process. A world is a list of cards.
 struct Card {
@@ -30,13 +35,18 @@ struct Card {
   std::string whereabouts;      // The same for people: the host, and its devices' addresses.
   std::string why_not_verbs;    // If it has fallen back to TCP.
   std::string description;      // Such as "process 12 on a".
-  std::vector<std::string> sentry_addresses;  // As "ADDRESS PORT"; none in a world of one host.
+  std::vector<std::string> detector_addresses;  // As "ADDRESS PORT"; none in a world of one host.
   Container container;
+
+  // These are set in a card for a world that has no launcher.
+  WorldNumber world_number = launched_world;
+  std::uint64_t world_secret = 0;  // Random. The world's contexts are derived from it.
+  std::optional<std::uint64_t> name_in_job;  // If the process has a launcher too.
 
   auto fields() {
     return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
-                    network_address, whereabouts, why_not_verbs, description, sentry_addresses,
-                    container);
+                    network_address, whereabouts, why_not_verbs, description, detector_addresses,
+                    container, world_number, world_secret, name_in_job);
   }
 
   std::string encode() const;

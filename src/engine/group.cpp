@@ -3,21 +3,20 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "engine/engine.h"
 
 namespace troupe {
 namespace {
 
 using Domains = std::vector<std::vector<int>>;
 
-Domains domains_at(Level level, const Group& group, const Engine& engine) {
+Domains domains_at(Level level, const Group& group, const World& world) {
   Domains domains;
   std::unordered_map<std::uint64_t, std::size_t> numbers;
   for (int rank = 0; rank < group.size(); ++rank) {
     // Finer levels are asked only within one node, so no card need come from another.
     const PeerId peer = group.peer(rank);
     const std::uint64_t name =
-        level == Level::node ? engine.agreed_node_of(peer) : engine.card_of(peer).place.at(level);
+        level == Level::node ? world.agreed_node_of(peer) : world.member(peer).card().place.at(level);
     const auto [entry, is_new] = numbers.try_emplace(name, domains.size());
     if (is_new) domains.emplace_back();
     domains[entry->second].push_back(rank);
@@ -41,11 +40,10 @@ Division divide(const Group& group, Level level, const Domains& domains) {
     leaders.push_back(group.peer(domain.front()));
     starts.push_back(ranks_by_domain.size());
   }
-  const PeerId self = group.peer(group.own_rank());
   const bool is_in_rank_order = std::ranges::is_sorted(ranks_by_domain);
   return {level,
-          Group(std::move(neighbours), self),
-          Group(std::move(leaders), self),
+          Group(std::move(neighbours)),
+          Group(std::move(leaders)),
           std::move(ranks_by_domain),
           std::move(starts),
           is_in_rank_order,
@@ -54,20 +52,17 @@ Division divide(const Group& group, Level level, const Domains& domains) {
 
 }  // namespace
 
-Group::Group(std::vector<PeerId> peers, PeerId self) : peers_(std::move(peers)) {
-  if (std::ranges::count(peers_, world_of(self), world_of) != size())
-    fail(ErrorClass::group, "the members are from different worlds, but must all be from one");
-  own_rank_ = rank_of_peer(self);
-}
+Group::Group(std::vector<PeerId> peers)
+    : peers_(std::move(peers)), own_rank_(rank_of_peer(this_process)) {}
 
 int Group::rank_of_peer(PeerId peer) const {
   const auto found = std::ranges::find(peers_, peer);
   return found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
 }
 
-Group::Spread Group::find_spread(const Engine& engine) const {
+Group::Spread Group::find_spread(const World& world) const {
   for (const Level level : {Level::node, Level::package, Level::cache}) {
-    const Domains domains = domains_at(level, *this, engine);
+    const Domains domains = domains_at(level, *this, world);
     if (domains.size() == 1) continue;
     Spread spread{.spans_nodes = level == Level::node};
     if (domains.size() < peers_.size()) {

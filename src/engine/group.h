@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "topology/place.h"
-#include "transport/transport.h"
+#include "engine/world.h"
 
 namespace troupe {
 
-class Engine;
 struct Division;
 
-// An ordered set of processes. Immutable.
+// An ordered set of peers, of any worlds. Immutable.
 class Group {
  public:
   static constexpr int no_rank = -1;
@@ -24,7 +23,7 @@ class Group {
     std::shared_ptr<const Division> division;
   };
 
-  Group(std::vector<PeerId> peers, PeerId self);
+  explicit Group(std::vector<PeerId> peers);
 
   int size() const { return static_cast<int>(peers_.size()); }
   int own_rank() const { return own_rank_; }
@@ -35,17 +34,19 @@ class Group {
   bool contains(PeerId peer) const { return rank_of_peer(peer) != no_rank; }
 
   // Worked out on first need, because it looks at every member. Only for a member.
-  const Spread& spread(const Engine& engine) const {
-    if (!spread_) spread_ = find_spread(engine);
+  const Spread& spread(const World& world) const {
+    if (!spread_ || spread_world_ != world.number) spread_ = find_spread(world);
+    spread_world_ = world.number;
     return *spread_;
   }
 
  private:
-  Spread find_spread(const Engine& engine) const;
+  Spread find_spread(const World& world) const;
 
   std::vector<PeerId> peers_;
   int own_rank_;
   mutable std::optional<Spread> spread_;
+  mutable WorldNumber spread_world_ = 0;
 };
 
 // A group, cut at the dearest boundary that divides it into *domains*: nodes, packages or caches.

@@ -14,16 +14,26 @@ namespace troupe {
 // Which of its source and tag a pattern leaves open, as two bits.
 inline constexpr std::size_t wildcard_kinds = 4;
 
-// A message that arrived before its receive was posted.
+// An unexpected message: one that arrived before its receive was posted.
 struct Message {
-  PeerId peer = 0;
+  enum class Payload : std::uint8_t {
+    here,
+    with_sender,  // It is a rendezvous request.
+    arriving,     // It was one, and its payload is being prefetched.
+    lost,         // It was one, and its sender is lost or has been released.
+  };
+
+  rendezvous::Request request() const {
+    return rendezvous::from_payload<rendezvous::Request>(bytes.bytes()).value();
+  }
+
+  Member* member = nullptr;
   Header header;
-  std::optional<Ticket> offer;
-  Scratch payload;               // If it is not an offer.
-  bool is_arriving : 1 = false;  // It is an offer whose payload is being prefetched.
+  Scratch bytes;  // The payload, or else the request.
+  Payload payload : 2 = Payload::here;
 
   // The matcher's.
-  std::uint64_t stamp : 63 = 0;
+  std::uint64_t stamp : 56 = 0;
   std::array<EnvelopeTable<Message>::Link, wildcard_kinds> links;
 };
 static_assert(sizeof(Message) <= 256, "a backlog would take a quarter more memory");
@@ -65,8 +75,8 @@ class Matcher {
     return receive;
   }
 
-  void hold(Message& message);
-  void release(Message& message);
+  void add(Message& message);
+  void remove(Message& message);
 
   Message* find_message(const Envelope& pattern) {
     if (messages_[0].empty()) return nullptr;
@@ -75,11 +85,11 @@ class Matcher {
     return messages_[kind].oldest(pattern);
   }
 
-  // The one that is held with that Header::sequence, if any.
-  Message* find_message(PeerId peer, std::uint32_t sequence);
+  // The one with that Header::sequence, if any.
+  Message* find_message(const Member& member, std::uint32_t sequence);
 
   bool has_receives() const { return receive_count_ > 0; }
-  std::vector<Message*> held_messages() const { return messages_[0].items(); }
+  std::vector<Message*> unexpected_messages() const { return messages_[0].items(); }
   std::vector<ReceiveRequest*> posted_receives() const;
 
  private:
@@ -97,8 +107,8 @@ class Matcher {
   std::array<EnvelopeTable<Message>, wildcard_kinds> messages_;
   std::array<bool, wildcard_kinds> is_indexed_{true};
   // Either empty or complete, so that it costs nothing until a send is cancelled.
-  std::map<std::pair<PeerId, std::uint32_t>, Message*> by_sequence_;
-  std::uint64_t next_stamp_ = 1;  // A message that has never been held has zero.
+  std::map<std::pair<const Member*, std::uint32_t>, Message*> by_sequence_;
+  std::uint64_t next_stamp_ = 1;  // A message that has never been added has zero.
   std::size_t receive_count_ = 0;
 };
 

@@ -6,7 +6,8 @@
 
 #include "engine/envelope_table.h"
 #include "engine/signature.h"
-#include "transport/transport.h"
+#include "engine/world.h"
+#include "rendezvous/protocol.h"
 
 namespace troupe {
 
@@ -21,14 +22,14 @@ struct Join {
   Join* next = nullptr;
 };
 
-// Whether a rank that is otherwise idle should look again within microseconds, or milliseconds.
-enum class Haste : std::uint8_t { urgent, leisurely };
+// How soon a rank that is otherwise idle should look at a condition again.
+enum class PollInterval : std::uint8_t { microseconds, milliseconds };
 
 // A task's wait for a condition that must be polled.
 struct Watch : Join {
-  explicit Watch(Haste haste) : haste(haste) {}
+  explicit Watch(PollInterval interval) : interval(interval) {}
   virtual bool is_met() noexcept = 0;
-  Haste haste;
+  PollInterval interval;
 
  protected:
   ~Watch() = default;
@@ -36,14 +37,14 @@ struct Watch : Join {
 
 struct Request {
   bool is_done = false;
-  bool has_failed = false;  // Engine::error_of says why.
+  bool has_failed = false;  // Faults::error_of says why.
   bool is_send = false;
   bool is_cancelling = false;  // A send that is being cancelled, or the CancelRequest.
   Signature signature = 0;
   Join* join = nullptr;
 
-  // The engine's. A request that only its peer can finish is in a circular list.
-  PeerId peer = 0;
+  // The engine's. A request that only that member can finish is in a circular list.
+  Member* member = nullptr;
   Request* earlier = nullptr;
   Request* later = nullptr;
 };
@@ -61,7 +62,7 @@ struct CancelRequest : Request {
   bool succeeded = false;
 };
 
-struct ReceiveRequest : Request, Incoming {
+struct ReceiveRequest : Request, rendezvous::Incoming {
   // Known once it is matched.
   Envelope matched;
   std::size_t sent_bytes = 0;

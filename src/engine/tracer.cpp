@@ -17,6 +17,10 @@ std::int64_t now() {
   return duration_cast<nanoseconds>(steady_clock::now().time_since_epoch() + offset).count();
 }
 
+std::uint8_t path_to(const Member& peer) {
+  return static_cast<std::uint8_t>(1 << static_cast<int>(locality_of(peer)));
+}
+
 }  // namespace
 
 std::uint64_t Tracer::begin(std::string_view call) {
@@ -39,7 +43,7 @@ void Tracer::end(std::uint64_t number) {
   total = {total.count + 1, total.time + event.end - event.start};
   Event* last = events.empty() ? nullptr : &events.back();
   if (last != nullptr && last->call == event.call && last->thread == event.thread &&
-      last->routes == 0 && event.routes == 0 && event.start - last->end < most_gap) {
+      last->paths == 0 && event.paths == 0 && event.start - last->end < most_gap) {
     last->end = event.end;
     ++last->count;
   } else if (events.size() < most_events) {
@@ -47,35 +51,35 @@ void Tracer::end(std::uint64_t number) {
   }
 }
 
-void Tracer::declare(std::uint64_t bytes, std::uint8_t routes, std::optional<PeerId> peer) {
+void Tracer::declare(std::uint64_t bytes, const Member* peer) {
   Open* open = latest();
   if (open == nullptr) return;
   open->is_declared = true;
   open->event.bytes = bytes;
-  open->event.routes |= routes;
-  open->event.peer = peer ? rank_of(*peer) : -1;
+  open->event.peer = peer != nullptr ? peer->rank : -1;
+  if (peer != nullptr) open->event.paths |= path_to(*peer);
 }
 
-void Tracer::note_transfer(PeerId peer, Route route, std::uint64_t bytes) {
+void Tracer::note_transfer(const Member& peer, std::uint64_t bytes) {
   Open* open = latest();
   if (open == nullptr) return;
   Event& event = open->event;
   if (!open->is_declared) {
     event.bytes += bytes;
-    event.peer = event.routes == 0 || event.peer == rank_of(peer) ? rank_of(peer) : -1;
+    event.peer = event.paths == 0 || event.peer == peer.rank ? peer.rank : -1;
   }
-  event.routes |= route;
+  event.paths |= path_to(peer);
 }
 
-void Tracer::note_route(Route route) {
-  if (Open* open = latest()) open->event.routes |= route;
+void Tracer::note_path(Path path) {
+  if (Open* open = latest()) open->event.paths |= path;
 }
 
-void Tracer::note_wait(PeerId peer) {
+void Tracer::note_wait(const Member& peer) {
   Open* open = latest();
   if (open == nullptr) return;
   const std::int64_t time = now();
-  waits[peer] += time - std::exchange(open->last_news, time);
+  waits[{peer.own_world, peer.rank}] += time - std::exchange(open->last_news, time);
 }
 
 }  // namespace troupe

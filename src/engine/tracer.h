@@ -6,14 +6,15 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/transport.h"
+#include "engine/world.h"
 
 namespace troupe {
 
 // Records this process's calls, for TROUPE_TRACE.
 class Tracer {
  public:
-  enum Route : std::uint8_t { local = 1, shared_memory = 2, network = 4, nccl = 8 };
+  // The first three are in the order of Route::Locality.
+  enum Path : std::uint8_t { local = 1, shared_memory = 2, network = 4, nccl = 8 };
   static constexpr std::size_t most_events = 1'000'000;
 
   // Times are nanoseconds on the host's calendar, which is the best that hosts share.
@@ -25,7 +26,7 @@ class Tracer {
     std::uint32_t call = 0;   // In `calls`.
     std::int32_t thread = 0;
     std::int32_t peer = -1;  // If there is just one.
-    std::uint8_t routes = 0;
+    std::uint8_t paths = 0;
   };
   struct Total {
     std::uint64_t count = 0;
@@ -38,16 +39,16 @@ class Tracer {
 
   // These are about the latest call that has not ended, if there is one. Unless its size is
   // declared, it is that of the transfers that begin or arrive in it.
-  void declare(std::uint64_t bytes, std::uint8_t routes = 0, std::optional<PeerId> peer = {});
-  void note_transfer(PeerId peer, Route route, std::uint64_t bytes);
-  void note_route(Route route);
+  void declare(std::uint64_t bytes, const Member* peer = nullptr);
+  void note_transfer(const Member& peer, std::uint64_t bytes);
+  void note_path(Path path);
   // The call has been waiting for this peer since it began or last heard from one.
-  void note_wait(PeerId peer);
+  void note_wait(const Member& peer);
 
   std::vector<Event> events;
   std::vector<std::string_view> calls;
   std::vector<Total> totals;  // By call. They go on past the last event.
-  std::map<PeerId, std::int64_t> waits;
+  std::map<std::pair<WorldNumber, int>, std::int64_t> waits;  // By world and rank.
 
  private:
   struct Open {

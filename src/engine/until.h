@@ -12,16 +12,16 @@ namespace troupe {
 template <typename Condition>
 class Until final : Watch {
  public:
-  Until(Engine& engine, Condition condition, Haste haste = Haste::urgent)
-      : Watch(haste), engine_(engine), condition_(condition) {}
+  Until(Engine& engine, Condition condition, PollInterval interval = PollInterval::microseconds)
+      : Watch(interval), engine_(engine), condition_(condition) {}
   Until(const Until&) = delete;
   Until& operator=(const Until&) = delete;
-  ~Until() { engine_.remove_watch(*this); }
+  ~Until() { engine_.progress.remove_watch(*this); }
 
   bool await_ready() { return is_met(); }
   void await_suspend(std::coroutine_handle<> waiting) {
     task = waiting;
-    engine_.add_watch(*this);
+    engine_.progress.add_watch(*this);
   }
   void await_resume() const {
     if (failure_) std::rethrow_exception(failure_);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/source_line.h"
 #include "engine/context.h"
 #include "engine/request.h"
@@ -17,7 +17,7 @@ struct Caller {
 };
 
 // One thing that a call is waiting for.
-struct Need {
+struct Dependency {
   enum class Kind : std::uint8_t {
     receive,
     send,
@@ -30,41 +30,41 @@ struct Need {
   };
 
   Kind kind = Kind::other;
-  PeerId peer = 0;  // For most kinds, and with any source, only its world counts.
+  Member* member = nullptr;  // For most kinds, and with any source, only its world counts.
   Context context = 0;
   std::int32_t tag = 0;
   bool has_any_source = false;
   Request* request = nullptr;  // If it can fail alone, and not only with its communicator.
 
-  static Need of(SendRequest& send) {
+  static Dependency of(SendRequest& send) {
     const Envelope& envelope = send.header.envelope;
-    return {Kind::send, send.peer, envelope.context, envelope.tag, false, &send};
+    return {Kind::send, send.member, envelope.context, envelope.tag, false, &send};
   }
-  static Need of(ReceiveRequest& receive) {
+  static Dependency of(ReceiveRequest& receive) {
     if (receive.link.item == nullptr) return {};
     const Envelope& key = receive.link.key;
-    return {Kind::receive, receive.peer, key.context, key.tag, key.source == any, &receive};
+    return {Kind::receive, receive.member, key.context, key.tag, key.source == any, &receive};
   }
 };
 
-using Needs = std::vector<Need>;
+using Dependencies = std::vector<Dependency>;
 
-void add_unless_done(Needs& needs, auto& request) {
-  if (!request.is_done) needs.push_back(Need::of(request));
+void add_unless_done(Dependencies& dependencies, auto& request) {
+  if (!request.is_done) dependencies.push_back(Dependency::of(request));
 }
 
 // A call of the program's, for as long as it waits. Nothing is asked of it until it has waited
 // long.
 class Waiter {
  public:
-  // `list(needs)` adds what the call still waits for, and must outlive it.
+  // `list(dependencies)` adds what the call still waits for, and must outlive it.
   template <typename Lister>
   Waiter(Waiter*& first, Caller& current, const Lister& list)
       : caller(current),
         current_(current),
         lister_(&list),
         list_(
-            [](const void* lister, Needs& needs) { (*static_cast<const Lister*>(lister))(needs); }),
+            [](const void* lister, Dependencies& dependencies) { (*static_cast<const Lister*>(lister))(dependencies); }),
         first_(first),
         next_(std::exchange(first, this)) {}
   Waiter(const Waiter&) = delete;
@@ -76,10 +76,10 @@ class Waiter {
     *link = next_;
   }
 
-  Needs needs() const {
-    Needs needs;
-    list_(lister_, needs);
-    return needs;
+  Dependencies dependencies() const {
+    Dependencies dependencies;
+    list_(lister_, dependencies);
+    return dependencies;
   }
   Waiter* next() const { return next_; }
 
@@ -91,14 +91,14 @@ class Waiter {
 
   const Caller caller;
   const Script* script = nullptr;
-  std::chrono::steady_clock::time_point since;  // When a round first saw it.
+  Time since;  // When a tick first saw it.
   int verdict_count = 0;                        // Of deadlock.
   bool is_explained = false;
 
  private:
   Caller& current_;
   const void* lister_;
-  void (*list_)(const void* lister, Needs& needs);
+  void (*list_)(const void* lister, Dependencies& dependencies);
   Waiter*& first_;
   Waiter* next_;
 };

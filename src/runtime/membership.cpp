@@ -7,6 +7,7 @@
 #include <charconv>
 #include <set>
 
+#include "base/archive.h"
 #include "base/text.h"
 #include "collectives/collectives.h"
 #include "runtime/trace_delivery.h"
@@ -19,30 +20,15 @@ using namespace std::chrono_literals;
 // For the news from a member that has noticed what this one cannot.
 constexpr auto time_for_news = 1s;
 
-// A list of cards, in place of a launcher.
-class CardList final : public Bootstrap {
- public:
-  CardList(std::vector<Card> cards, int rank) : cards_(std::move(cards)), rank_(rank) {}
-
-  int rank() const override { return rank_; }
-  int size() const override { return static_cast<int>(cards_.size()); }
-  std::uint64_t host_of(int rank) override { return at(rank).place.node; }
-  void publish(const std::string& /*card*/) override {}
-  std::string look_up(int rank) override { return at(rank).encode(); }
-  void start_barrier(std::function<void()> on_done) override { on_done(); }
-  void leave() override {}
-  void abort(int /*code*/, const std::string& /*reason*/) override {}
-
- private:
-  const Card& at(int rank) const { return cards_.at(static_cast<std::size_t>(rank)); }
-
-  std::vector<Card> cards_;
-  int rank_;
-};
-
 std::string to_text(const Card& card) {
   const std::string bytes = card.encode();
   return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
+}
+
+Task start_roll_call(Communicator& roll, collectives::Verdict& verdict, bool& anybody_stays) {
+  const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
+  return collectives::allreduce(collectives::Team(roll, verdict), flag, flag,
+                                predefined_reduction(Operation::bitwise_or, Element::byte));
 }
 
 }  // namespace
@@ -57,158 +43,255 @@ Card card_from_text(std::string_view text) {
   return Card::decode(text.empty() ? bytes : "");
 }
 
-Membership::Membership(Process& process, bool is_private)
-    : process_(process), is_private_(is_private) {
-  if (!is_private) process.become_actor();
-  if (!process.engine.lock().is_enabled()) {
+Membership::Membership(Process& process, Purpose purpose)
+    : process_(process), purpose_(purpose), nodes_(std::make_shared<std::map<int, std::uint64_t>>()) {
+  if (purpose == Purpose::program) process.become_actor();
+  if (purpose != Purpose::bridge && !process.engine.progress.lock().is_enabled()) {
     fail(ErrorClass::other,
          "a launched process needs MPI_THREAD_MULTIPLE to join another world; ask MPI_Init_thread "
          "for it");
   }
-  world_ = process.make_world();
-  Card& card = world_->own_card();
-  if (std::ssize(card.cpus) < sysconf(_SC_NPROCESSORS_ONLN))
-    card.place = world_->topology().place_of(card.cpus);
+  Network& network = process.network();
+  network.find_place(std::ssize(process.engine.peers.own_card().cpus) < sysconf(_SC_NPROCESSORS_ONLN));
+  network.open_within_node();
+  world_ = network.form_world(false);
+  write_card();
+}
+
+Membership::~Membership() {
+  if (world_->state == World::State::forming) process_.close_world(*world_, {});
+}
+
+void Membership::write_card() {
+  Card card = process_.engine.peers.own_card();
   card.place.node = host_key();
-  world_->open_within_node();
+  card.world_number = world_->number;
+  card.world_secret = secret_;
+  card.name_in_job = process_.name_in_job();
   card_ = to_text(card);
 }
 
-std::vector<Card> Membership::read(std::span<const std::string> cards) const {
-  std::vector<Card> list;
-  std::set<std::uint64_t> identities;
-  for (const std::string& text : cards) {
+Membership::Cards Membership::read(const std::map<int, std::string>& texts) const {
+  Cards cards;
+  std::map<std::uint64_t, int> ranks_by_identity;
+  for (const auto& [rank, text] : texts) {
     try {
-      list.push_back(card_from_text(trimmed(text)));
+      cards[rank] = card_from_text(trimmed(text));
     } catch (const Error& error) {
-      fail(ErrorClass::argument, "the card of rank {} is unreadable: {}", list.size(),
-           error.what());
+      fail(ErrorClass::argument, "the card of rank {} is unreadable: {}", rank, error.what());
     }
-    if (!identities.insert(list.back().identity).second)
-      fail(ErrorClass::argument, "the card of rank {} is in the list twice", list.size() - 1);
+    const auto [first, is_new] = ranks_by_identity.try_emplace(cards[rank].identity, rank);
+    if (is_new) continue;
+    if (cards[first->second].world_secret == cards[rank].world_secret)
+      fail(ErrorClass::argument, "the card of rank {} is in the list twice", rank);
+    fail(ErrorClass::argument,
+         "the cards of ranks {} and {} are from one process, which can be only one member of a world",
+         first->second, rank);
   }
-  if (std::ranges::count(cards, card_, trimmed) == 0) {
+  const auto own = std::ranges::find(texts, card_, [](const auto& each) { return trimmed(each.second); });
+  if (own == texts.end()) {
     fail(ErrorClass::argument,
          "this member's latest card is not among the {} given; pass every member the whole list",
-         cards.size());
+         texts.size());
   }
-  return list;
+  // Two ranks of a job know each other by their names in it only if both cards give those.
+  if (!cards[own->first].name_in_job) {
+    for (auto& [rank, card] : cards) card.name_in_job.reset();
+  }
+  return cards;
+}
+
+std::uint64_t Membership::node_of(int rank, const Card& card) const {
+  const int node_size = process_.settings().node_size;
+  return hash_together(card.place.node, static_cast<std::uint64_t>(node_size > 0 ? rank / node_size : 0));
+}
+
+// Every member sees the same cards, and so decides alike.
+bool Membership::can_reach(const Cards& cards) {
+  std::set<std::uint64_t> hosts;
+  std::set<std::uint64_t> nodes;
+  for (const auto& [rank, card] : cards) {
+    hosts.insert(card.place.node);
+    nodes.insert(node_of(rank, card));
+  }
+  if (nodes.size() == 1) return true;
+  process_.network().open_between_nodes(hosts.size() == 1, static_cast<int>(cards.size()));
+  if (hosts.size() > 1 && process_.engine.peers.own_card().detector_addresses.empty()) {
+    fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it{}", host_name(),
+         process_.settings().node_size > 0
+             ? ", or this process is in a world of one host that TROUPE_NODE_SIZE has kept to loopback"
+             : "");
+  }
+  const auto stale = std::ranges::find(cards, "", [](const auto& each) { return each.second.network_address; });
+  if (stale == cards.end()) return true;
+  if (!world_->options.is_partial && std::exchange(has_asked_for_new_cards_, true)) {
+    fail(ErrorClass::argument,
+         "the card of rank {} has no network address; collect all cards anew for the second "
+         "exchange, and give every member the same TROUPE_NODE_SIZE",
+         stale->first);
+  }
+  write_card();
+  return false;
+}
+
+void Membership::set_options(int size, const Cards& cards) {
+  World::Options& options = world_->options;
+  const auto own = std::ranges::find(cards, secret_, [](const auto& each) { return each.second.world_secret; });
+  CpuSet host_cpus;
+  std::vector<CpuSet> ranks_so_far;
+  int host_count = 0;
+  for (const auto& [rank, card] : cards) {
+    if (card.place.node != own->second.place.node) continue;
+    ++host_count;
+    host_cpus.insert(card.cpus.begin(), card.cpus.end());
+    if (rank <= own->first) ranks_so_far.push_back(card.cpus);
+  }
+  options.rank = own->first;
+  options.size = size;
+  options.node_of = [nodes = nodes_](int rank) { return nodes->at(rank); };
+  options.unexpected_limit = process_.settings().unexpected_limit;
+  options.wait_policy = wait_policy_for(host_count, host_cpus, static_cast<int>(ranks_so_far.size()) - 1);
+  options.is_strict = process_.settings().strict && purpose_ != Purpose::library;
+  options.is_for_mpi = purpose_ != Purpose::library;
+  if (purpose_ == Purpose::program && !process_.has_connected()) process_.cpus_of_ranks_so_far = std::move(ranks_so_far);
+}
+
+Communicator Membership::add_members(int size, const Cards& cards, Context context) {
+  Engine& engine = process_.engine;
+  // What has become of an earlier world with these peers must not be taken for news of this one.
+  engine.progress.catch_up();
+  if (world_->state == World::State::forming) set_options(size, cards);
+  std::vector<PeerId> peers;
+  for (const auto& [rank, card] : cards) {
+    peers.push_back(engine.peers.add(card));
+    if (world_->find_rank(rank) != nullptr) continue;
+    (*nodes_)[rank] = node_of(rank, card);
+    world_->add_member(rank, peers.back(), card.world_number);
+  }
+
+  const auto contact_of = [&world = *world_, host = host_key()](int rank) -> std::optional<FailureDetector::Contact> {
+    const Member* member = world.find_rank(rank);
+    if (member == nullptr) return std::nullopt;
+    const bool is_here = member->peer == this_process || member->card().place.node == host;
+    return FailureDetector::Contact{member->peer, member->their_world, is_here};
+  };
+  Network& network = process_.network();
+  network.open_world(*world_, {.contact_of = contact_of, .answer = process_.answerer_for(*world_)});
+  for (const auto& [rank, card] : cards) {
+    if (world_->options.is_partial) network.detector().watch(world_->number, rank, engine.progress.now());
+  }
+  if (purpose_ != Purpose::bridge) process_.note_joined();
+
+  const auto group = std::make_shared<const Group>(peers);
+  Communicator roll(*world_, group, aside_from(context, Aside::membership));
+  roll.open_record({"the world", world_->options.is_partial ? group : nullptr});
+  rolls_.insert_or_assign(std::move(peers), std::move(roll));
+  return {*world_, group, context};
 }
 
 bool Membership::join(std::span<const std::string> texts) {
-  if (!world_ || everyone_) fail(ErrorClass::other, "this member has joined already; make another");
-  std::vector<Card> cards = read(texts);
-  Card& own = world_->own_card();
-  const Settings& settings = process_.settings();
-  const bool is_one_host = std::ranges::all_of(
-      cards, [&](const Card& card) { return card.place.node == own.place.node; });
-  if (!is_one_host || (settings.node_size > 0 && settings.node_size < std::ssize(cards))) {
-    if (own.network_address.empty()) {
-      world_->open_between_nodes(is_one_host);
-      if (!is_one_host && own.sentry_addresses.empty())
-        fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it",
-             host_name());
-      card_ = to_text(own);
-      return false;
-    }
-    const auto stale = std::ranges::find(cards, "", &Card::network_address);
-    if (stale != cards.end()) {
-      fail(ErrorClass::argument,
-           "the card of rank {} has no network address; collect all cards anew for the second "
-           "exchange, and give every member the same TROUPE_NODE_SIZE",
-           stale - cards.begin());
-    }
-  }
-
-  const auto rank =
-      static_cast<int>(std::ranges::find(cards, own.identity, &Card::identity) - cards.begin());
-  world_->take_place(std::make_unique<CardList>(std::move(cards), rank));
-  world_->connect(process_.router, false, !is_private_);
-  everyone_ = world_->everyone();
-  roll_.emplace(process_.engine, everyone_->shared_group(),
-                aside_from(everyone_->context(), Aside::membership));
-  roll_->open_ledger({"the world"});
-  if (!is_private_) process_.offer_to_mpi(world_, *everyone_);
-  process_.note_joined(world_);
+  if (world_->state != World::State::forming) fail(ErrorClass::other, "this member has joined already; make another");
+  std::map<int, std::string> by_rank;
+  for (const std::string& text : texts) by_rank.emplace_hint(by_rank.end(), by_rank.size(), text);
+  const Cards cards = read(by_rank);
+  if (!can_reach(cards)) return false;
+  world_->options.name = derive_context(cards.at(0).world_secret, 0);
+  everyone_ = add_members(static_cast<int>(cards.size()), cards, world_->options.name);
+  if (purpose_ == Purpose::program) process_.offer_to_mpi(*everyone_);
   return true;
 }
 
-Task Membership::start_roll_call(collectives::Verdict& verdict, bool& anybody_stays) {
-  const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
-  return collectives::allreduce(collectives::Team(*roll_, verdict), flag, flag,
-                                predefined_reduction(Operation::bitwise_or, Element::byte));
+bool Membership::can_connect(int rank, const std::string& card) const {
+  if (world_->failure) return false;
+  const Card given = card_from_text(card);
+  if (const Member* known = world_->find_rank(rank))
+    return known->loss == nullptr && known->their_world == given.world_number && known->card().identity == given.identity;
+  // The same process under another rank would be two members.
+  const std::optional<PeerId> peer = process_.engine.peers.find(given.name_in_job.value_or(given.identity));
+  return !peer || world_->find(*peer) == nullptr;
 }
 
-void Membership::await_others(Clock::time_point deadline) {
+std::optional<Communicator> Membership::connect(int size, const std::map<int, std::string>& texts, std::uint64_t token) {
+  if (world_->failure) throw world_->failure->error();
+  world_->options.is_partial = true;
+  const Cards cards = read(texts);
+  Context context = token;
+  for (const auto& [rank, card] : cards) {
+    const Member* known = world_->find_rank(rank);
+    if (known != nullptr && known->loss != nullptr) throw known->loss->error();
+    if (!can_connect(rank, texts.at(rank)))
+      fail(ErrorClass::peer_lost, "rank {} has been replaced by another process", rank);
+    context = derive_context(context, card.world_secret);
+  }
+  if (!can_reach(cards)) return std::nullopt;
+  return add_members(size, cards, context);
+}
+
+void Membership::await_others(Time deadline) {
   make_connections();
-  Engine& engine = process_.engine;
+  Progress& progress = process_.engine.progress;
+  Communicator& roll = rolls_.begin()->second;
   collectives::Verdict verdict;
   bool unused = false;
-  const Task roll_call = start_roll_call(verdict, unused);
+  const Task roll_call = start_roll_call(roll, verdict, unused);
   const auto has_ended = [&] { return roll_call.is_done(); };
-  if (!engine.wait_until(has_ended, engine.patience(), deadline)) {
-    const std::vector<int> absentees = world_->absentees();
-    if (!absentees.empty() ||
-        !engine.wait_until(has_ended, engine.patience(), Clock::now() + time_for_news)) {
+  if (!progress.wait_until(has_ended, deadline)) {
+    const std::vector<int> absentees = process_.network().detector().absentees(world_->number);
+    if (!absentees.empty() || !progress.wait_until(has_ended, progress.now() + time_for_news)) {
       const std::string who =
-          absentees.empty()
-              ? "a member"
-              : fmt::format("rank {} ({})", absentees.front(),
-                            world_->card_of(peer_in(world_->id(), absentees.front())).description);
-      engine.fail_world(world_->id(),
-                        {ErrorClass::pending,
-                         who + " has not joined in time; give it the cards, or allow longer"});
+          absentees.empty() ? "a member"
+                            : fmt::format("rank {} ({})", absentees.front(),
+                                          world_->find_rank(absentees.front())->card().description);
+      process_.engine.faults.report(
+          *world_, {ErrorClass::pending, who + " has not joined in time; give it the cards, or allow longer"});
     }
   }
   if (roll_call.is_done() && !verdict) return roll_call.rethrow_failure();
-  const Error error = roll_->failure()->error();
-  leave(Clock::now());
+  const Error error = roll.failure()->error();
+  leave(progress.now());
   throw Error(error);
 }
 
-void Membership::leave(Clock::time_point deadline) {
-  const std::shared_ptr<World> world = std::exchange(world_, nullptr);
-  if (!world || !everyone_) return;
+void Membership::leave(Time deadline) {
+  if (std::exchange(has_left_, true)) return;
+  if (world_->state == World::State::forming) return process_.close_world(*world_, {});
   Engine& engine = process_.engine;
+  const auto wait_until = [&](auto is_met) { engine.progress.wait_until(is_met, deadline); };
+  const bool may_wait = deadline > engine.progress.now();
+
+  // These must last until the world is closed.
   collectives::Verdict verdict;
-  const bool may_wait = deadline > Clock::now();
-  bool anybody_stays = process_.uses_as_mpi_world(world->id());
-  const Task roll_call = start_roll_call(verdict, anybody_stays);
+  std::deque<bool> stays;
+  std::vector<Task> roll_calls;
   std::optional<TraceDelivery> trace;
   try {
-    const auto wait_until = [&](auto is_met) {
-      engine.wait_until(is_met, engine.patience(), deadline);
-    };
-    wait_until([&] { return roll_call.is_done(); });
-    if (verdict && process_.agreements.has_any_in(world->id())) {  // The survivors have gone on.
-      const auto agreement = process_.agreements.start(*roll_);
+    for (auto& [peers, roll] : rolls_)
+      roll_calls.push_back(start_roll_call(roll, verdict, stays.emplace_back(process_.uses_as_mpi_world(*world_))));
+    const auto have_all_ended = [&] { return std::ranges::all_of(roll_calls, &Task::is_done); };
+    wait_until(have_all_ended);
+    const bool are_all_here = have_all_ended() && !verdict;
+    if (verdict && everyone_ && process_.agreements.has_any_in(world_->number)) {  // The survivors have gone on.
+      const auto agreement = process_.agreements.start(rolls_.begin()->second);
       wait_until([&] { return agreement->is_reached(); });
-    } else if (roll_call.is_done() && !verdict && engine.tracer && !is_private_) {
-      trace.emplace(*everyone_, process_.settings().trace).finish();
+    } else if (are_all_here && engine.tracer && !is_private()) {
+      trace.emplace(everyone(), process_.settings().trace).finish();
     }
-    if (roll_call.is_done() && !verdict && anybody_stays && (!trace || trace->is_done())) return;
-    if (may_wait) {  // Members that are not leaving yet may still want what this one has sent.
-      const std::chrono::seconds limit(process_.settings().silence_limit);
-      engine.wait_until([&] { return engine.flush(world->id()); }, engine.patience(),
-                        Clock::now() + limit);
-    }
-    world->flush();
+    if (are_all_here && stays.front() && (!trace || trace->is_done())) return;
+    // Members that are not leaving yet may still want what this one has sent.
+    if (may_wait) process_.network().flush(std::chrono::seconds(process_.settings().silence_limit));
+    process_.network().flush();
   } catch (const Error& error) {
     log_line(fmt::format("while leaving a world: {}", error.what()));
   }
-  engine.disconnect(world->id(),
-                    {ErrorClass::communicator,
-                     fmt::format("rank {} has closed the world", world->rank()), world->rank()});
-  process_.agreements.forget(world->id());
-  process_.note_left(world->id());
+  const int rank = world_->options.rank;
+  process_.close_world(*world_, {ErrorClass::communicator, fmt::format("rank {} has closed the world", rank), rank});
 }
 
-Engine::Clock::time_point deadline_after(double seconds) {
+Time deadline_after(double seconds) {
   if (!(seconds >= 0))
     fail(ErrorClass::argument, "the time-out is {}, but must be 0 or more seconds", seconds);
-  if (seconds > 1e9) return Engine::never;
-  return Engine::Clock::now() + std::chrono::duration_cast<Engine::Clock::duration>(
-                                    std::chrono::duration<double>(seconds));
+  if (seconds > 1e9) return never;
+  return Clock::steady().now() + std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
 }
 
 }  // namespace troupe

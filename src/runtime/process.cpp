@@ -10,6 +10,8 @@
 #include "base/exit_status.h"
 #include "runtime/interpreter.h"
 #include "runtime/launch.h"
+#include "topology/gpus.h"
+#include "base/archive.h"
 #include "runtime/leftovers.h"
 #include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
@@ -56,12 +58,12 @@ Process& Process::create() {
 
 void Process::initialize(ThreadLevel level) {
   refuse_open_mpi();
-  if (start_if_actor() || (is_managed_ && stage() == Stage::running)) return;
-  if (stage() != Stage::fresh) {
+  if (start_if_actor() || (is_managed_ && phase() == Phase::running)) return;
+  if (phase() != Phase::fresh) {
     fail(ErrorClass::other,
          "MPI has been {} already, and can be initialised only once; ask "
          "MPI_Initialized first",
-         stage() == Stage::running ? "initialised" : "finalized");
+         phase() == Phase::running ? "initialised" : "finalized");
   }
   start(level);
 }
@@ -72,8 +74,8 @@ void Process::start(ThreadLevel level) {
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal, Ledger::Terms{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
-  const std::shared_ptr<const Group> alone = group_of({own_peer()});
-  self = make<UserCommunicator>(Communicator(engine, alone, derive_context(random_number(), 0)),
+  const std::shared_ptr<const Group> alone = std::make_shared<const Group>(std::vector{this_process});
+  self = make<UserCommunicator>(Communicator(everyone().world(), alone, derive_context(random_number(), 0)),
                                 fatal, Ledger::Terms{"MPI_COMM_SELF", alone});
   self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
@@ -82,18 +84,18 @@ void Process::start(ThreadLevel level) {
   thread_level_ = level;
   main_thread_ = std::this_thread::get_id();
   engine.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);
-  stage_.store(Stage::running, std::memory_order_release);
+  phase_.store(Phase::running, std::memory_order_release);
 }
 
 bool Process::start_if_actor() {
   if (!joined_first_world_) return false;
-  if (stage() == Stage::fresh) start(ThreadLevel::multiple);
+  if (phase() == Phase::fresh) start(ThreadLevel::multiple);
   return true;
 }
 
 void Process::initialize_for_script() {
-  if (stage() == Stage::finalized) refuse_stage();
-  if (stage() == Stage::fresh) {
+  if (phase() == Phase::finalized) refuse_phase();
+  if (phase() == Phase::fresh) {
     start(ThreadLevel::multiple);
     is_managed_ = true;
     // A script that has failed must not wait for ranks that are waiting for it.
@@ -120,7 +122,7 @@ void Process::finalize() {
   }
   --users_;
   default_error_target = nullptr;
-  stage_.store(Stage::finalized, std::memory_order_release);
+  phase_.store(Phase::finalized, std::memory_order_release);
 }
 
 // Any rank may open another session at any time, so the connection then lasts until exit.
@@ -157,7 +159,7 @@ void Process::disconnect_after_python(int status) {
   };
   if (status != 0) {
     const EngineLock::Held held(engine.lock());
-    engine.detective().on_being_awaited = leave;
+    diagnosis.exits.on_being_awaited = leave;
   }
   std::promise<void> disconnected;
   if (interpreter::has_had_uncaught_exception() && !is_forked_from_member) {
@@ -182,65 +184,130 @@ void Process::connect() {
 
 void Process::connect_first_world() {
   const NewThreads new_threads;
-  // The world comes first, to register for membarrier before the launcher's library starts a
+  // The network comes first, to register for membarrier before the launcher's library starts a
   // thread.
-  std::shared_ptr<World> launched = make_world();
-  launched->take_place(join_launched_job());
-  first_world_ = std::move(launched);
+  job_ = std::make_unique<LaunchedJob>(engine, network(), settings());
+  everyone_.emplace(job_->world(), job_->all_members(), 0);
   warn_of_unknown_settings();
-  if (engine.tracer && first_world_->rank() == 0) TraceDelivery::check_path(settings().trace);
+  if (engine.tracer && job_->rank() == 0) TraceDelivery::check_path(settings().trace);
   buffer_streams_by_lines();
-  first_world_->publish_card();
-  everyone_.emplace(engine, first_world_->all_members(), 0);
+  job_->publish_card();
   for (const Thread& thread : new_threads.list()) library_threads_.insert(thread.id);
-  if (first_world_->size() == 1) reach_everyone();
+  if (job_->size() == 1) reach_everyone();
 }
 
 void Process::reach(const Group& members) {
-  if (joined_first_world_ || has_reached_everyone_ || members.size() == 0 ||
-      !is_first_world(world_of(members.peer(0))))
-    return;
-  first_world_->await_cards(members.peers());
+  if (!job_ || has_reached_everyone_) return;
+  std::vector<int> ranks;
+  for (const PeerId peer : members.peers()) {
+    const Member* member = job_->world().find(peer);
+    if (member == nullptr) return;
+    ranks.push_back(member->rank);
+  }
+  if (ranks.empty()) return;
+  job_->await_cards(ranks);
   if (std::exchange(has_reached_anyone_, true)) return;
-  first_world_->connect(router, true);
+  job_->open(answerer_for(job_->world()));
   if (settings().progress_thread) start_progress_thread();
-  if (first_world_->size() > 1)
-    library_threads_.insert(standby_thread_.emplace(engine, engine.card_of(own_peer())).id());
+  if (job_->size() > 1) library_threads_.insert(standby_thread_.emplace(engine, engine.peers.own_card()).id());
 }
 
 void Process::reach_everyone() {
-  if (joined_first_world_ || has_reached_everyone_) return;
-  reach(*first_world_->all_members());
-  everyone_ = first_world_->everyone();
+  if (!job_ || has_reached_everyone_) return;
+  reach(*job_->all_members());
+  everyone_ = job_->everyone();
   has_reached_everyone_ = true;
 }
 
-std::shared_ptr<World> Process::make_world() {
+void Process::prepare_for_first_network() {
   const Settings& chosen = settings();
-  if (world_count_ == 0) {
-    pthread_atfork(nullptr, nullptr, [] {
-      is_forked_from_member = true;
-      get().engine.lock().set_enabled(false);  // A thread that the child lacks may hold it.
-    });
-    engine.witness().are_alone = [this](std::size_t waiters) {
-      if (is_actor_) return false;
-      if (thread_level_ != ThreadLevel::multiple && !has_had_session_) return true;
-      return active_program_threads().size() == waiters;
-    };
-    engine.witness().may_be_certain = chosen.fail_deadlocks;
-    if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
-    inspects_messages = chosen.strict || engine.tracer;
-  }
-  if (chosen.explain) engine.explainer().enable();
+  pthread_atfork(nullptr, nullptr, [] {
+    is_forked_from_member = true;
+    get().engine.progress.lock().set_enabled(false);  // A thread that the child lacks may hold it.
+  });
+  diagnosis.waits.are_alone = [this](std::size_t waiters) {
+    if (is_actor_) return false;
+    if (thread_level_ != ThreadLevel::multiple && !has_had_session_) return true;
+    return active_program_threads().size() == waiters;
+  };
+  diagnosis.waits.may_be_certain = chosen.fail_deadlocks;
+  if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
+  inspects_messages = chosen.strict || engine.tracer;
+  if (chosen.explain) engine.explainer.enable();
   if (!chosen.nccl) router.turn_nccl_off();
-  return std::make_shared<World>(engine, world_count_++, chosen,
-                                 devices.may_come_into_use() && chosen.nccl);
+}
+
+Network& Process::network() {
+  if (is_forked_from_member) {
+    fail(ErrorClass::other,
+         "this process was forked from a member of a world, and cannot join one itself; start it "
+         "with exec");
+  }
+  if (network_) return *network_;
+  if (!std::exchange(has_had_network_, true)) prepare_for_first_network();
+  network_ = std::make_unique<Network>(engine, settings(), devices.may_come_into_use() && settings().nccl,
+                                       [this]() -> const Topology& { return topology(); });
+  return *network_;
+}
+
+void Process::close_world(World& world, const Failure& why) {
+  if (is_forked_from_member) return;
+  while (const auto bridge = bridges_.extract(world.number)) {
+    World& formed = *engine.worlds.find(bridge.mapped());
+    network_->flush();
+    close_world(formed, {why.error_class, why.text, formed.options.rank});
+  }
+  const WorldNumber number = world.number;
+  network_->close_world(world, why);
+  agreements.forget(number);
+  if (engine.worlds.empty()) network_.reset();
+}
+
+// Every member must choose alike, so that all see the same failures.
+World& Process::world_of(const Group& group) {
+  const auto preference = [&](const World* world) {
+    return std::tuple(world->failure || !world->losses.empty(), !is_first_world(*world), world->options.name);
+  };
+  World* best = nullptr;
+  for (const std::shared_ptr<World>& world : engine.worlds.all_open()) {
+    if (world->options.is_for_mpi && std::ranges::all_of(group.peers(), [&](PeerId peer) { return world->find(peer) != nullptr; }) &&
+        (best == nullptr || preference(world.get()) < preference(best)))
+      best = world.get();
+  }
+  if (best != nullptr) return *best;
+  fail(ErrorClass::group,
+       "no open world has all of the group's members, so some may not know the others; join their "
+       "communicators with MPI_Intercomm_create and MPI_Intercomm_merge");
+}
+
+std::optional<std::uint64_t> Process::name_in_job() const {
+  return has_reached_everyone_ && !has_left_ ? std::optional(job_->own_name()) : std::nullopt;
+}
+
+std::function<std::string()> Process::answerer_for(World& world) {
+  return [this, &world] { return to_bytes(diagnosis.waits.state_in(world)); };
+}
+
+const Topology& Process::topology() {
+  if (!topology_) {
+    const std::optional<std::string> xml = job_ && !has_left_ ? job_->bootstrap().topology_xml() : std::nullopt;
+    topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
+  }
+  return *topology_;
+}
+
+int Process::nearest_gpu() {
+  const std::vector<device::GpuFacts> gpus = devices.driver().list_gpus();
+  if (gpus.empty()) fail(ErrorClass::other, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
+  return nearest_gpus(Topology::discover_with_devices(), bus_addresses_of(gpus),
+                      job_ ? job_->cpus_of_ranks_so_far() : cpus_of_ranks_so_far)
+      .back();
 }
 
 void Process::become_actor() {
-  const bool was_launched = has_connected() && !joined_first_world_;
-  if (!was_launched || first_world_->size() == 1) is_actor_ = true;
-  if (was_launched && first_world_->size() == 1) {
+  const bool was_launched = job_ != nullptr;
+  if (!was_launched || job_->size() == 1) is_actor_ = true;
+  if (was_launched && job_->size() == 1) {
     fail(
         ErrorClass::other,
         "MPI was initialised too early: this process had joined no world, so its MPI_COMM_WORLD "
@@ -249,23 +316,20 @@ void Process::become_actor() {
   }
 }
 
-void Process::offer_to_mpi(std::shared_ptr<World> joined, const Communicator& everyone) {
+void Process::offer_to_mpi(const Communicator& everyone) {
   if (has_connected()) return;
-  first_world_ = std::move(joined);
   everyone_ = everyone;
   is_managed_ = joined_first_world_ = true;
   warn_of_unknown_settings();
 }
 
 void Process::warn_of_unknown_settings() const {
-  if (first_world_->rank() != 0) return;
+  if (everyone().rank() != 0) return;
   for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
 }
 
-void Process::note_joined(std::shared_ptr<World> joined) {
+void Process::note_joined() {
   if (is_actor_ || !has_connected()) router.undertaker().may_exit = false;
-  const WorldId id = joined->id();
-  joined_.emplace(id, std::move(joined));
   start_progress_thread();
 }
 
@@ -273,8 +337,8 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
   if (communicator == nullptr || communicator->size() == 0)
     communicator = everyone_ ? &*everyone_ : nullptr;
   if (communicator == nullptr) return;
-  const int rank = rank_of(communicator->self());
-  engine.fail_world(
+  const int rank = communicator->world().options.rank;
+  engine.faults.report(
       communicator->world(),
       {ErrorClass::peer_lost,
        fmt::format("rank {} {}", rank, reason).substr(0, Failure::most_text_bytes), rank});
@@ -282,12 +346,12 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
 
 // Every rank is finalizing, so what has not been received never will be.
 void Process::settle_up(std::optional<TraceDelivery>& trace) {
-  Auditor& auditor = engine.auditor();
+  MismatchChecker& mismatches = diagnosis.mismatches;
   // A script's communicators may be gone by now. It clears each finding that it raises.
-  if (!is_managed_) auditor.latest_finding.clear();
+  if (!is_managed_) mismatches.latest_finding.clear();
   engine.catch_up();
-  auditor.audit_held_messages();
-  engine.wait_until([&] { return !auditor.has_disputes(); });
+  mismatches.check_unexpected_messages();
+  engine.wait_until([&] { return !mismatches.has_disputes(); });
   std::vector<UserCommunicator*> communicators = handles.all<UserCommunicator>();
   if (world) communicators.push_back(world.get());
   for (UserCommunicator* each : communicators) {
@@ -296,8 +360,8 @@ void Process::settle_up(std::optional<TraceDelivery>& trace) {
         !each->has_raised_mismatch)
       unreported_mismatch.emplace(*each, failure->error());
   }
-  if (!unreported_mismatch && !auditor.latest_finding.empty())
-    log_line(rank_prefix() + auditor.latest_finding);
+  if (!unreported_mismatch && !mismatches.latest_finding.empty())
+    log_line(rank_prefix() + mismatches.latest_finding);
   list_leftovers(*this);
   if (engine.tracer) trace.emplace(*everyone_, settings().trace).finish();
 }
@@ -305,11 +369,14 @@ void Process::settle_up(std::optional<TraceDelivery>& trace) {
 void Process::disconnect() {
   if (is_forked_from_member) return;
   reach_everyone();
-  if (joined_.empty()) progress_thread_.reset();
+  if (engine.worlds.all_open().size() == 1 + bridges_.size()) progress_thread_.reset();
   standby_thread_.reset();
   router.close();
   std::optional<TraceDelivery> trace;
-  first_world_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
+  job_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
+  const int rank = job_->rank();
+  close_world(job_->world(), {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank), rank});
+  job_->bootstrap().leave();
   has_left_ = true;
   orphans_.clear();
 }
@@ -334,15 +401,9 @@ void Process::start_thread_if_needed() {
 
 Settings& Process::read_settings_now() { return settings_.emplace(read_settings(environ)); }
 
-std::shared_ptr<const Group> Process::group_of(std::vector<PeerId> peers) const {
-  const bool is_in_first = peers.empty() || is_first_world(world_of(peers.front()));
-  const PeerId own = is_in_first ? own_peer() : engine.self_in(world_of(peers.front()));
-  return std::make_shared<const Group>(std::move(peers), own);
-}
-
 std::vector<Topology::Part> Process::own_parts() {
   require_connected();
-  return first_world_->topology().parts_holding(allowed_cpus());
+  return topology().parts_holding(allowed_cpus());
 }
 
 std::string Process::memory_kinds_in(const Reference<Session>& session) {
@@ -363,26 +424,26 @@ Info& Process::environment_info() {
   }
   // The process's own `devices` are for the thread that is in the engine.
   environment_info_->set(memory_kinds_key, supported_memory_kinds(device::Devices().are_present()));
-  if (has_connected()) environment_info_->set("maxprocs", std::to_string(first_world_->size()));
+  if (has_connected()) environment_info_->set("maxprocs", std::to_string(everyone().size()));
   return *environment_info_;
 }
 
 void Process::abort(int code, const std::string& reason) {
   flush_streams();
-  Bootstrap* launcher = first_world_ && !has_left_ ? &first_world_->bootstrap() : nullptr;
+  Bootstrap* launcher = job_ && !has_left_ ? &job_->bootstrap() : nullptr;
   if (launcher == nullptr || !launcher->is_own_launcher()) log_line(rank_prefix() + reason);
   if (launcher != nullptr) launcher->abort(exit_status_for_abort(code), reason);
   _exit(exit_status_for_abort(code));
 }
 
-void Process::refuse_stage() const {
-  fail(ErrorClass::other, stage() == Stage::fresh
+void Process::refuse_phase() const {
+  fail(ErrorClass::other, phase() == Phase::fresh
                               ? "MPI has not been initialised; call MPI_Init first"
                               : "MPI has been finalized; make this call before MPI_Finalize");
 }
 
 std::string Process::rank_prefix() const {
-  return first_world_ ? fmt::format("rank {}: ", first_world_->rank()) : "";
+  return everyone_ ? fmt::format("rank {}: ", everyone_->rank()) : "";
 }
 
 void Process::adopt(UserRequest& request) {

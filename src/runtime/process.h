@@ -8,7 +8,7 @@
 #include "base/settings.h"
 #include "base/threads.h"
 #include "collectives/device/router.h"
-#include "engine/engine.h"
+#include "diagnosis/diagnosis.h"
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
@@ -17,7 +17,7 @@
 #include "runtime/user_file.h"
 #include "runtime/user_request.h"
 #include "runtime/user_window.h"
-#include "runtime/world.h"
+#include "runtime/launched_job.h"
 
 namespace troupe {
 
@@ -27,7 +27,7 @@ enum class ThreadLevel : std::uint8_t { single, funneled, serialized, multiple }
 // handlers, and a forked child that exits disturbs nothing.
 class Process {
  public:
-  enum class Stage : std::uint8_t { fresh, running, finalized };
+  enum class Phase : std::uint8_t { fresh, running, finalized };
 
   static Process& get() {
     Process* process = instance_.load(std::memory_order_acquire);
@@ -43,16 +43,26 @@ class Process {
   // For Python: initialises MPI if need be, and then finalizes it at a successful exit.
   void initialize_for_script();
 
+  // Made on first need, and destroyed when the last world is closed.
+  Network& network();
+  // With it go the worlds that were formed for its intercommunicators.
+  void close_world(World& world, const Failure& why);
+  void keep_bridge(const World& parent, World& bridge) { bridges_.emplace(parent.number, bridge.number); }
+  // An open one that has all of those peers. Throws if there is none.
+  World& world_of(const Group& group);
+
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
-  std::shared_ptr<World> make_world();
   void become_actor();
-  void offer_to_mpi(std::shared_ptr<World> joined, const Communicator& everyone);
-  void note_joined(std::shared_ptr<World> joined);
-  void note_left(WorldId left) { joined_.erase(left); }
-  bool is_first_world(WorldId id) const { return everyone_ && everyone_->world() == id; }
-  bool uses_as_mpi_world(WorldId id) const {
-    return is_first_world(id) && (world || has_had_session_);
+  void offer_to_mpi(const Communicator& everyone);
+  void note_joined();
+  bool is_first_world(const World& world) const { return everyone_ && &everyone_->world() == &world; }
+  bool uses_as_mpi_world(const World& world) const {
+    return is_first_world(world) && (this->world || has_had_session_);
   }
+  std::optional<std::uint64_t> name_in_job() const;
+  // What the failure detector says when it is asked what this process waits for.
+  std::function<std::string()> answerer_for(World& world);
+  std::vector<CpuSet> cpus_of_ranks_so_far;  // Of an actor's host, in its first world.
 
   // An actor has other work, and outlives its worlds. Where a launched process would abort, it
   // fails a world: that of `communicator`, or if there is none its first.
@@ -61,16 +71,16 @@ class Process {
   // Ends every rank of the job. The launcher shows `reason` after this rank's number.
   [[noreturn]] void abort(int code, const std::string& reason);
 
-  Stage stage() const { return stage_.load(std::memory_order_acquire); }
+  Phase phase() const { return phase_.load(std::memory_order_acquire); }
   // An actor need not call MPI_Init. Returns whether it has a world, and MPI is now running on it.
   bool start_if_actor();
   void require_running() {
-    if (stage() != Stage::running && !start_if_actor()) refuse_stage();
+    if (phase() != Phase::running && !start_if_actor()) refuse_phase();
   }
   bool is_in_use() const { return users_ > 0; }
   // For calls that a session allows as well.
   void require_connected() {
-    if (!is_in_use() && !start_if_actor()) refuse_stage();
+    if (!is_in_use() && !start_if_actor()) refuse_phase();
   }
   // Read on first need. They may be changed until the process connects.
   Settings& settings() { return settings_ ? *settings_ : read_settings_now(); }
@@ -78,9 +88,7 @@ class Process {
   // The members of the first world. Only when connected; and with sessions alone, only its group
   // may be used.
   const Communicator& everyone() const { return *everyone_; }
-  std::shared_ptr<const Group> group_of(std::vector<PeerId> peers) const;
-  PeerId own_peer() const { return first_world_->self(); }
-  int program_number() const { return first_world_->bootstrap().program_number(); }
+  int program_number() const { return job_ ? job_->bootstrap().program_number() : 0; }
   std::vector<Topology::Part> own_parts();
   // How this process was started, as far as is known yet. Any thread may ask.
   Info& environment_info();
@@ -111,7 +119,7 @@ class Process {
     if (progress_thread_) progress_thread_->summon();
   }
   // The ordinal of the GPU that suits this rank's CPUs. Initialises CUDA.
-  int nearest_gpu() { return first_world_->nearest_gpu(devices.driver().list_gpus()); }
+  int nearest_gpu();
 
   // Keeps a request that the program has freed until it is done.
   void adopt(UserRequest& request);
@@ -119,6 +127,7 @@ class Process {
   // Whether sends and receives must be looked at, for TROUPE_STRICT or TROUPE_TRACE.
   bool inspects_messages = false;
   Engine engine;
+  Diagnosis diagnosis{engine};
   Agreements agreements;
   device::Devices devices;
   collectives::Router router{engine, devices};
@@ -142,12 +151,14 @@ class Process {
  private:
   Process() = default;
   static Process& create();
-  [[noreturn]] void refuse_stage() const;
+  [[noreturn]] void refuse_phase() const;
   Settings& read_settings_now();
   void start(ThreadLevel level);
   void connect();
   void start_progress_thread();
   void warn_of_unknown_settings() const;
+  void prepare_for_first_network();
+  const Topology& topology();
   void connect_first_world();
   void reach_everyone();
   void settle_up(std::optional<TraceDelivery>& trace);
@@ -157,7 +168,7 @@ class Process {
 
   static std::atomic<Process*> instance_;
 
-  std::atomic<Stage> stage_ = Stage::fresh;
+  std::atomic<Phase> phase_ = Phase::fresh;
   ThreadLevel thread_level_ = ThreadLevel::multiple;  // As every session is.
   std::thread::id main_thread_;
   int users_ = 0;  // The world model, and each session.
@@ -170,9 +181,11 @@ class Process {
   bool is_managed_ = false;  // MPI lasts as long as the process, whatever the program calls.
   std::optional<Settings> settings_;
   Reference<Info> environment_info_;
-  WorldId world_count_ = 0;
-  std::shared_ptr<World> first_world_;
-  std::map<WorldId, std::shared_ptr<World>> joined_;  // Those that are open.
+  std::optional<Topology> topology_;
+  bool has_had_network_ = false;
+  std::unique_ptr<Network> network_;
+  std::unique_ptr<LaunchedJob> job_;  // Null in an actor.
+  std::multimap<WorldNumber, WorldNumber> bridges_;  // By their parents.
   std::optional<Communicator> everyone_;
   std::atomic<int> duty_count_ = 0;
   std::optional<ProgressThread> progress_thread_;

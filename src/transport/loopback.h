@@ -16,41 +16,23 @@ class Loopback final : public Transport {
   // So that sending to oneself before receiving works, for as much as the engine will hold.
   std::size_t eager_limit() const override { return std::numeric_limits<std::size_t>::max(); }
 
-  void send(PeerId self, Outgoing& outgoing) override {
-    if (outgoing.is_offer) {
-      return listener_.on_offer(self, outgoing.header, reinterpret_cast<Ticket>(&outgoing));
-    }
-    std::vector<std::byte> storage;
-    listener_.on_message(self, outgoing.header, packed(outgoing.payload, storage));
+  void send(const Route& route, Outgoing& outgoing) override {
+    const Buffer& payload = outgoing.payload;
+    std::vector<std::byte> packed(payload.is_plain() ? 0 : payload.size());
+    if (!packed.empty()) payload.read(0, packed);
+    post(route, outgoing.header, payload.is_plain() ? payload.bytes() : packed);
     listener_.on_sent(outgoing);
   }
 
-  void fetch(PeerId /*self*/, Incoming& incoming) override {
-    Outgoing& outgoing = *reinterpret_cast<Outgoing*>(incoming.ticket);
-    std::vector<std::byte> storage;
-    const Buffer wanted = outgoing.payload.slice(0, incoming.destination.buffer.size());
-    if (incoming.destination.kernel == nullptr) {
-      copy(wanted, incoming.destination.buffer);
-    } else {
-      incoming.destination.write(0, packed(wanted, storage));
-    }
-    listener_.on_fetched(incoming);
-    listener_.on_sent(outgoing);
+  void post(const Route& /*route*/, const Header& header,
+            std::span<const std::byte> payload) override {
+    listener_.on_message(this_process, header, payload);
   }
 
-  void forget(PeerId /*self*/) override {}
-  bool poll() override { return false; }
-  Sleep prepare_to_sleep() override { return Sleep::until_woken; }
-  int descriptor() const override { return -1; }
+  void withdraw(const Route& /*route*/) override {}
+  void disconnect(PeerId /*peer*/, bool /*is_graceful*/) override {}
 
  private:
-  static std::span<const std::byte> packed(const Buffer& buffer, std::vector<std::byte>& storage) {
-    if (buffer.is_plain()) return buffer.bytes();
-    storage.resize(buffer.size());
-    buffer.read(0, storage);
-    return storage;
-  }
-
   Listener& listener_;
 };
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "transport/detector/sockets.h"
 #include "transport/local_sockets.h"
 
 namespace troupe {
@@ -30,11 +30,10 @@ std::vector<PrivateDescriptor> datagram_sockets(const Card& card, decltype(conne
     return call == bind ? bind_locally(name, socket, uses_socket_folder())
                         : connect_locally(name, socket);
   });
-  for (const std::string& text : card.sentry_addresses) {
-    const std::vector<std::string> words = split(text, " ");
+  for (const auto& [host, port] : detector::addresses_in(card)) {
     const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
     addrinfo* address = nullptr;
-    if (words.size() < 2 || getaddrinfo(words[0].c_str(), words[1].c_str(), &hints, &address) != 0)
+    if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &address) != 0)
       continue;
     add(address->ai_family, [&](const Descriptor& socket) {
       return call(socket.get(), address->ai_addr, address->ai_addrlen);

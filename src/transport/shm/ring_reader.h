@@ -11,8 +11,8 @@ namespace troupe::shm {
 // The reading end of a ring.
 class RingReader {
  public:
-  RingReader(Mapping<Ring> ring, Mapping<Slots> writer_slots, Waker waker)
-      : ring_(std::move(ring)), slots_(std::move(writer_slots)), waker_(std::move(waker)) {}
+  RingReader(Mapping<Ring> ring, Mapping<BounceBuffers> writer_buffers, Waker waker)
+      : ring_(std::move(ring)), buffers_(std::move(writer_buffers)), waker_(std::move(waker)) {}
 
   const Descriptor& connection() const { return waker_.connection(); }
 
@@ -28,26 +28,27 @@ class RingReader {
 
   std::span<const std::byte> payload_of(const Cell& cell) const {
     if (cell.storage == Storage::cell) return {cell.payload.data(), cell.bytes};
-    const std::size_t offset = cell.reference.offset;
-    const std::size_t bytes = cell.reference.bytes;
-    if (cell.storage == Storage::slot) return {slots_->data() + offset, bytes};
+    const std::size_t offset = cell.offset;
+    const std::size_t bytes = cell.bytes;
+    if (cell.storage == Storage::bounce_buffer) return {buffers_->data() + offset, bytes};
     // A sample must be taken whole, or its writer would find the padding cheap to store to.
-    for (std::size_t at = bytes; is_sample(offset) && at < spill_sample_bytes; at += line_bytes)
-      __builtin_prefetch(&ring_->spill[offset + at]);
-    return {ring_->spill.data() + offset, bytes};
+    for (std::size_t at = bytes; is_sample(offset) && at < eager_sample_bytes; at += line_bytes)
+      __builtin_prefetch(&ring_->eager_buffer[offset + at]);
+    return {ring_->eager_buffer.data() + offset, bytes};
   }
 
-  const std::byte* at(Slot slot) const { return slots_->data() + slot * slot_bytes; }
-  void give_back(Slot slot) {
-    ring_->slots_returned.store(slots_returned_ ^= only(slot), std::memory_order_release);
+  const std::byte* at(BounceIndex index) const { return buffers_->data() + index * bounce_bytes; }
+  void give_back(BounceIndex index) {
+    ring_->bounces_returned.store(bounces_returned_ ^= only(index), std::memory_order_release);
     waker_.wake_if(ring_->writer_is_asleep);
   }
 
-  // Whether the writer has taken back what it lent us of its heap.
-  bool is_barred() const { return ring_->is_barred; }
-  void set_placing(bool is_placing) { ring_->reader_is_placing = is_placing; }
+  // Whether the writer has barred us from its heap, and has yet to say for which world.
+  bool is_barred() const { return ring_->bar_count != bars_explained_; }
+  void note_bar_explained() { ++bars_explained_; }
+  void set_putting(bool is_putting) { ring_->reader_is_putting = is_putting; }
 
-  // Gives the cell, and its room in the spill area, back to the writer.
+  // Gives the cell, and its room in the eager buffer, back to the writer.
   void pop() {
     ring_->cells_read.store(++cells_read_, std::memory_order_release);
     waker_.wake_if(ring_->writer_is_asleep);
@@ -60,8 +61,9 @@ class RingReader {
  private:
   Mapping<Ring> ring_;
   std::uint32_t cells_read_ = 0;
-  SlotSet slots_returned_ = 0;
-  Mapping<Slots> slots_;
+  std::uint32_t bars_explained_ = 0;
+  BounceSet bounces_returned_ = 0;
+  Mapping<BounceBuffers> buffers_;
   Waker waker_;
 };
 

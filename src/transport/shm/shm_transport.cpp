@@ -7,8 +7,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "transport/local_sockets.h"
-#include "transport/shm/meeting.h"
 
 namespace troupe::shm {
 namespace {
@@ -16,138 +14,135 @@ namespace {
 // So that a flood of connections cannot keep us from the rings.
 constexpr int most_events_a_turn = 1024;
 // Past this, a peer that is in the middle of a copy must have been stopped.
-constexpr int most_milliseconds_to_place = 1000;
-
-bool ask_for(RingWriter& writer, const Incoming& incoming) {
-  return writer.write(CellKind::fetch,
-                      {nowhere, incoming.destination.buffer.size(), incoming.ticket});
-}
+constexpr int most_milliseconds_to_put = 1000;
 
 }  // namespace
 
-ShmTransport::ShmTransport(Listener& listener, Directory& directory, const Card& own_card,
-                           Heap& heap)
-    : listener_(listener),
-      directory_(directory),
-      heap_(heap),
-      secret_(own_card.secret),
-      has_membarrier_(own_card.has_membarrier),
-      listening_socket_(listen_as(own_card.identity)) {
-  sockets_.add(listening_socket_.get(), EPOLLIN);
+ShmTransport::ShmTransport(Listener& listener, Peers& peers, Heap& heap)
+    : listener_(listener), peers_(peers), heap_(heap) {}
+
+Link& ShmTransport::add_link(PeerId peer) {
+  links_.resize(std::max<std::size_t>(links_.size(), peer + 1));
+  return *(links_[peer] = std::make_unique<Link>(Link{.peer = peer}));
 }
 
-ShmTransport::~ShmTransport() { remove_socket_file(listening_socket_); }
-
-void ShmTransport::listen_in_folder(const Card& own_card) {
-  sockets_.remove(listening_socket_.get());
-  listening_socket_ = listen_as(own_card.identity, true);
-  sockets_.add(listening_socket_.get(), EPOLLIN);
-}
-
-inline ShmTransport::Link& ShmTransport::link_to(PeerId peer) {
-  const std::size_t index = index_of(peer);
-  if (index >= links_.size() || !links_[index]) [[unlikely]] {
-    links_.resize(std::max(links_.size(), index + 1));
-    links_[index] = std::make_unique<Link>();
-    links_[index]->peer = peer;
-  }
-  return *links_[index];
-}
-
-void ShmTransport::send(PeerId peer, Outgoing& outgoing) {
+Link* ShmTransport::open(PeerId peer) {
+  acceptor_.set_paused(false);
   Link& link = link_to(peer);
+  // A peer that had lost us in an earlier world has dropped our ring, and needs a new one.
+  if (link.writer_has_hung_up) close_writer(link);
+  return &link;
+}
+
+void ShmTransport::send(const Route& route, Outgoing& outgoing) {
+  Link& link = link_to(route.peer);
+  if (!link.unsent.empty() || (!link.writer && !connect(link)) ||
+      !link.writer->has_room_for(outgoing.payload.size()))
+    return enqueue(link, outgoing);
+  link.writer->write(outgoing.header, outgoing.payload);
+  listener_.on_sent(outgoing);
+}
+
+void ShmTransport::post(const Route& route, const Header& header,
+                        std::span<const std::byte> payload) {
+  Link& link = link_to(route.peer);
   if (link.unsent.empty() && (link.writer || connect(link)) &&
-      write_message_or_offer(link, outgoing)) {
-    return note_written(outgoing);
-  }
+      link.writer->has_room_for(payload.size()))
+    return link.writer->write(header, payload);
+  auto copy = std::make_unique<Posted>(Posted{{header}, {payload.begin(), payload.end()}});
+  copy->payload = std::span(copy->bytes);
+  enqueue(link, *copy);
+  posted_.emplace(copy.get(), std::move(copy));
+}
+
+void ShmTransport::enqueue(Link& link, Outgoing& outgoing) {
   link.unsent.push(outgoing);
   if (link.writer) link.writer->is_behind = true;
   add_to_backlog(link);
 }
 
-inline bool ShmTransport::write_message_or_offer(Link& link, Outgoing& outgoing) {
-  RingWriter& writer = *link.writer;
-  if (!outgoing.is_offer) {
-    if (!writer.has_room_for(outgoing.payload.size())) return false;
-    writer.write_message(outgoing.header, outgoing.payload);
-    return true;
+void ShmTransport::end_send(Outgoing& outgoing) {
+  if (posted_.erase(&outgoing) == 0) listener_.on_sent(outgoing);
+}
+
+// A protocol's steps stay, as they may be what tells the peer of the withdrawal.
+void ShmTransport::withdraw(const Route& route) {
+  Link& link = link_to(route.peer);
+  Queue<Outgoing> withdrawn;
+  for (Queue<Outgoing> all = link.unsent.take_all(); !all.empty();) {
+    Outgoing& each = all.pop();
+    const bool stays = each.header.world != route.their_world || each.header.kind == Header::Kind::step;
+    (stays ? link.unsent : withdrawn).push(each);
   }
-  const std::uint64_t offset = place_of(outgoing.payload);
-  if (!writer.write(CellKind::offer, {offset, 0, reinterpret_cast<Ticket>(&outgoing)},
-                    outgoing.header))
-    return false;
-  outgoing.is_lent = offset != nowhere;
-  link.lent_count += outgoing.is_lent;
+  while (!withdrawn.empty()) end_send(withdrawn.pop());
+}
+
+void ShmTransport::disconnect(PeerId peer, bool is_graceful) {
+  if (peer >= links_.size() || !links_[peer]) return;
+  Link& link = *links_[peer];
+  if (!is_graceful) {
+    bar_from_heap(link);
+    close_writer(link);
+    close_reader(link);
+  }
+  if (!close_unused(peer)) closing_.insert(peer);
+}
+
+// Our ring stays until its reader has all that it was sent. The peer's stays until the peer closes
+// it, as it may be writing already for a world that we are about to join. Returns false if there is
+// more to wait for than that.
+bool ShmTransport::close_unused(PeerId peer) {
+  if (peers_.use_count(peer) > 0 || !links_[peer]) return true;
+  Link& link = *links_[peer];
+  if (link.writer && !link.writer_has_hung_up) {
+    link.writer->reclaim_bounce_buffers();
+    if (!link.unsent.empty() || link.writer->holds_bounce_buffers()) return false;
+  }
+  close_writer(link);
+  while (!link.unsent.empty()) end_send(link.unsent.pop());
+  std::erase(backlog_, &link);
+  link.is_backlogged = false;
+  if (link.reader_has_hung_up) close_reader(link);
+  if (!link.reader) links_[peer].reset();
   return true;
 }
 
-std::uint64_t ShmTransport::place_of(const Buffer& buffer) {
-  return buffer.is_plain() ? heap_.offset_of(buffer.bytes()) : nowhere;
+void ShmTransport::close_writer(Link& link) {
+  if (!link.writer) return;
+  std::erase(writable_, &link);
+  sockets_.remove(link.writer->connection().get());
+  link.writer->reclaim_all();
+  link.writer.reset();
+  link.writer_has_hung_up = false;
 }
 
-// Reading a device's memory can fail, which must not leave half of a parcel.
-bool ShmTransport::send_parcel(PeerId peer, const Outgoing& outgoing) {
-  Link& link = link_to(peer);
-  if (outgoing.payload.size() > largest_parcel || !link.writer || !link.unsent.empty() ||
-      outgoing.payload.foreign_memory() != nullptr || place_of(outgoing.payload) != nowhere)
-    return false;
-  if (link.writer->write_parcel(outgoing)) return true;
-  reclaim_slots();
-  return link.writer->write_parcel(outgoing);
+void ShmTransport::close_reader(Link& link) {
+  if (!link.reader) return;
+  std::erase(readable_, &link);
+  sockets_.remove(link.reader->connection().get());
+  link.reader.reset();
+  link.heap.reset();
+  link.reader_has_hung_up = false;
 }
 
-void ShmTransport::reclaim_slots() {
-  for (Link* link : writable_) link->writer->reclaim_slots();
+void ShmTransport::on_breakdown(const Error& /*cause*/) noexcept {
+  for (Link* link : writable_) bar_from_heap(*link);
 }
 
-void ShmTransport::fetch(PeerId peer, Incoming& incoming) {
-  Link& link = link_to(peer);
-  incoming.moved = 0;
-  if (Parcels::has(incoming.ticket)) {
-    if (link.parcels.fetch(*link.reader, incoming) != nullptr) listener_.on_fetched(incoming);
-    return;
-  }
-  const bool is_connected = link.writer || connect(link);
-  // A peer that is borrowing from us has enough to do.
-  const bool wants_help = link.lent_count == 0 && incoming.destination.is_plain_memory();
-  if (link.borrower->borrow(incoming, wants_help ? place_of(incoming.destination.buffer) : nowhere))
-    return add_to_backlog(link);
-  if (is_connected && ask_for(*link.writer, incoming)) return link.arriving.push(incoming);
-  link.unasked.push(incoming);
-  add_to_backlog(link);
-}
-
-Transport::Rings ShmTransport::rings_with(PeerId peer) {
-  Link& link = link_to(peer);
-  return {link.reader ? &*link.reader : nullptr, link.writer ? &*link.writer : nullptr};
-}
-
-void ShmTransport::bar_peers() noexcept {
-  for (Link* link : writable_) bar(*link);
-}
-
-void ShmTransport::bar(Link& link) noexcept {
+void ShmTransport::bar_from_heap(Link& link) noexcept {
+  if (!link.writer) return;
+  link.writer->bar_reader();
   pollfd hang_up{.fd = link.writer->connection().get(), .events = POLLRDHUP};
-  for (int waited = 0; !link.writer->bar_reader() && ::poll(&hang_up, 1, 1) <= 0; ++waited) {
-    if (waited == most_milliseconds_to_place) return heap_.condemn();
+  for (int waited = 0; link.writer->is_reader_putting() && ::poll(&hang_up, 1, 1) <= 0; ++waited) {
+    if (waited == most_milliseconds_to_put) return heap_.condemn();
   }
 }
 
-void ShmTransport::forget(PeerId peer) {
-  Link& link = link_to(peer);
-  for (std::vector<Link*>* links : {&readable_, &writable_, &backlog_}) std::erase(*links, &link);
-  if (link.reader) sockets_.remove(link.reader->connection().get());
-  if (link.writer) {
-    sockets_.remove(link.writer->connection().get());
-    bar(link);
-    link.writer->reclaim_all();
-  }
-  links_[index_of(peer)] = std::make_unique<Link>(Link{.peer = peer, .is_forgotten = true});
+void ShmTransport::reclaim_bounce_buffers() {
+  for (Link* link : writable_) link->writer->reclaim_bounce_buffers();
 }
 
-bool ShmTransport::has_died(PeerId peer) {
-  return !is_listening(directory_.card_of(peer).identity);
-}
+bool ShmTransport::has_died(PeerId peer) { return !is_listening(peers_.card_of(peer).identity); }
 
 bool ShmTransport::poll() {
   bool progressed = false;
@@ -157,66 +152,18 @@ bool ShmTransport::poll() {
 }
 
 // At most one lap, so that a fast writer cannot keep us from the other rings.
-inline bool ShmTransport::read(Link& link) {
+[[gnu::always_inline]] inline bool ShmTransport::read(Link& link) {
+  RingReader& reader = *link.reader;
   for (std::uint32_t count = 0; count < cell_count; ++count) {
-    const Cell* cell = link.reader->peek();
+    const Cell* cell = reader.peek();
     if (cell == nullptr) return count > 0;
-    const bool should_stop = handle(link, *cell);
-    link.reader->pop();
+    const bool should_stop = listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell));
+    if (cell->storage == Storage::bounce_buffer)
+      reader.give_back(static_cast<BounceIndex>(cell->offset / bounce_bytes));
+    reader.pop();
     if (should_stop) break;
   }
   return true;
-}
-
-// Returns whether something better than reading on has come up.
-inline bool ShmTransport::handle(Link& link, const Cell& cell) {
-  switch (cell.kind) {
-    case CellKind::message:
-      return listener_.on_message(link.peer, cell.header(), link.reader->payload_of(cell));
-    case CellKind::parcel:
-      listener_.on_offer(link.peer, cell.header(), link.parcels.add(cell));
-      return false;
-    case CellKind::filled: {
-      Incoming* finished = link.parcels.note_filled(*link.reader, cell.reference.bytes);
-      if (finished != nullptr) listener_.on_fetched(*finished);
-      return finished != nullptr;
-    }
-    case CellKind::offer:
-      if (cell.reference.offset != nowhere) link.borrower->note_offer(cell);
-      listener_.on_offer(link.peer, cell.header(), cell.reference.ticket);
-      return false;
-    case CellKind::fetch: {
-      Outgoing& outgoing = *reinterpret_cast<Outgoing*>(cell.reference.ticket);
-      if (cell.reference.offset != nowhere) {
-        link.borrower->place(outgoing, cell.reference);
-      } else {
-        outgoing.payload = outgoing.payload.slice(0, cell.reference.bytes);
-        outgoing.moved = 0;
-        link.streaming.push(outgoing);
-      }
-      add_to_backlog(link);
-      return true;
-    }
-    case CellKind::placed:
-      link.borrower->note_placed(cell.reference.bytes);
-      return true;
-    case CellKind::taken:
-      note_sent(link, *reinterpret_cast<Outgoing*>(cell.reference.ticket));
-      return true;
-    case CellKind::fragment: {
-      Incoming& incoming = link.arriving.front();
-      const auto payload = link.reader->payload_of(cell);
-      incoming.destination.write(incoming.moved, payload);
-      if (cell.storage == Storage::slot)
-        link.reader->give_back(static_cast<Slot>(cell.reference.offset / slot_bytes));
-      incoming.moved += payload.size();
-      // Our own fragments must go out too, or the peer would sit idle.
-      if (incoming.moved < incoming.destination.buffer.size()) return link.is_backlogged;
-      listener_.on_fetched(link.arriving.pop());
-      return true;
-    }
-  }
-  return false;
 }
 
 void ShmTransport::add_to_backlog(Link& link) {
@@ -224,13 +171,14 @@ void ShmTransport::add_to_backlog(Link& link) {
 }
 
 bool ShmTransport::work_off_backlog() {
-  if (pool_.free_count() == 0) reclaim_slots();
+  if (pool_.free_count() == 0) reclaim_bounce_buffers();
   bool progressed = false;
   for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
     Link& link = *backlog_[index];
     if (link.writer) progressed |= write(link);
-    link.is_backlogged = !link.unsent.empty() || !link.unasked.empty() || !link.streaming.empty() ||
-                         (link.borrower && !link.borrower->is_idle());
+    link.is_backlogged =
+        !link.unsent.empty() ||
+        std::ranges::any_of(workers_, [&](Worker* worker) { return worker->has_work(link.peer); });
     if (link.is_backlogged) {
       ++index;
     } else {
@@ -244,58 +192,56 @@ bool ShmTransport::work_off_backlog() {
 bool ShmTransport::write(Link& link) {
   RingWriter& writer = *link.writer;
   bool progressed = false;
-  for (; !link.unasked.empty() && ask_for(writer, link.unasked.front()); progressed = true) {
-    link.arriving.push(link.unasked.pop());
-  }
-  for (; !link.unsent.empty() && write_message_or_offer(link, link.unsent.front());
+  for (; !link.unsent.empty() && writer.has_room_for(link.unsent.front().payload.size());
        progressed = true) {
-    note_written(link.unsent.pop());
+    Outgoing& outgoing = link.unsent.pop();
+    writer.write(outgoing.header, outgoing.payload);
+    end_send(outgoing);
   }
   writer.is_behind = !link.unsent.empty();
-  // One fragment a turn. Even an empty payload takes one, which tells the reader that it is done.
-  if (!link.streaming.empty() && writer.write_fragment(link.streaming.front())) {
-    const Outgoing& outgoing = link.streaming.front();
-    if (outgoing.moved == outgoing.payload.size()) note_sent(link, link.streaming.pop());
-    progressed = true;
-  }
-  if (link.borrower) progressed |= link.borrower->advance(*link.reader, writer, listener_);
+  for (Worker* worker : workers_) progressed |= worker->advance(link);
   return progressed;
 }
 
-inline void ShmTransport::note_written(Outgoing& outgoing) {
-  if (!outgoing.is_offer) listener_.on_sent(outgoing);
-}
-
-void ShmTransport::note_sent(Link& link, Outgoing& offer) {
-  link.lent_count -= offer.is_lent;
-  listener_.on_sent(offer);
-}
-
-// No transfer has begun where we run out of descriptors or memory, so only this world need fail.
-void ShmTransport::withdraw(const Error& cause) {
-  sockets_.remove(listening_socket_.get());
-  listener_.on_lost(directory_.peer_named(directory_.own_name()).value(), cause.what());
-}
-
+// No transfer has begun where we run out of descriptors or memory, so the engine can go on.
 bool ShmTransport::connect(Link& link) try {
-  const Card& card = directory_.card_of(link.peer);
+  const Card& card = peers_.card_of(link.peer);
+  const bool has_membarrier = peers_.own_card().has_membarrier;
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
-  std::optional<Descriptor> connection = greet(card.identity, {directory_.own_name(), card.secret},
-                                               memory, pool_.memory(), heap_.memory());
+  Mapping<Ring> ring = map<Ring>(memory);
+  ring->writer_has_membarrier = has_membarrier;
+  std::optional<Descriptor> connection =
+      send_handshake(card.identity, {peers_.own_name_for(link.peer), card.secret}, memory,
+                     pool_.memory(), heap_.memory());
   if (!connection) listener_.on_lost(link.peer, "it has exited");
   if (!connection || !*connection) return false;
   sockets_.add(connection->get(), EPOLLIN);
-  link.writer.emplace(map<Ring>(memory),
-                      Waker(std::move(*connection), has_membarrier_ && card.has_membarrier), pool_);
+  link.writer.emplace(std::move(ring),
+                      Waker(std::move(*connection), has_membarrier && card.has_membarrier), pool_);
   link.writer->is_behind = !link.unsent.empty();
   writable_.push_back(&link);
   return true;
 } catch (const Error& error) {
-  withdraw(error);
+  listener_.on_exhausted(link.peer, error.what());
   return false;
 }
 
-bool ShmTransport::poll_rare_work() {
+void ShmTransport::accept(PeerId peer, Descriptor connection, const SharedFiles& files) {
+  Link& link = link_to(peer);
+  while (link.reader && read(link)) continue;  // A ring that the peer has closed may hold more.
+  close_reader(link);
+  Mapping<Ring> ring = map<Ring>(files.ring);
+  Mapping<BounceBuffers> buffers = map<BounceBuffers>(files.buffers);
+  const bool both_have_membarrier = peers_.own_card().has_membarrier && ring->writer_has_membarrier;
+  link.heap.emplace(files.heap);
+  sockets_.add(connection.get(), EPOLLIN);
+  link.reader.emplace(std::move(ring), std::move(buffers),
+                      Waker(std::move(connection), both_have_membarrier));
+  link.reader_number = ++reader_count_;
+  readable_.push_back(&link);
+}
+
+bool ShmTransport::poll_rarely(Time /*now*/) {
   bool progressed = false;
   for (Link* link : backlog_) progressed |= !link->writer && connect(*link);
   for (int count = 0; count < most_events_a_turn; ++count) {
@@ -304,53 +250,40 @@ bool ShmTransport::poll_rare_work() {
     attend(*socket);
     progressed = true;
   }
+  if (!closing_.empty()) std::erase_if(closing_, [&](PeerId peer) { return close_unused(peer); });
   return progressed;
 }
 
 void ShmTransport::attend(int socket) try {
-  const auto found =
-      std::ranges::find(expected_, socket, [](auto& entry) { return entry.second.get(); });
-  if (socket == listening_socket_.get()) {
-    if (auto visitor = accept_visitor(listening_socket_))
-      expect(std::move(visitor->connection), visitor->name);
-  } else if (found != expected_.end()) {
-    const auto entry = expected_.extract(found);
-    welcome(entry.key(), std::move(entry.mapped()));
-  } else if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) <= 0) {
-    // The peer has finished, or the launcher or a sentry will say it died.
-    sockets_.remove(socket);
+  const auto on_handshake = [this](PeerId peer, Descriptor connection, const SharedFiles& files) {
+    accept(peer, std::move(connection), files);
+  };
+  if (acceptor_.attend(socket, on_handshake)) return;
+  if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) > 0) return;
+
+  // The peer has closed that ring. If it has died, the launcher or a failure detector will say so.
+  sockets_.remove(socket);
+  for (Link* link : writable_) {
+    if (link->writer->connection().get() != socket) continue;
+    link->writer_has_hung_up = true;
+    closing_.insert(link->peer);
+  }
+  for (Link* link : readable_) {
+    if (link->reader->connection().get() != socket) continue;
+    while (read(*link)) continue;
+    link->reader_has_hung_up = true;
+    closing_.insert(link->peer);
   }
 } catch (const Error& error) {
-  withdraw(error);
-}
-
-// Only one connection waits in each member's name, which bounds what silent ones can hold.
-void ShmTransport::expect(Descriptor connection, std::uint64_t name) {
-  const std::optional<PeerId> peer = directory_.peer_named(name);
-  if (!peer) return void(refuse("it is not from a member of this world"));
-  if (const auto earlier = expected_.extract(*peer)) welcome(*peer, std::move(earlier.mapped()));
-  sockets_.add(connection.get(), EPOLLIN);
-  expected_.emplace(*peer, std::move(connection));
-}
-
-void ShmTransport::welcome(PeerId peer, Descriptor connection) {
-  sockets_.remove(connection.get());
-  std::optional<Visit> visit = read_greeting(connection, secret_);
-  Link& link = link_to(peer);
-  if (visit && link.reader) visit = refuse("its rank has connected already");
-  if (!visit || link.is_forgotten) return;
-  const bool both_have_membarrier = has_membarrier_ && directory_.card_of(peer).has_membarrier;
-  sockets_.add(connection.get(), EPOLLIN);
-  link.borrower.emplace(visit->heap);
-  link.reader.emplace(map<Ring>(visit->ring), map<Slots>(visit->slots),
-                      Waker(std::move(connection), both_have_membarrier));
-  readable_.push_back(&link);
+  acceptor_.set_paused(true);
+  listener_.on_exhausted(std::nullopt, error.what());
 }
 
 Transport::Sleep ShmTransport::prepare_to_sleep() {
   set_asleep(true);
-  fence_before_sleeping(has_membarrier_);
-  if (poll()) return Sleep::not_now;
+  fence_before_sleeping(peers_.own_card().has_membarrier);
+  if (poll() || std::erase_if(closing_, [&](PeerId peer) { return close_unused(peer); }) > 0)
+    return Sleep::not_now;
   // Nothing signals that a refused connection is worth trying again.
   const bool all_connected =
       std::ranges::all_of(backlog_, [](Link* link) { return link->writer.has_value(); });
@@ -359,7 +292,8 @@ Transport::Sleep ShmTransport::prepare_to_sleep() {
 
 void ShmTransport::set_asleep(bool is_asleep) {
   for (Link* link : readable_) link->reader->set_asleep(is_asleep);
-  for (Link* link : writable_) link->writer->set_asleep(is_asleep && link->is_backlogged);
+  for (Link* link : writable_)
+    link->writer->set_asleep(is_asleep && (link->is_backlogged || closing_.contains(link->peer)));
 }
 
 }  // namespace troupe::shm

@@ -1,16 +1,13 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
-#include <optional>
+#include <set>
 #include <vector>
 
-#include "base/error.h"
-#include "base/queue.h"
-#include "transport/shm/borrowing.h"
-#include "transport/shm/parcels.h"
-#include "transport/shm/ring_reader.h"
-#include "transport/shm/ring_writer.h"
+#include "transport/shm/acceptor.h"
+#include "transport/shm/link.h"
 #include "transport/socket_set.h"
 #include "transport/transport.h"
 
@@ -19,79 +16,87 @@ namespace troupe::shm {
 // Moves bytes between the processes of one node, through the rings that ring.h describes.
 class ShmTransport final : public Transport {
  public:
-  // Starts listening under the identity of `own_card`.
-  ShmTransport(Listener& listener, Directory& directory, const Card& own_card, Heap& heap);
-  ~ShmTransport() override;
+  // A rendezvous protocol that has more to do than to answer messages.
+  class Worker {
+   public:
+    // Does a little of its work with that peer, whose link has a writer. Returns whether it could.
+    virtual bool advance(Link& link) = 0;
+    virtual bool has_work(PeerId peer) const = 0;
 
-  // Moves its listener to the socket folder, before any peer has called.
-  void listen_in_folder(const Card& own_card);
-
-  std::string describe(PeerId /*peer*/) override { return "shared memory"; }
-  std::size_t eager_limit() const override { return largest_spill; }
-
-  bool has_died(PeerId peer) override;
-  void send(PeerId peer, Outgoing& outgoing) override;
-  bool send_parcel(PeerId peer, const Outgoing& outgoing) override;
-  void fetch(PeerId peer, Incoming& incoming) override;
-  void forget(PeerId peer) override;
-  void bar_peers() noexcept override;
-  Rings rings_with(PeerId peer) override;
-  bool poll() override;
-  bool poll_rare_work() override;
-
-  Sleep prepare_to_sleep() override;
-  void stop_sleeping() override { set_asleep(false); }
-  int descriptor() const override { return sockets_.descriptor(); }
-
- private:
-  // All that we have with one peer. Each ring is made on first use.
-  struct Link {
-    PeerId peer = 0;
-    std::optional<RingReader> reader;
-    std::optional<RingWriter> writer;
-    std::optional<Borrower> borrower;  // Comes with the reader.
-    Parcels parcels;
-    std::size_t lent_count = 0;  // Our offers in the heap that are not done.
-    Queue<Outgoing> unsent;      // Messages and offers that found no room.
-    Queue<Incoming> unasked;     // Fetches that found no room.
-    Queue<Outgoing> streaming;   // Offers that the peer has asked for.
-    Queue<Incoming> arriving;    // Fetches that we have asked for.
-    bool is_backlogged = false;
-    bool is_forgotten = false;
+   protected:
+    ~Worker() = default;
   };
 
-  Link& link_to(PeerId peer);
-  bool read(Link& link);
-  bool handle(Link& link, const Cell& cell);
+  // Starts listening under the identity of our own card.
+  ShmTransport(Listener& listener, Peers& peers, Heap& heap);
+
+  // Moves its listener to the socket folder, before any peer has called.
+  void listen_in_folder() { acceptor_.listen_in_folder(); }
+
+  std::string describe(PeerId /*peer*/) override { return "shared memory"; }
+  std::size_t eager_limit() const override { return largest_eager_payload; }
+  bool has_died(PeerId peer) override;
+  Link* open(PeerId peer) override;
+  void send(const Route& route, Outgoing& outgoing) override;
+  void post(const Route& route, const Header& header, std::span<const std::byte> payload) override;
+  void withdraw(const Route& route) override;
+  void disconnect(PeerId peer, bool is_graceful) override;
+
+  bool poll() override;
+  bool poll_rarely(Time now) override;
+  Sleep prepare_to_sleep() override;
+  void stop_sleeping(bool /*is_readable*/) override { set_asleep(false); }
+  int descriptor() const override { return sockets_.descriptor(); }
+  void on_breakdown(const Error& cause) noexcept override;
+
+  // For the protocols:
+
+  void add_worker(Worker& worker) { workers_.push_back(&worker); }
+  Link& link_to(PeerId peer) {
+    return peer < links_.size() && links_[peer] ? *links_[peer] : add_link(peer);
+  }
+  // Has the workers advanced until they have no more work with that peer.
   void add_to_backlog(Link& link);
-  bool work_off_backlog();
-  bool write(Link& link);
-  bool write_message_or_offer(Link& link, Outgoing& outgoing);
-  void note_written(Outgoing& outgoing);
-  void note_sent(Link& link, Outgoing& offer);
-  std::uint64_t place_of(const Buffer& buffer);
-  void reclaim_slots();
-  void bar(Link& link) noexcept;
-  void withdraw(const Error& cause);
+  // Takes back the bounce buffers that any reader has finished with.
+  void reclaim_bounce_buffers();
+  Heap& heap() const { return heap_; }
+  // Once it returns, the peer touches our heap no more until it is told which world that is for.
+  void bar_from_heap(Link& link) noexcept;
+
+ private:
+  // A copy of what `post` could not write at once.
+  struct Posted : Outgoing {
+    std::vector<std::byte> bytes;
+  };
+
+  Link& add_link(PeerId peer);
   bool connect(Link& link);
+  void accept(PeerId peer, Descriptor connection, const SharedFiles& files);
+  void enqueue(Link& link, Outgoing& outgoing);
+  void end_send(Outgoing& outgoing);
+  bool read(Link& link);
+  bool write(Link& link);
+  bool work_off_backlog();
   void attend(int socket);
-  void expect(Descriptor connection, std::uint64_t name);
-  void welcome(PeerId peer, Descriptor connection);
+  void close_reader(Link& link);
+  void close_writer(Link& link);
+  bool close_unused(PeerId peer);
   void set_asleep(bool is_asleep);
 
   Listener& listener_;
-  Directory& directory_;
+  Peers& peers_;
   Heap& heap_;
-  std::uint64_t secret_;
-  bool has_membarrier_;
-  SlotPool pool_;
-  std::vector<std::unique_ptr<Link>> links_;  // By rank.
+  BouncePool pool_;
+  std::vector<Worker*> workers_;
+  std::vector<std::unique_ptr<Link>> links_;  // By peer.
   std::vector<Link*> readable_;
   std::vector<Link*> writable_;
   std::vector<Link*> backlog_;  // The links with something to write.
+  std::set<PeerId> closing_;    // Those that no world uses, and whose rings are still needed.
+  std::map<const Outgoing*, std::unique_ptr<Posted>> posted_;
+  std::uint64_t reader_count_ = 0;
   SocketSet sockets_;
-  Descriptor listening_socket_;
-  std::map<PeerId, Descriptor> expected_;  // Connections whose greeting has not come yet.
+  Acceptor acceptor_{peers_, sockets_};
 };
 
 }  // namespace troupe::shm

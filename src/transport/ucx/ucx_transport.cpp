@@ -1,16 +1,13 @@
 #include "transport/ucx/ucx_transport.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "base/archive.h"
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/log.h"
-#include "base/system.h"
 
 namespace troupe::ucx {
 namespace {
@@ -18,33 +15,27 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned message_id = 0;
-constexpr int turns_to_let_go = 4;
-
-// UCX has no rendezvous without a payload, so an empty offer carries this instead.
-constexpr std::byte filler{};
-
-// Eager payloads up to this size are copied by UCX, and never registered.
-constexpr std::size_t always_copied_bytes = 256;
-
-// Enough for a probe on a working network, so that the first send leaves before its call returns.
-constexpr auto time_for_quick_probe = 2ms;
 constexpr auto stall_check_interval = 2s;
+// To its sender, a payload that is released looks as if it had been got. So it is kept until the
+// news of why it was declined has had time to get there.
+constexpr auto time_before_release = 1s;
 
-ucs_status_t refuse(std::string_view why) {
+ucs_status_t refuse_message(std::string_view why) {
   log_refusal("a message from the network", why);
-  return UCS_OK;  // Which drops an offer too.
+  return UCS_OK;  // Which drops an exposed payload too.
 }
 
 }  // namespace
 
-UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
-                           std::chrono::seconds silence_limit)
+UcxTransport::UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool,
+                           const Devices& devices, std::chrono::seconds silence_limit)
     : listener_(listener),
-      directory_(directory),
+      peers_(peers),
+      pool_(pool),
       worker_(devices, silence_limit),
       ucx_(worker_.library()),
-      descriptor_(worker_.descriptor()),
-      silence_limit_(silence_limit) {
+      descriptor_(worker_.descriptor()) {
+  connections_.emplace(static_cast<Connections::Listener&>(*this), peers, worker_, silence_limit);
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -54,272 +45,158 @@ UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devic
   handler.cb = [](void* transport, const void* header, std::size_t header_bytes, void* data,
                   std::size_t bytes, const ucp_am_recv_param_t* details) {
     WireHeader wire_header{};
-    if (header_bytes != sizeof wire_header) return refuse("its header is of the wrong size");
+    if (header_bytes != sizeof wire_header) return refuse_message("its header is of the wrong size");
     std::memcpy(&wire_header, header, sizeof wire_header);
-    const bool is_offer = (details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
-    return static_cast<UcxTransport*>(transport)->on_arrival(wire_header, data, bytes, is_offer);
+    const bool is_exposed = (details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+    return static_cast<UcxTransport*>(transport)->on_arrival(wire_header, data, bytes, is_exposed);
   };
   ucx_.check(ucx_.ucp_worker_set_am_recv_handler(worker_.get(), &handler), "set a message handler");
 }
 
-// The members have finished their transfers by now and flushed, or else are gone.
 UcxTransport::~UcxTransport() {
   is_closing_ = true;
-  for (const auto& offer : offers_) ucx_.ucp_am_data_release(worker_.get(), offer.first);
-  for (Connection& connection : connections_) close(connection);
+  // After the connections, so that no sender takes this for a success.
+  connections_.reset();
+  for (const Key key : exposures_.handles_where([](const Exposure&) { return true; }))
+    ucx_.ucp_am_data_release(worker_.get(), exposures_.take(key).descriptor);
   for (const auto& transfer : transfers_) transfer->pin.reset();
 }
 
-void UcxTransport::close(Connection& connection) {
-  if (connection.endpoint == nullptr) return;
-  ucp_request_param_t parameters{};
-  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-  parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
-  void* request = ucx_.ucp_ep_close_nbx(std::exchange(connection.endpoint, nullptr), &parameters);
-  if (UCS_PTR_IS_PTR(request)) {
-    while (ucx_.ucp_request_check_status(request) == UCS_INPROGRESS)
-      ucx_.ucp_worker_progress(worker_.get());
-    ucx_.ucp_request_free(request);
-  }
-  // An endpoint that has failed closes at once, and lets go of its transfers in later turns.
-  for (int turn = 0; turn < turns_to_let_go; ++turn) ucx_.ucp_worker_progress(worker_.get());
-}
-
-void UcxTransport::forget(PeerId peer) {
-  for (const auto& transfer : transfers_) {
-    if (transfer->peer == peer)
-      std::tie(transfer->outgoing, transfer->incoming) = std::pair(nullptr, nullptr);
-  }
-  probes_.erase(peer);
-  connection_to(peer).is_lost = true;
-  close(connection_to(peer));
-}
-
 std::string UcxTransport::describe(PeerId peer) {
-  std::string name = fmt::format("UCX {}", ucx_.ucp_get_version_string());
-  connect(peer);
-  if (probes_.contains(peer)) advance_probe(peer, 24h);
-  ucp_ep_h endpoint = endpoint_to(peer);
-  if (endpoint == nullptr) return name;
-  return fmt::format("{} over {}", name,
-                     fmt::join(worker_.resources_of(endpoint, address_of(peer).contact), " and "));
+  const std::vector<std::string> resources = connections_->resources_to(peer);
+  return fmt::format("UCX {}{}{}", ucx_.ucp_get_version_string(), resources.empty() ? "" : " over ",
+                     fmt::join(resources, " and "));
 }
 
-UcxTransport::Connection& UcxTransport::connection_to(PeerId peer) {
-  if (index_of(peer) >= connections_.size()) connections_.resize(index_of(peer) + 1);
-  return connections_[index_of(peer)];
+UcxTransport::Transfer& UcxTransport::new_transfer(const Route& route, Transfer::Kind kind) {
+  if (spare_transfers_.empty())
+    spare_transfers_.push_back(transfers_.emplace_back(std::make_unique<Transfer>()).get());
+  Transfer& transfer = *spare_transfers_.back();
+  spare_transfers_.pop_back();
+  transfer = {.transport = this, .route = route, .kind = kind, .state = Transfer::State::waiting};
+  return transfer;
 }
 
-// Empty if its card has none.
-WorkerAddress UcxTransport::address_of(PeerId peer) {
-  return from_bytes<WorkerAddress>(directory_.card_of(peer).network_address)
-      .value_or(WorkerAddress());
+void UcxTransport::send(const Route& route, Outgoing& outgoing) {
+  send_eagerly(route, outgoing.header, outgoing.payload, &outgoing);
 }
 
-void UcxTransport::connect(PeerId peer) {
-  const Connection& connection = connection_to(peer);
-  if (connection.is_lost || connection.endpoint != nullptr || probes_.contains(peer)) return;
-  const WorkerAddress address = address_of(peer);
-  const bool is_by_tcp = !(address.uses_verbs && worker_.uses_verbs()) &&
-                         !address.contact.listeners.empty() && !worker_.interfaces().empty();
-  const bool has_connected_to_us = !worker_.tcp().interfaces_to(address.contact).empty();
-  if (!is_by_tcp || has_connected_to_us) return create_endpoint(peer);
-  probes_.emplace(peer, Probe{worker_.tcp().probe(address.contact)});
-  advance_probe(peer, time_for_quick_probe);
+void UcxTransport::post(const Route& route, const Header& header,
+                        std::span<const std::byte> payload) {
+  send_eagerly(route, header, payload, nullptr);
 }
 
-void UcxTransport::advance_probe(PeerId peer, tcp::Connector::Clock::duration most_to_wait) {
-  tcp::Connector& connector = probes_.at(peer).connector;
-  const tcp::Connector::State state = connector.advance(most_to_wait);
-  if (state == tcp::Connector::State::connected) endpoint_to(peer);
-  if (state != tcp::Connector::State::failed) return;
-  const std::string symptom =
-      fmt::format("no connection can be made ({})", std::strerror(connector.error_number()));
-  probes_.erase(peer);
-  report_loss(peer, symptom, "");
-}
-
-ucp_ep_h UcxTransport::endpoint_to(PeerId peer) {
-  if (connection_to(peer).endpoint == nullptr && !connection_to(peer).is_lost) [[unlikely]] {
-    std::vector<Outgoing*> sends;
-    if (const auto probe = probes_.extract(peer)) sends = std::move(probe.mapped().sends);
-    create_endpoint(peer);
-    for (Outgoing* outgoing : sends) send(peer, *outgoing);
+void UcxTransport::send_eagerly(const Route& route, const Header& header, const Buffer& payload,
+                                Outgoing* outgoing) {
+  Transfer& transfer = new_transfer(route, Transfer::Kind::eager);
+  transfer.wire_header = {header, peers_.own_name_for(route.peer)};
+  transfer.bytes = payload.bytes();
+  if (outgoing == nullptr || outgoing->must_be_stoppable || !payload.is_plain() ||
+      payload.size() <= always_copied_bytes) {
+    transfer.copy = Scratch(pool_, payload.size());
+    transfer.bytes = transfer.copy.bytes();
+    payload.read(0, transfer.bytes);
   }
-  const Connection& connection = connection_to(peer);
-  return connection.is_lost ? nullptr : connection.endpoint;
+  transfer.outgoing = outgoing;
+  submit(transfer);
 }
 
-void UcxTransport::create_endpoint(PeerId peer) {
-  const WorkerAddress address = address_of(peer);
-  Connection& connection = connection_to(peer);
-  connection.peer = peer;
-  connection.may_use_verbs = address.uses_verbs && worker_.uses_verbs();
-  const auto give_up = [&](PeerId culprit, std::string reason) {
-    connection.is_lost = true;
-    listener_.on_lost(culprit, std::move(reason));
-  };
-  if (address.packed.empty())
-    return give_up(peer,
-                   "its card has no network address; give every rank the same TROUPE_NODE_SIZE");
-  // UCX would blame the peer for a lack of descriptors, and abort for a lack of memory.
-  if (const std::string limits = limits_nearly_reached(2, 1 << 20); !limits.empty()) {
-    return give_up(directory_.peer_named(directory_.own_name()).value(),
-                   fmt::format("there is no room to connect to rank {}{}", rank_of(peer), limits));
-  }
-  worker_.tcp().add_peer(address.contact);
-  ucp_ep_params_t parameters{};
-  parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                          UCP_EP_PARAM_FIELD_ERR_HANDLER;
-  parameters.address = reinterpret_cast<const ucp_address_t*>(address.packed.data());
-  // Only in this mode do transfers to a dead peer end.
-  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-  parameters.err_handler = {on_connection_lost, this};
-  const ucs_status_t status = ucx_.ucp_ep_create(worker_.get(), &parameters, &connection.endpoint);
-  if (status != UCS_OK) report_loss(peer, status);
-}
-
-// Even with no transfer under way: an eager message counts as sent long before it has arrived.
-void UcxTransport::on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status) {
-  auto& self = *static_cast<UcxTransport*>(transport);
-  const auto found = std::ranges::find(self.connections_, endpoint, &Connection::endpoint);
-  if (self.is_closing_ || self.failure_ || found == self.connections_.end()) return;
-  try {
-    self.report_loss(found->peer, status);
-  } catch (...) {
-    self.failure_ = std::current_exception();
-  }
-}
-
-// UCX 1.13 aborts if a connection is closed while it is still being made.
-bool UcxTransport::flush() {
-  if (!probes_.empty()) return false;
-  const ucp_request_param_t none{};
-  if (flushing_ == nullptr) flushing_ = ucx_.ucp_worker_flush_nbx(worker_.get(), &none);
-  if (!UCS_PTR_IS_PTR(flushing_)) return true;
-  if (ucx_.ucp_request_check_status(flushing_) == UCS_INPROGRESS) return false;
-  ucx_.ucp_request_free(std::exchange(flushing_, nullptr));
-  return true;
-}
-
-void UcxTransport::report_loss(PeerId peer, ucs_status_t status) {
-  if (connection_to(peer).is_lost) return;
-  const std::string limits = worker_.limits_behind(status);
-  report_loss(peer, fmt::format("UCX says \"{}\"", ucx_.ucs_status_string(status)), limits);
-}
-
-void UcxTransport::report_loss(PeerId peer, std::string_view symptom, std::string_view limits) {
-  connection_to(peer).is_lost = true;
-  listener_.on_lost(
-      peer, fmt::format("it may have died. It is at {}, and from {} ({}) {}. If it is alive, check "
-                        "the network and any UCX_NET_DEVICES; an outage must be shorter than "
-                        "TROUPE_SILENCE_LIMIT, which is {} s{}",
-                        directory_.card_of(peer).whereabouts, host_name(),
-                        worker_.describe_addresses(), symptom, silence_limit_.count(), limits));
-}
-
-std::pair<void*, std::size_t> UcxTransport::describe_payload(Transfer& transfer,
-                                                             std::span<std::byte> bytes,
-                                                             bool is_eager,
-                                                             ucp_request_param_t& parameters) {
-  if (!connection_to(transfer.peer).may_use_verbs ||
-      (is_eager && bytes.size() <= always_copied_bytes))
-    return {bytes.data(), bytes.size()};
-  transfer.pin = worker_.pinner().pin(bytes);
-  if (transfer.pin) return {bytes.data(), bytes.size()};
-  transfer.bytes = bytes;
-  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
-  parameters.datatype = worker_.pinner().copied_span();
-  return {&transfer.bytes, 1};
-}
-
-void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
-  if (connection_to(peer).endpoint == nullptr) [[unlikely]] {
-    connect(peer);
-    if (const auto probe = probes_.find(peer); probe != probes_.end())
-      return probe->second.sends.push_back(&outgoing);
-  }
-  ucp_ep_h endpoint = endpoint_to(peer);
-  if (endpoint == nullptr) return;
-  Transfer& transfer = begin_transfer(peer);
+void UcxTransport::expose(const Route& route, Outgoing& outgoing) {
+  Transfer& transfer = new_transfer(route, Transfer::Kind::exposure);
+  transfer.wire_header = {outgoing.header, peers_.own_name_for(route.peer)};
+  transfer.bytes = outgoing.payload.bytes();
   transfer.outgoing = &outgoing;
-  transfer.wire_header = {outgoing.header, directory_.own_name()};
-
-  const Buffer given =
-      outgoing.is_offer && outgoing.payload.size() == 0 ? Buffer(&filler, 1) : outgoing.payload;
-  std::span<const std::byte> payload = given.bytes();
-  if (!given.is_plain()) {
-    transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
-    given.read(0, {transfer.staging.get(), payload.size()});
-    payload = {transfer.staging.get(), payload.size()};
-  }
-
-  ucp_request_param_t parameters{};
-  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                            UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  parameters.cb.send = on_finished;
-  parameters.user_data = &transfer;
-  parameters.flags = outgoing.is_offer ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
-  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-  const auto [buffer, count] =
-      describe_payload(transfer, {const_cast<std::byte*>(payload.data()), payload.size()},
-                       !outgoing.is_offer, parameters);
-  finish_unless_pending(transfer,
-                        ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header,
-                                             sizeof(WireHeader), buffer, count, &parameters));
+  submit(transfer);
 }
 
-void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
-  // Closing this endpoint is what stops the transfer, should the peer be lost.
-  if (endpoint_to(peer) == nullptr) return;
-  auto* offer = reinterpret_cast<void*>(incoming.ticket);
-  const std::size_t bytes = offers_.extract(offer).mapped();
-  Transfer& transfer = begin_transfer(peer);
-  transfer.incoming = &incoming;
+// It needs no endpoint of ours, but closing that is what stops it, should the peer be lost.
+void UcxTransport::get(const Route& route, Get& get) {
+  Transfer& transfer = new_transfer(route, Transfer::Kind::get);
+  transfer.bytes = get.into;
+  transfer.get = &get;
+  const Exposure* exposure = exposures_.find(get.key);
+  if (exposure != nullptr && exposure->bytes == get.into.size()) return submit(transfer);
+  transfer.state = Transfer::State::failed;
+  listener_.on_lost(route.peer, "it has sent a request that makes no sense");
+}
 
-  std::byte* target = incoming.destination.buffer.data();
-  if (!incoming.destination.is_plain_memory() || incoming.destination.buffer.size() < bytes) {
-    transfer.staging = std::make_unique_for_overwrite<std::byte[]>(bytes);
-    target = transfer.staging.get();
-  }
+void UcxTransport::decline(Key key) {
+  if (exposures_.find(key) != nullptr)
+    declined_.emplace_back(std::chrono::steady_clock::now() + time_before_release, key);
+}
+
+void UcxTransport::submit(Transfer& transfer) {
+  const PeerId peer = transfer.route.peer;
+  ucp_ep_h endpoint = connections_->endpoint_to(peer);
+  if (endpoint == nullptr) [[unlikely]]
+    return waiting_[peer].push_back(&transfer);
+  transfer.state = Transfer::State::with_ucx;
 
   ucp_request_param_t parameters{};
   parameters.op_attr_mask =
       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  parameters.cb.recv_am = [](void* request, ucs_status_t status, std::size_t, void* finished) {
-    on_finished(request, status, finished);
-  };
   parameters.user_data = &transfer;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-  const auto [buffer, count] = describe_payload(transfer, {target, bytes}, false, parameters);
-  finish_unless_pending(
-      transfer, ucx_.ucp_am_recv_data_nbx(worker_.get(), offer, buffer, count, &parameters));
-}
-
-UcxTransport::Transfer& UcxTransport::begin_transfer(PeerId peer) {
-  if (spare_transfers_.empty()) {
-    spare_transfers_.push_back(transfers_.emplace_back(std::make_unique<Transfer>()).get());
+  void* buffer = transfer.bytes.data();
+  std::size_t count = transfer.bytes.size();
+  const bool is_eager = transfer.kind == Transfer::Kind::eager;
+  // Over verbs, what cannot be pinned must be given in a way that makes UCX copy it.
+  if (connections_->may_use_verbs(peer) && (!is_eager || count > always_copied_bytes)) {
+    transfer.pin = worker_.pinner().pin(transfer.bytes);
+    if (!transfer.pin) {
+      parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+      parameters.datatype = worker_.pinner().copied_span();
+      buffer = &transfer.bytes;
+      count = 1;
+    }
   }
-  Transfer& transfer = *spare_transfers_.back();
-  spare_transfers_.pop_back();
-  transfer = {.transport = this, .peer = peer};
-  return transfer;
-}
 
-void UcxTransport::finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request) {
+  void* request = nullptr;
+  if (transfer.kind == Transfer::Kind::get) {
+    parameters.cb.recv_am = [](void* ended, ucs_status_t status, std::size_t, void* finished) {
+      on_finished(ended, status, finished);
+    };
+    request = ucx_.ucp_am_recv_data_nbx(worker_.get(), exposures_.take(transfer.get->key).descriptor,
+                                        buffer, count, &parameters);
+  } else {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = is_eager ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV;
+    parameters.cb.send = on_finished;
+    request = ucx_.ucp_am_send_nbx(endpoint, message_id, &transfer.wire_header, sizeof(WireHeader),
+                                   buffer, count, &parameters);
+  }
   if (!UCS_PTR_IS_PTR(request)) finish(transfer, UCS_PTR_STATUS(request));
 }
 
-void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
-  // The listener may begin another transfer, so this one is cleared away first.
-  const Transfer done = std::move(transfer);
+void UcxTransport::on_ready(PeerId peer) {
+  const auto waiting = waiting_.extract(peer);
+  if (!waiting) return;
+  for (Transfer* transfer : waiting.mapped()) submit(*transfer);
+}
+
+void UcxTransport::report_end(Transfer& transfer) {
+  if (Outgoing* outgoing = std::exchange(transfer.outgoing, nullptr)) listener_.on_sent(*outgoing);
+  if (Get* get = std::exchange(transfer.get, nullptr)) get_listener->on_got(*get);
+}
+
+void UcxTransport::recycle(Transfer& transfer) {
+  transfer.pin.reset();
+  transfer.copy = {};
+  report_end(transfer);
+  transfer.state = Transfer::State::spare;
   spare_transfers_.push_back(&transfer);
-  if (status != UCS_OK) return report_loss(done.peer, status);
-  if (done.outgoing == nullptr && done.incoming == nullptr) return;  // It has been forgotten.
-  if (done.outgoing != nullptr) return listener_.on_sent(*done.outgoing);
-  const Destination& destination = done.incoming->destination;
-  if (done.staging) destination.write(0, {done.staging.get(), destination.buffer.size()});
-  listener_.on_fetched(*done.incoming);
+}
+
+// One that has failed is not reported before it is withdrawn, or it would pass for a success.
+void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
+  const PeerId peer = transfer.route.peer;
+  const bool was_withdrawn = transfer.is_withdrawn;
+  if (status == UCS_OK || was_withdrawn || (transfer.outgoing == nullptr && transfer.get == nullptr)) {
+    recycle(transfer);
+  } else {
+    transfer.state = Transfer::State::failed;
+  }
+  if (status != UCS_OK && !was_withdrawn) connections_->report_error(peer, status);
 }
 
 void UcxTransport::on_finished(void* request, ucs_status_t status, void* transfer) {
@@ -333,26 +210,73 @@ void UcxTransport::on_finished(void* request, ucs_status_t status, void* transfe
   }
 }
 
+std::vector<UcxTransport::Transfer*> UcxTransport::transfers_with(PeerId peer) const {
+  std::vector<Transfer*> found;
+  for (const auto& transfer : transfers_) {
+    if (transfer->state != Transfer::State::spare && transfer->route.peer == peer)
+      found.push_back(transfer.get());
+  }
+  return found;
+}
+
+void UcxTransport::withdraw(const Route& route) {
+  if (const auto waiting = waiting_.find(route.peer); waiting != waiting_.end()) {
+    std::erase_if(waiting->second, [&](const Transfer* each) { return each->route == route; });
+    if (waiting->second.empty()) waiting_.erase(waiting);
+  }
+  for (Transfer* transfer : transfers_with(route.peer)) {
+    if (transfer->route != route || transfer->state == Transfer::State::spare) continue;
+    transfer->is_withdrawn = true;
+    if (transfer->state != Transfer::State::with_ucx) {
+      if (transfer->get != nullptr) decline(transfer->get->key);
+      recycle(*transfer);
+    } else if (transfer->bytes.data() == transfer->copy.bytes().data()) {
+      report_end(*transfer);
+    }
+  }
+}
+
+void UcxTransport::disconnect(PeerId peer, bool is_graceful) {
+  const auto holds_callers_memory = [](const Transfer* transfer) {
+    return transfer->outgoing != nullptr || transfer->get != nullptr;
+  };
+  if (is_graceful && connections_->is_open_or_closing(peer) &&
+      std::ranges::none_of(transfers_with(peer), holds_callers_memory))
+    return connections_->close_when_agreed(peer);
+  connections_->close_now(peer);
+  for (Transfer* transfer : transfers_with(peer)) report_end(*transfer);
+}
+
+bool UcxTransport::flush() {
+  if (connections_->is_probing()) return false;
+  const ucp_request_param_t none{};
+  if (flushing_ == nullptr) flushing_ = ucx_.ucp_worker_flush_nbx(worker_.get(), &none);
+  if (UCS_PTR_IS_PTR(flushing_)) {
+    if (ucx_.ucp_request_check_status(flushing_) == UCS_INPROGRESS) return false;
+    ucx_.ucp_request_free(flushing_);
+  }
+  flushing_ = nullptr;
+  return true;
+}
+
 ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes,
-                                      bool is_offer) {
+                                      bool is_exposed) {
   try {
     if (is_closing_) return UCS_OK;
-    const std::optional<PeerId> peer = directory_.peer_named(wire_header.sender_name);
-    if (!peer) return refuse("it is not from a member of this world");
-    if (bytes != std::max<std::uint64_t>(wire_header.header.bytes, is_offer ? sizeof filler : 0))
-      return refuse("its payload is not of the size that its header says");
-    if (connection_to(*peer).is_lost) return UCS_OK;
-    if (!is_offer) {
+    const std::optional<PeerId> peer = peers_.find_or_admit(wire_header.sender_name);
+    if (!peer) return refuse_message("it is not from a member of this world");
+    if (bytes != wire_header.header.bytes)
+      return refuse_message("its payload is not of the size that its header says");
+    if (!is_exposed) {
       listener_.on_message(*peer, wire_header.header, {static_cast<const std::byte*>(data), bytes});
       return UCS_OK;
     }
-    offers_.emplace(data, bytes);
-    listener_.on_offer(*peer, wire_header.header, reinterpret_cast<Ticket>(data));
+    get_listener->on_exposed(*peer, wire_header.header, exposures_.add({data, bytes}));
   } catch (...) {
     failure_ = std::current_exception();
   }
-  // Any other answer would drop the offer, and tell its sender that all went well.
-  return is_offer ? UCS_INPROGRESS : UCS_OK;
+  // Any other answer would drop the payload, and tell its sender that all went well.
+  return is_exposed ? UCS_INPROGRESS : UCS_OK;
 }
 
 bool UcxTransport::poll() {
@@ -362,32 +286,31 @@ bool UcxTransport::poll() {
   return progressed;
 }
 
-bool UcxTransport::poll_rare_work() {
-  if (const auto now = tcp::Connector::Clock::now(); now >= next_stall_check_) {
+bool UcxTransport::poll_rarely(Time now) {
+  if (now >= next_stall_check_) {
     next_stall_check_ = now + stall_check_interval;
     worker_.tcp().break_stalled_connections();
   }
-  bool has_ended_one = false;
-  for (auto probe = probes_.begin(); probe != probes_.end();) {
-    const PeerId peer = probe->first;
-    advance_probe(peer, 0s);
-    has_ended_one |= !probes_.contains(peer);
-    probe = probes_.upper_bound(peer);
+  for (; !declined_.empty() && now >= declined_.front().first; declined_.pop_front()) {
+    if (exposures_.find(declined_.front().second) != nullptr)
+      ucx_.ucp_am_data_release(worker_.get(), exposures_.take(declined_.front().second).descriptor);
   }
-  return has_ended_one;
+  return connections_->advance(now);
 }
 
 Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (poll()) return Sleep::not_now;
   const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
   if (status != UCS_ERR_BUSY) ucx_.check(status, "prepare to sleep");
+
   // While a peer has yet to answer a new TCP connection, UCX 1.13 claims to have work and has none.
   pollfd events{.fd = descriptor_, .events = POLLIN};
   const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
   false_alarms_ = claims_work ? std::min(false_alarms_ + 1, most_false_alarms) : 0;
   if (false_alarms_ == most_false_alarms) return Sleep::briefly;
   if (claims_work) return Sleep::not_now;
-  return probes_.empty() ? Sleep::until_woken : Sleep::briefly;
+  if (connections_->has_timed_work()) return Sleep::briefly;
+  return declined_.empty() ? Sleep::until_woken : Sleep::until_tick;
 }
 
 }  // namespace troupe::ucx

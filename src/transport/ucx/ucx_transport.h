@@ -1,21 +1,24 @@
 #pragma once
 
+#include <array>
+#include <deque>
 #include <exception>
 #include <map>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
+#include "base/handle_map.h"
+#include "base/pool.h"
 #include "transport/transport.h"
+#include "transport/ucx/connections.h"
 #include "transport/ucx/worker.h"
 
 namespace troupe::ucx {
 
-// Moves bytes between nodes as UCX active messages. An offer is UCX's own rendezvous, so that a
-// large payload takes one handshake and can go by RDMA.
-class UcxTransport final : public Transport {
+// Moves bytes between nodes as UCX active messages. Exposing a payload is UCX's own rendezvous.
+class UcxTransport final : public NetworkTransport, Connections::Listener {
  public:
-  UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
+  UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool, const Devices& devices,
                std::chrono::seconds silence_limit);
   ~UcxTransport() override;
 
@@ -23,74 +26,74 @@ class UcxTransport final : public Transport {
 
   std::string describe(PeerId peer) override;
   std::size_t eager_limit() const override { return 65536; }
-
-  void send(PeerId peer, Outgoing& outgoing) override;
-  void fetch(PeerId peer, Incoming& incoming) override;
-  void forget(PeerId peer) override;
-  bool poll() override;
-  bool poll_rare_work() override;
+  void send(const Route& route, Outgoing& outgoing) override;
+  void post(const Route& route, const Header& header, std::span<const std::byte> payload) override;
+  void expose(const Route& route, Outgoing& outgoing) override;
+  void get(const Route& route, Get& get) override;
+  void decline(Key key) override;
+  void withdraw(const Route& route) override;
+  void disconnect(PeerId peer, bool is_graceful) override;
   bool flush() override;
 
+  bool poll() override;
+  bool poll_rarely(Time now) override;
   Sleep prepare_to_sleep() override;
   int descriptor() const override { return false_alarms_ < most_false_alarms ? descriptor_ : -1; }
 
  private:
   static constexpr int most_false_alarms = 8;
+  // Eager payloads up to this size are copied by UCX, and never registered.
+  static constexpr std::size_t always_copied_bytes = 256;
+
   struct WireHeader {
     Header header;
     std::uint64_t sender_name;
   };
 
-  // What must stay alive while UCX works on a send or a fetch.
+  // What must stay alive while UCX works on a send or a get.
   struct Transfer {
+    enum class Kind : std::uint8_t { eager, exposure, get };
+    enum class State : std::uint8_t { spare, waiting, with_ucx, failed };
+
     UcxTransport* transport = nullptr;
-    PeerId peer = 0;
-    Outgoing* outgoing = nullptr;
-    Incoming* incoming = nullptr;
+    Route route;
+    Kind kind{};
+    State state{};
+    bool is_withdrawn = false;
+    Outgoing* outgoing = nullptr;  // These two are null once the caller has been told of the end.
+    Get* get = nullptr;
     WireHeader wire_header{};
-    std::unique_ptr<std::byte[]> staging;  // For a payload that is not plain memory.
     std::span<std::byte> bytes;
+    Scratch copy;  // If `bytes` are not the caller's.
     Pinner::Pin pin;
   };
 
-  struct Connection {
-    PeerId peer = 0;
-    ucp_ep_h endpoint = nullptr;  // Made on first use.
-    bool is_lost = false;
-    bool may_use_verbs = false;
+  // A payload that a peer has exposed.
+  struct Exposure {
+    void* descriptor = nullptr;
+    std::size_t bytes = 0;
   };
 
-  // UCX blocks while it connects over TCP, so an endpoint is made only once the peer has answered a
-  // probe. Until then its sends wait here.
-  struct Probe {
-    tcp::Connector connector;
-    std::vector<Outgoing*> sends;
-  };
-
-  Connection& connection_to(PeerId peer);
-  WorkerAddress address_of(PeerId peer);
-  // Starts a probe, or makes the endpoint if it needs none.
-  void connect(PeerId peer);
-  void advance_probe(PeerId peer, tcp::Connector::Clock::duration most_to_wait);
-  // Null if the peer is lost. It may block, since it does not wait for a probe.
-  ucp_ep_h endpoint_to(PeerId peer);
-  void create_endpoint(PeerId peer);
-  void close(Connection& connection);
-  void report_loss(PeerId peer, ucs_status_t status);
-  void report_loss(PeerId peer, std::string_view symptom, std::string_view limits);
-  static void on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_status_t status);
-  Transfer& begin_transfer(PeerId peer);
-  // Gives UCX the payload in a way that is sure to work. Returns the buffer and its count.
-  std::pair<void*, std::size_t> describe_payload(Transfer& transfer, std::span<std::byte> bytes,
-                                                 bool is_eager, ucp_request_param_t& parameters);
-  void finish_unless_pending(Transfer& transfer, ucs_status_ptr_t request);
+  Transfer& new_transfer(const Route& route, Transfer::Kind kind);
+  void send_eagerly(const Route& route, const Header& header, const Buffer& payload,
+                    Outgoing* outgoing);
+  void submit(Transfer& transfer);
+  void report_end(Transfer& transfer);
+  void recycle(Transfer& transfer);
   void finish(Transfer& transfer, ucs_status_t status);
   static void on_finished(void* request, ucs_status_t status, void* transfer);
   ucs_status_t on_arrival(const WireHeader& wire_header, void* data, std::size_t bytes,
-                          bool is_offer);
+                          bool is_exposed);
+  std::vector<Transfer*> transfers_with(PeerId peer) const;
 
-  Listener& listener_;
-  Directory& directory_;
+  void on_ready(PeerId peer) override;
+  void on_lost(PeerId peer, std::string reason) override { listener_.on_lost(peer, std::move(reason)); }
+  void on_exhausted(PeerId peer, std::string reason) override { listener_.on_exhausted(peer, std::move(reason)); }
+  void on_exception(std::exception_ptr exception) noexcept override { failure_ = exception; }
+
+  Transport::Listener& listener_;
+  Peers& peers_;
+  Pool& pool_;
   // Before the worker, which may still call back while it is destroyed.
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_transfers_;
@@ -99,13 +102,13 @@ class UcxTransport final : public Transport {
   void* flushing_ = nullptr;
   Worker worker_;
   const Library& ucx_;
+  std::optional<Connections> connections_;
   int descriptor_;
-  int false_alarms_ = 0;                 // In a row.
-  std::vector<Connection> connections_;  // By rank.
-  std::map<PeerId, Probe> probes_;
-  std::chrono::seconds silence_limit_;
-  tcp::Connector::Clock::time_point next_stall_check_;
-  std::unordered_map<void*, std::size_t> offers_;  // Arrived and not fetched, with their sizes.
+  int false_alarms_ = 0;                              // In a row.
+  std::map<PeerId, std::vector<Transfer*>> waiting_;  // For their connection.
+  HandleMap<Exposure> exposures_;
+  std::deque<std::pair<Time, Key>> declined_;  // With when each is to be released.
+  Time next_stall_check_;
 };
 
 }  // namespace troupe::ucx

@@ -1,0 +1,66 @@
+#include "engine/routes.h"
+
+#include "engine/engine.h"
+#include "transport/shm/shm_transport.h"
+
+namespace troupe {
+
+void Routes::replace(Transport*& kept, Transport* transport) {
+  if (kept != nullptr) engine_.progress.remove(*kept);
+  kept = transport;
+  if (kept != nullptr) engine_.progress.add(*kept, Progress::Polling::always);
+}
+
+void Routes::use_node_transport(shm::ShmTransport* node) {
+  if (node == node_) return;
+  engine_.messaging.rendezvous.use_node_transport(node);
+  replace(node_, node);
+}
+
+void Routes::use_network_transport(NetworkTransport* network) {
+  if (network == network_) return;
+  engine_.messaging.rendezvous.use_network_transport(network);
+  replace(network_, network);
+}
+
+void Routes::choose(Member& member) {
+  using enum Route::Locality;
+  const Route::Locality locality = locality_of(member);
+  // The network can reach this node too.
+  member.locality = locality == node && node_ == nullptr ? network : locality;
+  member.transport = member.locality == process ? &loopback_ : member.locality == node ? node_ : network_;
+  member.link = member.transport->open(member.peer);
+  member.eager_limit = member.transport->eager_limit();
+  for (std::size_t budget = 0; budget < member.budgets.size(); ++budget)
+    member.budgets[budget].credit = member.world->pools[budget].share;
+  if (!engine_.explainer.enabled()) return;
+  constexpr std::array whereabouts{"this process", "on this node", "on another node"};
+  engine_.explainer.say_once(fmt::format("route: {}, because the peer is {}",
+                                         member.transport->describe(member.peer),
+                                         whereabouts.at(static_cast<std::size_t>(locality))));
+}
+
+std::string Routes::describe(Member& member) {
+  member.world->require_open();
+  return engine_.progress.guarded([&] { return open(member).transport->describe(member.peer); });
+}
+
+bool Routes::has_died(Member& member) {
+  return engine_.progress.guarded([&] {
+    if (member.is_cut_off) return true;
+    // Credit of nothing, since the network finds a dead peer by sending to it.
+    if (open(member).locality == Route::Locality::network)
+      engine_.messaging.control.send(member, FlowControl::Credit());
+    return member.transport->has_died(member.peer);
+  });
+}
+
+void Routes::release(PeerId peer, bool is_graceful) {
+  engine_.peers.stop_using(peer);
+  if (engine_.peers.use_count(peer) > 0 || peer == this_process) return;
+  for (Transport* transport : {node_, network_}) {
+    if (transport != nullptr) transport->disconnect(peer, is_graceful);
+  }
+}
+
+}  // namespace troupe

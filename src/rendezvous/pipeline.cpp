@@ -1,0 +1,177 @@
+// Pipeline, between nodes: once the receiver asks, the sender sends the payload in pieces, each as
+// an eager message, and packs the next while the last are on the wire. The receiver unpacks or
+// reduces each piece straight out of the transport's buffer.
+//
+// Each peer has a few pieces in flight at most, so a payload of any size takes little memory.
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "rendezvous/protocols.h"
+
+namespace troupe::rendezvous {
+namespace {
+
+class Pipeline final : public Protocol {
+ public:
+  Pipeline(Owner& owner, Sends& sends) : Protocol(ProtocolId::pipeline, owner, sends) {}
+
+  bool get(const Route& route, Incoming& incoming) override {
+    const Handle receive = receives_.add({route, &incoming});
+    post_step(route, {ask, incoming.request.send, incoming.destination.buffer.size()},
+              as_payload(receive));
+    return true;
+  }
+
+  bool on_step(PeerId peer, const Step& step, std::span<const std::byte> payload) override {
+    if (step.kind == ask) {
+      begin_stream(peer, step, payload);
+    } else if (Receive* receive = receives_.find(step.handle);
+               receive != nullptr && receive->route.peer == peer && take_piece(*receive, step.number, payload)) {
+      owner_.on_receive_ended(*receives_.take(step.handle).incoming);
+    }
+    return false;
+  }
+
+  void on_sent(Outgoing& outgoing) override {
+    const Piece piece = pieces_.take(static_cast<Piece&>(outgoing).handle);
+    Stream& stream = *piece.stream;
+    const PeerId peer = stream.send.route.peer;
+    Lane& lane = lanes_.at(peer);
+    --lane.pieces_in_flight;
+    if (--stream.pieces_in_flight == 0 && stream.has_sent_all) end(lane, piece.stream);
+    send_pieces(peer);
+  }
+
+  // The transport ends the pieces that are in flight, and so their streams.
+  void withdraw(const Route& route) override {
+    for (const Handle handle :
+         receives_.handles_where([&](const Receive& each) { return each.route == route; }))
+      owner_.on_receive_ended(*receives_.take(handle).incoming);
+    const auto found = lanes_.find(route.peer);
+    if (found == lanes_.end()) return;
+    Lane& lane = found->second;
+    for (auto next = lane.unsent.begin(); next != lane.unsent.end();) {
+      const auto stream = next++;
+      if (stream->send.route != route) continue;
+      mark_all_sent(lane, stream);
+      if (stream->pieces_in_flight == 0) end(lane, stream);
+    }
+    send_pieces(route.peer);
+  }
+
+ private:
+  // The largest that transports carry eagerly, and still in the cache when it has been packed.
+  static constexpr std::size_t most_piece_bytes = 64 << 10;
+  static constexpr int most_pieces_in_flight = 8;
+
+  enum StepKind : std::uint8_t {
+    ask,    // For `number` bytes. The payload is the receiver's handle.
+    piece,  // At the offset `number`.
+  };
+
+  struct Receive {
+    Route route;
+    Incoming* incoming = nullptr;
+    std::size_t moved = 0;
+    std::map<std::size_t, std::vector<std::byte>> early_pieces;  // By offset.
+  };
+
+  struct Stream {
+    Send send;
+    Handle receive = 0;
+    Buffer payload;
+    std::size_t moved = 0;
+    int pieces_in_flight = 0;
+    bool has_sent_all = false;
+  };
+  using Streams = std::list<Stream>;
+
+  struct Piece : Outgoing {
+    Streams::iterator stream;
+    Handle handle = 0;
+  };
+
+  // What goes to one peer, in the order in which it has asked.
+  struct Lane {
+    Streams unsent;
+    Streams sent;  // But for pieces that are in flight.
+    int pieces_in_flight = 0;
+    bool is_sending = false;
+  };
+
+  void begin_stream(PeerId peer, const Step& step, std::span<const std::byte> payload) {
+    const Send* found = find_send(peer, step.handle);
+    const std::optional<Handle> receive = from_payload<Handle>(payload);
+    if (found == nullptr || !receive || step.number > found->outgoing->payload.size()) return;
+    const Send send = sends_.take(step.handle);
+    lanes_[peer].unsent.push_back({send, *receive, send.outgoing->payload.slice(0, step.number)});
+    send_pieces(peer);
+  }
+
+  // Even an empty payload takes a piece, which tells the receiver that it is done.
+  void send_pieces(PeerId peer) {
+    Lane& lane = lanes_.at(peer);
+    if (std::exchange(lane.is_sending, true)) return;  // A piece may be sent at once.
+    while (!lane.unsent.empty() && lane.pieces_in_flight < most_pieces_in_flight) {
+      const auto stream = lane.unsent.begin();
+      const Route route = stream->send.route;
+      const std::size_t most = std::min(most_piece_bytes, route.transport->eager_limit());
+      const Buffer part = stream->payload.clipped_slice(stream->moved, most);
+      const Handle handle = pieces_.add(
+          {{Step{piece, stream->receive, stream->moved}.header(id, route, part.size()), part}, stream});
+      Piece& next = *pieces_.find(handle);
+      next.handle = handle;
+      // The transport copies a piece that must be stoppable, or is not contiguous host memory.
+      next.must_be_stoppable = stream->send.outgoing->must_be_stoppable;
+      ++lane.pieces_in_flight;
+      ++stream->pieces_in_flight;
+      stream->moved += part.size();
+      if (stream->moved == stream->payload.size()) mark_all_sent(lane, stream);
+      route.transport->send(route, next);
+    }
+    lane.is_sending = false;
+    if (lane.unsent.empty() && lane.sent.empty()) lanes_.erase(peer);
+  }
+
+  static void mark_all_sent(Lane& lane, Streams::iterator stream) {
+    stream->has_sent_all = true;
+    lane.sent.splice(lane.sent.end(), lane.unsent, stream);
+  }
+
+  void end(Lane& lane, Streams::iterator stream) {
+    Outgoing& outgoing = *stream->send.outgoing;
+    lane.sent.erase(stream);
+    owner_.on_send_ended(outgoing);
+  }
+
+  // Device memory must be written in order. Returns whether the payload is complete.
+  static bool take_piece(Receive& receive, std::size_t offset, std::span<const std::byte> bytes) {
+    const Destination& destination = receive.incoming->destination;
+    const std::size_t wanted = destination.buffer.size();
+    if (offset > wanted || bytes.size() > wanted - offset) return false;
+    if (offset != receive.moved) {
+      receive.early_pieces.try_emplace(offset, bytes.begin(), bytes.end());
+      return false;
+    }
+    destination.write(offset, bytes);
+    receive.moved += bytes.size();
+    while (const auto early = receive.early_pieces.extract(receive.moved)) {
+      destination.write(receive.moved, early.mapped());
+      receive.moved += early.mapped().size();
+    }
+    return receive.moved == wanted;
+  }
+
+  HandleMap<Receive> receives_;
+  HandleMap<Piece> pieces_;
+  std::map<PeerId, Lane> lanes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Protocol> make_pipeline(Owner& owner, Sends& sends) {
+  return std::make_unique<Pipeline>(owner, sends);
+}
+
+}  // namespace troupe::rendezvous

@@ -1,0 +1,26 @@
+// The protocols, each of which is one file here. The device protocol needs NCCL, and so is in
+// collectives/.
+#pragma once
+
+#include <memory>
+
+#include "base/pool.h"
+#include "rendezvous/protocol.h"
+
+namespace troupe {
+namespace shm {
+class ShmTransport;
+}
+
+namespace rendezvous {
+
+std::unique_ptr<Protocol> make_local_copy(Owner& owner, Sends& sends);
+std::unique_ptr<Protocol> make_buffered_eager(Owner& owner, Sends& sends, shm::ShmTransport& node);
+std::unique_ptr<Protocol> make_single_copy(Owner& owner, Sends& sends, shm::ShmTransport& node);
+std::unique_ptr<Protocol> make_two_copy(Owner& owner, Sends& sends, shm::ShmTransport& node);
+std::unique_ptr<Protocol> make_zero_copy(Owner& owner, Sends& sends, Pool& pool,
+                                         NetworkTransport& network);
+std::unique_ptr<Protocol> make_pipeline(Owner& owner, Sends& sends);
+
+}  // namespace rendezvous
+}  // namespace troupe

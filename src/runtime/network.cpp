@@ -1,0 +1,129 @@
+#include "runtime/network.h"
+
+#include <unistd.h>
+
+#include "base/archive.h"
+#include "base/caches.h"
+#include "transport/local_sockets.h"
+#include "transport/shm/shm_transport.h"
+#include "transport/ucx/ucx_transport.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::chrono::seconds time_to_connect{2};
+// In a larger world most pairs never talk, and each connects on first use.
+constexpr std::size_t most_members_to_connect = 128;
+
+Card& make_card(Peers& peers, bool may_use_nccl) {
+  return peers.own_card() = {.identity = random_number(),
+                             .secret = random_number(),
+                             .has_membarrier = shm::register_for_membarrier(),
+                             .core_cache_bytes = cache_bytes(2).value_or(Card().core_cache_bytes),
+                             .cpus = allowed_cpus(),
+                             .may_use_nccl = may_use_nccl,
+                             .description = fmt::format("process {} on {}", getpid(), host_name()),
+                             .container = Container::of_this_process()};
+}
+
+}  // namespace
+
+Network::Network(Engine& engine, const Settings& settings, bool may_use_nccl,
+                 std::function<const Topology&()> topology)
+    : engine_(engine),
+      settings_(settings),
+      topology_(std::move(topology)),
+      card_(make_card(engine.peers, may_use_nccl)),
+      detector_(engine.peers, std::chrono::seconds(settings.silence_limit)) {}
+
+Network::~Network() {
+  engine_.faults.detector = nullptr;
+  engine_.messaging.routes.use_node_transport(nullptr);
+  engine_.messaging.routes.use_network_transport(nullptr);
+}
+
+void Network::find_place(bool is_worth_finding) {
+  if (!std::exchange(has_place_, true) && is_worth_finding) card_.place = topology_().place_of(card_.cpus);
+}
+
+void Network::open_within_node() {
+  if (!within_node_) within_node_ = std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
+}
+
+void Network::open_between_nodes(bool is_one_host, int process_count) {
+  if (between_nodes_) return;
+  std::vector<std::string> nearest;
+  if (active_verbs_ports().size() > 1) nearest = topology_().nearest_network_cards(card_.cpus);
+  const auto devices = ucx::Devices::find(nearest, is_one_host);
+  (void)process_count;
+  between_nodes_ = std::make_unique<ucx::UcxTransport>(engine_.messaging, engine_.peers, engine_.pool(), devices,
+                                                       std::chrono::seconds(settings_.silence_limit));
+  const ucx::Worker& worker = between_nodes_->worker();
+  card_.network_address = to_bytes(worker.address());
+  card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
+  card_.why_not_verbs = worker.why_not_verbs();
+  if (is_one_host) return;
+  std::vector<Interface> used = worker.interfaces().empty() ? devices.interfaces : worker.interfaces();
+  std::erase_if(used, [](const Interface& interface) { return interface.address == loopback().address; });
+  card_.detector_addresses = detector_.sockets().listen_on(used);
+}
+
+void Network::listen_in_folder(const std::string& folder) {
+  use_socket_folder(folder);
+  if (within_node_) within_node_->listen_in_folder();
+  detector_.sockets().listen_locally(card_, true);
+}
+
+std::shared_ptr<World> Network::form_world(bool is_launched) {
+  std::shared_ptr<World> world = engine_.worlds.form(is_launched);
+  detector_.add_world(world->number);
+  return world;
+}
+
+// Until the first world opens nothing is polled, and what peers send waits in the kernel.
+void Network::open_world(World& world, FailureDetector::Options options) {
+  engine_.faults.detector = &detector_;
+  engine_.messaging.routes.use_node_transport(within_node_.get());
+  engine_.messaging.routes.use_network_transport(between_nodes_.get());
+  if (world.state == World::State::forming) {
+    options.rank = world.options.rank;
+    options.size = world.options.size;
+    options.is_partial = world.options.is_partial;
+    detector_.start(world.number, std::move(options), engine_.progress.now());
+    if (world.options.rank == 0)
+      engine_.explainer.say_once(fmt::format("waiting: {}", world.options.wait_policy.description));
+  }
+  engine_.worlds.open(world);
+}
+
+void Network::close_world(World& world, const Failure& why) {
+  engine_.worlds.close(world, why);
+  detector_.remove_world(world.number);
+}
+
+void Network::make_connections(World& world) {
+  Routes& routes = engine_.messaging.routes;
+  for (auto& [rank, member] : world.members()) {
+    if (world.has_failures || world.members().size() > most_members_to_connect) break;
+    // Asking sends it a word.
+    if (locality_of(member) == Route::Locality::network) routes.has_died(member);
+  }
+  engine_.progress.wait_until([&] { return world.has_failures || routes.flush(); },
+                              engine_.progress.now() + time_to_connect);
+}
+
+void Network::flush(Duration most_to_wait) {
+  engine_.progress.wait_until([&] { return engine_.messaging.routes.flush(); },
+                              engine_.progress.now() + most_to_wait);
+}
+
+WaitPolicy wait_policy_for(int rank_count, const CpuSet& cpus, int position) {
+  const auto cpu_count = static_cast<int>(cpus.size());
+  const std::optional<int> quota = cpu_quota();
+  WaitPolicy policy = choose_wait_policy(rank_count, cpu_count, quota);
+  if (cpu_count > 1 && rank_count > cpu_count && rank_count % cpu_count == 0 && !quota)
+    policy.home_cpu = *std::next(cpus.begin(), position / (rank_count / cpu_count));
+  return policy;
+}
+
+}  // namespace troupe
