@@ -14,16 +14,16 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
   const auto job = new_collective(form, self, timeout);
   const Communicator& members = self->members;
   const auto own_color = static_cast<std::uint64_t>(color.value_or(0));
-  const auto votes = std::make_shared<std::vector<Vote>>(
-      members.size(), Vote{own_color, key, color ? members.rank() : Vote::no_color});
+  const auto entries = std::make_shared<std::vector<SplitEntry>>(
+      members.size(), SplitEntry{own_color, key, color ? members.rank() : SplitEntry::no_color});
   const Context context =
       derive_context(derive_context(members.context(), self->split_count++), own_color);
 
   job->make_result = [=, parent = self]() -> nb::object {
     if (!color) return nb::none();
     const Communicator& all = parent->members;
-    const Communicator part(all.engine(), elect(all.shared_group(), *votes, own_color, all.self()),
-                            context);
+    const Communicator part(
+        all.engine(), group_of_color(all.shared_group(), *entries, own_color, all.self()), context);
     Comm child;
     {
       const InEngine in_engine;
@@ -33,8 +33,8 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
     }
     return nb::cast(std::move(child));
   };
-  return run_collective(*job, form, {"split"}, [votes](const Team& team) {
-    const Blocks all = Blocks::equal(bytes_of(*votes), sizeof(Vote));
+  return run_collective(*job, form, {"split"}, [entries](const Team& team) {
+    const Blocks all = Blocks::equal(bytes_of(*entries), sizeof(SplitEntry));
     return collectives::allgather(team, all.of(team.rank()), all);
   });
 }

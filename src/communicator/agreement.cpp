@@ -8,13 +8,14 @@
 namespace troupe {
 namespace {
 
-// Where things are in a sheet. Flags are inverted, so that every byte is merged by OR.
+// The layout of a Report. Flags are stored inverted, so that every byte is merged by OR.
 constexpr std::size_t outcome_at = 2 * sizeof(int);
-constexpr std::size_t marks_at = outcome_at + 1;
-// A member needs a finished agreement only if its chair died while telling the outcome.
+constexpr std::size_t member_flags_at = outcome_at + 1;
+// How many further agreements a finished one is kept for after its communicator is freed. Another
+// rank needs it only if the coordinator died while sending the outcome.
 constexpr std::uint64_t starts_to_outlast_a_communicator = 64;
-enum Mark : std::uint8_t { lost = 1, unacknowledged = 2 };
-enum Tag : std::uint8_t { report_tag, outcome_tag, vigil_tag };
+enum MemberFlag : std::uint8_t { lost = 1, unacknowledged = 2 };
+enum Tag : std::uint8_t { report_tag, outcome_tag, watch_tag };
 
 int tag_for(std::uint32_t number, Tag tag) {
   return static_cast<int>(number << 2 & 0x7fffffff) | tag;
@@ -62,15 +63,15 @@ Agreement::Agreement(const Communicator& communicator, std::uint32_t number, int
       members_(communicator.engine(), both_groups(communicator),
                for_collectives(aside_from(communicator.context(), Aside::agreement))),
       number_(number),
-      sheet_(marks_at + members_.group().peers().size()) {
+      report_(member_flags_at + members_.group().peers().size()) {
   const int inverted = ~flag;
-  std::memcpy(&sheet_[comes_first(parent_) ? 0 : sizeof flag], &inverted, sizeof inverted);
+  std::memcpy(&report_[comes_first(parent_) ? 0 : sizeof flag], &inverted, sizeof inverted);
   std::span<const PeerId> acknowledged;
   if (const Ledger* ledger = communicator.ledger())
     acknowledged = std::span(ledger->lost).first(ledger->acknowledged_count);
-  for (std::size_t at = marks_at; const PeerId peer : members_.group().peers()) {
-    if (std::ranges::count(acknowledged, peer) == 0) sheet_[at] |= unacknowledged;
-    if (members_.engine().loss_of(peer) != nullptr) sheet_[at] |= lost;
+  for (std::size_t at = member_flags_at; const PeerId peer : members_.group().peers()) {
+    if (std::ranges::count(acknowledged, peer) == 0) report_[at] |= unacknowledged;
+    if (members_.engine().loss_of(peer) != nullptr) report_[at] |= lost;
     ++at;
   }
   task_ = take_part(*this);
@@ -87,7 +88,7 @@ bool Agreement::is_lost(int rank) const {
   return members_.engine().loss_of(members_.group().peer(rank)) != nullptr;
 }
 
-int Agreement::chair() const {
+int Agreement::coordinator() const {
   int rank = 0;
   while (is_lost(rank)) ++rank;
   return rank;
@@ -96,33 +97,35 @@ int Agreement::chair() const {
 Task Agreement::take_part(Agreement& self) {
   const Communicator& members = self.members_;
   const auto post = [&](int rank, Tag tag) {
-    auto& [sheet, send] = self.sends_.emplace_back(self.sheet_, SendRequest());
-    members.start_send(send, rank, tag_for(self.number_, tag), bytes_of(sheet));
+    auto& [report, send] = self.sends_.emplace_back(self.report_, SendRequest());
+    members.start_send(send, rank, tag_for(self.number_, tag), bytes_of(report));
   };
-  for (int chair = self.chair(); chair != members.rank(); chair = self.chair()) {
-    post(chair, report_tag);
+  for (int coordinator = self.coordinator(); coordinator != members.rank();
+       coordinator = self.coordinator()) {
+    post(coordinator, report_tag);
     if (!self.is_reached_) {
-      Sheet outcome(self.sheet_.size());
+      Report outcome(self.report_.size());
       ReceiveRequest receive;
-      Arrival arrival(members, receive, chair, tag_for(self.number_, outcome_tag),
+      Arrival arrival(members, receive, coordinator, tag_for(self.number_, outcome_tag),
                       bytes_of(outcome));
       const bool has_arrived = co_await arrival;
       if (!has_arrived) continue;
-      self.sheet_ = std::move(outcome);
+      self.report_ = std::move(outcome);
       self.adopt();
     }
-    Arrival loss_of_chair(members, self.vigil_, chair, tag_for(self.number_, vigil_tag), {});
-    co_await loss_of_chair;
-    if (self.is_dismissed_) co_return;
+    Arrival loss_of_coordinator(members, self.coordinator_watch_, coordinator,
+                                tag_for(self.number_, watch_tag), {});
+    co_await loss_of_coordinator;
+    if (self.is_retired_) co_return;
   }
-  if (!self.is_reached_) co_await preside(self);
+  if (!self.is_reached_) co_await coordinate(self);
   for (int rank = members.rank() + 1; rank < members.size(); ++rank) post(rank, outcome_tag);
 }
 
-Task Agreement::preside(Agreement& self) {
+Task Agreement::coordinate(Agreement& self) {
   const Communicator& members = self.members_;
-  Sheet report(self.sheet_.size());
-  for (int rank = 0; rank < members.size() && self.sheet_[outcome_at] == 0; ++rank) {
+  Report report(self.report_.size());
+  for (int rank = 0; rank < members.size() && self.report_[outcome_at] == 0; ++rank) {
     bool is_present = rank == members.rank();
     if (rank > members.rank()) {
       ReceiveRequest receive;
@@ -130,24 +133,25 @@ Task Agreement::preside(Agreement& self) {
       is_present = co_await arrival;
       if (is_present) self.merge(report);
     }
-    if (!is_present) self.sheet_[marks_at + static_cast<std::size_t>(rank)] |= lost;
+    if (!is_present) self.report_[member_flags_at + static_cast<std::size_t>(rank)] |= lost;
   }
-  self.sheet_[outcome_at] = 1;
+  self.report_[outcome_at] = 1;
   self.adopt();
 }
 
-void Agreement::merge(const Sheet& other) {
+void Agreement::merge(const Report& other) {
   if (other[outcome_at] != 0) {
-    sheet_ = other;
+    report_ = other;
   } else {
-    std::ranges::transform(sheet_, other, sheet_.begin(), std::bit_or());
+    std::ranges::transform(report_, other, report_.begin(), std::bit_or());
   }
 }
 
-// Others may know of losses that we do not.
+// Accepts the outcome, which may name failed ranks that this process had not yet detected.
 void Agreement::adopt() {
   for (int rank = 0; rank < members_.size(); ++rank) {
-    if ((sheet_[marks_at + static_cast<std::size_t>(rank)] & lost) == 0 || is_lost(rank)) continue;
+    if ((report_[member_flags_at + static_cast<std::size_t>(rank)] & lost) == 0 || is_lost(rank))
+      continue;
     const int number = rank_of(members_.group().peer(rank));
     members_.engine().fail_world(
         members_.world(),
@@ -156,15 +160,15 @@ void Agreement::adopt() {
   is_reached_ = true;
 }
 
-void Agreement::dismiss() {
-  is_dismissed_ = true;
-  members_.engine().cancel(vigil_);
+void Agreement::retire() {
+  is_retired_ = true;
+  members_.engine().cancel(coordinator_watch_);
 }
 
-const Agreement::Sheet& Agreement::outcome() const {
+const Agreement::Report& Agreement::outcome() const {
   if (!is_reached_) task_.rethrow_failure();
   if (const Failure* failure = members_.failure()) throw failure->error();
-  return sheet_;
+  return report_;
 }
 
 int Agreement::flag() const {
@@ -175,15 +179,15 @@ int Agreement::flag() const {
 }
 
 const Failure* Agreement::unacknowledged_loss() const {
-  const auto marks = std::span(outcome()).subspan(marks_at);
-  const auto found = std::ranges::find(marks, lost | unacknowledged);
-  if (found == marks.end()) return nullptr;
-  return members_.engine().loss_of(members_.group().peer(static_cast<int>(found - marks.begin())));
+  const auto flags = std::span(outcome()).subspan(member_flags_at);
+  const auto found = std::ranges::find(flags, lost | unacknowledged);
+  if (found == flags.end()) return nullptr;
+  return members_.engine().loss_of(members_.group().peer(static_cast<int>(found - flags.begin())));
 }
 
 Communicator Agreement::survivors() const {
   std::set<PeerId> gone;
-  for (std::size_t at = marks_at; const PeerId peer : members_.group().peers()) {
+  for (std::size_t at = member_flags_at; const PeerId peer : members_.group().peers()) {
     if ((outcome()[at++] & lost) != 0) gone.insert(peer);
   }
   const auto without_them = [&](const Group& group) {
@@ -203,8 +207,8 @@ std::shared_ptr<const Agreement> Agreements::start(const Communicator& communica
   if (++start_count_ % starts_to_outlast_a_communicator == 0) retire_freed(communicator.engine());
   History& history = histories_[{communicator.world(), communicator.context()}];
   history.last_use = start_count_;
-  // Whoever has had a say in a later agreement has begun this one, but may not have ended it, if it
-  // does not block. So the one before the last that was reached is kept too.
+  // A rank that took part in a later agreement has begun an earlier one, but may not have finished
+  // it if it is non-blocking. So the last two that were reached are kept.
   prune(history, 2);
   return history.kept.emplace_front(
       std::make_shared<Agreement>(communicator, history.count++, flag));
@@ -213,7 +217,7 @@ std::shared_ptr<const Agreement> Agreements::start(const Communicator& communica
 void Agreements::prune(History& history, std::size_t spared_count) {
   std::size_t reached_count = 0;
   for (const std::shared_ptr<Agreement>& each : history.kept) {
-    if (each->is_reached() && ++reached_count > spared_count) each->dismiss();
+    if (each->is_reached() && ++reached_count > spared_count) each->retire();
   }
   history.kept.remove_if([](const std::shared_ptr<Agreement>& old) {
     return old->task_.is_done() &&

@@ -1,12 +1,14 @@
-// Agreement among the members of a communicator that are left, whoever dies meanwhile.
+// Fault-tolerant agreement among a communicator's surviving ranks, for ULFM's MPIX_Comm_agree and
+// MPIX_Comm_shrink.
 //
-// The *chair* is the lowest member that is not lost. Each member reports to it, and it tells them
-// all the outcome. If the chair is lost, members report to the next. One that has the outcome
-// already reports that instead, and the new chair adopts it. A member hears nothing from a chair
-// once it has reported to the next, so all that live have one outcome. That is why an agreement
-// stays on in the background, until later ones on the same communicator have ended.
+// The *coordinator* is the lowest surviving rank. Every other rank reports to it, and it sends them
+// all the outcome. If the coordinator fails, they report to the next. A rank that has the outcome
+// already reports that, and the new coordinator adopts it. A rank ignores a coordinator once it has
+// reported to the next, so all survivors get the same outcome. Since a new coordinator may need a
+// rank that has already returned, an agreement stays alive in the background until later ones on
+// the same communicator have ended.
 //
-// Cost: two latencies, and a message to and from the chair for each member.
+// Cost: two latencies, and one message each way between the coordinator and every other rank.
 #pragma once
 
 #include <list>
@@ -24,40 +26,43 @@ class Agreement {
   Agreement(const Agreement&) = delete;
   Agreement& operator=(const Agreement&) = delete;
 
-  // Not until what it has sent has left, since the program may not be back for a long time.
+  // True once the outcome is known and this rank's sends have left, since the program may not call
+  // MPI again for a long time.
   bool is_reached() const;
-  // The rest are only for when it is. They throw if this process could not take part.
+  // The next three need `is_reached`, and throw if this process could not take part.
+  //
   // The AND of the survivors' flags; on an intercommunicator, of the remote group's.
   int flag() const;
   // Null if every member had acknowledged every loss.
   const Failure* unacknowledged_loss() const;
-  // With a ledger that only the loss of one of them will fail.
+  // The shrunk communicator. Its failure scope is the survivors alone.
   Communicator survivors() const;
 
   Pool& pool() const { return members_.engine().pool(); }
 
  private:
   friend class Agreements;
-  // A report or an outcome: two flags, whether it is an outcome, and then marks for each member.
-  using Sheet = std::vector<std::uint8_t>;
+  // What a rank sends: each group's flag, whether this is the outcome, and flags for each member.
+  using Report = std::vector<std::uint8_t>;
 
   static Task take_part(Agreement& self);
-  static Task preside(Agreement& self);
-  void merge(const Sheet& other);
+  static Task coordinate(Agreement& self);
+  void merge(const Report& other);
   void adopt();
-  void dismiss();
-  int chair() const;
+  void retire();
+  int coordinator() const;
   bool is_lost(int rank) const;
-  const Sheet& outcome() const;
+  const Report& outcome() const;
 
   Communicator parent_;
   Communicator members_;  // Of both groups, on a context that is never revoked.
   std::uint32_t number_;
-  Sheet sheet_;
+  Report report_;
   bool is_reached_ = false;
-  bool is_dismissed_ = false;
-  ReceiveRequest vigil_;  // It matches nothing, and fails when the chair is lost.
-  std::list<std::pair<Sheet, SendRequest>> sends_;
+  bool is_retired_ = false;
+  ReceiveRequest
+      coordinator_watch_;  // Matches no message, and so ends only when the coordinator fails.
+  std::list<std::pair<Report, SendRequest>> sends_;
   Task task_;
 };
 
@@ -83,7 +88,7 @@ class Agreements {
   std::uint64_t start_count_ = 0;
 };
 
-// Blocks as a call of the program's.
+// Blocks an MPI call until the agreement is reached.
 void wait_for(const Agreement& agreement, const Communicator& communicator);
 
 }  // namespace troupe

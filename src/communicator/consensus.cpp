@@ -9,23 +9,24 @@ namespace troupe {
 
 Task share_failure(const collectives::Team& team, std::exception_ptr own) {
   const Reduction least = predefined_reduction(Operation::minimum, Element::c_int);
-  int teller = own ? team.rank() : team.size();
-  const collectives::Output vote = std::as_writable_bytes(std::span(&teller, 1));
-  co_await allreduce(team, vote, vote, least);
-  if (team.has_failed() || teller == team.size()) co_return;
+  int failed_rank = own ? team.rank() : team.size();
+  const collectives::Output lowest = std::as_writable_bytes(std::span(&failed_rank, 1));
+  co_await allreduce(team, lowest, lowest, least);
+  if (team.has_failed() || failed_rank == team.size()) co_return;
 
-  struct News {
+  struct SharedError {
     ErrorClass error_class;
     std::array<char, 1024> text;
-  } news{};
-  if (team.rank() == teller) {
+  } shared{};
+  if (team.rank() == failed_rank) {
     const Error error = as_error(own);
-    news.error_class = error.error_class();
-    std::string_view(error.what()).copy(news.text.data(), news.text.size() - 1);
+    shared.error_class = error.error_class();
+    std::string_view(error.what()).copy(shared.text.data(), shared.text.size() - 1);
   }
-  co_await broadcast(team, Buffer(&news, sizeof news), teller);
+  co_await broadcast(team, Buffer(&shared, sizeof shared), failed_rank);
   if (own) std::rethrow_exception(std::move(own));
-  if (!team.has_failed()) fail(news.error_class, "on rank {}, {}", teller, news.text.data());
+  if (!team.has_failed())
+    fail(shared.error_class, "on rank {}, {}", failed_rank, shared.text.data());
 }
 
 void require_same(Communicator& members, std::int64_t value, std::string_view noun) {

@@ -1,4 +1,4 @@
-// For collective calls in which a member can fail alone, and the others must not go on without it.
+// Makes a collective call fail on every rank when it fails on one, so that no rank goes on alone.
 #pragma once
 
 #include <exception>
@@ -21,7 +21,7 @@ std::exception_ptr attempt(const auto& work) {
 // Throws on every member if any has a failure: its own, or else that of the lowest rank with one.
 Task share_failure(const collectives::Team& team, std::exception_ptr own);
 
-// Does `work`, and then the same as a blocking call. No member returns before all have done theirs.
+// Runs `work`, and then `share_failure` as a blocking call, which is also a barrier.
 void do_together(Communicator& members, const auto& work) {
   const std::exception_ptr own = attempt(work);
   collectives::run_to_completion(

@@ -12,7 +12,7 @@ namespace {
 using collectives::run_to_completion;
 using collectives::Team;
 
-// For a call that takes no exchange.
+// The context of a new communicator, for a constructor that needs no communication.
 Context next_context(Communicator& parent, std::string_view call) {
   const Context context = derive_context(parent.context(), parent.next_blocking_number());
   collectives::Verdict unused;
@@ -22,9 +22,9 @@ Context next_context(Communicator& parent, std::string_view call) {
   return context;
 }
 
-// The remote group's votes, given all of this group's.
-std::vector<Vote> swap_votes(Communicator& parent, const std::vector<Vote>& ours) {
-  std::vector<Vote> theirs(parent.partners().peers().size());
+// The leaders swap their groups' entries, and each broadcasts the remote group's to its own.
+std::vector<SplitEntry> swap_entries(Communicator& parent, const std::vector<SplitEntry>& ours) {
+  std::vector<SplitEntry> theirs(parent.partners().peers().size());
   collectives::Pattern leaders;
   if (parent.rank() == 0) leaders = {{{0, bytes_of(ours)}}, {{0, bytes_of(theirs)}}};
   run_to_completion(parent, [&](const Team& team) { return exchange(team.across(), leaders); });
@@ -59,7 +59,7 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   throw failure.error();
 }
 
-// Other processes know the members by these.
+// The members' ranks in their world, which unlike peer numbers mean the same in every process.
 std::vector<int> ranks_in_world(const Group& group) {
   std::vector<int> ranks(group.peers().size());
   std::ranges::transform(group.peers(), ranks.begin(), rank_of);
@@ -68,15 +68,18 @@ std::vector<int> ranks_in_world(const Group& group) {
 
 }  // namespace
 
-std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
-                                   std::vector<Vote> votes, std::uint64_t color, PeerId self) {
-  std::erase_if(
-      votes, [&](const Vote& vote) { return vote.rank == Vote::no_color || vote.color != color; });
-  std::ranges::sort(votes, {}, [](const Vote& vote) { return std::pair(vote.key, vote.rank); });
-  std::vector<PeerId> peers(votes.size());
-  std::ranges::transform(votes, peers.begin(),
-                         [&](const Vote& vote) { return group->peer(vote.rank); });
-  // With the same members in the same order, the parent's group serves, and what is known of it.
+std::shared_ptr<const Group> group_of_color(const std::shared_ptr<const Group>& group,
+                                            std::vector<SplitEntry> entries, std::uint64_t color,
+                                            PeerId self) {
+  std::erase_if(entries, [&](const SplitEntry& entry) {
+    return entry.rank == SplitEntry::no_color || entry.color != color;
+  });
+  std::ranges::sort(entries, {},
+                    [](const SplitEntry& entry) { return std::pair(entry.key, entry.rank); });
+  std::vector<PeerId> peers(entries.size());
+  std::ranges::transform(entries, peers.begin(),
+                         [&](const SplitEntry& entry) { return group->peer(entry.rank); });
+  // With the same members in the same order, the parent's Group and its cached facts are reused.
   return peers == group->peers() ? group : std::make_shared<const Group>(std::move(peers), self);
 }
 
@@ -89,20 +92,22 @@ std::optional<Communicator> split(Communicator& parent, std::optional<std::uint6
                                   int key) {
   const Context context = derive_context(
       derive_context(parent.context(), parent.next_blocking_number()), color.value_or(0));
-  std::vector<Vote> votes =
-      share_all(parent, Vote{color.value_or(0), key, color ? parent.rank() : Vote::no_color});
-  std::vector<Vote> remote_votes =
-      parent.is_inter() ? swap_votes(parent, votes) : std::vector<Vote>();
+  std::vector<SplitEntry> entries = share_all(
+      parent, SplitEntry{color.value_or(0), key, color ? parent.rank() : SplitEntry::no_color});
+  std::vector<SplitEntry> remote_entries =
+      parent.is_inter() ? swap_entries(parent, entries) : std::vector<SplitEntry>();
   if (!color) return std::nullopt;
 
   std::shared_ptr<const Group> remote;
   if (parent.is_inter()) {
-    remote = elect(parent.remote_group(), std::move(remote_votes), *color, parent.self());
+    remote =
+        group_of_color(parent.remote_group(), std::move(remote_entries), *color, parent.self());
     if (remote->size() == 0) return std::nullopt;
   }
-  return Communicator(parent.engine(),
-                      elect(parent.shared_group(), std::move(votes), *color, parent.self()),
-                      context, remote);
+  return Communicator(
+      parent.engine(),
+      group_of_color(parent.shared_group(), std::move(entries), *color, parent.self()), context,
+      remote);
 }
 
 std::optional<Communicator> create(Communicator& parent,
@@ -120,11 +125,11 @@ std::optional<Communicator> create(Communicator& parent,
 Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
                           Ledger::Terms terms) {
   const std::vector<int> ranks = ranks_in_world(*group);
-  Communicator meeting(engine, group,
-                       std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
-  meeting.open_ledger(std::move(terms));
+  Communicator temporary(engine, group,
+                         std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
+  temporary.open_ledger(std::move(terms));
   Context context = derive_context(random_number(), 0);
-  share_from(meeting, 0, {&context, sizeof context});
+  share_from(temporary, 0, {&context, sizeof context});
   return {engine, group, context};
 }
 
@@ -161,8 +166,8 @@ Communicator join(Communicator& local, int leader, const Bridge& bridge) {
 
 Communicator merge(Communicator& parent, bool is_high) {
   const Context context = derive_context(parent.context(), parent.next_blocking_number());
-  const std::vector<Vote> ours = share_all(parent, Vote{.key = is_high});
-  const std::vector<Vote> theirs = swap_votes(parent, ours);
+  const std::vector<SplitEntry> ours = share_all(parent, SplitEntry{.key = is_high});
+  const std::vector<SplitEntry> theirs = swap_entries(parent, ours);
   const Group* first = &parent.group();
   const Group* second = &parent.partners();
   if (std::pair(ours[0].key, first->peer(0)) > std::pair(theirs[0].key, second->peer(0)))

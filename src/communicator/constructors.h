@@ -8,7 +8,7 @@
 
 namespace troupe {
 
-// Takes no exchange.
+// Needs no communication.
 Communicator duplicate(Communicator& parent);
 
 // Members with equal colours get a communicator together, ordered by key and then by rank. A member
@@ -17,17 +17,18 @@ Communicator duplicate(Communicator& parent);
 std::optional<Communicator> split(Communicator& parent, std::optional<std::uint64_t> color,
                                   int key);
 
-// What a member says in a split, for those that gather the votes themselves.
-struct Vote {
+// One rank's arguments to a split. Public for callers that gather the entries themselves.
+struct SplitEntry {
   static constexpr int no_color = -1;
 
   std::uint64_t color;
   int key;
   int rank;  // Or `no_color`.
 };
-// The members of `group` who voted for `color`.
-std::shared_ptr<const Group> elect(const std::shared_ptr<const Group>& group,
-                                   std::vector<Vote> votes, std::uint64_t color, PeerId self);
+// The members of `group` that gave `color`, ordered by key and then by rank.
+std::shared_ptr<const Group> group_of_color(const std::shared_ptr<const Group>& group,
+                                            std::vector<SplitEntry> entries, std::uint64_t color,
+                                            PeerId self);
 
 // The members of `group`, a subset of the parent's own, get a communicator.
 std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
@@ -46,7 +47,7 @@ struct Bridge {
 // Makes an intercommunicator. Collective over both groups; only the leaders need the bridge.
 Communicator join(Communicator& local, int leader, const Bridge& bridge);
 
-// Makes one group of an intercommunicator's two. The side that is high comes second.
+// MPI_Intercomm_merge. The side that is high comes second.
 Communicator merge(Communicator& parent, bool is_high);
 
 Context context_named(std::string_view name);

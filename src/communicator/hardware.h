@@ -1,4 +1,4 @@
-// Splitting a communicator along the parts of the machine.
+// MPI_Comm_split_type by hardware: packages, caches, cores and the like.
 #pragma once
 
 #include <optional>
@@ -17,8 +17,8 @@ using Parts = std::span<const Topology::Part>;
 std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Parts own,
                                            std::string_view kind);
 
-// Collective. The largest kind of part that tells some members from others; null if none does.
-// A member that takes no part passes no parts.
+// Collective. The largest kind of hardware part that the members do not all share, or null. A rank
+// that stays out of the split passes no parts.
 const char* largest_dividing_kind(Communicator& communicator, Parts own);
 
 }  // namespace troupe

@@ -18,7 +18,8 @@ std::vector<Neighborhood::Neighbor> numbered(std::span<const int> ranks) {
   return neighbors;
 }
 
-// Tries each way of writing a number as falling factors, and keeps the one with the least spread.
+// For MPI_Dims_create: tries each way to write a number as non-increasing factors, and keeps the
+// one whose largest and smallest differ least.
 class FactorSearch {
  public:
   FactorSearch(int product, std::size_t count) : count_(count), best_(count, 1) {
@@ -121,7 +122,8 @@ Neighborhood neighborhood_of(int rank, const VirtualTopology& topology) {
       if (neighbor)
         neighbors.push_back({*neighbor, 2 * static_cast<int>(dimension) + (direction > 0)});
     };
-    // What goes down arrives from above, which matters when both neighbours are one rank.
+    // A block sent in the negative direction arrives from the positive one. The order matters when
+    // both neighbours are the same rank.
     for (const int direction : {-1, 1}) {
       add(neighborhood.destinations, direction);
       add(neighborhood.sources, -direction);

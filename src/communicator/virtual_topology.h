@@ -1,4 +1,4 @@
-// The shapes that a program can give a communicator.
+// Virtual topologies: Cartesian grids, graphs and distributed graphs.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace troupe {
 // Ranks on a grid, in row-major order.
 struct Grid {
   std::vector<int> sizes;
-  std::vector<int> wraps;  // Whether each dimension does.
+  std::vector<int> wraps;  // Whether each dimension is periodic.
 
   std::vector<int> coordinates_of(int rank) const;
   // None if that is off the edge of a dimension that does not wrap.

@@ -16,7 +16,7 @@
 namespace troupe::io {
 namespace {
 
-// The class of an error number, and what to do about it.
+// The MPI error class for an errno, and advice for the message.
 std::pair<ErrorClass, std::string> meaning_of(int number) {
   switch (number) {
     case ENOENT:
@@ -64,8 +64,8 @@ int set_lock(const Descriptor& file, Bounds range, short type) {
   return despite_signals([&] { return fcntl(file.get(), F_OFD_SETLKW, &lock); });
 }
 
-// A host's NFS cache hides other hosts' writes even after a sync, and is written back in whole
-// pages, over their bytes. On NFS, direct I/O needs no alignment.
+// An NFS client's cache hides other hosts' writes even after a sync, and is written back in whole
+// pages, which overwrites their bytes. Direct I/O avoids it, and on NFS needs no alignment.
 bool bypass_nfs_cache(const Descriptor& file) {
   struct statfs system{};
   if (fstatfs(file.get(), &system) != 0) return false;
@@ -102,7 +102,7 @@ std::size_t DiskFile::read(std::int64_t offset, std::span<std::byte> into) const
   return into.size() - rest.size();
 }
 
-// After a short write, the next says why.
+// A short write gives no reason; the next attempt fails with one.
 void DiskFile::write(std::int64_t offset, std::span<const std::byte> data) {
   while (!data.empty()) {
     const ssize_t count = despite_signals(

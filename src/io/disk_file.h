@@ -1,4 +1,4 @@
-// One process's hold on a POSIX file. Errors have the standard's classes, and name the path.
+// A POSIX file that one process has open. Errors have MPI's classes, and name the path.
 #pragma once
 
 #include <cstdint>
@@ -20,17 +20,19 @@ class DiskFile {
   // The flags are those of open(2).
   DiskFile(std::string path, int flags);
 
-  // Returns how much there was before the end of the file.
+  // Returns the number of bytes read, which is short only at the end of the file.
   std::size_t read(std::int64_t offset, std::span<std::byte> into) const;
   void write(std::int64_t offset, std::span<const std::byte> data);
   std::int64_t size() const;
   void resize(std::int64_t size);
   void reserve(std::int64_t size);
-  // Once it has failed it always does, since the kernel forgets what it could not write.
+  // After one failure every later sync fails too, since the kernel drops pages that it could not
+  // write.
   void sync();
   void close();
 
-  // Keeps other processes' locks off those bytes, which readers may share. Threads take turns.
+  // A byte-range lock for atomic mode: shared for reads, exclusive for writes. Threads of one
+  // process take it in turn.
   class Lock {
    public:
     Lock(const DiskFile& file, Bounds range, Direction direction);
@@ -47,9 +49,9 @@ class DiskFile {
  private:
   std::string path_;
   Descriptor descriptor_;
-  Descriptor folder_;  // Until the name of a file that may be new is on disk.
+  Descriptor folder_;  // A new file's folder, kept until `sync` has put the name on disk.
   bool may_write_ = false;
-  // The kernel takes all of a descriptor's locks for one owner's.
+  // The kernel treats all locks on a descriptor as one owner's, so threads need a mutex as well.
   std::unique_ptr<std::mutex> one_lock_ = std::make_unique<std::mutex>();
   int sync_error_ = 0;
 };

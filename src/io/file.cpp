@@ -17,12 +17,12 @@ namespace {
 // Within a node a stripe should stay in the cache. A parallel file system likes larger writes, from
 // every node.
 Striping usual_striping(const Communicator& members) {
-  constexpr int fewest_clerks = 4;
+  constexpr int fewest_aggregators = 4;
   std::set<std::uint64_t> nodes;
   for (const PeerId peer : members.group().peers())
     nodes.insert(members.engine().agreed_node_of(peer));
   return {nodes.size() == 1 ? 1U << 20 : 4U << 20,
-          std::min(members.size(), std::max(fewest_clerks, static_cast<int>(nodes.size())))};
+          std::min(members.size(), std::max(fewest_aggregators, static_cast<int>(nodes.size())))};
 }
 
 }  // namespace
@@ -43,12 +43,13 @@ File::File(Communicator& parent, const Ledger::Terms& terms, std::string path, M
   });
   do_together(members_, [&] {
     if (members_.rank() != 0) disk_ = {path_, flags};
-    if (mode.appends) own_pointer = end();
+    if (mode.appends) individual_pointer = end();
   });
-  const std::size_t bytes = members_.rank() == 0 ? sizeof own_pointer : 0;
-  shared_pointer_.emplace(members_, window::Window::Plan{window::Flavor::allocated, bytes}, terms);
+  const std::size_t bytes = members_.rank() == 0 ? sizeof individual_pointer : 0;
+  shared_pointer_.emplace(members_, window::Window::Arguments{window::Flavor::allocated, bytes},
+                          terms);
   shared_pointer_->lock_all(false);
-  if (mode.appends) seek_shared([&] { return own_pointer; });
+  if (mode.appends) seek_shared([&] { return individual_pointer; });
 }
 
 void File::on_first_rank(const std::function<void()>& work) {
@@ -88,7 +89,7 @@ void File::reserve(std::int64_t size) {
 
 void File::set_view(std::shared_ptr<const View> view) {
   view_ = std::move(view);
-  own_pointer = 0;
+  individual_pointer = 0;
   seek_shared([] { return 0; });
 }
 
@@ -97,13 +98,14 @@ void File::set_atomic(bool is_atomic) {
   is_atomic_ = is_atomic;
 }
 
-void File::set_striping(Striping wish) {
+void File::set_striping(Striping hints) {
   constexpr std::size_t fewest_bytes = 4096;
   constexpr std::size_t most_bytes = 1 << 30;
-  share_from(members_, 0, {&wish, sizeof wish});
-  if (wish.stripe_bytes > 0)
-    striping_.stripe_bytes = std::clamp(wish.stripe_bytes, fewest_bytes, most_bytes);
-  if (wish.clerk_count > 0) striping_.clerk_count = std::min(wish.clerk_count, members_.size());
+  share_from(members_, 0, {&hints, sizeof hints});
+  if (hints.stripe_bytes > 0)
+    striping_.stripe_bytes = std::clamp(hints.stripe_bytes, fewest_bytes, most_bytes);
+  if (hints.aggregator_count > 0)
+    striping_.aggregator_count = std::min(hints.aggregator_count, members_.size());
 }
 
 void File::seek_shared(const std::function<std::int64_t()>& find) {
@@ -111,7 +113,7 @@ void File::seek_shared(const std::function<std::int64_t()>& find) {
   on_first_rank([&] { update_shared(find(), true); });
 }
 
-std::int64_t File::take_turns(std::int64_t units) {
+std::int64_t File::advance_shared_in_order(std::int64_t units) {
   const std::vector<std::int64_t> all = share_all(members_, units);
   std::int64_t first = 0;
   if (members_.rank() == 0) first = advance_shared(std::reduce(all.begin(), all.end()));

@@ -1,13 +1,15 @@
+// An MPI-IO file: its view, its file pointers and the collective calls that manage it.
 #pragma once
 
 #include <optional>
 
-#include "io/together.h"
+#include "io/two_phase.h"
 #include "window/window.h"
 
 namespace troupe::io {
 
-// A file that the members of a communicator have open. Its pointers count the units of its view.
+// A file that the ranks of a communicator have open. File pointers count *units*, the view's
+// etypes.
 class File {
  public:
   struct Mode {
@@ -20,7 +22,7 @@ class File {
     bool is_temporary;
   };
 
-  // The calls up to `take_turns` are collective, and fail on all members or none.
+  // The calls from here to `advance_shared_in_order` are collective, and fail on all ranks or none.
   File(Communicator& parent, const Ledger::Terms& terms, std::string path, Mode mode);
   // Even if it throws, the file is closed.
   void close();
@@ -29,18 +31,19 @@ class File {
   void reserve(std::int64_t size);
   void set_view(std::shared_ptr<const View> view);
   void set_atomic(bool is_atomic);
-  // Rank 0's wishes count. Zero keeps a number as it is.
-  void set_striping(Striping wish);
-  // Moves the shared pointer to find(), which rank 0 calls once all have come.
+  // Only rank 0's hints count. A zero leaves that value as it is.
+  void set_striping(Striping hints);
+  // Moves the shared pointer to find(), which rank 0 calls after a barrier.
   void seek_shared(const std::function<std::int64_t()>& find);
-  // Moves the shared pointer past every member's units in turn, and returns where this one's begin.
-  std::int64_t take_turns(std::int64_t units);
+  // For the ordered reads and writes: moves the shared pointer past every rank's units in rank
+  // order, and returns where this rank's begin.
+  std::int64_t advance_shared_in_order(std::int64_t units);
 
-  // Returns where the shared pointer was.
+  // Adds to the shared pointer atomically, and returns its earlier value.
   std::int64_t advance_shared(std::int64_t units) { return update_shared(units, false); }
-  // The first unit that has nothing before the end of the file.
+  // The end of the file, as the first unit that lies wholly beyond it.
   std::int64_t end() const;
-  // Throws if a view cannot have that unit.
+  // A unit's position in the view, in bytes. Throws if it is out of range.
   std::size_t position_of(std::int64_t unit) const;
   Portion portion(Direction direction, std::int64_t unit, const Buffer& data) const {
     return {direction, view_, position_of(unit), data, is_atomic_};
@@ -53,10 +56,10 @@ class File {
   const View& view() const { return *view_; }
   bool is_atomic() const { return is_atomic_; }
   Striping striping() const { return striping_; }
-  // If so, others wait for the shared pointer whenever this process's engine does not advance.
+  // Whether other ranks reach the shared pointer by messages, and so rely on this one's progress.
   bool serves_others() const { return members_.rank() == 0 && shared_pointer_->is_served(); }
 
-  std::int64_t own_pointer = 0;
+  std::int64_t individual_pointer = 0;
 
  private:
   void on_first_rank(const std::function<void()>& work);
@@ -64,7 +67,7 @@ class File {
 
   Communicator members_;
   std::string path_;
-  std::string full_path_;  // The program may change its folder.
+  std::string full_path_;  // Absolute, since the working directory may change.
   Mode mode_;
   DiskFile disk_;
   std::shared_ptr<const View> view_;

@@ -5,27 +5,28 @@
 
 namespace troupe::io {
 
-View::View(std::int64_t displacement, const Datatype& unit, const Datatype& tile)
+View::View(std::int64_t displacement, const Datatype& unit, const Datatype& filetype)
     : displacement_(displacement), unit_bytes_(unit.size()) {
-  if (unit.size() == 0 ? tile.size() != 0 : tile.size() % unit.size() != 0) {
+  if (unit.size() == 0 ? filetype.size() != 0 : filetype.size() % unit.size() != 0) {
     fail(ErrorClass::type,
-         "the filetype has {} bytes, but must be made of whole etypes, which have {}", tile.size(),
-         unit.size());
+         "the filetype has {} bytes, but must be made of whole etypes, which have {}",
+         filetype.size(), unit.size());
   }
   unit_bytes_ = std::max<std::size_t>(unit_bytes_, 1);
-  if (tile.size() == 0) return;
-  if (checked_sum(displacement, tile.true_bounds().lower) < 0) {
+  if (filetype.size() == 0) return;
+  if (checked_sum(displacement, filetype.true_bounds().lower) < 0) {
     fail(ErrorClass::type, "the filetype has data at byte {}, but must lie within the file",
-         displacement + tile.true_bounds().lower);
+         displacement + filetype.true_bounds().lower);
   }
   const std::int64_t step =
-      std::max(std::abs(tile.extent()), static_cast<std::int64_t>(tile.size()));
-  const auto tile_count =
+      std::max(std::abs(filetype.extent()), static_cast<std::int64_t>(filetype.size()));
+  const auto filetype_count =
       static_cast<std::size_t>(std::max<std::int64_t>(largest_offset / step, 1));
-  layout_.append(displacement, tile_count, tile.extent(), tile.layout());
+  layout_.append(displacement, filetype_count, filetype.extent(), filetype.layout());
 
   std::int64_t end = 0;
-  for (const Stretch& each : stretches_of(places(0, std::min(layout_.bytes(), tile.size() + 1)))) {
+  for (const Stretch& each :
+       stretches_of(places(0, std::min(layout_.bytes(), filetype.size() + 1)))) {
     is_ascending_ &= each.offset >= end && (each.count == 1 || each.offset_of(1) >= each.end_of(0));
     end = each.end_of(each.count - 1);
   }

@@ -137,7 +137,7 @@ void Call::raise(int code, const std::string& message) {
   if (handler->action == call_back) return handler->callback(*subject, to_error_code(code));
 
   // The launcher, or the rank that found a mismatch, knows best. Let it be the one to end the job.
-  const Communicator* communicator = subject ? subject->fellows() : nullptr;
+  const Communicator* communicator = subject ? subject->communicator() : nullptr;
   const bool is_hearsay = class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
                           communicator->size() > 0 &&
                           process.engine.is_hearsay(communicator->world(), communicator->context());
@@ -151,7 +151,7 @@ void Call::raise(int code, const std::string& message) {
 
 void Call::give_up(int code, const std::string& reason) {
   if (!process.is_actor()) process.abort(class_of_code(code), reason);
-  const Communicator* communicator = subject_ ? subject_->fellows() : nullptr;
+  const Communicator* communicator = subject_ ? subject_->communicator() : nullptr;
   // A member that only reports another's failure is not lost itself.
   if (communicator == nullptr || communicator->size() == 0 || communicator->failure() == nullptr)
     process.fail_world(communicator, reason);

@@ -3,7 +3,7 @@
 #include "communicator/hardware.h"
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
-#include "mpi/offspring.h"
+#include "mpi/new_communicator.h"
 #include "mpi/process_sets.h"
 #include "mpi/subjects.h"
 
@@ -16,7 +16,7 @@ constexpr const char* resource_key = "mpi_hw_resource_type";
 void duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
   call.begin_collective(parent, true);
-  UserCommunicator& child = *Offspring(handle).give(parent, duplicate(parent));
+  UserCommunicator& child = *NewCommunicator(handle).give(parent, duplicate(parent));
   child.topology = parent.topology;
   try {
     take_hints(child, info);
@@ -50,10 +50,10 @@ void start_duplicate(Call& call, MPI_Comm comm, MPI_Comm* handle, MPI_Request* r
 void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
   call.begin_collective(parent, true);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   if (color < 0 && color != MPI_UNDEFINED)
     fail(ErrorClass::argument, "the color is {}, but must be 0 or more, or MPI_UNDEFINED", color);
-  offspring.give(parent, split(parent, color < 0 ? std::nullopt : Color(color), key));
+  created.give(parent, split(parent, color < 0 ? std::nullopt : Color(color), key));
 }
 
 Color color_of_resource(Call& call, const Communicator& parent, const std::string& kind) {
@@ -64,7 +64,7 @@ Color color_of_resource(Call& call, const Communicator& parent, const std::strin
 void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
   call.begin_collective(parent, true);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const std::string* asked = to_hints(info).find(resource_key);
   const std::string* set_name = to_hints(info).find("mpi_pset_name");
   // A rank that passes MPI_UNDEFINED cannot know whether the others need this exchange.
@@ -87,7 +87,7 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
          type);
   }
   if (!kind.empty()) color = color_of_resource(call, parent, kind);
-  if (UserCommunicator* child = offspring.give(parent, split(parent, color, key))) {
+  if (UserCommunicator* child = created.give(parent, split(parent, color, key))) {
     take_hints(*child, info);
     if (!kind.empty()) child->hints.set(resource_key, kind);
     if (type == MPI_COMM_TYPE_HW_UNGUIDED && !TROUPE_IS(info, MPI_INFO_NULL))
@@ -105,18 +105,18 @@ const std::shared_ptr<const Group>& to_subgroup(MPI_Group group, const Communica
 void create_from_parent(Call& call, MPI_Comm comm, MPI_Group group, MPI_Comm* handle) {
   UserCommunicator& parent = call.communicator(comm);
   call.begin_collective(parent, true);
-  Offspring(handle).give(parent, create(parent, to_subgroup(group, parent)));
+  NewCommunicator(handle).give(parent, create(parent, to_subgroup(group, parent)));
 }
 
 void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* handle) {
   const UserCommunicator& parent = call.intracommunicator(comm);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const auto& members = to_subgroup(group, parent);
   const Context name = derive_context(aside_from(parent.context(), Aside::group),
                                       static_cast<std::uint64_t>(to_send_tag(tag)));
   if (members->own_rank() != Group::no_rank)
-    offspring.give(parent,
-                   create_among(parent.engine(), members, name, parent.terms_for_dependant()));
+    created.give(parent,
+                 create_among(parent.engine(), members, name, parent.terms_for_dependant()));
 }
 
 // With no parent, the handler that the new communicator is to have takes the call's errors.
@@ -146,11 +146,11 @@ struct GroupArguments {
 void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info info,
                        MPI_Errhandler handler, MPI_Comm* handle) {
   const GroupArguments own(call, handler, group, tag);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   if (!own.is_member()) return;
   call.process.reach(*own.group.members);
-  take_hints(offspring.give(create_among(call.process.engine, own.group.members, own.name),
-                            own.handler, own.group.session),
+  take_hints(created.give(create_among(call.process.engine, own.group.members, own.name),
+                          own.handler, own.group.session),
              info);
 }
 
@@ -158,7 +158,7 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
                  int remote_leader, const char* tag, MPI_Info info, MPI_Errhandler handler,
                  MPI_Comm* handle) {
   const GroupArguments own(call, handler, local_group, tag);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const Group& remote = *to_group(remote_group).members;
   if (!own.is_member() || (remote.size() == 0 && own.group.members->own_rank() == leader)) return;
   Bridge bridge{.name = aside_from(own.name, Aside::bridge)};
@@ -168,14 +168,14 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
   call.process.reach(*own.group.members);
   call.process.reach(remote);
   Communicator local = create_among(call.process.engine, own.group.members, own.name);
-  take_hints(offspring.give(join(local, leader, bridge), own.handler, own.group.session), info);
+  take_hints(created.give(join(local, leader, bridge), own.handler, own.group.session), info);
 }
 
 void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm peer_comm,
                         int remote_leader, int tag, MPI_Comm* handle) {
   UserCommunicator& local = call.intracommunicator(local_comm);
   call.begin_collective(local, true);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   Bridge bridge{};
   if (to_rank(leader, local.group(), "local leader") == local.rank()) {
     const Communicator& peers = to_communicator(peer_comm);
@@ -184,13 +184,13 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
               peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader")),
               peers.terms_for_dependant()};
   }
-  offspring.give(local, join(local, leader, bridge));
+  created.give(local, join(local, leader, bridge));
 }
 
 void merge_groups(Call& call, MPI_Comm comm, int is_high, MPI_Comm* handle) {
   UserCommunicator& parent = call.intercommunicator(comm);
   call.begin_collective(parent, true);
-  Offspring(handle).give(parent, merge(parent, is_high != 0));
+  NewCommunicator(handle).give(parent, merge(parent, is_high != 0));
 }
 
 }  // namespace

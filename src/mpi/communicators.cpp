@@ -4,7 +4,7 @@
 #include "collectives/intercommunicator.h"
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
-#include "mpi/offspring.h"
+#include "mpi/new_communicator.h"
 #include "runtime/memory_kinds.h"
 
 namespace troupe::mpi {

@@ -1,6 +1,6 @@
 // The calls of mpi-ext.h by which a program survives a lost rank, known as ULFM.
 #include "mpi/entry.h"
-#include "mpi/offspring.h"
+#include "mpi/new_communicator.h"
 
 namespace troupe::mpi {
 namespace {
@@ -21,10 +21,10 @@ void is_revoked(Call& call, MPI_Comm comm, int* flag) {
 
 void shrink(Call& call, MPI_Comm comm, MPI_Comm* handle) {
   const UserCommunicator& parent = call.communicator(comm);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const auto agreement = call.process.agreements.start(parent);
   wait_for(*agreement, parent);
-  offspring.give(parent, agreement->survivors());
+  created.give(parent, agreement->survivors());
 }
 
 // The flag is set even if it throws for a loss.

@@ -22,8 +22,8 @@ struct AccessStyle {
 
 std::int64_t advance_pointer(io::File& file, AccessStyle style, std::int64_t units) {
   if (style.pointer == own)
-    return std::exchange(file.own_pointer, checked_sum(file.own_pointer, units));
-  return style.company == alone ? file.advance_shared(units) : file.take_turns(units);
+    return std::exchange(file.individual_pointer, checked_sum(file.individual_pointer, units));
+  return style.company == alone ? file.advance_shared(units) : file.advance_shared_in_order(units);
 }
 
 Reference<UserFileAccess> start(Call& call, AccessStyle style, MPI_File handle, MPI_Offset offset,
@@ -47,9 +47,9 @@ Reference<UserFileAccess> start(Call& call, AccessStyle style, MPI_File handle, 
   if (refusal) access = make<UserFileAccess>(file, Items{nullptr, 0, byte, {}});
   if (style.pointer != none) offset = advance_pointer(*file.open, style, units);
   if (style.company == alone) {
-    access->transfer_alone(style.direction, offset);
+    access->transfer_independently(style.direction, offset);
   } else {
-    access->transfer_together(style.direction, offset, call.is_blocking(), refusal);
+    access->transfer_collectively(style.direction, offset, call.is_blocking(), refusal);
   }
   return access;
 }

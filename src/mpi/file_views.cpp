@@ -26,7 +26,7 @@ std::int64_t to_displacement(io::File& file, MPI_Offset displacement) {
 }
 
 void set_view(Call& call, MPI_File handle, MPI_Offset displacement, MPI_Datatype unit,
-              MPI_Datatype tile, const char* name, MPI_Info info) {
+              MPI_Datatype filetype, const char* name, MPI_Info info) {
   UserFile& file = call.file(handle);
   Communicator& members = file.open->members();
   // The shared pointer must have stopped.
@@ -38,24 +38,24 @@ void set_view(Call& call, MPI_File handle, MPI_Offset displacement, MPI_Datatype
     const Encoding& encoding = to_encoding(call.process, name).second;
     view = std::make_shared<io::View>(to_displacement(*file.open, displacement),
                                       encoding.stored_form(to_datatype(unit)),
-                                      encoding.stored_form(to_datatype(tile)));
+                                      encoding.stored_form(to_datatype(filetype)));
   });
   file.unit_type = to_datatype(unit);
-  file.tile_type = to_datatype(tile);
+  file.filetype = to_datatype(filetype);
   file.encoding = &to_encoding(call.process, name);
   file.open->set_view(std::move(view));
   take_hints(file, info);
 }
 
 void get_view(Call& call, MPI_File handle, MPI_Offset* displacement, MPI_Datatype* unit,
-              MPI_Datatype* tile, char* name) {
+              MPI_Datatype* filetype, char* name) {
   const UserFile& file = call.file(handle);
   output(displacement, "displacement") = file.open->view().displacement();
   write_string(file.encoding->first, name, MPI_MAX_DATAREP_STRING);
   MPI_Datatype& unit_result = output(unit, "etype");
-  MPI_Datatype& tile_result = output(tile, "filetype");
+  MPI_Datatype& tile_result = output(filetype, "filetype");
   unit_result = publish(*file.unit_type);
-  tile_result = publish(*file.tile_type);
+  tile_result = publish(*file.filetype);
 }
 
 void get_type_extent(Call& call, MPI_File handle, MPI_Datatype type, MPI_Count* result) {
@@ -85,7 +85,7 @@ io::File& seekable_file(Call& call, MPI_File handle) {
 
 void seek(Call& call, MPI_File handle, MPI_Offset offset, int whence) {
   io::File& file = seekable_file(call, handle);
-  file.own_pointer = to_pointer(file, file.own_pointer, offset, whence);
+  file.individual_pointer = to_pointer(file, file.individual_pointer, offset, whence);
 }
 
 void seek_shared(Call& call, MPI_File handle, MPI_Offset offset, int whence) {
@@ -94,7 +94,7 @@ void seek_shared(Call& call, MPI_File handle, MPI_Offset offset, int whence) {
 }
 
 void get_position(Call& call, MPI_File handle, MPI_Offset* result) {
-  const std::int64_t pointer = seekable_file(call, handle).own_pointer;
+  const std::int64_t pointer = seekable_file(call, handle).individual_pointer;
   output(result, "offset") = pointer;
 }
 

@@ -84,7 +84,7 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
       to_mode(mode));
   file->session = parent.session;
   file->access_mode = positions_of_flags(mode);
-  file->unit_type = file->tile_type = call.process.datatype(Element::byte);
+  file->unit_type = file->filetype = call.process.datatype(Element::byte);
   file->encoding = &*call.process.encodings.find("native");
   if (file->open->serves_others()) call.process.add_duty();
   result = publish(*file);
@@ -167,7 +167,7 @@ void get_file_info(Call& call, MPI_File handle, MPI_Info* info) {
   Hints hints;
   hints.set("filename", file.open->path());
   hints.set(stripe_key, std::to_string(file.open->striping().stripe_bytes));
-  hints.set(clerks_key, std::to_string(file.open->striping().clerk_count));
+  hints.set(clerks_key, std::to_string(file.open->striping().aggregator_count));
   hints.set(memory_kinds_key, call.process.memory_kinds_in(file.session));
   output(info, "info object") = publish(std::move(hints));
 }
@@ -175,14 +175,14 @@ void get_file_info(Call& call, MPI_File handle, MPI_Info* info) {
 }  // namespace
 
 void take_hints(UserFile& file, MPI_Info info) {
-  io::Striping wish{};
+  io::Striping hints{};
   const auto take = [&](const char* key, auto& number) {
     if (const std::string* value = to_hints(info).find(key))
       std::from_chars(value->data(), value->data() + value->size(), number);
   };
-  take(stripe_key, wish.stripe_bytes);
-  take(clerks_key, wish.clerk_count);
-  file.open->set_striping(wish);
+  take(stripe_key, hints.stripe_bytes);
+  take(clerks_key, hints.aggregator_count);
+  file.open->set_striping(hints);
 }
 
 TROUPE_ENTRY_WITH_DUTY(MPI_File_open, 5, open_file);

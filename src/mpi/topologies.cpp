@@ -5,7 +5,7 @@
 
 #include "communicator/constructors.h"
 #include "mpi/entry.h"
-#include "mpi/offspring.h"
+#include "mpi/new_communicator.h"
 
 namespace troupe::mpi {
 namespace {
@@ -44,12 +44,12 @@ std::vector<int> to_ranks(const int* values, int count, const Group& group, cons
 
 // The first `count` ranks get a communicator of that shape.
 void give_shaped(UserCommunicator& parent, int count, VirtualTopology shape, MPI_Comm* handle) {
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const auto& peers = parent.group().peers();
   const auto members = count == parent.size()
                            ? parent.shared_group()
                            : Process::get().group_of({peers.begin(), peers.begin() + count});
-  if (UserCommunicator* child = offspring.give(parent, create(parent, members))) {
+  if (UserCommunicator* child = created.give(parent, create(parent, members))) {
     child->topology = std::make_shared<const VirtualTopology>(std::move(shape));
   }
 }
@@ -140,7 +140,7 @@ void slice_grid(Call& call, MPI_Comm comm, const int* keeps, MPI_Comm* handle) {
   const Grid& grid = to_grid(call, comm);
   UserCommunicator& parent = call.communicator(comm);
   call.begin_collective(parent, true);
-  const Offspring offspring(handle);
+  const NewCommunicator created(handle);
   const auto is_kept = to_array(keeps, std::ssize(grid.sizes), "flags");
   std::vector<int> corner = grid.coordinates_of(parent.rank());
   Grid slice;
@@ -150,7 +150,7 @@ void slice_grid(Call& call, MPI_Comm comm, const int* keeps, MPI_Comm* handle) {
     slice.sizes.push_back(grid.sizes[dimension]);
     slice.wraps.push_back(grid.wraps[dimension]);
   }
-  offspring.give(parent, split(parent, grid.rank_at(corner), 0))->topology =
+  created.give(parent, split(parent, grid.rank_at(corner), 0))->topology =
       std::make_shared<const VirtualTopology>(std::move(slice));
 }
 

@@ -56,18 +56,18 @@ class Target {
   }
 
   void access(Action action, const Side& origin, const Side& result) const {
-    window::Errands::Errand errand;
+    window::PendingOperations::Handle pending;
     if (rank_ != nobody) {
       if (action.effect != Effect::swap_if_equal)
         require_room(origin.buffer, "origin", view_, "target");
       if (action.fetches) require_room(view_, "target", result.buffer, "buffer for it");
       const std::size_t bytes = action.fetches ? view_.size() : origin.buffer.size();
-      errand = window_.start(rank_,
-                             {action, view_.slice(0, bytes), origin.buffer,
-                              result.buffer.slice(0, action.fetches ? bytes : 0)},
-                             origin.type, result.type);
+      pending = window_.start(rank_,
+                              {action, view_.slice(0, bytes), origin.buffer,
+                               result.buffer.slice(0, action.fetches ? bytes : 0)},
+                              origin.type, result.type);
     }
-    if (!call_.is_blocking()) call_.launch(make<UserAccess>(window_, std::move(errand)));
+    if (!call_.is_blocking()) call_.launch(make<UserAccess>(window_, std::move(pending)));
   }
 
  private:
@@ -157,7 +157,7 @@ void compare_and_swap(Call& call, const void* address, const void* compared, voi
     fail(ErrorClass::type, "the datatype is {}, but must be an integer, logical or byte type",
          facts.name);
   }
-  // An errand copies so short an operand at once.
+  // An operand this short is copied into the command, so it may live on the stack.
   std::array<std::byte, 32> room;
   const std::span values = std::span(room).first(2 * facts.bytes);
   call.buffer(address, 1, type, "origin buffer").read(0, values.first(facts.bytes));

@@ -60,15 +60,17 @@ inline bool is_usual(const void* address) { return address != nullptr && address
   const std::span<std::byte> target = reach(window, rank, displacement, 1, element);
   if (target.empty() || !known || !is_usual(address) || !is_usual(result)) return false;
   const Kernel kernel = find_kernel(*known, *element);
-  return kernel != nullptr && window->part(rank).guard.try_latched(window->members(), [&] {
-    copy_bytes(static_cast<std::byte*>(result), target.data(), target.size());
-    kernel(target.data(), static_cast<const std::byte*>(address), target.data(), target.size());
-  });
+  return kernel != nullptr &&
+         window->part(rank).locks.try_with_accumulate_lock(window->members(), [&] {
+           copy_bytes(static_cast<std::byte*>(result), target.data(), target.size());
+           kernel(target.data(), static_cast<const std::byte*>(address), target.data(),
+                  target.size());
+         });
 }
 
 [[gnu::always_inline]] inline bool flush(int rank, MPI_Win handle) {
   UserWindow* window = find_window(handle);
-  return window != nullptr && window->flush_at_once(rank);
+  return window != nullptr && window->try_flush_inline(rank);
 }
 
 }  // namespace troupe::mpi::shortcut

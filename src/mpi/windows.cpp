@@ -8,9 +8,9 @@ namespace troupe::mpi {
 namespace {
 
 using window::Flavor;
-using WindowPlan = window::Window::Plan;
+using WindowArguments = window::Window::Arguments;
 
-constexpr const char* apart_key = "alloc_shared_noncontig";
+constexpr const char* noncontiguous_key = "alloc_shared_noncontig";
 
 // Promises that a program may make, and their defaults. Troupe records them, and is as fast
 // without.
@@ -53,20 +53,20 @@ std::byte* to_host_memory(Call& call, void* base, std::size_t bytes) {
 
 // If one rank's arguments are refused, the call fails on all.
 UserWindow& give_window(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handle,
-                        const std::function<WindowPlan()>& make_plan) {
+                        const std::function<WindowArguments()>& check_arguments) {
   UserCommunicator& parent = call.intracommunicator(comm);
-  WindowPlan plan{};
+  WindowArguments arguments{};
   Hints given;
   do_together(parent, [&] {
     output(handle, "window");
     given = to_hints(info);
-    plan = make_plan();
+    arguments = check_arguments();
   });
-  const auto made =
-      make<UserWindow>(parent, plan, call.process.error_handler(ErrorHandler::Action::end_job));
+  const auto made = make<UserWindow>(parent, arguments,
+                                     call.process.error_handler(ErrorHandler::Action::end_job));
   take_promises(*made, given);
-  if (plan.flavor == Flavor::allocated || plan.flavor == Flavor::shared)
-    made->hints.set(apart_key, plan.may_be_apart ? "true" : "false");
+  if (arguments.flavor == Flavor::allocated || arguments.flavor == Flavor::shared)
+    made->hints.set(noncontiguous_key, arguments.may_be_noncontiguous ? "true" : "false");
   if (made->is_served()) call.process.add_duty();
   *handle = publish(*made);
   return *made;
@@ -76,7 +76,8 @@ void create_window(Call& call, void* base, MPI_Aint size, MPI_Aint unit, MPI_Inf
                    MPI_Comm comm, MPI_Win* handle) {
   give_window(call, comm, info, handle, [&] {
     const std::size_t bytes = to_window_size(size);
-    return WindowPlan{Flavor::created, bytes, to_unit(unit), to_host_memory(call, base, bytes)};
+    return WindowArguments{Flavor::created, bytes, to_unit(unit),
+                           to_host_memory(call, base, bytes)};
   });
 }
 
@@ -86,15 +87,17 @@ void allocate_window(Call& call, MPI_Aint size, MPI_Aint unit, MPI_Info info, MP
   auto* const base = static_cast<void**>(result);
   const UserWindow& window = give_window(call, comm, info, handle, [&] {
     output(base, "address");
-    const std::string* asked = to_hints(info).find(apart_key);
-    const bool may_be_apart = asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
-    return WindowPlan{flavor, to_window_size(size), to_unit(unit), nullptr, may_be_apart};
+    const std::string* asked = to_hints(info).find(noncontiguous_key);
+    const bool may_be_noncontiguous =
+        asked != nullptr ? *asked == "true" : flavor == Flavor::allocated;
+    return WindowArguments{flavor, to_window_size(size), to_unit(unit), nullptr,
+                           may_be_noncontiguous};
   });
   *base = window.part(window.members().rank()).base;
 }
 
 void create_dynamic(Call& call, MPI_Info info, MPI_Comm comm, MPI_Win* handle) {
-  give_window(call, comm, info, handle, [] { return WindowPlan{Flavor::dynamic}; });
+  give_window(call, comm, info, handle, [] { return WindowArguments{Flavor::dynamic}; });
 }
 
 void free_window(Call& call, MPI_Win* handle) {
@@ -140,7 +143,7 @@ void query(Call& call, MPI_Win handle, int rank, MPI_Aint* size, Unit* unit, voi
     while (window.part(rank).bytes == 0 && rank + 1 < window.members().size()) ++rank;
   }
   const window::Window::Part& part = window.part(to_rank(rank, window.members().group()));
-  output(size, "size") = part.guard ? static_cast<MPI_Aint>(part.bytes) : 0;
+  output(size, "size") = part.locks ? static_cast<MPI_Aint>(part.bytes) : 0;
   output(unit, "displacement unit") = static_cast<Unit>(part.unit);
   output(static_cast<void**>(result), "address") = part.base;
 }

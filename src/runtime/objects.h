@@ -42,7 +42,7 @@ struct Subject : Object {
       : Object(kind), error_handler(std::move(error_handler)) {}
 
   // The processes that share it, if any do.
-  virtual const Communicator* fellows() const { return nullptr; }
+  virtual const Communicator* communicator() const { return nullptr; }
 
   Reference<ErrorHandler> error_handler;
   SendBuffer send_buffer;
@@ -78,7 +78,7 @@ struct UserCommunicator final : Subject, Communicator {
     if (ledger() == nullptr) open_ledger(std::move(terms));
   }
 
-  const Communicator* fellows() const override { return this; }
+  const Communicator* communicator() const override { return this; }
 
   std::string name;
   bool has_raised_mismatch = false;

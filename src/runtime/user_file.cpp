@@ -45,18 +45,18 @@ io::Portion UserFileAccess::prepare(io::Direction direction, std::int64_t first_
   return file_->open->portion(direction, first_unit, stored_.data());
 }
 
-void UserFileAccess::transfer_alone(io::Direction direction, std::int64_t first_unit) {
+void UserFileAccess::transfer_independently(io::Direction direction, std::int64_t first_unit) {
   const io::Portion portion = prepare(direction, first_unit);
   const Use use(*file_);
   // Other threads need not wait for the disk. Staging device memory needs the lock.
   std::optional<EngineLock::Released> released;
   if (portion.data.foreign_memory() == nullptr)
     released.emplace(file_->open->members().engine().lock());
-  moved_ = io::transfer_alone(file_->open->disk(), portion);
+  moved_ = io::transfer_independently(file_->open->disk(), portion);
 }
 
-void UserFileAccess::transfer_together(io::Direction direction, std::int64_t first_unit,
-                                       bool is_blocking, std::exception_ptr refusal) {
+void UserFileAccess::transfer_collectively(io::Direction direction, std::int64_t first_unit,
+                                           bool is_blocking, std::exception_ptr refusal) {
   io::Portion portion{};
   if (!refusal) refusal = attempt([&] { portion = prepare(direction, first_unit); });
   const char* action = direction == io::Direction::read ? "read" : "write";
@@ -69,8 +69,8 @@ void UserFileAccess::transfer_together(io::Direction direction, std::int64_t fir
 Task UserFileAccess::run(io::Portion portion, bool is_blocking, std::exception_ptr refusal) {
   const Use use(*file_, is_blocking);
   io::File& file = *file_->open;
-  co_await io::transfer_together(*team_, file.disk(), file.striping(), std::move(portion),
-                                 std::move(refusal), moved_);
+  co_await io::transfer_collectively(*team_, file.disk(), file.striping(), std::move(portion),
+                                     std::move(refusal), moved_);
 }
 
 // It may be asked for more than once, and the program's conversion must be called only once.

@@ -11,7 +11,7 @@ struct UserFile final : Subject {
 
   explicit UserFile(ErrorHandler& error_handler) : Subject(own_kind, error_handler) {}
 
-  const Communicator* fellows() const override { return open ? &open->members() : nullptr; }
+  const Communicator* communicator() const override { return open ? &open->members() : nullptr; }
 
   std::unique_ptr<io::File> open;  // Null for MPI_FILE_NULL, which has only an error handler.
   Reference<Session> session;
@@ -19,7 +19,7 @@ struct UserFile final : Subject {
 
   // The view, as the program gave it.
   Reference<UserDatatype> unit_type;
-  Reference<UserDatatype> tile_type;
+  Reference<UserDatatype> filetype;
   const std::pair<const std::string, Encoding>* encoding = nullptr;
 
   int transfer_count = 0;   // Of those under way.
@@ -36,10 +36,10 @@ class UserFileAccess final : public UserRequest {
 
   // How many of the view's units it covers. Throws unless they are whole.
   std::int64_t unit_count() const;
-  void transfer_alone(io::Direction direction, std::int64_t first_unit);
+  void transfer_independently(io::Direction direction, std::int64_t first_unit);
   // If any member has a refusal, nothing is moved and it is the outcome on all.
-  void transfer_together(io::Direction direction, std::int64_t first_unit, bool is_blocking,
-                         std::exception_ptr refusal);
+  void transfer_collectively(io::Direction direction, std::int64_t first_unit, bool is_blocking,
+                             std::exception_ptr refusal);
 
   Subject* subject() const override { return file_.get(); }
   bool is_done() const override { return task_.is_done(); }

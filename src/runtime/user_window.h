@@ -8,14 +8,14 @@ namespace troupe {
 struct UserWindow final : Subject, window::Window {
   static constexpr Kind own_kind = Kind::window;
 
-  UserWindow(UserCommunicator& parent, const Plan& plan, ErrorHandler& error_handler)
+  UserWindow(UserCommunicator& parent, const Arguments& arguments, ErrorHandler& error_handler)
       : Subject(own_kind, error_handler),
-        Window(parent, plan, parent.terms_for_shared_object("a window")),
+        Window(parent, arguments, parent.terms_for_shared_object("a window")),
         session(parent.session),
-        bytes(static_cast<std::int64_t>(plan.bytes)),
-        unit(static_cast<int>(plan.unit)) {}
+        bytes(static_cast<std::int64_t>(arguments.bytes)),
+        unit(static_cast<int>(arguments.unit)) {}
 
-  const Communicator* fellows() const override { return &members(); }
+  const Communicator* communicator() const override { return &members(); }
 
   std::string name;
   Attributes attributes;
@@ -27,19 +27,19 @@ struct UserWindow final : Subject, window::Window {
 
 class UserAccess final : public UserRequest {
  public:
-  UserAccess(UserWindow& window, window::Errands::Errand errand)
-      : window_(window), errand_(std::move(errand)) {}
+  UserAccess(UserWindow& window, window::PendingOperations::Handle pending)
+      : window_(window), pending_(std::move(pending)) {}
 
   Subject* subject() const override { return window_.get(); }
-  bool is_done() const override { return !errand_ || errand_->is_done(); }
+  bool is_done() const override { return !pending_ || pending_->is_done(); }
   void list_needs(Needs& needs) override {
     if (!is_done()) needs.push_back(window_->members().need_of(Need::Kind::window));
   }
-  Outcome outcome() override { return {.failure = errand_ ? errand_->failure() : nullptr}; }
+  Outcome outcome() override { return {.failure = pending_ ? pending_->failure() : nullptr}; }
 
  private:
   Reference<UserWindow> window_;
-  window::Errands::Errand errand_;
+  window::PendingOperations::Handle pending_;
 };
 
 }  // namespace troupe

@@ -1,3 +1,4 @@
+// Accumulates and compare-and-swap on window memory that this process maps.
 #include "window/access.h"
 
 #include <algorithm>
@@ -8,22 +9,22 @@ namespace {
 
 using Effect = Action::Effect;
 
-// Others wait for the latch meanwhile.
-constexpr std::size_t most_bytes_a_turn = 16384;
-using Room = std::array<std::byte, most_bytes_a_turn>;
+// The most that is combined before the accumulate lock is released, since others spin on it.
+constexpr std::size_t most_bytes_per_lock = 16384;
+using PackingBuffer = std::array<std::byte, most_bytes_per_lock>;
 
-std::span<std::byte> packed(const Buffer& view, Room& room) {
+std::span<std::byte> packed(const Buffer& view, PackingBuffer& scratch) {
   if (view.is_plain()) return view.bytes();
-  const std::span bytes(room.data(), view.size());
+  const std::span bytes(scratch.data(), view.size());
   view.read(0, bytes);
   return bytes;
 }
 
 void combine(Kernel kernel, const Buffer& operand, const Buffer& target) {
-  Room operand_room;
-  Room target_room;
-  const std::span<std::byte> values = packed(target, target_room);
-  kernel(values.data(), packed(operand, operand_room).data(), values.data(), values.size());
+  PackingBuffer packed_operand;
+  PackingBuffer packed_target;
+  const std::span<std::byte> values = packed(target, packed_target);
+  kernel(values.data(), packed(operand, packed_operand).data(), values.data(), values.size());
   if (!target.is_plain()) target.write(0, values);
 }
 
@@ -37,10 +38,10 @@ void swap(const Access& access) {
 
 }  // namespace
 
-void apply_atomically(const Access& access, const Guard& guard, const Communicator& members) {
+void apply_atomically(const Access& access, const WindowLock& locks, const Communicator& members) {
   const Action& action = access.action;
   if (action.effect == Effect::swap_if_equal) {
-    const Guard::Latched latched(guard, members);
+    const WindowLock::AccumulateLock held(locks, members);
     return swap(access);
   }
   const Kernel kernel = action.effect == Effect::combine
@@ -48,14 +49,14 @@ void apply_atomically(const Access& access, const Guard& guard, const Communicat
                             : nullptr;
   const std::size_t whole = access.target.size();
   const std::size_t step =
-      whole <= most_bytes_a_turn
+      whole <= most_bytes_per_lock
           ? whole
-          : most_bytes_a_turn - most_bytes_a_turn % facts_of(action.element).bytes;
+          : most_bytes_per_lock - most_bytes_per_lock % facts_of(action.element).bytes;
   for (std::size_t offset = 0; offset < whole; offset += step) {
     const auto part_of = [&](const Buffer& view) {
       return view.slice(offset, std::min(step, view.size() - offset));
     };
-    const Guard::Latched latched(guard, members);
+    const WindowLock::AccumulateLock held(locks, members);
     if (action.fetches) copy(part_of(access.target), part_of(access.result));
     if (offset >= access.operand.size()) continue;
     const Buffer operand = part_of(access.operand);

@@ -1,15 +1,16 @@
-// One put, get, accumulate or atomic operation, and how it is done on memory that is within reach.
+// One RMA operation (a put, get, accumulate or atomic), and how to apply it to window memory that
+// this process maps.
 #pragma once
 
 #include <memory>
 
 #include "data/bulk_copy.h"
 #include "data/reduction.h"
-#include "window/guard.h"
+#include "window/window_lock.h"
 
 namespace troupe::window {
 
-// What happens to the target. Plain numbers, as it goes to other processes.
+// What an operation does to its target. It holds no pointers, since it is sent to other processes.
 struct Action {
   enum class Effect : std::uint8_t {
     none,
@@ -19,7 +20,7 @@ struct Action {
   };
 
   Effect effect = Effect::none;
-  bool fetches = false;  // What it held before goes to the result.
+  bool fetches = false;  // The target's earlier contents go to the result.
   bool is_atomic = false;
   Operation operation{};
   Element element = Element::byte;
@@ -32,10 +33,10 @@ struct Access {
   Buffer result;   // As long as the target, if it fetches.
 };
 
-void apply_atomically(const Access& access, const Guard& guard, const Communicator& members);
+void apply_atomically(const Access& access, const WindowLock& locks, const Communicator& members);
 
-inline void apply(const Access& access, const Guard& guard, const Communicator& members) {
-  if (access.action.is_atomic) return apply_atomically(access, guard, members);
+inline void apply(const Access& access, const WindowLock& locks, const Communicator& members) {
+  if (access.action.is_atomic) return apply_atomically(access, locks, members);
   const Buffer& from = access.action.fetches ? access.target : access.operand;
   const Buffer& to = access.action.fetches ? access.result : access.target;
   from.is_plain() && to.is_plain() ? copy_whole(to.data(), from.data(), from.size())

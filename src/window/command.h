@@ -1,8 +1,8 @@
-// What an origin asks of a target whose memory it cannot map.
+// The wire format of RMA to a target whose memory the origin cannot map.
 //
-// An access is followed by its target's stretches and then its operand: in the same message if all
-// of that fits, and otherwise as *enclosures*. One that fetches has the result for its reply, or an
-// empty message if it was refused.
+// An access is a Command, then the target's layout as stretches, then the operand. They travel in
+// one message if they fit, and otherwise the last two follow as separate payload messages. The
+// reply to an access that fetches is the result, or an empty message if the target refused it.
 #pragma once
 
 #include "data/datatype.h"
@@ -21,12 +21,16 @@ struct Command {
   std::size_t stretch_bytes = 0;
   std::size_t operand_bytes = 0;
 
-  bool has_enclosures() const { return sizeof *this + stretch_bytes + operand_bytes > most_bytes; }
+  bool has_separate_payload() const {
+    return sizeof *this + stretch_bytes + operand_bytes > most_bytes;
+  }
 };
 
 // The reply to `unlock` and `confirm`, which shows that all earlier commands have been carried out.
 struct Confirmation {
-  Bounds stray;  // Of the first access since the last confirmation that was refused. Else empty.
+  // The first access since the last confirmation that was outside the attached memory. Empty if
+  // there was none.
+  Bounds unattached;
 };
 
 }  // namespace troupe::window

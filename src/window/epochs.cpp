@@ -1,4 +1,5 @@
-// When a member may access which parts: fences, posts and starts, and locks.
+// RMA synchronisation: the access and exposure epochs of fence, post-start-complete-wait (PSCW) and
+// passive-target locks.
 #include "base/error.h"
 #include "collectives/blocking.h"
 #include "collectives/immediate.h"
@@ -9,10 +10,11 @@
 namespace troupe::window {
 namespace {
 
-// A program may wait by polling a mapped window, and must not starve its messages or its CPU.
+// A program may wait by polling a mapped window. Every so many calls the engine then makes
+// progress, so that messages still move and the CPU is shared.
 constexpr unsigned calls_between_catching_up = 512;
 
-Task hear_from(const Wire& wire, std::vector<int> ranks, Tag tag) {
+Task receive_signals(const Wire& wire, std::vector<int> ranks, Tag tag) {
   for (const int rank : ranks) co_await receive(wire, rank, tag);
 }
 
@@ -31,13 +33,13 @@ void Window::refuse_overlap(const char* epoch) const {
 }
 
 void Window::require_no_epoch() const {
-  if (members_.failure() != nullptr) return;  // They can no longer be ended.
+  if (members_.failure() != nullptr) return;  // A failed window's epochs cannot be ended.
   refuse_overlap(open_access_epoch());
   if (exposure_) refuse_overlap("MPI_Win_post; call MPI_Win_wait");
 }
 
-void Window::admit(int rank, const Buffer& target) {
-  if (hold_on(rank) != Hold::none) return take_lock(rank, LockKind::shared);
+void Window::begin_first_access(int rank, const Buffer& target) {
+  if (state_of(rank) != TargetState::none) return take_lock(rank, LockKind::shared);
   if (is_fenced_ && lock_count_ == 0 && !started_) return void(has_fenced_access_ = true);
   const Bounds span = span_of(stretches_of(target));
   const auto base = reinterpret_cast<std::ptrdiff_t>(part(rank).base);
@@ -62,15 +64,15 @@ void Window::synchronize() {
     throw failure->error();
 }
 
-void Window::settle(int rank, bool is_local) {
-  if (!errands_.is_idle()) {
-    if (!is_local) errands_.ask_for_confirmation(rank);
-    errands_.finish(rank);
+void Window::complete_operations(int rank, bool is_local) {
+  if (!pending_.is_idle()) {
+    if (!is_local) pending_.ask_for_confirmation(rank);
+    pending_.finish(rank);
   }
   synchronize();
 }
 
-void Window::meet(std::string_view occasion) {
+void Window::barrier(std::string_view occasion) {
   using collectives::Team;
   collectives::run_to_completion(
       members_, collectives::barrier,
@@ -78,13 +80,14 @@ void Window::meet(std::string_view occasion) {
       [](const Team& team) { return collectives::Immediate(team).barrier(); });
 }
 
-// Accesses are never put off until the next fence, so even the first must wait for everybody.
+// Accesses are issued at once, not queued until the closing fence. So even the opening fence must
+// be a barrier.
 void Window::fence(bool opens_epoch) {
   has_fenced_access_ = false;
   require_no_epoch();
-  const std::exception_ptr failure = attempt([&] { settle(any); });
+  const std::exception_ptr failure = attempt([&] { complete_operations(any); });
   is_fenced_ = opens_epoch;
-  meet("fence");
+  barrier("fence");
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -94,7 +97,7 @@ void Window::post(std::vector<int> origins, bool is_checked) {
   for (const int origin : origins) {
     if (is_checked) wire_.signal(origin, posted_tag);
   }
-  exposure_ = hear_from(wire_, std::move(origins), completed_tag);
+  exposure_ = receive_signals(wire_, std::move(origins), completed_tag);
 }
 
 void Window::wait() {
@@ -111,17 +114,17 @@ bool Window::test() {
 
 void Window::begin_access(std::vector<int> targets, bool is_checked) {
   refuse_overlap(open_access_epoch());
-  if (is_checked) wire_.finish(hear_from(wire_, targets, posted_tag));
-  for (const int target : targets) hold_on(target) = Hold::started;
+  if (is_checked) wire_.finish(receive_signals(wire_, targets, posted_tag));
+  for (const int target : targets) state_of(target) = TargetState::started;
   started_ = std::move(targets);
 }
 
 void Window::complete() {
   if (!started_) fail(ErrorClass::rma_sync, "no epoch has been started; call MPI_Win_start first");
   const std::vector<int> targets = *std::exchange(started_, std::nullopt);
-  const std::exception_ptr failure = attempt([&] { settle(any); });
+  const std::exception_ptr failure = attempt([&] { complete_operations(any); });
   for (const int target : targets) {
-    hold_on(target) = Hold::none;
+    state_of(target) = TargetState::none;
     wire_.signal(target, completed_tag);
   }
   if (failure) std::rethrow_exception(failure);
@@ -129,50 +132,50 @@ void Window::complete() {
 
 // Several threads may wait here for one deferred lock.
 void Window::take_lock(int rank, LockKind kind) {
-  const bool is_first = std::exchange(hold_on(rank), Hold::asked) != Hold::asked;
-  if (const Guard& guard = part(rank).guard) {
-    wire_.finish(guard.lock(wire_, kind, seat_, first_wake_tag + rank));
+  const bool is_first = std::exchange(state_of(rank), TargetState::asked) != TargetState::asked;
+  if (const WindowLock& locks = part(rank).locks) {
+    wire_.finish(locks.lock(wire_, kind, wait_entry_, first_wake_tag + rank));
   } else {
-    if (is_first) errands_.ask_for_lock(rank, kind);
-    errands_.finish(rank);
+    if (is_first) pending_.ask_for_lock(rank, kind);
+    pending_.finish(rank);
   }
-  hold_on(rank) = kind == LockKind::shared ? Hold::shared : Hold::exclusive;
+  state_of(rank) = kind == LockKind::shared ? TargetState::shared : TargetState::exclusive;
 }
 
 void Window::give_up_lock(int rank) {
-  const Hold hold = std::exchange(hold_on(rank), Hold::none);
-  if (hold < Hold::shared) return;
-  const LockKind kind = hold == Hold::shared ? LockKind::shared : LockKind::exclusive;
-  if (const Guard& guard = part(rank).guard) return guard.unlock(wire_, kind);
-  errands_.unlock(rank, kind);
+  const TargetState state = std::exchange(state_of(rank), TargetState::none);
+  if (state < TargetState::shared) return;
+  const LockKind kind = state == TargetState::shared ? LockKind::shared : LockKind::exclusive;
+  if (const WindowLock& locks = part(rank).locks) return locks.unlock(wire_, kind);
+  pending_.unlock(rank, kind);
 }
 
 void Window::lock(int rank, LockKind kind, bool is_checked) {
   if (lock_count_ == 0) refuse_overlap(open_access_epoch());
-  if (hold_on(rank) != Hold::none) {
+  if (state_of(rank) != TargetState::none) {
     fail(ErrorClass::rma_sync, "this rank has locked rank {}'s window already; unlock it first",
          rank);
   }
   ++lock_count_;
   if (is_checked) return take_lock(rank, kind);
-  hold_on(rank) = Hold::unchecked;
+  state_of(rank) = TargetState::unchecked;
 }
 
 void Window::unlock(int rank) {
-  if (lock_count_ == 0 || hold_on(rank) == Hold::none) {
+  if (lock_count_ == 0 || state_of(rank) == TargetState::none) {
     fail(ErrorClass::rma_sync, "this rank has not locked rank {}'s window with MPI_Win_lock", rank);
   }
   --lock_count_;
   give_up_lock(rank);
-  settle(rank);
+  complete_operations(rank);
 }
 
 void Window::lock_all(bool is_checked) {
   refuse_overlap(open_access_epoch());
   has_locked_all_ = true;
-  std::ranges::fill(holds_, is_checked ? Hold::deferred : Hold::unchecked);
+  std::ranges::fill(target_states_, is_checked ? TargetState::deferred : TargetState::unchecked);
   for (int rank = 0; is_checked && rank < members_.size(); ++rank) {
-    if (part(rank).guard) take_lock(rank, LockKind::shared);
+    if (part(rank).locks) take_lock(rank, LockKind::shared);
   }
 }
 
@@ -180,16 +183,17 @@ void Window::unlock_all() {
   if (!std::exchange(has_locked_all_, false))
     fail(ErrorClass::rma_sync, "this rank has not locked the window with MPI_Win_lock_all");
   for (int rank = 0; rank < members_.size(); ++rank) give_up_lock(rank);
-  settle(any);
+  complete_operations(any);
 }
 
 void Window::flush(int rank, bool is_local) {
-  if (!has_locked_all_ && (lock_count_ == 0 || (rank != any && hold_on(rank) == Hold::none))) {
+  if (!has_locked_all_ &&
+      (lock_count_ == 0 || (rank != any && state_of(rank) == TargetState::none))) {
     fail(ErrorClass::rma_sync,
          "this rank has not locked {} window; call MPI_Win_lock or MPI_Win_lock_all first",
          rank == any ? "the" : fmt::format("rank {}'s", rank));
   }
-  settle(rank, is_local);
+  complete_operations(rank, is_local);
 }
 
 }  // namespace troupe::window

@@ -24,7 +24,7 @@ bool Regions::cover(Bounds range) const {
   return true;
 }
 
-std::optional<Bounds> Regions::find_stray(std::span<const Stretch> stretches) const {
+std::optional<Bounds> Regions::find_unattached(std::span<const Stretch> stretches) const {
   for (const Stretch& each : stretches) {
     const std::size_t last = each.count - 1;
     if (cover({std::min(each.offset, each.offset_of(last)),
@@ -38,7 +38,7 @@ std::optional<Bounds> Regions::find_stray(std::span<const Stretch> stretches) co
   return std::nullopt;
 }
 
-void refuse_stray(int target, Bounds range) {
+void refuse_unattached(int target, Bounds range) {
   fail(ErrorClass::rma_range,
        "an access to addresses {:#x} to {:#x} of rank {} was not made, because that memory is not "
        "attached to the window; call MPI_Win_attach there first",

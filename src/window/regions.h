@@ -1,3 +1,4 @@
+// Which addresses of a window an RMA operation may touch. See MPI_Win_attach.
 #pragma once
 
 #include <map>
@@ -12,10 +13,10 @@ namespace troupe::window {
 class Regions {
  public:
   void add(Bounds region) { ends_.emplace(region.lower, region.upper); }
-  // Returns false if none begins there.
+  // Returns false if no region begins there.
   bool remove(std::ptrdiff_t start);
-  // The first run that is not wholly within them, if any.
-  std::optional<Bounds> find_stray(std::span<const Stretch> stretches) const;
+  // The first run of bytes that is not wholly within the regions, if any.
+  std::optional<Bounds> find_unattached(std::span<const Stretch> stretches) const;
 
  private:
   bool cover(Bounds range) const;
@@ -23,7 +24,7 @@ class Regions {
   std::multimap<std::ptrdiff_t, std::ptrdiff_t> ends_;  // By their starts. They may overlap.
 };
 
-// For an access that the target has found to be outside its regions.
-[[noreturn]] void refuse_stray(int target, Bounds range);
+// Throws MPI_ERR_RMA_RANGE for an access outside the target's regions.
+[[noreturn]] void refuse_unattached(int target, Bounds range);
 
 }  // namespace troupe::window

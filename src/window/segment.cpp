@@ -13,7 +13,7 @@
 namespace troupe::window {
 namespace {
 
-// Pages are taken as they are touched, so the kernel would grant any size, and kill us later.
+// The kernel allocates pages on first touch, so it would map any size and kill the process later.
 void refuse_excess(std::size_t bytes) {
   if (bytes / static_cast<std::size_t>(sysconf(_SC_PAGESIZE)) >
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)))
@@ -30,9 +30,10 @@ shm::Mapping<std::byte> map_privately(std::size_t bytes) {
   return {static_cast<std::byte*>(address), shm::Unmap{bytes}};
 }
 
-// The first neighbour makes the memory, and leaves it at a socket of each of the others.
-shm::Mapping<std::byte> map_together(Communicator& members, std::span<const int> neighbours,
-                                     std::size_t bytes) {
+// The node's first rank creates the memory, and passes its descriptor to each of the others over a
+// Unix socket.
+shm::Mapping<std::byte> map_shared(Communicator& members, std::span<const int> neighbours,
+                                   std::size_t bytes) {
   struct Address {
     std::uint64_t identity = random_number();
     std::uint64_t secret = random_number();

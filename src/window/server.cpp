@@ -12,11 +12,11 @@ void Server::stop() {
 }
 
 Task Server::serve() {
-  const Scratch room(pool(), Command::most_bytes);
+  const Scratch message(pool(), Command::most_bytes);
   try {
     while (!should_stop_) {
-      Flight arrival(wire_);
-      arrival.receive(any, command_tag, room.bytes());
+      RequestSet arrival(wire_);
+      arrival.receive(any, command_tag, message.bytes());
       listening_ = &arrival.received;
       co_await arrival;
       listening_ = nullptr;
@@ -24,14 +24,14 @@ Task Server::serve() {
 
       const int origin = arrival.received.matched.source;
       Command command;
-      std::memcpy(&command, room.bytes().data(), sizeof command);
+      std::memcpy(&command, message.bytes().data(), sizeof command);
       if (command.kind == Command::Kind::access) {
-        co_await carry_out(origin, command, room.bytes().subspan(sizeof command));
+        co_await carry_out(origin, command, message.bytes().subspan(sizeof command));
       } else if (command.kind == Command::Kind::lock) {
-        applicants_.emplace_back(origin, command.lock);
+        lock_requests_.emplace_back(origin, command.lock);
         if (granting_.is_done()) granting_ = grant_locks();
       } else {
-        if (command.kind == Command::Kind::unlock) guard_.unlock(wire_, command.lock);
+        if (command.kind == Command::Kind::unlock) locks_.unlock(wire_, command.lock);
         co_await confirm(origin);
       }
     }
@@ -48,18 +48,18 @@ Task Server::carry_out(int origin, Command command, std::span<const std::byte> r
   const Action& action = command.action;
   std::vector<Stretch> stretches(command.stretch_bytes / sizeof(Stretch));
   const Buffer description(stretches.data(), command.stretch_bytes);
-  if (command.has_enclosures()) {
-    co_await receive(wire_, origin, enclosure_tag, description);
+  if (command.has_separate_payload()) {
+    co_await receive(wire_, origin, payload_tag, description);
   } else {
     description.write(0, rest.first(command.stretch_bytes));
   }
-  const bool awaits_operand = command.has_enclosures() && command.operand_bytes > 0;
-  if (const std::optional<Bounds> stray = regions_.find_stray(stretches)) {
-    if (awaits_operand) co_await receive(wire_, origin, enclosure_tag);
+  const bool awaits_operand = command.has_separate_payload() && command.operand_bytes > 0;
+  if (const std::optional<Bounds> unattached = regions_.find_unattached(stretches)) {
+    if (awaits_operand) co_await receive(wire_, origin, payload_tag);
     if (action.fetches) {
       co_await send(wire_, origin, reply_tag);
     } else {
-      strays_.emplace(origin, *stray);
+      refused_.emplace(origin, *unattached);
     }
     co_return;
   }
@@ -69,31 +69,33 @@ Task Server::carry_out(int origin, Command command, std::span<const std::byte> r
   if (!action.is_atomic && action.fetches) {
     co_await send(wire_, origin, reply_tag, access.target);
   } else if (!action.is_atomic && awaits_operand) {
-    co_await receive(wire_, origin, enclosure_tag, access.target);
+    co_await receive(wire_, origin, payload_tag, access.target);
   } else {
     const Scratch operand(pool(), awaits_operand ? command.operand_bytes : 0);
     const Scratch result(pool(), action.fetches ? access.target.size() : 0);
-    if (awaits_operand) co_await receive(wire_, origin, enclosure_tag, operand.bytes());
-    access.operand = command.has_enclosures()
+    if (awaits_operand) co_await receive(wire_, origin, payload_tag, operand.bytes());
+    access.operand = command.has_separate_payload()
                          ? operand.bytes()
                          : rest.subspan(command.stretch_bytes, command.operand_bytes);
     access.result = result.bytes();
-    apply(access, guard_, wire_.members());
+    apply(access, locks_, wire_.members());
     if (action.fetches) co_await send(wire_, origin, reply_tag, access.result);
   }
 }
 
 Task Server::confirm(int origin) {
   Confirmation confirmation;
-  if (const auto stray = strays_.extract(origin)) confirmation.stray = stray.mapped();
+  if (const auto unattached = refused_.extract(origin))
+    confirmation.unattached = unattached.mapped();
   co_await send(wire_, origin, reply_tag, Buffer(&confirmation, sizeof confirmation));
 }
 
-// Apart from `serve`, because the holder that it waits for may need that to unlock.
+// A task apart from `serve`, which must stay free to handle the current holder's unlock.
 Task Server::grant_locks() {
-  for (; !applicants_.empty(); applicants_.pop_front()) {
-    co_await guard_.lock(wire_, applicants_.front().second, guard_.server_seat(), server_wake_tag);
-    wire_.signal(applicants_.front().first, grant_tag);
+  for (; !lock_requests_.empty(); lock_requests_.pop_front()) {
+    co_await locks_.lock(wire_, lock_requests_.front().second, locks_.server_entry(),
+                         server_wake_tag);
+    wire_.signal(lock_requests_.front().first, grant_tag);
   }
 }
 

@@ -1,3 +1,4 @@
+// The target's side of RMA by messages. pending_operations.h is the origin's side.
 #pragma once
 
 #include <deque>
@@ -7,14 +8,14 @@
 
 namespace troupe::window {
 
-// Carries out other members' commands on this member's part, one at a time as the engine advances.
-// If it cannot, the window fails for all.
+// Runs other ranks' commands on this rank's part of the window, one at a time, as the engine makes
+// progress. If it cannot, it revokes the window on all ranks.
 class Server {
  public:
-  Server(Wire& wire, std::byte* base, const Regions& regions, Guard guard)
-      : wire_(wire), base_(base), regions_(regions), guard_(guard), serving_(serve()) {}
+  Server(Wire& wire, std::byte* base, const Regions& regions, WindowLock locks)
+      : wire_(wire), base_(base), regions_(regions), locks_(locks), serving_(serve()) {}
 
-  // For when no more commands will come.
+  // Call this once no more commands can arrive.
   void stop();
   bool has_stopped() const { return serving_.is_done() && granting_.is_done(); }
 
@@ -29,9 +30,10 @@ class Server {
   Wire& wire_;
   std::byte* base_;
   const Regions& regions_;
-  Guard guard_;
-  std::map<int, Bounds> strays_;                     // By origin.
-  std::deque<std::pair<int, LockKind>> applicants_;  // The first has the server's seat.
+  WindowLock locks_;
+  std::map<int, Bounds> refused_;  // Each origin's first refused access.
+  std::deque<std::pair<int, LockKind>>
+      lock_requests_;  // The first is using the server's wait entry.
   ReceiveRequest* listening_ = nullptr;
   bool should_stop_ = false;
   Task granting_;

@@ -1,4 +1,4 @@
-// Making and closing a window, and finding its memory.
+// Creating and freeing an RMA window, and turning a displacement into an address.
 #include "window/window.h"
 
 #include <unistd.h>
@@ -25,16 +25,16 @@ std::size_t saturated_sum(std::size_t left, std::size_t right) {
 
 }  // namespace
 
-Window::Window(Communicator& parent, const Plan& plan, Ledger::Terms terms)
-    : flavor_(plan.flavor),
+Window::Window(Communicator& parent, const Arguments& arguments, Ledger::Terms policy)
+    : flavor_(arguments.flavor),
       members_(duplicate(parent)),
       wire_(members_),
-      errands_(wire_, flavor_ == Flavor::dynamic),
-      holds_(members_.group().peers().size()) {
-  members_.open_ledger(std::move(terms));
-  const std::vector<Plan> plans = share_all(members_, plan);
-  for (const Plan& each : plans) {
-    if (each.flavor != plans[0].flavor)
+      pending_(wire_, flavor_ == Flavor::dynamic),
+      target_states_(members_.group().peers().size()) {
+  members_.open_ledger(std::move(policy));
+  const std::vector<Arguments> all_arguments = share_all(members_, arguments);
+  for (const Arguments& each : all_arguments) {
+    if (each.flavor != all_arguments[0].flavor)
       fail(ErrorClass::not_same, "rank {} makes another kind of window than rank 0 does",
            parts_.size());
     parts_.push_back({.bytes = each.bytes, .unit = each.unit});
@@ -42,24 +42,24 @@ Window::Window(Communicator& parent, const Plan& plan, Ledger::Terms terms)
   Part& own = parts_[static_cast<std::size_t>(members_.rank())];
   const bool is_allocated = flavor_ == Flavor::allocated || flavor_ == Flavor::shared;
   if (is_allocated) {
-    allocate_parts(plans);
+    allocate_parts(all_arguments);
   } else {
-    constexpr std::size_t seat_count = 2;
-    do_together(members_, [&] { memory_ = map_privately(Guard::bytes_for(seat_count)); });
-    own.base = plan.base;
-    own.guard = Guard(memory_.get(), seat_count);
+    constexpr std::size_t entry_count = 2;
+    do_together(members_, [&] { memory_ = map_privately(WindowLock::bytes_for(entry_count)); });
+    own.base = arguments.base;
+    own.locks = WindowLock(memory_.get(), entry_count);
   }
   if (own.bytes > 0) regions_.add({0, static_cast<std::ptrdiff_t>(own.bytes)});
-  if (!std::ranges::all_of(parts_, [](const Part& each) { return static_cast<bool>(each.guard); }))
-    server_.emplace(wire_, own.base, regions_, own.guard);
+  if (!std::ranges::all_of(parts_, [](const Part& each) { return static_cast<bool>(each.locks); }))
+    server_.emplace(wire_, own.base, regions_, own.locks);
 }
 
-// A node's memory has its members' guards, and then their parts.
-void Window::allocate_parts(std::span<const Plan> plans) {
+// A node's shared segment holds the locks of all its ranks, and then their parts.
+void Window::allocate_parts(std::span<const Arguments> all_arguments) {
   const Engine& engine = members_.engine();
   std::vector<int> neighbours;
   for (int rank = 0; rank < members_.size(); ++rank) {
-    if (rank == members_.rank()) seat_ = neighbours.size();
+    if (rank == members_.rank()) wait_entry_ = neighbours.size();
     if (engine.node_of(members_.group().peer(rank)) == engine.node_of(members_.self())) {
       neighbours.push_back(rank);
     } else if (flavor_ == Flavor::shared) {
@@ -69,28 +69,31 @@ void Window::allocate_parts(std::span<const Plan> plans) {
            rank);
     }
   }
-  // A part on pages of its own lies near the CPU that first touches it.
-  const bool are_apart = std::ranges::all_of(plans, &Plan::may_be_apart);
-  const std::size_t seat_count = neighbours.size() + 1;
-  std::vector<std::size_t> offsets{to_next_page(neighbours.size() * Guard::bytes_for(seat_count))};
+  // A part with pages of its own is placed on the NUMA node that first touches it.
+  const bool are_noncontiguous =
+      std::ranges::all_of(all_arguments, &Arguments::may_be_noncontiguous);
+  const std::size_t entry_count = neighbours.size() + 1;
+  std::vector<std::size_t> offsets{
+      to_next_page(neighbours.size() * WindowLock::bytes_for(entry_count))};
   for (const int rank : neighbours) {
     const std::size_t end = saturated_sum(offsets.back(), part(rank).bytes);
-    offsets.push_back(are_apart ? to_next_page(end) : end);
+    offsets.push_back(are_noncontiguous ? to_next_page(end) : end);
   }
   memory_ = members_.size() == 1 ? map_privately(offsets.back())
-                                 : map_together(members_, neighbours, offsets.back());
+                                 : map_shared(members_, neighbours, offsets.back());
   for (std::size_t index = 0; index < neighbours.size(); ++index) {
     Part& each = parts_[static_cast<std::size_t>(neighbours[index])];
-    if (each.bytes > 0 || !are_apart) each.base = memory_.get() + offsets[index];
-    each.guard = Guard(memory_.get() + index * Guard::bytes_for(seat_count), seat_count);
+    if (each.bytes > 0 || !are_noncontiguous) each.base = memory_.get() + offsets[index];
+    each.locks =
+        WindowLock(memory_.get() + index * WindowLock::bytes_for(entry_count), entry_count);
   }
 }
 
 void Window::close() {
-  const std::exception_ptr unsettled = attempt([&] { settle(any); });
-  const std::exception_ptr unmet = attempt([&] { meet("free"); });
-  if (unmet) {  // Nothing else would end the tasks.
-    const Error error = as_error(unmet);
+  const std::exception_ptr incomplete = attempt([&] { complete_operations(any); });
+  const std::exception_ptr barrier_failure = attempt([&] { barrier("free"); });
+  if (barrier_failure) {  // Nothing else would end the tasks.
+    const Error error = as_error(barrier_failure);
     members_.revoke({error.error_class(), error.what()});
   }
   if (server_) server_->stop();
@@ -98,11 +101,12 @@ void Window::close() {
     return wire_.has_sent_all() && (!server_ || server_->has_stopped()) &&
            (!exposure_ || exposure_->is_done());
   });
-  if (unsettled || unmet) std::rethrow_exception(unsettled ? unsettled : unmet);
+  if (incomplete || barrier_failure)
+    std::rethrow_exception(incomplete ? incomplete : barrier_failure);
 }
 
-Buffer Window::locate_with_care(int rank, std::ptrdiff_t displacement, std::size_t count,
-                                const Datatype& type) const {
+Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
+                              const Datatype& type) const {
   if (count == 0 || type.size() == 0) return {};
   const Part& target = part(rank);
   if (displacement < 0 && flavor_ != Flavor::dynamic)
@@ -115,8 +119,9 @@ Buffer Window::locate_with_care(int rank, std::ptrdiff_t displacement, std::size
                      checked_sum(std::max(first, last), type.true_bounds().upper)};
   const Buffer view = type.view(displaced(target.base, first), count);
   if (flavor_ == Flavor::dynamic) {
-    if (rank != members_.rank()) return view;  // Only its server can tell.
-    if (const auto stray = regions_.find_stray(stretches_of(view))) refuse_stray(rank, *stray);
+    if (rank != members_.rank()) return view;  // Only the target knows what is attached.
+    if (const auto unattached = regions_.find_unattached(stretches_of(view)))
+      refuse_unattached(rank, *unattached);
   } else if (range.lower < 0 || std::cmp_greater(range.upper, target.bytes)) {
     fail(ErrorClass::rma_range,
          "the access is to bytes {} to {} of rank {}'s window, but must lie within its {} bytes; "
@@ -126,13 +131,14 @@ Buffer Window::locate_with_care(int rank, std::ptrdiff_t displacement, std::size
   return view;
 }
 
-Errands::Errand Window::send_errand(int rank, const Access& access, const Datatype* operand_type,
-                                    const Datatype* result_type) {
+PendingOperations::Handle Window::send_to_server(int rank, const Access& access,
+                                                 const Datatype* operand_type,
+                                                 const Datatype* result_type) {
   if (access.target.size() == 0) return nullptr;
   const auto layout_behind = [](const Buffer& view, const Datatype* type) {
     return view.is_contiguous() ? nullptr : type->layout();
   };
-  return errands_.start(
+  return pending_.start(
       rank, access,
       {layout_behind(access.operand, operand_type), layout_behind(access.result, result_type)});
 }

@@ -1,15 +1,15 @@
-// One-sided communication.
+// An RMA window: MPI's one-sided communication.
 //
-// Each member exposes a *part*. One that this process maps is reached by plain loads and stores,
-// under its Guard: its own, and those on its node if the window allocated them. Any other is
-// reached by Errands to its owner's Server.
+// Each rank exposes a *part* of the window. This process maps its own part and, if the window
+// allocated the memory, the others on its node. It accesses those with loads and stores, under
+// their WindowLock. For any other part, PendingOperations sends a command to the owner's Server.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "transport/shm/mapping.h"
-#include "window/errands.h"
+#include "window/pending_operations.h"
 #include "window/server.h"
 
 namespace troupe::window {
@@ -18,22 +18,22 @@ enum class Flavor : std::uint8_t { created, allocated, shared, dynamic };
 
 class Window {
  public:
-  // What one member asks for.
-  struct Plan {
+  // One rank's arguments to the call that creates the window.
+  struct Arguments {
     Flavor flavor;
     std::size_t bytes = 0;
-    std::ptrdiff_t unit = 1;    // Of displacements.
-    std::byte* base = nullptr;  // If it is created.
-    bool may_be_apart = true;   // Parts that are allocated need not follow each other.
+    std::ptrdiff_t unit = 1;           // Of displacements.
+    std::byte* base = nullptr;         // Only for MPI_Win_create.
+    bool may_be_noncontiguous = true;  // The hint alloc_shared_noncontig.
   };
 
   struct Part {
     std::byte* base = nullptr;  // Null if it is not mapped, so addresses in it are offsets.
     std::size_t bytes = 0;
     std::ptrdiff_t unit = 1;
-    Guard guard;  // Empty if it is not mapped.
+    WindowLock locks;  // Empty if it is not mapped.
 
-    // None unless that many bytes from there lie within the part.
+    // The offset of a displacement, or none unless `size` bytes from there lie within the part.
     std::optional<std::ptrdiff_t> offset_of(std::ptrdiff_t displacement, std::size_t size) const {
       std::ptrdiff_t offset = 0;
       if (__builtin_mul_overflow(displacement, unit, &offset) || size > bytes ||
@@ -43,8 +43,8 @@ class Window {
     }
   };
 
-  // Collective over the parent. The terms are those of its ledger.
-  Window(Communicator& parent, const Plan& plan, Ledger::Terms terms);
+  // Collective over the parent. `policy` names the window in errors, and gives its failure scope.
+  Window(Communicator& parent, const Arguments& arguments, Ledger::Terms policy);
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   // Throws unless this member has ended all of its epochs.
@@ -57,7 +57,7 @@ class Window {
   Communicator& members() { return members_; }
   const Wire& wire() const { return wire_; }
   const Part& part(int rank) const { return parts_[static_cast<std::size_t>(rank)]; }
-  // If so, members wait whenever another's engine does not advance.
+  // Whether some parts are reached by messages, so that other ranks rely on this one's progress.
   bool is_served() const { return server_.has_value(); }
 
   void attach(Bounds addresses) { regions_.add(addresses); }
@@ -71,23 +71,27 @@ class Window {
       if (const auto offset = part(rank).offset_of(displacement, bytes))
         return {displaced(part(rank).base, *offset), bytes};
     }
-    return locate_with_care(rank, displacement, count, type);
+    return locate_general(rank, displacement, count, type);
   }
-  // Those bytes of a part, if they are mapped and may be accessed without more ado. Otherwise none.
+  // The fast path: those bytes of a part, if it is mapped and an epoch gives access to it already.
+  // Otherwise an empty span.
   std::span<std::byte> reach(int rank, std::ptrdiff_t displacement, std::size_t bytes) {
-    if (!has_member(rank) || (hold_on(rank) < Hold::started && !has_fenced_access_)) return {};
+    if (!has_member(rank) || (state_of(rank) < TargetState::started && !has_fenced_access_))
+      return {};
     const Part& target = part(rank);
     const std::optional<std::ptrdiff_t> offset = target.offset_of(displacement, bytes);
-    return offset && target.guard ? std::span(target.base + *offset, bytes)
+    return offset && target.locks ? std::span(target.base + *offset, bytes)
                                   : std::span<std::byte>();
   }
-  // Returns null if it is done already. The types are those of the operand and the result, if any.
-  Errands::Errand start(int rank, const Access& access, const Datatype* operand_type = nullptr,
-                        const Datatype* result_type = nullptr) {
-    if (hold_on(rank) < Hold::started) [[unlikely]]
-      admit(rank, access.target);
-    if (!part(rank).guard) return send_errand(rank, access, operand_type, result_type);
-    apply(access, part(rank).guard, members_);
+  // Starts an RMA operation, and returns null if it is complete already. The datatypes are those of
+  // the operand and the result, if any.
+  PendingOperations::Handle start(int rank, const Access& access,
+                                  const Datatype* operand_type = nullptr,
+                                  const Datatype* result_type = nullptr) {
+    if (state_of(rank) < TargetState::started) [[unlikely]]
+      begin_first_access(rank, access.target);
+    if (!part(rank).locks) return send_to_server(rank, access, operand_type, result_type);
+    apply(access, part(rank).locks, members_);
     return nullptr;
   }
 
@@ -102,11 +106,13 @@ class Window {
   void unlock(int rank);
   void lock_all(bool is_checked);
   void unlock_all();
-  // Of one rank, or of `any` for all. A local flush only frees the origin's buffers.
+  // Flushes one rank, or all for `any`. A local flush waits only until the origin's buffers are
+  // free.
   void flush(int rank, bool is_local);
-  // Does that and returns true, if a memory barrier is all that it takes.
-  bool flush_at_once(int rank) {
-    if (!has_member(rank) || hold_on(rank) <= Hold::started || server_ ||
+  // The fast path of a flush. Returns false, having done nothing, if more than a memory barrier is
+  // needed.
+  bool try_flush_inline(int rank) {
+    if (!has_member(rank) || state_of(rank) <= TargetState::started || server_ ||
         calls_until_catching_up_ == 0 || members_.failure() != nullptr)
       return false;
     --calls_until_catching_up_;
@@ -117,10 +123,10 @@ class Window {
   void synchronize();
 
  private:
-  // What lets this member access a part. The first three do not yet.
-  enum class Hold : std::uint8_t {
+  // This rank's right to access one target. The first three values give no access yet.
+  enum class TargetState : std::uint8_t {
     none,
-    deferred,  // MPI_Win_lock_all asks a server only when there is a first access.
+    deferred,  // MPI_Win_lock_all asks a server for its lock only at the first access.
     asked,
     started,
     unchecked,
@@ -128,34 +134,35 @@ class Window {
     exclusive,
   };
 
-  bool has_member(int rank) const { return static_cast<std::size_t>(rank) < holds_.size(); }
-  Hold& hold_on(int rank) { return holds_[static_cast<std::size_t>(rank)]; }
-  void allocate_parts(std::span<const Plan> plans);
-  Buffer locate_with_care(int rank, std::ptrdiff_t displacement, std::size_t count,
-                          const Datatype& type) const;
-  Errands::Errand send_errand(int rank, const Access& access, const Datatype* operand_type,
-                              const Datatype* result_type);
+  bool has_member(int rank) const { return static_cast<std::size_t>(rank) < target_states_.size(); }
+  TargetState& state_of(int rank) { return target_states_[static_cast<std::size_t>(rank)]; }
+  void allocate_parts(std::span<const Arguments> all_arguments);
+  Buffer locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
+                        const Datatype& type) const;
+  PendingOperations::Handle send_to_server(int rank, const Access& access,
+                                           const Datatype* operand_type,
+                                           const Datatype* result_type);
 
   // In epochs.cpp:
-  void admit(int rank, const Buffer& target);
+  void begin_first_access(int rank, const Buffer& target);
   const char* open_access_epoch() const;
   void refuse_overlap(const char* epoch) const;
   void take_lock(int rank, LockKind kind);
   void give_up_lock(int rank);
-  void settle(int rank, bool is_local = false);
-  void meet(std::string_view occasion);
+  void complete_operations(int rank, bool is_local = false);
+  void barrier(std::string_view occasion);
 
   Flavor flavor_;
   Communicator members_;
   Wire wire_;
   shm::Mapping<std::byte> memory_;
   std::vector<Part> parts_;
-  std::size_t seat_ = 0;
+  std::size_t wait_entry_ = 0;
   Regions regions_;
-  Errands errands_;
+  PendingOperations pending_;
   std::optional<Server> server_;
 
-  std::vector<Hold> holds_;
+  std::vector<TargetState> target_states_;
   int lock_count_ = 0;
   bool has_locked_all_ = false;
   bool is_fenced_ = false;

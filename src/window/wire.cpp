@@ -8,15 +8,15 @@ void Wire::signal(int to, int tag) {
 }
 
 Task send(const Wire& wire, int to, int tag, Buffer data) {
-  Flight flight(wire);
-  flight.send(to, tag, data);
-  co_await flight;
+  RequestSet requests(wire);
+  requests.send(to, tag, data);
+  co_await requests;
 }
 
 Task receive(const Wire& wire, int from, int tag, Buffer into) {
-  Flight flight(wire);
-  flight.receive(from, tag, into);
-  co_await flight;
+  RequestSet requests(wire);
+  requests.receive(from, tag, into);
+  co_await requests;
 }
 
 }  // namespace troupe::window

@@ -1,4 +1,4 @@
-// The messages between a window's members.
+// The point-to-point messages that carry RMA commands and synchronisation between a window's ranks.
 #pragma once
 
 #include <array>
@@ -11,18 +11,18 @@ namespace troupe::window {
 
 enum Tag : std::uint8_t {
   command_tag,
-  enclosure_tag,  // What does not fit in a command.
-  reply_tag,      // These come in the order of the commands,
-  grant_tag,      // and these need not.
+  payload_tag,  // What does not fit in a command.
+  reply_tag,    // Replies come in the order of the commands.
+  grant_tag,    // A lock may be granted out of that order.
   posted_tag,
   completed_tag,
   server_wake_tag,
-  first_wake_tag,  // One for each member's lock.
+  first_wake_tag,  // Plus the rank whose window lock is awaited.
 };
 
 class Wire {
  public:
-  // The members' communicator has a ledger, with which this fails.
+  // The messages use a context of their own, but fail whenever `members` does.
   explicit Wire(const Communicator& members)
       : members_(members),
         own_(members.engine(), members.shared_group(),
@@ -31,11 +31,11 @@ class Wire {
   const Communicator& members() const { return members_; }
   Pool& pool() const { return members_.engine().pool(); }
 
-  // An empty message, which its sender does not wait for.
+  // Sends an empty message, and does not wait for it.
   void signal(int to, int tag);
   bool has_sent_all() const { return std::ranges::all_of(signals_, &Task::is_done); }
 
-  // For a call of the program's.
+  // Blocks an MPI call, and tells the deadlock detector that it waits on this window.
   void wait_until(const auto& is_met) const {
     members_.engine().block_until(
         is_met, [&](Needs& needs) { needs.push_back(members_.need_of(Need::Kind::window)); });
@@ -46,21 +46,22 @@ class Wire {
   }
 
  private:
-  friend class Flight;
+  friend class RequestSet;
 
   const Communicator& members_;
   Communicator own_;
   std::list<Task> signals_;
 };
 
-// A few sends and a receive, which start at once. Awaiting it throws if one has failed.
-class Flight {
+// Up to three sends and one receive, each started as it is added. Awaiting the set waits for all,
+// and throws if one has failed.
+class RequestSet {
  public:
-  explicit Flight(const Wire& wire) : wire_(wire.own_) {}
-  Flight(const Flight&) = delete;
-  Flight& operator=(const Flight&) = delete;
-  ~Flight() {
-    if (join_.pending > 0) wire_.engine().abandon_requests();  // An exception is passing.
+  explicit RequestSet(const Wire& wire) : wire_(wire.own_) {}
+  RequestSet(const RequestSet&) = delete;
+  RequestSet& operator=(const RequestSet&) = delete;
+  ~RequestSet() {
+    if (join_.pending > 0) wire_.engine().abandon_requests();  // Only during stack unwinding.
   }
 
   void send(int to, int tag, const Buffer& data) {

@@ -36,7 +36,7 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
   const Reduction sum = predefined_reduction(Operation::sum, Element::uint64);
   sizes.insert(sizes.begin(), small);
   // All ranks share it, as no result is read.
-  std::vector<std::byte> memory(std::max(std::ranges::max(sizes), sizeof(Vote) * ranks));
+  std::vector<std::byte> memory(std::max(std::ranges::max(sizes), sizeof(SplitEntry) * ranks));
   std::vector<Cost> costs;
   const auto count = [&](const char* name, std::size_t bytes, std::size_t fewest, auto start) {
     costs.push_back({name, bytes, cluster.measure(start), fewest});
@@ -72,9 +72,10 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
             [&](const Team& team) { return alltoall(team, all, all); });
   }
   // `split` blocks, so this is its one exchange. At worst a node needs every rank's vote.
-  const Blocks votes = Blocks::equal(std::span(memory).first(sizeof(Vote) * ranks), sizeof(Vote));
-  count("Comm_split", sizeof(Vote), sizeof(Vote) * ranks_elsewhere,
-        [&](const Team& team) { return allgather(team, votes.of(team.rank()), votes); });
+  const Blocks entries =
+      Blocks::equal(std::span(memory).first(sizeof(SplitEntry) * ranks), sizeof(SplitEntry));
+  count("Comm_split", sizeof(SplitEntry), sizeof(SplitEntry) * ranks_elsewhere,
+        [&](const Team& team) { return allgather(team, entries.of(team.rank()), entries); });
   return costs;
 }
 

@@ -96,7 +96,7 @@ int solve(unsigned seed) {
     });
   };
 
-  // Later deaths come soon, and often to the chair, so that they fall in the recovery.
+  // Later deaths come soon, and often to the coordinator, so that they fall in the recovery.
   int kill_count = 0;
   for (const int most = std::min(size - 1, 1 + static_cast<int>(random() % 3)); kill_count < most;
        ++kill_count) {

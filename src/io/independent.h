@@ -1,4 +1,4 @@
-// Reading and writing without the other members.
+// Independent MPI-IO: one rank reads or writes with no help from the others.
 #pragma once
 
 #include <memory>
@@ -23,7 +23,7 @@ struct Portion {
   }
 };
 
-// Where in the file some places are, and in how many runs.
+// The range of the file that an access spans, its size, and its number of contiguous runs.
 struct Footprint {
   Footprint() = default;
   explicit Footprint(const Buffer& places);
@@ -33,7 +33,7 @@ struct Footprint {
   std::size_t run_count = 0;
 };
 
-// Returns how many bytes it moved, which only the end of the file makes fewer than all.
-std::size_t transfer_alone(DiskFile& file, const Portion& portion);
+// Returns the number of bytes moved, which is short only at the end of the file.
+std::size_t transfer_independently(DiskFile& file, const Portion& portion);
 
 }  // namespace troupe::io

@@ -1,4 +1,4 @@
-#include "io/alone.h"
+#include "io/independent.h"
 
 #include <optional>
 
@@ -8,7 +8,7 @@ namespace troupe::io {
 namespace {
 
 constexpr std::size_t most_bytes_at_once = 4 << 20;
-// Reading this much that is not wanted costs about as much as another system call.
+// Reading this many unwanted bytes costs about as much as one more system call.
 constexpr std::size_t widest_gap_to_read = 8192;
 
 // One system call for each run. A write touches no byte between them, which may be another rank's.
@@ -32,10 +32,10 @@ std::size_t transfer_runs(DiskFile& file, Direction direction, const Buffer& pla
 std::size_t transfer_by_packing(DiskFile& file, const Portion& portion) {
   const Buffer& data = portion.data;
   const std::size_t step = std::min(data.size(), most_bytes_at_once);
-  const auto room = std::make_unique_for_overwrite<std::byte[]>(step);
+  const auto scratch = std::make_unique_for_overwrite<std::byte[]>(step);
   std::size_t moved = 0;
   while (moved < data.size()) {
-    const std::span packed(room.get(), std::min(step, data.size() - moved));
+    const std::span packed(scratch.get(), std::min(step, data.size() - moved));
     if (portion.direction == Direction::write) data.read(moved, packed);
     const std::size_t count = transfer_runs(file, portion.direction,
                                             portion.places().slice(moved, packed.size()), packed);
@@ -46,18 +46,18 @@ std::size_t transfer_by_packing(DiskFile& file, const Portion& portion) {
   return moved;
 }
 
-// Reads the gaps too, and picks the runs out.
+// Data sieving: reads the gaps too, in large pieces, and copies the wanted runs out.
 std::size_t sieve(const DiskFile& file, const Portion& portion, Bounds span) {
   const std::size_t step = std::min(static_cast<std::size_t>(span.extent()), most_bytes_at_once);
-  const auto room = std::make_unique_for_overwrite<std::byte[]>(step);
+  const auto scratch = std::make_unique_for_overwrite<std::byte[]>(step);
   std::size_t moved = 0;
   while (moved < portion.data.size()) {
     const std::int64_t offset = portion.view->offset_of(portion.position + moved);
-    std::span held(room.get(), std::min(step, static_cast<std::size_t>(span.upper - offset)));
-    held = held.first(file.read(offset, held));
-    if (held.empty()) break;
-    const std::size_t count = portion.bytes_before(offset + std::ssize(held)) - moved;
-    copy(portion.view->in(held, offset, portion.position + moved, count),
+    std::span piece(scratch.get(), std::min(step, static_cast<std::size_t>(span.upper - offset)));
+    piece = piece.first(file.read(offset, piece));
+    if (piece.empty()) break;
+    const std::size_t count = portion.bytes_before(offset + std::ssize(piece)) - moved;
+    copy(portion.view->in(piece, offset, portion.position + moved, count),
          portion.data.slice(moved, count));
     moved += count;
   }
@@ -72,7 +72,7 @@ Footprint::Footprint(const Buffer& places) : bytes(places.size()) {
   for (const Stretch& each : stretches) run_count += each.count;
 }
 
-std::size_t transfer_alone(DiskFile& file, const Portion& portion) {
+std::size_t transfer_independently(DiskFile& file, const Portion& portion) {
   if (portion.data.size() == 0) return 0;
   const Footprint footprint(portion.places());
   std::optional<DiskFile::Lock> lock;

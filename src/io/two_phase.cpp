@@ -1,4 +1,4 @@
-#include "io/together.h"
+#include "io/two_phase.h"
 
 #include <cstring>
 #include <deque>
@@ -15,37 +15,38 @@ using collectives::Blocks;
 using collectives::Pattern;
 using collectives::Team;
 
-// A system call that moves this much costs little more than its copy does.
+// Runs of this size are written independently: the system call costs little beside the copy.
 constexpr std::size_t large_run_bytes = 65536;
 constexpr std::int64_t no_more = std::numeric_limits<std::int64_t>::max();
 
 struct Summary {
   Footprint footprint;
-  bool may_merge = false;
+  bool allows_two_phase = false;
   bool has_failed = false;
 };
 
-// Where merging would begin, or `no_more` if it would not pay.
-std::int64_t start_of_merging(std::vector<Summary> all) {
-  if (!std::ranges::all_of(all, &Summary::may_merge)) return no_more;
+// The offset at which two-phase I/O should begin, or `no_more` if independent I/O is better: when
+// the ranks' accesses neither interleave nor adjoin, or their runs are large.
+std::int64_t two_phase_start(std::vector<Summary> all) {
+  if (!std::ranges::all_of(all, &Summary::allows_two_phase)) return no_more;
   std::erase_if(all, [](const Summary& each) { return each.footprint.bytes == 0; });
   std::ranges::sort(all, {}, [](const Summary& each) { return each.footprint.span.lower; });
   std::size_t bytes = 0;
   std::size_t run_count = 0;
   std::int64_t end = -1;
-  bool do_some_meet = false;
-  for (const auto& [footprint, may_merge, has_failed] : all) {
+  bool do_some_touch = false;
+  for (const auto& [footprint, allows_two_phase, has_failed] : all) {
     bytes += footprint.bytes;
     run_count += footprint.run_count;
-    do_some_meet |=
+    do_some_touch |=
         footprint.span.lower < end || (footprint.span.lower == end && footprint.run_count == 1);
     end = std::max(end, footprint.span.upper);
   }
-  return do_some_meet && bytes / run_count < large_run_bytes ? all[0].footprint.span.lower
-                                                             : no_more;
+  return do_some_touch && bytes / run_count < large_run_bytes ? all[0].footprint.span.lower
+                                                              : no_more;
 }
 
-// A clerk's copy of its stripe.
+// An aggregator's collective buffer: its copy of one stripe of the file.
 class Stripe {
  public:
   explicit Stripe(std::size_t bytes)
@@ -57,7 +58,7 @@ class Stripe {
     layouts_.clear();
   }
 
-  // One member's places in the copy.
+  // Adds one rank's stretches of the stripe, and returns a view of them in the buffer.
   Buffer add(std::span<const Stretch> stretches) {
     const Stretch& last = stretches.back();
     used_ = {std::min(used_.lower, stretches.front().offset),
@@ -68,7 +69,8 @@ class Stripe {
   void read(const DiskFile& file) const {
     if (layouts_.empty()) return;
     const std::span<std::byte> used = part(used_);
-    std::ranges::fill(used.subspan(file.read(used_.lower, used)), std::byte{});  // It has shrunk.
+    // Zeros past the end, if the file has shrunk.
+    std::ranges::fill(used.subspan(file.read(used_.lower, used)), std::byte{});
   }
 
   void write(DiskFile& file, std::span<const std::vector<Stretch>> received) {
@@ -101,31 +103,32 @@ class Stripe {
   std::string is_filled_;  // A flag for each byte that is used.
 };
 
-class Merger {
+class TwoPhaseTransfer {
  public:
-  Merger(const Team& team, DiskFile& file, Striping striping, const Portion& portion)
+  TwoPhaseTransfer(const Team& team, DiskFile& file, Striping striping, const Portion& portion)
       : team_(team),
         file_(file),
         striping_(striping),
         portion_(portion),
         stripe_(striping.stripe_bytes) {}
 
-  // Does the round that has `next` in its first stripe, and moves that on.
+  // Runs the round whose first stripe contains offset `next`, and advances `next`.
   Task do_round(std::int64_t& next);
   Pool& pool() const { return team_.pool(); }
 
-  std::exception_ptr failure;  // The rounds go on without the file, so that nobody waits.
+  // After an I/O error the rounds go on without the file, so that no rank is left waiting.
+  std::exception_ptr failure;
 
  private:
   // What each member tells each other in a round.
-  struct Note {
+  struct RoundHeader {
     std::size_t stretch_count = 0;
     std::int64_t next = no_more;  // The offset of its first byte after this round.
   };
 
-  // Adds a message between a member and a clerk, for data that goes the call's way.
-  void add(Pattern& pattern, bool is_clerk, int partner, const Buffer& data) const {
-    if (is_clerk == (portion_.direction == Direction::read)) {
+  // Adds a send or a receive: data goes to the aggregator in a write, and from it in a read.
+  void add(Pattern& pattern, bool is_aggregator, int partner, const Buffer& data) const {
+    if (is_aggregator == (portion_.direction == Direction::read)) {
       pattern.sends.push_back({partner, data});
     } else {
       pattern.receives.push_back({partner, data});
@@ -140,40 +143,40 @@ class Merger {
   std::size_t moved_ = 0;
 };
 
-Task Merger::do_round(std::int64_t& next) {
+Task TwoPhaseTransfer::do_round(std::int64_t& next) {
   const auto size = static_cast<std::size_t>(team_.size());
   const auto stripe_bytes = static_cast<std::int64_t>(striping_.stripe_bytes);
-  std::vector<Note> told(size);
+  std::vector<RoundHeader> sent(size);
   std::vector<std::vector<Stretch>> own_places(size);
   Pattern descriptions;
   Pattern data;
   std::int64_t offset = next / stripe_bytes * stripe_bytes;
-  for (std::int64_t turn = 0; turn < striping_.clerk_count; ++turn, offset += stripe_bytes) {
-    const auto clerk = static_cast<int>(turn * team_.size() / striping_.clerk_count);
-    if (clerk == team_.rank()) stripe_.begin(offset);
+  for (std::int64_t turn = 0; turn < striping_.aggregator_count; ++turn, offset += stripe_bytes) {
+    const auto aggregator = static_cast<int>(turn * team_.size() / striping_.aggregator_count);
+    if (aggregator == team_.rank()) stripe_.begin(offset);
     const std::size_t bytes = portion_.bytes_before(offset + stripe_bytes) - moved_;
     if (bytes == 0) continue;
-    std::vector<Stretch>& places = own_places[static_cast<std::size_t>(clerk)];
+    std::vector<Stretch>& places = own_places[static_cast<std::size_t>(aggregator)];
     places = stretches_of(portion_.places().slice(moved_, bytes));
-    told[static_cast<std::size_t>(clerk)].stretch_count = places.size();
-    descriptions.sends.push_back({clerk, bytes_of(places)});
-    add(data, false, clerk, portion_.data.slice(moved_, bytes));
+    sent[static_cast<std::size_t>(aggregator)].stretch_count = places.size();
+    descriptions.sends.push_back({aggregator, bytes_of(places)});
+    add(data, false, aggregator, portion_.data.slice(moved_, bytes));
     moved_ += bytes;
   }
   const std::int64_t own_next = moved_ < portion_.data.size()
                                     ? portion_.view->offset_of(portion_.position + moved_)
                                     : no_more;
-  for (Note& note : told) note.next = own_next;
+  for (RoundHeader& header : sent) header.next = own_next;
 
-  std::vector<Note> heard(size);
-  co_await alltoall(team_, Blocks::equal(bytes_of(told), sizeof(Note)),
-                    Blocks::equal(bytes_of(heard), sizeof(Note)));
+  std::vector<RoundHeader> received(size);
+  co_await alltoall(team_, Blocks::equal(bytes_of(sent), sizeof(RoundHeader)),
+                    Blocks::equal(bytes_of(received), sizeof(RoundHeader)));
   if (team_.has_failed()) co_return;
-  next = std::ranges::min(heard, {}, &Note::next).next;
+  next = std::ranges::min(received, {}, &RoundHeader::next).next;
   std::vector<std::vector<Stretch>> others_places(size);
   for (std::size_t rank = 0; rank < size; ++rank) {
-    others_places[rank].resize(heard[rank].stretch_count);
-    if (heard[rank].stretch_count > 0)
+    others_places[rank].resize(received[rank].stretch_count);
+    if (received[rank].stretch_count > 0)
       descriptions.receives.push_back({static_cast<int>(rank), bytes_of(others_places[rank])});
   }
   co_await exchange(team_, descriptions);
@@ -190,8 +193,8 @@ Task Merger::do_round(std::int64_t& next) {
 
 }  // namespace
 
-Task transfer_together(const Team& team, DiskFile& file, Striping striping, Portion portion,
-                       std::exception_ptr failure, std::size_t& moved) {
+Task transfer_collectively(const Team& team, DiskFile& file, Striping striping, Portion portion,
+                           std::exception_ptr failure, std::size_t& moved) {
   Summary own;
   const auto summarize = [&] {
     if (portion.is_atomic || !portion.view->is_ascending()) return;
@@ -206,13 +209,13 @@ Task transfer_together(const Team& team, DiskFile& file, Striping striping, Port
   if (team.has_failed()) co_return;
 
   const bool are_all_ready = std::ranges::none_of(all, &Summary::has_failed);
-  if (std::int64_t next = start_of_merging(std::move(all)); next != no_more) {
-    Merger merger(team, file, striping, portion);
-    while (next != no_more && !team.has_failed()) co_await merger.do_round(next);
+  if (std::int64_t next = two_phase_start(std::move(all)); next != no_more) {
+    TwoPhaseTransfer transfer(team, file, striping, portion);
+    while (next != no_more && !team.has_failed()) co_await transfer.do_round(next);
     moved = portion.data.size();
-    failure = merger.failure;
+    failure = transfer.failure;
   } else if (are_all_ready) {
-    failure = attempt([&] { moved = transfer_alone(file, portion); });
+    failure = attempt([&] { moved = transfer_independently(file, portion); });
   }
   co_await share_failure(team, failure);
 }

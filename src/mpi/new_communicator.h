@@ -8,9 +8,9 @@ namespace troupe::mpi {
 
 // Where a constructor's result goes. Making it checks the pointer, before any other rank is
 // involved.
-class Offspring {
+class NewCommunicator {
  public:
-  explicit Offspring(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {
+  explicit NewCommunicator(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {
     handle_ = MPI_COMM_NULL;
   }
 
