@@ -1,4 +1,4 @@
-"""Checking a list of actors, and asking something of each."""
+"""Checking a list of actors, and calling a function in each."""
 
 import numbers
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from ray.actor import ActorHandle
 
 from troupe._errors import TimeoutError, peer_lost
 
-LONGEST_TIMEOUT = 1e6  # That Ray is given, as it cannot take infinity.
+LONGEST_TIMEOUT = 1e6  # The most that is passed to Ray, which cannot take infinity.
 
 
 def checked_actors(
@@ -28,8 +28,8 @@ def checked_actors(
     return members
 
 
-def check_patience(call: str, timeout: object, *, may_be_zero: bool = True) -> None:
-    """For how long a call waits for a busy actor, which is never left open."""
+def check_join_timeout(call: str, timeout: object, *, may_be_zero: bool = True) -> None:
+    """Checks how long a call waits for a busy actor. None is not allowed."""
     if not isinstance(timeout, numbers.Real):
         raise TypeError(f"{call}: timeout is {timeout!r}, but must be a number of seconds")
     if not (float(timeout) >= 0 if may_be_zero else float(timeout) > 0):
@@ -38,20 +38,20 @@ def check_patience(call: str, timeout: object, *, may_be_zero: bool = True) -> N
 
 
 def check_timeout(call: str, timeout: float | None) -> None:
-    """For a wait that None leaves open."""
+    """Checks a timeout that may be None, for no limit."""
     if timeout is not None:
-        check_patience(call, timeout)
+        check_join_timeout(call, timeout)
 
 
 def call_in(actor: "ActorHandle[Any]", function: Callable[..., Any], *arguments: Any) -> Any:
-    """Starts `function(self, ...)` there. It waits for an actor that is restarting."""
+    """Starts `function(self, ...)` in the actor, and retries if the actor is restarting."""
     return actor.__ray_call__.options(max_task_retries=-1).remote(function, *arguments)
 
 
 def ask_all(
     call: str, actors: list["ActorHandle[Any]"], function: Callable[[Any], Any], timeout: float
 ) -> list[Any]:
-    """What `function(self)` returns in each."""
+    """Returns the result of `function(self)` in each actor."""
     if not actors:  # Ray need not have been started.
         return []
     calls: list[Any] = [call_in(actor, function) for actor in actors]

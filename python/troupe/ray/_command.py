@@ -1,4 +1,4 @@
-"""Running an MPI program from a Ray driver, which serves as mpirun's carrier."""
+"""Running an MPI program from a Ray driver, which acts as mpirun's broker."""
 
 import codecs
 import contextlib
@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from troupe._installation import PREFIX
-from troupe.ray._carrier import carry
-from troupe.ray._control import Control, Verdict
+from troupe.ray._broker import provide_nodes
+from troupe.ray._control import Control, JobResult
 from troupe.ray._placement import Placement, check_request, checked_variables
 
 Word = str | os.PathLike[str]
@@ -79,10 +79,10 @@ def run_command(
         if request is None:
             complaint = head.communicate()[1].decode(errors="replace").strip()
             raise ValueError(f"troupe.ray.run: {complaint.removeprefix('troupe: ')}")
-        with carry(control, request):
-            _see_through(head)
+        with provide_nodes(control, request):
+            _wait_for_exit(head)
         if head.returncode != 0:
-            raise _failure(head.returncode, control.receive_verdict())
+            raise _failure(head.returncode, control.receive_result())
 
 
 def _check_words(name: str, words: Sequence[Word], example: str) -> list[str]:
@@ -108,7 +108,7 @@ def _start_head(
             head_end.setblocking(True)
             number = head_end.fileno()
             head = subprocess.Popen(
-                [PREFIX / "bin" / "mpirun", "--ray", f"--ray-carrier={number}", *arguments],
+                [PREFIX / "bin" / "mpirun", "--ray", f"--ray-broker={number}", *arguments],
                 env=environment,
                 pass_fds=[number],
                 stdin=subprocess.DEVNULL,
@@ -123,7 +123,7 @@ def _start_head(
                 head.kill()
 
 
-def _see_through(head: "subprocess.Popen[bytes]") -> None:
+def _wait_for_exit(head: "subprocess.Popen[bytes]") -> None:
     try:
         _copy_output(head)
     except KeyboardInterrupt:
@@ -151,8 +151,8 @@ def _copy_output(head: "subprocess.Popen[bytes]") -> None:
     head.wait()
 
 
-def _failure(returncode: int, verdict: Verdict | None) -> JobError:
+def _failure(returncode: int, result: JobResult | None) -> JobError:
     status = returncode if returncode > 0 else 128 - returncode
-    if verdict is None or not verdict.reason:
+    if result is None or not result.reason:
         return JobError(f"mpirun ended with status {status}", status)
-    return JobError(verdict.reason, status, verdict.rank, verdict.output)
+    return JobError(result.reason, status, result.rank, result.output)

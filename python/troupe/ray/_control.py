@@ -1,9 +1,9 @@
-"""What mpirun's head and the carrier say to each other; its end is src/launcher/ray_carrier.cpp.
+"""The protocol between mpirun's head and the broker. src/launcher/ray_broker.cpp is the other end.
 
 A message is one packet of fields with a NUL between them:
 
     from the head   request RANKS CPUS GPUS PLACEMENT WAIT [NAME FOLDER SEARCH_PATH]...
-                    verdict RANK REASON OUTPUT
+                    result RANK REASON OUTPUT
     to the head     node NAME COPY... GPUS...    with the channel to that node's agent enclosed
                     error TEXT
 
@@ -33,14 +33,14 @@ class Request:
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict:
+class JobResult:
     rank: int | None
     reason: str
     output: str
 
 
 class Control:
-    """The carrier's end. Receiving gives None if the head has gone."""
+    """The broker's end. Receiving gives None if the head has gone."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -59,11 +59,11 @@ class Control:
             [Program(*rest[start : start + 3]) for start in range(0, len(rest), 3)],
         )
 
-    def receive_verdict(self) -> Verdict | None:
+    def receive_result(self) -> JobResult | None:
         if not (message := self._receive()):
             return None
         _, rank, reason, output = message.decode(errors="replace").split("\0", 3)
-        return Verdict(int(rank) if rank else None, reason, output)
+        return JobResult(int(rank) if rank else None, reason, output)
 
     def send_node(
         self, name: str, copies: list[str], gpus: list[str], channel: socket.socket

@@ -26,7 +26,7 @@ _DTYPES = frozenset(
 
 
 def _can_travel(x: Any) -> bool:
-    """Anything else is pickled, and a subclass or a sparse tensor then gives up its plain parts."""
+    """Whether Troupe sends it as an array. Ray pickles the rest, down to any plain arrays in it."""
     kind = kind_of(x, if_no_array=-1)
     if kind == Kind.torch:
         torch = sys.modules["torch"]

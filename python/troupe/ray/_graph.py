@@ -19,7 +19,7 @@ from ray.experimental.util.types import ReduceOp
 from troupe._core import Communicator
 from troupe._errors import Error, MismatchError, TimeoutError
 from troupe._worlds import Membership
-from troupe.ray._actors import ask_all, check_patience, checked_actors
+from troupe.ray._actors import ask_all, check_join_timeout, checked_actors
 from troupe.ray._rendezvous import meet
 from troupe.ray._tensors import describe
 
@@ -45,7 +45,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         members = checked_actors(call, actors)
         if not members:
             raise ValueError(f"{call}: there are no actors, but it needs at least one")
-        check_patience(call, timeout, may_be_zero=False)
+        check_join_timeout(call, timeout, may_be_zero=False)
         super().__init__(len(members), members)
         for rank, actor in enumerate(members):
             if (first := self.get_rank(actor)) != rank:
@@ -121,14 +121,14 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         return self._membership.communicator
 
     def _report(self, text: str) -> list[str]:
-        """What each rank has to say about its input."""
+        """Allgathers each rank's description of its input."""
         self._report_count += 1
         own = numpy.frombuffer(text.encode()[:_REPORT_BYTES].ljust(_REPORT_BYTES), numpy.uint8)
         rows = self._world().allgather(own)
         return [row.tobytes().decode(errors="replace").rstrip() for row in rows]
 
     def _agree(self, call: str, x: Any) -> None:
-        """The collective would notice too, but at the cost of the world, and so of the graph."""
+        """Checks that the tensors match. A mismatch in the collective would end the graph."""
         tensors = self._inputs if len(self._inputs) > 1 else [x]
         text = " and ".join(f"a {describe(tensor)}" for tensor in tensors)
         if len(text) > _REPORT_BYTES:
@@ -144,7 +144,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
 
 @contextlib.contextmanager
 def _as_channel() -> Iterator[None]:
-    """This is the error on which an actor leaves a graph's loop."""
+    """Turns errors into RayChannelError, on which an actor leaves a graph's loop."""
     try:
         yield
     except MismatchError:

@@ -16,7 +16,7 @@ from ray.util.collective.types import AllReduceOptions, ReduceOp
 from troupe._errors import MismatchError, PeerLostError
 from troupe._worlds import is_ray_worker
 from troupe.ray import _group_order
-from troupe.ray._roster import Roster
+from troupe.ray._group_members import GroupMembers
 from troupe.ray._support import NAME
 from troupe.ray._tensors import assign, check_alike, combine, describe, first_items, stack, writable
 
@@ -55,7 +55,7 @@ def _outputs(call: str, tensors: list[Any]) -> list[Any]:
 
 
 def _collective(method: Callable[Arguments, None]) -> Callable[Arguments, None]:
-    """If it raises before it has come to the communicator, the other members are told."""
+    """Wraps a collective so that, if it raises before communicating, the others are told."""
 
     @functools.wraps(method)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
@@ -76,8 +76,8 @@ class Group(BaseGroup):
 
     def __init__(self, world_size: int, rank: int, group_name: str) -> None:
         super().__init__(world_size, rank, group_name)
-        self._roster = Roster(group_name, rank, world_size, self.timeout)
-        self.everyone = _group_order.Everyone(self._roster)
+        self._members = GroupMembers(group_name, rank, world_size, self.timeout)
+        self.everyone = _group_order.Everyone(self._members)
 
     @classmethod
     def backend(cls) -> str:
@@ -89,7 +89,7 @@ class Group(BaseGroup):
 
     def destroy_group(self) -> None:
         self.everyone.close()
-        self._roster.close()
+        self._members.close()
 
     def barrier(self, options: Any = None) -> None:
         self.everyone.communicator().barrier()
@@ -160,24 +160,24 @@ class Group(BaseGroup):
 
     def send(self, tensors: list[Any], options: Any) -> None:
         x = first_items("send", tensors[0], options.n_elements)
-        pair = self._roster.communicator(options.dst_rank)
+        pair = self._members.communicator(options.dst_rank)
         try:
             pair.send(x, 1 - pair.rank)
             # As with gloo, an actor may end or destroy the group as soon as its send has returned.
             pair.recv(1 - pair.rank, _RECEIPT_TAG, out=_RECEIPT)
-        except PeerLostError as error:  # Its ranks are the pair's.
-            raise self._roster.loss_of(options.dst_rank) from error
+        except PeerLostError as error:  # Its rank is within the pair, not the group.
+            raise self._members.loss_of(options.dst_rank) from error
 
     def recv(self, tensors: list[Any], options: Any) -> None:
         output = first_items("recv", writable("recv", tensors[0]), options.n_elements)
-        pair = self._roster.communicator(options.src_rank)
+        pair = self._members.communicator(options.src_rank)
         unfit = None
         try:
             pair.recv(1 - pair.rank, out=output)
         except MismatchError as error:
             unfit = error.received
         except PeerLostError as error:
-            raise self._roster.loss_of(options.src_rank) from error
+            raise self._members.loss_of(options.src_rank) from error
         pair.send(_RECEIPT, 1 - pair.rank, _RECEIPT_TAG)
         if unfit is not None:
             raise MismatchError(

@@ -19,7 +19,7 @@ from ray.util.collective import collective
 from troupe import _core
 from troupe._errors import Error, has_been_through_troupe
 from troupe.ray import _methods
-from troupe.ray._roster import Roster
+from troupe.ray._group_members import GroupMembers
 
 _COLLECTIVES = ("allreduce", "reduce", "broadcast", "allgather", "reducescatter", "barrier")
 _NO_METHOD_CALL = 2**64 - 1
@@ -32,10 +32,10 @@ _latest_start: _core.Mark | None = None
 
 
 class Everyone:
-    """The way to a group's communicator of all members."""
+    """A group's communicator of all members, which is formed at the first collective."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, members: GroupMembers) -> None:
+        self._members = members
         is_declared = _is_in_collective.get() and not _open
         self._start = (_latest_start if is_declared else None) or _core.Mark()
         self._lock = threading.Lock()
@@ -46,12 +46,12 @@ class Everyone:
         _open.add(self)
 
     def communicator(self) -> _core.Communicator:
-        """For one collective, which must follow at once."""
+        """The communicator, for one collective that the caller must start at once."""
         self.use_count += 1
         return self._communicator or self._join()
 
     def refuse(self, error: BaseException) -> None:
-        """In place of a collective. It waits for nobody."""
+        """Tells the others that this member's collective failed its checks. It does not block."""
         with self._lock:
             if self._communicator is not None:
                 return self._communicator._refuse(error)
@@ -59,7 +59,7 @@ class Everyone:
         self.join_in_background()
 
     def join_in_background(self) -> None:
-        """The others may be waiting in their first collective, and can be told only once it has."""
+        """Joins in a thread, so as to tell members that are waiting in their first collective."""
 
         def join() -> None:
             with contextlib.suppress(Error):  # The next call finds that out for itself.
@@ -74,10 +74,10 @@ class Everyone:
         _start_afresh()
 
     def _join(self) -> _core.Communicator:
-        communicator = self._roster.communicator()
+        communicator = self._members.communicator()
         with self._lock:
             if self._communicator is None:
-                earlier = contextvars.Context()  # They are not the running method's.
+                earlier = contextvars.Context()  # The refusals do not belong to the running method.
                 earlier.run(_core.method_call.set, _NO_METHOD_CALL)
                 for error in self._refusals:
                     earlier.run(communicator._refuse, error)
@@ -122,7 +122,7 @@ def _reporting_refusals(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def install() -> None:
-    """In an actor."""
+    """Installs the hooks in this actor."""
     _methods.watch()
     _methods.after_exception.append(_after_exception)
     _start_afresh()

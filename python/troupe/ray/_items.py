@@ -1,4 +1,4 @@
-"""What goes through a pipe: items, and the keys that steer them."""
+"""Packing and unpacking a pipe's items, and hashing the keys that choose their consumer."""
 
 import hashlib
 import io
@@ -11,15 +11,15 @@ from ray import cloudpickle
 
 from troupe._arrays import Kind, expose, kind_of, snapshot
 
-_MOST_BYTES_INLINE = 4096  # Up to here, a message of its own would cost more than two copies.
+_MOST_BYTES_INLINE = 4096  # A smaller array is pickled: two copies cost less than a message.
 _OVERHEAD = 128  # So that empty items fill a pipe too.
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, dict, list, tuple})
 
 
-class Parcel(NamedTuple):
-    """An item on its way. Its arrays travel apart from the rest, and are not pickled."""
+class PackedItem(NamedTuple):
+    """An item ready to send: a pickle, and the arrays that travel beside it unpickled."""
 
-    outline: bytes
+    pickled: bytes
     arrays: list[Any]
     size: int
 
@@ -64,7 +64,7 @@ def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
     return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
 
 
-def pack(item: Any, copies: bool) -> Parcel:
+def pack(item: Any, copies: bool) -> PackedItem:
     file = io.BytesIO()
     packer = _Packer(file, copies)
     try:
@@ -74,17 +74,17 @@ def pack(item: Any, copies: bool) -> Parcel:
             f"put: the item cannot be sent: {error}; pass arrays, or dicts, lists and tuples of "
             "arrays and plain values"
         ) from error
-    return Parcel(file.getvalue(), packer.arrays, file.tell() + packer.array_bytes + _OVERHEAD)
+    return PackedItem(file.getvalue(), packer.arrays, file.tell() + packer.array_bytes + _OVERHEAD)
 
 
-def unpack(parcel: Parcel) -> Any:
-    unpacker = _Unpacker(io.BytesIO(parcel.outline))
-    unpacker.arrays = parcel.arrays
+def unpack(packed: PackedItem) -> Any:
+    unpacker = _Unpacker(io.BytesIO(packed.pickled))
+    unpacker.arrays = packed.arrays
     return unpacker.load()
 
 
 def number_of(key: Any) -> int:
-    """The same for equal keys in every process, which `hash` is not. An integer's is itself."""
+    """A hash that, unlike `hash`, is the same in every process. An integer hashes to itself."""
     if isinstance(key, int):
         return key
     if isinstance(key, float) and not math.isnan(key):

@@ -1,7 +1,7 @@
 """Telling the library when this actor's methods begin, end and raise.
 
-With that it finds a collective that an exception has made the actor skip; see
-src/engine/skip_checker.h. Ray has no hook for it, so each method is wrapped where Ray keeps it.
+The library uses that to find a collective that the actor has skipped because of an exception. Ray
+has no hook for it, so each method is wrapped where Ray keeps it.
 """
 
 import contextlib
@@ -28,18 +28,18 @@ _COLLECTIVE = re.compile(
     r"i?(all_?(reduce|gather|to_?all)|barrier|bcast|broadcast$|reduce_?scatter)", re.IGNORECASE
 )
 
-after_exception: list[Callable[[BaseException], None]] = []  # Each is told of every method's.
+after_exception: list[Callable[[BaseException], None]] = []  # Called when any method raises.
 
 _lock = threading.Lock()
 _is_watching = False
 _failed_calls: dict[str | None, int] = {}  # By Ray's task, which keeps its id when it is retried.
-_adopted = (
-    threading.local()
-)  # Its `call` began unwrapped, so only the next shows that it has ended.
+# Holds the call that was running when `watch` began. It is not wrapped, so only the start of the
+# next call shows that it has ended.
+_adopted = threading.local()
 
 
 def watch() -> None:
-    """From the running call on. It does nothing a second time, or in a worker that is no actor."""
+    """Starts tracking methods, including the running one. Once only, and only in an actor."""
     global _is_watching
     with _lock:
         context = ray.get_runtime_context()
@@ -62,7 +62,7 @@ def watch() -> None:
 
 
 def _code_given_in(arguments: tuple[Any, ...]) -> list[types.CodeType]:
-    """A method whose first argument is a function, as that of __ray_call__ is, stands for that."""
+    """The code of a function passed as first argument, as to __ray_call__, and of its closure."""
     for argument in arguments[:2]:  # The actor comes first, unless the method is static.
         function = argument.func if isinstance(argument, functools.partial) else argument
         if isinstance(function, types.FunctionType):
@@ -77,7 +77,7 @@ def _contents(cell: types.CellType) -> Any:
 
 
 class _Call:
-    """Around one call of a method."""
+    """A context manager that reports one call of a method to the library."""
 
     def __init__(self, name: str, arguments: tuple[Any, ...] = (), method: Any = None) -> None:
         self._name = name
@@ -101,8 +101,8 @@ class _Call:
                 _failed_calls.pop(task, None)
         cause = exception.cause if isinstance(exception, RayTaskError) else exception
         with contextlib.suppress(Error):  # The method's own exception matters more.
-            deed = f"its method {self._name} raised {describe(cause)}"
-            _core.fail_method_call(self._id, deed, self._names_collective())
+            cause_text = f"its method {self._name} raised {describe(cause)}"
+            _core.fail_method_call(self._id, cause_text, self._names_collective())
             for listener in after_exception:
                 listener(cause)
 

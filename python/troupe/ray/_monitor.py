@@ -21,8 +21,8 @@ class Monitor:
         self._changed = threading.Condition(self.lock)
         self._sleepers: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
 
-    def announce(self) -> None:
-        """With the lock held."""
+    def notify_all(self) -> None:
+        """Wakes all waiters. The caller holds the lock."""
         self._changed.notify_all()
         while self._sleepers:
             loop, has_changed = self._sleepers.pop(0)
@@ -30,7 +30,7 @@ class Monitor:
                 loop.call_soon_threadsafe(has_changed.set)
 
     def call_later(self, seconds: float, function: Callable[[], None]) -> None:
-        """In a thread of its own, with the lock held."""
+        """Calls the function after a delay, in a new thread and with the lock held."""
 
         def call() -> None:
             with self.lock:

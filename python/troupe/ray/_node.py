@@ -33,7 +33,7 @@ def _executable_memory_file() -> int:
 
 
 class Node:
-    """When this process dies the agent's channel closes, and the agent kills the ranks."""
+    """The actor that runs one node's agent. If it dies, the agent kills the ranks."""
 
     def __init__(self) -> None:
         self._channel, other_end = socket.socketpair()

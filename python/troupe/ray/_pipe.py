@@ -10,10 +10,10 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import Error, PeerLostError, TimeoutError
-from troupe.ray._actors import LONGEST_TIMEOUT, check_patience, check_timeout
+from troupe.ray._actors import LONGEST_TIMEOUT, check_join_timeout, check_timeout
 from troupe.ray._consumer import Consumer
-from troupe.ray._items import Parcel, number_of, pack, unpack
-from troupe.ray._lane import Fault, Lane, Route
+from troupe.ray._fan_out import FanOut, PipeFailure, Route
+from troupe.ray._items import PackedItem, number_of, pack, unpack
 from troupe.ray._producer import Producer
 from troupe.ray._sides import checked_side, connect
 
@@ -86,29 +86,29 @@ class Pipe:
     def get(self, timeout: float | None = None) -> Any:
         """The next item. Raises EOFError when all producers have closed and none is left."""
         consumer = self._consumer("get", timeout)
-        return _opened(consumer.monitor.wait(consumer.try_get, timeout), timeout)
+        return _unpacked(consumer.monitor.wait(consumer.try_get, timeout), timeout)
 
     async def get_async(self, timeout: float | None = None) -> Any:
         consumer = self._consumer("get", timeout)
-        return _opened(await consumer.monitor.wait_async(consumer.try_get, timeout), timeout)
+        return _unpacked(await consumer.monitor.wait_async(consumer.try_get, timeout), timeout)
 
     def __iter__(self) -> Iterator[Any]:
         consumer = self._consumer("get", None)
         while True:
             try:
-                parcel = consumer.monitor.wait(consumer.try_get, None)
+                packed = consumer.monitor.wait(consumer.try_get, None)
             except EOFError:
                 return
-            yield _opened(parcel, None)
+            yield _unpacked(packed, None)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         consumer = self._consumer("get", None)
         while True:
             try:
-                parcel = await consumer.monitor.wait_async(consumer.try_get, None)
+                packed = await consumer.monitor.wait_async(consumer.try_get, None)
             except EOFError:
                 return
-            yield _opened(parcel, None)
+            yield _unpacked(packed, None)
 
     def stop(self, timeout: float | None = None) -> list[Any]:
         """Has no more sent to this consumer. Returns the items that were on their way to it."""
@@ -116,23 +116,23 @@ class Pipe:
         consumer.begin_stopping()
         if not consumer.monitor.wait(consumer.has_left, timeout):
             raise _unfinished("stop", timeout)
-        return [unpack(parcel) for parcel in consumer.take_rest()]
+        return [unpack(packed) for packed in consumer.take_rest()]
 
     async def stop_async(self, timeout: float | None = None) -> list[Any]:
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
         if not await consumer.monitor.wait_async(consumer.has_left, timeout):
             raise _unfinished("stop", timeout)
-        return [unpack(parcel) for parcel in consumer.take_rest()]
+        return [unpack(packed) for packed in consumer.take_rest()]
 
     def abort(self, reason: str = "no reason was given") -> None:
         """Fails and frees the pipe, from a member or from where it was made. Waits for nobody."""
         if self._token not in _ends and not self._actors:
             raise Error("abort: this process is no member of the pipe, and did not make it")
-        fault = Fault(False, f"the pipe has been aborted: {reason}")
-        _fail(None, self._token, fault)
+        failure = PipeFailure(False, f"the pipe has been aborted: {reason}")
+        _fail(None, self._token, failure)
         for actor in self._actors:
-            actor.__ray_call__.remote(_fail, self._token, fault)
+            actor.__ray_call__.remote(_fail, self._token, failure)
 
     def __enter__(self) -> "Pipe":
         """The block's end closes a producer's stream. An exception in it aborts the pipe."""
@@ -160,20 +160,20 @@ class Pipe:
             await self.close_async()
 
     def _is_unwanted(self, error: BaseException | None) -> bool:
-        """Consumers that have all stopped still get what is on its way, so that is no abort."""
+        """Whether the error only says that all consumers have stopped, which is no abort."""
         producer = _ends.get(self._token, _NO_ENDS).producer
         return isinstance(error, BrokenPipeError) and producer is not None and producer.is_unwanted
 
     def _producer(self, call: str, timeout: float | None) -> Producer:
         check_timeout(call, timeout)
         if (producer := _ends.get(self._token, _NO_ENDS).producer) is None:
-            raise _stranger(call, "producers")
+            raise _not_a_member(call, "producers")
         return producer
 
     def _consumer(self, call: str, timeout: float | None) -> Consumer:
         check_timeout(call, timeout)
         if (consumer := _ends.get(self._token, _NO_ENDS).consumer) is None:
-            raise _stranger(call, "consumers")
+            raise _not_a_member(call, "consumers")
         return consumer
 
     def _prepare_put(
@@ -188,10 +188,10 @@ class Pipe:
         return functools.partial(producer.try_put, pack(item, copies), consumer)
 
 
-def _opened(parcel: Parcel | None, timeout: float | None) -> Any:
-    if parcel is None:
+def _unpacked(packed: PackedItem | None, timeout: float | None) -> Any:
+    if packed is None:
         raise TimeoutError(f"get: no item came within {timeout:g} s; the pipe goes on")
-    return unpack(parcel)
+    return unpack(packed)
 
 
 def _no_room(timeout: float | None) -> TimeoutError:
@@ -204,7 +204,7 @@ def _unfinished(call: str, timeout: float | None) -> TimeoutError:
     )
 
 
-def _stranger(call: str, side: str) -> Error:
+def _not_a_member(call: str, side: str) -> Error:
     return Error(
         f"{call}: this process is not one of the pipe's {side}; call it in one of those actors, "
         "and make a new pipe for an actor that has restarted"
@@ -214,22 +214,24 @@ def _stranger(call: str, side: str) -> Error:
 def _open(
     _actor: object, handle: Pipe, routes: list[Route], producer: int | None, consumer: int | None
 ) -> None:
-    lanes = [
-        Lane(route, place, len(routes), end_count=(place == producer) + (consumer is not None))
+    fan_outs = [
+        FanOut(route, place, len(routes), end_count=(place == producer) + (consumer is not None))
         for place, route in enumerate(routes)
         if place == producer or consumer is not None
     ]
-    own_lane = None if producer is None else lanes[0 if consumer is None else producer]
+    own_fan_out = None if producer is None else fan_outs[0 if consumer is None else producer]
     _ends[handle._token] = _Ends(
-        None if own_lane is None else Producer(own_lane, handle.capacity, handle.is_broadcast),
-        None if consumer is None else Consumer(lanes, consumer, handle.capacity),
+        None
+        if own_fan_out is None
+        else Producer(own_fan_out, handle.capacity, handle.is_broadcast),
+        None if consumer is None else Consumer(fan_outs, consumer, handle.capacity),
     )
 
 
-def _fail(_actor: object, token: str, fault: Fault) -> None:
+def _fail(_actor: object, token: str, failure: PipeFailure) -> None:
     for end in _ends.get(token, _NO_ENDS):
         if end is not None:
-            end.fail(fault)
+            end.fail(failure)
 
 
 def pipe(
@@ -247,7 +249,7 @@ def pipe(
     """
     senders = checked_side("pipe", "producers", producers)
     receivers = checked_side("pipe", "consumers", consumers)
-    check_patience("pipe", timeout)
+    check_join_timeout("pipe", timeout)
     if not isinstance(capacity, int):
         raise TypeError(f"pipe: capacity is {capacity!r}, but must be a whole number of bytes")
     if capacity < 1:

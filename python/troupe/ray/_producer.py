@@ -12,8 +12,8 @@ import threading
 from typing import Any
 
 from troupe._errors import Error
-from troupe.ray._items import Parcel
-from troupe.ray._lane import FIRST_WINDOW, Fault, Lane, Word
+from troupe.ray._fan_out import FIRST_WINDOW, FanOut, MessageKind, PipeFailure
+from troupe.ray._items import PackedItem
 from troupe.ray._monitor import Monitor
 
 # When nothing has been taken for so long, `close` hands out the backlog regardless of windows. The
@@ -24,8 +24,8 @@ _LONGEST_STEP = 30.0
 
 
 @dataclasses.dataclass
-class _Account:
-    """Of one consumer. An item is held from when it leaves until it is reported as taken."""
+class _ConsumerState:
+    """Flow control for one consumer. An item is held from when it is sent until it is taken."""
 
     consumer: int
     window: int = FIRST_WINDOW
@@ -35,85 +35,85 @@ class _Account:
     has_all: bool = False
     has_left: bool = False
 
-    def charge(self, parcel: Parcel) -> None:
+    def charge(self, packed: PackedItem) -> None:
         self.held += 1
-        self.held_bytes += parcel.size
+        self.held_bytes += packed.size
 
 
-def _fullness(account: _Account) -> tuple[float, int]:
-    return account.held / account.window, account.taken
+def _fullness(state: _ConsumerState) -> tuple[float, int]:
+    return state.held / state.window, state.taken
 
 
-def _time_to_drain(account: _Account) -> tuple[float, int]:
-    return (account.held + 1) / (account.taken + 1), account.taken
+def _time_to_drain(state: _ConsumerState) -> tuple[float, int]:
+    return (state.held + 1) / (state.taken + 1), state.taken
 
 
 class Producer:
-    def __init__(self, lane: Lane, capacity: int, is_broadcast: bool) -> None:
+    def __init__(self, fan_out: FanOut, capacity: int, is_broadcast: bool) -> None:
         self.monitor = Monitor()
-        self._lane = lane
+        self._fan_out = fan_out
         self._capacity = capacity
         self._is_broadcast = is_broadcast
-        self._accounts = [_Account(consumer) for consumer in range(lane.consumer_count)]
-        self._open = self._accounts.copy()  # Those that have not been sent END.
-        self._backlog: collections.deque[Parcel] = collections.deque()
+        self._consumers = [_ConsumerState(consumer) for consumer in range(fan_out.consumer_count)]
+        self._open = self._consumers.copy()  # Those that have not been sent END.
+        self._backlog: collections.deque[PackedItem] = collections.deque()
         self._backlog_bytes = 0
         self._stranded = 0  # Items that were in the backlog when the last consumer stopped.
         self._is_closing = False
         self._has_delivered = False
-        self._fault: Fault | None = None
+        self._failure: PipeFailure | None = None
         threading.Thread(target=self._listen, name="troupe-producer", daemon=True).start()
 
     @property
     def is_unwanted(self) -> bool:
         return not self._open
 
-    def try_put(self, parcel: Parcel, consumer: int | None) -> bool:
+    def try_put(self, packed: PackedItem, consumer: int | None) -> bool:
         """With the lock held. False if there is no room."""
         self._check_put(consumer)
-        held = [account.held_bytes for account in self._open]
+        held = [state.held_bytes for state in self._open]
         used = self._backlog_bytes + (max(held) if self._is_broadcast else sum(held))
-        if used and used + parcel.size > self._capacity:
+        if used and used + packed.size > self._capacity:
             return False
         try:
             if self._is_broadcast or consumer is not None:
-                for account in self._open if consumer is None else [self._accounts[consumer]]:
-                    account.charge(parcel)
-                    self._send(account.consumer, [parcel])
+                for state in self._open if consumer is None else [self._consumers[consumer]]:
+                    state.charge(packed)
+                    self._send(state.consumer, [packed])
             else:
-                self._backlog.append(parcel)
-                self._backlog_bytes += parcel.size
+                self._backlog.append(packed)
+                self._backlog_bytes += packed.size
                 if len(self._backlog) == 1:  # Otherwise every window is known to be full.
-                    self._deal()
+                    self._dispatch()
         except BaseException as error:  # Part of an item may have left.
-            fault = self._lane.fault_from(error)
-            self.fail(fault)
+            failure = self._fan_out.failure_from(error)
+            self.fail(failure)
             if isinstance(error, Error):
-                raise (self._fault or fault).error("put") from None
+                raise (self._failure or failure).error("put") from None
             raise
         return True
 
     def _check_put(self, consumer: int | None) -> None:
-        if self._fault:
-            raise self._fault.error("put")
+        if self._failure:
+            raise self._failure.error("put")
         if self._is_closing:
             raise ValueError("put: this producer has closed the pipe; make another for more items")
         if not self._open:
             raise BrokenPipeError("put: every consumer has stopped; close the pipe")
-        if consumer is not None and self._accounts[consumer] not in self._open:
+        if consumer is not None and self._consumers[consumer] not in self._open:
             raise BrokenPipeError(f"put: the key leads to consumer {consumer}, which has stopped")
 
     def begin_closing(self) -> None:
         with self.monitor.lock:
             if not self._is_closing:
                 self._is_closing = True
-                self.monitor.announce()
+                self.monitor.notify_all()
                 self._watch_backlog(None)
 
     def has_closed(self) -> bool:
         """With the lock held."""
-        if self._fault:
-            raise self._fault.error("close")
+        if self._failure:
+            raise self._failure.error("close")
         if self._has_delivered and self._stranded:
             stranded, self._stranded = self._stranded, 0
             raise BrokenPipeError(
@@ -121,84 +121,84 @@ class Producer:
             )
         return self._has_delivered
 
-    def fail(self, fault: Fault) -> None:
+    def fail(self, failure: PipeFailure) -> None:
         with self.monitor.lock:
-            if self._fault or self._has_delivered:
+            if self._failure or self._has_delivered:
                 return
-            self._fault = fault
+            self._failure = failure
             self._backlog.clear()
-            self._tell_all(Word.FAILED, fault)
-            self._lane.tell_producer(0, Word.FAILED, fault)  # Wakes our own thread.
-            self.monitor.announce()
+            self._send_to_all(MessageKind.FAILED, failure)
+            self._fan_out.send_to_producer(0, MessageKind.FAILED, failure)  # Wakes our own thread.
+            self.monitor.notify_all()
 
-    def _tell_all(self, word: Word, content: object = None) -> None:
-        with contextlib.suppress(Error):  # Then the lane has failed, and they know.
-            for account in self._accounts:
-                if not account.has_left:
-                    self._lane.tell_consumer(account.consumer, word, content)
+    def _send_to_all(self, kind: MessageKind, content: object = None) -> None:
+        with contextlib.suppress(Error):  # Then the fan-out has failed, and they know.
+            for state in self._consumers:
+                if not state.has_left:
+                    self._fan_out.send_to_consumer(state.consumer, kind, content)
 
-    def _send(self, consumer: int, parcels: list[Parcel]) -> None:
-        outlines = [(parcel.outline, len(parcel.arrays), parcel.size) for parcel in parcels]
-        arrays = [array for parcel in parcels for array in parcel.arrays]
-        self._lane.tell_consumer(consumer, Word.ITEMS, outlines, arrays)
+    def _send(self, consumer: int, batch: list[PackedItem]) -> None:
+        headers = [(packed.pickled, len(packed.arrays), packed.size) for packed in batch]
+        arrays = [array for packed in batch for array in packed.arrays]
+        self._fan_out.send_to_consumer(consumer, MessageKind.ITEMS, headers, arrays)
 
-    def _deal(self, is_stalled: bool = False) -> None:
-        hands: dict[int, list[Parcel]] = {}
+    def _dispatch(self, is_stalled: bool = False) -> None:
+        batches: dict[int, list[PackedItem]] = {}
         while self._backlog and self._open:
-            account = min(self._open, key=_time_to_drain if is_stalled else _fullness)
-            if account.held >= account.window and not is_stalled:
+            state = min(self._open, key=_time_to_drain if is_stalled else _fullness)
+            if state.held >= state.window and not is_stalled:
                 break
-            parcel = self._backlog.popleft()
-            self._backlog_bytes -= parcel.size
-            account.charge(parcel)
-            hands.setdefault(account.consumer, []).append(parcel)
-        for consumer, parcels in hands.items():
-            self._send(consumer, parcels)
+            packed = self._backlog.popleft()
+            self._backlog_bytes -= packed.size
+            state.charge(packed)
+            batches.setdefault(state.consumer, []).append(packed)
+        for consumer, batch in batches.items():
+            self._send(consumer, batch)
         if self._is_closing and not self._backlog:
             while self._open:
-                self._lane.tell_consumer(self._open.pop().consumer, Word.END)
+                self._fan_out.send_to_consumer(self._open.pop().consumer, MessageKind.END)
 
     def _watch_backlog(self, last_length: int | None) -> None:
-        if self._fault:
+        if self._failure:
             return
         try:
-            self._deal(is_stalled=len(self._backlog) == last_length)
+            self._dispatch(is_stalled=len(self._backlog) == last_length)
         except Exception as error:
-            self.fail(self._lane.fault_from(error))
+            self.fail(self._fan_out.failure_from(error))
         if length := len(self._backlog):
-            are_at_work = any(each.taken for each in self._accounts) and not self._lane.is_loop
-            patience = _LONGEST_STEP if are_at_work else _LONGEST_STALL
-            self.monitor.call_later(patience, lambda: self._watch_backlog(length))
+            are_at_work = any(each.taken for each in self._consumers) and not self._fan_out.is_loop
+            delay = _LONGEST_STEP if are_at_work else _LONGEST_STALL
+            self.monitor.call_later(delay, lambda: self._watch_backlog(length))
 
     def _listen(self) -> None:
         try:
-            while not (self._fault or self._has_delivered):
-                consumer, word, content = self._lane.hear_consumer()
+            while not (self._failure or self._has_delivered):
+                consumer, kind, content = self._fan_out.receive_from_consumer()
                 with self.monitor.lock:
-                    if word == Word.FAILED:
+                    if kind == MessageKind.FAILED:
                         self.fail(content)
-                    elif not self._fault:
-                        self._note(self._accounts[consumer], word, content)
-                    self.monitor.announce()
+                    elif not self._failure:
+                        self._handle(self._consumers[consumer], kind, content)
+                    self.monitor.notify_all()
         except Exception as error:
-            self.fail(self._lane.fault_from(error))
-        self._lane.leave()
+            self.fail(self._fan_out.failure_from(error))
+        self._fan_out.leave()
 
-    def _note(self, account: _Account, word: int, content: Any) -> None:
-        if word == Word.TAKEN:
-            count, size, account.window = content
-            account.taken += count
-            account.held -= count
-            account.held_bytes -= size
-            self._deal()
-        elif word == Word.STOP and account in self._open:
-            self._open.remove(account)
-            self._lane.tell_consumer(account.consumer, Word.END)
+    def _handle(self, state: _ConsumerState, kind: int, content: Any) -> None:
+        if kind == MessageKind.TAKEN:
+            count, size, state.window = content
+            state.taken += count
+            state.held -= count
+            state.held_bytes -= size
+            self._dispatch()
+        elif kind == MessageKind.STOP and state in self._open:
+            self._open.remove(state)
+            self._fan_out.send_to_consumer(state.consumer, MessageKind.END)
             if not self._open:
                 self._stranded = len(self._backlog)
                 self._backlog.clear()
-        elif word == Word.HAVE_ALL:
-            account.has_all, account.has_left = True, content
-            if all(each.has_all for each in self._accounts):
+        elif kind == MessageKind.HAVE_ALL:
+            state.has_all, state.has_left = True, content
+            if all(each.has_all for each in self._consumers):
                 self._has_delivered = True
-                self._tell_all(Word.RELEASE)
+                self._send_to_all(MessageKind.RELEASE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ray.actor import ActorHandle
 
-from troupe.ray._actors import ask_all, check_patience, checked_actors
+from troupe.ray._actors import ask_all, check_join_timeout, checked_actors
 from troupe.ray._support import require
 
 _lock = threading.Lock()
@@ -20,7 +20,7 @@ def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) 
     from its group.
     """
     members = checked_actors("register", actors)
-    check_patience("register", timeout, may_be_zero=False)
+    check_join_timeout("register", timeout, may_be_zero=False)
     require(
         "register",
         "ray.util.collective.backend_registry:register_collective_backend",

@@ -17,16 +17,16 @@ from ray.actor import ActorHandle
 from troupe._arrays import Kind, allocate, convert, expose, kind_of, snapshot
 from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
-from troupe.ray._actors import check_patience, check_timeout
+from troupe.ray._actors import check_join_timeout, check_timeout
 from troupe.ray._sides import checked_side, connect
 from troupe.ray._world import World, communicator_of, leave_world
 
-_NOTICE_BYTES = 2048
+_ARGUMENT_BYTES = 2048
 
 _Box = list[range]  # A part of the whole array: its indices along each axis.
 
 
-class _Form(NamedTuple):
+class _ArrayMetadata(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     kind: int
@@ -36,26 +36,26 @@ class _Form(NamedTuple):
         return f"{self.dtype} array of shape {self.shape}"
 
 
-class _Notice(NamedTuple):
-    """What a member tells the others of its arguments."""
+class _MoveArguments(NamedTuple):
+    """What a member tells the others about its arguments."""
 
-    shard: _Form | None = None
-    out: _Form | None = None
+    shard: _ArrayMetadata | None = None
+    out: _ArrayMetadata | None = None
     complaint: str | None = None
 
 
-def _form_of(x: Any, noun: str) -> _Form:
+def _metadata_of(x: Any, noun: str) -> _ArrayMetadata:
     if not isinstance(x, numpy.ndarray) and kind_of(x) == Kind.numpy:
         raise TypeError(f"{noun} is {x!r:.100}, but must be an array")
-    kind, carrier, _ = expose(x, noun == "out")
-    if isinstance(carrier, numpy.ndarray):
-        if carrier.dtype.kind in "OSUMm" or carrier.dtype.names or not carrier.dtype.isnative:
-            raise TypeError(f"{noun} has dtype {carrier.dtype}, but must hold numbers")
-        if noun == "out" and not carrier.flags.writeable:
+    kind, exposed, _ = expose(x, noun == "out")
+    if isinstance(exposed, numpy.ndarray):
+        if exposed.dtype.kind in "OSUMm" or exposed.dtype.names or not exposed.dtype.isnative:
+            raise TypeError(f"{noun} has dtype {exposed.dtype}, but must hold numbers")
+        if noun == "out" and not exposed.flags.writeable:
             raise TypeError("out is read-only; leave out= off to get a new array")
-    is_on_device = x.is_cuda if kind == Kind.torch else not isinstance(carrier, numpy.ndarray)
+    is_on_device = x.is_cuda if kind == Kind.torch else not isinstance(exposed, numpy.ndarray)
     dtype = str(getattr(x.dtype, "name", x.dtype)).removeprefix("torch.")
-    return _Form(dtype, tuple(x.shape), int(kind), is_on_device)
+    return _ArrayMetadata(dtype, tuple(x.shape), int(kind), is_on_device)
 
 
 def _cut(shape: Sequence[int], axis: int, lengths: Sequence[int]) -> list[_Box]:
@@ -123,8 +123,8 @@ class Resharding:
             raise Error(
                 "move: this process is no source or target of the resharding, or that is closed"
             )
-        notices = self._compare_notes(communicator, shard, kind, out, timeout)
-        first, sources, targets = self._plan(notices)
+        all_arguments = self._allgather_arguments(communicator, shard, kind, out, timeout)
+        first, sources, targets = self._plan(all_arguments)
         try:
             wanted = first._replace(kind=Kind[kind]) if kind else first
             result = self._exchange(communicator, shard, out, wanted, sources, targets)
@@ -166,7 +166,9 @@ class Resharding:
         is_source = rank < self._source_count
         return f"source {rank}" if is_source else f"target {self._target_ranks.index(rank)}"
 
-    def _notice(self, rank: int, shard: Any, kind: str | None, out: Any) -> _Notice:
+    def _describe_arguments(
+        self, rank: int, shard: Any, kind: str | None, out: Any
+    ) -> _MoveArguments:
         is_source = rank < self._source_count
         if shard is not None and not is_source:
             raise ValueError("a shard was passed, but this actor is no source; leave it off")
@@ -174,48 +176,50 @@ class Resharding:
             raise ValueError("kind or out was passed, but this actor is no target; leave them off")
         if kind is not None and kind not in Kind.__members__:
             raise ValueError(f"kind is {kind!r:.100}, but must be one of {list(Kind.__members__)}")
-        return _Notice(
-            _form_of(shard, "shard") if is_source else None,
-            None if out is None else _form_of(out, "out"),
+        return _MoveArguments(
+            _metadata_of(shard, "shard") if is_source else None,
+            None if out is None else _metadata_of(out, "out"),
         )
 
-    def _compare_notes(
+    def _allgather_arguments(
         self,
         communicator: Communicator,
         shard: Any,
         kind: str | None,
         out: Any,
         timeout: float | None,
-    ) -> list[_Notice]:
+    ) -> list[_MoveArguments]:
         refusal: Exception | None = None
         try:
-            own = self._notice(communicator.rank, shard, kind, out)
+            own = self._describe_arguments(communicator.rank, shard, kind, out)
         except Exception as error:  # Any, or the others would wait for ever.
-            refusal, own = error, _Notice(complaint=str(error)[: _NOTICE_BYTES // 8])
-        padded = numpy.frombuffer(pickle.dumps(own).ljust(_NOTICE_BYTES), numpy.uint8)
+            refusal, own = error, _MoveArguments(complaint=str(error)[: _ARGUMENT_BYTES // 8])
+        padded = numpy.frombuffer(pickle.dumps(own).ljust(_ARGUMENT_BYTES), numpy.uint8)
         rows = communicator.allgather(padded, timeout=timeout)
         if isinstance(refusal, TypeError | ValueError):
             raise type(refusal)(f"move: {refusal}") from None
         if refusal:
             raise refusal
-        notices: list[_Notice] = [pickle.loads(row.tobytes()) for row in rows]
-        for rank, notice in enumerate(notices):
-            if notice.complaint:
-                raise MismatchError(f"move: in {self._name_of(rank)}, {notice.complaint}")
-        return notices
+        all_arguments: list[_MoveArguments] = [pickle.loads(row.tobytes()) for row in rows]
+        for rank, arguments in enumerate(all_arguments):
+            if arguments.complaint:
+                raise MismatchError(f"move: in {self._name_of(rank)}, {arguments.complaint}")
+        return all_arguments
 
-    def _plan(self, notices: list[_Notice]) -> tuple[_Form, list[_Box], list[_Box]]:
-        """The first shard's form, and what each source and each target covers."""
-        shards = [notice.shard for notice in notices if notice.shard]
+    def _plan(
+        self, all_arguments: list[_MoveArguments]
+    ) -> tuple[_ArrayMetadata, list[_Box], list[_Box]]:
+        """Returns the first shard's metadata, and the box that each source and target covers."""
+        shards = [arguments.shard for arguments in all_arguments if arguments.shard]
         first = shards[0]
         for noun, axis in zip(("source_axis", "target_axis"), self._axes, strict=True):
             if not -len(first.shape) <= axis < len(first.shape):
                 raise MismatchError(f"move: {noun} is {axis}, but source 0 has a {first}")
         source_axis, target_axis = (axis % len(first.shape) for axis in self._axes)
 
-        def common_part(form: _Form) -> object:
-            others = form.shape[:source_axis] + form.shape[source_axis + 1 :]
-            return form.dtype, len(form.shape), others
+        def common_part(metadata: _ArrayMetadata) -> object:
+            others = metadata.shape[:source_axis] + metadata.shape[source_axis + 1 :]
+            return metadata.dtype, len(metadata.shape), others
 
         for place, shard in enumerate(shards):
             if common_part(shard) != common_part(first):
@@ -229,7 +233,10 @@ class Resharding:
         targets = _cut(whole, target_axis, self._target_lengths(whole[target_axis]))
         for place, (rank, box) in enumerate(zip(self._target_ranks, targets, strict=True)):
             due = first._replace(shape=tuple(map(len, box)))
-            if (out := notices[rank].out) and (out.dtype, out.shape) != (due.dtype, due.shape):
+            if (out := all_arguments[rank].out) and (out.dtype, out.shape) != (
+                due.dtype,
+                due.shape,
+            ):
                 raise MismatchError(f"move: in target {place}, out is a {out}, but must be a {due}")
         return first, _cut(whole, source_axis, lengths), targets
 
@@ -249,12 +256,12 @@ class Resharding:
         communicator: Communicator,
         shard: Any,
         out: Any,
-        wanted: _Form,
+        wanted: _ArrayMetadata,
         sources: list[_Box],
         targets: list[_Box],
     ) -> Any:
         requests: list[Request[Any]] = []
-        room = out
+        result = out
         if out is not None and shard is not None:
             shard = snapshot(shard, kind_of(shard))  # The two may overlap.
         if communicator.rank in self._target_ranks:
@@ -262,19 +269,19 @@ class Resharding:
             if out is None:
                 # A slice of an immutable array is a copy, so that is put together on the host.
                 on_device = wanted.is_on_device and wanted.kind in (Kind.torch, Kind.cupy)
-                room = allocate(wanted.kind, wanted.dtype, list(map(len, own)), on_device, None)
+                result = allocate(wanted.kind, wanted.dtype, list(map(len, own)), on_device, None)
             for rank, box in enumerate(sources):
                 if index := _overlap(own, box):
-                    requests.append(communicator.irecv(rank, out=room[index]))
+                    requests.append(communicator.irecv(rank, out=result[index]))
         if communicator.rank < self._source_count:
-            carrier = expose(shard, False)[1]
-            sliceable = carrier if isinstance(carrier, numpy.ndarray) else shard
+            exposed = expose(shard, False)[1]
+            sliceable = exposed if isinstance(exposed, numpy.ndarray) else shard
             for rank, box in zip(self._target_ranks, targets, strict=True):
                 if index := _overlap(sources[communicator.rank], box):
                     requests.append(communicator.isend(sliceable[index], rank))
         for request in requests:
             request.wait()
-        return room if room is out else convert(room, wanted.kind)
+        return result if result is out else convert(result, wanted.kind)
 
 
 def _whole_number(noun: str, value: Any) -> int:
@@ -300,7 +307,7 @@ def reshard(
     """
     senders = checked_side("reshard", "sources", sources)
     receivers = checked_side("reshard", "targets", targets)
-    check_patience("reshard", timeout)
+    check_join_timeout("reshard", timeout)
     axes = _whole_number("source_axis", source_axis), _whole_number("target_axis", target_axis)
     lengths = None if sizes is None else [_whole_number("a size", size) for size in sizes]
     if lengths is not None and (len(lengths) != len(receivers) or min(lengths) < 0):

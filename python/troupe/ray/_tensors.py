@@ -51,7 +51,7 @@ def writable(call: str, x: Any) -> Any:
 
 
 def first_items(call: str, x: Any, count: int) -> Any:
-    """A view. No items stands for all of them."""
+    """A flat view of the first `count` items, or all of `x` if `count` is 0."""
     if count == 0:
         return x
     if count > math.prod(x.shape):
@@ -101,7 +101,7 @@ def stack(tensors: Sequence[Any], model: Any) -> Any:
 
 
 def combine(tensors: Sequence[Any], operation: str) -> Any:
-    """Where the first is. None of them changes."""
+    """Reduces the tensors, on the first one's device. None of them changes."""
     if len(tensors) == 1:
         return tensors[0]
     model = tensors[0]

@@ -16,7 +16,7 @@ from ray.actor import ActorHandle
 from troupe._core import Communicator, refuse_other_mpi
 from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._worlds import DEFAULT, Membership
-from troupe.ray._actors import LONGEST_TIMEOUT, call_in, check_patience, checked_actors
+from troupe.ray._actors import LONGEST_TIMEOUT, call_in, check_join_timeout, checked_actors
 from troupe.ray._other_mpi import check_results
 from troupe.ray._status import report_on
 
@@ -94,8 +94,8 @@ class World:
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
         leaving = self._call_all(_leave, timeout)
-        patience = min(timeout + _TIME_TO_ANSWER, LONGEST_TIMEOUT)
-        ray.wait(leaving, num_returns=len(leaving), timeout=patience)
+        longest_wait = min(timeout + _TIME_TO_ANSWER, LONGEST_TIMEOUT)
+        ray.wait(leaving, num_returns=len(leaving), timeout=longest_wait)
 
     def status(self) -> str:
         """Prints and returns who waits for whom, and who is outside MPI. It disturbs nobody."""
@@ -180,10 +180,10 @@ def form_world(
 def assemble(
     members: list["ActorHandle[Any]"], name: str, timeout: float, is_private: bool
 ) -> World:
-    """In the members of a private world, only `communicator_of(world.token)` finds it."""
+    """Forms a world. Members find a private one only through `communicator_of(world.token)`."""
     if not isinstance(name, str):
         raise TypeError(f"form_world: name is {name!r}, but must be a string")
-    check_patience("form_world", timeout)
+    check_join_timeout("form_world", timeout)
     if not members:
         raise ValueError("form_world: there are no actors, but a world needs at least one")
     world = World(checked_actors("form_world", members, must_differ=True), name)

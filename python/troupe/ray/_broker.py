@@ -1,4 +1,7 @@
-"""The carrier: it gets mpirun's head an agent on each node, and carries their channels."""
+"""The broker of a job on Ray: it runs mpirun's agent on each node, and relays their channels.
+
+`mpirun --ray` starts a broker. `troupe.ray.run` is one, and starts mpirun.
+"""
 
 import collections
 import contextlib
@@ -25,8 +28,8 @@ TIME_FOR_AGENTS_TO_EXIT = 2
 LOST_NODE = "a Ray node was lost while the job was starting; run it again"
 
 
-class Line:
-    """Joins one node's agent to the head, with a thread for each direction."""
+class AgentRelay:
+    """Relays bytes between one node's agent and the head, with a thread for each direction."""
 
     def __init__(self, name: str, actor: Any, control: Control) -> None:
         self.name = name
@@ -39,15 +42,15 @@ class Line:
         own_end.setblocking(True)
         with head_end:
             self._control.send_node(self.name, copies, gpus, head_end)
-        for carry, end in ((self._carry_up, own_end.dup()), (self._carry_down, own_end)):
-            self._threads.append(threading.Thread(target=carry, args=[end], daemon=True))
+        for copy, end in ((self._relay_to_head, own_end.dup()), (self._relay_to_agent, own_end)):
+            self._threads.append(threading.Thread(target=copy, args=[end], daemon=True))
             self._threads[-1].start()
 
     def join(self, deadline: float) -> None:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _carry_up(self, head: socket.socket) -> None:
+    def _relay_to_head(self, head: socket.socket) -> None:
         with head:
             try:
                 while chunk := ray.get(self.actor.read.remote()):
@@ -58,7 +61,7 @@ class Line:
             finally:
                 head.shutdown(socket.SHUT_RDWR)
 
-    def _carry_down(self, head: socket.socket) -> None:
+    def _relay_to_agent(self, head: socket.socket) -> None:
         with head, contextlib.suppress(RayError):  # The other thread reports it.
             with contextlib.suppress(ConnectionError):
                 while chunk := head.recv(CHUNK_BYTES):
@@ -67,33 +70,33 @@ class Line:
 
 
 @contextlib.contextmanager
-def carry(control: Control, request: Request) -> Iterator[None]:
-    """Hands the head its nodes. On leaving, nothing of the job is left on the cluster."""
-    lines: list[Line] = []
+def provide_nodes(control: Control, request: Request) -> Iterator[None]:
+    """Reserves the nodes and hands them to the head. On exit it frees all that the job held."""
+    relays: list[AgentRelay] = []
     with reserve(
         request.ranks, request.cpus_per_rank, request.gpus_per_rank, request.placement, request.wait
     ) as group:
         try:
             nodes = _bundles_by_node(group)
             for name, bundles in nodes.items():
-                # With a rank's CPUs, it gets from Ray the OMP_NUM_THREADS that ranks should have.
+                # With a rank's CPUs, the actor gets from Ray the OMP_NUM_THREADS that ranks need.
                 actor = ray.remote(Node).options(
                     num_cpus=request.cpus_per_rank,
                     max_concurrency=2,
                     scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundles[0]),
                 )
-                lines.append(Line(name, actor.remote(), control))
-            copies = _ship(request.programs, lines, group)
+                relays.append(AgentRelay(name, actor.remote(), control))
+            copies = _ship(request.programs, relays, group)
             gpus = _gpus_by_bundle(group, request)
-            for line in lines:
-                line.open(copies[line], [gpus[bundle] for bundle in nodes[line.name]])
+            for relay in relays:
+                relay.open(copies[relay], [gpus[bundle] for bundle in nodes[relay.name]])
             yield
         finally:
-            _close(lines)
+            _close(relays)
 
 
 def _bundles_by_node(group: PlacementGroup) -> dict[str, list[int]]:
-    """By a name that no other node has. The driver's node is first, so rank 0 sees its files."""
+    """Each node's bundles, by a unique name. The driver's is first, so rank 0 sees its files."""
     bundles = collections.defaultdict(list)
     for bundle, node in sorted(placement_group_table(group)["bundles_to_node_id"].items()):
         bundles[node].append(bundle)
@@ -109,27 +112,27 @@ def _bundles_by_node(group: PlacementGroup) -> dict[str, list[int]]:
 
 
 def _ship(
-    programs: list[Program], lines: list[Line], group: PlacementGroup
-) -> dict[Line, list[str]]:
+    programs: list[Program], relays: list[AgentRelay], group: PlacementGroup
+) -> dict[AgentRelay, list[str]]:
     """Returns, for each node, the path of its copy of each program; empty where it needs none."""
-    # What the driver lacks is left to the agents, which find it or say that they cannot.
+    # A program that the driver lacks is left to the agents to find or report.
     found = {program: program.find() for program in programs}
     sources = {
         program: path for program, path in found.items() if path and os.access(path, os.R_OK)
     }
     digests = {program: digest_of(path) for program, path in sources.items()}
-    answers = {line: line.actor.has.remote(digests) for line in lines}
+    answers = {relay: relay.actor.has.remote(digests) for relay in relays}
     contents = {}
     copies = {}
-    for line in lines:
-        for program, is_there in zip(sources, _get_from(line, answers[line], group), strict=True):
+    for relay in relays:
+        for program, is_there in zip(sources, _get_from(relay, answers[relay], group), strict=True):
             if is_there:
                 continue
             if program not in contents:
                 contents[program] = ray.put(sources[program].read_bytes())
-            copies[line, program] = line.actor.keep.remote(contents[program])
+            copies[relay, program] = relay.actor.keep.remote(contents[program])
     paths = {key: _get_from(key[0], copy, group) for key, copy in copies.items()}
-    return {line: [paths.get((line, program), "") for program in programs] for line in lines}
+    return {relay: [paths.get((relay, program), "") for program in programs] for relay in relays}
 
 
 def _get(answer: Any, group: PlacementGroup) -> Any:
@@ -140,12 +143,12 @@ def _get(answer: Any, group: PlacementGroup) -> Any:
     return ray.get(answer)
 
 
-def _get_from(line: Line, answer: Any, group: PlacementGroup) -> Any:
+def _get_from(relay: AgentRelay, answer: Any, group: PlacementGroup) -> Any:
     try:
         return _get(answer, group)
     except RayError as error:
         raise RuntimeError(
-            f"cannot start the job on the Ray node {line.name}; every node needs troupe-mpi "
+            f"cannot start the job on the Ray node {relay.name}; every node needs troupe-mpi "
             f"installed, or in the runtime_env. Ray says: {_explain(error)}"
         ) from error
 
@@ -166,18 +169,18 @@ def _gpus_by_bundle(group: PlacementGroup, request: Request) -> list[str]:
     return [_get(answer, group) for answer in answers]
 
 
-def _close(lines: list[Line]) -> None:
+def _close(relays: list[AgentRelay]) -> None:
     # An agent whose channel has closed is killing its ranks, which still use the reservation.
     try:
         deadline = time.monotonic() + TIME_FOR_AGENTS_TO_EXIT
-        for line in lines:
-            line.join(deadline)
+        for relay in relays:
+            relay.join(deadline)
     finally:
-        for line in lines:
-            ray.kill(line.actor)
+        for relay in relays:
+            ray.kill(relay.actor)
     deadline = time.monotonic() + TIME_FOR_AGENTS_TO_EXIT
-    for line in lines:
-        line.join(deadline)
+    for relay in relays:
+        relay.join(deadline)
 
 
 def _explain(error: RayError) -> str:
@@ -210,8 +213,8 @@ def main() -> None:
     try:
         if request := control.receive_request():
             _connect(control)
-            with carry(control, request):
-                control.receive_verdict()
+            with provide_nodes(control, request):
+                control.receive_result()
     except (RayError, RuntimeError, OSError, ValueError) as error:
         control.send_error(str(error).removeprefix("troupe.ray.run: "))
     finally:

@@ -1,6 +1,6 @@
-"""Who is in a group of ray.util.collective, and the worlds that its members form as they need them.
+"""The members of a ray.util.collective group, and the worlds that they form as they need them.
 
-Ray makes a declared group inside each member's first call, so making one must wait for nobody. All
+Ray makes a declared group inside each member's first call, so making one must not block. All
 members form a world at the first collective, and two form one of their own at the first send.
 """
 
@@ -25,7 +25,7 @@ _CHECK_INTERVAL = 0.5
 _TIME_TO_FINISH = 10.0  # For the others to destroy the group too, so that all close together.
 
 
-class Roster:
+class GroupMembers:
     def __init__(self, name: str, rank: int, size: int, timeout: float) -> None:
         self._name, self._rank, self._size, self._timeout = name, rank, size, timeout
         self._title = f"group {name}"
@@ -46,7 +46,7 @@ class Roster:
         _rendezvous.post(self._key_of(rank), self._own_entry)
 
     def communicator(self, partner: int | None = None) -> Communicator:
-        """Of everyone, or of a pair, in which the lower rank comes first."""
+        """The communicator of all members, or of a pair, in which the lower rank comes first."""
         membership = self._memberships.get(partner) or self._form(partner)
         assert membership.communicator is not None
         return membership.communicator
@@ -89,7 +89,7 @@ class Roster:
             raise Error(f"{self._title} has been destroyed; make it again in every member")
 
     def _watch_over(self, ranks: Sequence[int], part: str) -> _rendezvous.Watch:
-        """A member that is alive may take as long as it likes to reach its first call."""
+        """Returns a check that awaited members are alive. A live one may take any time."""
         began = last_check = time.monotonic()
         last_seen = dict.fromkeys(ranks, last_check)
 
