@@ -62,14 +62,14 @@ void require_loopback() {
 
 }  // namespace
 
-Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
+Server::Server(std::uint64_t job, const std::vector<RankLocation>& locations, int own_node,
                const Topology& topology, bool is_tolerant)
     : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
   only_server = this;
   admit_only(job_);
   start(own_node, topology);
   watch_connections();
-  register_job(seats, own_node, topology, is_tolerant);
+  register_job(locations, own_node, topology, is_tolerant);
 }
 
 void Server::start(int own_node, const Topology& topology) {
@@ -171,10 +171,11 @@ void Server::watch_connections() {
   check(std::min(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
 }
 
-void Server::register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology,
-                          bool is_tolerant) {
+void Server::register_job(const std::vector<RankLocation>& locations, int own_node,
+                          const Topology& topology, bool is_tolerant) {
   std::map<int, std::vector<int>> ranks_by_node;
-  for (int rank = 0; const Seat& seat : seats) ranks_by_node[seat.node].push_back(rank++);
+  for (int rank = 0; const RankLocation& location : locations)
+    ranks_by_node[location.node].push_back(rank++);
   std::vector<std::string> nodes;
   std::vector<std::string> residents;
   for (const auto& [node, ranks] : ranks_by_node) {
@@ -183,22 +184,22 @@ void Server::register_job(const std::vector<Seat>& seats, int own_node, const To
   }
 
   InfoList facts;
-  const auto size = static_cast<std::uint32_t>(seats.size());
+  const auto size = static_cast<std::uint32_t>(locations.size());
   for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) {
     facts.add(key, &size, PMIX_UINT32);
   }
   // From these two maps PMIx derives each rank's node and local peers.
   facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
   facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(residents, ";")).c_str(), PMIX_STRING);
-  std::vector<int> nodes_by_rank(seats.size());
-  std::ranges::transform(seats, nodes_by_rank.begin(), &Seat::node);
+  std::vector<int> nodes_by_rank(locations.size());
+  std::ranges::transform(locations, nodes_by_rank.begin(), &RankLocation::node);
   facts.add_bytes(nodes_key, to_bytes(nodes_by_rank));
   if (is_tolerant) facts.add_flag(tolerance_key);
   facts.add(topology_key, topology.to_xml().c_str(), PMIX_STRING);
   for (const int rank : ranks_by_node[own_node]) {
     InfoList own;
     own.add(PMIX_RANK, &rank, PMIX_PROC_RANK);
-    own.add(PMIX_APPNUM, &seats[static_cast<std::size_t>(rank)].program, PMIX_UINT32);
+    own.add(PMIX_APPNUM, &locations[static_cast<std::size_t>(rank)].program, PMIX_UINT32);
     const pmix_data_array_t array{PMIX_INFO, own.size(), own.data()};
     facts.add(PMIX_PROC_DATA, &array, PMIX_DATA_ARRAY);
   }

@@ -21,7 +21,7 @@ namespace troupe::pmix {
 // fence.
 class Server {
  public:
-  struct Seat {
+  struct RankLocation {
     int node;
     int program;
   };
@@ -44,9 +44,9 @@ class Server {
     std::string text;
   };
 
-  // `seats` has every rank of the job. The topology must last as long as the server.
-  Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node, const Topology& topology,
-         bool is_tolerant);
+  // `locations` has every rank of the job. The topology must last as long as the server.
+  Server(std::uint64_t job, const std::vector<RankLocation>& locations, int own_node,
+         const Topology& topology, bool is_tolerant);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() = delete;
@@ -69,8 +69,8 @@ class Server {
 
   void start(int own_node, const Topology& topology);
   void watch_connections();
-  void register_job(const std::vector<Seat>& seats, int own_node, const Topology& topology,
-                    bool is_tolerant);
+  void register_job(const std::vector<RankLocation>& locations, int own_node,
+                    const Topology& topology, bool is_tolerant);
   static int record(Event event, Reply reply = {});
 
   std::string job_;

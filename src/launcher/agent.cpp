@@ -15,13 +15,13 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "launcher/channel.h"
-#include "launcher/lifeline.h"
 #include "launcher/line_reader.h"
 #include "launcher/other_mpis.h"
+#include "launcher/process_group_killer.h"
 #include "launcher/processes.h"
 #include "launcher/program.h"
 #include "launcher/rank_environment.h"
-#include "launcher/shares.h"
+#include "launcher/rank_resources.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 #include "transport/sentry_calls.h"
@@ -32,8 +32,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // After one rank fails, another may be about to print why.
-constexpr auto time_for_last_words = 100ms;
-// A rank that we started ourselves is better described by its exit status.
+constexpr auto time_for_final_output = 100ms;
+// A rank's PMIx connection closes just before it exits. Its exit status makes the better message,
+// so wait for that.
 constexpr auto time_to_be_reaped = 200ms;
 constexpr auto time_to_die_after_failure = 300ms;
 constexpr auto time_to_die_after_interrupt = 1s;
@@ -48,19 +49,19 @@ class Agent {
 
   void run() {
     try {
-      head_.send({.kind = Note::Kind::ready, .text = to_bytes(capacity_of(topology_))});
-      while ((server_ == nullptr || !ranks_.empty()) && is_wanted_) serve();
+      head_.send({.kind = AgentMessage::Kind::ready, .text = to_bytes(capacity_of(topology_))});
+      while ((server_ == nullptr || !ranks_.empty()) && is_attached_) serve();
     } catch (const std::exception& error) {
       const auto* cannot_run = dynamic_cast<const CannotRun*>(&error);
-      head_.send({.kind = Note::Kind::cannot_start,
+      head_.send({.kind = AgentMessage::Kind::cannot_start,
                   .number = cannot_run ? cannot_run->status : 1,
                   .text = as_error(std::current_exception()).what()});
       is_ending_ = true;
     }
     // After a good run, what a rank left in the background is the user's business.
-    if (is_ending_ || !is_wanted_) kill_descendants();
+    if (is_ending_ || !is_attached_) kill_descendants();
     for (Output& output : outputs_) forward(output, output.lines.drain());
-    if (is_wanted_) head_.send({Note::Kind::finished});
+    if (is_attached_) head_.send({AgentMessage::Kind::finished});
   }
 
  private:
@@ -72,41 +73,42 @@ class Agent {
 
   void start_ranks(const Job& job, int node) {
     std::vector<int> ranks;
-    for (int rank = 0; const Seat& seat : job.seats) {
-      if (seat.node == node) ranks.push_back(rank);
+    for (int rank = 0; const RankLocation& location : job.locations) {
+      if (location.node == node) ranks.push_back(rank);
       ++rank;
     }
     // We hold three descriptors for each rank, and a rank may hold two for each of its peers.
-    make_room_for_descriptors(2 * job.seats.size() + ranks.size(),
-                              fmt::format("{} ranks", job.seats.size()));
-    server_ = new pmix::Server(job.identity, job.seats, node, topology_, job.is_tolerant);
+    make_room_for_descriptors(2 * job.locations.size() + ranks.size(),
+                              fmt::format("{} ranks", job.locations.size()));
+    server_ = new pmix::Server(job.identity, job.locations, node, topology_, job.is_tolerant);
     has_mpich_abi_ = job.has_mpich_abi;
     const Descriptor first_folder(open(".", O_PATH | O_CLOEXEC));
-    std::vector<Share> shares;
+    std::vector<RankResources> resources;
     std::optional<int> prepared_program;
-    Spawning spawning;
+    SpawnOptions options;
     for (std::size_t index = 0; index < ranks.size(); ++index) {
       const int rank = ranks[index];
-      const int program = job.seats[static_cast<std::size_t>(rank)].program;
+      const int program = job.locations[static_cast<std::size_t>(rank)].program;
       if (std::exchange(prepared_program, program) != program)
-        spawning = prepare(job, job.programs.at(static_cast<std::size_t>(program)), first_folder);
-      if (shares.empty())
-        shares =
-            share_out_host(topology_, job, static_cast<int>(ranks.size()), spawning.environment);
-      spawning.cpus = shares[index].cpus;
-      set_rank_variables(spawning.environment, {.rank = static_cast<std::size_t>(rank),
-                                                .size = job.seats.size(),
-                                                .local_rank = index,
-                                                .local_size = ranks.size()});
-      if (job.seats.size() > 1) other_mpis_.set_variables(spawning.environment, rank);
-      if (job.gpus_per_rank > 0) spawning.environment["CUDA_VISIBLE_DEVICES"] = shares[index].gpus;
-      if (job.reports_bindings) report_binding(rank, shares[index]);
-      start_rank(rank, spawning);
+        options = prepare(job, job.programs.at(static_cast<std::size_t>(program)), first_folder);
+      if (resources.empty())
+        resources =
+            divide_host(topology_, job, static_cast<int>(ranks.size()), options.environment);
+      options.cpus = resources[index].cpus;
+      set_rank_variables(options.environment, {.rank = static_cast<std::size_t>(rank),
+                                               .size = job.locations.size(),
+                                               .local_rank = index,
+                                               .local_size = ranks.size()});
+      if (job.locations.size() > 1) other_mpis_.set_variables(options.environment, rank);
+      if (job.gpus_per_rank > 0)
+        options.environment["CUDA_VISIBLE_DEVICES"] = resources[index].gpus;
+      if (job.reports_bindings) report_binding(rank, resources[index]);
+      start_rank(rank, options);
     }
   }
 
   // Enters the program's folder too.
-  Spawning prepare(const Job& job, const Program& program, const Descriptor& first_folder) {
+  SpawnOptions prepare(const Job& job, const Program& program, const Descriptor& first_folder) {
     const bool has_entered = chdir(program.folder.c_str()) == 0;
     const int why_not = errno;
     // If it cannot be entered again, we have never left it.
@@ -119,34 +121,35 @@ class Agent {
            "cannot enter the working directory \"{}\" on {}: {}; choose another with -wdir",
            program.folder, host_name(), std::generic_category().message(why_not));
     }
-    Spawning spawning{.command = program.command,
-                      .environment = environment_for_ranks(job, program, environment_)};
-    if (job.is_on_ray) spawning.environment["PWD"] = folder;
+    SpawnOptions options{.command = program.command,
+                         .environment = environment_for_ranks(job, program, environment_)};
+    if (job.is_on_ray) options.environment["PWD"] = folder;
     if (is_elsewhere) {
       head_.send(
-          {.kind = Note::Kind::remark,
+          {.kind = AgentMessage::Kind::remark,
            .text = fmt::format("warning: {} has no folder \"{}\", so its ranks run in \"{}\"",
-                               host_name(), program.folder, spawning.environment["PWD"])});
+                               host_name(), program.folder, options.environment["PWD"])});
     }
-    spawning.path = program.copy.empty() ? find_program(program.command.at(0), spawning.environment)
-                                         : program.copy;
-    put_troupe_under(spawning.path, job.has_mpich_abi, spawning.environment);
-    return spawning;
+    options.path = program.copy.empty() ? find_program(program.command.at(0), options.environment)
+                                        : program.copy;
+    substitute_troupe(options.path, job.has_mpich_abi, options.environment);
+    return options;
   }
 
-  void report_binding(int rank, const Share& share) {
-    std::string binding = share.cpus.empty() ? "not bound" : "bound to CPUs " + to_text(share.cpus);
-    if (!share.gpus.empty()) binding += ", and has GPUs " + share.gpus;
-    head_.send({.kind = Note::Kind::remark,
+  void report_binding(int rank, const RankResources& resources) {
+    std::string binding =
+        resources.cpus.empty() ? "not bound" : "bound to CPUs " + to_text(resources.cpus);
+    if (!resources.gpus.empty()) binding += ", and has GPUs " + resources.gpus;
+    head_.send({.kind = AgentMessage::Kind::remark,
                 .text = fmt::format("rank {} on {} is {}", rank, host_name(), binding)});
   }
 
-  void start_rank(int rank, Spawning spawning) {
-    for (const std::string& entry : server_->admit(rank)) set_entry(spawning.environment, entry);
+  void start_rank(int rank, SpawnOptions options) {
+    for (const std::string& entry : server_->admit(rank)) set_entry(options.environment, entry);
     std::array<Pipe, 3> pipes;  // By stream. Only rank 0's input is left open.
-    spawning.standard_streams = {pipes[0].reader.get(), pipes[1].writer.get(),
-                                 pipes[2].writer.get()};
-    ranks_[spawn(spawning)] = rank;
+    options.standard_streams = {pipes[0].reader.get(), pipes[1].writer.get(),
+                                pipes[2].writer.get()};
+    ranks_[spawn(options)] = rank;
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       Descriptor& reader = pipes.at(static_cast<std::size_t>(stream)).reader;
       make_non_blocking(reader);
@@ -155,7 +158,7 @@ class Agent {
     if (rank != 0) return;
     input_ = std::move(pipes[0].writer);
     make_non_blocking(input_);
-    head_.send({Note::Kind::wants_input});
+    head_.send({AgentMessage::Kind::wants_input});
   }
 
   // Waits for something to happen, and deals with it.
@@ -168,7 +171,7 @@ class Agent {
                               {server_ == nullptr ? -1 : server_->descriptor(), POLLIN},
                               {children_.get(), POLLIN},
                               {other_mpis_.descriptor(), POLLIN}};
-    Clock::time_point deadline = plans_.empty() ? never : plans_.begin()->first;
+    Clock::time_point deadline = timers_.empty() ? never : timers_.begin()->first;
     for (const Output& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
       ready.push_back({output.lines.descriptor(), POLLIN});
       deadline = std::min(deadline, output.lines.deadline());
@@ -181,24 +184,24 @@ class Agent {
       const bool has_more = ready[first_output + index].revents != 0;
       Output& output = outputs_[index];
       if (has_more) forward(output, output.lines.read());
-      // A line that waited for us, and not for its rank, is not late.
+      // An unfinished line is not overdue if it was this agent that had stopped reading.
       if (output.lines.deadline() < now && (!has_more || now > last_stall_ + time_to_catch_up))
         forward(output, output.lines.drain());
     }
-    if (ready[server].revents != 0) hear_server();
-    if (ready[other_mpi].revents != 0) hear_other_mpi();
+    if (ready[server].revents != 0) handle_pmix_events();
+    if (ready[other_mpi].revents != 0) handle_other_mpi();
     if (ready[children].revents != 0) reap();
     if (ready[input].revents != 0) write_input();
-    is_wanted_ &= head_.transfer(&ready[head]);
-    while (std::optional<Note> note = head_.next()) hear_head(*note);
-    while (!plans_.empty() && plans_.begin()->first <= now)
-      plans_.extract(plans_.begin()).mapped()();
+    is_attached_ &= head_.transfer(&ready[head]);
+    while (std::optional<AgentMessage> message = head_.next()) handle_head_message(*message);
+    while (!timers_.empty() && timers_.begin()->first <= now)
+      timers_.extract(timers_.begin()).mapped()();
   }
 
   void forward(const Output& output, std::string text) {
     untaken_bytes_ += text.size();
     if (!text.empty())
-      head_.send({Note::Kind::output, output.rank, output.stream, std::move(text)});
+      head_.send({AgentMessage::Kind::output, output.rank, output.stream, std::move(text)});
   }
 
   // So that what a rank wrote comes before the news of its end.
@@ -211,126 +214,129 @@ class Agent {
     if (!write_some(input_, unwritten_input_)) {
       unwritten_input_.clear();
     } else if (unwritten_input_.empty()) {
-      head_.send({.kind = Note::Kind::wants_input});
+      head_.send({.kind = AgentMessage::Kind::wants_input});
     }
   }
 
-  void hear_head(Note& note) {
-    using enum Note::Kind;
-    switch (note.kind) {
+  void handle_head_message(AgentMessage& message) {
+    using enum AgentMessage::Kind;
+    switch (message.kind) {
       case start:
-        return start_ranks(from_bytes<Job>(note.text).value(), note.number);
+        return start_ranks(from_bytes<Job>(message.text).value(), message.number);
       case input:
-        unwritten_input_ = std::move(note.text);
+        unwritten_input_ = std::move(message.text);
         if (unwritten_input_.empty()) input_ = {};
         return;
       case taken:
-        untaken_bytes_ -= static_cast<std::size_t>(note.number);
+        untaken_bytes_ -= static_cast<std::size_t>(message.number);
         return;
       case pause:
-        return signal_descendants(note.number != 0 ? SIGSTOP : SIGCONT);
+        return signal_descendants(message.number != 0 ? SIGSTOP : SIGCONT);
       case signal:
-        return signal_ranks(note.number);
+        return signal_ranks(message.number);
       case interrupt:
-        return plan_end(Clock::now(), note.number, time_to_die_after_interrupt);
+        return schedule_end(Clock::now(), message.number, time_to_die_after_interrupt);
       case lost:
-        losses_.push_back({ErrorClass::peer_lost, note.text, note.rank});
+        losses_.push_back({ErrorClass::peer_lost, message.text, message.rank});
         for (const auto& [rank, card] : cards_) tell_sentry(card, losses_.back());
         return;
       case heartbeat:
         if (!std::exchange(is_probing_head_, true)) probe_head();
-        return head_.send(note);
+        return head_.send(message);
       case status:
         return head_.send({.kind = status, .text = to_bytes(ask_sentries(cards_))});
       case fence:
-        return server_->end_fence(note.text);
+        return server_->end_fence(message.text);
       case wants_data:
-        return server_->export_data(note.rank);
+        return server_->export_data(message.rank);
       case data:
-        return server_->import_data(note.rank, note.text);
+        return server_->import_data(message.rank, message.text);
       default:
-        return plan_end(Clock::now() + time_for_last_words, SIGTERM, time_to_die_after_failure);
+        return schedule_end(Clock::now() + time_for_final_output, SIGTERM,
+                            time_to_die_after_failure);
     }
   }
 
-  void plan_end(Clock::time_point when, int signal, Clock::duration time_to_die) {
+  void schedule_end(Clock::time_point when, int signal, Clock::duration time_to_die) {
     is_ending_ = true;
-    plans_.emplace(when, [this, signal] { signal_ranks(signal); });
-    plans_.emplace(when + time_to_die, [this] { signal_ranks(SIGKILL); });
+    timers_.emplace(when, [this, signal] { signal_ranks(signal); });
+    timers_.emplace(when + time_to_die, [this] { signal_ranks(SIGKILL); });
   }
 
   // If the head went away during an outage, only a write will show that the connection is broken.
   // Its silence proves nothing, since it may have been suspended.
   void probe_head() {
-    plans_.emplace(Clock::now() + probe_interval, [this] {
-      head_.send({Note::Kind::heartbeat});
+    timers_.emplace(Clock::now() + probe_interval, [this] {
+      head_.send({AgentMessage::Kind::heartbeat});
       probe_head();
     });
   }
 
   void signal_ranks(int signal) {
     const bool is_for_groups = signal != SIGKILL && signal != SIGUSR2;
-    if (is_for_groups) kill(0, signal);  // The ranks, their children, and we who block it.
+    // Reaches the ranks and their children. The agent blocks it.
+    if (is_for_groups) kill(0, signal);
     // A rank may have made a process group of its own, as timeout(1) does.
     for (const auto& rank : ranks_) kill(is_for_groups ? -rank.first : rank.first, signal);
   }
 
-  void hear_other_mpi() {
+  void handle_other_mpi() {
     if (const std::optional<int> rank = other_mpis_.take_caller())
-      head_.send({Note::Kind::aborted, *rank, 1, refusal_of_mpich(*rank, has_mpich_abi_)});
+      head_.send({AgentMessage::Kind::aborted, *rank, 1, refusal_of_mpich(*rank, has_mpich_abi_)});
   }
 
-  void hear_server() {
-    for (pmix::Server::Event& event : server_->take_events()) hear_server(event);
+  void handle_pmix_events() {
+    for (pmix::Server::Event& event : server_->take_events()) handle_pmix_events(event);
   }
 
-  void hear_server(pmix::Server::Event& event) {
+  void handle_pmix_events(pmix::Server::Event& event) {
     using enum pmix::Server::Event::Kind;
     const int rank = event.rank;
     switch (event.kind) {
       case connected:
-        return head_.send({Note::Kind::connected, rank});
+        return head_.send({AgentMessage::Kind::connected, rank});
       case joined:
         cards_[rank] = Card::decode(event.text);
         for (const Failure& loss : losses_) tell_sentry(cards_[rank], loss);
-        return head_.send({Note::Kind::joined, rank});
+        return head_.send({AgentMessage::Kind::joined, rank});
       case finalized:
         cards_.erase(rank);
-        return head_.send({Note::Kind::finalized, rank});
+        return head_.send({AgentMessage::Kind::finalized, rank});
       case aborted:
         drain_output_of(rank);
-        return head_.send({Note::Kind::aborted, rank, event.code,
+        return head_.send({AgentMessage::Kind::aborted, rank, event.code,
                            fmt::format("rank {} on {} {}", rank, host_name(), event.text)});
       case disconnected:
-        plans_.emplace(Clock::now() + time_to_be_reaped,
-                       [this, rank] { head_.send({Note::Kind::vanished, rank, 0, host_name()}); });
+        timers_.emplace(Clock::now() + time_to_be_reaped, [this, rank] {
+          head_.send({AgentMessage::Kind::vanished, rank, 0, host_name()});
+        });
         return;
       case started_open_mpi:
-        return head_.send({Note::Kind::aborted, rank, 1, refusal_of_open_mpi(rank)});
+        return head_.send({AgentMessage::Kind::aborted, rank, 1, refusal_of_open_mpi(rank)});
       case fenced:
-        return head_.send({.kind = Note::Kind::fence, .text = std::move(event.text)});
+        return head_.send({.kind = AgentMessage::Kind::fence, .text = std::move(event.text)});
       case wants_data:
-        return head_.send({Note::Kind::wants_data, rank});
+        return head_.send({AgentMessage::Kind::wants_data, rank});
       case offers_data:
-        return head_.send({Note::Kind::data, rank, 0, std::move(event.text)});
+        return head_.send({AgentMessage::Kind::data, rank, 0, std::move(event.text)});
     }
   }
 
   void reap() {
     take_signal(children_);
-    is_wanted_ &= getppid() == parent_;
+    is_attached_ &= getppid() == parent_;
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto rank = ranks_.extract(child);
       if (!rank) continue;
-      hear_server();  // Whether it finalized or aborted comes first.
+      handle_pmix_events();  // The head must hear of a finalize or an abort before the exit.
       drain_output_of(rank.mapped());
       if (status == SIGKILL && count_kills_for_memory() > kills_for_memory_)
         head_.send(
-            {.kind = Note::Kind::remark,
+            {.kind = AgentMessage::Kind::remark,
              .text = fmt::format("the kernel has killed a process on {} for want of memory{}",
                                  host_name(), memory_limits())});
-      head_.send({Note::Kind::exited, rank.mapped(), status, host_name()});
+      head_.send({AgentMessage::Kind::exited, rank.mapped(), status, host_name()});
       is_ending_ |= status != 0;
     }
   }
@@ -339,7 +345,7 @@ class Agent {
   const Environment environment_ = own_environment();  // Before hwloc or PMIx adds to it.
   const std::uint64_t kills_for_memory_ = count_kills_for_memory();
   pid_t parent_ = getppid();
-  bool is_wanted_ = true;  // The head and our parent are still there.
+  bool is_attached_ = true;  // The head and our parent are still there.
   bool is_probing_head_ = false;
   std::size_t untaken_bytes_ = 0;
   Clock::time_point last_stall_;
@@ -355,7 +361,7 @@ class Agent {
   std::vector<Output> outputs_;  // In order of rank.
   Descriptor input_;
   std::string unwritten_input_;
-  std::multimap<Clock::time_point, std::function<void()>> plans_;
+  std::multimap<Clock::time_point, std::function<void()>> timers_;
   bool is_ending_ = false;
 };
 
@@ -369,10 +375,10 @@ void run_agent(Channel head) {
   adopt_orphans();
   head.send_line(fmt::format("\n{}{}", greeting, TROUPE_VERSION));
   try {
-    const Lifeline lifeline;
+    const ProcessGroupKiller group_killer;
     Agent(head).run();
   } catch (const std::exception&) {
-    head.send({.kind = Note::Kind::cannot_start,
+    head.send({.kind = AgentMessage::Kind::cannot_start,
                .number = 1,
                .text = as_error(std::current_exception()).what()});
   }

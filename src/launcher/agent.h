@@ -1,12 +1,15 @@
+// The agent: mpirun's daemon on each host, like Hydra's proxy or Open MPI's prted.
 #pragma once
 
 #include "launcher/channel.h"
 
 namespace troupe::launcher {
 
-// The part of mpirun that runs on a node: it hosts PMIx, starts and binds the ranks, and reports to
-// the head. If the head or its own parent goes away, it kills them. The signals that end a job,
-// SIGPIPE and SIGCHLD must be blocked, and the parent must kill what is left if it dies.
+// Hosts the PMIx server, starts and binds this host's ranks, and reports to the head. If the head
+// or the agent's own parent goes away, it kills the ranks.
+//
+// The caller must have blocked SIGPIPE, SIGCHLD and the signals that end a job. If the agent dies,
+// its parent must kill whatever is left.
 [[noreturn]] void run_agent(Channel head);
 
 }  // namespace troupe::launcher

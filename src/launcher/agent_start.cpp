@@ -64,14 +64,14 @@ Link start_through(const std::vector<std::string>& command, Environment environm
                    const std::string& host) {
   Pipe down;
   Pipe up;
-  // In a session of its own it misses Ctrl-C, and so is still there to carry the news.
-  Spawning carrier{.command = command,
-                   .environment = std::move(environment),
-                   .standard_streams = {down.reader.get(), up.writer.get(), STDERR_FILENO},
-                   .has_own_session = true};
+  // In a session of its own, ssh or srun does not get Ctrl-C, and so survives to tell the agent.
+  SpawnOptions starter{.command = command,
+                       .environment = std::move(environment),
+                       .standard_streams = {down.reader.get(), up.writer.get(), STDERR_FILENO},
+                       .has_own_session = true};
   try {
-    carrier.path = find_program(command.front(), carrier.environment);
-    return {host, command.front(), spawn(carrier),
+    starter.path = find_program(command.front(), starter.environment);
+    return {host, command.front(), spawn(starter),
             Channel(std::move(up.reader), std::move(down.writer))};
   } catch (const CannotRun& error) {
     fail(ErrorClass::other, "cannot reach {}: {}", host, error.what());

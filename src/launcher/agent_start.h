@@ -11,11 +11,11 @@ namespace troupe::launcher {
 // The argument that makes mpirun an agent, whose channel is its standard input and output.
 inline constexpr std::string_view agent_option = "--agent";
 
-// By a fork for "localhost", by srun for a node of our Slurm allocation, and otherwise by ssh. We
-// must not have started a thread.
+// Starts an agent on each host: by fork for "localhost", by srun for a node of our Slurm
+// allocation, and otherwise by ssh. It forks, so this process must not have started a thread.
 std::vector<Link> start_agents(std::vector<std::string> hosts);
 
-// The other end of ssh, srun or a Ray actor.
+// What `mpirun --agent` runs, at the far end of ssh, srun or a Ray actor.
 int run_as_remote_agent();
 
 }  // namespace troupe::launcher

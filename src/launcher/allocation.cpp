@@ -75,8 +75,8 @@ struct HostSource {
   bool is_batch_job_without_srun = false;
 };
 
-// Each MPI's file stands where that MPI puts it: Hydra takes its own for a command-line option, and
-// Open MPI turns to its own only if there is no allocation.
+// In order of precedence. Each MPI's host file ranks as it does in that MPI: Hydra treats its own
+// as a command-line option, and Open MPI uses its own only if there is no allocation.
 constexpr std::array host_sources{HostSource{"I_MPI_HYDRA_HOST_FILE", read_intel_file},
                                   HostSource{"HYDRA_HOST_FILE", read_plain_file},
                                   HostSource{"SLURM_JOB_NODELIST", read_slurm_list},

@@ -9,13 +9,13 @@
 
 #include "base/archive.h"
 #include "base/error.h"
-#include "launcher/note_check.h"
+#include "launcher/message_check.h"
 #include "launcher/processes.h"
 
 namespace troupe::launcher {
 namespace {
 
-// Followed by the text, and then a newline, without which srun would hold the note back.
+// A message's header. The text follows, and then a newline, without which srun would buffer it.
 struct Frame {
   std::uint32_t kind;
   std::int32_t rank;
@@ -38,10 +38,10 @@ Channel::Channel(Descriptor from, Descriptor to) : from_(std::move(from)), to_(s
   make_non_blocking(to_);
 }
 
-void Channel::send(const Note& note) {
-  unsent_ += to_bytes(Frame{static_cast<std::uint32_t>(note.kind), note.rank, note.number,
-                            static_cast<std::uint32_t>(note.text.size())});
-  send_line(note.text);
+void Channel::send(const AgentMessage& message) {
+  unsent_ += to_bytes(Frame{static_cast<std::uint32_t>(message.kind), message.rank, message.number,
+                            static_cast<std::uint32_t>(message.text.size())});
+  send_line(message.text);
 }
 
 void Channel::send_line(std::string_view line) { (unsent_ += line) += '\n'; }
@@ -64,20 +64,20 @@ bool Channel::transfer(const pollfd* events) {
 
 void Channel::flush() { write_all(to_.get(), std::exchange(unsent_, {})); }
 
-std::optional<Note> Channel::next() {
+std::optional<AgentMessage> Channel::next() {
   const std::string_view bytes = std::string_view(received_).substr(used_);
   const std::optional<Frame> frame = from_bytes<Frame>(bytes.substr(0, sizeof(Frame)));
   if (!frame) return std::nullopt;
   const std::size_t end = sizeof(Frame) + frame->text_bytes;
-  if (frame->kind > static_cast<std::uint32_t>(Note::Kind::finished) ||
+  if (frame->kind > static_cast<std::uint32_t>(AgentMessage::Kind::finished) ||
       frame->text_bytes > most_text_bytes || (bytes.size() > end && bytes[end] != '\n'))
     fail_to_understand();
   if (bytes.size() <= end) return std::nullopt;
   used_ += end + 1;
-  Note note{static_cast<Note::Kind>(frame->kind), frame->rank, frame->number,
-            std::string(bytes.substr(sizeof(Frame), frame->text_bytes))};
-  if (!makes_sense(note)) fail_to_understand();
-  return note;
+  AgentMessage message{static_cast<AgentMessage::Kind>(frame->kind), frame->rank, frame->number,
+                       std::string(bytes.substr(sizeof(Frame), frame->text_bytes))};
+  if (!is_valid(message)) fail_to_understand();
+  return message;
 }
 
 std::optional<std::string> Channel::next_line() {

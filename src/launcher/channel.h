@@ -1,4 +1,4 @@
-// What the head and an agent say to each other, over any byte stream.
+// The protocol between the head and an agent, over any byte stream.
 #pragma once
 
 #include <poll.h>
@@ -15,12 +15,12 @@ namespace troupe::launcher {
 // An agent's first line, followed by its version. A login script may have printed others before it.
 inline constexpr std::string_view greeting = "troupe-agent ";
 
-struct Note {
+struct AgentMessage {
   enum class Kind : std::uint8_t {
     // From the head:
     start,      // The text is a Job, and `number` the agent's node in it.
     input,      // The text is for rank 0; if it is empty, the input has ended.
-    taken,      // Another `number` bytes of output are off the agent's hands.
+    taken,      // Flow control: the head has accepted another `number` bytes of output.
     signal,     // Pass on signal `number`.
     interrupt,  // The same, and then end the ranks.
     pause,      // Stop the ranks, or if `number` is zero let them go on.
@@ -28,16 +28,16 @@ struct Note {
     lost,       // The rank is gone, with status `number`, and the job goes on. The text says how.
     // From the head, and then back with the answer:
     heartbeat,
-    status,  // The text is what ask_sentries gives.
+    status,  // The answer's text is the wait state of each of the agent's ranks.
     // Both ways, for PMIx:
     fence,       // One node's part of it, and then all nodes' together.
-    wants_data,  // That which a rank has published.
+    wants_data,  // Asks for the data that a rank has published (direct modex).
     data,
     // From an agent:
     ready,  // The text is its host's Capacity.
     wants_input,
     output,     // Of a rank, on descriptor `number`.
-    remark,     // For the user.
+    remark,     // A line for the user, from the agent itself.
     connected,  // A rank is initialising MPI.
     joined,     // It has done so.
     finalized,
@@ -54,12 +54,12 @@ struct Note {
   std::string text;
 };
 
-// One end of the stream. It never blocks: what cannot be written yet is kept.
+// One end of the stream. It never blocks: what cannot be written yet is buffered.
 class Channel {
  public:
   Channel(Descriptor from, Descriptor to);
 
-  void send(const Note& note);
+  void send(const AgentMessage& message);
   void send_line(std::string_view line);
 
   // Poll these, and hand them back to `transfer`.
@@ -70,8 +70,8 @@ class Channel {
   // Waits until all is written, or the other end has gone.
   void flush();
 
-  // The next that has arrived whole. Throws if the bytes are not a note.
-  std::optional<Note> next();
+  // The next message that has arrived whole. Throws if the bytes are not a valid message.
+  std::optional<AgentMessage> next();
   std::optional<std::string> next_line();
 
  private:

@@ -1,3 +1,4 @@
+// Deadlines for the launcher's poll loops.
 #pragma once
 
 #include <poll.h>

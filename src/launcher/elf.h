@@ -1,3 +1,4 @@
+// Reads which libraries a program needs, to tell which MPI it was built for.
 #pragma once
 
 #include <string>

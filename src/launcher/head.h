@@ -1,3 +1,4 @@
+// The head: the mpirun process that the user started.
 #pragma once
 
 #include <csignal>
@@ -9,8 +10,8 @@ namespace troupe::launcher {
 // The signals that ask mpirun to end or pause the job, or that it passes on. They must be blocked.
 sigset_t interrupting_signals();
 
-// The part of mpirun that faces the user: it starts an agent on each host, carries input, output
-// and signals, and judges the job. Returns the exit status.
+// Starts an agent on each host, forwards input, output and signals, and decides how the job has
+// ended. Returns mpirun's exit status.
 int run_head(Options options);
 
 }  // namespace troupe::launcher

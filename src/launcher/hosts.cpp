@@ -98,7 +98,7 @@ void expand(const std::string& pattern, std::vector<Host>& hosts) {
   }
 }
 
-// Only an address of this host's can be bound.
+// Whether the name resolves to another host. Only this host's own addresses can be bound.
 bool leads_elsewhere(const std::string& name) {
   const addrinfo hints{.ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;

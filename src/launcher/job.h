@@ -1,3 +1,4 @@
+// The description of a job that the head sends to each agent.
 #pragma once
 
 #include <string>
@@ -14,12 +15,12 @@ struct Program {
   std::vector<std::string> command;
   std::string folder;    // To run in.
   Environment settings;  // Those of the command line, which override the job's environment.
-  std::string copy;      // What to run in its place, on a node that it has been shipped to.
+  std::string copy;      // The path of the executable's copy, on a node that it was shipped to.
 
   auto fields() { return std::tie(command, folder, settings, copy); }
 };
 
-using Seat = pmix::Server::Seat;
+using RankLocation = pmix::Server::RankLocation;
 
 // All that an agent needs to start its ranks.
 struct Job {
@@ -27,18 +28,19 @@ struct Job {
 
   std::uint64_t identity = 0;
   std::vector<Program> programs;
-  std::vector<Seat> seats;  // By rank.
+  std::vector<RankLocation> locations;  // By rank.
   Environment environment;
   Binding binding;
   int gpus_per_rank = 0;  // With none, every rank sees them all.
   bool reports_bindings = false;
   bool has_mpich_abi = false;
   bool is_on_ray = false;
-  bool is_tolerant = false;                // It goes on when a rank dies.
-  std::vector<std::string> reserved_gpus;  // By Ray, for each rank of the agent's node.
+  bool is_tolerant = false;  // Whether the job goes on when a rank dies.
+  // The GPUs that Ray reserved for each rank on the agent's node.
+  std::vector<std::string> reserved_gpus;
 
   auto fields() {
-    return std::tie(identity, programs, seats, environment, binding, gpus_per_rank,
+    return std::tie(identity, programs, locations, environment, binding, gpus_per_rank,
                     reports_bindings, has_mpich_abi, is_on_ray, is_tolerant, reserved_gpus);
   }
 };

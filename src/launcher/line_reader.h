@@ -1,3 +1,4 @@
+// The agent's end of output forwarding.
 #pragma once
 
 #include <string>

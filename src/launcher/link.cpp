@@ -5,18 +5,19 @@
 
 namespace troupe::launcher {
 
-void Link::send(const Note& note) {
-  if (channel) channel->send(note);
+void Link::send(const AgentMessage& message) {
+  if (channel) channel->send(message);
 }
 
-std::optional<Note> Link::next() {
+std::optional<AgentMessage> Link::next() {
   if (!channel) return std::nullopt;
   while (!has_greeted) {
     const std::optional<std::string> line = channel->next_line();
     if (!line) return std::nullopt;
     if (line->empty()) continue;
     if (!line->starts_with(greeting))
-      return Note{.kind = Note::Kind::remark, .text = fmt::format("{} says: {}", host, *line)};
+      return AgentMessage{.kind = AgentMessage::Kind::remark,
+                          .text = fmt::format("{} says: {}", host, *line)};
     has_greeted = true;
     if (const std::string version = line->substr(greeting.size()); version != TROUPE_VERSION)
       fail(ErrorClass::other, "it is version {} of Troupe, and this is " TROUPE_VERSION,

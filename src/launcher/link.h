@@ -1,3 +1,4 @@
+// The head's connection to one agent.
 #pragma once
 
 #include <sys/types.h>
@@ -9,22 +10,24 @@
 
 namespace troupe::launcher {
 
-// The head's line to one agent.
 struct Link {
   std::string host;
-  std::string means;               // Such as "ssh"; empty on this host.
-  std::optional<pid_t> process;    // The agent, or what carries its channel, if that is our child.
-  std::optional<Channel> channel;  // Until the agent has finished, or we with it.
+  std::string means;  // Such as "ssh"; empty on this host.
+  // Our child for this link, if any: the agent itself, or ssh or srun.
+  std::optional<pid_t> process;
+  // Empty once the agent has finished, or the head has given up on it.
+  std::optional<Channel> channel;
   bool has_greeted = false;
   std::size_t untaken_bytes = 0;
-  int missed_beats = 0;
+  int missed_heartbeats = 0;
 
   std::string name() const { return means.empty() ? host_name() : host; }
 
-  void send(const Note& note);
-  // Lines that come before the greeting are remarks. Throws if the agent is of another version.
-  std::optional<Note> next();
-  // What it means if the channel closes before the agent has finished.
+  void send(const AgentMessage& message);
+  // The next message. Lines before the agent's greeting become remarks for the user. Throws if the
+  // agent is of another version.
+  std::optional<AgentMessage> next();
+  // The error message for a channel that closed before its agent had finished.
   std::string describe_loss() const;
 };
 

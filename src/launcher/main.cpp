@@ -58,7 +58,7 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace troupe::launcher
 
-// PMIx finds these before the C library's.
+// These override the C library's functions for the PMIx server that is loaded into mpirun.
 extern "C" int listen(int listener, int backlog) noexcept {
   return troupe::pmix::listen_for_clients(listener, backlog);
 }

@@ -74,20 +74,21 @@ Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capa
   std::map<std::string, int> node_numbers;
   std::vector<std::string> slots;
   std::size_t next = 0;
-  Demand latest;
-  for (int program = 0; const Demand& demand : mapping.demands) {
-    if (!demand.hosts.empty()) latest.hosts = demand.hosts;
-    if (demand.density.ranks > 0) latest.density = demand.density;
-    if (!demand.hosts.empty() || demand.density.ranks > 0) {
+  ProgramRequest latest;
+  for (int program = 0; const ProgramRequest& program_request : mapping.program_requests) {
+    if (!program_request.hosts.empty()) latest.hosts = program_request.hosts;
+    if (program_request.density.ranks > 0) latest.density = program_request.density;
+    if (!program_request.hosts.empty() || program_request.density.ranks > 0) {
       slots = list_slots(latest.hosts, latest.density, mapping, capacities);
       next = 0;
     }
     // Programs that share a list of slots cannot each have all of them.
-    const bool has_own_hosts = !demand.hosts.empty() && (&demand == &mapping.demands.back() ||
-                                                         !(&demand + 1)->hosts.empty());
-    auto count = static_cast<std::size_t>(demand.rank_count);
-    if (count == 0) count = has_own_hosts || demand.density.ranks > 0 ? slots.size() : 1;
-    if (assignment.seats.size() + count > Job::most_ranks) {
+    const bool has_own_hosts =
+        !program_request.hosts.empty() && (&program_request == &mapping.program_requests.back() ||
+                                           !(&program_request + 1)->hosts.empty());
+    auto count = static_cast<std::size_t>(program_request.rank_count);
+    if (count == 0) count = has_own_hosts || program_request.density.ranks > 0 ? slots.size() : 1;
+    if (assignment.locations.size() + count > Job::most_ranks) {
       fail(ErrorClass::argument,
            "mpirun starts at most {} ranks; ask for fewer with -n, or use srun", Job::most_ranks);
     }
@@ -95,7 +96,7 @@ Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capa
       const std::string& host = slots[next % slots.size()];
       const auto [number, is_new] = node_numbers.try_emplace(host, std::ssize(assignment.nodes));
       if (is_new) assignment.nodes.push_back(host);
-      assignment.seats.push_back({number->second, program});
+      assignment.locations.push_back({number->second, program});
     }
     ++program;
   }

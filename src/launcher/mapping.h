@@ -10,35 +10,35 @@
 
 namespace troupe::launcher {
 
-// So many ranks for each such part of a host, in place of the host's slots.
+// So many ranks for each core, package or the like, as in `--map-by ppr`. It overrides the slots.
 struct Density {
   int ranks = 0;            // Zero if not said.
   std::optional<Unit> per;  // Or else for the whole host.
 };
 
-// What one program asks for. What it leaves unsaid is as for the program before it, and if that is
-// both hosts and density it goes on where that one left off.
-struct Demand {
+// What the command line asks for one program. Whatever it leaves out is taken from the program
+// before. If it gives neither hosts nor a density, its ranks continue in that program's slots.
+struct ProgramRequest {
   int rank_count = 0;  // Zero if not said.
   std::vector<Host> hosts;
   Density density;
 };
 
 struct Mapping {
-  std::vector<Demand> demands;  // By program. The first has hosts.
+  std::vector<ProgramRequest> program_requests;  // By program. The first has hosts.
   bool alternates_hosts = false;
   int cores_per_rank = 1;
 };
 
 struct Assignment {
   std::vector<std::string> nodes;  // The hosts that have ranks.
-  std::vector<Seat> seats;
+  std::vector<RankLocation> locations;
 };
 
-// Ranks fill the slots in order, and start again when those run out. A host has one name,
-// which for this one is "localhost". A host that is not in `capacities` counts as the smallest
-// there is, so with none given the answer has every host that could be needed. Throws if there are
-// too many ranks.
+// Ranks fill the slots in order, and wrap around when those run out. Each host gets one name, and
+// this host's is "localhost". A host that is not in `capacities` is taken to be as small as
+// possible, so with no capacities the result has every host that could be needed. Throws if there
+// are too many ranks.
 Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capacity>& capacities);
 
 }  // namespace troupe::launcher

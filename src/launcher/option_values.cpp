@@ -39,13 +39,13 @@ void read_mapping(const std::string& text, Mapping& mapping, Binding& binding) {
                                 {"node", {}},
                                 {"ppr", {}}})};
   if (how == "ppr") {
-    turn = mapping.demands.back().density = {read_count(next(), "ranks in --map-by ppr"),
-                                             choose<Part>("the end of --map-by ppr", next(),
-                                                          {{"node", {}},
-                                                           {"socket", Unit::package},
-                                                           {"package", Unit::package},
-                                                           {"numa", Unit::memory},
-                                                           {"core", Unit::core}})};
+    turn = mapping.program_requests.back().density = {
+        read_count(next(), "ranks in --map-by ppr"), choose<Part>("the end of --map-by ppr", next(),
+                                                                  {{"node", {}},
+                                                                   {"socket", Unit::package},
+                                                                   {"package", Unit::package},
+                                                                   {"numa", Unit::memory},
+                                                                   {"core", Unit::core}})};
   }
   if (turn.per > Unit::core)
     std::tie(binding.ranks_per_region, binding.region) = std::pair(turn.ranks, *turn.per);

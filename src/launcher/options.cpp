@@ -26,7 +26,7 @@ class Parser {
   Options parse() {
     do {
       job_.programs.emplace_back();
-      mapping_.demands.emplace_back();
+      mapping_.program_requests.emplace_back();
       const auto before = std::pair(job_.binding, mapping_.alternates_hosts);
       while (!words_.empty() && words_.front().starts_with('-') && read_option()) {
         if (!options_.answer.empty()) return options_;
@@ -50,7 +50,7 @@ class Parser {
   std::vector<Option> table() {
     return {
         {"-n -np -c", "RANKS", "How many ranks to start; by default, one for each slot",
-         [this] { demand().rank_count = read_count(value(), "ranks"); }},
+         [this] { program_request().rank_count = read_count(value(), "ranks"); }},
         {"-H -host -hosts", "HOST[:SLOTS],...",
          "Where to run; by default, the batch job's hosts or this host",
          [this] { add_hosts(listed_hosts_, read_host_list(value())); }},
@@ -58,7 +58,7 @@ class Parser {
          "The same, with HOST, HOST:SLOTS or HOST slots=SLOTS on each line",
          [this] { add_hosts(filed_hosts_, read_host_file(value())); }},
         {"-N -ppn -npernode -perhost", "RANKS", "This many on each host, whatever its slots",
-         [this] { demand().density = {read_count(value(), "ranks on each host")}; }},
+         [this] { program_request().density = {read_count(value(), "ranks on each host")}; }},
         {"--map-by", "HOW[:PE=CORES]",
          "Fill by slot, core, numa, socket or node, or ppr:RANKS:node|socket|numa|core",
          [this] { read_mapping(value(), mapping_, job_.binding); }},
@@ -77,7 +77,7 @@ class Parser {
          }},
         {"--wait", "SECONDS", "With --ray: how long to wait for the cluster to free up or grow",
          [this] { ray_.seconds_to_wait = read_amount(value(), "--wait"); }},
-        {"--ray-carrier", "SOCKET", "", [this] { read_carrier(value()); }},
+        {"--ray-broker", "SOCKET", "", [this] { read_broker(value()); }},
         {"--timeout", "SECONDS", "After this long, print who waits for whom and end the job",
          [this] { read_time_limit(value(), "--timeout"); }},
         {"--with-ft", "ulfm|no", "With ulfm, keep the job alive when a rank dies",
@@ -96,9 +96,9 @@ class Parser {
         {"-wdir -wd", "FOLDER", "Where to run this program, and later ones",
          [this] { program().folder = value(); }},
         {"--tag-output", "", "Begin each line with [1,RANK]<STREAM>:",
-         [this] { options_.tag = Screen::Tag::rank_and_stream; }},
+         [this] { options_.tag = OutputForwarder::Tag::rank_and_stream; }},
         {"-l -prepend-rank", "", "Begin each line with [RANK]",
-         [this] { options_.tag = Screen::Tag::rank; }},
+         [this] { options_.tag = OutputForwarder::Tag::rank; }},
         {"--abi", "standard|mpich",
          "The ABI that the programs were built for; Intel MPI has MPICH's",
          [this] {
@@ -155,11 +155,11 @@ class Parser {
   // Returns whether another program follows.
   bool read_command() {
     // From Python there is one program, and a colon is an argument like any other.
-    while (!words_.empty() && (words_.front() != ":" || ray_.carrier))
+    while (!words_.empty() && (words_.front() != ":" || ray_.broker))
       program().command.push_back(take());
     if (program().command.empty()) fail(ErrorClass::argument, "there is no program to run");
     // Scripts give a list as well as a file in order to use only some of its hosts.
-    demand().hosts = listed_hosts_.empty() ? filed_hosts_ : listed_hosts_;
+    program_request().hosts = listed_hosts_.empty() ? filed_hosts_ : listed_hosts_;
     listed_hosts_ = filed_hosts_ = {};
     return !words_.empty() && take() == ":";
   }
@@ -172,7 +172,7 @@ class Parser {
 
   const std::string& take() { return std::exchange(words_, words_.subspan(1)).front(); }
   Program& program() { return job_.programs.back(); }
-  Demand& demand() { return mapping_.demands.back(); }
+  ProgramRequest& program_request() { return mapping_.program_requests.back(); }
 
   static void add_hosts(std::vector<Host>& hosts, const std::vector<Host>& more) {
     hosts.insert(hosts.end(), more.begin(), more.end());
@@ -201,9 +201,9 @@ class Parser {
     options_.time_limit_source = source;
   }
 
-  void read_carrier(std::string_view text) {
-    ray_.carrier = to_whole_number(text);
-    if (!ray_.carrier) fail(ErrorClass::argument, "{} \"{}\" is no descriptor", option_, text);
+  void read_broker(std::string_view text) {
+    ray_.broker = to_whole_number(text);
+    if (!ray_.broker) fail(ErrorClass::argument, "{} \"{}\" is no descriptor", option_, text);
   }
 
   void read_variable(Environment& settings) {
@@ -214,12 +214,12 @@ class Parser {
   void fill_in_hosts() {
     if (ray_ != RayRequest())
       fail(ErrorClass::argument, "--cpus-per-rank, --placement and --wait need --ray");
-    std::vector<Host>& hosts = mapping_.demands.front().hosts;
+    std::vector<Host>& hosts = mapping_.program_requests.front().hosts;
     if (hosts.empty()) hosts = read_allocation(job_.environment);
     if (hosts.empty()) {
       hosts = {{"localhost"}};
-      if (mapping_.demands.size() == 1 && demand().density.ranks == 0)
-        demand().density = {1, Unit::core};
+      if (mapping_.program_requests.size() == 1 && program_request().density.ranks == 0)
+        program_request().density = {1, Unit::core};
     }
   }
 

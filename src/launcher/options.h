@@ -1,3 +1,4 @@
+// mpirun's command line.
 #pragma once
 
 #include <chrono>
@@ -7,17 +8,17 @@
 
 #include "launcher/job.h"
 #include "launcher/mapping.h"
+#include "launcher/output_forwarder.h"
 #include "launcher/ray_request.h"
-#include "launcher/screen.h"
 
 namespace troupe::launcher {
 
 // What the user has asked of mpirun.
 struct Options {
-  Job job;  // With no seats yet.
+  Job job;  // Its ranks have no locations yet.
   Mapping mapping;
   RayRequest ray;
-  Screen::Tag tag = Screen::Tag::none;
+  OutputForwarder::Tag tag = OutputForwarder::Tag::none;
   std::optional<std::chrono::seconds> time_limit;
   std::string_view time_limit_source;
   std::vector<std::string> warnings;

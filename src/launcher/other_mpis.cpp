@@ -35,7 +35,7 @@ void OtherMpis::set_variables(Environment& environment, int rank) {
   environment["MPIR_CVAR_PMI_VERSION"] = "1";  // MPICH 5 would not choose between that and PMIx.
   // Open MPI 4 uses PMIx only if it believes in a daemon of its own.
   environment["OMPI_MCA_orte_local_daemon_uri"] = "0.0";
-  // There is no such component, so it cannot start. Should PMIx fail too, it prints this name.
+  // There is no such component, so Open MPI cannot start. If PMIx fails too, it prints this name.
   environment["OMPI_MCA_op"] = "Troupe_cannot_run_programs_built_for_Open_MPI";
 }
 

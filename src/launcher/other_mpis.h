@@ -1,9 +1,10 @@
-// Keeping a program or a library of another MPI from running as a world of one on every rank.
+// Catches a rank that initialises another MPI library, which would otherwise run as a world of one
+// on every rank.
 //
-// Behind a script or an interpreter it cannot be seen beforehand, and a process that merely loads
-// it has done nothing wrong. So the ranks get variables that lead such an MPI, when it is
-// initialised, to this agent: MPICH and Intel MPI call a PMI-1 port, and Open MPI fails to start
-// and sends the reason to the PMIx server.
+// Behind a script or an interpreter such a library cannot be seen in advance, and merely loading it
+// is harmless. So the ranks get environment variables that lead it to this agent when it is
+// initialised: MPICH and Intel MPI connect to a PMI-1 port, and Open MPI fails to start and sends
+// the reason to the PMIx server.
 #pragma once
 
 #include <optional>
@@ -22,7 +23,7 @@ class OtherMpis {
 
   // Readable when `take_caller` has something to do; -1 until there are ranks.
   int descriptor() const { return listener_.get(); }
-  // The rank in which MPICH or Intel MPI has called, unless the caller was a stranger.
+  // The rank whose MPICH or Intel MPI has connected. None if the caller is not of this job.
   std::optional<int> take_caller();
 
  private:

@@ -93,8 +93,8 @@ void make_room_for_descriptors(std::size_t count, const std::string& purpose) {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-pid_t spawn(const Spawning& spawning) {
-  const auto& [path, command, environment, standard_streams, cpus, has_own_session] = spawning;
+pid_t spawn(const SpawnOptions& options) {
+  const auto& [path, command, environment, standard_streams, cpus, has_own_session] = options;
   // We have threads, so the child may only make system calls: everything is prepared first.
   const std::vector<std::string> entries = entries_of(environment);
   const std::vector<char*> argv = pointers_to(command);

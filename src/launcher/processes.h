@@ -1,4 +1,4 @@
-// Starting and ending processes, and the pipes and signals by which we hear of them.
+// Starting and ending child processes, and the pipes and signals that go with them.
 #pragma once
 
 #include <sys/types.h>
@@ -35,12 +35,12 @@ bool write_some(const Descriptor& stream, std::string& bytes);
 // Readable when one of the signals, which must be blocked, is pending.
 Descriptor watch_signals(const sigset_t& signals);
 Descriptor watch_children();
-// Zero if none is.
+// The pending signal, or zero if there is none.
 int take_signal(const Descriptor& watcher);
 // Raises the limit on open files if need be. `purpose` is for the error, as in "12 ranks".
 void make_room_for_descriptors(std::size_t count, const std::string& purpose);
 
-struct Spawning {
+struct SpawnOptions {
   std::string path;
   std::vector<std::string> command;
   Environment environment;
@@ -49,7 +49,7 @@ struct Spawning {
   bool has_own_session = false;
 };
 // The child dies if this process does. Throws CannotRun.
-pid_t spawn(const Spawning& spawning);
+pid_t spawn(const SpawnOptions& options);
 // Returns the wait status, having killed the child if it was still there at the deadline.
 int wait_for_exit(pid_t child, Clock::time_point deadline);
 

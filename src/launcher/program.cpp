@@ -50,7 +50,7 @@ std::string find_program(const std::string& name, const Environment& environment
   throw CannotRun(name, access(name.c_str(), F_OK) == 0 ? EACCES : ENOENT);
 }
 
-void put_troupe_under(const std::string& program, bool has_mpich_abi, Environment& environment) {
+void substitute_troupe(const std::string& program, bool has_mpich_abi, Environment& environment) {
   const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
   const std::string folder = name_for_loader(prefix / "lib/troupe");
   const std::string mpich_front = folder + "/mpich/libmpi.so.12";

@@ -1,4 +1,4 @@
-// Finding a program, and putting Troupe under it.
+// Finding a rank's executable, and making it load this installation of Troupe.
 #pragma once
 
 #include <string>
@@ -11,6 +11,6 @@ namespace troupe::launcher {
 std::string find_program(const std::string& name, const Environment& environment);
 
 // Makes a program that was built for another MPI load this installation.
-void put_troupe_under(const std::string& program, bool has_mpich_abi, Environment& environment);
+void substitute_troupe(const std::string& program, bool has_mpich_abi, Environment& environment);
 
 }  // namespace troupe::launcher

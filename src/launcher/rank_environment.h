@@ -1,3 +1,4 @@
+// The environment variables that a rank starts with.
 #pragma once
 
 #include "launcher/job.h"

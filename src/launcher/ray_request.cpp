@@ -6,14 +6,15 @@ namespace troupe::launcher {
 
 void adapt_to_ray(RayRequest& request, Job& job, const Mapping& mapping) {
   int rank_count = 0;
-  for (const Demand& demand : mapping.demands) {
-    if (!demand.hosts.empty() || demand.density.ranks > 0) {
+  for (const ProgramRequest& program_request : mapping.program_requests) {
+    if (!program_request.hosts.empty() || program_request.density.ranks > 0) {
       fail(ErrorClass::argument,
            "with --ray the cluster chooses the hosts; in place of -H, -f, -N or --map-by ppr, give "
            "-n and --placement");
     }
-    if (demand.rank_count == 0) fail(ErrorClass::argument, "--ray needs -n before each program");
-    rank_count += demand.rank_count;
+    if (program_request.rank_count == 0)
+      fail(ErrorClass::argument, "--ray needs -n before each program");
+    rank_count += program_request.rank_count;
   }
   if (rank_count > Job::most_ranks) {
     fail(ErrorClass::argument, "mpirun starts at most {} ranks; ask for fewer with -n",
@@ -25,19 +26,19 @@ void adapt_to_ray(RayRequest& request, Job& job, const Mapping& mapping) {
   if (job.binding == Binding()) job.binding.is_off = true;
 }
 
-std::vector<Seat> seat_ranks(const Mapping& mapping, std::vector<int> slots) {
-  std::vector<Seat> seats;
+std::vector<RankLocation> locate_ranks(const Mapping& mapping, std::vector<int> slots) {
+  std::vector<RankLocation> locations;
   std::size_t node = 0;
-  for (int program = 0; const Demand& demand : mapping.demands) {
-    for (int count = 0; count < demand.rank_count; ++count) {
+  for (int program = 0; const ProgramRequest& program_request : mapping.program_requests) {
+    for (int count = 0; count < program_request.rank_count; ++count) {
       while (slots[node] == 0) node = (node + 1) % slots.size();
       --slots[node];
-      seats.push_back({static_cast<int>(node), program});
+      locations.push_back({static_cast<int>(node), program});
       if (mapping.alternates_hosts) node = (node + 1) % slots.size();
     }
     ++program;
   }
-  return seats;
+  return locations;
 }
 
 }  // namespace troupe::launcher

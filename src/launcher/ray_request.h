@@ -1,3 +1,4 @@
+// The options of `mpirun --ray`.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@ struct RayRequest {
   std::optional<double> cpus_per_rank;
   std::optional<bool> spreads;
   std::optional<double> seconds_to_wait;
-  std::optional<int> carrier;  // Its socket, if it has started us.
+  std::optional<int> broker;  // The broker's socket, if the broker started mpirun.
 
   bool operator==(const RayRequest&) const = default;
 };
@@ -21,7 +22,7 @@ struct RayRequest {
 // Fills in what the other options imply, and throws if they say what only Ray can decide.
 void adapt_to_ray(RayRequest& request, Job& job, const Mapping& mapping);
 
-// The seats of the mapping's ranks, on nodes that have so many slots. There is one for each rank.
-std::vector<Seat> seat_ranks(const Mapping& mapping, std::vector<int> slots);
+// The location of each rank, given each node's number of slots. There is one slot for each rank.
+std::vector<RankLocation> locate_ranks(const Mapping& mapping, std::vector<int> slots);
 
 }  // namespace troupe::launcher

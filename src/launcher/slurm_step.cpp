@@ -50,9 +50,9 @@ std::string as_gres_option(std::string_view listed) {
 ResourcesByNode ask_for_resources() {
   const std::string job(environment_value("SLURM_JOB_ID"));
   Pipe output;
-  Spawning scontrol{.command = {"scontrol", "--details", "show", "job", job},
-                    .environment = own_environment(),
-                    .standard_streams = {STDIN_FILENO, output.writer.get(), STDERR_FILENO}};
+  SpawnOptions scontrol{.command = {"scontrol", "--details", "show", "job", job},
+                        .environment = own_environment(),
+                        .standard_streams = {STDIN_FILENO, output.writer.get(), STDERR_FILENO}};
   pid_t process = 0;
   try {
     scontrol.path = find_program("scontrol", scontrol.environment);

@@ -18,8 +18,8 @@ ResourcesByNode ask_for_resources();
 // From the output of `scontrol --details show job`.
 ResourcesByNode read_resources(std::string_view details, std::string_view job);
 
-// It lacks only the program. The step is one task with all that the job has on the node, and the
-// agent shares that out.
+// The srun command, up to the program. The step is one task with all of the job's resources on the
+// node, which the agent then divides among the ranks.
 std::vector<std::string> srun_command(const Host& node, const ResourcesByNode& resources);
 
 // What srun may see of the head's environment.

@@ -15,10 +15,10 @@ constexpr int large_bytes = 1 << 20;
 constexpr double seconds_for_each_size = 0.05;
 constexpr std::size_t fewest_trips = 5;
 
-// What each of two ranks does to measure the way between them.
-class Rally {
+// The ping-pong by which two ranks measure the latency and bandwidth between them.
+class PingPong {
  public:
-  explicit Rally(int partner) : partner_(partner) {}
+  explicit PingPong(int partner) : partner_(partner) {}
 
   // The median time one way. The first byte says whether another trip follows.
   double serve(int bytes) {
@@ -73,15 +73,15 @@ Value receive_from(int rank) {
 // The lower of the two ranks gets the result.
 std::optional<Pair> measure(int rank, int partner) {
   const std::string name = fmt::format("{} (rank {})", host_name(), rank);
-  Rally rally(partner);
+  PingPong ping_pong(partner);
   if (rank > partner) {
     send_to(partner, name);
-    for (const int bytes : {small_bytes, large_bytes}) rally.answer(bytes);
+    for (const int bytes : {small_bytes, large_bytes}) ping_pong.answer(bytes);
     return std::nullopt;
   }
   Pair pair{.first = name, .second = receive_from<std::string>(partner)};
-  pair.microseconds = 1e6 * rally.serve(small_bytes);
-  pair.megabytes_per_second = 1e-6 * large_bytes / rally.serve(large_bytes);
+  pair.microseconds = 1e6 * ping_pong.serve(small_bytes);
+  pair.megabytes_per_second = 1e-6 * large_bytes / ping_pong.serve(large_bytes);
   Engine& engine = Process::get().engine;
   const EngineLock::Held held(engine.lock());
   pair.route = engine.describe_route(static_cast<PeerId>(partner));

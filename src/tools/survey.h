@@ -1,4 +1,4 @@
-// The arithmetic of troupe-info --check.
+// The schedule and the statistics of troupe-info --check.
 #pragma once
 
 #include <algorithm>
@@ -47,7 +47,7 @@ inline Pair typical_of(std::vector<Pair> pairs) {
           .megabytes_per_second = median(&Pair::megabytes_per_second, pairs.size() / 2)};
 }
 
-// In what ways a pair stands out.
+// The ways in which a pair of nodes is worse than the typical pair.
 inline std::vector<std::string> oddities_of(const Pair& pair, const Pair& typical) {
   std::vector<std::string> oddities;
   if (pair.microseconds > 2 * typical.microseconds) oddities.emplace_back("high latency");

@@ -1,4 +1,4 @@
-// What an agent says to the head, greeting and all. The notes that go the other way are among it.
+// The stream from an agent to the head, with its greeting. It covers the head's messages too.
 #include "base/archive.h"
 #include "base/error.h"
 #include "fuzz/targets.h"
@@ -11,32 +11,33 @@ namespace {
 using namespace launcher;
 
 // What the head and the agent take for granted.
-void rely_on(const Note& note) {
-  require(note.rank >= 0 && note.rank < Job::most_ranks);
-  if (note.kind == Note::Kind::ready) require(from_bytes<Capacity>(note.text).value().cores >= 0);
-  if (note.kind != Note::Kind::start) return;
-  const Job job = from_bytes<Job>(note.text).value();
+void rely_on(const AgentMessage& message) {
+  require(message.rank >= 0 && message.rank < Job::most_ranks);
+  if (message.kind == AgentMessage::Kind::ready)
+    require(from_bytes<Capacity>(message.text).value().cores >= 0);
+  if (message.kind != AgentMessage::Kind::start) return;
+  const Job job = from_bytes<Job>(message.text).value();
   require(job.binding.unit <= Unit::package && job.binding.region <= Unit::package);
-  for (const Seat& seat : job.seats)
-    require(!job.programs.at(static_cast<std::size_t>(seat.program)).command.empty());
+  for (const RankLocation& location : job.locations)
+    require(!job.programs.at(static_cast<std::size_t>(location.program)).command.empty());
 }
 
 void decode_launcher_stream(std::string_view bytes) try {
   Link link{.host = "a", .channel = Channel(file_with(bytes), file_with(""))};
   const Channel::Events readable{{{.revents = POLLIN}, {}}};
   while (link.channel->transfer(readable.data())) {
-    while (const std::optional<Note> note = link.next()) rely_on(*note);
+    while (const std::optional<AgentMessage> message = link.next()) rely_on(*message);
   }
 } catch (const Error& error) {
   require(std::string_view(error.what()).find('\n') == std::string_view::npos);
 }
 
-std::string stream_of(const Note& note) {
+std::string stream_of(const AgentMessage& message) {
   const Descriptor file = file_with("");
   Channel channel(file_with(""), Descriptor(dup(file.get())));
   channel.send_line(fmt::format("Welcome\n{}{}", greeting, TROUPE_VERSION));
-  channel.send(note);
-  channel.send({Note::Kind::finished});
+  channel.send(message);
+  channel.send({AgentMessage::Kind::finished});
   channel.flush();
   std::string bytes(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR)), '\0');
   require(pread(file.get(), bytes.data(), bytes.size(), 0) > 0);
@@ -45,12 +46,12 @@ std::string stream_of(const Note& note) {
 
 std::vector<std::string> seeds_of_launcher_stream() {
   const Job job{.programs = {{.command = {"a.out", "1"}, .folder = "/", .settings = {{"A", "1"}}}},
-                .seats = {{0, 0}, {1, 0}},
+                .locations = {{0, 0}, {1, 0}},
                 .environment = {{"B", "2"}},
                 .binding = {.unit = Unit::core}};
-  return {stream_of({Note::Kind::start, 0, 1, to_bytes(job)}),
-          stream_of({.kind = Note::Kind::ready, .text = to_bytes(Capacity())}),
-          stream_of({Note::Kind::output, 3, STDOUT_FILENO, "a line\n"})};
+  return {stream_of({AgentMessage::Kind::start, 0, 1, to_bytes(job)}),
+          stream_of({.kind = AgentMessage::Kind::ready, .text = to_bytes(Capacity())}),
+          stream_of({AgentMessage::Kind::output, 3, STDOUT_FILENO, "a line\n"})};
 }
 
 }  // namespace

@@ -13,8 +13,8 @@ std::string hosts_for(std::string_view line) {
   const Assignment assignment =
       assign_ranks(parse(line).mapping, {{"a", {4, 2, 4, 1}}, {"alias", {4, 2, 4, 1}}});
   std::string hosts;
-  for (const Seat& seat : assignment.seats)
-    hosts += assignment.nodes[static_cast<std::size_t>(seat.node)];
+  for (const RankLocation& location : assignment.locations)
+    hosts += assignment.nodes[static_cast<std::size_t>(location.node)];
   return hosts;
 }
 

@@ -10,11 +10,11 @@ namespace {
 Options options_of(std::string_view line) { return parse_options(split(line, " ")); }
 
 // For each rank, its node as a letter and its program as a digit.
-std::string seats_for(std::string_view line, const std::vector<int>& slots) {
-  std::string seats;
-  for (const Seat& seat : seat_ranks(options_of(line).mapping, slots))
-    seats += fmt::format("{:c}{}", 'a' + seat.node, seat.program);
-  return seats;
+std::string locations_for(std::string_view line, const std::vector<int>& slots) {
+  std::string locations;
+  for (const RankLocation& location : locate_ranks(options_of(line).mapping, slots))
+    locations += fmt::format("{:c}{}", 'a' + location.node, location.program);
+  return locations;
 }
 
 TEST(RayRequest, HasDefaultsThatOtherOptionsImply) {
@@ -28,9 +28,9 @@ TEST(RayRequest, HasDefaultsThatOtherOptionsImply) {
             (RayRequest{.cpus_per_rank = 0.5, .spreads = true, .seconds_to_wait = 0}));
 }
 
-TEST(RayRequest, SeatsRanksNodeByNodeOrInTurn) {
-  EXPECT_EQ(seats_for("--ray -n 3 x : -n 1 y", {1, 3}), "a0b0b0b1");
-  EXPECT_EQ(seats_for("--ray --map-by node -n 6 x", {3, 1, 2}), "a0b0c0a0c0a0");
+TEST(RayRequest, PlacesRanksNodeByNodeOrInTurn) {
+  EXPECT_EQ(locations_for("--ray -n 3 x : -n 1 y", {1, 3}), "a0b0b0b1");
+  EXPECT_EQ(locations_for("--ray --map-by node -n 6 x", {3, 1, 2}), "a0b0c0a0c0a0");
 }
 
 TEST(RayRequest, NamesWhatIsWrong) {

@@ -1,4 +1,4 @@
-#include "launcher/lifeline.h"
+#include "launcher/process_group_killer.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -12,7 +12,7 @@ namespace troupe::launcher {
 
 // A socket in asynchronous mode signals its owner when its peer is closed. We hold both ends, so
 // whichever the kernel closes first sets off the other.
-Lifeline::Lifeline() {
+ProcessGroupKiller::ProcessGroupKiller() {
   std::array<int, 2> ends{};
   check_system_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
                     "create a socket");
@@ -24,7 +24,7 @@ Lifeline::Lifeline() {
   }
 }
 
-Lifeline::~Lifeline() {
+ProcessGroupKiller::~ProcessGroupKiller() {
   for (const Descriptor& end : ends_) fcntl(end.get(), F_SETFL, 0);
 }
 

@@ -1,3 +1,4 @@
+// The head's end of output forwarding.
 #pragma once
 
 #include <atomic>
@@ -13,19 +14,19 @@
 
 namespace troupe::launcher {
 
-// mpirun's own standard output and error, which all ranks share. A write can block for as long as a
-// pager likes, so a thread of its own does the writing, and lasts until the process exits.
-class Screen {
+// Writes the ranks' output to mpirun's own standard output and error. A write can block for as long
+// as a pager likes, so a separate thread does the writing, and lasts until the process exits.
+class OutputForwarder {
  public:
   enum class Tag : std::uint8_t { none, rank, rank_and_stream };
 
-  explicit Screen(Tag tag);
-  ~Screen() = delete;
+  explicit OutputForwarder(Tag tag);
+  ~OutputForwarder() = delete;
 
-  void show(Note output);
-  // A line of Troupe's own. Nothing that came before it is held back any longer.
+  void show(AgentMessage output);
+  // Prints a line of Troupe's own, after any output that was being held back.
   void say(std::string_view text);
-  // Lets go of what is held back if its deadline has come, as it always has for `never`.
+  // Shows the output that is held back if its deadline is past. Pass `never` to force that.
   void release(Clock::time_point now);
   Clock::time_point deadline() const { return lines_.deadline(); }
 
@@ -35,21 +36,21 @@ class Screen {
   int error_number() const { return error_number_; }  // Of a write that has failed, or zero.
 
  private:
-  void queue(std::vector<Note> notes);
+  void queue(std::vector<AgentMessage> messages);
   [[noreturn]] void write_for_ever();
-  void write(const Note& note);
+  void write(const AgentMessage& message);
 
   LineKeeper lines_;
   bool has_writer_ = false;
 
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::deque<Note> queued_;
+  std::deque<AgentMessage> queued_;
   std::atomic<std::size_t> unwritten_bytes_ = 0;
   std::atomic<int> error_number_ = 0;
   Doorbell doorbell_;
 
-  // The writer's:
+  // Only the writing thread uses these:
   Tag tag_;
   bool are_one_file_;
   // The rank that has left a line open, such as a prompt. It is ended before another writes.

@@ -1,4 +1,4 @@
-#include "launcher/ray_carrier.h"
+#include "launcher/ray_broker.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -23,10 +23,10 @@ constexpr auto time_to_leave_cluster = 10s;
 constexpr std::size_t most_message_bytes = 128 << 10;
 
 // Its standard input is the socket. The user's working directory must not supply the modules.
-constexpr const char* carrier_script = R"(import os, sys
+constexpr const char* broker_script = R"(import os, sys
 sys.path = [folder for folder in sys.path if folder]
 try:
-    from troupe.ray._carrier import main
+    from troupe.ray._broker import main
 except ImportError as error:
     os.write(0, os.fsencode(
         "error\0--ray needs Troupe's Python package and Ray, but %s says: %s; install "
@@ -49,7 +49,7 @@ std::optional<Message> receive(const Descriptor& socket) {
                 .msg_control = control.data(),
                 .msg_controllen = control.size()};
   const ssize_t count = recvmsg(socket.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  // A reset only says that our request was never read, and comes ahead of the carrier's reason.
+  // ECONNRESET only means that our request was never read, and arrives before the broker's reason.
   if (count < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET)) return std::nullopt;
   Message message;
   if (count <= 0) return message;
@@ -71,17 +71,17 @@ std::optional<Message> receive(const Descriptor& socket) {
 
 }  // namespace
 
-RayCarrier::RayCarrier(const Options& options) : program_count_(options.job.programs.size()) {
+RayBroker::RayBroker(const Options& options) : program_count_(options.job.programs.size()) {
   const RayRequest& request = options.ray;
-  if (request.carrier) {
-    socket_ = Descriptor(*request.carrier);
-    // The socket would not tell us of its death if it had forked.
+  if (request.broker) {
+    socket_ = Descriptor(*request.broker);
+    // Die with the broker. If it has forked, the socket would stay open after its death.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
   } else {
     start();
   }
-  for (const Demand& demand : options.mapping.demands)
-    missing_slots_ += static_cast<std::size_t>(demand.rank_count);
+  for (const ProgramRequest& program_request : options.mapping.program_requests)
+    missing_slots_ += static_cast<std::size_t>(program_request.rank_count);
   std::vector<std::string> fields{
       "request",
       std::to_string(missing_slots_),
@@ -97,34 +97,34 @@ RayCarrier::RayCarrier(const Options& options) : program_count_(options.job.prog
   send(fields);
 }
 
-void RayCarrier::start() {
+void RayBroker::start() {
   std::array<int, 2> ends{};
   check_system_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
                     "create a socket");
   socket_ = Descriptor(ends[0]);
   const Descriptor other_end(ends[1]);
   const std::string python = read_settings(environ).python;
-  // In a session of its own it misses Ctrl-C, and so is still there to carry the news.
-  Spawning spawning{.command = {python, "-c", carrier_script},
-                    .environment = own_environment(),
-                    .standard_streams = {other_end.get(), STDERR_FILENO, STDERR_FILENO},
-                    .has_own_session = true};
+  // In a session of its own the broker does not get Ctrl-C, and so survives to tell the agents.
+  SpawnOptions options{.command = {python, "-c", broker_script},
+                       .environment = own_environment(),
+                       .standard_streams = {other_end.get(), STDERR_FILENO, STDERR_FILENO},
+                       .has_own_session = true};
   try {
-    spawning.path = find_program(python, spawning.environment);
-    process_ = spawn(spawning);
+    options.path = find_program(python, options.environment);
+    process_ = spawn(options);
   } catch (const CannotRun& error) {
     fail(ErrorClass::other, "--ray needs the Python that TROUPE_PYTHON names: {}", error.what());
   }
 }
 
-// If the carrier has gone, `listen` will say so.
-void RayCarrier::send(const std::vector<std::string>& fields) {
+// If the broker has gone, `listen` will say so.
+void RayBroker::send(const std::vector<std::string>& fields) {
   const std::string bytes = fmt::format("{}", fmt::join(fields, std::string_view("\0", 1)));
   if (socket_ && !write_all(socket_.get(), bytes) && errno != EPIPE && errno != ECONNRESET)
     fail_system_call("write to the Python process that talks to Ray");
 }
 
-std::optional<std::string> RayCarrier::listen(std::vector<Link>& links) {
+std::optional<std::string> RayBroker::listen(std::vector<Link>& links) {
   while (socket_) {
     std::optional<Message> message = receive(socket_);
     if (!message) break;
@@ -138,7 +138,7 @@ std::optional<std::string> RayCarrier::listen(std::vector<Link>& links) {
   return std::nullopt;
 }
 
-Link RayCarrier::add_node(const std::vector<std::string>& fields, Descriptor channel) {
+Link RayBroker::add_node(const std::vector<std::string>& fields, Descriptor channel) {
   const std::size_t first_slot = 2 + program_count_;
   if (fields.front() != "node" || !channel || fields.size() <= first_slot ||
       fields.size() - first_slot > missing_slots_) {
@@ -153,18 +153,18 @@ Link RayCarrier::add_node(const std::vector<std::string>& fields, Descriptor cha
   return {fields[1], "Ray", std::nullopt, Channel(std::move(channel), std::move(twin))};
 }
 
-Assignment RayCarrier::assign_ranks(const Mapping& mapping) const {
+Assignment RayBroker::assign_ranks(const Mapping& mapping) const {
   Assignment assignment;
   std::vector<int> slots;
   for (const Node& node : nodes_) {
     assignment.nodes.push_back(node.name);
     slots.push_back(static_cast<int>(node.gpus.size()));
   }
-  assignment.seats = seat_ranks(mapping, std::move(slots));
+  assignment.locations = locate_ranks(mapping, std::move(slots));
   return assignment;
 }
 
-Job RayCarrier::job_for(int node, Job job) const {
+Job RayBroker::job_for(int node, Job job) const {
   const Node& given = nodes_.at(static_cast<std::size_t>(node));
   for (std::size_t index = 0; index < program_count_; ++index)
     job.programs[index].copy = given.copies[index];
@@ -172,12 +172,13 @@ Job RayCarrier::job_for(int node, Job job) const {
   return job;
 }
 
-void RayCarrier::dismiss(const Verdict& verdict, std::string_view last_words) {
-  send({"verdict", verdict.rank ? std::to_string(*verdict.rank) : "",
-        verdict.reason.substr(0, most_message_bytes / 2), std::string(last_words)});
+void RayBroker::dismiss(const JobResult& result, std::string_view output_tail) {
+  send({"result", result.rank ? std::to_string(*result.rank) : "",
+        result.reason.substr(0, most_message_bytes / 2), std::string(output_tail)});
   socket_ = {};
   if (!process_) return;
-  // While it waits for the cluster it does not listen. Ray takes back what a dead driver held.
+  // A broker that is still waiting for the cluster is not listening, so it is killed at once. Ray
+  // releases what a dead driver held.
   wait_for_exit(*process_, Clock::now() + (has_all_nodes() ? time_to_leave_cluster : 0s));
 }
 

@@ -1,4 +1,4 @@
-#include "launcher/screen.h"
+#include "launcher/output_forwarder.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -21,65 +21,68 @@ bool are_one_file(int first, int second) {
 
 }  // namespace
 
-Screen::Screen(Tag tag)
+OutputForwarder::OutputForwarder(Tag tag)
     : tag_(tag),
       are_one_file_(are_one_file(STDOUT_FILENO, STDERR_FILENO)),
       open_output_rank_(no_rank),
       open_error_rank_(no_rank) {}
 
-void Screen::show(Note output) { queue(lines_.pass(std::move(output), Clock::now())); }
-
-void Screen::say(std::string_view text) {
-  release(never);
-  queue({{Note::Kind::output, launcher_rank, STDERR_FILENO, fmt::format("troupe: {}\n", text)}});
+void OutputForwarder::show(AgentMessage output) {
+  queue(lines_.pass(std::move(output), Clock::now()));
 }
 
-void Screen::release(Clock::time_point now) { queue(lines_.release(now)); }
+void OutputForwarder::say(std::string_view text) {
+  release(never);
+  queue({{AgentMessage::Kind::output, launcher_rank, STDERR_FILENO,
+          fmt::format("troupe: {}\n", text)}});
+}
 
-void Screen::queue(std::vector<Note> notes) {
-  if (notes.empty()) return;
+void OutputForwarder::release(Clock::time_point now) { queue(lines_.release(now)); }
+
+void OutputForwarder::queue(std::vector<AgentMessage> messages) {
+  if (messages.empty()) return;
   if (!std::exchange(has_writer_, true)) std::thread([this] { write_for_ever(); }).detach();
   const std::scoped_lock lock(mutex_);
-  for (Note& note : notes) {
-    unwritten_bytes_ += note.text.size();
-    queued_.push_back(std::move(note));
+  for (AgentMessage& message : messages) {
+    unwritten_bytes_ += message.text.size();
+    queued_.push_back(std::move(message));
   }
   has_work_.notify_one();
 }
 
-void Screen::write_for_ever() {
+void OutputForwarder::write_for_ever() {
   for (;;) {
     std::unique_lock lock(mutex_);
     has_work_.wait(lock, [this] { return !queued_.empty(); });
-    const Note note = std::move(queued_.front());
+    const AgentMessage message = std::move(queued_.front());
     queued_.pop_front();
     lock.unlock();
-    write(note);
-    unwritten_bytes_ -= note.text.size();
+    write(message);
+    unwritten_bytes_ -= message.text.size();
     doorbell_.ring();
   }
 }
 
-void Screen::write(const Note& note) {
-  const bool is_error = note.number == STDERR_FILENO;
+void OutputForwarder::write(const AgentMessage& message) {
+  const bool is_error = message.number == STDERR_FILENO;
   int& open_rank = is_error && !are_one_file_ ? open_error_rank_ : open_output_rank_;
   std::string tag;
-  if (tag_ != Tag::none && note.rank != launcher_rank) {
+  if (tag_ != Tag::none && message.rank != launcher_rank) {
     tag = tag_ == Tag::rank
-              ? fmt::format("[{}] ", note.rank)
-              : fmt::format("[1,{}]<{}>: ", note.rank, is_error ? "stderr" : "stdout");
+              ? fmt::format("[{}] ", message.rank)
+              : fmt::format("[1,{}]<{}>: ", message.rank, is_error ? "stderr" : "stdout");
   }
   std::string shown;
-  for (std::string_view text = note.text; !text.empty();) {
+  for (std::string_view text = message.text; !text.empty();) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
     text.remove_prefix(line.size());
     // Ranks cannot know what others have explained or warned of, so we show each such line once.
     const bool is_notice =
         line.starts_with("troupe: explain: ") || line.starts_with("troupe: warning: ");
     if (is_error && is_notice && !said_.emplace(line).second) continue;
-    if (open_rank != note.rank) (shown += open_rank == no_rank ? "" : "\n") += tag;
+    if (open_rank != message.rank) (shown += open_rank == no_rank ? "" : "\n") += tag;
     shown += line;
-    open_rank = line.ends_with('\n') ? no_rank : note.rank;
+    open_rank = line.ends_with('\n') ? no_rank : message.rank;
   }
   if (!write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, shown)) error_number_ = errno;
 }

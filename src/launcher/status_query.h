@@ -1,26 +1,27 @@
+// The head's side of a status report, which SIGUSR1 or a time limit asks for.
 #pragma once
 
 #include "engine/testimony.h"
 #include "launcher/clock.h"
-#include "launcher/referee.h"
+#include "launcher/job_monitor.h"
 #include "transport/sentry_calls.h"
 
 namespace troupe::launcher {
 
-// The agents' answers to one question of who waits for whom.
-class Census {
+// Collects every rank's wait state from the agents, until all have answered or two seconds pass.
+class StatusQuery {
  public:
-  explicit Census(std::size_t agent_count) : unanswered_(agent_count) {}
+  explicit StatusQuery(std::size_t agent_count) : unanswered_(agent_count) {}
 
-  void hear(const Answers& answers) {
+  void add(const Answers& answers) {
     for (const auto& [rank, answer] : answers) ranks_[rank] = read_answer(answer);
     if (--unanswered_ == 0) deadline_ = Clock::now();
   }
   Clock::time_point deadline() const { return deadline_; }
 
-  std::string report(const Referee& referee, int rank_count) {
+  std::string report(const JobMonitor& monitor, int rank_count) {
     for (int rank = 0; rank < rank_count; ++rank)
-      ranks_.try_emplace(rank, Testimony{.absence = referee.whereabouts_of(rank)});
+      ranks_.try_emplace(rank, Testimony{.absence = monitor.describe_state_of(rank)});
     return report_status(ranks_);
   }
 

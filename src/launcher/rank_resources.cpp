@@ -1,4 +1,4 @@
-#include "launcher/shares.h"
+#include "launcher/rank_resources.h"
 
 #include <unistd.h>
 
@@ -37,9 +37,9 @@ Capacity capacity_of(const Topology& topology) {
           hash_together(host_key(), std::hash<std::string>()(host_name()))};
 }
 
-std::vector<Share> share_out_host(const Topology& topology, const Job& job, int rank_count,
-                                  const Environment& environment) {
-  std::vector<Share> shares;
+std::vector<RankResources> divide_host(const Topology& topology, const Job& job, int rank_count,
+                                       const Environment& environment) {
+  std::vector<RankResources> shares;
   if (job.gpus_per_rank == 0 || job.is_on_ray) {
     for (CpuSet& cpus : place_ranks(topology, allowed_cpus(), cpu_quota(), rank_count, job.binding))
       shares.push_back({std::move(cpus), job.is_on_ray ? job.reserved_gpus.at(shares.size()) : ""});
@@ -57,7 +57,7 @@ std::vector<Share> share_out_host(const Topology& topology, const Job& job, int 
   for (GpuShare& each :
        place_ranks_by_gpus(Topology::discover_with_devices(), allowed_cpus(),
                            bus_addresses_of(gpus), job.gpus_per_rank, rank_count, job.binding)) {
-    Share& share = shares.emplace_back(Share{std::move(each.cpus)});
+    RankResources& share = shares.emplace_back(RankResources{std::move(each.cpus)});
     for (const int gpu : each.gpus) {
       if (!share.gpus.empty()) share.gpus += ',';
       share.gpus += names.empty() ? std::to_string(gpu) : names.at(static_cast<std::size_t>(gpu));

@@ -1,3 +1,4 @@
+// The last resort for cleaning up ranks, for when an agent is killed with SIGKILL.
 #pragma once
 
 #include <array>
@@ -8,12 +9,12 @@ namespace troupe::launcher {
 
 // Has the kernel kill our process group if this process dies while the object exists. That ends the
 // ranks behind their wrapper scripts even when no part of mpirun is left to do so.
-class Lifeline {
+class ProcessGroupKiller {
  public:
-  Lifeline();
-  Lifeline(const Lifeline&) = delete;
-  Lifeline& operator=(const Lifeline&) = delete;
-  ~Lifeline();
+  ProcessGroupKiller();
+  ProcessGroupKiller(const ProcessGroupKiller&) = delete;
+  ProcessGroupKiller& operator=(const ProcessGroupKiller&) = delete;
+  ~ProcessGroupKiller();
 
  private:
   std::array<Descriptor, 2> ends_;

@@ -1,4 +1,5 @@
-// The head's end of python/troupe/ray/_control.py, which lists the messages.
+// The head's connection to the Ray broker. python/troupe/ray/_control.py is the other end, and
+// lists the messages.
 #pragma once
 
 #include <optional>
@@ -6,20 +7,20 @@
 #include <vector>
 
 #include "launcher/clock.h"
+#include "launcher/job_monitor.h"
 #include "launcher/link.h"
 #include "launcher/options.h"
-#include "launcher/referee.h"
 
 namespace troupe::launcher {
 
-// The Python process that reserves a job's place on a Ray cluster, runs an agent on each node, and
-// carries the agents' channels.
-class RayCarrier {
+// The *broker* is a Python process that reserves a placement group for the job, runs an agent in an
+// actor on each node, and relays the agents' channels.
+class RayBroker {
  public:
-  // Starts it, unless it has started us, and asks for the nodes.
-  explicit RayCarrier(const Options& options);
+  // Starts the broker, unless it started mpirun, and asks it for the nodes.
+  explicit RayBroker(const Options& options);
 
-  // Negative once it has gone.
+  // Negative once the broker has gone.
   int descriptor() const { return socket_.get(); }
   // Adds a link for each node that has come, and never blocks. Returns why the job cannot go on, if
   // it cannot.
@@ -30,8 +31,8 @@ class RayCarrier {
   // Adds what is particular to that node.
   Job job_for(int node, Job job) const;
 
-  // Tells it how the job went, and waits for it to give the reservation back.
-  void dismiss(const Verdict& verdict, std::string_view last_words);
+  // Tells the broker how the job ended, and waits for it to release the placement group.
+  void dismiss(const JobResult& result, std::string_view output_tail);
 
  private:
   struct Node {

@@ -1,0 +1,11 @@
+// Validates a message between the head and an agent before it is acted on.
+#pragma once
+
+#include "launcher/channel.h"
+
+namespace troupe::launcher {
+
+// Whether the message's numbers are in range, and its text is what its kind promises.
+bool is_valid(const AgentMessage& message);
+
+}  // namespace troupe::launcher
