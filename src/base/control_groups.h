@@ -1,3 +1,4 @@
+// Finding this process's cgroups, to read its limits on memory and CPUs.
 #pragma once
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// The exception that all of Troupe throws. The entry points turn it into an MPI error.
 #pragma once
 
 #include <fmt/core.h>

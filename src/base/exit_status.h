@@ -1,3 +1,4 @@
+// The exit statuses of a job that is aborted or killed.
 #pragma once
 
 namespace troupe {

@@ -19,7 +19,8 @@ namespace {
 
 constexpr std::size_t thread_stack_bytes = 16 << 20;  // Twice the usual.
 
-// Never touched, and small enough that freeing it returns it to the heap and not to the kernel.
+// Memory to free when an allocation fails, so that the error message can be made. It is never
+// touched, and is small enough to go back to the heap and not to the kernel.
 std::atomic<void*> reserve = std::malloc(64 << 10);
 
 rlim_t limit_on(int resource) {

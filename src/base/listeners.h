@@ -1,10 +1,10 @@
-// TCP sockets that listen.
+// Protecting a listening TCP socket from idle connections.
 #pragma once
 
 namespace troupe {
 
-// Has the kernel hold each new connection back until it says something, for up to an hour, so that
-// a silent one takes no descriptor and keeps nobody waiting.
+// Sets TCP_DEFER_ACCEPT: the kernel holds a new connection until it sends data, for up to an hour.
+// A silent one then takes no descriptor and delays nobody.
 void hold_back_silent_callers(int listener);
 
 }  // namespace troupe

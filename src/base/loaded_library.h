@@ -1,3 +1,4 @@
+// Reading and patching the dynamic linker's tables of the libraries in this process.
 #pragma once
 
 #include <link.h>
@@ -13,7 +14,7 @@ namespace troupe {
 // A view of the program, or of a shared library, as the dynamic loader has mapped it.
 class LoadedLibrary {
  public:
-  // A word in which the loader stores the address of a symbol.
+  // A word, such as a GOT entry, in which the loader stores the address of a symbol.
   struct Relocation {
     const char* symbol;
     std::uintptr_t* word;
@@ -31,7 +32,7 @@ class LoadedLibrary {
   bool has_soname(std::string_view name) const { return has_name(DT_SONAME, name); }
   bool needs(std::string_view name) const { return has_name(DT_NEEDED, name); }
 
-  // Those in writable segments, of the symbols whose names pass the test.
+  // The relocations in writable segments whose symbols pass the test.
   std::vector<Relocation> relocations(
       const std::function<bool(std::string_view symbol)>& is_wanted) const;
   void rebind(const Relocation& relocation, std::uintptr_t target) const;

@@ -1,3 +1,4 @@
+// The TROUPE_ environment variables.
 #pragma once
 
 #include <cstddef>

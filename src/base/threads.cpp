@@ -16,7 +16,8 @@
 namespace troupe {
 namespace {
 
-// A handler may wake any thread. Those of these signals are only there to end the process.
+// Whether the program handles a signal, which could wake any thread. Handlers for the signals that
+// only end the process do not count.
 bool has_signal_handler() {
   constexpr std::array endings{SIGINT, SIGTERM, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
   for (int signal = 1; signal <= SIGRTMAX; ++signal) {
@@ -28,7 +29,8 @@ bool has_signal_handler() {
   return false;
 }
 
-// If only another of this process's threads could wake it, a text that differs for each such sleep.
+// If only another thread of this process could wake the thread, returns a text that identifies this
+// particular sleep.
 std::optional<std::string> sleep_of(const Thread& thread, std::span<const std::byte> held_lock) {
   // The number of the system call that it is in, and then the arguments.
   std::ifstream call(fmt::format("/proc/self/task/{}/syscall", thread.id));

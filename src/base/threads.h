@@ -21,15 +21,17 @@ struct Thread {
 // Empty if /proc cannot say.
 std::vector<Thread> running_threads();
 
-// Those of them that could act without being woken by another, all as of one moment. The idle
-// workers of OpenBLAS and OpenMP could not, but a thread that awaits a time or a descriptor could.
-// So could one that waits for `held_lock`, which the caller is about to release.
+// The threads that could make progress without another thread waking them, all as of one moment.
+// The deadlock detector needs this. The idle workers of OpenBLAS and OpenMP could not, but a thread
+// that waits for a time or a descriptor could. So could one that waits for `held_lock`, which the
+// caller is about to release.
 std::vector<Thread> active_threads(std::span<const std::byte> held_lock);
 
-// It has every signal blocked, since those are for the program's own threads.
+// Starts a thread with every signal blocked, since signals are for the program's own threads.
 std::thread start_library_thread(std::function<void()> run);
 
-// Finds the threads that this thread starts during its life, among any that other threads do.
+// Finds the threads that the calling thread starts while this object exists, and not those that
+// other threads start meanwhile.
 class NewThreads {
  public:
   NewThreads();

@@ -17,7 +17,7 @@ using Count = MPI_Count;
 
 inline constexpr int largest_tag = std::numeric_limits<int>::max();
 
-// Where a result goes.
+// Checks a pointer to an output argument, and returns what it points to.
 template <typename Value>
 Value& output(Value* pointer, const char* noun) {
   if (pointer == nullptr)
@@ -36,7 +36,7 @@ inline std::size_t to_size(Count size, ErrorClass error_class = ErrorClass::argu
   return static_cast<std::size_t>(size);
 }
 
-// Managed memory will do.
+// Throws if the array is in device memory. Managed memory is allowed.
 [[gnu::cold]] inline void refuse_device_memory(const void* array, const char* noun) {
   const auto* memory = device::Gpu::Memory::of(Process::get().devices.locate({array, 1}));
   if (memory != nullptr && memory->is_resident)
@@ -131,8 +131,8 @@ inline int write_string(std::string_view text, char* target, std::size_t room) {
   return static_cast<int>(length);
 }
 
-// For the functions that take the room in `length`, and give back the room that all of it needs.
-inline void offer_string(std::string_view text, char* target, int& length) {
+// For functions whose `length` is the buffer's size on entry, and the size needed on return.
+inline void write_string_and_size(std::string_view text, char* target, int& length) {
   if (target != nullptr && length > 0) write_string(text, target, static_cast<std::size_t>(length));
   length = static_cast<int>(text.size() + 1);
 }

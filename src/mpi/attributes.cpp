@@ -99,7 +99,8 @@ void create_key(Call& /*call*/, auto* copy, auto* erase, int* result, void* stat
 template <typename Target>
 void free_key(Call& call, int* number) {
   AttributeKey& key = to_key(output(number, "key"), Target::own_kind);
-  // Libraries free a key twice through copies of it, which must not take an attribute's hold on it.
+  // Libraries free a key twice, through copies of it. The second time must not drop a reference
+  // that an attribute holds.
   if (!std::exchange(key.is_freed, true)) call.process.handles.release(key);
   *number = MPI_KEYVAL_INVALID;
 }

@@ -38,8 +38,8 @@ UserCommunicator& Call::intercommunicator(MPI_Comm handle) {
 
 UserFile& Call::file(MPI_File handle) {
   process.require_connected();
-  blame(*process.no_file);
-  return blame(TROUPE_FIND(UserFile, handle, MPI_FILE_NULL, file, "file"));
+  raise_errors_on(*process.no_file);
+  return raise_errors_on(TROUPE_FIND(UserFile, handle, MPI_FILE_NULL, file, "file"));
 }
 
 Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handle,
@@ -93,7 +93,8 @@ int Call::code_for(const std::exception_ptr& failure) const {
   return new_error_code(error.error_class(), message_for(error));
 }
 
-// The auditor of any member that made the call finds this entry, and revokes the communicator.
+// Enters a collective whose arguments were refused in the collective history. The mismatch checker
+// of any rank that did make the call finds the entry, and revokes the communicator.
 void Call::record_refusal(const Error& error) const {
   const auto [members, earlier_count, counts_as_blocking] = collective_;
   if (members == nullptr || members->ledger() == nullptr ||
@@ -130,13 +131,15 @@ void Call::raise(int code, const std::string& message) {
     return subject ? subject->error_handler : process.error_handler(end_job);
   }();
   if (handler->action == return_code) {
-    // Code on the other front chose that, as mpi4py does, so this caller may not look at its codes.
+    // Code that uses the other ABI chose MPI_ERRORS_RETURN, as mpi4py does. This caller may not
+    // check its return codes, so print the error.
     if (!has_asked_for_codes() && is_about_handle(code)) log_line(message);
     return;
   }
   if (handler->action == call_back) return handler->callback(*subject, to_error_code(code));
 
-  // The launcher, or the rank that found a mismatch, knows best. Let it be the one to end the job.
+  // If the cause is on another rank, wait a moment. The launcher, or the rank that found a
+  // mismatch, has the better message and should be the one to end the job.
   const Communicator* communicator = subject ? subject->communicator() : nullptr;
   const bool is_hearsay = class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
                           communicator->size() > 0 &&

@@ -1,3 +1,4 @@
+// The state of one MPI call, which every entry point passes to its body.
 #pragma once
 
 #include <mpi.h>
@@ -50,24 +51,26 @@ class Call {
   // persistent starts it.
   void launch(const Reference<UserRequest>& request);
 
-  // For a collective call, before its arguments are checked. If this rank refuses them, the call
-  // still counts, so that the other members' cannot pair with this rank's next one.
+  // A collective calls this before it checks its arguments. If this rank refuses them the call
+  // still counts, so that the other ranks' call cannot match this rank's next one.
   void begin_collective(Communicator& members, bool counts_as_blocking) {
     collective_ = {&members, members.collective_count(), counts_as_blocking};
   }
 
-  // Errors from here on go to this object.
-  UserCommunicator& communicator(MPI_Comm handle) { return blame(to_communicator(handle)); }
+  // These look up a handle, and make its object's error handler take the call's errors.
+  UserCommunicator& communicator(MPI_Comm handle) {
+    return raise_errors_on(to_communicator(handle));
+  }
   UserCommunicator& intracommunicator(MPI_Comm handle);
   UserCommunicator& intercommunicator(MPI_Comm handle);
-  Session& session(MPI_Session handle) { return blame(to_session(handle)); }
+  Session& session(MPI_Session handle) { return raise_errors_on(to_session(handle)); }
   UserWindow& window(MPI_Win handle) {
     process.require_connected();
-    return blame(TROUPE_FIND(UserWindow, handle, MPI_WIN_NULL, window, "window"));
+    return raise_errors_on(TROUPE_FIND(UserWindow, handle, MPI_WIN_NULL, window, "window"));
   }
   UserFile& file(MPI_File handle);
   template <typename Target>
-  Target& blame(Target& subject) {
+  Target& raise_errors_on(Target& subject) {
     subject_ = subject;
     return subject;
   }
@@ -77,7 +80,7 @@ class Call {
     const std::optional<Element> element = predefined_datatypes.find(number_of(handle));
     return element ? process.datatype(*element) : keep_committed(handle);
   }
-  void keep(Object& object) { keepsakes_.add(object); }
+  void keep(Object& object) { retained_.add(object); }
 
   // A checked view of `count` items of `type` at `address`.
   [[gnu::always_inline]] Buffer buffer(const void* address, Count count, MPI_Datatype handle,
@@ -86,7 +89,8 @@ class Call {
       return located_buffer(address, count, handle, noun);
     return unlocated_buffer(address, count, handle, noun);
   }
-  // Every view of the program's memory must pass through here before it is read or written.
+  // Marks a buffer that is in device memory. Every view of the program's memory must pass through
+  // here before it is read or written.
   Buffer locate(const Buffer& view) {
     if (process.devices.may_be_in_use()) [[unlikely]]
       return locate_among_devices(view);
@@ -133,7 +137,7 @@ class Call {
   MPI_Request* request_ = nullptr;
   device::Stream stream_ = nullptr;
   Reference<Subject> subject_;
-  Keepsakes keepsakes_;
+  RetainedReferences retained_;
   struct {
     Communicator* members = nullptr;
     std::uint64_t earlier_count = 0;
@@ -144,7 +148,7 @@ class Call {
 inline void Call::launch(const Reference<UserRequest>& request) {
   MPI_Request& handle = output(request_, "request");
   request->maker = process.engine.caller;
-  request->keepsakes = std::move(keepsakes_);
+  request->retained = std::move(retained_);
   request->is_persistent = form_ == Form::persistent;
   const auto published = publish<MPI_Request>(*request);
   try {

@@ -33,7 +33,7 @@ void duplicate_plainly(Call& call, MPI_Comm comm, MPI_Comm* handle) {
   duplicate_with_info(call, comm, MPI_INFO_NULL, handle);
 }
 
-// Duplicating takes no exchange, so the request is done from the start.
+// Duplicating needs no communication, so the request is complete from the start.
 void start_duplicate_with_info(Call& call, MPI_Comm comm, MPI_Info info, MPI_Comm* handle,
                                MPI_Request* request) {
   UserCommunicator& parent = call.communicator(comm);
@@ -119,12 +119,12 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
                  create_among(parent.engine(), members, name, parent.terms_for_dependant()));
 }
 
-// With no parent, the handler that the new communicator is to have takes the call's errors.
-ErrorHandler& blame_new_handler(Call& call, MPI_Errhandler handle) {
+// There is no parent, so the new communicator's error handler takes the call's errors.
+ErrorHandler& raise_errors_on_new_handler(Call& call, MPI_Errhandler handle) {
   ErrorHandler& handler =
       to_error_handler_for(Object::Kind::communicator,
                            TROUPE_IS(handle, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handle);
-  call.blame(*make<UserCommunicator>(
+  call.raise_errors_on(*make<UserCommunicator>(
       Communicator(call.process.engine, to_group(MPI_GROUP_EMPTY).members, 0), handler));
   return handler;
 }
@@ -132,7 +132,7 @@ ErrorHandler& blame_new_handler(Call& call, MPI_Errhandler handle) {
 // The arguments that the two constructors from groups share.
 struct GroupArguments {
   GroupArguments(Call& call, MPI_Errhandler handle, MPI_Group group_handle, const char* tag)
-      : handler(blame_new_handler(call, handle)),
+      : handler(raise_errors_on_new_handler(call, handle)),
         group(to_group(group_handle)),
         name(context_named(to_text(tag, "tag"))) {}
 

@@ -10,7 +10,7 @@
 namespace troupe::mpi {
 namespace {
 
-// Promises that a program may make. Troupe records them, and is as fast without.
+// The info assertions. Troupe records them, but they change nothing.
 constexpr std::array assertions{"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
                                 "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
                                 "mpi_assert_strict_persistent_collective_ordering"};

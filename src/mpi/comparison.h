@@ -1,3 +1,4 @@
+// Comparing groups, for MPI_Group_compare and MPI_Comm_compare.
 #pragma once
 
 #include <mpi.h>

@@ -81,7 +81,8 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
 
-// The shortcut takes the function's own arguments, and returns whether it has done the call.
+// An entry point with a fast path. `shortcut` takes the function's own arguments, and returns
+// whether it has completed the call.
 #define TROUPE_ENTRY_WITH_SHORTCUT(name, parameter_count, shortcut, body)                      \
   TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                   \
     if (TROUPE_WITHOUT_CALL(shortcut, TROUPE_ARGUMENTS_##parameter_count)) return MPI_SUCCESS; \
@@ -91,8 +92,9 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
 #define TROUPE_WITHOUT_CALL(function, ...) TROUPE_WITHOUT_FIRST(function, __VA_ARGS__)
 #define TROUPE_WITHOUT_FIRST(function, first, ...) function(__VA_ARGS__)
 
-// For a call that may give this process a duty.
-#define TROUPE_ENTRY_WITH_DUTY(name, parameter_count, ...)                                  \
+// For a call after which other ranks may rely on this one's progress, as when it makes a window. It
+// starts the progress thread if so, once the engine's lock is released.
+#define TROUPE_ENTRY_WITH_PROGRESS(name, parameter_count, ...)                              \
   TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                \
     const int code =                                                                        \
         enter(#name, [&](Call& call) { __VA_ARGS__(TROUPE_ARGUMENTS_##parameter_count); }); \
@@ -101,7 +103,8 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   }                                                                                         \
   static_assert(true)
 
-// One body serves a collective's blocking, non-blocking and persistent forms, each with its twin.
+// One body serves a collective's blocking, non-blocking and persistent forms, and the large-count
+// version of each.
 #define TROUPE_COLLECTIVE_AND_LARGE(name, nonblocking_name, parameter_count, body) \
   TROUPE_COLLECTIVE(name, nonblocking_name, name##_init, parameter_count, body);   \
   TROUPE_COLLECTIVE(name##_c, nonblocking_name##_c, name##_init_c, parameter_count, body)

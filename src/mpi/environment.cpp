@@ -34,7 +34,7 @@ void initialize(Call& call, int* /*argc*/, char*** /*argv*/) {
 void finalize(Call& call) {
   call.process.finalize();
   if (const auto mismatch = std::exchange(call.process.unreported_mismatch, {})) {
-    call.blame(*mismatch->first);
+    call.raise_errors_on(*mismatch->first);
     throw Error(mismatch->second);
   }
 }

@@ -34,7 +34,8 @@ ErrorClass decode(int code) {
        code);
 }
 
-// Programs that recover from a loss compare codes with these directly, as other libraries let them.
+// Programs that recover from a failed rank compare return codes with these classes directly, as
+// other libraries allow, so such a code carries no number of a text.
 bool is_for_recovery(ErrorClass error_class) {
   using enum ErrorClass;
   return error_class == peer_lost || error_class == loss_pending || error_class == revoked;

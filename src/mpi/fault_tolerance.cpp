@@ -27,7 +27,7 @@ void shrink(Call& call, MPI_Comm comm, MPI_Comm* handle) {
   created.give(parent, agreement->survivors());
 }
 
-// The flag is set even if it throws for a loss.
+// Sets the flag, and then throws if a failure has not been acknowledged.
 void report_agreement(const Agreement& agreement, int& flag) {
   flag = agreement.flag();
   if (const Failure* loss = agreement.unacknowledged_loss()) throw loss->error();
@@ -68,7 +68,7 @@ void start_agreeing(Call& call, MPI_Comm comm, int* flag, MPI_Request* request) 
   call.launch(make<AgreementRequest>(communicator, output(flag, "flag")));
 }
 
-// With any news that has come.
+// The communicator's record of failed ranks, after polling for new failures.
 Ledger& ledger_of(Call& call, MPI_Comm comm) {
   Ledger& ledger = *call.communicator(comm).ledger();
   call.process.engine.catch_up();

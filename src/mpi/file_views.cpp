@@ -6,7 +6,7 @@
 namespace troupe::mpi {
 namespace {
 
-const auto& to_encoding(const Process& process, const char* name) {
+const auto& to_representation(const Process& process, const char* name) {
   const auto found = process.encodings.find(to_text(name, "data representation"));
   if (found != process.encodings.end()) return *found;
   fail(ErrorClass::unsupported_representation,
@@ -29,20 +29,20 @@ void set_view(Call& call, MPI_File handle, MPI_Offset displacement, MPI_Datatype
               MPI_Datatype filetype, const char* name, MPI_Info info) {
   UserFile& file = call.file(handle);
   Communicator& members = file.open->members();
-  // The shared pointer must have stopped.
+  // The displacement may come from the shared pointer, so wait until no rank can move it.
   if (file.open->mode().is_sequential)
     collectives::run_to_completion(members, collectives::barrier);
   std::shared_ptr<const io::View> view;
   do_together(members, [&] {
     to_hints(info);
-    const Encoding& encoding = to_encoding(call.process, name).second;
+    const DataRepresentation& representation = to_representation(call.process, name).second;
     view = std::make_shared<io::View>(to_displacement(*file.open, displacement),
-                                      encoding.stored_form(to_datatype(unit)),
-                                      encoding.stored_form(to_datatype(filetype)));
+                                      representation.stored_form(to_datatype(unit)),
+                                      representation.stored_form(to_datatype(filetype)));
   });
-  file.unit_type = to_datatype(unit);
+  file.etype = to_datatype(unit);
   file.filetype = to_datatype(filetype);
-  file.encoding = &to_encoding(call.process, name);
+  file.representation = &to_representation(call.process, name);
   file.open->set_view(std::move(view));
   take_hints(file, info);
 }
@@ -51,16 +51,16 @@ void get_view(Call& call, MPI_File handle, MPI_Offset* displacement, MPI_Datatyp
               MPI_Datatype* filetype, char* name) {
   const UserFile& file = call.file(handle);
   output(displacement, "displacement") = file.open->view().displacement();
-  write_string(file.encoding->first, name, MPI_MAX_DATAREP_STRING);
+  write_string(file.representation->first, name, MPI_MAX_DATAREP_STRING);
   MPI_Datatype& unit_result = output(unit, "etype");
   MPI_Datatype& tile_result = output(filetype, "filetype");
-  unit_result = publish(*file.unit_type);
+  unit_result = publish(*file.etype);
   tile_result = publish(*file.filetype);
 }
 
 void get_type_extent(Call& call, MPI_File handle, MPI_Datatype type, MPI_Count* result) {
-  const Encoding& encoding = call.file(handle).encoding->second;
-  output(result, "extent") = encoding.stored_form(to_datatype(type)).extent();
+  const DataRepresentation& representation = call.file(handle).representation->second;
+  output(result, "extent") = representation.stored_form(to_datatype(type)).extent();
 }
 
 void get_byte_offset(Call& call, MPI_File handle, MPI_Offset unit, MPI_Offset* result) {
@@ -110,9 +110,9 @@ void check_conversion(int code, const std::string& name) {
 }
 
 template <typename Integer>
-Encoding::Conversion to_conversion(int (*function)(void*, MPI_Datatype, Integer, void*, MPI_Offset,
-                                                   void*),
-                                   const std::string& name, void* state) {
+DataRepresentation::Conversion to_conversion(int (*function)(void*, MPI_Datatype, Integer, void*,
+                                                             MPI_Offset, void*),
+                                             const std::string& name, void* state) {
   if (function == nullptr) return {};
   return [=](const Items& items, std::size_t scalar_count, std::span<std::byte> stored) {
     if (!std::in_range<Integer>(scalar_count)) {
@@ -127,9 +127,9 @@ Encoding::Conversion to_conversion(int (*function)(void*, MPI_Datatype, Integer,
   };
 }
 
-void register_encoding(Call& call, const char* given_name, auto* decode, auto* encode,
-                       MPI_Datarep_extent_function* extent_of, void* state) {
-  call.blame(*call.process.no_file);
+void register_representation(Call& call, const char* given_name, auto* decode, auto* encode,
+                             MPI_Datarep_extent_function* extent_of, void* state) {
+  call.raise_errors_on(*call.process.no_file);
   const std::string name(to_text(given_name, "name"));
   if (name.empty() || name.size() >= MPI_MAX_DATAREP_STRING) {
     fail(ErrorClass::argument, "the name has {} characters, but must have from 1 to {}",
@@ -145,9 +145,9 @@ void register_encoding(Call& call, const char* given_name, auto* decode, auto* e
     fail(ErrorClass::value_too_large, "\"{}\" gives {} an extent of {}, but it must be 1 or more",
          name, facts_of(element).name, extent);
   };
-  Encoding encoding{bytes_of, to_conversion(encode, name, state),
-                    to_conversion(decode, name, state)};
-  if (!call.process.encodings.try_emplace(name, std::move(encoding)).second)
+  DataRepresentation representation{bytes_of, to_conversion(encode, name, state),
+                                    to_conversion(decode, name, state)};
+  if (!call.process.encodings.try_emplace(name, std::move(representation)).second)
     fail(ErrorClass::duplicate_representation, "\"{}\" is taken; choose another name", name);
 }
 
@@ -161,6 +161,6 @@ TROUPE_ENTRY(MPI_File_seek, 3, seek);
 TROUPE_ENTRY(MPI_File_seek_shared, 3, seek_shared);
 TROUPE_ENTRY(MPI_File_get_position, 2, get_position);
 TROUPE_ENTRY(MPI_File_get_position_shared, 2, get_shared_position);
-TROUPE_ENTRY_AND_LARGE(MPI_Register_datarep, 5, register_encoding);
+TROUPE_ENTRY_AND_LARGE(MPI_Register_datarep, 5, register_representation);
 
 }  // namespace troupe::mpi

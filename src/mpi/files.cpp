@@ -10,9 +10,9 @@ namespace troupe::mpi {
 namespace {
 
 constexpr const char* stripe_key = "cb_buffer_size";
-constexpr const char* clerks_key = "cb_nodes";
+constexpr const char* aggregators_key = "cb_nodes";
 
-// Other libraries take such a prefix for the name of a driver.
+// Drops a prefix such as "nfs:", by which ROMIO chooses a driver.
 std::string to_path(const char* name) {
   if (name == nullptr) fail(ErrorClass::bad_file, "the file name is null, but must not be");
   const std::string_view path = name;
@@ -65,7 +65,7 @@ io::File::Mode to_mode(int mode) {
 
 void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info info,
                MPI_File* handle) {
-  UserFile& no_file = call.blame(*call.process.no_file);
+  UserFile& no_file = call.raise_errors_on(*call.process.no_file);
   MPI_File& result = output(handle, "file");
   result = MPI_FILE_NULL;
   UserCommunicator& parent = to_communicator(comm);
@@ -84,8 +84,8 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
       to_mode(mode));
   file->session = parent.session;
   file->access_mode = positions_of_flags(mode);
-  file->unit_type = file->filetype = call.process.datatype(Element::byte);
-  file->encoding = &*call.process.encodings.find("native");
+  file->etype = file->filetype = call.process.datatype(Element::byte);
+  file->representation = &*call.process.encodings.find("native");
   if (file->open->serves_others()) call.process.add_duty();
   result = publish(*file);
   take_hints(*file, info);
@@ -113,13 +113,13 @@ void close_file(Call& call, MPI_File* handle) {
 }
 
 void remove(Call& call, const char* name, MPI_Info /*info*/) {
-  call.blame(*call.process.no_file);
+  call.raise_errors_on(*call.process.no_file);
   io::remove_file(to_path(name));
 }
 
 void sync(Call& call, MPI_File handle) {
   UserFile& file = call.file(handle);
-  do_together(file.open->members(), [&] { require_no_transfer(file, file.unawaited_count); });
+  do_together(file.open->members(), [&] { require_no_transfer(file, file.nonblocking_count); });
   file.open->sync();
 }
 
@@ -167,7 +167,7 @@ void get_file_info(Call& call, MPI_File handle, MPI_Info* info) {
   Hints hints;
   hints.set("filename", file.open->path());
   hints.set(stripe_key, std::to_string(file.open->striping().stripe_bytes));
-  hints.set(clerks_key, std::to_string(file.open->striping().aggregator_count));
+  hints.set(aggregators_key, std::to_string(file.open->striping().aggregator_count));
   hints.set(memory_kinds_key, call.process.memory_kinds_in(file.session));
   output(info, "info object") = publish(std::move(hints));
 }
@@ -181,11 +181,11 @@ void take_hints(UserFile& file, MPI_Info info) {
       std::from_chars(value->data(), value->data() + value->size(), number);
   };
   take(stripe_key, hints.stripe_bytes);
-  take(clerks_key, hints.aggregator_count);
+  take(aggregators_key, hints.aggregator_count);
   file.open->set_striping(hints);
 }
 
-TROUPE_ENTRY_WITH_DUTY(MPI_File_open, 5, open_file);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_File_open, 5, open_file);
 TROUPE_ENTRY(MPI_File_close, 1, close_file);
 TROUPE_ENTRY(MPI_File_delete, 2, remove);
 TROUPE_ENTRY(MPI_File_sync, 1, sync);

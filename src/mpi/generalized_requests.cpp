@@ -1,11 +1,11 @@
-// Requests whose work the program does itself.
+// Generalized requests, whose work the program does itself.
 #include "mpi/entry.h"
 #include "mpi/error_codes.h"
 #include "mpi/status.h"
 
 namespace troupe::mpi {
 
-// Its name is the same in both fronts, so either can complete a request that the other has made.
+// This base has the same name in both ABIs' libraries, so either can complete the other's request.
 class CompletableRequest : public UserRequest {
  public:
   virtual void complete() = 0;

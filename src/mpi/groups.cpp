@@ -1,4 +1,4 @@
-// Groups.
+// Making, comparing and freeing groups.
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
 

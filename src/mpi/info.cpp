@@ -62,7 +62,7 @@ void get_info_value(Call& /*call*/, MPI_Info info, const char* key, int longest,
 
 void get_string(Call& /*call*/, MPI_Info info, const char* key, int* room, char* text, int* flag) {
   if (const std::string* value = look_up(info, key, flag))
-    offer_string(*value, text, output(room, "length"));
+    write_string_and_size(*value, text, output(room, "length"));
 }
 
 void get_length(Call& /*call*/, MPI_Info info, const char* key, int* length, int* flag) {

@@ -1,3 +1,4 @@
+// Handing a new communicator to the program.
 #pragma once
 
 #include <optional>
@@ -6,8 +7,8 @@
 
 namespace troupe::mpi {
 
-// Where a constructor's result goes. Making it checks the pointer, before any other rank is
-// involved.
+// The output argument of a communicator's constructor. It is made first, so that a null pointer is
+// refused before any communication.
 class NewCommunicator {
  public:
   explicit NewCommunicator(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {

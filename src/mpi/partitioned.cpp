@@ -133,7 +133,7 @@ Partitioned& to_partitioned(Call& call, MPI_Request handle, const char* maker) {
   const RequestOnCopies* section = as_section(handle);
   auto* request = dynamic_cast<Partitioned*>(section ? &section->inner() : &to_request(handle));
   if (request == nullptr) fail(ErrorClass::request, "the request must be one that {} made", maker);
-  call.blame(*request->communicator());
+  call.raise_errors_on(*request->communicator());
   return *request;
 }
 

@@ -1,4 +1,4 @@
-// Probing for messages, and receiving those that a matched probe has claimed.
+// MPI_Probe and the matched probes, which search the unexpected messages, and MPI_Mrecv.
 #include "mpi/entry.h"
 #include "mpi/status.h"
 #include "mpi/transfers.h"
@@ -6,10 +6,10 @@
 namespace troupe::mpi {
 namespace {
 
-// Fills the status and returns true if a receive would match now. With `claimed`, takes the
-// message.
-bool look(UserCommunicator& communicator, int source, int tag, MPI_Message* claimed,
-          MPI_Status* status) {
+// Fills the status and returns true if a receive would match now. If `claimed` is given, it also
+// takes the message, as MPI_Mprobe does.
+bool find_message(UserCommunicator& communicator, int source, int tag, MPI_Message* claimed,
+                  MPI_Status* status) {
   if (source == nobody) {
     if (claimed != nullptr) *claimed = MPI_MESSAGE_NO_PROC;
     write_status(status, {.source = nobody});
@@ -32,7 +32,7 @@ void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Messag
   UserCommunicator& communicator = call.communicator(comm);
   const int from = to_source(source, communicator);
   const int with = to_receive_tag(tag);
-  const auto is_there = [&] { return look(communicator, from, with, claimed, status); };
+  const auto is_there = [&] { return find_message(communicator, from, with, claimed, status); };
   const auto list_needs = [&](Needs& needs) {
     if (communicator.engine().probe({communicator.context(), from, with}) == nullptr)
       needs.push_back(communicator.need_of(Need::Kind::probe, from, with));
@@ -42,23 +42,24 @@ void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Messag
   *flag = communicator.engine().test(is_there);
 }
 
-void wait_to_see(Call& call, int source, int tag, MPI_Comm comm, MPI_Status* status) {
+void blocking_probe(Call& call, int source, int tag, MPI_Comm comm, MPI_Status* status) {
   probe(call, source, tag, comm, nullptr, nullptr, status);
 }
 
-void try_to_see(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Status* status) {
+void nonblocking_probe(Call& call, int source, int tag, MPI_Comm comm, int* flag,
+                       MPI_Status* status) {
   call.communicator(comm);
   probe(call, source, tag, comm, &output(flag, "flag"), nullptr, status);
 }
 
-void wait_to_claim(Call& call, int source, int tag, MPI_Comm comm, MPI_Message* message,
-                   MPI_Status* status) {
+void blocking_matched_probe(Call& call, int source, int tag, MPI_Comm comm, MPI_Message* message,
+                            MPI_Status* status) {
   call.communicator(comm);
   probe(call, source, tag, comm, nullptr, &output(message, "message"), status);
 }
 
-void try_to_claim(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Message* message,
-                  MPI_Status* status) {
+void nonblocking_matched_probe(Call& call, int source, int tag, MPI_Comm comm, int* flag,
+                               MPI_Message* message, MPI_Status* status) {
   call.communicator(comm);
   probe(call, source, tag, comm, &output(flag, "flag"), &output(message, "message"), status);
 }
@@ -76,7 +77,7 @@ Reference<UserRequest> receive_of(Call& call, void* data, Count count, MPI_Datat
     receive = make<ReceiveFromNobody>();
   } else {
     UserMessage& claimed = TROUPE_FIND(UserMessage, *handle, MPI_MESSAGE_NULL, request, "message");
-    call.blame(*claimed.communicator);
+    call.raise_errors_on(*claimed.communicator);
     const Transfer transfer = check_receive(
         call, data, count, type, claimed.message.header.envelope.source, 0, *claimed.communicator);
     receive = make<UserMatchedReceive>(*claimed.communicator, transfer, claimed.message);
@@ -86,7 +87,7 @@ Reference<UserRequest> receive_of(Call& call, void* data, Count count, MPI_Datat
   return receive;
 }
 
-void receive_claimed(Call& call, void* data, Count count, MPI_Datatype type, MPI_Message* message,
+void matched_receive(Call& call, void* data, Count count, MPI_Datatype type, MPI_Message* message,
                      MPI_Status* status) {
   const Reference<UserRequest> receive = receive_of(call, data, count, type, message);
   receive->start();
@@ -95,19 +96,19 @@ void receive_claimed(Call& call, void* data, Count count, MPI_Datatype type, MPI
   conclude(status, receive->outcome());
 }
 
-void start_receiving_claimed(Call& call, void* data, Count count, MPI_Datatype type,
-                             MPI_Message* message, MPI_Request* handle) {
+void start_matched_receive(Call& call, void* data, Count count, MPI_Datatype type,
+                           MPI_Message* message, MPI_Request* handle) {
   call.take_form(Form::nonblocking, &output(handle, "request"));
   call.launch(receive_of(call, data, count, type, message));
 }
 
 }  // namespace
 
-TROUPE_ENTRY(MPI_Probe, 4, wait_to_see);
-TROUPE_ENTRY(MPI_Iprobe, 5, try_to_see);
-TROUPE_ENTRY(MPI_Mprobe, 5, wait_to_claim);
-TROUPE_ENTRY(MPI_Improbe, 6, try_to_claim);
-TROUPE_ENTRY_AND_LARGE(MPI_Mrecv, 5, receive_claimed);
-TROUPE_ENTRY_AND_LARGE(MPI_Imrecv, 5, start_receiving_claimed);
+TROUPE_ENTRY(MPI_Probe, 4, blocking_probe);
+TROUPE_ENTRY(MPI_Iprobe, 5, nonblocking_probe);
+TROUPE_ENTRY(MPI_Mprobe, 5, blocking_matched_probe);
+TROUPE_ENTRY(MPI_Improbe, 6, nonblocking_matched_probe);
+TROUPE_ENTRY_AND_LARGE(MPI_Mrecv, 5, matched_receive);
+TROUPE_ENTRY_AND_LARGE(MPI_Imrecv, 5, start_matched_receive);
 
 }  // namespace troupe::mpi

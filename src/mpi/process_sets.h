@@ -1,3 +1,4 @@
+// The process sets that a session offers.
 #pragma once
 
 #include <strings.h>

@@ -1,4 +1,4 @@
-// Starting, completing and freeing requests.
+// Starting, completing and freeing requests: MPI_Start, MPI_Wait, MPI_Test and their variants.
 #include <vector>
 
 #include "mpi/entry.h"
@@ -15,8 +15,8 @@ UserRequest* active(MPI_Request handle) {
   return request.is_active ? &request : nullptr;
 }
 
-void blame_owner(Call& call, const UserRequest& request) {
-  if (request.subject() != nullptr) call.blame(*request.subject());
+void raise_errors_on_owner(Call& call, const UserRequest& request) {
+  if (request.subject() != nullptr) call.raise_errors_on(*request.subject());
 }
 
 // Ends the program's use of a request.
@@ -27,16 +27,19 @@ void release(Call& call, UserRequest& request, MPI_Request& handle) {
   request.retire();
 }
 
-bool has_news(const UserRequest& request) { return request.is_done() || request.is_interrupted(); }
+bool is_done_or_interrupted(const UserRequest& request) {
+  return request.is_done() || request.is_interrupted();
+}
 
 bool is_pending(MPI_Request handle) {
   const UserRequest* request = active(handle);
-  return request != nullptr && !has_news(*request);
+  return request != nullptr && !is_done_or_interrupted(*request);
 }
 
 [[gnu::noinline]] bool has_met_loss(MPI_Request handle) {
   UserRequest* request = active(handle);
-  if (request == nullptr || request->communicator() == nullptr || !has_news(*request)) return false;
+  if (request == nullptr || request->communicator() == nullptr || !is_done_or_interrupted(*request))
+    return false;
   const std::exception_ptr failure = request->outcome().failure;
   return request->is_interrupted() ||
          (failure && as_error(failure).error_class() == ErrorClass::peer_lost);
@@ -55,7 +58,7 @@ bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, aut
         for (MPI_Request handle : handles) {
           auto* request = call.process.handles.find<UserRequest>(number_of(handle));
           if (request == nullptr || !request->is_active) continue;
-          if (!needs_all && has_news(*request)) return needs.clear();
+          if (!needs_all && is_done_or_interrupted(*request)) return needs.clear();
           request->list_needs(needs);
         }
       },
@@ -68,11 +71,11 @@ template <Style style>
 Outcome collect_statuses(Call& call, auto& handle) {
   UserRequest* request = active(handle);
   if (request == nullptr) return {.is_of_nothing = true};
-  if (!has_news(*request))
+  if (!is_done_or_interrupted(*request))
     return {.failure = std::make_exception_ptr(Error(ErrorClass::pending, "it is still under way")),
             .is_pending = true};
   Outcome outcome = request->outcome();
-  if (outcome.failure) blame_owner(call, *request);
+  if (outcome.failure) raise_errors_on_owner(call, *request);
   if (outcome.is_pending) return outcome;
   if constexpr (style != Style::peek) {
     request->is_active = false;
@@ -124,10 +127,10 @@ class Statuses {
 template <Style style>
 void finish_one(Call& call, auto* handle, int* flag, MPI_Status* status) {
   const UserRequest* request = active(output(handle, "request"));
-  if (request != nullptr) blame_owner(call, *request);
+  if (request != nullptr) raise_errors_on_owner(call, *request);
   int& is_finished = output(flag, "flag");
-  is_finished =
-      await<style>(call, {handle, 1}, true, [&] { return !request || has_news(*request); });
+  is_finished = await<style>(call, {handle, 1}, true,
+                             [&] { return !request || is_done_or_interrupted(*request); });
   if (!is_finished) return;
   const Outcome outcome = collect_statuses<style>(call, *handle);
   is_finished = !outcome.is_pending;
@@ -144,7 +147,8 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   std::uint64_t known_harms = 0;
   are_finished = await<style>(call, handles, true, [&] {
     const std::uint64_t harms = call.process.engine.count_of_harms();
-    // The rest may be waiting for our recovery.
+    // Return as soon as one request has met a failed rank, since the others may not complete until
+    // the program recovers.
     if (std::exchange(known_harms, harms) != harms && std::ranges::any_of(handles, has_met_loss))
       return true;
     next = std::find_if(next, handles.end(), is_pending);
@@ -168,7 +172,7 @@ std::optional<int> find_done(std::span<const MPI_Request> handles, std::size_t f
   for (std::size_t count = 0, index = first; count < handles.size(); ++count, ++index) {
     if (index == handles.size()) index = 0;
     const UserRequest* request = active(handles[index]);
-    if (request != nullptr && has_news(*request)) return static_cast<int>(index);
+    if (request != nullptr && is_done_or_interrupted(*request)) return static_cast<int>(index);
     any_active |= request != nullptr;
   }
   return any_active ? std::nullopt : std::optional(MPI_UNDEFINED);
@@ -273,7 +277,7 @@ void free_request(Call& call, MPI_Request* handle) {
 
 void cancel(Call& call, const MPI_Request* handle) {
   UserRequest& request = to_request(output(handle, "request"));
-  blame_owner(call, request);
+  raise_errors_on_owner(call, request);
   if (!request.is_active)
     fail(ErrorClass::request, "the request is not active, so there is nothing to cancel");
   request.cancel();
@@ -282,7 +286,7 @@ void cancel(Call& call, const MPI_Request* handle) {
 void start_all(Call& call, int count, MPI_Request* handles) {
   for (MPI_Request handle : to_array(handles, count, "requests")) {
     UserRequest& request = to_request(handle);
-    blame_owner(call, request);
+    raise_errors_on_owner(call, request);
     if (!request.is_persistent || request.is_active) {
       fail(ErrorClass::request,
            request.is_persistent

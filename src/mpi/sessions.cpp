@@ -1,4 +1,4 @@
-// Sessions.
+// MPI sessions and their process sets.
 #include "mpi/entry.h"
 #include "mpi/process_sets.h"
 #include "mpi/subjects.h"
@@ -8,7 +8,7 @@ namespace troupe::mpi {
 namespace {
 
 void open(Call& call, MPI_Info info, MPI_Errhandler handler, MPI_Session* handle) {
-  Session& session = call.blame(*make<Session>(to_error_handler_for(
+  Session& session = call.raise_errors_on(*make<Session>(to_error_handler_for(
       Object::Kind::session,
       TROUPE_IS(handler, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handler)));
   MPI_Session& result = output(handle, "session");
@@ -44,8 +44,8 @@ void name_set(Call& call, MPI_Session session, MPI_Info /*info*/, int number, in
               char* name) {
   call.session(session);
   to_index(number, process_set_names.size(), ErrorClass::argument, "process set's number");
-  offer_string(process_set_names.at(static_cast<std::size_t>(number)), name,
-               output(room, "length"));
+  write_string_and_size(process_set_names.at(static_cast<std::size_t>(number)), name,
+                        output(room, "length"));
 }
 
 std::shared_ptr<const Group> to_process_set(const Call& call, const char* name) {

@@ -1,5 +1,5 @@
-// For bodies that serve several kinds of object. Their handles may all be ints, so the
-// kind of object is named.
+// Looks up a handle in a body that serves several kinds of object. In MPICH's ABI the handles are
+// all ints, so the kind is a template argument.
 #pragma once
 
 #include "mpi/call.h"
@@ -15,7 +15,8 @@ Target& subject_of(Call& call, auto handle) {
   } else if constexpr (std::is_same_v<Target, UserWindow>) {
     return call.window(handle);
   } else if constexpr (std::is_same_v<Target, UserFile>) {
-    return TROUPE_IS(handle, MPI_FILE_NULL) ? call.blame(*call.process.no_file) : call.file(handle);
+    return TROUPE_IS(handle, MPI_FILE_NULL) ? call.raise_errors_on(*call.process.no_file)
+                                            : call.file(handle);
   } else {
     return to_datatype(handle);
   }

@@ -1,5 +1,5 @@
-// The tools interface. Each setting is a control variable, and one category holds them all. There
-// are no performance variables, events or enumerations. These functions return their errors.
+// MPI_T, the tools interface. Each setting is a control variable, and one category holds them all.
+// There are no performance variables, events or enumerations. These functions return their errors.
 #include <cstring>
 
 #include "mpi/entry.h"
@@ -29,10 +29,10 @@ void give(Value* result, std::type_identity_t<Value> value) {
 }
 
 void give(std::string_view text, char* target, int* room) {
-  if (room != nullptr) offer_string(text, target, *room);
+  if (room != nullptr) write_string_and_size(text, target, *room);
 }
 
-// For a result that is the whole point of the call.
+// Stores a result whose pointer must not be null.
 int answer(int* result, int value) {
   give(result, value);
   return result == nullptr ? MPI_T_ERR_INVALID : MPI_SUCCESS;

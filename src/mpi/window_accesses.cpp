@@ -1,4 +1,4 @@
-// Put, get, the accumulates and the atomic operations.
+// The RMA operations: put, get, the accumulates and the atomics.
 #include "mpi/entry.h"
 #include "mpi/window_shortcuts.h"
 
@@ -33,7 +33,7 @@ class Target {
     if (rank_ != nobody) view_ = window_.locate(rank_, displacement, items, *type_);
   }
 
-  // Each is made of the target's one predefined type.
+  // Checks an accumulate. The origin and the result must be of the target's predefined type.
   Action accumulation(MPI_Op handle, bool fetches, const Side& origin, const Side& result) const {
     Action action{.fetches = fetches, .is_atomic = true};
     const std::optional<Operation> operation = to_predefined_operation(handle);

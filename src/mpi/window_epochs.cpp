@@ -1,4 +1,4 @@
-// Synchronising one-sided communication.
+// The RMA synchronisation calls: fence, post-start-complete-wait, locks and flushes.
 #include "mpi/entry.h"
 #include "mpi/window_shortcuts.h"
 

@@ -1,4 +1,4 @@
-// Making and freeing windows, and asking about them.
+// Creating and freeing RMA windows, and asking about them.
 #include "communicator/consensus.h"
 #include "mpi/entry.h"
 #include "mpi/subjects.h"
@@ -12,9 +12,8 @@ using WindowArguments = window::Window::Arguments;
 
 constexpr const char* noncontiguous_key = "alloc_shared_noncontig";
 
-// Promises that a program may make, and their defaults. Troupe records them, and is as fast
-// without.
-constexpr std::array<std::pair<const char*, const char*>, 6> promises{{
+// A window's info assertions, and their defaults. Troupe records them, but they change nothing.
+constexpr std::array<std::pair<const char*, const char*>, 6> window_assertions{{
     {"no_locks", "false"},
     {"accumulate_ordering", "rar,raw,war,waw"},
     {"accumulate_ops", "same_op_no_op"},
@@ -23,8 +22,8 @@ constexpr std::array<std::pair<const char*, const char*>, 6> promises{{
     {"same_disp_unit", "false"},
 }};
 
-void take_promises(UserWindow& window, const Hints& given) {
-  for (const auto& [key, usual] : promises) {
+void record_assertions(UserWindow& window, const Hints& given) {
+  for (const auto& [key, usual] : window_assertions) {
     const std::string* value = given.find(key);
     if (value != nullptr || window.hints.find(key) == nullptr)
       window.hints.set(key, value != nullptr ? *value : usual);
@@ -64,7 +63,7 @@ UserWindow& give_window(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handl
   });
   const auto made = make<UserWindow>(parent, arguments,
                                      call.process.error_handler(ErrorHandler::Action::end_job));
-  take_promises(*made, given);
+  record_assertions(*made, given);
   if (arguments.flavor == Flavor::allocated || arguments.flavor == Flavor::shared)
     made->hints.set(noncontiguous_key, arguments.may_be_noncontiguous ? "true" : "false");
   if (made->is_served()) call.process.add_duty();
@@ -155,7 +154,7 @@ void get_group(Call& call, MPI_Win handle, MPI_Group* group) {
 
 void set_window_info(Call& call, MPI_Win handle, MPI_Info info) {
   UserWindow& window = call.window(handle);
-  take_promises(window, to_hints(info));
+  record_assertions(window, to_hints(info));
 }
 
 void get_window_info(Call& call, MPI_Win handle, MPI_Info* info) {
@@ -167,11 +166,11 @@ void get_window_info(Call& call, MPI_Win handle, MPI_Info* info) {
 
 }  // namespace
 
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_create, 6, create_window);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_c, 6, create_window);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate, 6, allocate_window<Flavor::allocated>);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_allocate_c, 6, allocate_window<Flavor::allocated>);
-TROUPE_ENTRY_WITH_DUTY(MPI_Win_create_dynamic, 3, create_dynamic);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_Win_create, 6, create_window);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_Win_create_c, 6, create_window);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_Win_allocate, 6, allocate_window<Flavor::allocated>);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_Win_allocate_c, 6, allocate_window<Flavor::allocated>);
+TROUPE_ENTRY_WITH_PROGRESS(MPI_Win_create_dynamic, 3, create_dynamic);
 TROUPE_ENTRY_AND_LARGE(MPI_Win_allocate_shared, 6, allocate_window<Flavor::shared>);
 TROUPE_ENTRY(MPI_Win_free, 1, free_window);
 TROUPE_ENTRY(MPI_Win_attach, 3, attach);

@@ -1,4 +1,4 @@
-// The values that a program caches on communicators, datatypes and windows.
+// Attribute caching: the values that a program attaches to communicators, datatypes and windows.
 #pragma once
 
 #include <functional>
@@ -24,7 +24,7 @@ struct AttributeValue {
   std::shared_ptr<std::int64_t> integer;  // If there is one, `pointer` points to it.
 };
 
-// The callbacks throw if the program's function fails.
+// A keyval. Its copy and delete callbacks throw if the program's function fails.
 struct AttributeKey final : Object {
   static constexpr Kind own_kind = Kind::attribute_key;
   explicit AttributeKey(Kind owner_kind) : Object(own_kind), owner_kind(owner_kind) {}
@@ -41,7 +41,7 @@ class Attributes {
   std::optional<AttributeValue> find(const AttributeKey& key) const;
   void set(Object& owner, AttributeKey& key, const AttributeValue& value);
   void erase(Object& owner, AttributeKey& key);
-  // The latest first, as the standard asks for MPI_COMM_SELF.
+  // Deletes them all, the latest first, as the standard asks for MPI_COMM_SELF.
   void clear(Object& owner);
   void copy_to(Attributes& target, Object& owner) const;
 

@@ -1,3 +1,4 @@
+// Runs a user-defined reduction (MPI_Op_create) on the packed bytes that collectives work with.
 #pragma once
 
 #include "data/reduction.h"
@@ -5,8 +6,8 @@
 
 namespace troupe {
 
-// A program's operation together with a type. Collectives hold packed bytes and may want the result
-// anywhere, so this lays the operands out as the program's function expects.
+// A user-defined operation together with a datatype. The program's function expects its operands
+// laid out as the datatype says, and overwrites one, so this unpacks and copies them as needed.
 class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomOperation {
  public:
   BoundOperation(UserOperation& operation, UserDatatype& type)

@@ -1,3 +1,5 @@
+// What stands behind an error code: the texts of recent errors, and the program's own classes and
+// codes.
 #pragma once
 
 #include <array>
@@ -43,12 +45,13 @@ class ErrorLog {
   int latest_ = 0;
 };
 
-// An error code or class, in terms that are no one ABI's.
+// An error code or class, in a form that does not depend on the ABI.
 struct ErrorCode {
   bool operator==(const ErrorCode&) const = default;
 
   std::optional<ErrorClass> error_class;  // None if the program added it.
-  int number = 0;  // In the ErrorLog, or if it was added its distance above MPI_ERR_LASTCODE.
+  // Its number in the ErrorLog or, if the program added it, its distance above MPI_ERR_LASTCODE.
+  int number = 0;
 };
 
 // The classes and codes that a program has added, by their distance above MPI_ERR_LASTCODE.

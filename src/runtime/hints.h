@@ -1,3 +1,4 @@
+// The contents of an MPI_Info.
 #pragma once
 
 #include <algorithm>

@@ -61,8 +61,8 @@ void run_python(const char* source) {
   call_python<int>("PyRun_SimpleStringFlags", source, static_cast<void*>(nullptr));
 }
 
-// Before the main thread's next statement. The engine's lock is held, so we cannot wait for the
-// GIL.
+// Has Python run the source before its main thread's next statement. The engine's lock is held, so
+// this must not wait for the GIL.
 void run_python_soon(const char* source) {
   const auto run = [](void* text) {
     run_python(static_cast<const char*>(text));
@@ -111,7 +111,7 @@ void flush_streams() {
   }
 }
 
-// The environment is all that outlasts Python.
+// The hook records it in an environment variable, since nothing else outlasts the interpreter.
 bool has_had_uncaught_exception() {
   return environment_value("_TROUPE_UNCAUGHT_IN") == std::to_string(getpid());
 }

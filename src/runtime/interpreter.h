@@ -17,10 +17,11 @@ void update_environment(std::span<const char* const> names);
 // After an uncaught exception Python waits for its other threads and its child processes, which
 // may wait for ever for the thread that has gone. If Python is running, this limits that wait.
 void limit_wait_for_threads();
-// Since that call.
+// Whether there has been one since `limit_wait_for_threads`.
 bool has_had_uncaught_exception();
 
-// Only before exiting abruptly, as the caller loses the GIL. Does not wait long for that.
+// Flushes Python's streams, waiting a second at most. Call it only just before an abrupt exit,
+// since the caller loses the GIL.
 void flush_streams();
 
 // Whether Python was running at `buffer_streams_by_lines`, and has since been finalized.

@@ -1,3 +1,4 @@
+// Finding the launcher that started this process, in MPI_Init.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Reference counting for the objects behind MPI handles.
 #pragma once
 
 #include <atomic>
@@ -8,8 +9,9 @@
 
 namespace troupe {
 
-// Something that a program holds by a handle. Counted under the engine's lock, and not atomically:
-// a locked instruction would wait for the last message's store to reach its ring.
+// Something that a program holds by a handle. References are counted under the engine's lock, and
+// not atomically: an atomic instruction would stall until the last message's store had reached its
+// ring.
 class Object {
  public:
   enum class Kind : std::uint8_t {
@@ -98,8 +100,9 @@ class Reference {
   Target* target_ = nullptr;
 };
 
-// The objects that an operation must keep alive. There is rarely more than one.
-class Keepsakes {
+// The objects, such as derived datatypes, that an operation keeps alive. There is rarely more than
+// one.
+class RetainedReferences {
  public:
   void add(Object& object) {
     if (!first_) {

@@ -36,12 +36,12 @@ struct ErrorHandler final : ObjectOf<Object::Kind::error_handler, ThreadSafeObje
   std::function<void(Object& subject, ErrorCode code)> callback;
 };
 
-// An object on which errors are raised.
+// An object with an error handler: a communicator, window, file or session.
 struct Subject : Object {
   Subject(Kind kind, Reference<ErrorHandler> error_handler)
       : Object(kind), error_handler(std::move(error_handler)) {}
 
-  // The processes that share it, if any do.
+  // The communicator of the processes that share the object, or null if it is local.
   virtual const Communicator* communicator() const { return nullptr; }
 
   Reference<ErrorHandler> error_handler;
@@ -69,7 +69,7 @@ struct UserGroup final : ObjectOf<Object::Kind::group> {
 struct UserCommunicator final : Subject, Communicator {
   static constexpr Kind own_kind = Kind::communicator;
 
-  // Unless it has no members, the communicator must have a ledger.
+  // Unless it has no members, the communicator must already be tracking failures.
   UserCommunicator(Communicator&& communicator, Reference<ErrorHandler> error_handler)
       : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler,
@@ -89,7 +89,7 @@ struct UserCommunicator final : Subject, Communicator {
   collectives::Cliques cliques;
 };
 
-// A message that a matched probe has claimed.
+// A message that MPI_Mprobe or MPI_Improbe has matched.
 struct UserMessage final : ObjectOf<Object::Kind::message> {
   UserMessage(UserCommunicator& communicator, Message& message)
       : communicator(communicator), message(message) {}
@@ -123,7 +123,7 @@ enum class Combiner : std::uint8_t {
 };
 
 struct UserDatatype final : ObjectOf<Object::Kind::datatype>, Datatype {
-  // The arguments that it was made from.
+  // The constructor's arguments, for MPI_Type_get_contents.
   struct Recipe {
     Combiner combiner = Combiner::named;
     std::vector<int> integers;
@@ -132,7 +132,8 @@ struct UserDatatype final : ObjectOf<Object::Kind::datatype>, Datatype {
     std::vector<std::int64_t> addresses;
     std::vector<std::int64_t> large_counts;
     std::vector<Reference<UserDatatype>> types;
-    std::vector<Slicing> slicings;  // What the arguments come to, for a part of an array.
+    // For a subarray or a distributed array: the slice of each dimension.
+    std::vector<Slicing> slicings;
   };
 
   explicit UserDatatype(Element element)

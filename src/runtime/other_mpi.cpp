@@ -17,8 +17,9 @@
 namespace troupe {
 namespace {
 
-// Both calls are the same in every ABI, and allowed at any time. Serial stand-ins for MPI, which
-// are meant to be worlds of one, lack the profiling names.
+// A loaded MPI library. These two calls are the same in every ABI, and allowed at any time. They
+// are found by their PMPI names, which leaves out serial stubs of MPI: those are meant to be worlds
+// of one.
 struct LoadedMpi {
   std::string path;
   int (*ask_if_initialized)(int* flag);
@@ -48,7 +49,7 @@ class LoadedMpis {
   }
 
  private:
-  // All that are loaded, or none if nothing has been added.
+  // The paths of all loaded libraries, or none if no library has been loaded since the last call.
   std::vector<std::string> new_libraries() {
     struct Search {
       unsigned long long known_count;
@@ -73,7 +74,7 @@ class LoadedMpis {
     void* initialized = dlsym(library, "PMPI_Initialized");
     void* version = dlsym(library, "PMPI_Get_library_version");
     Dl_info owner{};
-    // The search takes in its dependencies, each of which has its own turn.
+    // dlsym also searches the library's dependencies, which are inspected separately.
     if (initialized == nullptr || version == nullptr || dladdr(initialized, &owner) == 0 ||
         path != owner.dli_fname || dlsym(library, "troupe_join") != nullptr) {
       dlclose(library);

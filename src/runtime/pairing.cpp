@@ -3,7 +3,7 @@
 namespace troupe {
 namespace {
 
-// Of one request, which must be started after this is made.
+// Awaits one request, which must be started after this is made.
 class Completion {
  public:
   explicit Completion(Request& request) { request.join = &join_; }

@@ -1,7 +1,9 @@
-// Partitioned sends and receives pair up for good, in the order in which they were made.
+// Matching for partitioned communication. An MPI_Psend_init and an MPI_Precv_init are matched once,
+// in the order in which they were called.
 //
-// As it is made, a send sends a number that is its alone, and a receive receives one. Ordinary
-// matching pairs them, and the number names their context. So nothing is kept for a tag.
+// The send's side sends a unique number when it is made, and the receive's side receives one.
+// Ordinary matching pairs the two, and the number gives a context for the pair's data. So no state
+// is kept for each tag.
 #pragma once
 
 #include <functional>
@@ -11,7 +13,8 @@
 
 namespace troupe {
 
-// It outlives a partitioned request that is freed too soon, or later ones would pair wrongly.
+// The exchange of that number. It outlives a partitioned request that is freed early, or later
+// requests would be matched wrongly.
 class Pairing final : public UserRequest {
  public:
   Pairing(UserCommunicator& communicator, const Transfer& transfer, bool sends);
@@ -21,9 +24,11 @@ class Pairing final : public UserRequest {
   Outcome outcome() override { return {.failure = communicator()->failure_of(receive_)}; }
   Pool& pool() const { return communicator()->engine().pool(); }
 
-  // A send has it at once. A receive has it once it is done, unless it has failed.
+  // The pair's own communicator. A send has it from the start, and a receive once the exchange has
+  // succeeded.
   std::optional<Communicator> channel;
-  std::function<void()> on_channel;  // For a receive that has been started without it.
+  // Called when `channel` is set, if the receive was started before that.
+  std::function<void()> on_channel;
 
  private:
   static Task exchange_number(Pairing& self, int peer, int tag, bool sends);

@@ -127,8 +127,8 @@ class Process {
 
   // The types that Fortran programs ask for by kind, precision and range.
   std::map<std::tuple<Combiner, int, int>, Reference<UserDatatype>> fortran_types;
-  std::map<std::string, Encoding, std::less<>> encodings{
-      {"native", {}}, {"internal", {}}, {"external32", Encoding::external32()}};
+  std::map<std::string, DataRepresentation, std::less<>> encodings{
+      {"native", {}}, {"internal", {}}, {"external32", DataRepresentation::external32()}};
   Reference<UserFile> no_file;
   int tool_users = 0;  // Of the MPI_T interface.
   // Ranks that disagree may all return, and find out only as they finalize.

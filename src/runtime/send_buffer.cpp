@@ -30,7 +30,8 @@ void SendBuffer::check_for_losses(const Engine& engine) {
     throw engine.error_of(lost->first, lost->second).error();
 }
 
-// Looks past the oldest message that is still waiting only if it must, or if much has built up.
+// Frees the copies that have been sent, and returns whether `bytes` more fit. It looks past the
+// oldest unsent copy only if it needs the space, or the list has doubled.
 bool SendBuffer::make_room(std::size_t bytes) {
   const auto fits = [&] {
     return !attachment_ || !attachment_->size || used_ + bytes <= *attachment_->size;

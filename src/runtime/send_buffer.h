@@ -1,3 +1,4 @@
+// Buffered sends: MPI_Bsend and MPI_Buffer_attach.
 #pragma once
 
 #include <list>
@@ -8,8 +9,8 @@
 
 namespace troupe {
 
-// The room that a program attaches for buffered sends. We hold messages to its size but keep them
-// on the heap, so the room never fragments.
+// The buffer that a program attaches. Its size limits the messages in flight, but their copies are
+// on the heap, so the buffer never fragments.
 class SendBuffer {
  public:
   struct Attachment {

@@ -1,3 +1,4 @@
+// The state that is not under the engine's lock.
 #pragma once
 
 #include <mutex>

@@ -10,20 +10,20 @@ namespace {
 class Use {
  public:
   explicit Use(UserFile& file, bool is_blocking = true)
-      : file_(file), unawaited_(is_blocking ? 0 : 1) {
+      : file_(file), nonblocking_(is_blocking ? 0 : 1) {
     ++file_.transfer_count;
-    file_.unawaited_count += unawaited_;
+    file_.nonblocking_count += nonblocking_;
   }
   Use(const Use&) = delete;
   Use& operator=(const Use&) = delete;
   ~Use() {
     --file_.transfer_count;
-    file_.unawaited_count -= unawaited_;
+    file_.nonblocking_count -= nonblocking_;
   }
 
  private:
   UserFile& file_;
-  int unawaited_;
+  int nonblocking_;
 };
 
 }  // namespace

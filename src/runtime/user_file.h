@@ -1,7 +1,8 @@
+// The objects behind an MPI_File, and behind a read or a write.
 #pragma once
 
 #include "io/file.h"
-#include "runtime/encoding.h"
+#include "runtime/data_representation.h"
 #include "runtime/user_request.h"
 
 namespace troupe {
@@ -18,26 +19,27 @@ struct UserFile final : Subject {
   unsigned access_mode = 0;  // A bit for each of `mode_flags` in src/mpi/files.cpp.
 
   // The view, as the program gave it.
-  Reference<UserDatatype> unit_type;
+  Reference<UserDatatype> etype;
   Reference<UserDatatype> filetype;
-  const std::pair<const std::string, Encoding>* encoding = nullptr;
+  const std::pair<const std::string, DataRepresentation>* representation = nullptr;
 
-  int transfer_count = 0;   // Of those under way.
-  int unawaited_count = 0;  // Of those that no thread is blocked in.
+  int transfer_count = 0;     // Reads and writes under way.
+  int nonblocking_count = 0;  // Those of them that are non-blocking.
   // Between the two calls of a split collective.
   std::optional<Outcome> split_outcome;
 };
 
-// A read or a write. Unless it is collective, it is done as it starts.
+// A read or a write. An independent one is complete as soon as it starts.
 class UserFileAccess final : public UserRequest {
  public:
   UserFileAccess(UserFile& file, Items items)
-      : file_(file), stored_(file.encoding->second, std::move(items)) {}
+      : file_(file), stored_(file.representation->second, std::move(items)) {}
 
-  // How many of the view's units it covers. Throws unless they are whole.
+  // How many etypes the data covers. Throws unless that is a whole number.
   std::int64_t unit_count() const;
   void transfer_independently(io::Direction direction, std::int64_t first_unit);
-  // If any member has a refusal, nothing is moved and it is the outcome on all.
+  // `refusal` is the error from checking this rank's arguments, if any. If any rank has one,
+  // nothing is moved and the call fails on all.
   void transfer_collectively(io::Direction direction, std::int64_t first_unit, bool is_blocking,
                              std::exception_ptr refusal);
 

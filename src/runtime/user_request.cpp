@@ -5,7 +5,7 @@
 
 namespace troupe {
 
-std::exception_ptr misfit_of(const ReceiveRequest& receive, const Datatype* type) {
+std::exception_ptr receive_error_of(const ReceiveRequest& receive, const Datatype* type) {
   if (!receive.is_truncated()) {
     const TypeCode code = type->signature_in(receive.sent_bytes).code();
     if (!are_at_odds(code, receive.sent_type)) return nullptr;

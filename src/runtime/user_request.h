@@ -33,16 +33,19 @@ struct Transfer {
   const Datatype* type = nullptr;  // Only under TROUPE_STRICT.
 };
 
-// Null if the message fits the receive.
-[[gnu::cold]] std::exception_ptr misfit_of(const ReceiveRequest& receive, const Datatype* type);
+// The error for a message that was truncated or, under TROUPE_STRICT, has another type signature.
+// Null if there is none.
+[[gnu::cold]] std::exception_ptr receive_error_of(const ReceiveRequest& receive,
+                                                  const Datatype* type);
 
 inline Outcome outcome_of(const ReceiveRequest& receive, const Communicator& communicator,
                           const Transfer& transfer) {
   if (receive.has_failed) [[unlikely]]
     return {.failure = communicator.failure_of(receive)};
   return {receive.matched.source, receive.matched.tag, receive.received_bytes(), false,
-          receive.is_truncated() || transfer.type != nullptr ? misfit_of(receive, transfer.type)
-                                                             : nullptr};
+          receive.is_truncated() || transfer.type != nullptr
+              ? receive_error_of(receive, transfer.type)
+              : nullptr};
 }
 
 inline void start(SendRequest& request, const Communicator& communicator, const Transfer& send,
@@ -62,12 +65,12 @@ inline void start(ReceiveRequest& request, const Communicator& communicator,
   request.is_done = true;
 }
 
-// Copies the message into the nearest buffer that is attached, and sends the copy. Null if it is
-// for nobody.
+// MPI_Bsend: copies the message into the communicator's, the session's or the process's buffer,
+// whichever is first attached, and sends the copy. Returns null for MPI_PROC_NULL.
 std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
                                                 const Transfer& send);
 
-// As it stands, an operation that is done as soon as it starts.
+// The base of all requests. Used as it is, it is complete as soon as it starts.
 class UserRequest : public ObjectOf<Object::Kind::request> {
  public:
   UserRequest() = default;
@@ -75,14 +78,15 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
 
   // Null for a request that belongs to none.
   UserCommunicator* communicator() const { return communicator_.get(); }
-  // What takes its errors, if anything.
+  // The object whose error handler takes its errors, if any.
   virtual Subject* subject() const { return communicator(); }
 
   virtual void start() {}
   virtual bool is_done() const { return true; }
-  // Whether a wait for it must return, though it is not done.
+  // Whether a failed rank makes a wait return while the request stays pending, as ULFM asks of a
+  // receive from MPI_ANY_SOURCE.
   virtual bool is_interrupted() const { return false; }
-  // Adds what it is still waiting for.
+  // Lists what it is waiting for, for the deadlock detector.
   virtual void list_needs(Needs& needs) {
     if (!is_done()) needs.emplace_back();
   }
@@ -95,13 +99,13 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
   Caller maker;
   bool is_persistent = false;
   bool is_active = false;
-  Keepsakes keepsakes;
+  RetainedReferences retained;
 
  private:
   Reference<UserCommunicator> communicator_;
 };
 
-// What sends share: being cancelled.
+// The base of send requests, which implements MPI_Cancel for them.
 class Cancellable : public UserRequest {
  public:
   Cancellable(UserCommunicator& communicator, int destination)
@@ -112,14 +116,14 @@ class Cancellable : public UserRequest {
   void cancel() override;
 
  protected:
-  // None if the send has failed.
+  // The message's sequence number, or none if the send has failed.
   virtual std::optional<std::uint32_t> sequence() const = 0;
 
   int destination_;
   std::unique_ptr<CancelRequest> cancel_;
 };
 
-// Of a message that can be sent at once; see engine/at_once.h.
+// A send that is small enough to go inline, and so is complete when it starts.
 class UserSmallSend final : public Cancellable {
  public:
   UserSmallSend(UserCommunicator& communicator, const Transfer& send)
@@ -204,7 +208,7 @@ class UserReceive : public UserRequest {
     return is_cancelled_ ? Outcome{.is_cancelled = true}
                          : outcome_of(request_, *communicator(), receive_);
   }
-  // For a blocking call, which cannot leave it pending.
+  // Waits as a blocking call must: an interrupted receive is cancelled and throws.
   Outcome wait();
   void cancel() override { is_cancelled_ |= communicator()->engine().cancel(request_); }
 
@@ -218,7 +222,7 @@ class UserReceive : public UserRequest {
   bool is_cancelled_ = false;
 };
 
-// Of a message that was taken at once.
+// A receive that completed inline, as its message was already there.
 class UserSmallReceive final : public UserRequest {
  public:
   UserSmallReceive(UserCommunicator& communicator, const Header& header)
@@ -269,7 +273,7 @@ class UserSendReceive final : public UserReceive {
     if (!sending_.has_failed || !request_.is_done) return UserReceive::outcome();
     return {.failure = communicator()->failure_of(sending_)};
   }
-  void cancel() override {}  // It may not succeed by halves, so it never does.
+  void cancel() override {}  // Cancelling only one half is not allowed, so it never succeeds.
 
  private:
   Transfer send_;

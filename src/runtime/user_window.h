@@ -1,3 +1,4 @@
+// The objects behind an MPI_Win, and behind the request of MPI_Rput and the like.
 #pragma once
 
 #include "runtime/user_request.h"
@@ -20,7 +21,7 @@ struct UserWindow final : Subject, window::Window {
   std::string name;
   Attributes attributes;
   Reference<Session> session;
-  // The program gets pointers to these.
+  // The attributes MPI_WIN_SIZE and MPI_WIN_DISP_UNIT point to these.
   std::int64_t bytes;
   int unit;
 };

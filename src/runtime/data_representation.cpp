@@ -1,4 +1,4 @@
-#include "runtime/encoding.h"
+#include "runtime/data_representation.h"
 
 #include "data/external32.h"
 
@@ -61,7 +61,7 @@ Datatype remake(const UserDatatype::Recipe& recipe, const std::vector<Datatype>&
 
 }  // namespace
 
-Encoding Encoding::external32() {
+DataRepresentation DataRepresentation::external32() {
   return {[](Element element) { return external32_size(Datatype(element), 1); },
           [](const Items& items, std::size_t /*all*/, std::span<std::byte> stored) {
             to_external32(*items.type, items.count, items.view, stored);
@@ -74,7 +74,7 @@ Encoding Encoding::external32() {
 }
 
 // Displacements that were given in items follow the items' new size. Those in bytes stay.
-Datatype Encoding::stored_form(const UserDatatype& type) const {
+Datatype DataRepresentation::stored_form(const UserDatatype& type) const {
   if (is_native()) return type;
   if (type.is_permanent) {
     std::size_t bytes = 0;
@@ -88,10 +88,11 @@ Datatype Encoding::stored_form(const UserDatatype& type) const {
   return remake(type.recipe, items);
 }
 
-StoredItems::StoredItems(const Encoding& encoding, Items items)
-    : encoding_(encoding), items_(std::move(items)) {
-  if (encoding.is_native() || native_size() == 0) return;
-  const auto item_bytes = static_cast<std::ptrdiff_t>(encoding.stored_form(*items_.type).size());
+StoredItems::StoredItems(const DataRepresentation& representation, Items items)
+    : representation_(representation), items_(std::move(items)) {
+  if (representation.is_native() || native_size() == 0) return;
+  const auto item_bytes =
+      static_cast<std::ptrdiff_t>(representation.stored_form(*items_.type).size());
   stored_.resize(static_cast<std::size_t>(
       checked_product(item_bytes, static_cast<std::ptrdiff_t>(items_.count))));
 }
@@ -100,9 +101,9 @@ Buffer StoredItems::data() const { return stored_.empty() ? items_.view : std::s
 
 void StoredItems::encode() {
   if (stored_.empty()) return;
-  if (!encoding_.encode)
+  if (!representation_.encode)
     return items_.view.read(0, std::span(stored_).first(std::min(stored_.size(), native_size())));
-  encoding_.encode(items_, items_.type->scalars_in(native_size()).value(), stored_);
+  representation_.encode(items_, items_.type->scalars_in(native_size()).value(), stored_);
 }
 
 std::size_t StoredItems::decode(std::size_t bytes) {
@@ -112,15 +113,15 @@ std::size_t StoredItems::decode(std::size_t bytes) {
       items_.type->scalars_in(bytes / item_bytes * items_.type->size()).value();
   std::size_t rest = bytes % item_bytes;
   items_.type->for_each_run(rest > 0 ? 1 : 0, [&](Element element, std::size_t count) {
-    const std::size_t each = encoding_.bytes_of(element);
+    const std::size_t each = representation_.bytes_of(element);
     scalar_count += std::min(count, rest / each);
     rest -= std::min(rest, count * each);
   });
   const std::size_t native_bytes = items_.type->bytes_in(scalar_count);
-  if (!encoding_.decode) {
+  if (!representation_.decode) {
     copy(std::span(stored_).first(std::min(bytes, native_bytes)), items_.view);
   } else if (scalar_count > 0) {
-    encoding_.decode(items_, scalar_count, stored_);
+    representation_.decode(items_, scalar_count, stored_);
   }
   return native_bytes;
 }
