@@ -50,9 +50,9 @@ struct Solver {
         EXPECT_EQ(sum, std::vector(self.count, expected));
       }
 
-      const auto vote = self.agreements.start(members, has_failed ? 0 : 1);
-      co_await Until(engine, [&] { return vote->is_reached(); });
-      const bool is_good = vote->flag() == 1 && vote->unacknowledged_loss() == nullptr;
+      const auto agreed = self.agreements.start(members, has_failed ? 0 : 1);
+      co_await Until(engine, [&] { return agreed->is_reached(); });
+      const bool is_good = agreed->flag() == 1 && agreed->unacknowledged_loss() == nullptr;
       self.history.push_back(is_good ? expected : 0);
       if (is_good) {
         ++step;
