@@ -1,3 +1,4 @@
+// Handing a new communicator to the program.
 #pragma once
 
 #include <optional>
@@ -6,11 +7,11 @@
 
 namespace troupe::mpi {
 
-// Where a constructor's result goes. Making it checks the pointer, before any other rank is
-// involved.
-class Offspring {
+// The output argument of a communicator's constructor. It is made first, so that a null pointer is
+// refused before any communication.
+class NewCommunicator {
  public:
-  explicit Offspring(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {
+  explicit NewCommunicator(MPI_Comm* handle) : handle_(output(handle, "new communicator")) {
     handle_ = MPI_COMM_NULL;
   }
 
