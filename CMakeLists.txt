@@ -47,16 +47,13 @@ add_library(troupe-bookmark MODULE ${PROJECT_BINARY_DIR}/bookmark.c)
 troupe_place(troupe-bookmark lib/troupe)
 add_dependencies(troupe_core troupe-bookmark)
 
-# A front is the entry points, compiled against one ABI's header.
+# A front is the entry points, compiled against one ABI's mpi.h, which selects its file in src/mpi/abi.
 file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
 file(GLOB mpich_sources CONFIGURE_DEPENDS src/mpi/mpich/*.cpp)
-function(troupe_add_front name soname_version header_folder other_header_folder install_folder core_folders)
-  add_library(${name}_other_numbers OBJECT src/mpi/abi/handle_numbers.cpp)
-  target_include_directories(${name}_other_numbers PRIVATE ${other_header_folder} include)
-  target_link_libraries(${name}_other_numbers PRIVATE troupe_core)
+function(troupe_add_front name soname_version header_folder install_folder core_folders)
   add_library(${name} SHARED ${front_sources} ${ARGN})
   target_include_directories(${name} PUBLIC ${header_folder} include)
-  target_link_libraries(${name} PRIVATE troupe_core ${name}_other_numbers)
+  target_link_libraries(${name} PRIVATE troupe_core)
   set_target_properties(${name} PROPERTIES SOVERSION ${soname_version} INSTALL_RPATH "${core_folders}")
   troupe_compile_in_batches(${name})
   troupe_export_only(${name} cmake/front.map)
@@ -64,8 +61,8 @@ function(troupe_add_front name soname_version header_folder other_header_folder 
 endfunction()
 
 # The second path to the core serves when this is loaded through the link in lib/troupe.
-troupe_add_front(mpi_abi 1 include src/mpi/mpich lib "$ORIGIN/troupe;$ORIGIN")
-troupe_add_front(mpi 12 src/mpi/mpich include lib/troupe/mpich "$ORIGIN/.." ${mpich_sources})
+troupe_add_front(mpi_abi 1 include lib "$ORIGIN/troupe;$ORIGIN")
+troupe_add_front(mpi 12 src/mpi/mpich lib/troupe/mpich "$ORIGIN/.." ${mpich_sources})
 if(TROUPE_QUICK_BUILD)
   troupe_optimise_lightly(mpi)
 endif()

@@ -5,7 +5,7 @@ add_compile_options($<$<CONFIG:Release>:-O0>)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER unit_sources EXCLUDE REGEX "/tests/((fuzz|mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
+list(FILTER unit_sources EXCLUDE REGEX "/tests/((abi|fuzz|mpi|system)/[^/]*|device/([a-z_]*/)?[^/]*)$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE troupe_launcher GTest::gmock_main)
 troupe_compile_in_batches(unit_tests)
@@ -18,6 +18,15 @@ if(TROUPE_SANITIZE MATCHES thread)
   # UCX's hook on madvise runs as a thread ends, when the sanitizer has already forgotten it.
   set_tests_properties(unit PROPERTIES ENVIRONMENT UCX_MEM_EVENTS=no)
 endif()
+
+# The handle layer alone, compiled for a third ABI, in one process with the standard front.
+add_executable(abi_tests abi/addresses_test.cpp
+  ${PROJECT_SOURCE_DIR}/src/mpi/handles.cpp ${PROJECT_SOURCE_DIR}/src/mpi/predefined_handles.cpp)
+target_include_directories(abi_tests BEFORE PRIVATE abi)
+target_link_libraries(abi_tests PRIVATE troupe_core mpi_abi GTest::gtest_main)
+troupe_compile_in_batches(abi_tests)
+add_test(NAME abi COMMAND abi_tests --gtest_brief=1)
+set_tests_properties(abi PROPERTIES LABELS mpi TIMEOUT 60)
 
 # Every rank runs every test, in step.
 file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)

@@ -107,6 +107,31 @@ void erase_nothing(UNUSED int* owner, UNUSED int* key, UNUSED void* value, UNUSE
 }
 /* NOLINTEND(misc-definitions-in-headers) */
 
+/* Callbacks that are given a handle */
+
+ADAPTER(int, MPI_Op_create, (FortranFunction * user_fn, int commute, MPI_Op* op)) {
+  return troupe_fortran_Op_create(user_fn, commute, op);
+}
+ADAPTER(int, MPI_Op_create_c, (FortranFunction * user_fn, int commute, MPI_Op* op)) {
+  return troupe_fortran_Op_create_c(user_fn, commute, op);
+}
+ADAPTER(int, MPI_Comm_create_errhandler,
+        (FortranFunction * comm_errhandler_fn, MPI_Errhandler* errhandler)) {
+  return troupe_fortran_Comm_create_errhandler(comm_errhandler_fn, errhandler);
+}
+ADAPTER(int, MPI_File_create_errhandler,
+        (FortranFunction * file_errhandler_fn, MPI_Errhandler* errhandler)) {
+  return troupe_fortran_File_create_errhandler(file_errhandler_fn, errhandler);
+}
+ADAPTER(int, MPI_Session_create_errhandler,
+        (FortranFunction * session_errhandler_fn, MPI_Errhandler* errhandler)) {
+  return troupe_fortran_Session_create_errhandler(session_errhandler_fn, errhandler);
+}
+ADAPTER(int, MPI_Win_create_errhandler,
+        (FortranFunction * win_errhandler_fn, MPI_Errhandler* errhandler)) {
+  return troupe_fortran_Win_create_errhandler(win_errhandler_fn, errhandler);
+}
+
 /* Callbacks that return their code in a last argument */
 
 typedef struct {
@@ -150,12 +175,13 @@ typedef struct {
   MPI_Aint state;
 } Representation;
 
-/* On a little-endian machine, a pointer to a wide integer or handle serves for a narrow one too. */
+/* On a little-endian machine, a pointer to a wide integer serves for a narrow one too. */
 static int convert(FortranFunction* function, void* items, MPI_Datatype type, MPI_Count count,
                    void* stored, MPI_Offset position, Representation* own) {
   int code = MPI_SUCCESS;
-  ((void (*)(void*, MPI_Datatype*, MPI_Count*, void*, MPI_Offset*, MPI_Aint*, int*))function)(
-      items, &type, &count, stored, &position, &own->state, &code);
+  int fortran_type = PMPI_Type_toint(type);
+  ((void (*)(void*, int*, MPI_Count*, void*, MPI_Offset*, MPI_Aint*, int*))function)(
+      items, &fortran_type, &count, stored, &position, &own->state, &code);
   return code;
 }
 
@@ -172,8 +198,9 @@ static int encode(void* items, MPI_Datatype type, MPI_Count count, void* stored,
 static int find_extent(MPI_Datatype type, MPI_Aint* extent, void* representation) {
   Representation* own = representation;
   int code = MPI_SUCCESS;
-  ((void (*)(MPI_Datatype*, MPI_Aint*, MPI_Aint*, int*))own->extent)(&type, extent, &own->state,
-                                                                     &code);
+  int fortran_type = PMPI_Type_toint(type);
+  ((void (*)(int*, MPI_Aint*, MPI_Aint*, int*))own->extent)(&fortran_type, extent, &own->state,
+                                                            &code);
   return code;
 }
 
@@ -256,9 +283,8 @@ LEGACY(int, MPI_Type_struct,
   return PMPI_Type_create_struct(count, lengths, wide, array_of_types, newtype);
 }
 
-LEGACY(int, MPI_Errhandler_create,
-       (MPI_Comm_errhandler_function * function, MPI_Errhandler* errhandler)) {
-  return PMPI_Comm_create_errhandler(function, errhandler);
+LEGACY(int, MPI_Errhandler_create, (FortranFunction * function, MPI_Errhandler* errhandler)) {
+  return troupe_fortran_Comm_create_errhandler(function, errhandler);
 }
 LEGACY(int, MPI_Errhandler_set, (MPI_Comm comm, MPI_Errhandler errhandler)) {
   return PMPI_Comm_set_errhandler(comm, errhandler);

@@ -7,10 +7,6 @@
 
 #include "mpi/fortran.h"
 
-/* A handle is the same number in both languages, and a status the same ints. */
-#define TO_HANDLE(Handle, number) ((Handle)(uintptr_t)(uint32_t)(number))
-#define TO_NUMBER(handle) ((int)(uintptr_t)(handle))
-
 /* Constants such as MPI_IN_PLACE are variables in Fortran, known by their addresses. These are
  * their common blocks, and then those of mpi_f08. The names are part of MPICH's ABI.
  *
@@ -40,23 +36,6 @@ MARKER(int, modern_unweighted, "__mpi_f08_link_constants_MOD_mpi_unweighted");
 MARKER(int, modern_weights_empty, "__mpi_f08_link_constants_MOD_mpi_weights_empty");
 MARKER(int, modern_automatic, "__mpi_f08_link_constants_MOD_mpi_buffer_automatic");
 /* NOLINTEND(readability-identifier-naming, misc-definitions-in-headers) */
-
-#ifdef TROUPE_MPICH_ABI
-extern void *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE, *MPI_F08_STATUS_IGNORE,
-    *MPI_F08_STATUSES_IGNORE;
-/* NOLINTBEGIN(readability-identifier-naming, misc-definitions-in-headers) */
-void* MPI_F_ARGVS_NULL = &mpiprivc_[0];
-void* MPI_F_ARGV_NULL = &mpiprivc_[1];
-void* MPI_F_ERRCODES_IGNORE = &mpipriv2_.codes_ignore;
-/* NOLINTEND(readability-identifier-naming, misc-definitions-in-headers) */
-
-__attribute__((constructor)) static void show_markers_to_c(void) {
-  MPI_F_STATUS_IGNORE = &mpipriv1_.status_ignore;
-  MPI_F_STATUSES_IGNORE = &mpipriv2_.statuses_ignore;
-  MPI_F08_STATUS_IGNORE = &modern_status_ignore;
-  MPI_F08_STATUSES_IGNORE = &modern_statuses_ignore;
-}
-#endif
 
 static void* to_buffer(void* address) {
   if (address == &mpipriv1_.bottom || address == &modern_bottom) return MPI_BOTTOM;
@@ -90,38 +69,6 @@ static bool is_contiguous(const FortranArray* array) {
   return !has_gaps;
 }
 
-#ifndef TROUPE_MPICH_ABI
-/* How gfortran passes an array to a bind(C) procedure: Fortran 2018's CFI_cdesc_t. Its header comes
- * with gfortran, which these bindings do not need. */
-typedef struct {
-  void* base;
-  size_t element_bytes;
-  int version;
-  signed char rank;
-  signed char attribute;
-  short type;
-  struct {
-    ptrdiff_t lower, extent, stride_bytes;
-  } dimensions[];
-} Descriptor;
-
-static void from_descriptor(const Descriptor* given, FortranArray* array) {
-  array->base = given->base;
-  array->offset = 0;
-  array->element_bytes = given->element_bytes;
-  array->version = 0;
-  array->rank = given->rank;
-  array->type = 0;
-  array->attribute = 0;
-  array->span = 1;
-  for (int index = 0; index < given->rank; ++index) {
-    array->dimensions[index].stride = given->dimensions[index].stride_bytes;
-    array->dimensions[index].lower = 0;
-    array->dimensions[index].upper = given->dimensions[index].extent - 1;
-  }
-}
-#endif
-
 static void* to_contiguous(const FortranArray* array, FortranCopies** copies, bool is_written) {
   return is_contiguous(array) ? to_buffer(array->base)
                               : troupe_fortran_copy_in(copies, array, is_written);
@@ -139,7 +86,8 @@ static char* to_string(const char* text, size_t length, bool trims_both_ends) {
   return strndup(text, length);
 }
 
-/* Room for any string that a function gives. It is not empty, so as to show whether one did. */
+/* Room for any string that a function gives. Its first byte starts as `no_answer`, so that
+ * Fortran's string is left alone if the function writes nothing. */
 typedef char Answer[MPI_MAX_LIBRARY_VERSION_STRING];
 enum { no_answer = 1 };
 
@@ -161,18 +109,20 @@ static void give_indices(int* indices, int count) {
   for (int each = 0; each < count; ++each) ++indices[each];
 }
 
-/* Every kind of handle that comes in arrays is as wide as this one. */
-static void* to_handles(const int* numbers, MPI_Count count) {
-  MPI_Request* handles = malloc(sizeof(MPI_Request) * (size_t)(count > 0 ? count : 1));
-  for (MPI_Count each = 0; handles != NULL && each < count; ++each)
-    handles[each] = TO_HANDLE(MPI_Request, numbers[each]);
-  return (void*)handles;
-}
-
-static void give_handles(const void* handles, int* numbers, MPI_Count count) {
-  for (MPI_Count each = 0; handles != NULL && each < count; ++each)
-    numbers[each] = TO_NUMBER(((const MPI_Request*)handles)[each]);
-}
+/* Only datatypes and requests come in arrays. */
+#define HANDLE_ARRAYS(Handle, prefix)                                                        \
+  static Handle* to_##Handle##_array(const int* integers, MPI_Count count) {                 \
+    Handle* handles = malloc(sizeof(Handle) * (size_t)(count > 0 ? count : 1));              \
+    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                        \
+      handles[each] = prefix##_fromint(integers[each]);                                      \
+    return handles;                                                                          \
+  }                                                                                          \
+  static void give_##Handle##_array(const Handle* handles, int* integers, MPI_Count count) { \
+    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                        \
+      integers[each] = prefix##_toint(handles[each]);                                        \
+  }
+HANDLE_ARRAYS(MPI_Datatype, PMPI_Type)
+HANDLE_ARRAYS(MPI_Request, PMPI_Request)
 
 /* How many datatypes the w forms take. */
 
@@ -200,7 +150,7 @@ static int count_neighbours(MPI_Comm comm, bool are_destinations) {
   return count;
 }
 
-/* It is optional in mpi_f08. */
+/* The ierror argument is optional in mpi_f08. */
 static void give_code(int code, int* result) {
   if (result != NULL) *result = code;
 }

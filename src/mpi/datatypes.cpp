@@ -94,11 +94,9 @@ void match_size(Call& /*call*/, int type_class, int bytes, MPI_Datatype* handle)
     candidates = {real2, real4, real8, real16};
   } else if (type_class == MPI_TYPECLASS_COMPLEX) {
     candidates = {complex4, complex8, complex16, complex32};
-  }
-#ifdef MPIX_TYPECLASS_LOGICAL
-  if (type_class == MPIX_TYPECLASS_LOGICAL)
+  } else if (type_class == Abi::logical_type_class) {
     candidates = {logical1, logical2, logical4, logical8, logical16};
-#endif
+  }
   const auto found = std::ranges::find(candidates, static_cast<std::size_t>(bytes),
                                        [](Element element) { return facts_of(element).bytes; });
   if (found == candidates.end())

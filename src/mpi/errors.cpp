@@ -1,12 +1,13 @@
 // Error handlers, classes and strings.
 #include "mpi/entry.h"
 #include "mpi/error_codes.h"
+#include "mpi/fortran.h"
 #include "mpi/subjects.h"
 
 namespace troupe::mpi {
 namespace {
 
-template <typename Target>
+template <typename Target, Language language = Language::c>
 void create_handler(Call& /*call*/, auto* function, MPI_Errhandler* handle) {
   if (function == nullptr) fail(ErrorClass::argument, "the function is null, but must not be");
   MPI_Errhandler& result = output(handle, "error handler");
@@ -14,7 +15,8 @@ void create_handler(Call& /*call*/, auto* function, MPI_Errhandler* handle) {
   handler->subject_kind = Target::own_kind;
   handler->callback = [function](Object& subject, ErrorCode error) {
     int code = value_of(error);
-    call_back_with(static_cast<Target&>(subject), [&](auto own) { function(&own, &code); });
+    call_back_with<language>(static_cast<Target&>(subject),
+                             [&](auto own) { function(&own, &code); });
   };
   result = publish(*handler);
 }
@@ -137,5 +139,19 @@ TROUPE_THREAD_SAFE_ENTRY(MPI_Add_error_string, 2, add_string);
 TROUPE_THREAD_SAFE_ENTRY(MPI_Remove_error_class, 1, remove_error<true>);
 TROUPE_THREAD_SAFE_ENTRY(MPI_Remove_error_code, 1, remove_error<false>);
 TROUPE_THREAD_SAFE_ENTRY(MPI_Remove_error_string, 1, remove_string);
+
+#define TROUPE_FORTRAN_ERROR_HANDLER(name, Target)                                           \
+  extern "C" int troupe_fortran_##name(FortranFunction* function, MPI_Errhandler* handle) {  \
+    using Function = void(int*, int*);                                                       \
+    return enter_thread_safe("MPI_" #name, [&](Call& call) {                                 \
+      create_handler<Target, Language::fortran>(call, reinterpret_cast<Function*>(function), \
+                                                handle);                                     \
+    });                                                                                      \
+  }                                                                                          \
+  static_assert(true)
+TROUPE_FORTRAN_ERROR_HANDLER(Comm_create_errhandler, UserCommunicator);
+TROUPE_FORTRAN_ERROR_HANDLER(File_create_errhandler, UserFile);
+TROUPE_FORTRAN_ERROR_HANDLER(Session_create_errhandler, Session);
+TROUPE_FORTRAN_ERROR_HANDLER(Win_create_errhandler, UserWindow);
 
 }  // namespace troupe::mpi

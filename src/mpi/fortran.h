@@ -35,9 +35,18 @@ void troupe_fortran_copy_out(FortranCopies* copies, MPI_Request* request);
 /* Raises an error in the name of that call. */
 int troupe_fortran_refuse_section(const char* call);
 
-/* Fortran's attributes are integers, and its callbacks take everything by reference. The functions
- * of MPI-1 have narrow ones. */
+/* A Fortran callback takes everything by reference, and integers in place of handles. */
 typedef void FortranFunction(void);
+
+int troupe_fortran_Op_create(FortranFunction* function, int commutes, MPI_Op* handle);
+int troupe_fortran_Op_create_c(FortranFunction* function, int commutes, MPI_Op* handle);
+int troupe_fortran_Comm_create_errhandler(FortranFunction* function, MPI_Errhandler* handle);
+int troupe_fortran_File_create_errhandler(FortranFunction* function, MPI_Errhandler* handle);
+int troupe_fortran_Session_create_errhandler(FortranFunction* function, MPI_Errhandler* handle);
+int troupe_fortran_Win_create_errhandler(FortranFunction* function, MPI_Errhandler* handle);
+
+/* Fortran's attributes are integers: of MPI_ADDRESS_KIND, or *narrow* default ones in the functions
+ * of MPI-1. */
 #define TROUPE_FORTRAN_ATTRIBUTES(Kind, Handle)                                                   \
   int troupe_fortran_##Kind##_create_key(FortranFunction* copy, FortranFunction* erase, int* key, \
                                          MPI_Aint state, bool is_narrow);                         \

@@ -15,13 +15,12 @@ using Erase = void(const int* owner, const int* key, const MPI_Aint* value, cons
 
 template <typename Target>
 void call_back(Object& owner, const char* noun, const auto& function) {
-  const auto with_number = [&](auto handle) {
-    const auto number = static_cast<int>(number_of(handle));
+  const auto with_handle = [&](int handle) {
     int code = MPI_SUCCESS;
-    function(&number, &code);
+    function(&handle, &code);
     return code;
   };
-  check_callback(call_back_with(static_cast<Target&>(owner), with_number), noun);
+  check_callback(call_back_with<Language::fortran>(static_cast<Target&>(owner), with_handle), noun);
 }
 
 template <typename Target>
@@ -50,11 +49,12 @@ int create_fortran_key(Copy* copy, Erase* erase, MPI_Aint state, bool is_narrow)
 
 template <typename Target>
 std::optional<MPI_Aint> find(const Target& owner, int key) {
+  // A predefined key may come as C's number or as Fortran's.
   auto predefined = find_predefined(owner, key);
-#ifdef TROUPE_MPICH_ABI
-  // Its Fortran has the next number for each of the standard's keys.
-  if (!predefined && (predefined = find_predefined(owner, key - 1))) --key;
-#endif
+  if (!predefined) {
+    predefined = find_predefined(owner, key - Abi::fortran_key_offset);
+    if (predefined) key -= Abi::fortran_key_offset;
+  }
   if (!predefined) {
     const std::optional<AttributeValue> value =
         owner.attributes.find(to_key(key, Target::own_kind));

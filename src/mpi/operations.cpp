@@ -1,11 +1,12 @@
 // Making, freeing and asking about reduction operations.
 #include "mpi/entry.h"
+#include "mpi/fortran.h"
 
 namespace troupe::mpi {
 namespace {
 
-template <typename Integer>
-void create_operation(Call& /*call*/, void (*function)(void*, void*, Integer*, MPI_Datatype*),
+template <Language language = Language::c, typename Integer, typename TypeHandle>
+void create_operation(Call& /*call*/, void (*function)(void*, void*, Integer*, TypeHandle*),
                       int commutes, MPI_Op* handle) {
   if (function == nullptr) fail(ErrorClass::argument, "the function is null, but must not be");
   MPI_Op& result = output(handle, "operation");
@@ -17,7 +18,7 @@ void create_operation(Call& /*call*/, void (*function)(void*, void*, Integer*, M
     for (std::size_t done = 0; done < count; done += most) {
       auto length = static_cast<Integer>(std::min(count - done, most));
       const std::ptrdiff_t offset = static_cast<std::ptrdiff_t>(done) * type.extent();
-      call_back_with(type, [&](MPI_Datatype own) {
+      call_back_with<language>(type, [&](TypeHandle own) {
         function(displaced(in, offset), displaced(in_out, offset), &length, &own);
       });
     }
@@ -44,5 +45,17 @@ void is_commutative(Call& /*call*/, MPI_Op operation, int* flag) {
 TROUPE_ENTRY_AND_LARGE(MPI_Op_create, 3, create_operation);
 TROUPE_ENTRY(MPI_Op_free, 1, free_operation);
 TROUPE_ENTRY(MPI_Op_commutative, 2, is_commutative);
+
+#define TROUPE_FORTRAN_OPERATION(name, Integer)                                                   \
+  extern "C" int troupe_fortran_##name(FortranFunction* function, int commutes, MPI_Op* handle) { \
+    using Function = void(void*, void*, Integer*, int*);                                          \
+    return enter("MPI_" #name, [&](Call& call) {                                                  \
+      create_operation<Language::fortran>(call, reinterpret_cast<Function*>(function), commutes,  \
+                                          handle);                                                \
+    });                                                                                           \
+  }                                                                                               \
+  static_assert(true)
+TROUPE_FORTRAN_OPERATION(Op_create, int);
+TROUPE_FORTRAN_OPERATION(Op_create_c, MPI_Count);
 
 }  // namespace troupe::mpi

@@ -15,7 +15,7 @@ Status& to_status(Status* status) {
 template <typename Integer>
 void get_count(Call& /*call*/, const MPI_Status* status, MPI_Datatype type, Integer* count) {
   const std::size_t item_bytes = to_datatype(type).size();
-  const std::size_t bytes = bytes_in(to_status(status));
+  const std::size_t bytes = Abi::bytes_in(to_status(status));
   Integer& result = output(count, "count");
   if (item_bytes == 0) {
     result = bytes == 0 ? 0 : MPI_UNDEFINED;
@@ -27,22 +27,23 @@ void get_count(Call& /*call*/, const MPI_Status* status, MPI_Datatype type, Inte
 template <typename Integer>
 void get_elements(Call& /*call*/, const MPI_Status* status, MPI_Datatype type, Integer* count) {
   const std::optional<std::size_t> scalars =
-      to_datatype(type).scalars_in(bytes_in(to_status(status)));
+      to_datatype(type).scalars_in(Abi::bytes_in(to_status(status)));
   output(count, "count") = scalars ? or_undefined<Integer>(*scalars) : MPI_UNDEFINED;
 }
 
 void set_elements(Call& /*call*/, MPI_Status* status, MPI_Datatype type, Count count) {
   MPI_Status& fields = to_status(status);
-  set_hidden_fields(fields, to_datatype(type).bytes_in(to_count(count)), is_cancelled(fields));
+  Abi::set_hidden_fields(fields, to_datatype(type).bytes_in(to_count(count)),
+                         Abi::is_cancelled(fields));
 }
 
 void get_cancelled(Call& /*call*/, const MPI_Status* status, int* flag) {
-  output(flag, "flag") = is_cancelled(to_status(status));
+  output(flag, "flag") = Abi::is_cancelled(to_status(status));
 }
 
 void set_cancelled(Call& /*call*/, MPI_Status* status, int flag) {
   MPI_Status& fields = to_status(status);
-  set_hidden_fields(fields, bytes_in(fields), flag != 0);
+  Abi::set_hidden_fields(fields, Abi::bytes_in(fields), flag != 0);
 }
 
 template <int MPI_Status::* field>

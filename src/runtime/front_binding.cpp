@@ -2,8 +2,8 @@
 //
 // The dynamic loader binds a name to its first definition, which goes wrong in two ways:
 //
-// - Both fronts define MPI_Send. If one is in the global scope it gets the other's callers too,
-//   whose constants and statuses it would misread. Neither ABI has symbol versions to prevent that.
+// - Every front defines MPI_Send. If one is in the global scope it gets the others' callers too,
+//   whose constants and statuses it would misread. No ABI has symbol versions to prevent that.
 // - Fortran's markers, such as MPI_IN_PLACE, are common blocks that are known by their addresses. A
 //   library loaded with RTLD_LOCAL may have a copy of its own.
 //
@@ -21,6 +21,7 @@ namespace {
 
 struct FrontLibrary {
   std::string_view soname;
+  std::string_view debian_soname = soname;
   void* handle = nullptr;  // Never closed: the core's objects have code in a front.
 };
 
@@ -29,7 +30,7 @@ struct Front {
   bool is_loaded() const { return libraries.front().handle != nullptr; }
   bool serves(const LoadedLibrary& user) const {
     return std::ranges::any_of(libraries, [&](const FrontLibrary& library) {
-      return user.needs(library.soname) || user.needs(debian_name_of(library));
+      return user.needs(library.soname) || user.needs(library.debian_soname);
     });
   }
   // 0 if it has no such symbol.
@@ -41,17 +42,15 @@ struct Front {
     return 0;
   }
 
-  static std::string_view debian_name_of(const FrontLibrary& library) {
-    if (library.soname == "libmpi.so.12") return "libmpich.so.12";
-    return library.soname == "libmpifort.so.12" ? "libmpichfort.so.12" : library.soname;
-  }
-
   std::array<FrontLibrary, 2> libraries;
 };
 
 // Guarded by the loader, which initialises one library at a time.
-constinit std::array<Front, 2> fronts{{{{{{"libmpi_abi.so.1"}, {"libtroupe-fortran.so.1"}}}},
-                                       {{{{"libmpi.so.12"}, {"libmpifort.so.12"}}}}}};
+constinit std::array fronts{
+    Front{{FrontLibrary{"libmpi_abi.so.1"}, FrontLibrary{"libtroupe-fortran.so.1"}}},
+    Front{{FrontLibrary{"libmpi.so.12", "libmpich.so.12"},
+           FrontLibrary{"libmpifort.so.12", "libmpichfort.so.12"}}},
+};
 
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
@@ -92,12 +91,13 @@ void avoid_other_front(const LoadedLibrary& user, const Front& own, const Front&
 }
 
 void bind_to_own_front(const LoadedLibrary& user, const LoadedLibrary& program) {
-  const bool is_standard = fronts.front().serves(user);
-  if (is_standard == fronts.back().serves(user)) return;
-  const Front& own = is_standard ? fronts.front() : fronts.back();
-  const Front& other = is_standard ? fronts.back() : fronts.front();
+  const auto serves_user = [&](const Front& front) { return front.serves(user); };
+  if (std::ranges::count_if(fronts, serves_user) != 1) return;
+  const Front& own = *std::ranges::find_if(fronts, serves_user);
   share_markers(user, own, program);
-  if (other.is_loaded()) avoid_other_front(user, own, other);
+  for (const Front& other : fronts) {
+    if (&other != &own && other.is_loaded()) avoid_other_front(user, own, other);
+  }
   dlerror();  // The program must not see our failed look-ups.
 }
 

@@ -8,11 +8,15 @@
 
 namespace troupe {
 
-// Every handle of an object that a program has made is at least this, and no predefined one is.
+// The handle of an object that a program has made is a 32-bit number, so that it fits every ABI and
+// Fortran. No predefined handle is in this range, even if it is an address: a program's data lies
+// below it, or above it if the program is position-independent, as libraries are.
 inline constexpr std::uint32_t lowest_made_handle = 0xa000'0000;
+constexpr bool is_made_handle(std::uintptr_t number) {
+  return number >= lowest_made_handle && number <= 0xffff'ffff;
+}
 
-// A handle has 32 bits, so that it fits every ABI and Fortran. One that has gone from an int into a
-// pointer has had its sign extended, which this undoes.
+// A handle that has gone from an int into a pointer has had its sign extended, which this undoes.
 constexpr std::uintptr_t without_sign_extension(std::uintptr_t handle) {
   return static_cast<std::intptr_t>(handle) >> 31 == -1 ? handle & 0xffff'ffff : handle;
 }
@@ -21,7 +25,7 @@ constexpr std::uintptr_t without_sign_extension(std::uintptr_t handle) {
 //
 // They are given out in rising order, as process ids are, so a stale one is refused until the whole
 // range has gone round. The low bits are an index, and numbers whose slot is taken are passed over.
-// At least half of the slots are free, so on average at most one is.
+// At least half of the slots are free, so on average at most one number is passed over.
 template <typename Base, std::uint32_t first, std::uint32_t last>
 class HandleTableOf {
  public:
@@ -99,7 +103,7 @@ class HandleTableOf {
   std::uint32_t latest_ = last;
 };
 
-// No handle is -1.
+// The range stops short of -1, which programs use to mean no handle.
 using HandleTable = HandleTableOf<Object, 0xc000'0000, 0xffff'fffe>;
 using ThreadSafeHandleTable = HandleTableOf<ThreadSafeObject, lowest_made_handle, 0xbfff'ffff>;
 

@@ -26,6 +26,7 @@ class Object {
     session,
     window,
   };
+  static constexpr std::size_t kind_count = static_cast<std::size_t>(Kind::window) + 1;
 
   explicit Object(Kind kind) : kind_(kind) {}
   Object(const Object&) = delete;

@@ -1,6 +1,7 @@
 """The three Fortran interfaces, with programs built by Troupe and by MPICH."""
 
 import re
+import sys
 
 import pytest
 
@@ -28,11 +29,22 @@ def test_a_program_built_by_mpich(mpirun, mpich, tmp_path, source):
     compiler = conda_forge.install("gfortran") / "bin/gfortran"
     program = tmp_path / "program"
     flags = ["-fallow-argument-mismatch", linked_as_by_conda(mpich)]
-    run(mpich / "bin/mpifort", source, "-o", program, *flags, env={"MPICH_FC": compiler})
+    settings = {"MPICH_FC": compiler}
+    run(mpich / "bin/mpifort", source, "-o", program, *flags, env=settings, cwd=tmp_path)
     result = run(mpirun, "--abi", "mpich", "-n", 2, program, env={"LD_DEBUG": "files"})
     assert result.stdout == "correct\n" * 2
     assert not re.search(rf"calling init: {re.escape(str(mpich))}.*/libmpi", result.stderr)
     assert "add --abi mpich" in run(mpirun, "-n", 1, program, status=1).stderr
+
+
+def test_a_handle_that_is_an_address_has_the_integer_that_its_header_gives(tmp_path):
+    text = (ROOT / "include/mpi.h").read_text()
+    text = text.replace("((MPI_Datatype)0x20b)", "((MPI_Datatype)&long_long_object)")
+    (tmp_path / "mpi.h").write_text(text + "#define TROUPE_FORTRAN_MPI_LONG_LONG 43\n")
+    run(sys.executable, "-B", ROOT / "src/fortran/generator", tmp_path / "mpi.h", tmp_path)
+    for name in ("MPI_LONG_LONG", "MPI_LONG_LONG_INT"):
+        assert f"PARAMETER ({name}=43)" in (tmp_path / "mpif.h").read_text()
+        assert f"{name} = MPI_Datatype(43)" in (tmp_path / "foundations.f90").read_text()
 
 
 def test_cmake_finds_all_three_and_builds_the_example(prefix, mpirun, tmp_path):

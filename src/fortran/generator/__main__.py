@@ -20,7 +20,7 @@ header, folder = map(Path, sys.argv[1:])
 macros = constants.read_macros(header, signatures.ROOT / "include/mpi-ext.h")
 values = constants.evaluate(macros)
 functions = signatures.read_all(macros.get("TROUPE_PARTITION_COUNT", "int"))
-is_mpich = "TROUPE_MPICH_ABI" in macros
+is_mpich = macros.get("TROUPE_ABI_FILE") == '"mpi/abi/mpich.h"'
 
 folder.mkdir(parents=True, exist_ok=True)
 for name, text in {

@@ -66,16 +66,17 @@ class Body:
         name = each.name
         if name == "array_of_info":
             return f"((void){name}, NULL)"
+        prefix = "PMPI_Type" if each.base == "MPI_Datatype" else f"P{each.base}"
         if each.is_by_value:
-            return f"TO_HANDLE({each.base}, *{name})"
+            return f"{prefix}_fromint(*{name})"
         if not each.is_array:
-            self.before.append(f"{each.base} c_{name} = TO_HANDLE({each.base}, *{name});")
-            self.after.append(f"*{name} = TO_NUMBER(c_{name});")
+            self.before.append(f"{each.base} c_{name} = {prefix}_fromint(*{name});")
+            self.after.append(f"*{name} = {prefix}_toint(c_{name});")
             return f"&c_{name}"
         count = self.length_of(name)
-        self.before.append(f"TEMPORARY void* c_{name} = to_handles({name}, {count});")
+        self.before.append(f"TEMPORARY void* c_{name} = to_{each.base}_array({name}, {count});")
         if not each.is_input:
-            self.after.append(f"give_handles(c_{name}, {name}, {count});")
+            self.after.append(f"give_{each.base}_array(c_{name}, {name}, {count});")
         return f"c_{name}"
 
     def length_of(self, array: str) -> str:
@@ -84,7 +85,7 @@ class Body:
             return next(
                 f"*{name}" for name in ("max_datatypes", "incount", "count") if name in names
             )
-        comm = "TO_HANDLE(MPI_Comm, *comm)"
+        comm = "PMPI_Comm_fromint(*comm)"
         if "eighbor" in self.function.name:
             return f"count_neighbours({comm}, {int(array == 'sendtypes')})"
         sent = "to_buffer(sendbuf->base)" if self.is_modern else "to_buffer(sendbuf)"
@@ -194,8 +195,8 @@ def attribute_callbacks() -> list[str]:
 
 
 def mpich_extensions() -> list[str]:
-    """Each raises an error that names it."""
-    parts = []
+    """MPICH's extra variables, and its extra functions, which raise an error that names them."""
+    parts = ['#include "fortran/mpich_markers.h"']
     table = (ROOT / "src/mpi/mpich/extensions.h").read_text()
     for name, count, form in re.findall(r"X\((MPIX_\w+), (\d+), (f08\w*)\)", table):
         parameters = "".join(f"UNUSED void* unused_{each}, " for each in range(int(count)))

@@ -22,13 +22,20 @@ def read_macros(*headers: Path) -> dict[str, str]:
     return dict(reversed(re.findall(r"^#define (\w+) +(\S.*?) *$", text, re.M)))
 
 
+def fortran_form(name: str, macros: dict[str, str]) -> str:
+    """A macro's text, with the header's TROUPE_FORTRAN_<name> in place of a handle's address."""
+    text = macros[name].replace(" ", "")
+    address = re.match(r"\(*(MPI_\w+)\)&", text)
+    return f"({address[1]}){macros[f'TROUPE_FORTRAN_{name}']}" if address else text
+
+
 def evaluate(macros: dict[str, str]) -> dict[str, Constant]:
     """Those that are numbers or handles, and the ones that only Fortran has."""
     values = {}
     for name, text in reversed(macros.items()):
+        meant = text if text in macros else name  # Some are other names for a constant.
         value = re.fullmatch(
-            r"\(*(?:(MPI_\w+)\))?(-?(?:0x[0-9a-fA-F]+|\d+))\)*",
-            macros.get(text, text).replace(" ", ""),
+            r"\(*(?:(MPI_\w+)\))?(-?(?:0x[0-9a-fA-F]+|\d+))\)*", fortran_form(meant, macros)
         )
         if (
             value

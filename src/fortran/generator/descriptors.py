@@ -31,7 +31,7 @@ def definition(function: Function, prefix: str, is_modern: bool) -> str:
 
 
 def definitions(functions: list[Function]) -> list[str]:
-    return [
+    return ['#include "fortran/descriptors.h"'] + [
         definition(function, prefix, is_modern)
         for function in functions
         if function.needs_own_address

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#define TROUPE_MPICH_ABI 1
+#define TROUPE_ABI_FILE "mpi/abi/mpich.h"
 #define TROUPE_PARTITION_COUNT MPI_Count
 #define MPI_VERSION 5
 #define MPI_SUBVERSION 0

@@ -25,33 +25,31 @@ int MPIR_Dup_fn(int /*object*/, int /*keyval*/, void* /*extra_state*/, void* val
 
 namespace troupe::mpi {
 
-// A handle is the same number in C and in Fortran, and a status the same five ints.
-#define TROUPE_CONVERSION(name, From, To, kind)                                         \
-  extern "C" To P##name(From handle) {                                                  \
-    return handle_from<To>(                                                             \
-        own_number(Object::Kind::kind, static_cast<std::uint32_t>(number_of(handle)))); \
-  }                                                                                     \
+// MPICH exports the older names of the _toint and _fromint functions. A status is the same ints in
+// both languages.
+#define TROUPE_CONVERSION(name, From, To, newer_name)                  \
+  extern "C" To P##name(From handle) { return P##newer_name(handle); } \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] To name(From)
-#define TROUPE_FORTRAN_CONVERSIONS(prefix, Handle, kind)   \
-  TROUPE_CONVERSION(prefix##_c2f, Handle, MPI_Fint, kind); \
-  TROUPE_CONVERSION(prefix##_f2c, MPI_Fint, Handle, kind)
+#define TROUPE_FORTRAN_CONVERSIONS(prefix, Handle)                   \
+  TROUPE_CONVERSION(prefix##_c2f, Handle, MPI_Fint, prefix##_toint); \
+  TROUPE_CONVERSION(prefix##_f2c, MPI_Fint, Handle, prefix##_fromint)
 #define TROUPE_STATUS_CONVERSION(name)                                                           \
   extern "C" int P##name(const MPI_Status* from, MPI_Status* to) {                               \
     return enter(#name, [&](Call& /*call*/) { output(to, "status") = output(from, "status"); }); \
   }                                                                                              \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] int name(const MPI_Status*, MPI_Status*)
 
-TROUPE_FORTRAN_CONVERSIONS(MPI_Comm, MPI_Comm, communicator);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Errhandler, MPI_Errhandler, error_handler);
-TROUPE_FORTRAN_CONVERSIONS(MPI_File, MPI_File, file);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Group, MPI_Group, group);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Info, MPI_Info, info);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Message, MPI_Message, message);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Op, MPI_Op, operation);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Request, MPI_Request, request);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Session, MPI_Session, session);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Type, MPI_Datatype, datatype);
-TROUPE_FORTRAN_CONVERSIONS(MPI_Win, MPI_Win, window);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Comm, MPI_Comm);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Errhandler, MPI_Errhandler);
+TROUPE_FORTRAN_CONVERSIONS(MPI_File, MPI_File);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Group, MPI_Group);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Info, MPI_Info);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Message, MPI_Message);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Op, MPI_Op);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Request, MPI_Request);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Session, MPI_Session);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Type, MPI_Datatype);
+TROUPE_FORTRAN_CONVERSIONS(MPI_Win, MPI_Win);
 TROUPE_STATUS_CONVERSION(MPI_Status_c2f);
 TROUPE_STATUS_CONVERSION(MPI_Status_f2c);
 TROUPE_STATUS_CONVERSION(MPI_Status_c2f08);

@@ -1,15 +1,11 @@
-// The numbers of the other ABI's predefined handles, which a front accepts beside its own. No
-// number means one thing in one ABI and another thing in the other.
+// The predefined handles and their kinds, apart from those in TROUPE_ELEMENTS and
+// TROUPE_OPERATIONS.
 #pragma once
 
-#include <cstdint>
-#include <span>
-
-// The predefined handles, apart from datatypes and reductions, with their kinds.
 #define TROUPE_NAMED_HANDLES(X)          \
-  X(communicator, MPI_COMM_NULL)         \
   X(communicator, MPI_COMM_WORLD)        \
   X(communicator, MPI_COMM_SELF)         \
+  X(communicator, MPI_COMM_NULL)         \
   X(datatype, MPI_DATATYPE_NULL)         \
   X(error_handler, MPI_ERRHANDLER_NULL)  \
   X(error_handler, MPI_ERRORS_ARE_FATAL) \
@@ -28,18 +24,3 @@
   X(request, MPI_REQUEST_NULL)           \
   X(session, MPI_SESSION_NULL)           \
   X(window, MPI_WIN_NULL)
-
-namespace troupe::mpi {
-
-struct HandleNumbers {
-#define TROUPE_FIELD(kind, name) std::uint32_t of_##name;
-  TROUPE_NAMED_HANDLES(TROUPE_FIELD)
-#undef TROUPE_FIELD
-  std::span<const std::uintptr_t> datatypes;   // By Element.
-  std::span<const std::uintptr_t> operations;  // By Operation.
-};
-
-// Its file is compiled against the mpi.h of the other front than the one that it is linked into.
-HandleNumbers numbers_of_other_abi();
-
-}  // namespace troupe::mpi

@@ -32,9 +32,8 @@ void describe_fortran(Call& /*call*/, MPI_Info* handle) {
                                 real16, complex4, complex8, complex16, complex32, double_complex}) {
     facts.set(key_for(element, "_supported"), "true");
   }
-  // Under MPICH's ABI, which of these types exist depends on the header that the program was built
-  // with.
-  output(handle, "info object") = MPI_ABI_VERSION < 0 ? MPI_INFO_NULL : publish(std::move(facts));
+  output(handle, "info object") =
+      Abi::has_fixed_fortran_types ? publish(std::move(facts)) : MPI_INFO_NULL;
 }
 
 void fortran_booleans(Call& /*call*/, int bytes, void* true_value, void* false_value, int* is_set) {
