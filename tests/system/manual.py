@@ -16,3 +16,17 @@ def python_of(page):
     program = "\n".join(snippets_of(page, "python"))
     assert "assert" in program
     return program
+
+
+def save_programs(page, folder):
+    """For a page of whole programs, each of which has its file's name in a first comment."""
+    for program in snippets_of(page, "c") + snippets_of(page, "python"):
+        (folder / program.split()[1]).write_text(program)
+
+
+def transcripts_of(page):
+    """The commands of each `console` snippet, as a script, and the lines shown as their output."""
+    for snippet in snippets_of(page, "console"):
+        lines = snippet.splitlines()
+        script = "\n".join(line.removeprefix("$ ") for line in lines if line.startswith("$ "))
+        yield script, [line for line in lines if not line.startswith("$ ")]

@@ -7,10 +7,11 @@ import sys
 import pytest
 
 import ray_cluster
-from manual import python_of, snippets_of
+from manual import python_of, save_programs, snippets_of, transcripts_of
 from shell import OVER_UCX, ROOT, run
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+TUTORIAL = "docs/tutorial.md"
 
 
 def with_torch(page):
@@ -69,6 +70,24 @@ def test_a_program_on_ray(cluster, build, example):
     for language, runner in (("sh", "bash"), ("python", sys.executable)):
         (snippet,) = snippets_of("docs/ray-jobs.md", language)
         assert ": correct\n" in cluster.run(runner, "-c", snippet, timeout=120, **options).stdout
+
+
+@pytest.mark.parametrize(
+    ("script", "shown"),
+    [pytest.param(*each, id=each[0].splitlines()[-1]) for each in transcripts_of(TUTORIAL)],
+)
+def test_the_tutorial_shows_what_its_programs_print(request, build, tmp_path, script, shown):
+    save_programs(TUTORIAL, tmp_path)
+    path = f"{build}/bin:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    runner = run if "mpirun" in script else request.getfixturevalue("cluster").run
+    settings = {"PATH": path, "PYTHONPATH": build / "python"}
+    result = runner("bash", "-ec", script, cwd=tmp_path, env=settings, timeout=120)
+    if "..." in shown:  # It stands for lines that differ from run to run.
+        assert set(shown) - {"..."} <= set((result.stdout + result.stderr).splitlines())
+    else:
+        # Ranks print in any order, and Ray prints warnings of its own in colour.
+        printed = [line for line in result.stdout.splitlines() if "\x1b" not in line]
+        assert sorted(printed) == sorted(shown)
 
 
 def anchors_of(page):
