@@ -6,8 +6,8 @@
  *     cards = exchange(troupe_card(member));
  *   } while (troupe_join(member, size, cards, 60, &comm) == TROUPE_EXCHANGE_AGAIN);
  *
- * These return MPI's error codes, for MPI_Error_string, and call no error handler. docs/actors.md
- * has more. */
+ * The functions return MPI's error codes, which MPI_Error_string explains, and call no error
+ * handler. docs/c-reference.md is made from the comments below. */
 #ifndef TROUPE_H
 #define TROUPE_H
 
@@ -17,25 +17,56 @@
 extern "C" {
 #endif
 
-/* One process's part in one world. A process may have any number. */
+/** One process's membership of one world. It is opaque, and a process may have any number. */
 typedef struct troupe_member troupe_member;
 
-/* The members are on several nodes, so all have new cards, which say how to reach them there. */
+/**
+ * What `troupe_join` returns when the members turn out to be on several nodes. Every member then
+ * has a new card, with its network address. Exchange the cards, and call `troupe_join` again.
+ */
 #define TROUPE_EXCHANGE_AGAIN (-1)
 
+/**
+ * Makes a member that has not joined a world yet. It involves no other process.
+ *
+ * :param member: Receives the member. Free it with `troupe_leave`.
+ * :returns: `MPI_SUCCESS`, or an error code, as when MPI has been initialised too early.
+ */
 int troupe_create_member(troupe_member** member);
 
-/* One line of printable text, which holds a secret. It lasts until the member's next call. */
+/**
+ * Gives a member's card, which tells the other members how to reach it. The card holds a secret, so
+ * pass it only to them.
+ *
+ * :param member: A member from `troupe_create_member`.
+ * :returns: One line of printable text, which is valid until the next call on this member.
+ */
 const char* troupe_card(const troupe_member* member);
 
-/* The member's rank is the position of its card. Waits at most `timeout` seconds for the others.
- * The first world that a process joins is its MPI_COMM_WORLD, and needs no MPI_Init. */
+/**
+ * Joins the world of the members whose cards are given. All of them must call it, with the same
+ * list. The first world that a process joins is its `MPI_COMM_WORLD`, and needs no `MPI_Init`.
+ *
+ * :param member: This process's member. It can join only one world.
+ * :param size: The number of cards, which is the number of ranks in the world.
+ * :param cards: Every member's latest card. A member's rank is the position of its card.
+ * :param timeout: Seconds to wait for the other members to join.
+ * :param comm: Receives the world's communicator on success, and otherwise `MPI_COMM_NULL`.
+ * :returns: `MPI_SUCCESS`, `TROUPE_EXCHANGE_AGAIN`, or an error code. The error's class is
+ *   `MPI_ERR_ARG` if a card is unreadable or repeated or this member's is missing, and
+ *   `MPI_ERR_PENDING` if a member has not joined in time.
+ */
 int troupe_join(troupe_member* member, int size, const char* const cards[], double timeout,
                 MPI_Comm* comm);
 
-/* Waits at most `timeout` seconds for the others to leave too, closes the world, and frees the
- * member and the communicator that it gave. A world that is some member's MPI_COMM_WORLD goes on
- * serving as that. */
+/**
+ * Closes the member's world, and frees the member and the communicator that `troupe_join` gave. A
+ * world that is some member's `MPI_COMM_WORLD` goes on serving as that.
+ *
+ * :param member: The member, which need not have joined. It is set to NULL.
+ * :param timeout: Seconds to wait for the other members to leave too, before leaving without them.
+ * :returns: `MPI_SUCCESS`, or an error code.
+ */
 int troupe_leave(troupe_member** member, double timeout);
 
 #ifdef __cplusplus

@@ -8,71 +8,180 @@ _Op: TypeAlias = Literal["sum", "prod", "product", "min", "max", "and", "or", "x
 _Seconds: TypeAlias = float | None
 
 version: str
+"""Troupe's version, as MAJOR.MINOR.PATCH."""
 method_call: ContextVar[int]
 
 @final
 class Request(Generic[_Result_co]):
-    """A call under way. It advances while Python computes, and holds its arrays until it ends."""
+    """A non-blocking call that has started, as returned by the `i` methods of a communicator.
+
+    It advances in the background while Python computes, and holds on to its arrays until it ends.
+    Do not read its output or change its input before then.
+    """
 
     @property
     def source(self) -> int:
-        """The rank that a finished receive heard from."""
+        """The rank whose message a finished receive has taken."""
     def wait(self, timeout: _Seconds = None) -> _Result_co:
-        """The result. If time runs out a collective fails, and a send or a receive goes on."""
+        """Blocks until the call has ended.
+
+        Args:
+            timeout: Seconds to wait, or None for no limit.
+
+        Returns:
+            What the blocking form of the call returns.
+
+        Raises:
+            troupe.TimeoutError: Time has run out. A collective then fails its communicator. A send
+                or a receive goes on, and may be waited for again.
+            troupe.Error: The call has failed, as its blocking form would have.
+        """
     def done(self) -> bool:
-        """Whether `wait` would return or raise at once."""
+        """Checks on the call without blocking.
+
+        Returns:
+            Whether `wait` would return or raise at once.
+        """
     def cancel(self) -> None:
-        """Calls off a receive that has no message yet, or fails a collective."""
-    def __await__(self) -> Generator[Any, None, _Result_co]: ...
+        """Cancels a receive that has not matched a message, or an unfinished collective.
+
+        Cancelling a collective fails its communicator. A send cannot be cancelled, and goes on.
+        """
+    def __await__(self) -> Generator[Any, None, _Result_co]:
+        """`await request` is `wait`, without blocking the event loop.
+
+        Returns:
+            A generator for `await`, whose value is the call's result.
+        """
     def _seconds_left(self) -> _Seconds: ...
     def _when_done(self, call: Callable[[], None], /) -> None: ...
 
 @final
 class Communicator:
-    """Members that exchange arrays. Each call returns a new array, or fills and returns `out`."""
+    """A group of ranks that exchange arrays. Get one from `troupe.world`, `split` or `shrink`.
+
+    An array may be NumPy's, PyTorch's, JAX's, TensorFlow's or CuPy's, a number, or anything with
+    DLPack or the buffer protocol. Its *kind* is its framework. A result is a new array of the same
+    kind as the input.
+
+    All ranks must make the same collective calls in the same order. Any thread may call a method,
+    which releases the GIL while it waits. Each method whose name is another's with `i` in front is
+    the non-blocking form of that one, and returns a `Request`.
+
+    The methods have these arguments and exceptions in common.
+
+    Args:
+        x: This rank's input array.
+        out: An array to fill and return in place of a new one. It may be `x` itself.
+        root: The rank that supplies the data, or gets the result.
+        op: How to combine elements: "sum", "prod" (or "product"), "min", "max", "and", "or" or
+            "xor".
+        timeout: Seconds that the call may take, or None for no limit.
+
+    Raises:
+        TypeError: An argument has the wrong type, or an array an unsupported dtype.
+        ValueError: An argument has a wrong value, such as a rank that is out of range.
+        troupe.MismatchError: The ranks of a collective differ in call, shape, dtype, `op` or
+            `root`, or an exception has kept one of them from making the call.
+        troupe.PeerLostError: A member of the world has died.
+        troupe.DeadlockError: The ranks wait only for each other.
+        troupe.TimeoutError: `timeout` has passed. In a collective, that fails the communicator.
+        troupe.Error: A member has called `abort`, or the world has been closed.
+    """
 
     @property
-    def rank(self) -> int: ...
+    def rank(self) -> int:
+        """This process's number in the communicator, from 0 to `size - 1`."""
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """The number of ranks in the communicator."""
     def mpi4py(self) -> Any:
-        """The same members, as an `mpi4py.MPI.Intracomm`."""
+        """Gives mpi4py a communicator of the same ranks.
+
+        Returns:
+            An `mpi4py.MPI.Intracomm`, which is the same object each time.
+
+        Raises:
+            troupe.Error: mpi4py was imported too early, and has loaded another MPI library.
+        """
     def send(self, x: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None) -> None:
-        """Sends an array, with its shape, dtype and kind."""
-    def isend(
-        self, x: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None
-    ) -> Request[None]: ...
+        """Sends an array, with its shape, dtype and kind.
+
+        A small array is buffered, and a large one waits for its receiver. A send that times out
+        stays queued, and `x` must not change.
+
+        Args:
+            dest: The rank to send to.
+            tag: A number, 0 or more, that the receive must match.
+        """
+    def isend(self, x: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None) -> Request[None]:
+        """The non-blocking form of `send`."""
     def recv(
         self, source: int | None, tag: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Any:
-        """The next array from `source`, or from any rank if that is None."""
+        """Receives the next array that was sent with `tag`. If it times out, it has taken none.
+
+        Args:
+            source: The rank to receive from, or None for any.
+            tag: The number that the send was given.
+
+        Returns:
+            The array, with the sender's shape, dtype and kind, or `out`.
+
+        Raises:
+            troupe.MismatchError: The array does not fit `out`. It is in the error's `received`.
+        """
     def irecv(
         self, source: int | None, tag: int = 0, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[Any]: ...
+    ) -> Request[Any]:
+        """The non-blocking form of `recv`."""
     def barrier(self, *, timeout: _Seconds = None) -> None:
-        """Waits for every rank."""
-    def ibarrier(self, *, timeout: _Seconds = None) -> Request[None]: ...
+        """Waits until every rank has called it."""
+    def ibarrier(self, *, timeout: _Seconds = None) -> Request[None]:
+        """The non-blocking form of `barrier`."""
     def bcast(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Any:
-        """The root's array. On other ranks, `x` gives only the kind of the result."""
+        """Copies the root's array to every rank.
+
+        Args:
+            x: On the root, the array. Elsewhere, None or any array of the kind that is wanted.
+
+        Returns:
+            The root's array.
+        """
     def ibcast(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[Any]: ...
+    ) -> Request[Any]:
+        """The non-blocking form of `bcast`."""
     def scatter(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Any:
-        """This rank's part of the root's array, which is cut along its first axis."""
+        """Cuts the root's array along its first axis, and gives each rank an equal part.
+
+        Args:
+            x: On the root, an array whose first axis is a multiple of `size`. Elsewhere, None or
+                any array of the kind that is wanted.
+
+        Returns:
+            `x[rank]` if the first axis has length `size`, and otherwise this rank's slice of it.
+        """
     def iscatter(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[Any]: ...
+    ) -> Request[Any]:
+        """The non-blocking form of `scatter`."""
     def gather(
         self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> _Array | None:
-        """On the root, all arrays stacked along a new first axis."""
+        """Collects every rank's array on the root.
+
+        Returns:
+            On the root, the arrays stacked in rank order along a new first axis. Elsewhere, None.
+        """
     def igather(
         self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array | None]: ...
+    ) -> Request[_Array | None]:
+        """The non-blocking form of `gather`."""
     def allgather(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
         """All arrays, stacked along a new first axis."""
     def iallgather(
@@ -92,7 +201,11 @@ class Communicator:
         out: Any = None,
         timeout: _Seconds = None,
     ) -> _Array | None:
-        """On the root, all arrays combined item by item."""
+        """Combines all ranks' arrays, element by element, on the root.
+
+        Returns:
+            On the root, the combined array. Elsewhere, None.
+        """
     def ireduce(
         self,
         x: _Array,
@@ -101,35 +214,73 @@ class Communicator:
         *,
         out: Any = None,
         timeout: _Seconds = None,
-    ) -> Request[_Array | None]: ...
+    ) -> Request[_Array | None]:
+        """The non-blocking form of `reduce`."""
     def allreduce(
         self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
     ) -> _Array:
-        """All arrays, combined item by item."""
+        """Combines all ranks' arrays, element by element, on every rank.
+
+        Returns:
+            The combined array, which has the shape and dtype of `x`.
+        """
     def iallreduce(
         self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]: ...
+    ) -> Request[_Array]:
+        """The non-blocking form of `allreduce`."""
     def reduce_scatter(
         self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
     ) -> _Array:
-        """This rank's part of the combined array, which is cut along its first axis."""
+        """Combines all ranks' arrays, element by element, and gives each rank an equal part.
+
+        Returns:
+            This rank's part of the combined array, cut along its first axis as by `scatter`.
+        """
     def ireduce_scatter(
         self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]: ...
+    ) -> Request[_Array]:
+        """The non-blocking form of `reduce_scatter`."""
     def split(
         self, color: int | None, key: int = 0, *, timeout: _Seconds = None
     ) -> Communicator | None:
-        """The ranks that pass the same colour, ordered by key and then by rank."""
+        """Divides the ranks among new communicators. Every rank must call it.
+
+        Args:
+            color: A number, 0 or more. Ranks that pass the same one get the same communicator.
+                With None, this rank joins none.
+            key: Orders the ranks in the new communicator. Ties keep their present order.
+
+        Returns:
+            The new communicator, or None if `color` is None.
+        """
     def isplit(
         self, color: int | None, key: int = 0, *, timeout: _Seconds = None
-    ) -> Request[Communicator | None]: ...
+    ) -> Request[Communicator | None]:
+        """The non-blocking form of `split`."""
     def shrink(self, *, timeout: _Seconds = None) -> Communicator:
-        """The members that are left, in the same order. All call it, even if this has failed."""
+        """Recovers from a failure. Every surviving rank must call it.
+
+        It works on a communicator that has failed. After a time-out, call it again to wait longer.
+
+        Returns:
+            A working communicator of the surviving ranks, in the same order.
+        """
     def abort(self, reason: object) -> None:
-        """Fails this, and all that were split from it, for every member, who is told why."""
-    def __enter__(self) -> Self: ...
+        """Fails this communicator, and those that were split from it, on every rank.
+
+        Their pending and later calls raise `troupe.Error`.
+
+        Args:
+            reason: What to tell the other ranks. It is converted with `str`.
+        """
+    def __enter__(self) -> Self:
+        """Begins a `with` block that calls `abort` if an exception leaves it.
+
+        Returns:
+            This communicator.
+        """
     def __exit__(self, kind: object, exception: BaseException | None, traceback: object, /) -> None:
-        """Aborts if there is an exception, and lets that pass."""
+        """Calls `abort` if the block has raised an exception, which then propagates."""
     @property
     def _collective_count(self) -> int: ...
     def _refuse(self, exception: BaseException, /) -> None: ...

@@ -8,17 +8,23 @@ _MOST_CHARACTERS = 600
 
 
 class Error(RuntimeError):
-    """A world or a communicator cannot be used, or cannot be formed."""
+    """A world or a communicator cannot be used, or cannot be formed.
+
+    It is a `RuntimeError`, and the base class of the other exceptions in `troupe`.
+    """
 
     __module__ = "troupe"
 
 
 class PeerLostError(Error):
-    """A member has died, aborted or gone silent, and so the communicator has failed."""
+    """A member has died, aborted or gone silent, and so the communicator has failed.
+
+    Attributes:
+        rank: The lost member's rank in its world, or None if that is not known.
+    """
 
     __module__ = "troupe"
     rank: int | None
-    """The lost member's rank in its world."""
 
     def __init__(self, *arguments: object) -> None:
         super().__init__(*arguments)
@@ -59,11 +65,16 @@ def is_fault(exception: BaseException | None) -> bool:
 
 
 class MismatchError(Error, ValueError):
-    """Members disagree on a call or its arguments, or an exception has kept one out of it."""
+    """Ranks disagree on a call or its arguments, or an exception has made one skip the call.
+
+    It is also a `ValueError`.
+
+    Attributes:
+        received: From `recv`, the array that did not fit `out`. Otherwise None.
+    """
 
     __module__ = "troupe"
     received: Any
-    """From `recv`: the message, which did not fit `out`."""
 
     def __init__(self, *arguments: object) -> None:
         super().__init__(*arguments)
@@ -71,12 +82,15 @@ class MismatchError(Error, ValueError):
 
 
 class DeadlockError(Error):
-    """Members wait only for each other. It lists what each was waiting for."""
+    """The ranks wait only for each other. The message lists what each was waiting for."""
 
     __module__ = "troupe"
 
 
 class TimeoutError(Error, builtins.TimeoutError):
-    """A call has outlasted its `timeout`, here or on another member."""
+    """A call has outlasted its `timeout`, here or on another member.
+
+    It is also a built-in `TimeoutError`.
+    """
 
     __module__ = "troupe"

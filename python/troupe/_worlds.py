@@ -16,9 +16,20 @@ _has_asked_to_join = False
 
 
 def world(name: str = DEFAULT) -> _core.Communicator:
-    """The communicator of all members of the world of that name.
+    """Finds a world that this process belongs to.
 
-    In a process that is no actor, the default world is that of its launcher.
+    In a Ray actor, that is a world from `troupe.ray.form_world`. In any other process, the default
+    world is the job that its launcher started, or a world of one rank if there is no launcher. The
+    first call there initialises MPI.
+
+    Args:
+        name: The name that was given to `form_world`.
+
+    Returns:
+        The communicator of all of the world's ranks.
+
+    Raises:
+        troupe.Error: This process is in no world of that name.
     """
     found = _communicators.get(name)
     if found is not None:

@@ -22,7 +22,11 @@ __all__ = ["register"]
 
 
 def register() -> None:
-    """Importing does this. It has a name for PyTorch's entry point and for Ray's set-up hook."""
+    """Makes "troupe" a backend of `torch.distributed`. Calling it again does nothing.
+
+    Importing `troupe.torch` calls it. Name it where a function is needed, as in Ray's
+    `worker_process_setup_hook`.
+    """
     if "TROUPE" not in torch.distributed.Backend._plugins:
         torch.distributed.Backend.register_backend(
             "troupe", Backend, extended_api=True, devices=["cpu", "cuda"]

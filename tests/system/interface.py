@@ -69,27 +69,33 @@ def signatures(node, path):
         yield name if is_property else f"{name}({ast.unparse(node.args)})"
 
 
-def python(prefix):
+def tree_of(module):
     """From the source, since importing would need every framework."""
+    stem = ROOT / "python" / module.replace(".", "/")
+    paths = (stem / "__init__.py", stem.with_suffix(".py"), stem.with_suffix(".pyi"))
+    return ast.parse(next(path for path in paths if path.exists()).read_text())
 
-    def tree_of(module):
-        stem = ROOT / "python" / module.replace(".", "/")
-        paths = (stem / "__init__.py", stem.with_suffix(".py"), stem.with_suffix(".pyi"))
-        return ast.parse(next(path for path in paths if path.exists()).read_text())
 
-    def describe(name, module, path):
-        tree = tree_of(module)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and name in [each.name for each in node.names]:
-                return describe(name, node.module, path)
-        definitions = [node for node in tree.body if getattr(node, "name", None) == name]
-        return [line for node in definitions for line in signatures(node, path)]
+def definitions_of(name, module):
+    """None for a variable, and several for a function with overloads."""
+    tree = tree_of(module)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and name in [each.name for each in node.names]:
+            return definitions_of(name, node.module)
+    return [node for node in tree.body if getattr(node, "name", None) == name]
 
-    lines = []
+
+def public_names():
     for module in ("troupe", "troupe.ray", "troupe.torch"):
         (names,) = [n.value for n in tree_of(module).body if ast.unparse(n).startswith("__all__")]
-        for name in ast.literal_eval(names):
-            lines += describe(name, module, module) or [f"{module}.{name}"]
+        yield from ((name, module) for name in ast.literal_eval(names))
+
+
+def python(prefix):
+    lines = []
+    for name, module in public_names():
+        found = [line for node in definitions_of(name, module) for line in signatures(node, module)]
+        lines += found or [f"{module}.{name}"]
     return lines
 
 

@@ -95,14 +95,30 @@ def run(
     mpirun_options: Sequence[Word] = (),
 ) -> None: ...
 def run(target: Any, /, ranks: int, **options: Any) -> Any:
-    """Runs a function or an MPI program on every rank of a new world.
+    """Runs a function or an MPI program on every rank of a new world, and waits for it to end.
 
-    A function finds its world with `troupe.world()`, and the result is the list of what each rank
-    returned. If one raises, the others are stopped and that exception is raised here. A program is
-    a list of words, which no shell sees; if it fails, JobError is raised.
+    Args:
+        target: A function, which finds its communicator with `troupe.world()`. Or a program and
+            its arguments, as a list of words that no shell sees.
+        ranks: How many ranks to start.
+        args: For a function, its positional arguments on every rank.
+        kwargs: For a function, its keyword arguments on every rank.
+        cpus_per_rank: The CPUs to reserve for each rank. It may be a fraction, or 0.
+        gpus_per_rank: The whole GPUs to reserve for each rank.
+        placement: "pack" to use few nodes, or "spread" to use many.
+        env: Variables to add to the ranks' environment.
+        wait: Seconds to wait for the cluster to free up or grow. With None, a cluster that is too
+            small is an error at once, and a busy one after 60 s.
+        mpirun_options: For a program, further options of `mpirun`.
 
-    `env` adds to the ranks' environment. `wait` is how many seconds the cluster has to free up or
-    grow, before ResourceError is raised.
+    Returns:
+        For a function, the list of what each rank returned. For a program, None.
+
+    Raises:
+        troupe.ray.ResourceError: The cluster cannot supply the CPUs or GPUs in time.
+        troupe.ray.JobError: The program has failed.
+        troupe.PeerLostError: A rank that was running the function has died.
+        Exception: Whatever the function has raised on a rank. The other ranks are stopped.
     """
     from troupe.ray._command import run_command
     from troupe.ray._function import run_function

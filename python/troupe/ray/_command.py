@@ -20,10 +20,13 @@ Word = str | os.PathLike[str]
 
 
 class JobError(RuntimeError):
-    """A job has failed.
+    """An MPI program that `run` started has failed.
 
-    `status` is what mpirun would exit with. `rank` is the first rank to fail and `output` the end
-    of what it wrote, or they are None and empty if the fault was no rank's.
+    Attributes:
+        reason: What went wrong, in words.
+        status: What `mpirun` would exit with.
+        rank: The first rank to fail, or None if no rank was at fault, as with a missing program.
+        output: Up to the last 4 KiB of that rank's standard output and error.
     """
 
     __module__ = "troupe.ray"

@@ -34,10 +34,19 @@ _REPORT_BYTES = 256
 
 
 class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on actors without a GPU.
-    """A `transport=` for the collectives and tensor edges of compiled graphs.
+    """A `transport=` for the collectives and tensor edges of Ray's compiled graphs.
 
-    `actors[i]` is rank i. Each graph forms a world of them when it is compiled, and closes it when
-    it is torn down. `timeout` is how many seconds a busy actor has to answer, now and at compiling.
+    Each graph forms a world of the actors when it is compiled, and closes it when it is torn down.
+    The methods implement Ray's interface for communicators, and only Ray calls them.
+
+    Args:
+        actors: Handles of distinct actors. `actors[i]` is rank i.
+        timeout: Seconds that a busy actor has to answer, now and when a graph is compiled.
+
+    Raises:
+        ValueError: There are no actors, or one is listed twice.
+        troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
+        troupe.PeerLostError: An actor has died.
     """
 
     def __init__(self, actors: Iterable["ActorHandle[Any]"], *, timeout: float = 60) -> None:
@@ -59,10 +68,14 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         self._inputs: Sequence[Any] = ()  # Of the task that is running, before Ray flattens them.
 
     def get_transport_name(self) -> str:
-        """With "cpu", Ray carries the edges itself. It allows no other name without GPUs."""
+        """Returns "accelerator" if every actor has a GPU, and otherwise "cpu".
+
+        With "cpu", Ray carries the edges itself. It allows no other name without GPUs.
+        """
         return "accelerator" if self._has_gpus else "cpu"
 
     def initialize(self, rank: int) -> None:
+        """Joins the graph's world as `rank`."""
         deadline = time.monotonic() + self._timeout
 
         def watch(awaited: Sequence[int]) -> None:
@@ -78,6 +91,7 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
         self._membership = meet(f"graph/{self._token}", "compiled graph", rank, size, watch)
 
     def destroy(self) -> None:
+        """Leaves the graph's world, without waiting for the other ranks."""
         if self._membership:
             self._membership.leave(0)
 
@@ -89,23 +103,31 @@ class GraphCommunicator(CPUCommunicator):  # Ray refuses any other class on acto
     recv_stream = send_stream
 
     def send(self, tensor: Any, peer_rank: int) -> None:
+        """Sends `tensor` along an edge to `peer_rank`."""
         with _as_channel():
             self._world().send(tensor, peer_rank)
 
     def recv(self, shape: Any, dtype: Any, peer_rank: int, allocator: Any = None) -> Any:
+        """Returns the next tensor from `peer_rank`.
+
+        If there is an `allocator`, it is called with `shape` and `dtype` to make that tensor.
+        """
         with _as_channel():
             return self._world().recv(peer_rank, out=allocator(shape, dtype) if allocator else None)
 
     def allgather(self, send_buf: Any, recv_buf: Any) -> None:
+        """Fills `recv_buf` with every rank's `send_buf`, in rank order."""
         self._agree("allgather", send_buf)
         self._world().allgather(send_buf, out=recv_buf)
 
     def allreduce(self, send_buf: Any, recv_buf: Any, op: ReduceOp = ReduceOp.SUM) -> None:
+        """Fills `recv_buf` with all ranks' `send_buf`, combined by `op`."""
         self._agree("allreduce", send_buf)
         self._world().allreduce(send_buf, _OPERATIONS[op], out=recv_buf)
         self._finish(recv_buf, op)
 
     def reducescatter(self, send_buf: Any, recv_buf: Any, op: ReduceOp = ReduceOp.SUM) -> None:
+        """Fills `recv_buf` with this rank's part of all ranks' `send_buf`, combined by `op`."""
         self._agree("reducescatter", send_buf)
         self._world().reduce_scatter(send_buf, _OPERATIONS[op], out=recv_buf)
         self._finish(recv_buf, op)

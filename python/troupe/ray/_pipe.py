@@ -28,7 +28,22 @@ _ends: dict[str, _Ends] = {}  # In an actor, by the pipe's token.
 
 
 class Pipe:
-    """A handle on a pipe, which `troupe.ray.pipe` makes. Pass it to the actors' methods."""
+    """A stream of items from producers to consumers, as returned by `pipe`.
+
+    Pass it to the actors' methods. The methods have these exceptions in common.
+
+    Raises:
+        troupe.PeerLostError: A member has died before finishing its part. The error's `rank`
+            counts the producers first, and then the consumers.
+        troupe.Error: The pipe has been aborted, or this process is not the producer or consumer
+            that the method needs.
+
+    Attributes:
+        producer_count: The number of producers.
+        consumer_count: The number of consumers.
+        capacity: How many bytes each producer may have put that no consumer has taken yet.
+        is_broadcast: Whether every consumer gets every item.
+    """
 
     def __init__(
         self, producer_count: int, consumer_count: int, capacity: int, is_broadcast: bool
@@ -48,15 +63,35 @@ class Pipe:
         return f"<troupe.ray.Pipe from {self.producer_count} to {self.consumer_count} actors>"
 
     def consumer_of(self, key: Any) -> int:
-        """The place among the consumers of the one that gets items with that key."""
+        """Says where items with a key go. The answer is the same in every process.
+
+        Args:
+            key: An integer, a float, a string, bytes, or a tuple of those.
+
+        Returns:
+            An index into the consumers. For an integer it is `key % consumer_count`.
+
+        Raises:
+            TypeError: The key has another type, or is NaN.
+        """
         return number_of(key) % self.consumer_count
 
     def put(
         self, item: Any, key: Any = None, *, copy: bool = True, timeout: float | None = None
     ) -> None:
-        """Waits for room, but not for the transfer. Equal keys go to the same consumer.
+        """Adds an item to the stream, in a producer. It waits for room, but not for the transfer.
 
-        With `copy=False`, the item's arrays must not change until `close` has returned.
+        Args:
+            item: An array, or dicts, lists and tuples of arrays and plain values.
+            key: Sends the item to consumer `consumer_of(key)`. With None, any consumer gets it.
+            copy: Whether to copy the item's arrays. With False, they must not change until `close`
+                has returned.
+            timeout: Seconds to wait for room, or None for no limit.
+
+        Raises:
+            troupe.TimeoutError: The pipe stayed full. The item was not put.
+            BrokenPipeError: Every consumer that could get the item has stopped.
+            ValueError: This producer has closed the pipe, or a broadcast pipe was given a key.
         """
         producer = self._producer("put", timeout)
         if not producer.monitor.wait(self._prepare_put(producer, item, key, copy), timeout):
@@ -65,34 +100,61 @@ class Pipe:
     async def put_async(
         self, item: Any, key: Any = None, *, copy: bool = True, timeout: float | None = None
     ) -> None:
+        """The `async` form of `put`."""
         producer = self._producer("put", timeout)
         attempt = self._prepare_put(producer, item, key, copy)
         if not await producer.monitor.wait_async(attempt, timeout):
             raise _no_room(timeout)
 
     def close(self, timeout: float | None = None) -> None:
-        """Ends this producer's stream. Once it returns, the consumers have all of its items."""
+        """Ends this producer's stream, and waits until the consumers' memory has all of its items.
+
+        Args:
+            timeout: Seconds to wait, or None for no limit.
+
+        Raises:
+            troupe.TimeoutError: Items are still in transit. Call it again to wait longer.
+            BrokenPipeError: Every consumer has stopped, and some items reached none.
+        """
         producer = self._producer("close", timeout)
         producer.begin_closing()
         if not producer.monitor.wait(producer.has_closed, timeout):
             raise _unfinished("close", timeout)
 
     async def close_async(self, timeout: float | None = None) -> None:
+        """The `async` form of `close`."""
         producer = self._producer("close", timeout)
         producer.begin_closing()
         if not await producer.monitor.wait_async(producer.has_closed, timeout):
             raise _unfinished("close", timeout)
 
     def get(self, timeout: float | None = None) -> Any:
-        """The next item. Raises EOFError when all producers have closed and none is left."""
+        """Takes the next item, in a consumer.
+
+        Args:
+            timeout: Seconds to wait for one, or None for no limit.
+
+        Returns:
+            The item. Its arrays have the shapes, dtypes and frameworks that they were put with.
+
+        Raises:
+            EOFError: All producers have closed the pipe, and no item is left.
+            troupe.TimeoutError: No item came. The pipe stays usable.
+        """
         consumer = self._consumer("get", timeout)
         return _opened(consumer.monitor.wait(consumer.try_get, timeout), timeout)
 
     async def get_async(self, timeout: float | None = None) -> Any:
+        """The `async` form of `get`."""
         consumer = self._consumer("get", timeout)
         return _opened(await consumer.monitor.wait_async(consumer.try_get, timeout), timeout)
 
     def __iter__(self) -> Iterator[Any]:
+        """`for item in pipe` calls `get` until the stream ends.
+
+        Yields:
+            This consumer's items.
+        """
         consumer = self._consumer("get", None)
         while True:
             try:
@@ -102,6 +164,11 @@ class Pipe:
             yield _opened(parcel, None)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
+        """`async for item in pipe` calls `get_async` until the stream ends.
+
+        Yields:
+            This consumer's items.
+        """
         consumer = self._consumer("get", None)
         while True:
             try:
@@ -111,7 +178,17 @@ class Pipe:
             yield _opened(parcel, None)
 
     def stop(self, timeout: float | None = None) -> list[Any]:
-        """Has no more sent to this consumer. Returns the items that were on their way to it."""
+        """Leaves the stream early, in a consumer. Later items without a key go to the others.
+
+        Args:
+            timeout: Seconds to wait for items that are in transit, or None for no limit.
+
+        Returns:
+            The items that had been sent to this consumer, and that it had not taken.
+
+        Raises:
+            troupe.TimeoutError: Items are still in transit. Call it again to wait longer.
+        """
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
         if not consumer.monitor.wait(consumer.has_left, timeout):
@@ -119,6 +196,7 @@ class Pipe:
         return [unpack(parcel) for parcel in consumer.take_rest()]
 
     async def stop_async(self, timeout: float | None = None) -> list[Any]:
+        """The `async` form of `stop`."""
         consumer = self._consumer("stop", timeout)
         consumer.begin_stopping()
         if not await consumer.monitor.wait_async(consumer.has_left, timeout):
@@ -126,7 +204,13 @@ class Pipe:
         return [unpack(parcel) for parcel in consumer.take_rest()]
 
     def abort(self, reason: str = "no reason was given") -> None:
-        """Fails and frees the pipe, from a member or from where it was made. Waits for nobody."""
+        """Fails the pipe for every member and frees it, without waiting for them.
+
+        Call it in a member, or in the process that made the pipe.
+
+        Args:
+            reason: What to tell the members.
+        """
         if self._token not in _ends and not self._actors:
             raise Error("abort: this process is no member of the pipe, and did not make it")
         fault = Fault(False, f"the pipe has been aborted: {reason}")
@@ -135,7 +219,11 @@ class Pipe:
             actor.__ray_call__.remote(_fail, self._token, fault)
 
     def __enter__(self) -> "Pipe":
-        """The block's end closes a producer's stream. An exception in it aborts the pipe."""
+        """Begins a `with` block whose end calls `close` in a producer, or `abort` on an exception.
+
+        Returns:
+            This pipe.
+        """
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -148,6 +236,11 @@ class Pipe:
             self.close()
 
     async def __aenter__(self) -> "Pipe":
+        """`async with pipe` is `with pipe`, but closes with `close_async`.
+
+        Returns:
+            This pipe.
+        """
         return self
 
     async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
@@ -240,10 +333,22 @@ def pipe(
     broadcast: bool = False,
     timeout: float = 60,
 ) -> Pipe:
-    """Connects every producer with every consumer. An actor may be both.
+    """Connects every producer with every consumer. Call it in the driver.
 
-    `capacity` is how many bytes each producer may have put that are not yet taken. With
-    `broadcast`, every consumer gets every item. The actors have `timeout` seconds to join.
+    Args:
+        producers: The actors that put items.
+        consumers: The actors that get them. An actor may be on both sides.
+        capacity: How many bytes each producer may have put that no consumer has taken yet.
+        broadcast: Whether every consumer gets every item. Otherwise each item goes to one.
+        timeout: Seconds that the actors have to join.
+
+    Returns:
+        The pipe, to pass to the actors' methods.
+
+    Raises:
+        ValueError: A side is empty or lists an actor twice, or `capacity` is less than 1.
+        troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
+        troupe.PeerLostError: An actor has died.
     """
     senders = checked_side("pipe", "producers", producers)
     receivers = checked_side("pipe", "consumers", consumers)

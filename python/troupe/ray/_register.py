@@ -13,11 +13,20 @@ _lock = threading.Lock()
 
 
 def register(actors: Iterable["ActorHandle[Any]"] = (), *, timeout: float = 60) -> None:
-    """Makes "troupe" a backend of ray.util.collective and a tensor transport, here and in `actors`.
+    """Makes "troupe" a backend of `ray.util.collective` and a Ray tensor transport.
 
-    An actor may call it itself, and calling it again does no harm. It lasts through restarts.
-    `timeout` is how many seconds to wait for a busy actor now, and later for a rank that is missing
-    from its group.
+    It does so in the caller and in `actors`, and lasts through their restarts. An actor may also
+    call it itself. Calling it again does no harm.
+
+    Args:
+        actors: The actors that will use the name.
+        timeout: Seconds to wait for a busy actor now, and later for a rank that is missing from
+            its collective group.
+
+    Raises:
+        troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
+        troupe.PeerLostError: An actor has died.
+        troupe.Error: This version of Ray is not supported.
     """
     members = checked_actors("register", actors)
     check_patience("register", timeout, may_be_zero=False)

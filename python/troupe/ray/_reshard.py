@@ -74,7 +74,10 @@ def _overlap(own: _Box, other: _Box) -> tuple[slice, ...] | None:
 
 
 class Resharding:
-    """A handle that `troupe.ray.reshard` makes. Pass it to the actors, and use it many times."""
+    """A plan for moving a split array from sources to targets, as returned by `reshard`.
+
+    Pass it to the actors' methods. It can be used many times, with any shapes.
+    """
 
     def __init__(
         self,
@@ -107,10 +110,25 @@ class Resharding:
         out: Any = None,
         timeout: float | None = None,
     ) -> Any:
-        """Every member calls it. A source passes its shard, and a target gets its new one.
+        """Moves one array. Every source and every target must call it.
 
-        That is `out`, or an array of the framework that `kind` names, or else of source 0's.
-        The other members have `timeout` seconds to call too.
+        Args:
+            shard: In a source, its part of the array.
+            kind: In a target, the result's framework, such as "torch" or "jax". By default it is
+                that of the first source's shard.
+            out: In a target, an array to fill and return in place of a new one.
+            timeout: Seconds that the other members have to call it too, or None for no limit.
+
+        Returns:
+            In a target, its part of the array. Elsewhere, None.
+
+        Raises:
+            troupe.MismatchError: The shards, `out` or `sizes` do not fit together, or another
+                member has passed a bad argument. The plan stays usable.
+            ValueError: An argument was passed that is only for the other side.
+            troupe.TimeoutError: A member did not call it within `timeout`.
+            troupe.PeerLostError: A member has died.
+            troupe.Error: This process is not a member, or the plan has been closed.
         """
         communicator = communicator_of(self._token)
         try:
@@ -147,16 +165,28 @@ class Resharding:
         out: Any = None,
         timeout: float | None = None,
     ) -> Any:
-        """Runs `move` in a thread, which goes on if this is cancelled."""
+        """The `async` form of `move`. It runs in a thread, which goes on if this is cancelled."""
         return await asyncio.to_thread(self.move, shard, kind=kind, out=out, timeout=timeout)
 
     def close(self, timeout: float = 10) -> None:
-        """Frees the connections in every member, as `World.close` does."""
+        """Frees the connections in every member. Call it in the process that made the plan.
+
+        Args:
+            timeout: Seconds that the members wait for one that is busy, as in `World.close`.
+
+        Raises:
+            troupe.Error: This is a copy of the plan that was passed to another process.
+        """
         if self._world is None:
             raise Error("close: a resharding is closed where it was made, not through a copy")
         self._world.close(timeout)
 
     def __enter__(self) -> "Resharding":
+        """Begins a `with` block whose end calls `close`.
+
+        Returns:
+            This plan.
+        """
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -293,10 +323,25 @@ def reshard(
     sizes: Iterable[int] | None = None,
     timeout: float = 60,
 ) -> Resharding:
-    """Prepares to move arrays split along `source_axis` to a split along `target_axis`.
+    """Prepares to move arrays that are split over some actors to a split over others.
 
-    `sizes` are the targets' lengths along that axis; by default, those of `numpy.array_split`. An
-    actor may be both a source and a target. The actors have `timeout` seconds to join.
+    Args:
+        sources: The actors whose shards, in order, make up the array.
+        targets: The actors that get the new shards. An actor may be on both sides.
+        source_axis: The axis along which the sources split the array.
+        target_axis: The axis along which the targets split it.
+        sizes: Each target's length along `target_axis`. By default they are the lengths that
+            `numpy.array_split` gives.
+        timeout: Seconds that the actors have to join.
+
+    Returns:
+        The plan, to pass to the actors' methods.
+
+    Raises:
+        ValueError: A side is empty or lists an actor twice, or `sizes` does not have a length of 0
+            or more for each target.
+        troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
+        troupe.PeerLostError: An actor has died.
     """
     senders = checked_side("reshard", "sources", sources)
     receivers = checked_side("reshard", "targets", targets)

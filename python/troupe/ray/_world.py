@@ -72,7 +72,12 @@ def communicator_of(token: str) -> Communicator | None:
 
 
 class World:
-    """The driver's handle on a world of actors. It may be used in a `with` statement."""
+    """The driver's handle on a world of actors, as returned by `form_world`.
+
+    Attributes:
+        actors: The members, in the order of their ranks.
+        name: What the members pass to `troupe.world`.
+    """
 
     def __init__(self, actors: list["ActorHandle[Any]"], name: str) -> None:
         self.actors = actors
@@ -83,13 +88,18 @@ class World:
 
     @property
     def size(self) -> int:
+        """The number of ranks."""
         return len(self.actors)
 
     def close(self, timeout: float = 10) -> None:
-        """Frees the name and the connections in every member that is still alive.
+        """Frees the world's name and connections in every member that is still alive.
 
-        Members wait `timeout` seconds for one that is in a method. After that it can still receive
-        what they have sent, but its calls that need them fail.
+        Args:
+            timeout: Seconds that the members wait for one that is busy in a method. After that, the
+                busy one can still receive what they have sent, but its calls that need them fail.
+
+        Raises:
+            ValueError: `timeout` is negative.
         """
         if not timeout >= 0:
             raise ValueError(f"close: timeout is {timeout}, but must be 0 or more seconds")
@@ -98,12 +108,21 @@ class World:
         ray.wait(leaving, num_returns=len(leaving), timeout=patience)
 
     def status(self) -> str:
-        """Prints and returns who waits for whom, and who is outside MPI. It disturbs nobody."""
+        """Reports what each rank is waiting for, even while the actors are blocked.
+
+        Returns:
+            The report, which is also printed to standard error.
+        """
         report = report_on(self._cards, self._nodes)
         print(f"troupe: {report}", file=sys.stderr, flush=True)
         return report
 
     def __enter__(self) -> "World":
+        """Begins a `with` block whose end calls `close`.
+
+        Returns:
+            This world.
+        """
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -173,7 +192,23 @@ class World:
 def form_world(
     actors: Iterable["ActorHandle[Any]"], name: str = DEFAULT, timeout: float = 60
 ) -> World:
-    """Makes `actors[i]` rank i of a world, which its methods find with `troupe.world(name)`."""
+    """Makes running actors the ranks of a new world. Call it in the driver.
+
+    Args:
+        actors: Handles of distinct actors, of any classes. `actors[i]` becomes rank i.
+        name: What their methods pass to `troupe.world` to get the communicator.
+        timeout: Seconds that the actors have to join.
+
+    Returns:
+        A handle with which to close the world.
+
+    Raises:
+        TypeError: Something in `actors` is not an actor's handle.
+        ValueError: There are no actors, one is listed twice, or one is in a world of that name.
+        troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
+        troupe.PeerLostError: An actor has died.
+        troupe.Error: An actor has initialised MPI too early, or has initialised another MPI.
+    """
     return assemble(list(actors), name, timeout, is_private=False)
 
 
