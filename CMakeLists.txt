@@ -16,7 +16,7 @@ include(cmake/layout.cmake)
 # The core is everything below the MPI entry points. It holds all state, so a process has one of it
 # whichever ABI fronts it loads.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/data/*.cpp src/device/*.cpp src/bootstrap/*.cpp src/transport/*.cpp
+  src/base/*.cpp src/data/*.cpp src/memory/*.cpp src/device/*.cpp src/bootstrap/*.cpp src/transport/*.cpp
   src/engine/*.cpp src/communicator/*.cpp src/window/*.cpp src/io/*.cpp src/runtime/*.cpp
   collectives/*.cpp pmix/*.cpp topology/*.cpp)
 if(TROUPE_HAS_CUDA)
@@ -41,11 +41,11 @@ set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
 troupe_place(troupe_core lib/troupe)
 
-# An empty library; src/device/bookmark.h says what for.
-file(CONFIGURE OUTPUT bookmark.c CONTENT "typedef int nothing;\n")
-add_library(troupe-bookmark MODULE ${PROJECT_BINARY_DIR}/bookmark.c)
-troupe_place(troupe-bookmark lib/troupe)
-add_dependencies(troupe_core troupe-bookmark)
+# An empty library; src/device/load_watcher.h says what for.
+file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+add_library(troupe-empty MODULE ${PROJECT_BINARY_DIR}/empty.c)
+troupe_place(troupe-empty lib/troupe)
+add_dependencies(troupe_core troupe-empty)
 
 # A front is the entry points, compiled against one ABI's header.
 file(GLOB front_sources CONFIGURE_DEPENDS src/mpi/*.cpp)
@@ -72,7 +72,7 @@ endif()
 include(cmake/fortran.cmake)
 
 # Programs name MPICH's C++ library without using it.
-add_library(mpicxx SHARED ${PROJECT_BINARY_DIR}/bookmark.c)
+add_library(mpicxx SHARED ${PROJECT_BINARY_DIR}/empty.c)
 set_target_properties(mpicxx PROPERTIES SOVERSION 12)
 troupe_place(mpicxx lib/troupe/mpich)
 

@@ -19,11 +19,11 @@ namespace troupe::collectives {
 // signs the call. `try_now(team)` may do all of the work instead, and returns whether it has.
 [[gnu::always_inline]] inline void run_to_completion(Communicator& communicator, const auto& start,
                                                      const auto& sign, const auto& try_now) {
-  Verdict verdict;
-  Team team(communicator, verdict);
+  FirstError first_error;
+  Team team(communicator, first_error);
   sign(team);
   if (!try_now(team)) finish(team, start(team));
-  if (verdict) std::rethrow_exception(verdict);
+  if (first_error) std::rethrow_exception(first_error);
   // A call that needs no message must fail as the others do.
   if (communicator.size() == 1) team.check_usable();
 }

@@ -1,3 +1,4 @@
+// The one function that decides how a collective runs. `troupe-info --algorithms` tabulates it.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 #include <optional>
 #include <string_view>
 
+#include "collectives/nccl/fallback_reason.h"
+#include "engine/courier.h"
 #include "topology/place.h"
 
 namespace troupe::collectives {
@@ -21,7 +24,20 @@ enum class Collective : std::uint8_t {
   allgather,
   alltoall,
   reduce_scatter,
+  scan,
+  exclusive_scan,
+  neighborhood,
 };
+inline constexpr std::size_t collective_count =
+    static_cast<std::size_t>(Collective::neighborhood) + 1;
+
+constexpr bool is_reduction(Collective collective) {
+  using enum Collective;
+  return collective == reduce || collective == allreduce || collective == reduce_scatter ||
+         collective == scan || collective == exclusive_scan;
+}
+
+enum class Backend : std::uint8_t { messages, nccl };
 
 enum class Algorithm : std::uint8_t {
   direct,
@@ -35,26 +51,49 @@ enum class Algorithm : std::uint8_t {
   scatter_allgather,
   hierarchical,
   whole,
+  prefix_doubling,
+  through_leaders,
+  nccl,
+};
+inline constexpr std::size_t algorithm_count = static_cast<std::size_t>(Algorithm::nccl) + 1;
+
+struct AlgorithmFacts {
+  std::string_view name;
+  std::string_view idea;
+  std::string_view cost;
 };
 
 std::string_view name_of(Collective collective);
-std::string_view name_of(Algorithm algorithm);
+AlgorithmFacts facts_of(Algorithm algorithm);
 
-// Only what every rank agrees on, or ranks would run different algorithms and never meet.
+// The kind of memory that a call's buffers are in.
+enum class MemoryUse : std::uint8_t {
+  host,
+  device,
+  device_elsewhere,  // This rank's are on the host, but another's may be on a GPU.
+  stream,            // The call is on a CUDA stream, wherever its buffers are.
+};
+
+// Ranks that chose different algorithms would wait for each other for ever, so every rank has the
+// same situation. Only `memory` may differ, and the NCCL back end settles that by a vote.
 struct Situation {
   Collective collective{};
   std::size_t bytes = 0;  // Of all the blocks together, where there are blocks.
   int ranks = 1;
   bool spans_nodes = false;
-  std::optional<Level> divided_at;
+  std::optional<Level> hierarchy_level;
   // Operands may not be regrouped, or blocks are unequal: either way, ranks keep their order.
   bool needs_rank_order = false;
   std::size_t core_cache_bytes = 0;  // Needed only for an allreduce within a node.
+  MemoryUse memory = MemoryUse::host;
+  bool is_pairwise = false;  // Only the two ends of each message know its size.
+  bool is_inter = false;
 };
 
 struct Choice {
   Algorithm algorithm;
   std::string_view reason;
+  Backend backend = Backend::messages;
 };
 
 namespace rules {
@@ -91,6 +130,11 @@ inline constexpr std::size_t most_ranks_for_short_ring = 3;
 inline constexpr std::size_t most_block_to_forward = 256;
 inline constexpr std::size_t fewest_ranks_to_forward = 12;
 
+// Below this, voting and launching a kernel cost more than staging does.
+inline constexpr std::size_t fewest_bytes_for_nccl = Courier::large_bytes;
+// Between nodes, a larger reduction runs in segments; see messages/segments.h.
+inline constexpr std::size_t segment_bytes = 4096 * kib;
+
 inline constexpr std::string_view few_steps = "the data is small, so the fewest steps win";
 inline constexpr std::string_view few_bytes =
     "the data is large, so the fewest bytes through any rank win";
@@ -98,15 +142,19 @@ inline constexpr std::string_view small_shares =
     "the data is large, but each rank's share is too small to pay for a step of a ring";
 inline constexpr std::string_view few_ranks =
     "with so few ranks nothing is gained by cutting up the data";
+inline constexpr std::string_view pairwise = "only the two ends of each message know its size";
 inline constexpr std::string_view neighbours =
     "a few ranks of one node can all reach each other in one step";
 
 [[gnu::always_inline]] inline bool suits_leaders(const Situation& situation) {
-  if (!situation.divided_at || situation.needs_rank_order) return false;
+  if (!situation.hierarchy_level || situation.needs_rank_order) return false;
   if (situation.collective == Collective::alltoall ||
-      situation.collective == Collective::reduce_scatter)
+      situation.collective == Collective::reduce_scatter ||
+      situation.collective == Collective::scan ||
+      situation.collective == Collective::exclusive_scan)
     return false;
-  if (situation.divided_at != Level::node) return situation.bytes <= most_for_leaders_within_node;
+  if (situation.hierarchy_level != Level::node)
+    return situation.bytes <= most_for_leaders_within_node;
   const bool has_one_root_for_blocks =
       situation.collective == Collective::gather || situation.collective == Collective::scatter;
   return !has_one_root_for_blocks ||
@@ -115,10 +163,37 @@ inline constexpr std::string_view neighbours =
 
 }  // namespace rules
 
+// Why a call on device memory is not even put to a vote; `none` if it is.
+constexpr FallbackReason why_not_nccl(const Situation& situation) {
+  using enum Collective;
+  if (situation.is_inter) return FallbackReason::intercommunicator;
+  const Collective collective = situation.collective;
+  if (collective == barrier || collective == scan || collective == exclusive_scan ||
+      collective == neighborhood)
+    return FallbackReason::no_such_collective;
+  if (situation.memory == MemoryUse::stream) return FallbackReason::none;
+  // A vote would make every rank of a gatherv or scatterv wait for all, which it need not
+  // otherwise.
+  if (situation.is_pairwise)
+    return collective == alltoall ? FallbackReason::none : FallbackReason::no_such_collective;
+  return situation.bytes < rules::fewest_bytes_for_nccl ? FallbackReason::small
+                                                        : FallbackReason::none;
+}
+
 // Inline, so that each collective keeps only its own case.
 [[gnu::always_inline]] inline Choice choose(const Situation& situation) {
   using namespace rules;
   using enum Algorithm;
+  if (situation.memory != MemoryUse::host && why_not_nccl(situation) == FallbackReason::none)
+    return {nccl, "the buffers may be on GPUs", Backend::nccl};
+  if (situation.is_pairwise) return {direct, pairwise};
+  if (situation.is_inter) {
+    const bool has_blocks = !is_reduction(situation.collective) &&
+                            situation.collective != Collective::barrier &&
+                            situation.collective != Collective::broadcast;
+    return has_blocks ? Choice{direct, "every block has to cross between the two groups"}
+                      : Choice{through_leaders, "the data need cross between the groups only once"};
+  }
   if (suits_leaders(situation)) {
     return {hierarchical, "ranks lie in groups, so only one of each need talk to the other groups"};
   }
@@ -148,8 +223,9 @@ inline constexpr std::string_view neighbours =
         // Two ranks send no more that way than in shares, and need only keep it in their caches.
         const std::size_t most =
             std::max(most_to_reduce_everywhere, ranks == 2 ? situation.core_cache_bytes / 2 : 0);
-        if (bytes * (ranks - 1) <= most) return {flat, neighbours};
-        return {flat_shares, few_bytes};
+        if (bytes * (ranks - 1) > most) return {flat_shares, few_bytes};
+        if (ranks > 2) return {flat, neighbours};
+        return {doubling, "two ranks need one exchange, and can reduce the data as it arrives"};
       }
       if (bytes < from.large_reduction) return {doubling, few_steps};
       if (std::has_single_bit(ranks) || situation.needs_rank_order ||
@@ -178,6 +254,11 @@ inline constexpr std::string_view neighbours =
         return {ring, "with so few ranks a ring takes the fewest steps too"};
       if (bytes < from.large_allgather) return {dissemination, few_steps};
       return suits_ring() ? Choice{ring, few_bytes} : Choice{dissemination, small_shares};
+    case Collective::scan:
+    case Collective::exclusive_scan:
+      return {prefix_doubling, "it keeps the operands in rank order, in the fewest steps"};
+    case Collective::neighborhood:
+      return {direct, pairwise};
   }
   __builtin_unreachable();
 }

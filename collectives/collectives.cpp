@@ -1,41 +1,15 @@
 #include "collectives/collectives.h"
 
-#include <fmt/core.h>
-
-#include "collectives/algorithms.h"
-#include "collectives/choose.h"
+#include "collectives/explain.h"
+#include "collectives/messages/algorithms.h"
 
 namespace troupe::collectives {
 namespace {
 
-[[gnu::cold, gnu::noinline]] void explain(const Team& team, Situation situation) {
-  const Choice choice = choose(situation);
-  std::string route = situation.spans_nodes ? "UCX" : "shared memory";
-  if (situation.divided_at == Level::node) route = "shared memory and UCX";
-  std::string algorithm(name_of(choice.algorithm));
-  if (choice.algorithm == Algorithm::hierarchical) {
-    algorithm += fmt::format(" across {}", plural_name_of(team.division()->level));
-  }
-  team.engine().explainer().say_once(fmt::format("{} on {} ranks over {}: {}, because {}",
-                                                 name_of(situation.collective), situation.ranks,
-                                                 route, algorithm, choice.reason));
-}
-
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
                                                       std::size_t bytes,
                                                       bool needs_rank_order = false) {
-  const Division* division = team.division();
-  const Situation situation{
-      collective,
-      bytes,
-      team.size(),
-      team.spans_nodes(),
-      division ? std::optional(division->level) : std::nullopt,
-      needs_rank_order,
-      collective == Collective::allreduce && !team.spans_nodes() ? team.core_cache_bytes() : 0};
-  if (team.engine().explainer().enabled() && team.rank() == 0 && team.size() > 1) [[unlikely]]
-    explain(team, situation);
-  return choose(situation).algorithm;
+  return algorithm_for(team, situation_of(team, collective, bytes, needs_rank_order));
 }
 
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
@@ -69,7 +43,8 @@ Task broadcast(const Team& team, const Buffer& data, int root) {
   }
 }
 
-Task reduce(const Team& team, Input input, Output output, const Reduction& reduction, int root) {
+Task reduce(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
+            int root) {
   switch (algorithm_for(team, Collective::reduce, input.size(), !reduction.is_commutative)) {
     case Algorithm::hierarchical:
       return hierarchical_reduce(team, input, output, reduction, root);
@@ -80,16 +55,15 @@ Task reduce(const Team& team, Input input, Output output, const Reduction& reduc
   }
 }
 
-Task allreduce(const Team& team, Input input, Output output, const Reduction& reduction) {
+Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
+               const Reduction& reduction) {
   switch (algorithm_for(team, Collective::allreduce, input.size(), !reduction.is_commutative)) {
     case Algorithm::hierarchical:
       return hierarchical_allreduce(team, input, output, reduction);
     case Algorithm::halving:
       return halving_allreduce(team, input, output, reduction);
     case Algorithm::flat:
-      // Between two ranks the messages are the same, and doubling reduces them as they arrive.
-      return (team.size() <= 2 ? doubling_allreduce : flat_allreduce)(team, input, output,
-                                                                      reduction);
+      return flat_allreduce(team, input, output, reduction);
     case Algorithm::flat_shares:
       return flat_shares_allreduce(team, input, output, reduction);
     case Algorithm::ring:
@@ -128,7 +102,7 @@ Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) 
                   : direct_alltoall(team, outgoing, incoming);
 }
 
-Task reduce_scatter(const Team& team, const Blocks& input, Output output,
+Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
                     const Reduction& reduction) {
   switch (algorithm_for(team, Collective::reduce_scatter, input.bytes_of({0, team.size()}),
                         !reduction.is_commutative)) {
@@ -139,6 +113,15 @@ Task reduce_scatter(const Team& team, const Blocks& input, Output output,
     default:
       return whole_reduce_scatter(team, input, output, reduction);
   }
+}
+
+Task scan(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
+          bool is_exclusive) {
+  // There is only one algorithm, so the choice matters only to TROUPE_EXPLAIN.
+  if (explains(team)) [[unlikely]]
+    explain(team, situation_of(team, is_exclusive ? Collective::exclusive_scan : Collective::scan,
+                               input.size()));
+  return prefix_doubling_scan(team, input, output, reduction, is_exclusive);
 }
 
 Task allgather(const Team& team, const Buffer& own, const Blocks& all) {

@@ -1,5 +1,6 @@
-// The collective operations. Each chooses an algorithm and starts it. The caller keeps the buffers,
-// the reduction and the team's communicator alive until the task is done.
+// The collectives as building blocks, for algorithms and for the library's own needs. A call that
+// the program makes comes through operation.h first. Each function chooses an algorithm and starts
+// it. The caller keeps the buffers and the team's communicator alive until the task is done.
 #pragma once
 
 #include <vector>
@@ -15,8 +16,10 @@ Task broadcast(const Team& team, const Buffer& data, int root);
 
 // The input may be the output. On a rank other than the root, the output of `reduce` is either
 // empty or working space.
-Task reduce(const Team& team, Input input, Output output, const Reduction& reduction, int root);
-Task allreduce(const Team& team, Input input, Output output, const Reduction& reduction);
+Task reduce(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
+            int root);
+Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
+               const Reduction& reduction);
 
 // `own` may be this rank's block of `all`. In `gather` and `scatter` only the root has a buffer
 // behind `all`.
@@ -27,11 +30,12 @@ Task allgather(const Team& team, const Buffer& own, const Blocks& all);
 Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming);
 
 // Each rank ends with its block of the reduction of `input`. The output may overlap the input.
-Task reduce_scatter(const Team& team, const Blocks& input, Output output,
+Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
                     const Reduction& reduction);
 // The reduction of the inputs of the ranks up to this one. An exclusive scan leaves this rank's
 // out, and writes nothing on rank 0.
-Task scan(Team team, Input input, Output output, Reduction reduction, bool is_exclusive);
+Task scan(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
+          bool is_exclusive);
 
 // Any pattern of messages, for calls in which only the two ends of each know its size. Messages
 // between one pair match in the order listed. In place, all that is sent is copied first.
@@ -40,6 +44,7 @@ struct Pattern {
   std::vector<Receive> receives;
   bool is_in_place = false;
 };
-Task exchange(Team team, const Pattern& pattern);
+// The sends start in order from the one at index `first`, wrapping round.
+Task exchange(Team team, const Pattern& pattern, std::size_t first = 0);
 
 }  // namespace troupe::collectives

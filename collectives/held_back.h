@@ -1,18 +1,22 @@
-// Starting a non-blocking collective that may have to wait its turn; see engine/skip_checker.h.
+// A non-blocking collective may have to wait before it sends anything: for the other ranks to match
+// an earlier call that this rank refused, or for the check in engine/skip_checker.h.
 #pragma once
-
-#include <functional>
 
 #include "collectives/team.h"
 #include "engine/until.h"
 
 namespace troupe::collectives {
 
-// Runs start(team) once the team is not held back.
-inline Task start_later(Team team, std::function<Task(const Team&)> start) {
+template <typename Start>
+Task start_later(Team team, Start start) {
   co_await Until(team.engine(), [&] { return !team.is_held_back(); }, Haste::leisurely);
   team.check_usable();
   co_await start(team);
+}
+
+// Runs start(team) now, or a copy of it once the team is no longer held back.
+Task start_when_allowed(const Team& team, const auto& start) {
+  return team.is_held_back() ? start_later(team, start) : start(team);
 }
 
 }  // namespace troupe::collectives

@@ -4,6 +4,7 @@
 
 #include "base/caches.h"
 #include "base/error.h"
+#include "memory/reduce.h"
 
 namespace troupe::collectives {
 
@@ -11,13 +12,13 @@ namespace troupe::collectives {
 static_assert(std::is_trivially_destructible_v<SendRequest> &&
               std::is_trivially_destructible_v<ExactReceive>);
 
-// Ranks are numbered afresh in a stage, so it needs a context of its own.
-Team Team::stage(const Group& group, int rank, Stage which) const {
-  Team stage = *this;
-  stage.group_ = &group;
-  stage.rank_ = rank;
-  stage.context_ = stage_of(context_, which);
-  return stage;
+// Ranks are numbered afresh in a subteam, so it needs a context of its own.
+Team Team::subteam(const Group& group, int rank, Subcontext which) const {
+  Team subteam = *this;
+  subteam.group_ = &group;
+  subteam.rank_ = rank;
+  subteam.context_ = subcontext_of(context_, which);
+  return subteam;
 }
 
 void Team::enter_history() const {
@@ -28,18 +29,18 @@ void Team::enter_history() const {
 }
 
 Team Team::own_domain() const {
-  const Group& domain = division()->own_domain;
-  return stage(domain, domain.own_rank(), Stage::domain);
+  const Group& domain = hierarchy()->own_domain;
+  return subteam(domain, domain.own_rank(), Subcontext::domain);
 }
 
 Team Team::leaders(int root) const {
-  const Division& parts = *division();
-  const int root_domain = parts.seats[static_cast<std::size_t>(root)].domain;
+  const Hierarchy& parts = *hierarchy();
+  const int root_domain = parts.positions[static_cast<std::size_t>(root)].domain;
   int rank = parts.leaders.own_rank();
-  if (parts.seats[static_cast<std::size_t>(rank_)].domain == root_domain) {
+  if (parts.positions[static_cast<std::size_t>(rank_)].domain == root_domain) {
     rank = rank_ == root ? root_domain : Group::no_rank;
   }
-  Team leaders = stage(parts.leaders, rank, Stage::leaders);
+  Team leaders = subteam(parts.leaders, rank, Subcontext::leaders);
   leaders.stand_in_rank_ = root_domain;
   leaders.stand_in_ = group_->peer(root);
   leaders.are_leaders_ = true;
@@ -50,16 +51,17 @@ Team Team::leaders(int root) const {
 void Team::expect_result_of(std::size_t bytes) {
   constexpr int most_ranks_a_cache = 8;
   const int sharers = spans_nodes() ? 1 : std::min(size(), most_ranks_a_cache);
-  is_vast_ |= outgrows_the_cache(bytes * static_cast<std::size_t>(sharers));
+  is_non_temporal_ |= outgrows_the_cache(bytes * static_cast<std::size_t>(sharers));
 }
 
 void Team::copy_to_result(const Buffer& from, const Buffer& to) const {
-  if (!is_vast_ || from == to || !from.is_plain() || !to.is_plain()) return copy(from, to);
+  if (!is_non_temporal_ || from == to || !from.is_host_contiguous() || !to.is_host_contiguous())
+    return copy(from, to);
   stream_bytes(to.data(), from.data(), from.size());
 }
 
 void Team::report_mismatch(const ExactReceive& request) const {
-  if (*verdict_) return;
+  if (*first_error_) return;
   const PeerId sender = peer(request.matched.source);
   std::string text = fmt::format("rank {} of the world sent {} bytes where this rank expected {}",
                                  rank_of(sender), request.sent_bytes, request.expected_bytes);
@@ -73,19 +75,19 @@ void Team::report_mismatch(const ExactReceive& request) const {
                        ledger_->title_of(engine_->self_in(world())),
                        describe_data(request.expected_bytes, type_in(signature_), own->element));
   }
-  *verdict_ = std::make_exception_ptr(
+  *first_error_ = std::make_exception_ptr(
       Error(request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
             text + "; pass counts and types that agree on every rank"));
   // Unless only this pair knows the size, later steps would pass the wrong data on.
   if (own != nullptr && own->bytes) {
-    const Error error = as_error(*verdict_);
+    const Error error = as_error(*first_error_);
     engine_->revoke(ledger_->members(), context_, {ErrorClass::not_same, error.what()});
   }
 }
 
 void Team::report_failure() const {
-  if (!*verdict_)
-    *verdict_ = std::make_exception_ptr(engine_->error_of(group_->peer(0), context_).error());
+  if (!*first_error_)
+    *first_error_ = std::make_exception_ptr(engine_->error_of(group_->peer(0), context_).error());
 }
 
 void Team::check_usable() const {
@@ -93,10 +95,10 @@ void Team::check_usable() const {
 }
 
 void Step::combine_staged() const {
-  const std::byte* own = combine_.own.data();
-  const std::byte* arrived = staging_.bytes().data();
-  combine_.reduction->apply(own_is_left() ? own : arrived, own_is_left() ? arrived : own,
-                            combine_.into.data(), combine_.into.size());
+  const auto& [from, own, into, reduction] = *combine_;
+  const Buffer arrived = staging_.buffer();
+  const bool own_is_left = team_.rank() < from;
+  reduce(*reduction, own_is_left ? own : arrived, own_is_left ? arrived : own, into);
 }
 
 void Batch::add(const Send& send) {

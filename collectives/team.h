@@ -2,16 +2,15 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <span>
 
 #include "data/reduction.h"
 #include "engine/communicator.h"
 #include "engine/task.h"
+#include "memory/scratch_buffer.h"
 
 namespace troupe::collectives {
-
-using Input = std::span<const std::byte>;
-using Output = std::span<std::byte>;
 
 struct Send {
   int to;
@@ -27,8 +26,8 @@ struct Receive {
 // Receives a partial result and reduces it with `own`. The lower rank's is the left operand.
 struct Combine {
   int from;
-  Input own;
-  Output into;  // May be `own`.
+  Buffer own;
+  Buffer into;  // May be `own`.
   const Reduction* reduction;
 };
 
@@ -39,23 +38,23 @@ struct ExactReceive : ReceiveRequest {
 
 // The outcome of one collective call. When a message has the wrong size or fails, the algorithm
 // carries on, so that no partner is left waiting, and the error is kept here for the end.
-using Verdict = std::exception_ptr;
+using FirstError = std::exception_ptr;
 
 // For a collective that the library makes for itself, whose ranks need agree only on its name.
 constexpr Signature signature_of_step(std::string_view name) {
   return signature_of(number_for(name), 0, 0, 0, any_type);
 }
 
-// The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
+// The ranks that take part in one collective call, or in one phase of it. Cheap to copy.
 class Team {
  public:
   // Counts as the communicator's next collective call.
-  Team(Communicator& communicator, Verdict& verdict, bool is_blocking = true)
+  Team(Communicator& communicator, FirstError& first_error, bool is_blocking = true)
       : engine_(&communicator.engine()),
         group_(&communicator.group()),
         remote_(communicator.remote_group().get()),
         ledger_(communicator.ledger()),
-        verdict_(&verdict),
+        first_error_(&first_error),
         context_(for_collectives(communicator.context())),
         tag_(static_cast<std::int32_t>(communicator.number_next_collective(is_blocking) &
                                        0x7fffffff)),
@@ -70,13 +69,14 @@ class Team {
     if (ledger_->history) [[unlikely]]
       enter_history();
   }
-  // While so, it must send and receive nothing. `sign` has seen a blocking call through that.
+  // Whether the call must wait before it sends or receives; see held_back.h. For a blocking call,
+  // `sign` has waited already.
   bool is_held_back() const {
     return ledger_ != nullptr &&
            (ledger_->is_postponed(tag_) ||
             (ledger_->history && engine_->auditor().skips.holds_back(*ledger_->history)));
   }
-  // For a step of a call that is no plain collective, such as MPI_Comm_split or MPI_Win_fence.
+  // For a step of a call that is not itself a collective, such as MPI_Comm_split or MPI_Win_fence.
   void sign_as_step(Signature signature = signature_of_step("step")) {
     const char* call = engine_->caller.name;
     sign(signature, call, [&] { return Ledger::Entry{call}; });
@@ -95,10 +95,15 @@ class Team {
   WorldId world() const { return world_of(group_->peer(0)); }
   int rank_in_world() const { return rank_of(engine_->self_in(world())); }
   Pool& pool() const { return engine_->pool(); }
+  // Host memory, for data that only passes through on its way from one transport to another.
   Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
+  // Memory of the same kind as `model`, for data that is reduced with it.
+  ScratchBuffer scratch_like(const Buffer& model, std::size_t bytes) const {
+    return {pool(), model.device_memory(), bytes};
+  }
 
-  // For a result of that size on every rank, which is not read again in this call. If the results
-  // of ranks that share a cache outgrow it, they are written past it.
+  // Declares that every rank writes a result of this size, and does not read it again in this
+  // call. If the results outgrow the cache that ranks share, non-temporal stores write them.
   void expect_result_of(std::size_t bytes);
   void copy_to_result(const Buffer& from, const Buffer& to) const;
 
@@ -108,19 +113,20 @@ class Team {
   }
 
   // Leaders are each in a domain of their own, so they never divide again.
-  const Division* division() const {
-    return are_leaders_ ? nullptr : group_->spread(*engine_).division.get();
+  const Hierarchy* hierarchy() const {
+    return are_leaders_ ? nullptr : group_->locality(*engine_).hierarchy.get();
   }
   bool spans_nodes() const {
-    return are_leaders_ ? leaders_span_nodes_ : group_->spread(*engine_).spans_nodes;
+    return are_leaders_ ? leaders_span_nodes_ : group_->locality(*engine_).spans_nodes;
   }
 
-  // The two stages of a team with a division. Data is led by its root: `root` stands in as the
+  // The two subteams of a team with a hierarchy. The root stands in as the
   // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
   Team own_domain() const;
   Team leaders(int root) const;
+  bool is_inter() const { return remote_ != nullptr; }
   // On an intercommunicator, a team is the local group. This one addresses the remote group.
-  Team across() const { return stage(*remote_, rank_, Stage::across); }
+  Team across() const { return subteam(*remote_, rank_, Subcontext::across); }
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
@@ -130,19 +136,19 @@ class Team {
   // The request brings its destination.
   void start(ExactReceive& request, Join& join, int from) const {
     request.expected_bytes = request.destination.buffer.size();
-    request.destination.is_vast = is_vast_;
+    request.destination.is_non_temporal = is_non_temporal_;
     enlist(request, join);
     engine_->start_receive(request, peer(from), {context_, from, tag_});
   }
   bool is_blocking() const { return tag_ % 2 == 0; }
-  bool has_failed() const { return *verdict_ != nullptr; }
+  bool has_failed() const { return *first_error_ != nullptr; }
   void report_mismatch(const ExactReceive& request) const;
   // The communicator has failed, so every later step will fail at once.
   void report_failure() const;
   void check_usable() const;
 
  private:
-  friend class Immediate;
+  friend class InlineCollectives;
 
   void enter_history() const;
   void enlist(Request& request, Join& join) const {
@@ -151,13 +157,13 @@ class Team {
     ++join.pending;
   }
   PeerId peer(int rank) const { return rank == stand_in_rank_ ? stand_in_ : group_->peer(rank); }
-  Team stage(const Group& group, int rank, Stage which) const;
+  Team subteam(const Group& group, int rank, Subcontext which) const;
 
   Engine* engine_;
   const Group* group_;
   const Group* remote_;
   Ledger* ledger_;
-  Verdict* verdict_;
+  FirstError* first_error_;
   Context context_;
   std::int32_t tag_;
   Signature signature_ = 0;
@@ -166,7 +172,7 @@ class Team {
   PeerId stand_in_ = 0;
   bool are_leaders_ = false;
   bool leaders_span_nodes_ = false;
-  bool is_vast_ = false;
+  bool is_non_temporal_ = false;
 };
 
 // Transfers that start when they are made, and that a task must await before they go out of scope.
@@ -207,7 +213,7 @@ class Step : public Transfers {
     if (join_.has_failed) [[unlikely]]
       return team_.report_failure();
     if (receive_.is_mismatched()) return team_.report_mismatch(receive_);
-    if (!staging_.bytes().empty()) combine_staged();
+    if (combine_) combine_staged();
   }
 
  private:
@@ -215,28 +221,31 @@ class Step : public Transfers {
     receive_.destination.buffer = receive.into;
     team_.start(receive_, join_, receive.from);
   }
-  // Field by field: copying a struct that was just written would wait for the send's store to land.
+  // The transport reduces fragments as they arrive if it can. Otherwise they are staged, and
+  // reduced once all have come.
   void start(const Combine& combine, bool may_write_yet) {
     Destination& destination = receive_.destination;
-    if (may_write_yet && combine.reduction->suits_fragments()) {
+    if (may_write_yet && combine.reduction->suits_fragments() && combine.own.is_host_contiguous() &&
+        combine.into.is_host_contiguous()) {
+      // Field by field, because copying a struct that was just written would stall.
       destination.buffer = Buffer(combine.into.data(), combine.into.size());
       destination.kernel = combine.reduction->kernel;
       destination.operand = combine.own.data();
       destination.operand_is_left = team_.rank() < combine.from;
     } else {
       combine_ = combine;
-      staging_ = team_.scratch(combine.into.size());
-      destination.buffer = staging_.bytes();
+      staging_ = team_.scratch_like(combine.into, combine.into.size());
+      destination.buffer = staging_.buffer();
     }
     team_.start(receive_, join_, combine.from);
   }
-  bool own_is_left() const { return team_.rank() < combine_.from; }
+
   void combine_staged() const;
 
   SendRequest send_;
   ExactReceive receive_;
-  Combine combine_{};
-  Scratch staging_;
+  std::optional<Combine> combine_;  // If it is staged.
+  ScratchBuffer staging_;
 };
 
 // Any number of sends and receives at once.

@@ -50,12 +50,12 @@ nb::object expose(nb::handle object, bool is_output) {
 }
 
 // Memory that other members on the node can map, or None.
-nb::object shared_room_for(const Label& label) {
-  const std::size_t bytes = label.bytes();
+nb::object shared_room_for(const Metadata& metadata) {
+  const std::size_t bytes = metadata.bytes();
   shm::Heap& heap = Process::get().engine.heap();
   // A fork must copy it all, and a program that keeps its results has not asked for that.
   constexpr std::size_t most_shared_bytes = 256 << 20;
-  if (label.is_on_device || heap.bytes_in_use() + bytes > most_shared_bytes) return nb::none();
+  if (metadata.is_on_device || heap.bytes_in_use() + bytes > most_shared_bytes) return nb::none();
   void* memory = heap.allocate(bytes);
   if (memory == nullptr) return nb::none();
   const nb::capsule owner(
@@ -63,11 +63,11 @@ nb::object shared_room_for(const Label& label) {
   return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(memory, {bytes}, owner));
 }
 
-nb::object allocate(const Label& label, nb::handle neighbour) {
+nb::object allocate(const Metadata& metadata, nb::handle neighbour) {
   nb::list shape;
-  for (const std::int64_t length : label.shape.lengths()) shape.append(length);
-  return frameworks().attr("allocate")(static_cast<int>(label.kind), label.dtype->name, shape,
-                                       label.is_on_device, neighbour, shared_room_for(label));
+  for (const std::int64_t length : metadata.shape.lengths()) shape.append(length);
+  return frameworks().attr("allocate")(static_cast<int>(metadata.kind), metadata.dtype->name, shape,
+                                       metadata.is_on_device, neighbour, shared_room_for(metadata));
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ nb::object allocate(const Label& label, nb::handle neighbour) {
 Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
   if (is_numpy_array(object) && take_numpy(object, nullptr, use)) return;
   const nb::object exposed = expose(object, use == Use::output);
-  label_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
+  metadata_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
   carrier_ = exposed[1];
   if (!is_numpy_array(carrier_)) {
     take_capsule(carrier_, use);
@@ -91,9 +91,9 @@ Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
   }
 }
 
-Array::Array(const Label& wanted, nb::handle neighbour)
+Array::Array(const Metadata& wanted, nb::handle neighbour)
     : Array(allocate(wanted, neighbour), Use::fresh) {
-  if (label_.kind != wanted.kind) kind_to_become_ = wanted.kind;
+  if (metadata_.kind != wanted.kind) kind_to_become_ = wanted.kind;
 }
 
 nb::object Array::current_gpus() { return frameworks().attr("current_gpus")(); }
@@ -110,18 +110,19 @@ nb::object Array::result() const {
 }
 
 void Array::lay_out(const void* data, Use use, auto stride_of) {
-  const std::span lengths = label_.shape.lengths();
-  const std::size_t bytes = label_.bytes();
+  const std::span lengths = metadata_.shape.lengths();
+  const std::size_t bytes = metadata_.bytes();
   if (bytes == 0) return;
   if (data == nullptr)
-    fail(ErrorClass::type, "the {} has no memory; pass one that holds its data", label_.describe());
+    fail(ErrorClass::type, "the {} has no memory; pass one that holds its data",
+         metadata_.describe());
   for (std::size_t axis = 0; use == Use::output && axis < lengths.size(); ++axis) {
     if (lengths[axis] > 1 && stride_of(axis) == 0)
       fail(ErrorClass::type, "out is an expanded view, whose items share memory; pass a copy");
   }
   // The last axes that lie in one run.
   std::size_t axis = lengths.size();
-  auto run = static_cast<std::int64_t>(label_.dtype->bytes);
+  auto run = static_cast<std::int64_t>(metadata_.dtype->bytes);
   for (; axis > 0 && (lengths[axis - 1] == 1 || stride_of(axis - 1) == run); --axis)
     run *= lengths[axis - 1];
 
@@ -147,12 +148,12 @@ void Array::lay_out(const void* data, Use use, auto stride_of) {
 // take longer than a short message does.
 bool Array::take_numpy(nb::handle object, const Dtype* known, Use use) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
-  label_.dtype = known != nullptr ? known : dtype_of(array);
-  if (label_.dtype == nullptr) return false;
+  metadata_.dtype = known != nullptr ? known : dtype_of(array);
+  if (metadata_.dtype == nullptr) return false;
   if (use == Use::output && !PyArray_ISWRITEABLE(array))
     fail(ErrorClass::type, "out is read-only; leave out= off to get a new array");
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
-    label_.shape.add_axis(PyArray_DIM(array, axis));
+    metadata_.shape.add_axis(PyArray_DIM(array, axis));
   lay_out(PyArray_DATA(array), use, [&](std::size_t axis) { return PyArray_STRIDES(array)[axis]; });
   return true;
 }
@@ -161,22 +162,22 @@ void Array::take_capsule(nb::handle capsule, Use use) {
   if (!nb::try_cast(capsule, tensor_, false))
     fail(ErrorClass::type, "the array's __dlpack__ gave a capsule that cannot be read");
   const nb::dlpack::dtype type = tensor_.dtype();
-  label_.dtype = type.lanes == 1 ? Dtype::of_dlpack(type.code, type.bits / 8U) : nullptr;
-  if (label_.dtype == nullptr) {
+  metadata_.dtype = type.lanes == 1 ? Dtype::of_dlpack(type.code, type.bits / 8U) : nullptr;
+  if (metadata_.dtype == nullptr) {
     fail(ErrorClass::type, "the dtype has DLPack's code {} and {} bits, which Troupe does not know",
          int{type.code}, int{type.bits});
   }
   const int device = tensor_.device_type();
-  label_.is_on_device =
+  metadata_.is_on_device =
       device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
-  if (!label_.is_on_device && device != nb::device::cpu::value &&
+  if (!metadata_.is_on_device && device != nb::device::cpu::value &&
       device != nb::device::cuda_host::value) {
     fail(ErrorClass::type,
          "the array is on DLPack's device type {}, but must be on the CPU or CUDA", device);
   }
   for (std::size_t axis = 0; axis < tensor_.ndim(); ++axis)
-    label_.shape.add_axis(static_cast<std::int64_t>(tensor_.shape(axis)));
-  const auto item_bytes = static_cast<std::int64_t>(label_.dtype->bytes);
+    metadata_.shape.add_axis(static_cast<std::int64_t>(tensor_.shape(axis)));
+  const auto item_bytes = static_cast<std::int64_t>(metadata_.dtype->bytes);
   lay_out(tensor_.data(), use, [&](std::size_t axis) { return tensor_.stride(axis) * item_bytes; });
 }
 

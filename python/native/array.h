@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "data/datatype.h"
-#include "label.h"
+#include "metadata.h"
 
 namespace troupe::python {
 
@@ -22,7 +22,7 @@ class Array {
 
   Array(nb::handle object, Use use);
   // A fresh one, on the device of `neighbour` if that is an array.
-  Array(const Label& wanted, nb::handle neighbour);
+  Array(const Metadata& wanted, nb::handle neighbour);
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
 
@@ -30,7 +30,7 @@ class Array {
   static nb::object current_gpus();
   static Kind kind_of(nb::handle object, Kind if_no_array);
 
-  const Label& label() const { return label_; }
+  const Metadata& metadata() const { return metadata_; }
   nb::handle object() const { return object_; }
   // What the caller gets once it has been filled.
   nb::object result() const;
@@ -45,7 +45,7 @@ class Array {
   void lay_out(const void* data, Use use, auto stride_of);
 
   nb::object object_;
-  Label label_;
+  Metadata metadata_;
   std::optional<Kind> kind_to_become_;
   nb::object carrier_;  // A NumPy view or a DLPack capsule, if the object is not NumPy's.
   nb::ndarray<nb::ro> tensor_;

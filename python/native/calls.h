@@ -1,9 +1,9 @@
-// The calls of a Python communicator. Each checks its arguments, and runs a Job.
+// The calls of a Python communicator. Each checks its arguments, and runs a Request.
 #pragma once
 
 #include <string_view>
 
-#include "job.h"
+#include "request.h"
 
 namespace troupe::python {
 
@@ -25,7 +25,7 @@ nb::object barrier(Form form, Self self, Timeout timeout);
 nb::object broadcast(Form form, Self self, Any x, int root, Any out, Timeout timeout);
 nb::object scatter(Form form, Self self, Any x, int root, Any out, Timeout timeout);
 nb::object gather(Form form, Self self, Any x, int root, Any out, Timeout timeout);
-nb::object allgather(Form form, Self self, Any x, Any out, Timeout timeout);
+nb::object allgather(Form form, Self self, Any x, bool concat, Any out, Timeout timeout);
 nb::object alltoall(Form form, Self self, Any x, Any out, Timeout timeout);
 nb::object reduce(Form form, Self self, Any x, std::string_view op, int root, Any out,
                   Timeout timeout);
@@ -40,7 +40,7 @@ nb::object shrink(Self self, Timeout timeout);
 // communicator.
 void refuse(const char* call, Self self, nb::handle exception);
 
-// A Channel in Python's hands.
+// The object that Python sees as troupe.Communicator.
 struct Comm {
   std::shared_ptr<Channel> channel;
 };

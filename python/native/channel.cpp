@@ -18,7 +18,7 @@ Channel::Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_priva
       members(for_mpi.engine(), for_mpi.shared_group(),
               aside_from(for_mpi.context(), Aside::arrays)),
       payloads(members.engine(), members.shared_group(),
-               stage_of(members.context(), Stage::payloads)),
+               subcontext_of(members.context(), Subcontext::payloads)),
       is_private(is_private) {
   terms.is_brittle = true;
   // The libraries that form private worlds let a member end as soon as its last call has returned.

@@ -28,9 +28,9 @@ class Channel {
 
   const Communicator for_mpi;
   Communicator members;
-  const Communicator payloads;  // For those that follow their labels.
+  const Communicator payloads;  // For payloads that follow a header.
   const bool is_private;        // A library's own, whose threads may rightly wait for ever.
-  collectives::Cliques cliques;
+  collectives::NcclCommunicators nccl_communicators;
   std::uint64_t collective_count = 0;
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;

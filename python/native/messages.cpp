@@ -1,9 +1,9 @@
-// Sending and receiving arrays. The program's tag matches only the letter. A payload that does not
-// fit in it follows under a number that the letter gives, so payloads may go in any order.
+// Sending and receiving arrays. The program's tag matches only the header. A payload that does not
+// fit in it follows under a number that the header gives, so payloads may go in any order.
 #include <cstring>
 
+#include "array_header.h"
 #include "calls.h"
-#include "letter.h"
 
 namespace troupe::python {
 namespace {
@@ -37,63 +37,64 @@ int checked_tag(int tag) {
   return tag;
 }
 
-Task send_array(Job& job, int destination, int tag) {
-  Channel& channel = *job.channel;
-  const Array& array = *job.input;
-  Letter letter;
-  const std::size_t label_bytes = letter.write(array.label());
+Task send_array(Request& request, int destination, int tag) {
+  Channel& channel = *request.channel;
+  const Array& array = *request.input;
+  ArrayHeader header;
+  const std::size_t metadata_bytes = header.write(array.metadata());
   Requests requests(channel.members);
   SendRequest first;
-  if (letter.has_room_for(array.label())) {
-    array.buffer.read(0, letter.after_label(array.buffer.size()));
+  if (header.has_room_for(array.metadata())) {
+    array.buffer.read(0, header.after_metadata(array.buffer.size()));
     channel.members.start_send(requests.enlist(first), destination, tag,
-                               {letter.bytes.data(), label_bytes + array.buffer.size()});
+                               {header.bytes.data(), metadata_bytes + array.buffer.size()});
     co_return co_await requests;
   }
   const auto number = static_cast<int>(channel.payload_count++ & 0x7fffffff);
-  std::memcpy(letter.after_label(sizeof number).data(), &number, sizeof number);
-  const Task streams = job.await_streams();
+  std::memcpy(header.after_metadata(sizeof number).data(), &number, sizeof number);
+  const Task streams = request.await_streams();
   channel.members.start_send(requests.enlist(first), destination, tag,
-                             {letter.bytes.data(), label_bytes + sizeof number});
+                             {header.bytes.data(), metadata_bytes + sizeof number});
   try {
     co_await streams;
   } catch (const Error&) {
-    job.verdict = std::current_exception();
+    request.first_error = std::current_exception();
   }
-  if (job.verdict) co_return co_await requests;
+  if (request.first_error) co_return co_await requests;
   SendRequest second;
   channel.payloads.start_send(requests.enlist(second), destination, number, array.buffer);
   co_await requests;
 }
 
-Task receive_array(Job& job, int source, int tag) {
-  Channel& channel = *job.channel;
-  Letter letter;
+Task receive_array(Request& request, int source, int tag) {
+  Channel& channel = *request.channel;
+  ArrayHeader header;
   Requests requests(channel.members);
   ReceiveRequest first;
-  job.unmatched_receive = &first;
-  channel.members.start_receive(requests.enlist(first), source, tag, letter.whole());
+  request.unmatched_receive = &first;
+  channel.members.start_receive(requests.enlist(first), source, tag, header.whole());
   try {
     co_await requests;
-    job.unmatched_receive = nullptr;
+    request.unmatched_receive = nullptr;
   } catch (const Error&) {
-    job.unmatched_receive = nullptr;
+    request.unmatched_receive = nullptr;
     throw;
   }
-  if (job.verdict) co_return;  // It has been called off.
+  if (request.first_error) co_return;  // It has been cancelled.
 
-  Label label;
-  letter.read(label);
-  job.source = first.matched.source;
-  if (!job.output || !job.output->label().fits(label)) co_await job.allocate(label);
-  co_await job.await_streams();
+  Metadata metadata;
+  header.read(metadata);
+  request.source = first.matched.source;
+  if (!request.output || !request.output->metadata().fits(metadata))
+    co_await request.allocate(metadata);
+  co_await request.await_streams();
   // With nowhere to put it, the sender must still be released.
-  const Buffer place = job.verdict ? Buffer() : job.output->buffer;
-  if (letter.has_room_for(label)) co_return place.write(0, letter.after_label(place.size()));
+  const Buffer place = request.first_error ? Buffer() : request.output->buffer;
+  if (header.has_room_for(metadata)) co_return place.write(0, header.after_metadata(place.size()));
   int number = 0;
-  std::memcpy(&number, letter.after_label(sizeof number).data(), sizeof number);
+  std::memcpy(&number, header.after_metadata(sizeof number).data(), sizeof number);
   ReceiveRequest second;
-  channel.payloads.start_receive(requests.enlist(second), job.source, number, place);
+  channel.payloads.start_receive(requests.enlist(second), request.source, number, place);
   co_await requests;
 }
 
@@ -102,21 +103,21 @@ Task receive_array(Job& job, int source, int tag) {
 nb::object send(Form form, Self self, Any x, int dest, int tag, Timeout timeout) {
   self->checked_rank(dest, "dest");
   checked_tag(tag);
-  const auto job = std::make_shared<Job>(self, form.name, Job::Sort::send, timeout);
-  job->input.emplace(x, Array::Use::input);
-  job->need = self->members.need_of(Need::Kind::send, dest, tag);
-  return job->run(form.is_blocking, [&] { return send_array(*job, dest, tag); });
+  const auto request = std::make_shared<Request>(self, form.name, Request::Type::send, timeout);
+  request->input.emplace(x, Array::Use::input);
+  request->need = self->members.need_of(Need::Kind::send, dest, tag);
+  return request->run(form.is_blocking, [&] { return send_array(*request, dest, tag); });
 }
 
 nb::object receive(Form form, Self self, std::optional<int> source, int tag, Any out,
                    Timeout timeout) {
   const int from = source ? self->checked_rank(*source, "source") : any;
   checked_tag(tag);
-  const auto job = std::make_shared<Job>(self, form.name, Job::Sort::receive, timeout);
-  job->need = self->members.need_of(Need::Kind::receive, from, tag);
-  job->may_allocate = true;  // Even with `out`, which may not fit.
-  if (!out.is_none()) job->output.emplace(out, Array::Use::output);
-  return job->run(form.is_blocking, [&] { return receive_array(*job, from, tag); });
+  const auto request = std::make_shared<Request>(self, form.name, Request::Type::receive, timeout);
+  request->need = self->members.need_of(Need::Kind::receive, from, tag);
+  request->may_allocate = true;  // Even with `out`, which may not fit.
+  if (!out.is_none()) request->output.emplace(out, Array::Use::output);
+  return request->run(form.is_blocking, [&] { return receive_array(*request, from, tag); });
 }
 
 }  // namespace troupe::python

@@ -30,6 +30,7 @@ Parameter converted(nb::handle value) {
     if (Parameter result{}; nb::try_cast(value, result)) return result;
     const char* due = std::is_same_v<Parameter, std::string_view> ? "a string"
                       : std::is_same_v<Parameter, Timeout>        ? "a number of seconds or None"
+                      : std::is_same_v<Parameter, bool>           ? "True or False"
                       : std::is_same_v<Parameter, int>            ? "a 32-bit integer"
                                                                   : "an integer or None";
     fail(ErrorClass::type, "an argument is {:.100}, but must be {}", nb::repr(value).c_str(), due);
@@ -54,14 +55,15 @@ template <auto body, typename... Parameters>
 void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...),
                   const char* name, const auto&... arguments) {
   const bool is_collective = name != "isend"sv && name != "irecv"sv;
-  // Past the first letter is the name of the blocking form.
+  // Past the first header is the name of the blocking form.
   for (const Form form : {Form{name + 1, true}, Form{name, false}}) {
     const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
       return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
         return body(ready, self.channel, converted<Parameters>(values)...);
       });
     };
-    const auto misfit = [=](const Comm& self, const nb::args& given, const nb::kwargs& named) {
+    const auto reject_arguments = [=](const Comm& self, const nb::args& given,
+                                      const nb::kwargs& named) {
       return call_or_refuse(form, is_collective, self.channel, [&](Form /*ready*/) -> nb::object {
         fail(ErrorClass::type,
              "it cannot be called with {} positional arguments and the keywords {}; "
@@ -69,7 +71,8 @@ void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters.
              given.size(), nb::repr(nb::list(named.keys())).c_str(), form.name);
       });
     };
-    type.def(form.name, call, arguments..., "timeout"_a = nb::none()).def(form.name, misfit);
+    type.def(form.name, call, arguments..., "timeout"_a = nb::none())
+        .def(form.name, reject_arguments);
   }
 }
 
@@ -166,7 +169,7 @@ void define_communicator(nb::module_& module) {
   define<broadcast>(type, "ibcast", "x"_a = nb::none(), root, named, out);
   define<scatter>(type, "iscatter", "x"_a = nb::none(), root, named, out);
   define<gather>(type, "igather", x, root, named, out);
-  define<allgather>(type, "iallgather", x, named, out);
+  define<allgather>(type, "iallgather", x, named, "concat"_a.none() = false, out);
   define<alltoall>(type, "ialltoall", x, named, out);
   define<reduce>(type, "ireduce", x, op, root, named, out);
   define<allreduce>(type, "iallreduce", x, op, named, out);
@@ -175,27 +178,31 @@ void define_communicator(nb::module_& module) {
 }
 
 void define_request(nb::module_& module) {
-  nb::class_<Request>(module, "Request")
+  nb::class_<RequestHandle>(module, "Request")
       .def(
-          "wait", [](Request& self, Timeout timeout) { return self.job->wait(timeout); },
+          "wait", [](RequestHandle& self, Timeout timeout) { return self.request->wait(timeout); },
           "timeout"_a = nb::none())
       .def("done",
-           [](Request& self) { return as_call("done", [&] { return self.job->is_done(); }); })
-      .def_prop_ro("source", [](Request& self) { return self.job->source; })
+           [](RequestHandle& self) {
+             return as_call("done", [&] { return self.request->is_done(); });
+           })
+      .def_prop_ro("source", [](RequestHandle& self) { return self.request->source; })
       .def("__await__",
            [](nb::handle self) {
-             return nb::module_::import_("troupe._attendant")
+             return nb::module_::import_("troupe._completion")
                  .attr("finish")(self)
                  .attr("__await__")();
            })
-      .def("_seconds_left", [](Request& self) { return self.job->seconds_left(); })
-      .def("_when_done", [](Request& self, nb::object call) { self.job->watch(std::move(call)); })
-      .def("cancel", [](Request& self) { as_call("cancel", [&] { self.job->cancel(); }); })
+      .def("_seconds_left", [](RequestHandle& self) { return self.request->seconds_left(); })
+      .def("_when_done",
+           [](RequestHandle& self, nb::object call) { self.request->watch(std::move(call)); })
+      .def("cancel",
+           [](RequestHandle& self) { as_call("cancel", [&] { self.request->cancel(); }); })
       .def_static(
-          "__class_getitem__", [](nb::handle /*result*/) { return nb::type<Request>(); },
+          "__class_getitem__", [](nb::handle /*result*/) { return nb::type<RequestHandle>(); },
           nb::arg().none());
-  module.def("attendant_descriptor", Job::attendant_descriptor);
-  module.def("attend", Job::attend_to_all);
+  module.def("completion_descriptor", Request::completion_descriptor);
+  module.def("complete_all", Request::complete_all);
 }
 
 struct Member {

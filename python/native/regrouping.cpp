@@ -1,5 +1,5 @@
 // The calls that make a communicator of some of another's members.
-#include "collective_call.h"
+#include "collective.h"
 #include "communicator/constructors.h"
 #include "communicator/sharing.h"
 #include "long_wait.h"
@@ -11,7 +11,7 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
                  Timeout timeout) {
   if (color && *color < 0)
     fail(ErrorClass::argument, "color is {}, but must be 0 or more, or None", *color);
-  const auto job = new_collective(form, self, timeout);
+  const auto request = new_collective(form, self, timeout);
   const Communicator& members = self->members;
   const auto own_color = static_cast<std::uint64_t>(color.value_or(0));
   const auto votes = std::make_shared<std::vector<Vote>>(
@@ -19,7 +19,7 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
   const Context context =
       derive_context(derive_context(members.context(), self->split_count++), own_color);
 
-  job->make_result = [=, parent = self]() -> nb::object {
+  request->make_result = [=, parent = self]() -> nb::object {
     if (!color) return nb::none();
     const Communicator& all = parent->members;
     const Communicator part(all.engine(), elect(all.shared_group(), *votes, own_color, all.self()),
@@ -33,13 +33,15 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
     }
     return nb::cast(std::move(child));
   };
-  return run_collective(*job, form, {"split"}, [votes](const Team& team) {
-    const Blocks all = Blocks::equal(bytes_of(*votes), sizeof(Vote));
-    return collectives::allgather(team, all.of(team.rank()), all);
-  });
+  return run_collective(
+      *request, form, signature_for("split"), [votes, &running = *request](const Team& team) {
+        Operation operation{.collective = Collective::allgather, .output = bytes_of(*votes)};
+        operation.input = operation.blocks_of(operation.output, team.size()).of(team.rank());
+        return perform(running, team, std::move(operation));
+      });
 }
 
-// It is no Job, since it must go on when the communicator has failed.
+// It is not a Request, since it must go on when the communicator has failed.
 nb::object shrink(Self self, Timeout timeout) {
   const Communicator& members = self->members;
   Engine& engine = members.engine();

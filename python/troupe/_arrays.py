@@ -14,7 +14,7 @@ import numpy
 
 
 class Kind(enum.IntEnum):
-    """The same numbers as in native/label.h. Each name is that of the framework's module."""
+    """The same numbers as in native/metadata.h. Each name is that of the framework's module."""
 
     numpy = 0
     torch = 1

@@ -7,7 +7,7 @@ import sys
 import threading
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
-_HOUSEKEEPERS = {"troupe-attendant", "troupe-joiner", "PythonGCThread"}  # The last is Ray's.
+_HOUSEKEEPERS = {"troupe-completion", "troupe-joiner", "PythonGCThread"}  # The last is Ray's.
 # The kernel's names for an actor's threads that run no user's code: UCX's, Ray's and its gRPC's.
 _NATIVE_HOUSEKEEPERS = re.compile(
     rb"async|(client|server)\.poll\d+|worker\.(io|user_obj)|gcs_client_io_s|task_event_buff|"

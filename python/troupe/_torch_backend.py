@@ -32,7 +32,6 @@ _OPS: dict[str, _Op] = {
     "BOR": "or",
     "BXOR": "xor",
 }
-_EXCHANGE_TAG = 0  # The program's tags are moved up by one.
 _TIME_TO_LEAVE = 10.0
 
 _memberships: list[Membership] = []
@@ -205,7 +204,7 @@ class Backend(c10d.Backend):
         input_sizes: list[int],
         options: Any,
     ) -> Work:
-        # Even parts too go as messages: other ranks may have named sizes for the same call.
+        # Equal parts go as a list too, since other ranks may have named sizes for the same call.
         parts = self._split(output, output_sizes), self._split(tensor, input_sizes)
         return self._exchange(*parts, options, [output])
 
@@ -216,12 +215,18 @@ class Backend(c10d.Backend):
     def send(self, tensors: list[Tensor], destination: int, tag: int) -> Work:
         check_has_data(_only("send", tensors))
         flat = tensors[0].detach().reshape(-1)
-        request = self._members.isend(flat, destination, _moved("send", tag), timeout=self._timeout)
+        request = self._members.isend(
+            flat, destination, _checked_tag("send", tag), timeout=self._timeout
+        )
         return Work([request], tensors)
 
     def recv(self, tensors: list[Tensor], source: int | None, tag: int) -> Work:
         tensor = _only("recv", tensors)
-        request, last_step = self._receive(tensor, source, _moved("recv", tag), self._timeout)
+        check_has_data(tensor)
+        flat, last_step = _flat_destination(tensor)
+        request = self._members.irecv(
+            source, _checked_tag("recv", tag), out=flat, timeout=self._timeout
+        )
         return Work([request], tensors, last_step)
 
     def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
@@ -278,18 +283,6 @@ class Backend(c10d.Backend):
             )
         return tensor.detach().split_with_sizes(sizes)
 
-    def _receive(
-        self, tensor: Tensor, source: int | None, tag: int, timeout: float
-    ) -> tuple[Request[Any], Callable[[], object] | None]:
-        """Messages are flat, as PyTorch lets the two sides differ in shape."""
-        check_has_data(tensor)
-        if tensor.is_contiguous():
-            flat = tensor.detach().view(-1)
-            return self._members.irecv(source, tag, out=flat, timeout=timeout), None
-        flat = tensor.new_empty(tensor.numel())
-        request = self._members.irecv(source, tag, out=flat, timeout=timeout)
-        return request, lambda: tensor.copy_(flat.view(tensor.shape))
-
     def _exchange(
         self,
         outputs: Sequence[Tensor],
@@ -302,31 +295,32 @@ class Backend(c10d.Backend):
                 f"all_to_all: there are {len(inputs)} inputs and {len(outputs)} outputs, but there "
                 f"must be {self._members.size} of each"
             )
-        timeout = self._seconds(options)
         check_has_data(*inputs, *outputs)
         written = {output.untyped_storage().data_ptr() for output in outputs}
-        # An input that is also an output could be overwritten before it has left.
-        flats = [
+        # NCCL cannot exchange in place, so an input that is also an output is copied first.
+        sent = [
             (part.clone() if part.untyped_storage().data_ptr() in written else part).reshape(-1)
             for part in map(Tensor.detach, inputs)
         ]
-        receives = [
-            self._receive(output, rank, _EXCHANGE_TAG, timeout)
-            for rank, output in enumerate(outputs)
-        ]
-        requests = [request for request, _ in receives] + [
-            self._members.isend(flat, rank, _EXCHANGE_TAG, timeout=timeout)
-            for rank, flat in enumerate(flats)
-        ]
-        # Only in a collective can the ranks find that one of them has refused or skipped a call.
-        requests.append(self._members.ibarrier(timeout=timeout))
-        # With a last step the work is kept, and a receive that was dropped would be called off.
-        return self._work(
-            requests, results, options, lambda: [step() for _, step in receives if step]
-        )
+        flats, last_steps = zip(*map(_flat_destination, outputs), strict=True)
+        request = self._members.ialltoall(sent, out=flats, timeout=self._seconds(options))
+        steps = [step for step in last_steps if step]
+        last_step = (lambda: [step() for step in steps]) if steps else None
+        return self._work([request], results, options, last_step)
 
 
-def _moved(call: str, tag: int) -> int:
-    if not 0 <= tag < 2**31 - 1:
-        raise ValueError(f"{call}: tag is {tag}, but must be from 0 to {2**31 - 2}")
-    return tag + 1
+def _flat_destination(tensor: Tensor) -> tuple[Tensor, Callable[[], object] | None]:
+    """Where to receive `tensor`, and the copy that must follow if it is not contiguous.
+
+    Data travels flat, as PyTorch lets the two sides differ in shape.
+    """
+    if tensor.is_contiguous():
+        return tensor.detach().view(-1), None
+    flat = tensor.new_empty(tensor.numel())
+    return flat, lambda: tensor.copy_(flat.view(tensor.shape))
+
+
+def _checked_tag(call: str, tag: int) -> int:
+    if not 0 <= tag < 2**31:
+        raise ValueError(f"{call}: tag is {tag}, but must be from 0 to {2**31 - 1}")
+    return tag

@@ -66,8 +66,8 @@ def _open_store(world: Communicator, timeout: datetime.timedelta) -> Store:
     seconds = timeout.total_seconds()
     if world.rank == 0:
         store = TCPStore("127.0.0.1", 0, world.size, True, timeout, wait_for_workers=False)
-        offer = json.dumps([own_addresses(), store.port]).encode()
-        world.bcast(numpy.frombuffer(offer, numpy.uint8), timeout=seconds)
+        address = json.dumps([own_addresses(), store.port]).encode()
+        world.bcast(numpy.frombuffer(address, numpy.uint8), timeout=seconds)
         return store
     addresses, port = json.loads(world.bcast(timeout=seconds).tobytes())
     if (host := reachable_address(addresses, port)) is None:

@@ -6,18 +6,21 @@
 #include <span>
 #include <utility>
 
+#include "base/block_cache.h"
+
 namespace troupe {
 
 // Recycles small blocks, which keeps the allocator off the small-message path: requests, coroutine
-// frames and early messages all come from here. Not thread-safe.
+// frames and unexpected messages all come from here. Large blocks go through a BlockCache.
+// Not thread-safe.
 class Pool {
  public:
   Pool() = default;
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() {
-    for (Shelf& shelf : shelves_) {
-      while (shelf.top != nullptr) ::operator delete(std::exchange(shelf.top, shelf.top->below));
+    for (FreeList& list : free_lists_) {
+      while (list.top != nullptr) ::operator delete(std::exchange(list.top, list.top->below));
     }
   }
 
@@ -37,48 +40,52 @@ class Pool {
   };
 
   void* allocate(std::size_t bytes) {
-    if (bytes >= largest) return ::operator new(bytes);
-    Shelf& shelf = shelves_[shelf_for(bytes)];
-    if (shelf.top == nullptr) return ::operator new((shelf_for(bytes) + 1) * step);
-    --shelf.count;
-    spare_bytes_ -= (shelf_for(bytes) + 1) * step;
-    return std::exchange(shelf.top, shelf.top->below);
+    if (bytes >= largest) return large_.allocate(bytes);
+    FreeList& list = free_lists_[size_class_of(bytes)];
+    if (list.top == nullptr) return ::operator new((size_class_of(bytes) + 1) * step);
+    --list.count;
+    spare_bytes_ -= (size_class_of(bytes) + 1) * step;
+    return std::exchange(list.top, list.top->below);
   }
 
   void release(void* block, std::size_t bytes) {
-    if (bytes >= largest || (shelves_[shelf_for(bytes)].count * (bytes + step) >= bytes_a_shelf &&
-                             spare_bytes_ >= bytes_for_bursts)) {
+    if (bytes >= largest) return large_.release(block, bytes);
+    if (free_lists_[size_class_of(bytes)].count * (bytes + step) >= bytes_per_list &&
+        spare_bytes_ >= bytes_for_bursts) {
       ::operator delete(block);
       return;
     }
-    Shelf& shelf = shelves_[shelf_for(bytes)];
-    ++shelf.count;
-    spare_bytes_ += (shelf_for(bytes) + 1) * step;
-    shelf.top = new (block) Spare{shelf.top};
+    FreeList& list = free_lists_[size_class_of(bytes)];
+    ++list.count;
+    spare_bytes_ += (size_class_of(bytes) + 1) * step;
+    list.top = new (block) Spare{list.top};
   }
 
  private:
   static constexpr std::size_t step = 64;
   static constexpr std::size_t largest = 4096;
-  // Each shelf may keep the first, and more until all of them together hold the second.
+  // Each free list may keep `bytes_per_list`, and more until all together hold `bytes_for_bursts`.
 #ifdef __SANITIZE_ADDRESS__
-  static constexpr std::size_t bytes_a_shelf = 0;  // Recycling would hide use after free.
+  static constexpr std::size_t bytes_per_list = 0;  // Recycling would hide use after free.
 #else
-  static constexpr std::size_t bytes_a_shelf = 65536;
+  static constexpr std::size_t bytes_per_list = 65536;
 #endif
-  static constexpr std::size_t bytes_for_bursts = 48 * bytes_a_shelf;
+  static constexpr std::size_t bytes_for_bursts = 48 * bytes_per_list;
 
-  static std::size_t shelf_for(std::size_t bytes) { return bytes == 0 ? 0 : (bytes - 1) / step; }
+  static std::size_t size_class_of(std::size_t bytes) {
+    return bytes == 0 ? 0 : (bytes - 1) / step;
+  }
 
   struct Spare {
     Spare* below;
   };
-  struct Shelf {
+  struct FreeList {
     Spare* top = nullptr;
     std::size_t count = 0;
   };
-  std::array<Shelf, largest / step> shelves_{};
+  std::array<FreeList, largest / step> free_lists_{};
   std::size_t spare_bytes_ = 0;
+  BlockCache large_;
 };
 
 // Uninitialised working memory from a pool.

@@ -8,9 +8,9 @@
 namespace troupe {
 
 Task share_failure(const collectives::Team& team, std::exception_ptr own) {
-  const Reduction least = predefined_reduction(Operation::minimum, Element::c_int);
+  const Reduction least = predefined_reduction(ReduceOp::minimum, Element::c_int);
   int teller = own ? team.rank() : team.size();
-  const collectives::Output vote = std::as_writable_bytes(std::span(&teller, 1));
+  const Buffer vote(&teller, sizeof teller);
   co_await allreduce(team, vote, vote, least);
   if (team.has_failed() || teller == team.size()) co_return;
 

@@ -15,7 +15,7 @@ using collectives::Team;
 // For a call that takes no exchange.
 Context next_context(Communicator& parent, std::string_view call) {
   const Context context = derive_context(parent.context(), parent.next_blocking_number());
-  collectives::Verdict unused;
+  collectives::FirstError unused;
   Team team(parent, unused);
   team.sign_as_step(collectives::signature_of_step(call));
   team.check_usable();

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "data/layout.h"
+#include "memory/device_memory.h"
 
 namespace troupe {
 namespace {
@@ -60,7 +61,7 @@ void Buffer::for_each_run(const std::function<void(const Runs&)>& visit) const {
 }
 
 void Buffer::read_indirectly(std::size_t offset, std::span<std::byte> packed) const {
-  if (foreign_ != nullptr) return foreign_->read(slice(offset, packed.size()), packed);
+  if (device_ != nullptr) return device_->pack(slice(offset, packed.size()), packed);
   std::byte* next = packed.data();
   auto pack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
     copy_runs(next, static_cast<std::ptrdiff_t>(bytes), displaced(base_, at), stride, count, bytes);
@@ -70,8 +71,8 @@ void Buffer::read_indirectly(std::size_t offset, std::span<std::byte> packed) co
 }
 
 void Buffer::write_indirectly(std::size_t offset, std::span<const std::byte> packed) const {
-  if (foreign_ != nullptr)
-    return foreign_->write(slice(offset, packed.size()), packed, offset + packed.size() == size_);
+  if (device_ != nullptr)
+    return device_->unpack(slice(offset, packed.size()), packed, offset + packed.size() == size_);
   const std::byte* next = packed.data();
   auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride,
                     std::size_t bytes) {
@@ -82,16 +83,17 @@ void Buffer::write_indirectly(std::size_t offset, std::span<const std::byte> pac
 }
 
 void copy(const Buffer& from, const Buffer& to) {
-  if (from == to) return;
-  if (from.is_plain() && to.is_plain()) return copy_bytes(to.data(), from.data(), from.size());
+  if (from == to || from.empty()) return;
+  if (from.is_host_contiguous() && to.is_host_contiguous())
+    return copy_bytes(to.data(), from.data(), from.size());
   const Buffer target = to.slice(0, from.size());
-  if (from.is_plain()) return target.write(0, from.bytes());
-  if (to.is_plain()) return from.read(0, target.bytes());
-  if (from.is_contiguous() && to.is_contiguous()) return from.foreign_memory()->copy(from, target);
+  if (from.is_host_contiguous()) return target.write(0, from.bytes());
+  if (to.is_host_contiguous()) return from.read(0, target.bytes());
+  if (from.is_contiguous() && to.is_contiguous()) return from.device_memory()->copy(from, target);
 
   // Small enough to stay in the first cache, unless each piece costs a trip to a device.
-  const bool is_foreign = from.foreign_memory() != nullptr || to.foreign_memory() != nullptr;
-  const std::size_t step = std::min<std::size_t>(is_foreign ? 4 << 20 : 8192, from.size());
+  const bool is_on_device = from.device_memory() != nullptr || to.device_memory() != nullptr;
+  const std::size_t step = std::min<std::size_t>(is_on_device ? 4 << 20 : 8192, from.size());
   const auto bounce = std::make_unique_for_overwrite<std::byte[]>(step);
   for (std::size_t offset = 0; offset < from.size(); offset += step) {
     const std::span part(bounce.get(), std::min(step, from.size() - offset));

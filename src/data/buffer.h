@@ -10,21 +10,8 @@
 
 namespace troupe {
 
-class Buffer;
+class DeviceMemory;
 class Layout;
-
-// Memory that the CPU must not touch, such as a GPU's. Each function takes whole views.
-class ForeignMemory {
- public:
-  virtual void read(const Buffer& from, std::span<std::byte> packed) = 0;
-  // Unless it is the last of a series, the bytes may still be on their way when this returns.
-  virtual void write(const Buffer& to, std::span<const std::byte> packed, bool is_last) = 0;
-  // Both are contiguous and foreign.
-  virtual void copy(const Buffer& from, const Buffer& to) = 0;
-
- protected:
-  ~ForeignMemory() = default;
-};
 
 // Address arithmetic that is defined for MPI_BOTTOM, a null base with absolute displacements.
 inline std::byte* displaced(const void* base, std::ptrdiff_t displacement) {
@@ -43,32 +30,33 @@ class Buffer {
   Buffer(std::span<std::byte> bytes) : Buffer(bytes.data(), bytes.size()) {}
   // `count` items, `stride` apart. The layout must outlive the view.
   Buffer(const void* base, std::size_t count, std::ptrdiff_t stride, const Layout& layout);
-  // Member by member: a wide load of narrow stores, as in a plain copy, must wait for them to land.
+  // Member by member. The default copy uses wide loads, which stall behind recent narrow stores.
   // NOLINTBEGIN(modernize-use-equals-default)
   Buffer(const Buffer& other)
       : base_(other.base_),
         size_(other.size_),
         layout_(other.layout_),
-        foreign_(other.foreign_),
+        device_(other.device_),
         stride_(other.stride_),
         skipped_(other.skipped_) {}
   // NOLINTEND(modernize-use-equals-default)
   Buffer& operator=(const Buffer&) = default;
 
   std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
   bool is_contiguous() const { return layout_ == nullptr; }
-  // Null for ordinary memory.
-  ForeignMemory* foreign_memory() const { return foreign_; }
-  // Contiguous, and within the CPU's reach.
-  bool is_plain() const { return layout_ == nullptr && foreign_ == nullptr; }
+  // Its kind of memory, or null for the host's.
+  DeviceMemory* device_memory() const { return device_; }
+
+  bool is_host_contiguous() const { return layout_ == nullptr && device_ == nullptr; }
   // Only for a contiguous buffer.
   std::byte* data() const { return base_; }
   std::span<std::byte> bytes() const { return {base_, size_}; }
 
-  // The same view, of memory that has turned out to be foreign.
-  Buffer in(ForeignMemory* memory) const {
+  // The same view, in the given kind of memory.
+  Buffer in(DeviceMemory* memory) const {
     Buffer view = *this;
-    view.foreign_ = memory;
+    view.device_ = memory;
     return view;
   }
 
@@ -101,14 +89,14 @@ class Buffer {
 
   // Packs the bytes from `offset` on into all of `packed`.
   void read(std::size_t offset, std::span<std::byte> packed) const {
-    if (!is_plain()) return read_indirectly(offset, packed);
+    if (!is_host_contiguous()) return read_indirectly(offset, packed);
     copy_bytes(packed.data(), base_ + offset, packed.size());
   }
 
-  // Unpacks all of `packed` into the bytes from `offset` on. Foreign memory is certain to hold them
+  // Unpacks all of `packed` into the bytes from `offset` on. Device memory is certain to hold them
   // only once the view's last byte has been written.
   void write(std::size_t offset, std::span<const std::byte> packed) const {
-    if (!is_plain()) return write_indirectly(offset, packed);
+    if (!is_host_contiguous()) return write_indirectly(offset, packed);
     copy_bytes(base_ + offset, packed.data(), packed.size());
   }
 
@@ -121,12 +109,13 @@ class Buffer {
   std::byte* base_ = nullptr;
   std::size_t size_ = 0;
   const Layout* layout_ = nullptr;
-  ForeignMemory* foreign_ = nullptr;
+  DeviceMemory* device_ = nullptr;
   std::ptrdiff_t stride_ = 0;
   std::size_t skipped_ = 0;
 };
 
-// Copies all of `from` to the start of `to`. Does nothing if they are the same view.
+// Copies all of `from` to the start of `to`, whatever their layouts and kinds of memory.
+// Does nothing if they are the same view.
 void copy(const Buffer& from, const Buffer& to);
 
 }  // namespace troupe

@@ -9,18 +9,19 @@
 namespace troupe {
 
 // Where arriving bytes go. With a kernel they are combined with `operand` on the way, so that a
-// reduction reads shared memory once and copies nothing; the buffer is then plain.
+// reduction reads shared memory once and copies nothing; the buffer is then
+// contiguous host memory.
 struct Destination {
   Buffer buffer;
   Kernel kernel = nullptr;
   const std::byte* operand = nullptr;
   bool operand_is_left = false;
-  bool is_vast = false;  // Part of a result that outgrows the cache.
+  bool is_non_temporal = false;  // Bypass the cache, because the whole result outgrows it.
 
-  bool is_plain_memory() const { return kernel == nullptr && buffer.is_plain(); }
+  bool accepts_direct_copy() const { return kernel == nullptr && buffer.is_host_contiguous(); }
 
   void write(std::size_t offset, std::span<const std::byte> arrived) const {
-    if (is_vast && is_plain_memory())
+    if (is_non_temporal && accepts_direct_copy())
       return stream_bytes(buffer.data() + offset, arrived.data(), arrived.size());
     if (kernel == nullptr) return buffer.write(offset, arrived);
     const std::byte* own = operand + offset;

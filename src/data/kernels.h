@@ -25,13 +25,13 @@ namespace troupe {
   X(minimum_location, MPI_MINLOC) \
   X(maximum_location, MPI_MAXLOC)
 
-enum class Operation : std::uint8_t {
+enum class ReduceOp : std::uint8_t {
 #define TROUPE_ENUMERATOR(name, mpi_name) name,
   TROUPE_OPERATIONS(TROUPE_ENUMERATOR)
 #undef TROUPE_ENUMERATOR
 };
 inline constexpr std::size_t operation_count =
-    static_cast<std::size_t>(Operation::maximum_location) + 1;
+    static_cast<std::size_t>(ReduceOp::maximum_location) + 1;
 
 // result[i] = left[i] op right[i], over packed elements of any alignment. The result may be either
 // operand, but may not overlap one otherwise.
@@ -43,14 +43,14 @@ struct VectorKernels {
   std::string_view name;
   void (*copy)(std::byte* to, const std::byte* from, std::size_t bytes);
   void (*stream)(std::byte* to, const std::byte* from, std::size_t bytes);
-  Kernel (*find)(Operation, Element);  // Null where vectors do not help.
+  Kernel (*find)(ReduceOp, Element);  // Null where vectors do not help.
 };
 
 // The sets that this CPU can run, best first.
 std::span<const VectorKernels> usable_vector_kernels();
 
 // Null if the operation does not apply to the element.
-Kernel find_scalar_kernel(Operation operation, Element element);
+Kernel find_scalar_kernel(ReduceOp operation, Element element);
 
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
 // The same, past the caches.

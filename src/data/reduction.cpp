@@ -15,24 +15,25 @@ std::array<Reductions, element_count> best_reductions() {
   for (std::size_t row = 0; row < element_count; ++row) {
     for (std::size_t column = 0; column < operation_count; ++column) {
       const auto element = static_cast<Element>(row);
-      const auto operation = static_cast<Operation>(column);
+      const auto operation = static_cast<ReduceOp>(column);
       const Kernel vectors = usable_vector_kernels().front().find(operation, element);
       table[row][column] = {.kernel = vectors ? vectors : find_scalar_kernel(operation, element),
-                            .element_bytes = facts_of(element).bytes};
+                            .element_bytes = facts_of(element).bytes,
+                            .arithmetic = Arithmetic{element, operation}};
     }
   }
   return table;
 }
 
-const Reduction& look_up(Operation operation, Element element) {
+const Reduction& look_up(ReduceOp operation, Element element) {
   static const auto table = best_reductions();
   return table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
 }
 
-[[noreturn, gnu::noinline]] void refuse(Operation operation, Element element) {
+[[noreturn, gnu::noinline]] void refuse(ReduceOp operation, Element element) {
   std::string allowed;
   for (std::size_t index = 0; index < operation_count; ++index) {
-    const auto other = static_cast<Operation>(index);
+    const auto other = static_cast<ReduceOp>(index);
     if (find_scalar_kernel(other, element) == nullptr) continue;
     allowed += fmt::format("{}{}", allowed.empty() ? "" : ", ", name_of(other));
   }
@@ -42,17 +43,17 @@ const Reduction& look_up(Operation operation, Element element) {
 
 }  // namespace
 
-std::string_view name_of(Operation operation) {
+std::string_view name_of(ReduceOp operation) {
 #define TROUPE_NAME(name, mpi_name) #mpi_name,
   static constexpr std::array names{TROUPE_OPERATIONS(TROUPE_NAME)};
   return names.at(static_cast<std::size_t>(operation));
 }
 
-Kernel find_kernel(Operation operation, Element element) {
+Kernel find_kernel(ReduceOp operation, Element element) {
   return look_up(operation, element).kernel;
 }
 
-Reduction predefined_reduction(Operation operation, Element element) {
+Reduction predefined_reduction(ReduceOp operation, Element element) {
   const Reduction& reduction = look_up(operation, element);
   if (reduction.kernel == nullptr) refuse(operation, element);
   return reduction;

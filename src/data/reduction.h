@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "data/element.h"
@@ -8,22 +10,34 @@
 
 namespace troupe {
 
-std::string_view name_of(Operation operation);
+std::string_view name_of(ReduceOp operation);
 
 // An operation that the program supplies. Its arguments are those of a Kernel.
-class CustomOperation {
+class CustomReduceOp {
  public:
-  virtual ~CustomOperation() = default;
+  virtual ~CustomReduceOp() = default;
   virtual void apply(const std::byte* left, const std::byte* right, std::byte* result,
                      std::size_t bytes) const = 0;
+};
+
+// A predefined operation on one type of element.
+struct Arithmetic {
+  Element element{};
+  ReduceOp op{};
 };
 
 // An operation bound to a type. It works on packed bytes, cut only between elements.
 struct Reduction {
   Kernel kernel = nullptr;
-  const CustomOperation* custom = nullptr;  // If there is no kernel.
+  const CustomReduceOp* custom = nullptr;  // If there is no kernel.
   std::size_t element_bytes = 1;
   bool is_commutative = true;
+  std::optional<Arithmetic> arithmetic;  // What the kernel computes, for a device that has its own.
+
+  // The most whole elements that fit in `bytes`, but at least one; in bytes.
+  std::size_t whole_elements_in(std::size_t bytes) const {
+    return std::max<std::size_t>(bytes / element_bytes, 1) * element_bytes;
+  }
 
   void apply(const std::byte* left, const std::byte* right, std::byte* result,
              std::size_t bytes) const {
@@ -38,8 +52,8 @@ struct Reduction {
 };
 
 // Null if the operation does not apply to the element.
-Kernel find_kernel(Operation operation, Element element);
+Kernel find_kernel(ReduceOp operation, Element element);
 // Throws if the operation does not apply to the element.
-Reduction predefined_reduction(Operation operation, Element element);
+Reduction predefined_reduction(ReduceOp operation, Element element);
 
 }  // namespace troupe

@@ -46,11 +46,11 @@ Kernel kernel(Combine /*combine*/) {
 
 // `Wide` is the type to compute in: for integers an unsigned one, in which overflow wraps.
 template <typename Value, typename Wide = Value>
-Kernel arithmetic(Operation operation) {
+Kernel arithmetic(ReduceOp operation) {
   switch (operation) {
-    case Operation::sum:
+    case ReduceOp::sum:
       return kernel<Value>([](Wide left, Wide right) { return left + right; });
-    case Operation::product:
+    case ReduceOp::product:
       return kernel<Value>([](Wide left, Wide right) { return left * right; });
     default:
       return nullptr;
@@ -58,11 +58,11 @@ Kernel arithmetic(Operation operation) {
 }
 
 template <typename Value>
-Kernel ordering(Operation operation) {
+Kernel ordering(ReduceOp operation) {
   switch (operation) {
-    case Operation::minimum:
+    case ReduceOp::minimum:
       return kernel<Value>([](Value left, Value right) { return right < left ? right : left; });
-    case Operation::maximum:
+    case ReduceOp::maximum:
       return kernel<Value>([](Value left, Value right) { return left < right ? right : left; });
     default:
       return nullptr;
@@ -70,26 +70,26 @@ Kernel ordering(Operation operation) {
 }
 
 template <typename Value>
-Kernel logic(Operation operation) {
+Kernel logic(ReduceOp operation) {
   switch (operation) {
-    case Operation::logical_and:
+    case ReduceOp::logical_and:
       return kernel<Value>([](Value left, Value right) { return left != 0 && right != 0; });
-    case Operation::logical_or:
+    case ReduceOp::logical_or:
       return kernel<Value>([](Value left, Value right) { return left != 0 || right != 0; });
-    case Operation::logical_xor:
+    case ReduceOp::logical_xor:
       return kernel<Value>([](Value left, Value right) { return (left != 0) != (right != 0); });
     default:
       return nullptr;
   }
 }
 
-Kernel bitwise(Operation operation) {
+Kernel bitwise(ReduceOp operation) {
   switch (operation) {
-    case Operation::bitwise_and:
+    case ReduceOp::bitwise_and:
       return kernel<std::byte>([](std::byte left, std::byte right) { return left & right; });
-    case Operation::bitwise_or:
+    case ReduceOp::bitwise_or:
       return kernel<std::byte>([](std::byte left, std::byte right) { return left | right; });
-    case Operation::bitwise_xor:
+    case ReduceOp::bitwise_xor:
       return kernel<std::byte>([](std::byte left, std::byte right) { return left ^ right; });
     default:
       return nullptr;
@@ -97,15 +97,15 @@ Kernel bitwise(Operation operation) {
 }
 
 template <typename Value, typename Location>
-Kernel locating(Operation operation) {
+Kernel locating(ReduceOp operation) {
   using Both = Pair<Value, Location>;
   switch (operation) {
-    case Operation::minimum_location:
+    case ReduceOp::minimum_location:
       return kernel<Both>([](Both left, Both right) {
         if (left.value == right.value) return right.location < left.location ? right : left;
         return right.value < left.value ? right : left;
       });
-    case Operation::maximum_location:
+    case ReduceOp::maximum_location:
       return kernel<Both>([](Both left, Both right) {
         if (left.value == right.value) return right.location < left.location ? right : left;
         return left.value < right.value ? right : left;
@@ -118,7 +118,7 @@ Kernel locating(Operation operation) {
 Kernel either(Kernel first, Kernel second) { return first != nullptr ? first : second; }
 
 template <typename Signed, typename Unsigned>
-Kernel integer(Operation operation, Representation representation) {
+Kernel integer(ReduceOp operation, Representation representation) {
   if (representation == Representation::logical) return logic<Unsigned>(operation);
   const Kernel ordered = representation == Representation::signed_integer
                              ? ordering<Signed>(operation)
@@ -128,12 +128,12 @@ Kernel integer(Operation operation, Representation representation) {
 }
 
 template <typename Value>
-Kernel floating(Operation operation, bool is_complex) {
+Kernel floating(ReduceOp operation, bool is_complex) {
   if (is_complex) return arithmetic<Complex<Value>>(operation);
   return either(arithmetic<Value>(operation), ordering<Value>(operation));
 }
 
-Kernel for_integer(Operation operation, const ElementFacts& facts) {
+Kernel for_integer(ReduceOp operation, const ElementFacts& facts) {
   switch (facts.bytes) {
     case 1:
       return integer<std::int8_t, std::uint8_t>(operation, facts.representation);
@@ -148,7 +148,7 @@ Kernel for_integer(Operation operation, const ElementFacts& facts) {
   }
 }
 
-Kernel for_ieee(Operation operation, const ElementFacts& facts) {
+Kernel for_ieee(ReduceOp operation, const ElementFacts& facts) {
   switch (facts.is_complex() ? facts.bytes / 2 : facts.bytes) {
     case 2:
       return floating<Half>(operation, facts.is_complex());
@@ -161,7 +161,7 @@ Kernel for_ieee(Operation operation, const ElementFacts& facts) {
   }
 }
 
-Kernel for_pair(Operation operation, Element value) {
+Kernel for_pair(ReduceOp operation, Element value) {
   switch (value) {
     case Element::c_short:
       return locating<short, int>(operation);
@@ -184,7 +184,7 @@ Kernel for_pair(Operation operation, Element value) {
 
 }  // namespace
 
-Kernel find_scalar_kernel(Operation operation, Element element) {
+Kernel find_scalar_kernel(ReduceOp operation, Element element) {
   const ElementFacts& facts = facts_of(element);
   switch (facts.representation) {
     case Representation::opaque:

@@ -67,9 +67,9 @@ void copy_in_pieces(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 
 // Minimum and maximum are spelled out, so that they treat NaN as the scalar kernels do.
-template <Operation operation, typename Vector>
+template <ReduceOp operation, typename Vector>
 Vector combine(Vector left, Vector right) {
-  using enum Operation;
+  using enum ReduceOp;
   if constexpr (operation == sum) return vectors::Add(left, right);
   if constexpr (operation == product) return vectors::Mul(left, right);
   if constexpr (operation == minimum)
@@ -81,7 +81,7 @@ Vector combine(Vector left, Vector right) {
   if constexpr (operation == bitwise_xor) return vectors::Xor(left, right);
 }
 
-template <Operation operation, typename Lane>
+template <ReduceOp operation, typename Lane>
 void reduce_one(const std::byte* left, const std::byte* right, std::byte* result) {
   const vectors::CappedTag<Lane, 1> tag{};
   Lane first;
@@ -93,7 +93,7 @@ void reduce_one(const std::byte* left, const std::byte* right, std::byte* result
   std::memcpy(result, &combined, sizeof combined);
 }
 
-template <Operation operation, typename Lane>
+template <ReduceOp operation, typename Lane>
 void reduce(const std::byte* left, const std::byte* right, std::byte* result, std::size_t bytes) {
   const vectors::ScalableTag<Lane> tag{};
   const std::size_t width = vectors::Lanes(tag) * sizeof(Lane);
@@ -114,8 +114,8 @@ void reduce(const std::byte* left, const std::byte* right, std::byte* result, st
 }
 
 template <typename Lane>
-Kernel for_lane(Operation operation) {
-  using enum Operation;
+Kernel for_lane(ReduceOp operation) {
+  using enum ReduceOp;
   if (operation == sum) return reduce<sum, Lane>;
   if (operation == minimum) return reduce<minimum, Lane>;
   if (operation == maximum) return reduce<maximum, Lane>;
@@ -131,13 +131,13 @@ Kernel for_lane(Operation operation) {
 
 // The kernel for whichever of `Lanes` is `bytes` wide.
 template <typename... Lanes>
-Kernel for_width(Operation operation, std::size_t bytes) {
+Kernel for_width(ReduceOp operation, std::size_t bytes) {
   Kernel found = nullptr;
   ((found = sizeof(Lanes) == bytes ? for_lane<Lanes>(operation) : found), ...);
   return found;
 }
 
-[[maybe_unused]] inline Kernel find(Operation operation, Element element) {
+[[maybe_unused]] inline Kernel find(ReduceOp operation, Element element) {
   if (find_scalar_kernel(operation, element) == nullptr) return nullptr;
   const std::size_t bytes = facts_of(element).bytes;
   switch (facts_of(element).representation) {
@@ -149,7 +149,7 @@ Kernel for_width(Operation operation, std::size_t bytes) {
     case Representation::ieee:
       return for_width<float, double>(operation, bytes);
     case Representation::ieee_complex:
-      return operation == Operation::sum ? for_width<float, double>(operation, bytes / 2) : nullptr;
+      return operation == ReduceOp::sum ? for_width<float, double>(operation, bytes / 2) : nullptr;
     default:
       return nullptr;
   }

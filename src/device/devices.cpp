@@ -19,8 +19,8 @@ bool are_all_hidden() {
 }  // namespace
 
 Driver* Devices::driver_if_loaded() {
-  if (driver_ || !bookmark_.is_passed()) return driver_.get();
-  bookmark_.place();  // First, so that a driver that another thread loads now is not missed.
+  if (driver_ || !load_watcher_.has_seen_load()) return driver_.get();
+  load_watcher_.arm();  // First, so that a driver that another thread loads now is not missed.
   try {
     if (!is_driver_unusable_) driver_ = Driver::open(Driver::Loading::only_if_loaded);
   } catch (const Error& error) {
@@ -28,13 +28,13 @@ Driver* Devices::driver_if_loaded() {
     if (error.error_class() != ErrorClass::unsupported)
       log_line(fmt::format("warning: device buffers will not work, because {}", error.what()));
   }
-  if (driver_) bookmark_.remove();
+  if (driver_) load_watcher_.disarm();
   return driver_.get();
 }
 
 Driver& Devices::driver() {
   if (!driver_) driver_ = Driver::open(Driver::Loading::if_need_be);
-  bookmark_.remove();
+  load_watcher_.disarm();
   return *driver_;
 }
 
@@ -75,7 +75,7 @@ Gpu* Devices::current_gpu() {
   return ordinal ? &gpu(*ordinal) : nullptr;
 }
 
-ForeignMemory* Devices::memory_at(const void* address) {
+DeviceMemory* Devices::memory_at(const void* address) {
   const auto location = address != nullptr ? driver_->locate(address) : std::nullopt;
   return location ? &gpu(location->gpu).memory(location->is_resident) : nullptr;
 }
@@ -84,7 +84,7 @@ Buffer Devices::locate(const Buffer& buffer) {
   if (driver_if_loaded() == nullptr) return buffer;
   if (buffer.is_contiguous()) return buffer.in(memory_at(buffer.data()));
   // CUDA can copy from any mixture of memories, so one run on a GPU decides for all.
-  ForeignMemory* memory = nullptr;
+  DeviceMemory* memory = nullptr;
   const auto look_at = [&](const Buffer::Runs& runs) {
     if (memory == nullptr) memory = memory_at(runs.first);
   };

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "device/bookmark.h"
 #include "device/gpu.h"
+#include "device/load_watcher.h"
 #include "device/nccl.h"
 
 namespace troupe::device {
@@ -15,8 +15,8 @@ namespace troupe::device {
 class Devices {
  public:
   // False only if every address is ordinary memory. Free while the program has not loaded CUDA.
-  bool may_be_in_use() const { return bookmark_.is_passed(); }
-  // The same view, marked if it is in a GPU's reach and not in the CPU's.
+  bool may_be_in_use() const { return load_watcher_.has_seen_load(); }
+  // The same view, with its kind of memory set if only a GPU can reach it.
   Buffer locate(const Buffer& buffer);
   // The GPU of the calling thread's context, if it has one.
   Gpu* current_gpu();
@@ -33,10 +33,10 @@ class Devices {
 
  private:
   Driver* driver_if_loaded();
-  ForeignMemory* memory_at(const void* address);
+  DeviceMemory* memory_at(const void* address);
   Gpu& gpu(int ordinal);
 
-  Bookmark bookmark_;  // Removed for good once there is a driver.
+  LibraryLoadWatcher load_watcher_;  // Disarmed for good once there is a driver.
   std::unique_ptr<Driver> driver_;
   bool is_driver_unusable_ = false;
   std::unique_ptr<Nccl> nccl_;

@@ -26,7 +26,7 @@ inline std::vector<std::string> bus_addresses_of(const std::vector<GpuFacts>& gp
 // CUDA's own handles.
 using Context = struct ContextTag*;
 using Stream = struct StreamTag*;
-using Event = struct EventTag*;
+using EventHandle = struct EventTag*;
 
 inline Stream legacy_stream() { return reinterpret_cast<Stream>(1); }
 inline Stream per_thread_stream() { return reinterpret_cast<Stream>(2); }
@@ -60,12 +60,13 @@ class Driver {
 
   // The rest need a context to have been pushed.
   virtual std::byte* allocate_pinned(std::size_t bytes) = 0;
+  virtual std::byte* try_to_allocate(std::size_t bytes) = 0;  // Null if the GPU is full.
   virtual Stream create_stream() = 0;
   virtual bool is_capturing(Stream stream) = 0;
-  virtual Event create_event() = 0;
-  virtual void record(Event event, Stream stream) = 0;
-  virtual bool has_happened(Event event) = 0;
-  virtual void hold_until(Stream stream, Event event) = 0;
+  virtual EventHandle create_event() = 0;
+  virtual void record(EventHandle event, Stream stream) = 0;
+  virtual bool has_happened(EventHandle event) = 0;
+  virtual void hold_until(Stream stream, EventHandle event) = 0;
 
   // Rows that begin `pitch` apart, in any kind of memory.
   struct Rows {

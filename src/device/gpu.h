@@ -6,12 +6,15 @@
 
 #include "data/buffer.h"
 #include "device/driver.h"
-#include "device/stage.h"
+#include "device/staging.h"
+#include "memory/arena.h"
+#include "memory/device_memory.h"
 
 namespace troupe::device {
 
-// One of this process's GPUs, with the streams and the pinned memory that Troupe keeps for it. They
-// are made at once and never freed: either could wait for an NCCL kernel that waits for us.
+// One of this process's GPUs, with the streams, pinned memory and scratch memory that Troupe keeps
+// for it. They are all made at the start and never freed, because CUDA's calls to allocate and free
+// may wait for running kernels, and an NCCL kernel may be waiting for this process.
 class Gpu {
  public:
   // Makes the GPU's context the current one, and then restores the caller's.
@@ -27,24 +30,32 @@ class Gpu {
     Driver& driver_;
   };
 
-  // What a Buffer in this GPU's reach is read and written through.
-  class Memory final : public ForeignMemory {
+  // The kind of a Buffer that is in this GPU's memory, or in managed memory.
+  class Memory final : public DeviceMemory {
    public:
     Memory(Gpu& gpu, bool is_resident) : gpu(gpu), is_resident(is_resident) {}
-    // Null for ordinary memory.
+    // Null for host memory.
     static const Memory* of(const Buffer& buffer) {
-      return static_cast<const Memory*>(buffer.foreign_memory());
+      return static_cast<const Memory*>(buffer.device_memory());
     }
 
-    void read(const Buffer& from, std::span<std::byte> packed) override;
-    void write(const Buffer& to, std::span<const std::byte> packed, bool is_last) override;
+    std::byte* allocate(std::size_t bytes) override { return gpu.scratch_.allocate(bytes); }
+    void release(std::span<std::byte> block) noexcept override {
+      gpu.scratch_.release(block.data());
+    }
+    void pack(const Buffer& from, std::span<std::byte> packed) override;
+    void unpack(const Buffer& to, std::span<const std::byte> packed, bool is_last) override;
     void copy(const Buffer& from, const Buffer& to) override;
+    // Troupe has no CUDA kernels, so `reduce` goes through the host.
+    bool has_kernel_for(const Reduction& /*reduction*/) const override { return false; }
+    void reduce(const Reduction& reduction, const Buffer& left, const Buffer& right,
+                const Buffer& result) override;
 
     Gpu& gpu;
     bool is_resident;
 
    private:
-    std::deque<Stage> writes_;  // Under way.
+    std::deque<StagingBuffer> writes_;  // Under way.
   };
 
   Gpu(Driver& driver, int ordinal);
@@ -62,8 +73,8 @@ class Gpu {
   void order_after(Stream stream, Stream other);
 
  private:
-  friend Mark;
-  friend Stage;
+  friend Event;
+  friend StagingBuffer;
 
   Driver& driver_;
   std::uint64_t identity_;
@@ -71,7 +82,8 @@ class Gpu {
   Stream copy_stream_ = nullptr;
   Stream nccl_stream_ = nullptr;
   std::vector<std::byte*> spare_chunks_;
-  std::vector<Event> spare_events_;
+  std::vector<EventHandle> spare_events_;
+  Arena scratch_;
   Memory resident_{*this, true};
   Memory managed_{*this, false};
 };

@@ -6,14 +6,10 @@
 #include <span>
 
 #include "data/buffer.h"
+#include "data/reduction.h"
 #include "device/driver.h"
 
 namespace troupe::device {
-
-struct Arithmetic {
-  Element element{};
-  Operation operation{};
-};
 
 // One call of NCCL, on contiguous buffers.
 struct Instruction {

@@ -10,7 +10,8 @@ namespace troupe {
 // for itself, so making one takes no exchange, and they never run out.
 //
 // Its low bits are zero. They tell apart the *family* of contexts that the communicator uses, which
-// fail together: the lowest is set on the traffic of collectives, and the others number a stage.
+// fail together: the lowest is set on the traffic of collectives, and the others number a
+// subcontext, such as that of the leaders in a hierarchical collective.
 using Context = std::uint64_t;
 inline constexpr Context within_family = (1 << 13) - 1;
 
@@ -20,14 +21,14 @@ constexpr Context derive_context(Context parent, std::uint64_t distinction) {
 constexpr Context family_of(Context context) { return context & ~within_family; }
 constexpr Context for_collectives(Context context) { return context | 1; }
 
-// Stages nest at most five deep, and each adds a digit in base five.
-enum class Stage : std::uint8_t { domain = 1, leaders, across, payloads };
-constexpr Context stage_of(Context context, Stage stage) {
-  const Context digits = (context & within_family) / 2 * 5 + static_cast<Context>(stage);
+// Subcontexts nest at most five deep, and each adds a digit in base five.
+enum class Subcontext : std::uint8_t { domain = 1, leaders, across, payloads };
+constexpr Context subcontext_of(Context context, Subcontext subcontext) {
+  const Context digits = (context & within_family) / 2 * 5 + static_cast<Context>(subcontext);
   return family_of(context) | digits * 2 | (context & 1);
 }
 
-// For runtime/pairing.h. No stage has so high a number.
+// For runtime/pairing.h. No subcontext has so high a number.
 constexpr Context for_pairing(Context context) { return context | (within_family - 1); }
 
 // Traffic that the library keeps apart from both the program's messages and collectives.

@@ -61,7 +61,7 @@ void Engine::finish(Request& request, bool has_failed) {
 [[gnu::flatten]] void Engine::start_send(SendRequest& send, PeerId peer, Envelope envelope,
                                          const Buffer& payload, SendMode mode) {
   send.is_done = send.has_failed = false;
-  if (mode == SendMode::standard && payload.is_plain() &&
+  if (mode == SendMode::standard && payload.is_host_contiguous() &&
       can_send_at_once(peer, envelope.context, payload.size())) {
     send.header.sequence = send_at_once(peer, envelope, send.signature, payload.bytes());
     return complete(send);
@@ -75,7 +75,7 @@ void Engine::finish(Request& request, bool has_failed) {
     }
     if (tracer) [[unlikely]]
       trace(peer, payload.size(), false);
-    if (payload.size() >= Courier::large_bytes && payload.foreign_memory() != nullptr &&
+    if (payload.size() >= Courier::large_bytes && payload.device_memory() != nullptr &&
         peer != world.self) [[unlikely]] {
       return announce(send, peer, envelope, payload);
     }
@@ -148,9 +148,9 @@ inline void Engine::deliver(ReceiveRequest& receive, PeerId peer, const Header& 
   buffer = buffer.slice(0, std::min<std::size_t>(buffer.size(), header.bytes));
   if (offer) {
     receive.ticket = *offer;
-    receive.destination.is_vast |= outgrows_the_cache(buffer.size());
+    receive.destination.is_non_temporal |= outgrows_the_cache(buffer.size());
     if (header.kind == announcement_kind) return world.courier->fetch(peer, receive, *offer);
-    if (buffer.foreign_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
+    if (buffer.device_memory() != nullptr && buffer.size() >= Courier::large_bytes) [[unlikely]]
       world.courier->explain_fetch(peer, header.envelope);
     receive.signature = 0;  // There is nothing left to audit.
     if (header.kind == uncredited_kind) lend_credit(peer, budget_of(header.envelope.context));

@@ -25,16 +25,16 @@ Domains domains_at(Level level, const Group& group, const Engine& engine) {
   return domains;
 }
 
-Division divide(const Group& group, Level level, const Domains& domains) {
+Hierarchy make_hierarchy(const Group& group, Level level, const Domains& domains) {
   std::vector<PeerId> neighbours;
   std::vector<PeerId> leaders;
   std::vector<int> ranks_by_domain;
   std::vector<std::size_t> starts{0};
-  std::vector<Division::Seat> seats(group.peers().size());
+  std::vector<Hierarchy::Position> positions(group.peers().size());
   for (const std::vector<int>& domain : domains) {
     const bool is_own = std::ranges::binary_search(domain, group.own_rank());
-    for (int position = 0; const int rank : domain) {
-      seats[static_cast<std::size_t>(rank)] = {static_cast<int>(leaders.size()), position++};
+    for (int index = 0; const int rank : domain) {
+      positions[static_cast<std::size_t>(rank)] = {static_cast<int>(leaders.size()), index++};
       ranks_by_domain.push_back(rank);
       if (is_own) neighbours.push_back(group.peer(rank));
     }
@@ -49,7 +49,7 @@ Division divide(const Group& group, Level level, const Domains& domains) {
           std::move(ranks_by_domain),
           std::move(starts),
           is_in_rank_order,
-          std::move(seats)};
+          std::move(positions)};
 }
 
 }  // namespace
@@ -65,15 +65,15 @@ int Group::rank_of_peer(PeerId peer) const {
   return found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
 }
 
-Group::Spread Group::find_spread(const Engine& engine) const {
+Group::Locality Group::find_locality(const Engine& engine) const {
   for (const Level level : {Level::node, Level::package, Level::cache}) {
     const Domains domains = domains_at(level, *this, engine);
     if (domains.size() == 1) continue;
-    Spread spread{.spans_nodes = level == Level::node};
+    Locality locality{.spans_nodes = level == Level::node};
     if (domains.size() < peers_.size()) {
-      spread.division = std::make_shared<Division>(divide(*this, level, domains));
+      locality.hierarchy = std::make_shared<Hierarchy>(make_hierarchy(*this, level, domains));
     }
-    return spread;
+    return locality;
   }
   return {};
 }

@@ -10,18 +10,18 @@
 namespace troupe {
 
 class Engine;
-struct Division;
+struct Hierarchy;
 
 // An ordered set of processes. Immutable.
 class Group {
  public:
   static constexpr int no_rank = -1;
 
-  // How the members are spread over the machine.
-  struct Spread {
+  // Where the members run, relative to each other.
+  struct Locality {
     bool spans_nodes = false;
-    // Null unless some boundary has members on both sides and several on one.
-    std::shared_ptr<const Division> division;
+    // Null unless there are several domains, and at least one has several members.
+    std::shared_ptr<const Hierarchy> hierarchy;
   };
 
   Group(std::vector<PeerId> peers, PeerId self);
@@ -35,22 +35,22 @@ class Group {
   bool contains(PeerId peer) const { return rank_of_peer(peer) != no_rank; }
 
   // Worked out on first need, because it looks at every member. Only for a member.
-  const Spread& spread(const Engine& engine) const {
-    if (!spread_) spread_ = find_spread(engine);
-    return *spread_;
+  const Locality& locality(const Engine& engine) const {
+    if (!locality_) locality_ = find_locality(engine);
+    return *locality_;
   }
 
  private:
-  Spread find_spread(const Engine& engine) const;
+  Locality find_locality(const Engine& engine) const;
 
   std::vector<PeerId> peers_;
   int own_rank_;
-  mutable std::optional<Spread> spread_;
+  mutable std::optional<Locality> locality_;
 };
 
-// A group, cut at the dearest boundary that divides it into *domains*: nodes, packages or caches.
+// A group, split into *domains* at the slowest boundary that it crosses: nodes, packages or caches.
 // Domains are numbered in the order of their lowest ranks, which are their *leaders*.
-struct Division {
+struct Hierarchy {
   Level level;
   Group own_domain;
   Group leaders;
@@ -58,11 +58,11 @@ struct Division {
   std::vector<std::size_t> domain_starts;  // In `ranks_by_domain`, and then its end.
   bool is_in_rank_order;                   // Each domain is a run of consecutive ranks.
 
-  struct Seat {
+  struct Position {
     int domain;
     int rank_in_domain;
   };
-  std::vector<Seat> seats;  // By rank.
+  std::vector<Position> positions;  // By rank.
 };
 
 }  // namespace troupe

@@ -83,7 +83,7 @@ std::size_t transfer_alone(DiskFile& file, const Portion& portion) {
       (static_cast<std::size_t>(footprint.span.extent()) - footprint.bytes) / footprint.run_count <=
           widest_gap_to_read)
     return sieve(file, portion, footprint.span);
-  if (!portion.data.is_plain()) return transfer_by_packing(file, portion);
+  if (!portion.data.is_host_contiguous()) return transfer_by_packing(file, portion);
   return transfer_runs(file, portion.direction, portion.places(), portion.data.bytes());
 }
 

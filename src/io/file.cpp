@@ -122,11 +122,11 @@ std::int64_t File::take_turns(std::int64_t units) {
 std::int64_t File::update_shared(std::int64_t value, bool replaces) {
   using Effect = window::Action::Effect;
   std::int64_t earlier = 0;
-  shared_pointer_->start(0, {{replaces ? Effect::replace : Effect::combine, true, true,
-                              Operation::sum, Element::int64},
-                             {shared_pointer_->part(0).base, sizeof value},
-                             {&value, sizeof value},
-                             {&earlier, sizeof earlier}});
+  shared_pointer_->start(
+      0, {{replaces ? Effect::replace : Effect::combine, true, true, ReduceOp::sum, Element::int64},
+          {shared_pointer_->part(0).base, sizeof value},
+          {&value, sizeof value},
+          {&earlier, sizeof earlier}});
   shared_pointer_->flush(0, true);
   return earlier;
 }

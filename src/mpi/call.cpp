@@ -49,7 +49,7 @@ Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handl
 
 Buffer Call::locate_among_devices(Buffer view) {
   view = process.devices.locate(view);
-  has_device_buffer_ |= view.foreign_memory() != nullptr;
+  has_device_buffer_ |= view.device_memory() != nullptr;
   return view;
 }
 

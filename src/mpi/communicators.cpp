@@ -1,7 +1,7 @@
 // Asking about communicators, and freeing them.
 #include <array>
 
-#include "collectives/intercommunicator.h"
+#include "collectives/messages/intercommunicator.h"
 #include "mpi/comparison.h"
 #include "mpi/entry.h"
 #include "mpi/offspring.h"

@@ -1,5 +1,5 @@
 // The rest of mpi-ext.h: asking about GPUs, and sending and receiving on streams.
-#include "collectives/device/streams.h"
+#include "collectives/nccl/streams.h"
 #include "mpi/entry.h"
 #include "mpi/transfers.h"
 
@@ -24,9 +24,10 @@ void send_and_receive_on_stream(Call& call, const void* send_data, Count send_co
     if (each->buffer.size() > 0)
       transfers.push_back({each == &send, each->buffer, communicator.group().peer(each->peer)});
   }
-  collectives::Router& router = call.process.router;
-  router.wait_for(route_transfers(router, {router, communicator, communicator.cliques}, transfers,
-                                  *call.stream()));
+  collectives::NcclBackend& nccl_backend = call.process.nccl_backend;
+  nccl_backend.wait_for(
+      route_transfers(nccl_backend, {nccl_backend, communicator, communicator.nccl_communicators},
+                      transfers, *call.stream()));
 }
 
 void send_on_stream(Call& call, const void* data, Count count, MPI_Datatype type, int destination,

@@ -28,11 +28,11 @@ const HandleNumbers other_abi = numbers_of_other_abi();
 #define TROUPE_DATATYPE(name, mpi_name, ...) {number_of(mpi_name), Element::name},
 const Predefined<Element> predefined_datatypes{TROUPE_ELEMENTS(TROUPE_DATATYPE)};
 
-#define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), Operation::name},
-const Predefined<Operation> predefined_operations{TROUPE_OPERATIONS(TROUPE_OPERATION)};
+#define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), ReduceOp::name},
+const Predefined<ReduceOp> predefined_operations{TROUPE_OPERATIONS(TROUPE_OPERATION)};
 
-std::optional<Operation> to_operation_of_other_abi(std::uintptr_t number) {
-  return meaning_among<Operation>(other_abi.operations, number);
+std::optional<ReduceOp> to_operation_of_other_abi(std::uintptr_t number) {
+  return meaning_among<ReduceOp>(other_abi.operations, number);
 }
 
 std::uint32_t own_number(Object::Kind kind, std::uint32_t number) {

@@ -77,7 +77,7 @@ class Predefined {
 };
 
 [[gnu::visibility("hidden")]] extern const Predefined<Element> predefined_datatypes;
-[[gnu::visibility("hidden")]] extern const Predefined<Operation> predefined_operations;
+[[gnu::visibility("hidden")]] extern const Predefined<ReduceOp> predefined_operations;
 
 // Gives the program a handle to an object that is not predefined.
 template <typename Handle>
@@ -134,10 +134,10 @@ UserDatatype& to_datatype(MPI_Datatype handle);
 ErrorHandler& to_error_handler(MPI_Errhandler handle);
 // Whether code that uses this front has ever named MPI_ERRORS_RETURN.
 bool has_asked_for_codes();
-std::optional<Operation> to_operation_of_other_abi(std::uintptr_t number);
+std::optional<ReduceOp> to_operation_of_other_abi(std::uintptr_t number);
 // None if the handle is not a predefined reduction.
-inline std::optional<Operation> to_predefined_operation(MPI_Op handle) {
-  const std::optional<Operation> operation = predefined_operations.find(number_of(handle));
+inline std::optional<ReduceOp> to_predefined_operation(MPI_Op handle) {
+  const std::optional<ReduceOp> operation = predefined_operations.find(number_of(handle));
   return operation ? operation : to_operation_of_other_abi(number_of(handle));
 }
 UserOperation& to_user_operation(MPI_Op handle);

@@ -1,5 +1,5 @@
 // The collectives among a topology's neighbours.
-#include "mpi/collective_call.h"
+#include "mpi/collective_arguments.h"
 #include "mpi/entry.h"
 
 namespace troupe::mpi {
@@ -9,20 +9,22 @@ namespace {
 void exchange_with_neighbors(Call& call, const BlockArguments& outgoing, bool has_one_block,
                              const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Meeting meeting(call, communicator,
-                  has_one_block ? Named("neighbor allgather") : Named("neighbor alltoall"));
+  Operation operation = new_operation(
+      call, communicator, Collective::neighborhood,
+      has_one_block ? CallNumber("neighbor allgather") : CallNumber("neighbor alltoall"));
   if (!communicator.topology)
     fail(ErrorClass::topology,
          "the communicator has no topology; make one with a call such as MPI_Cart_create");
   const Neighborhood neighborhood = neighborhood_of(communicator.rank(), *communicator.topology);
-  collectives::Pattern pattern;
+  operation.parts = std::make_unique<collectives::Parts>();
+  collectives::Pattern& pattern = operation.parts->listed;
   for (const auto& [rank, block] : neighborhood.destinations) {
     pattern.sends.push_back({rank, outgoing.block(call, has_one_block ? 0 : block, "send buffer")});
   }
   for (const auto& [rank, block] : neighborhood.sources)
     pattern.receives.push_back({rank, incoming.block(call, block, "receive buffer")});
-  if (!pattern.receives.empty()) take_pairwise(meeting, outgoing, incoming);
-  run(meeting, std::move(pattern));
+  if (!pattern.receives.empty()) sign_pairwise(call, operation.signature, outgoing, incoming);
+  submit(call, communicator, operation);
 }
 
 template <bool has_one_block>

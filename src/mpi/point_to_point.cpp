@@ -10,7 +10,7 @@ using enum SendMode;
 using enum Form;
 
 bool may_go_at_once(const Transfer& transfer) {
-  return transfer.peer >= 0 && transfer.buffer.is_plain() && transfer.type == nullptr;
+  return transfer.peer >= 0 && transfer.buffer.is_host_contiguous() && transfer.type == nullptr;
 }
 
 bool can_send_at_once(const Communicator& communicator, const Transfer& send) {

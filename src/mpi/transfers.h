@@ -14,7 +14,7 @@ inline Count count_for(int peer, Count count) {
 // A large message from a GPU is explained once its two ends have met.
 [[gnu::cold, gnu::noinline]] inline void explain_message(const Call& call, std::size_t bytes) {
   if (call.stream() || bytes == 0 || bytes >= Courier::large_bytes) return;
-  call.process.router.explain("message", {.objection = collectives::Objection::small});
+  call.process.nccl_backend.explain("message", {.fallback = collectives::FallbackReason::small});
 }
 
 // For TROUPE_STRICT and TROUPE_TRACE; returns Transfer::type. A blocking receive is traced with the

@@ -36,7 +36,7 @@ class Target {
   // Each is made of the target's one predefined type.
   Action accumulation(MPI_Op handle, bool fetches, const Side& origin, const Side& result) const {
     Action action{.fetches = fetches, .is_atomic = true};
-    const std::optional<Operation> operation = to_predefined_operation(handle);
+    const std::optional<ReduceOp> operation = to_predefined_operation(handle);
     if (operation) {
       action.effect = Effect::combine;
       action.operation = *operation;

@@ -56,7 +56,7 @@ inline bool is_usual(const void* address) { return address != nullptr && address
                                                 MPI_Op operation, MPI_Win handle) {
   UserWindow* window = find_window(handle);
   const std::optional<Element> element = predefined_datatypes.find(number_of(type));
-  const std::optional<Operation> known = to_predefined_operation(operation);
+  const std::optional<ReduceOp> known = to_predefined_operation(operation);
   const std::span<std::byte> target = reach(window, rank, displacement, 1, element);
   if (target.empty() || !known || !is_usual(address) || !is_usual(result)) return false;
   const Kernel kernel = find_kernel(*known, *element);

@@ -7,7 +7,7 @@ namespace troupe {
 
 // A program's operation together with a type. Collectives hold packed bytes and may want the result
 // anywhere, so this lays the operands out as the program's function expects.
-class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomOperation {
+class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomReduceOp {
  public:
   BoundOperation(UserOperation& operation, UserDatatype& type)
       : operation_(operation), type_(type) {}

@@ -123,7 +123,7 @@ bool Membership::join(std::span<const std::string> texts) {
   const auto rank =
       static_cast<int>(std::ranges::find(cards, own.identity, &Card::identity) - cards.begin());
   world_->take_place(std::make_unique<CardList>(std::move(cards), rank));
-  world_->connect(process_.router, false, !is_private_);
+  world_->connect(process_.nccl_backend, false, !is_private_);
   everyone_ = world_->everyone();
   roll_.emplace(process_.engine, everyone_->shared_group(),
                 aside_from(everyone_->context(), Aside::membership));
@@ -133,16 +133,16 @@ bool Membership::join(std::span<const std::string> texts) {
   return true;
 }
 
-Task Membership::start_roll_call(collectives::Verdict& verdict, bool& anybody_stays) {
+Task Membership::start_roll_call(collectives::FirstError& verdict, bool& anybody_stays) {
   const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
   return collectives::allreduce(collectives::Team(*roll_, verdict), flag, flag,
-                                predefined_reduction(Operation::bitwise_or, Element::byte));
+                                predefined_reduction(ReduceOp::bitwise_or, Element::byte));
 }
 
 void Membership::await_others(Clock::time_point deadline) {
   make_connections();
   Engine& engine = process_.engine;
-  collectives::Verdict verdict;
+  collectives::FirstError verdict;
   bool unused = false;
   const Task roll_call = start_roll_call(verdict, unused);
   const auto has_ended = [&] { return roll_call.is_done(); };
@@ -170,7 +170,7 @@ void Membership::leave(Clock::time_point deadline) {
   const std::shared_ptr<World> world = std::exchange(world_, nullptr);
   if (!world || !everyone_) return;
   Engine& engine = process_.engine;
-  collectives::Verdict verdict;
+  collectives::FirstError verdict;
   const bool may_wait = deadline > Clock::now();
   bool anybody_stays = process_.uses_as_mpi_world(world->id());
   const Task roll_call = start_roll_call(verdict, anybody_stays);

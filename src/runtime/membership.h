@@ -40,7 +40,7 @@ class Membership {
 
  private:
   std::vector<Card> read(std::span<const std::string> cards) const;
-  Task start_roll_call(collectives::Verdict& verdict, bool& anybody_stays);
+  Task start_roll_call(collectives::FirstError& verdict, bool& anybody_stays);
 
   Process& process_;
   bool is_private_;

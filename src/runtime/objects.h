@@ -6,7 +6,7 @@
 #include <string>
 #include <tuple>
 
-#include "collectives/device/clique.h"
+#include "collectives/nccl/communicator.h"
 #include "communicator/virtual_topology.h"
 #include "data/arrays.h"
 #include "data/datatype.h"
@@ -86,7 +86,7 @@ struct UserCommunicator final : Subject, Communicator {
   std::shared_ptr<const VirtualTopology> topology;
   Reference<Session> session;
   std::uint64_t partitioned_send_count = 0;
-  collectives::Cliques cliques;
+  collectives::NcclCommunicators nccl_communicators;
 };
 
 // A message that a matched probe has claimed.

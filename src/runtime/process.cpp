@@ -202,7 +202,7 @@ void Process::reach(const Group& members) {
     return;
   first_world_->await_cards(members.peers());
   if (std::exchange(has_reached_anyone_, true)) return;
-  first_world_->connect(router, true);
+  first_world_->connect(nccl_backend, true);
   if (settings().progress_thread) start_progress_thread();
   if (first_world_->size() > 1)
     library_threads_.insert(standby_thread_.emplace(engine, engine.card_of(own_peer())).id());
@@ -232,7 +232,7 @@ std::shared_ptr<World> Process::make_world() {
     inspects_messages = chosen.strict || engine.tracer;
   }
   if (chosen.explain) engine.explainer().enable();
-  if (!chosen.nccl) router.turn_nccl_off();
+  if (!chosen.nccl) nccl_backend.turn_nccl_off();
   return std::make_shared<World>(engine, world_count_++, chosen,
                                  devices.may_come_into_use() && chosen.nccl);
 }
@@ -263,7 +263,7 @@ void Process::warn_of_unknown_settings() const {
 }
 
 void Process::note_joined(std::shared_ptr<World> joined) {
-  if (is_actor_ || !has_connected()) router.undertaker().may_exit = false;
+  if (is_actor_ || !has_connected()) nccl_backend.reaper().may_exit = false;
   const WorldId id = joined->id();
   joined_.emplace(id, std::move(joined));
   start_progress_thread();
@@ -307,7 +307,7 @@ void Process::disconnect() {
   reach_everyone();
   if (joined_.empty()) progress_thread_.reset();
   standby_thread_.reset();
-  router.close();
+  nccl_backend.close();
   std::optional<TraceDelivery> trace;
   first_world_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
   has_left_ = true;
@@ -326,7 +326,7 @@ std::vector<Thread> Process::active_program_threads() {
 }
 
 void Process::start_thread_if_needed() {
-  if (duty_count_ == 0 && !router.has_used_streams()) return;
+  if (duty_count_ == 0 && !nccl_backend.has_used_streams()) return;
   engine.lock().set_enabled(true);
   const EngineLock::Held held(engine.lock());
   if (!has_left_) start_progress_thread();

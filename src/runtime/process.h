@@ -7,7 +7,7 @@
 
 #include "base/settings.h"
 #include "base/threads.h"
-#include "collectives/device/router.h"
+#include "collectives/nccl/backend.h"
 #include "engine/engine.h"
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
@@ -121,7 +121,7 @@ class Process {
   Engine engine;
   Agreements agreements;
   device::Devices devices;
-  collectives::Router router{engine, devices};
+  collectives::NcclBackend nccl_backend{engine, devices};
   HandleTable handles;
   SendBuffer send_buffer;
 

@@ -50,7 +50,7 @@ void UserFileAccess::transfer_alone(io::Direction direction, std::int64_t first_
   const Use use(*file_);
   // Other threads need not wait for the disk. Staging device memory needs the lock.
   std::optional<EngineLock::Released> released;
-  if (portion.data.foreign_memory() == nullptr)
+  if (portion.data.device_memory() == nullptr)
     released.emplace(file_->open->members().engine().lock());
   moved_ = io::transfer_alone(file_->open->disk(), portion);
 }

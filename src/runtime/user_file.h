@@ -59,7 +59,7 @@ class UserFileAccess final : public UserRequest {
   io::Direction direction_{};
   std::size_t moved_ = 0;
   std::optional<Outcome> outcome_;
-  collectives::Verdict verdict_;
+  collectives::FirstError verdict_;
   std::optional<collectives::Team> team_;
   Task task_;
 };

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "collectives/held_back.h"
-#include "collectives/team.h"
+#include "collectives/operation.h"
 #include "engine/request.h"
 #include "runtime/objects.h"
 
@@ -280,26 +280,32 @@ class UserSendReceive final : public UserReceive {
 // Each start of a persistent one reuses the call's number, since ranks may start them in any order.
 class UserCollective final : public UserRequest {
  public:
-  using Start = std::function<Task(const collectives::Team&)>;
-  UserCollective(UserCommunicator& communicator, Start start, const auto& sign)
-      : UserRequest(communicator), start_(std::move(start)), team_(communicator, verdict_, false) {
-    sign(team_);
-  }
+  UserCollective(UserCommunicator& communicator, const collectives::Resources& resources,
+                 collectives::Operation&& operation)
+      : UserRequest(communicator),
+        resources_(resources),
+        operation_(std::move(operation)),
+        team_(collectives::begin(communicator, first_error_, operation_.signature)) {}
 
   void start() override {
-    verdict_ = nullptr;
+    first_error_ = nullptr;
     communicator()->engine().auditor().note_call();
-    task_ = team_.is_held_back() ? collectives::start_later(team_, start_) : start_(team_);
+    task_ = start_when_allowed(team_, [this](const collectives::Team& team) {
+      return collectives::start(team, resources_, operation_);
+    });
   }
   bool is_done() const override { return task_.is_done(); }
   void list_needs(Needs& needs) override {
     if (!is_done()) needs.push_back(team_.need());
   }
-  Outcome outcome() override { return {.failure = task_.failure() ? task_.failure() : verdict_}; }
+  Outcome outcome() override {
+    return {.failure = task_.failure() ? task_.failure() : first_error_};
+  }
 
  private:
-  Start start_;
-  collectives::Verdict verdict_;
+  collectives::Resources resources_;
+  collectives::Operation operation_;
+  collectives::FirstError first_error_;
   collectives::Team team_;
   Task task_;
 };

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "collectives/catalogue.h"
 #include "data/kernels.h"
 #include "device/devices.h"
 #include "pmix/client.h"
@@ -105,6 +106,15 @@ void print_settings() {
   }
 }
 
+// All of docs/algorithms.md. Each layer supplies its own sections.
+void print_algorithms() {
+  fmt::print(
+      "# Algorithms\n\n`troupe-info --algorithms` prints this page from the code. "
+      "`TROUPE_EXPLAIN=1` shows the choices that a program makes.\n");
+  for (const std::string& sections : {collectives::algorithm_catalogue()})
+    fmt::print("\n{}", sections);
+}
+
 int run(int argc, char** argv) {
   CLI::App options(
       "Shows Troupe's versions, this machine's topology and transports, and every setting.",
@@ -112,7 +122,14 @@ int run(int argc, char** argv) {
   options.set_version_flag("--version", "Troupe " TROUPE_VERSION);
   const CLI::Option* check = options.add_flag("--check")->description(
       "Under a launcher: measure the way between every two nodes, and mark outliers");
+  const CLI::Option* algorithms =
+      options.add_flag("--algorithms")
+          ->description("Print, as Markdown, what each algorithm costs and when it is chosen");
   CLI11_PARSE(options, argc, argv);
+  if (*algorithms) {
+    print_algorithms();
+    return 0;
+  }
   if (*check) {
     tools::check_cluster();
     return 0;

@@ -45,7 +45,7 @@ class Loopback final : public Transport {
 
  private:
   static std::span<const std::byte> packed(const Buffer& buffer, std::vector<std::byte>& storage) {
-    if (buffer.is_plain()) return buffer.bytes();
+    if (buffer.is_host_contiguous()) return buffer.bytes();
     storage.resize(buffer.size());
     buffer.read(0, storage);
     return storage;

@@ -13,7 +13,7 @@ constexpr std::size_t most_bytes_a_turn = 16384;
 using Room = std::array<std::byte, most_bytes_a_turn>;
 
 std::span<std::byte> packed(const Buffer& view, Room& room) {
-  if (view.is_plain()) return view.bytes();
+  if (view.is_host_contiguous()) return view.bytes();
   const std::span bytes(room.data(), view.size());
   view.read(0, bytes);
   return bytes;
@@ -24,7 +24,7 @@ void combine(Kernel kernel, const Buffer& operand, const Buffer& target) {
   Room target_room;
   const std::span<std::byte> values = packed(target, target_room);
   kernel(values.data(), packed(operand, operand_room).data(), values.data(), values.size());
-  if (!target.is_plain()) target.write(0, values);
+  if (!target.is_host_contiguous()) target.write(0, values);
 }
 
 void swap(const Access& access) {

@@ -21,7 +21,7 @@ struct Action {
   Effect effect = Effect::none;
   bool fetches = false;  // What it held before goes to the result.
   bool is_atomic = false;
-  Operation operation{};
+  ReduceOp operation{};
   Element element = Element::byte;
 };
 
@@ -38,8 +38,9 @@ inline void apply(const Access& access, const Guard& guard, const Communicator& 
   if (access.action.is_atomic) return apply_atomically(access, guard, members);
   const Buffer& from = access.action.fetches ? access.target : access.operand;
   const Buffer& to = access.action.fetches ? access.result : access.target;
-  from.is_plain() && to.is_plain() ? copy_whole(to.data(), from.data(), from.size())
-                                   : copy(from, to);
+  from.is_host_contiguous() && to.is_host_contiguous()
+      ? copy_whole(to.data(), from.data(), from.size())
+      : copy(from, to);
 }
 
 }  // namespace troupe::window

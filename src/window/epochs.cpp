@@ -1,7 +1,7 @@
 // When a member may access which parts: fences, posts and starts, and locks.
 #include "base/error.h"
 #include "collectives/blocking.h"
-#include "collectives/immediate.h"
+#include "collectives/inline.h"
 #include "communicator/consensus.h"
 #include "data/stretches.h"
 #include "window/window.h"
@@ -75,7 +75,7 @@ void Window::meet(std::string_view occasion) {
   collectives::run_to_completion(
       members_, collectives::barrier,
       [&](Team& team) { team.sign_as_step(collectives::signature_of_step(occasion)); },
-      [](const Team& team) { return collectives::Immediate(team).barrier(); });
+      [](const Team& team) { return collectives::InlineCollectives(team).barrier(); });
 }
 
 // Accesses are never put off until the next fence, so even the first must wait for everybody.

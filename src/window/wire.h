@@ -26,7 +26,7 @@ class Wire {
   explicit Wire(const Communicator& members)
       : members_(members),
         own_(members.engine(), members.shared_group(),
-             stage_of(for_collectives(members.context()), Stage::payloads)) {}
+             subcontext_of(for_collectives(members.context()), Subcontext::payloads)) {}
 
   const Communicator& members() const { return members_; }
   Pool& pool() const { return members_.engine().pool(); }

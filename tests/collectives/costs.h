@@ -33,7 +33,7 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
   Cluster cluster(static_cast<int>(ranks), {.place_of = [=](int rank) {
                     return Place{static_cast<std::size_t>(rank) / node_size};
                   }});
-  const Reduction sum = predefined_reduction(Operation::sum, Element::uint64);
+  const Reduction sum = predefined_reduction(ReduceOp::sum, Element::uint64);
   sizes.insert(sizes.begin(), small);
   // All ranks share it, as no result is read.
   std::vector<std::byte> memory(std::max(std::ranges::max(sizes), sizeof(Vote) * ranks));
@@ -64,9 +64,8 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
           [&](const Team& team) { return scatter(team, all, all.of(team.rank()), 0); });
     count("allgather", block, elsewhere,
           [&](const Team& team) { return allgather(team, all.of(team.rank()), all); });
-    count("reduce-scatter", block, elsewhere, [&](const Team& team) {
-      return reduce_scatter(team, all, all.of(team.rank()).bytes(), sum);
-    });
+    count("reduce-scatter", block, elsewhere,
+          [&](const Team& team) { return reduce_scatter(team, all, all.of(team.rank()), sum); });
     if (bytes == small)
       count("alltoall", block, elsewhere * node_size,
             [&](const Team& team) { return alltoall(team, all, all); });

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "collectives/algorithms.h"
+#include "collectives/messages/algorithms.h"
 #include "support/cluster.h"
 
 namespace troupe::testing {
@@ -17,7 +17,7 @@ template <typename Function>
 struct Candidate {
   const char* name;
   Function* start;
-  bool needs_division = false;
+  bool needs_hierarchy = false;
   bool keeps_rank_order = true;
 };
 
@@ -44,11 +44,11 @@ class EveryAlgorithm : public ::testing::TestWithParam<int> {
     for (unsigned placing = 0; placing < placings.size(); ++placing) {
       Cluster cluster(size(), {.seed = 3 * static_cast<unsigned>(size()) + placing,
                                .place_of = placings.at(placing)});
-      const bool is_divided =
-          cluster.world(0).group().spread(cluster.world(0).engine()).division != nullptr;
+      const bool has_hierarchy =
+          cluster.world(0).group().locality(cluster.world(0).engine()).hierarchy != nullptr;
       for (const Candidate<Function>& candidate : candidates) {
         // Placing matters only to the algorithms that look at it.
-        if (candidate.needs_division ? !is_divided : placing != 0) continue;
+        if (candidate.needs_hierarchy ? !has_hierarchy : placing != 0) continue;
         SCOPED_TRACE(::testing::Message() << candidate.name << ", placing " << placing);
         check(cluster, candidate);
       }
@@ -57,6 +57,6 @@ class EveryAlgorithm : public ::testing::TestWithParam<int> {
 };
 
 #define TROUPE_FLAT(function) {#function, collectives::function}
-#define TROUPE_DIVIDED(function) {#function, collectives::function, true, false}
+#define TROUPE_HIERARCHICAL(function) {#function, collectives::function, true, false}
 
 }  // namespace troupe::testing

@@ -5,7 +5,7 @@
 namespace troupe::testing {
 namespace {
 
-// Empty, eager and offered.
+// Empty, eager and rendezvous.
 constexpr std::array<std::size_t, 3> sizes{0, 5, 300};
 
 std::vector<Bytes> each_ranks_pattern(std::size_t ranks, std::size_t size) {
@@ -22,17 +22,18 @@ Bytes joined(const std::vector<Bytes>& blocks) {
 
 TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
   for_each<Task(Team)>(
-      {TROUPE_FLAT(dissemination_barrier), TROUPE_DIVIDED(hierarchical_barrier)},
+      {TROUPE_FLAT(dissemination_barrier), TROUPE_HIERARCHICAL(hierarchical_barrier)},
       [](Cluster& cluster, auto candidate) {
         for (const int late : roots()) {
-          collectives::Verdict verdict;
+          collectives::FirstError first_error;
           std::vector<Task> tasks;
           for (int rank = 0; rank < size(); ++rank) {
-            if (rank != late) tasks.push_back(candidate.start(Team(cluster.world(rank), verdict)));
+            if (rank != late)
+              tasks.push_back(candidate.start(Team(cluster.world(rank), first_error)));
           }
           cluster.settle();
           EXPECT_TRUE(std::ranges::none_of(tasks, &Task::is_done));
-          tasks.push_back(candidate.start(Team(cluster.world(late), verdict)));
+          tasks.push_back(candidate.start(Team(cluster.world(late), first_error)));
           cluster.run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
         }
       });
@@ -41,7 +42,7 @@ TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
 TEST_P(EveryAlgorithm, Broadcasts) {
   for_each<Task(Team, Buffer, int)>(
       {TROUPE_FLAT(flat_broadcast), TROUPE_FLAT(tree_broadcast),
-       TROUPE_FLAT(scatter_allgather_broadcast), TROUPE_DIVIDED(hierarchical_broadcast)},
+       TROUPE_FLAT(scatter_allgather_broadcast), TROUPE_HIERARCHICAL(hierarchical_broadcast)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
           for (const std::size_t bytes : {0U, 5U, 5000U}) {
@@ -57,7 +58,8 @@ TEST_P(EveryAlgorithm, Broadcasts) {
 
 TEST_P(EveryAlgorithm, Gathers) {
   for_each<Task(Team, Buffer, Blocks, int)>(
-      {TROUPE_FLAT(direct_gather), TROUPE_FLAT(tree_gather), TROUPE_DIVIDED(hierarchical_gather)},
+      {TROUPE_FLAT(direct_gather), TROUPE_FLAT(tree_gather),
+       TROUPE_HIERARCHICAL(hierarchical_gather)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
           for (const std::size_t bytes : sizes) {
@@ -80,7 +82,7 @@ TEST_P(EveryAlgorithm, Gathers) {
 TEST_P(EveryAlgorithm, Scatters) {
   for_each<Task(Team, Blocks, Buffer, int)>(
       {TROUPE_FLAT(direct_scatter), TROUPE_FLAT(tree_scatter),
-       TROUPE_DIVIDED(hierarchical_scatter)},
+       TROUPE_HIERARCHICAL(hierarchical_scatter)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
           for (const std::size_t bytes : sizes) {
@@ -104,7 +106,7 @@ TEST_P(EveryAlgorithm, Scatters) {
 TEST_P(EveryAlgorithm, Allgathers) {
   for_each<Task(Team, Buffer, Blocks)>(
       {TROUPE_FLAT(flat_allgather), TROUPE_FLAT(dissemination_allgather),
-       TROUPE_FLAT(ring_allgather), TROUPE_DIVIDED(hierarchical_allgather)},
+       TROUPE_FLAT(ring_allgather), TROUPE_HIERARCHICAL(hierarchical_allgather)},
       [](Cluster& cluster, auto candidate) {
         for (const std::size_t bytes : sizes) {
           std::vector<Bytes> blocks = each_ranks_pattern(ranks(), bytes);

@@ -1,16 +1,15 @@
 // The algorithms that combine data.
 #include "collectives/choose.h"
 #include "collectives/fixture.h"
+#include "memory/opaque_memory.h"
 
 namespace troupe::testing {
 namespace {
 
-using collectives::Input;
-using collectives::Output;
 using Numbers = std::vector<std::uint64_t>;
 
 // Composes the maps x -> a * x + b, held as two halves of a number. It does not commute.
-class Composition final : public CustomOperation {
+class Composition final : public CustomReduceOp {
  public:
   void apply(const std::byte* left, const std::byte* right, std::byte* result,
              std::size_t bytes) const override {
@@ -25,56 +24,80 @@ class Composition final : public CustomOperation {
   }
 };
 
-Output bytes_of(auto& values) { return std::as_writable_bytes(std::span(values)); }
+Buffer bytes_of(auto& values) { return std::as_writable_bytes(std::span(values)); }
 
-// Calls reduce(inputs, expected, reduction) for each size and each operation that is allowed.
-void for_each_problem(std::size_t ranks, bool keeps_rank_order, auto reduce) {
+// One reduction to try. `view` presents a rank's numbers in that rank's kind of memory.
+struct Problem {
+  std::vector<Numbers> inputs;
+  Numbers total;
+  Reduction reduction;
+  std::function<Buffer(Numbers&, const Team&)> view;
+};
+
+enum class Kinds : std::uint8_t { host, device, mixed };
+
+// Calls solve(problem) for each size, each operation that is allowed, and each kind of memory.
+void for_each_problem(std::size_t ranks, bool keeps_rank_order, auto solve) {
   const Composition composition;
-  std::vector reductions{predefined_reduction(Operation::sum, Element::uint64)};
+  std::vector reductions{predefined_reduction(ReduceOp::sum, Element::uint64)};
   if (keeps_rank_order)
     reductions.push_back({.custom = &composition, .element_bytes = 8, .is_commutative = false});
+  const std::array<std::pair<std::size_t, Kinds>, 5> cases{{{0, Kinds::host},
+                                                            {3, Kinds::host},
+                                                            {301, Kinds::host},
+                                                            {301, Kinds::device},
+                                                            {3, Kinds::mixed}}};
   for (const Reduction& reduction : reductions) {
-    for (const std::size_t count : {0U, 3U, 301U}) {
-      SCOPED_TRACE(count);
-      std::vector inputs(ranks, Numbers(count));
-      for (std::uint64_t next = 0; Numbers & input : inputs) {
+    for (const auto& [count, kinds] : cases) {
+      SCOPED_TRACE(::testing::Message() << count << " numbers, kinds " << static_cast<int>(kinds));
+      Problem problem{.inputs = std::vector(ranks, Numbers(count)), .reduction = reduction};
+      for (std::uint64_t next = 0; Numbers & input : problem.inputs) {
         for (std::uint64_t& number : input) number = hash_together(1, next++) | 1;
       }
-      Numbers expected = inputs[0];
-      for (Numbers& input : std::span(inputs).subspan(1)) {
-        reduction.apply(bytes_of(expected).data(), bytes_of(input).data(),
-                        bytes_of(expected).data(), 8 * count);
+      problem.total = problem.inputs[0];
+      for (Numbers& input : std::span(problem.inputs).subspan(1))
+        reduce(reduction, bytes_of(problem.total), bytes_of(input), bytes_of(problem.total));
+
+      OpaqueMemory device;
+      problem.view = [&device, kinds = kinds](Numbers& numbers, const Team& team) {
+        const bool is_hidden =
+            kinds == Kinds::device || (kinds == Kinds::mixed && team.rank() % 2 == 0);
+        return is_hidden ? device.hide(bytes_of(numbers)) : bytes_of(numbers);
+      };
+      solve(problem);
+      // No algorithm may have moved the work to the host.
+      if (kinds == Kinds::device) {
+        EXPECT_GE(device.reduced_bytes, (ranks - 1) * 8 * count);
       }
-      reduce(inputs, expected, reduction);
     }
   }
 }
 
 TEST_P(EveryAlgorithm, Reduces) {
-  for_each<Task(Team, Input, Output, Reduction, int)>(
-      {TROUPE_FLAT(tree_reduce), TROUPE_FLAT(halving_reduce), TROUPE_DIVIDED(hierarchical_reduce)},
+  for_each<Task(Team, Buffer, Buffer, Reduction, int)>(
+      {TROUPE_FLAT(tree_reduce), TROUPE_FLAT(halving_reduce),
+       TROUPE_HIERARCHICAL(hierarchical_reduce)},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order,
-                         [&](auto inputs, const Numbers& expected, const Reduction& reduction) {
-                           for (const int root : roots()) {
-                             const bool is_in_place = root > 0;
-                             Numbers result = is_in_place ? inputs[static_cast<std::size_t>(root)]
-                                                          : Numbers(expected.size());
-                             cluster.run([&](const Team& team) {
-                               const bool is_root = team.rank() == root;
-                               return candidate.start(
-                                   team,
-                                   bytes_of(is_root && is_in_place ? result : own(inputs, team)),
-                                   is_root ? bytes_of(result) : Output(), reduction, root);
-                             });
-                             EXPECT_TRUE(result == expected) << root;
-                           }
-                         });
+        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+          for (const int root : roots()) {
+            const bool is_in_place = root > 0;
+            Numbers result = is_in_place ? problem.inputs[static_cast<std::size_t>(root)]
+                                         : Numbers(problem.total.size());
+            cluster.run([&](const Team& team) {
+              const bool is_root = team.rank() == root;
+              return candidate.start(
+                  team,
+                  problem.view(is_root && is_in_place ? result : own(problem.inputs, team), team),
+                  is_root ? problem.view(result, team) : Buffer(), problem.reduction, root);
+            });
+            EXPECT_TRUE(result == problem.total) << root;
+          }
+        });
       });
 }
 
 TEST_P(EveryAlgorithm, Allreduces) {
-  for_each<Task(Team, Input, Output, Reduction)>(
+  for_each<Task(Team, Buffer, Buffer, Reduction)>(
       {TROUPE_FLAT(flat_allreduce),
        {.name = "flat_shares_allreduce",
         .start = collectives::flat_shares_allreduce,
@@ -82,64 +105,60 @@ TEST_P(EveryAlgorithm, Allreduces) {
        TROUPE_FLAT(doubling_allreduce),
        TROUPE_FLAT(halving_allreduce),
        {.name = "ring_allreduce", .start = collectives::ring_allreduce, .keeps_rank_order = false},
-       TROUPE_DIVIDED(hierarchical_allreduce)},
+       TROUPE_HIERARCHICAL(hierarchical_allreduce)},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order,
-                         [&](auto inputs, const Numbers& expected, const Reduction& reduction) {
-                           std::vector results(ranks(), Numbers(expected.size()));
-                           for (auto* outputs : {&results, &inputs}) {
-                             cluster.run([&](const Team& team) {
-                               return candidate.start(team, bytes_of(own(inputs, team)),
-                                                      bytes_of(own(*outputs, team)), reduction);
-                             });
-                             EXPECT_TRUE(*outputs == std::vector(ranks(), expected))
-                                 << (outputs == &inputs ? "in place" : "");
-                           }
-                         });
+        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+          std::vector results(ranks(), Numbers(problem.total.size()));
+          for (auto* outputs : {&results, &problem.inputs}) {
+            cluster.run([&](const Team& team) {
+              return candidate.start(team, problem.view(own(problem.inputs, team), team),
+                                     problem.view(own(*outputs, team), team), problem.reduction);
+            });
+            EXPECT_TRUE(*outputs == std::vector(ranks(), problem.total))
+                << (outputs == &results ? "" : "in place");
+          }
+        });
       });
 }
 
 TEST_P(EveryAlgorithm, ReduceScatters) {
-  for_each<Task(Team, Blocks, Output, Reduction)>(
+  for_each<Task(Team, Blocks, Buffer, Reduction)>(
       {TROUPE_FLAT(whole_reduce_scatter),
        TROUPE_FLAT(halving_reduce_scatter),
        {.name = "ring_reduce_scatter",
         .start = collectives::ring_reduce_scatter,
         .keeps_rank_order = false}},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order,
-                         [&](auto inputs, const Numbers& expected, const Reduction& reduction) {
-                           Numbers gathered(expected.size());
-                           const Blocks results = Blocks::shares(bytes_of(gathered), size(), 8);
-                           cluster.run([&](const Team& team) {
-                             return candidate.start(team, results.over(bytes_of(own(inputs, team))),
-                                                    results.of(team.rank()).bytes(), reduction);
-                           });
-                           EXPECT_TRUE(gathered == expected);
-                         });
+        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+          Numbers gathered(problem.total.size());
+          cluster.run([&](const Team& team) {
+            const Blocks results = Blocks::shares(problem.view(gathered, team), size(), 8);
+            return candidate.start(team,
+                                   results.over(problem.view(own(problem.inputs, team), team)),
+                                   results.of(team.rank()), problem.reduction);
+          });
+          EXPECT_TRUE(gathered == problem.total);
+        });
       });
 }
 
 TEST_P(EveryAlgorithm, Scans) {
   Cluster cluster(size());
-  for_each_problem(
-      ranks(), true, [&](auto inputs, const Numbers& /*total*/, const Reduction& reduction) {
-        auto running = inputs;
-        for (std::size_t rank = 1; rank < ranks(); ++rank) {
-          const Output mine = bytes_of(running[rank]);
-          reduction.apply(bytes_of(running[rank - 1]).data(), mine.data(), mine.data(),
-                          mine.size());
-        }
-        for (const bool is_exclusive : {false, true}) {
-          auto results = inputs;
-          cluster.run([&](const Team& team) {
-            return scan(team, bytes_of(own(results, team)), bytes_of(own(results, team)), reduction,
-                        is_exclusive);
-          });
-          EXPECT_TRUE(results[0] == inputs[0] &&
-                      std::equal(results.begin() + is_exclusive, results.end(), running.begin()));
-        }
+  for_each_problem(ranks(), true, [&](Problem& problem) {
+    auto running = problem.inputs;
+    for (std::size_t rank = 1; rank < ranks(); ++rank)
+      reduce(problem.reduction, bytes_of(running[rank - 1]), bytes_of(running[rank]),
+             bytes_of(running[rank]));
+    for (const bool is_exclusive : {false, true}) {
+      auto results = problem.inputs;
+      cluster.run([&](const Team& team) {
+        const Buffer data = problem.view(own(results, team), team);
+        return scan(team, data, data, problem.reduction, is_exclusive);
       });
+      EXPECT_TRUE(results[0] == problem.inputs[0] &&
+                  std::equal(results.begin() + is_exclusive, results.end(), running.begin()));
+    }
+  });
 }
 
 TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
@@ -152,7 +171,7 @@ TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
   auto doubled = inputs;
   auto halved = inputs;
   auto reduced = inputs;
-  const Reduction sum = predefined_reduction(Operation::sum, Element::c_float);
+  const Reduction sum = predefined_reduction(ReduceOp::sum, Element::c_float);
   cluster.run([&](const Team& team) {
     return doubling_allreduce(team, bytes_of(own(inputs, team)), bytes_of(own(doubled, team)), sum);
   });
@@ -168,12 +187,13 @@ TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
 
 TEST(Choose, WeighsSizeShapeAndOrder) {
   using enum collectives::Algorithm;
-  const auto allreduce = [](std::size_t bytes, int ranks, std::optional<Level> divided_at,
+  const auto allreduce = [](std::size_t bytes, int ranks, std::optional<Level> hierarchy_level,
                             bool needs_rank_order) {
     return collectives::choose({collectives::Collective::allreduce, bytes, ranks,
-                                divided_at == Level::node, divided_at, needs_rank_order})
+                                hierarchy_level == Level::node, hierarchy_level, needs_rank_order})
         .algorithm;
   };
+  EXPECT_EQ(allreduce(8, 2, {}, false), doubling);
   EXPECT_EQ(allreduce(8, 6, {}, false), flat);
   EXPECT_EQ(allreduce(8, 6, {}, true), doubling);
   EXPECT_EQ(allreduce(1 << 20, 6, {}, false), flat_shares);
@@ -184,6 +204,19 @@ TEST(Choose, WeighsSizeShapeAndOrder) {
   EXPECT_EQ(allreduce(1 << 20, 6, Level::node, true), halving);
   EXPECT_EQ(allreduce(8, 8, Level::package, false), hierarchical);
   EXPECT_EQ(allreduce(1 << 20, 16, Level::package, false), halving);
+}
+
+TEST(Choose, SendsOnlyLargeCallsOnDeviceMemoryToNccl) {
+  using namespace collectives;
+  const auto backend = [](Collective collective, std::size_t bytes, MemoryUse memory) {
+    return choose({.collective = collective, .bytes = bytes, .ranks = 4, .memory = memory}).backend;
+  };
+  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::host), Backend::messages);
+  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::device), Backend::nccl);
+  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::device_elsewhere), Backend::nccl);
+  EXPECT_EQ(backend(Collective::allreduce, 8, MemoryUse::device), Backend::messages);
+  EXPECT_EQ(backend(Collective::allreduce, 8, MemoryUse::stream), Backend::nccl);
+  EXPECT_EQ(backend(Collective::scan, 1 << 20, MemoryUse::device), Backend::messages);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Counts what the collectives ask of the network.
 #include <gtest/gtest.h>
 
-#include "collectives/algorithms.h"
 #include "collectives/costs.h"
+#include "collectives/messages/algorithms.h"
 
 namespace troupe::testing {
 namespace {

@@ -36,9 +36,9 @@ struct Solver {
       });
       bool has_failed = send.has_failed || receive.has_failed;
       if (!has_failed) {
-        collectives::Verdict verdict;
+        collectives::FirstError verdict;
         const Task task = allreduce(collectives::Team(members, verdict), bytes, bytes,
-                                    predefined_reduction(Operation::sum, Element::uint32));
+                                    predefined_reduction(ReduceOp::sum, Element::uint32));
         co_await task;
         has_failed = verdict != nullptr;
       }

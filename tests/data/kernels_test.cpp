@@ -74,7 +74,7 @@ TEST(Kernels, GiveTheScalarResultsWithEveryInstructionSet) {
   for (const VectorKernels& set : every_set()) {
     for (std::size_t pair = 0; pair < element_count * operation_count; ++pair) {
       const auto element = static_cast<Element>(pair / operation_count);
-      const auto operation = static_cast<Operation>(pair % operation_count);
+      const auto operation = static_cast<ReduceOp>(pair % operation_count);
       const Kernel vectors = set.find(operation, element);
       const Kernel scalar = find_scalar_kernel(operation, element);
       if (vectors == nullptr || vectors == scalar) continue;
@@ -121,7 +121,7 @@ TEST(ShortFloats, RoundToNearestEven) {
 
 TEST(Reductions, SayWhatATypeTakes) {
   EXPECT_THAT(
-      [] { predefined_reduction(Operation::bitwise_and, Element::c_float); },
+      [] { predefined_reduction(ReduceOp::bitwise_and, Element::c_float); },
       fails_with(
           ErrorClass::operation,
           "MPI_BAND does not apply to MPI_FLOAT, which takes MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX"));

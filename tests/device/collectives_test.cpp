@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "collectives/collectives.h"
 #include "device/fixture.h"
 
 namespace {
@@ -14,6 +15,30 @@ TEST_P(Collectives, Broadcast) {
     Array data(memory(), values_of(rank_in(), count));
     EXPECT_ROUTE(MPI_Bcast(data.data(), count, MPI_INT, last(), world), is_usual(count));
     EXPECT_TRUE(data.values() == values_of(last(), count));
+  }
+}
+
+// MPI_Allreduce stages such data first. Here the algorithms get the GPU's buffers themselves.
+TEST_P(Collectives, AlgorithmsReduceThroughTheGpusMemory) {
+  using namespace troupe;
+  Process& process = Process::get();
+  const Reduction sum = predefined_reduction(ReduceOp::sum, Element::c_int);
+  for (const int count : both_sizes) {
+    Array own(memory(), values_of(rank_in(), count));
+    Array result(memory(), zeros(count));
+    {
+      const EngineLock::Held held(process.engine.lock());
+      const Buffer input = process.devices.locate({own.data(), own.bytes()});
+      const Buffer output = process.devices.locate({result.data(), result.bytes()});
+      EXPECT_EQ(ScratchBuffer::copy_of(process.engine.pool(), input).buffer().device_memory(),
+                input.device_memory());
+      const Communicator& all = process.everyone();
+      Communicator apart(process.engine, all.shared_group(), derive_context(all.context(), 7919));
+      collectives::run_to_completion(apart, [&](const collectives::Team& team) {
+        return allreduce(team, input, output, sum);
+      });
+    }
+    EXPECT_TRUE(result.values() == sums(count));
   }
 }
 

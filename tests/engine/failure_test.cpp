@@ -21,11 +21,11 @@ struct Reductions {
               [&] { return Ledger::Entry{.call = "it", .bytes = count}; });
     const std::span bytes(buffers.emplace_back(count));
     tasks.push_back(
-        allreduce(team, bytes, bytes, predefined_reduction(Operation::sum, Element::uint8)));
+        allreduce(team, bytes, bytes, predefined_reduction(ReduceOp::sum, Element::uint8)));
   }
   bool are_done() const { return std::ranges::all_of(tasks, &Task::is_done); }
 
-  std::deque<collectives::Verdict> verdicts;
+  std::deque<collectives::FirstError> verdicts;
   std::deque<std::vector<std::byte>> buffers;
   std::vector<Task> tasks;
 };

@@ -219,7 +219,7 @@ void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
   std::vector<std::size_t> order(worlds_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, network_->random);
-  std::vector<collectives::Verdict> verdicts(worlds_.size());
+  std::vector<collectives::FirstError> verdicts(worlds_.size());
   std::vector<Task> tasks;
   for (const std::size_t rank : order) {
     tasks.push_back(start(collectives::Team(worlds_[rank], verdicts[rank])));
@@ -227,7 +227,7 @@ void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
   }
   run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
   for (const Task& task : tasks) task.rethrow_failure();
-  for (const collectives::Verdict& verdict : verdicts) {
+  for (const collectives::FirstError& verdict : verdicts) {
     if (verdict) std::rethrow_exception(verdict);
   }
 }
@@ -236,7 +236,7 @@ void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
 // arrives.
 Traffic Cluster::measure(const std::function<Task(const collectives::Team&)>& start) {
   Network::Meter& meter = network_->meter.emplace(Network::Meter{});
-  collectives::Verdict verdict;
+  collectives::FirstError verdict;
   std::vector<Task> tasks;
   tasks.reserve(worlds_.size());
   for (Communicator& world : worlds_) tasks.push_back(start(collectives::Team(world, verdict)));

@@ -70,7 +70,7 @@ def test_only_our_names_are_exported(prefix):
     assert libraries
     for library in libraries:
         names = exported_by(library)
-        assert bool(names) != bool(re.search("bookmark|cxx", library.name))
+        assert bool(names) != bool(re.search("empty|cxx", library.name))
 
         own = r"P?MPI[XR]?_|troupe_|_Z(T[ISV])?NK?6troupe"
         if "fort" in library.name:

@@ -310,7 +310,7 @@ TEST(Filler, StreamsAnySizeAndKeepsToItsLines) {
 TEST(Destination, WritesPastTheCacheAtAnyOffset) {
   const Bytes sent = pattern(0, 1000);
   Bytes arrived(sent.size());
-  const Destination destination{.buffer = std::span(arrived), .is_vast = true};
+  const Destination destination{.buffer = std::span(arrived), .is_non_temporal = true};
   destination.write(0, std::span(sent).first(333));
   destination.write(333, std::span(sent).subspan(333));
   EXPECT_EQ(arrived, sent);

@@ -17,7 +17,7 @@ namespace {
 constexpr int interface_version = 12000;
 
 CUstream native(Stream stream) { return reinterpret_cast<CUstream>(stream); }
-CUevent native(Event event) { return reinterpret_cast<CUevent>(event); }
+CUevent native(EventHandle event) { return reinterpret_cast<CUevent>(event); }
 CUdeviceptr native(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
 
 struct DriverFunctions {
@@ -127,6 +127,14 @@ class LoadedDriver final : public Driver {
     return static_cast<std::byte*>(memory);
   }
 
+  std::byte* try_to_allocate(std::size_t bytes) override {
+    CUdeviceptr address = 0;
+    const CUresult result = cuda_.cuMemAlloc(&address, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check(result, "cuMemAlloc");
+    return reinterpret_cast<std::byte*>(address);
+  }
+
   Stream create_stream() override {
     CUstream stream = nullptr;
     TROUPE_CHECKED(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -138,15 +146,15 @@ class LoadedDriver final : public Driver {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  Event create_event() override {
+  EventHandle create_event() override {
     CUevent event = nullptr;
     TROUPE_CHECKED(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-    return reinterpret_cast<Event>(event);
+    return reinterpret_cast<EventHandle>(event);
   }
-  void record(Event event, Stream stream) override {
+  void record(EventHandle event, Stream stream) override {
     TROUPE_CHECKED(cuEventRecord, native(event), native(stream));
   }
-  bool has_happened(Event event) override {
+  bool has_happened(EventHandle event) override {
     // Otherwise asking would ruin a graph that another thread is capturing.
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     cuda_.cuThreadExchangeStreamCaptureMode(&mode);
@@ -155,7 +163,7 @@ class LoadedDriver final : public Driver {
     if (result != CUDA_ERROR_NOT_READY) check(result, "cuEventQuery");
     return result == CUDA_SUCCESS;
   }
-  void hold_until(Stream stream, Event event) override {
+  void hold_until(Stream stream, EventHandle event) override {
     TROUPE_CHECKED(cuStreamWaitEvent, native(stream), native(event), 0);
   }
 

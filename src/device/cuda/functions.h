@@ -20,6 +20,7 @@
   X(cuGetErrorName, 6000) \
   X(cuGetErrorString, 6000) \
   X(cuInit, 2000) \
+  X(cuMemAlloc, 3020) \
   X(cuMemHostAlloc, 2020) \
   X(cuMemRelease, 10020) \
   X(cuMemRetainAllocationHandle, 11000) \

@@ -38,11 +38,11 @@ std::optional<ncclDataType_t> type_of(Element element) {
   return std::nullopt;
 }
 
-std::optional<ncclRedOp_t> operation_of(Operation operation) {
-  if (operation == Operation::sum) return ncclSum;
-  if (operation == Operation::product) return ncclProd;
-  if (operation == Operation::minimum) return ncclMin;
-  if (operation == Operation::maximum) return ncclMax;
+std::optional<ncclRedOp_t> operation_of(ReduceOp operation) {
+  if (operation == ReduceOp::sum) return ncclSum;
+  if (operation == ReduceOp::product) return ncclProd;
+  if (operation == ReduceOp::minimum) return ncclMin;
+  if (operation == ReduceOp::maximum) return ncclMax;
   return std::nullopt;
 }
 
@@ -125,7 +125,7 @@ class LoadedNccl final : public Nccl {
     std::byte* output = what.output.data();
     const std::size_t unit = facts_of(what.arithmetic.element).bytes;
     const ncclDataType_t type = type_of(what.arithmetic.element).value_or(ncclUint8);
-    const ncclRedOp_t operation = operation_of(what.arithmetic.operation).value();
+    const ncclRedOp_t operation = operation_of(what.arithmetic.op).value();
     switch (what.kind) {
       using enum Instruction::Kind;
       case send:
@@ -184,7 +184,7 @@ std::unique_ptr<Nccl> Nccl::load() {
 }
 
 bool Nccl::has(Arithmetic arithmetic) {
-  return type_of(arithmetic.element) && operation_of(arithmetic.operation);
+  return type_of(arithmetic.element) && operation_of(arithmetic.op);
 }
 
 }  // namespace troupe::device

@@ -36,7 +36,7 @@ struct HandleNumbers {
   TROUPE_NAMED_HANDLES(TROUPE_FIELD)
 #undef TROUPE_FIELD
   std::span<const std::uintptr_t> datatypes;   // By Element.
-  std::span<const std::uintptr_t> operations;  // By Operation.
+  std::span<const std::uintptr_t> operations;  // By ReduceOp.
 };
 
 // Its file is compiled against the mpi.h of the other front than the one that it is linked into.

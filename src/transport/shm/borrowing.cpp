@@ -44,8 +44,8 @@ bool Borrower::advance_placements(RingReader& reader, RingWriter& writer) {
   reader.set_placing(true);
   const bool is_barred = reader.is_barred();
   if (!is_barred && !part.empty())
-    (placement.is_vast ? stream_bytes : copy_bytes)(heap_.at(placement.target), part.data(),
-                                                    part.size());
+    (placement.is_non_temporal ? stream_bytes : copy_bytes)(heap_.at(placement.target), part.data(),
+                                                            part.size());
   reader.set_placing(false);
   if (is_barred) return false;  // The news that the peer has left will end the send.
 

@@ -45,7 +45,7 @@ class Borrower {
     std::span<const std::byte> rest;
     std::uint64_t target;
     std::size_t bytes;
-    bool is_vast;
+    bool is_non_temporal;
   };
 
   bool advance_placements(RingReader& reader, RingWriter& writer);

@@ -21,8 +21,9 @@ void Filler::fill(std::byte* area, std::size_t offset, const Buffer& part) const
   // Part of a line cannot be streamed, and a short payload would notice the wait for it.
   const bool needs_padding =
       best_ == streaming && part.size() % line_bytes != 0 && part.size() < packed.size();
-  if (part.is_plain() && !needs_padding) return copy_in(best_, to, part.data(), part.size());
-  if (part.foreign_memory() != nullptr) return part.read(0, {to, part.size()});
+  if (part.is_host_contiguous() && !needs_padding)
+    return copy_in(best_, to, part.data(), part.size());
+  if (part.device_memory() != nullptr) return part.read(0, {to, part.size()});
   // Short stores straight into the area would wait for its lines a few at a time.
   for (std::size_t done = 0; done < part.size(); done += packed.size()) {
     const std::size_t bytes = std::min(packed.size(), part.size() - done);
@@ -35,7 +36,7 @@ void Filler::fill(std::byte* area, std::size_t offset, const Buffer& part) const
 
 void Filler::fill_sample(std::byte* area, std::size_t offset, const Buffer& part,
                          std::size_t bytes) {
-  if (part.foreign_memory() != nullptr) return fill(area, offset, part);
+  if (part.device_memory() != nullptr) return fill(area, offset, part);
   // Packed first, so that only the stores are timed.
   alignas(line_bytes) std::array<std::byte, std::max(slot_sample_bytes, spill_sample_bytes)> packed;
   const std::size_t done = std::min(bytes, part.size());

@@ -82,14 +82,14 @@ inline bool ShmTransport::write_message_or_offer(Link& link, Outgoing& outgoing)
 }
 
 std::uint64_t ShmTransport::place_of(const Buffer& buffer) {
-  return buffer.is_plain() ? heap_.offset_of(buffer.bytes()) : nowhere;
+  return buffer.is_host_contiguous() ? heap_.offset_of(buffer.bytes()) : nowhere;
 }
 
 // Reading a device's memory can fail, which must not leave half of a parcel.
 bool ShmTransport::send_parcel(PeerId peer, const Outgoing& outgoing) {
   Link& link = link_to(peer);
   if (outgoing.payload.size() > largest_parcel || !link.writer || !link.unsent.empty() ||
-      outgoing.payload.foreign_memory() != nullptr || place_of(outgoing.payload) != nowhere)
+      outgoing.payload.device_memory() != nullptr || place_of(outgoing.payload) != nowhere)
     return false;
   if (link.writer->write_parcel(outgoing)) return true;
   reclaim_slots();
@@ -109,7 +109,7 @@ void ShmTransport::fetch(PeerId peer, Incoming& incoming) {
   }
   const bool is_connected = link.writer || connect(link);
   // A peer that is borrowing from us has enough to do.
-  const bool wants_help = link.lent_count == 0 && incoming.destination.is_plain_memory();
+  const bool wants_help = link.lent_count == 0 && incoming.destination.accepts_direct_copy();
   if (link.borrower->borrow(incoming, wants_help ? place_of(incoming.destination.buffer) : nowhere))
     return add_to_backlog(link);
   if (is_connected && ask_for(*link.writer, incoming)) return link.arriving.push(incoming);

@@ -248,7 +248,7 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   const Buffer given =
       outgoing.is_offer && outgoing.payload.size() == 0 ? Buffer(&filler, 1) : outgoing.payload;
   std::span<const std::byte> payload = given.bytes();
-  if (!given.is_plain()) {
+  if (!given.is_host_contiguous()) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
     given.read(0, {transfer.staging.get(), payload.size()});
     payload = {transfer.staging.get(), payload.size()};
@@ -278,7 +278,7 @@ void UcxTransport::fetch(PeerId peer, Incoming& incoming) {
   transfer.incoming = &incoming;
 
   std::byte* target = incoming.destination.buffer.data();
-  if (!incoming.destination.is_plain_memory() || incoming.destination.buffer.size() < bytes) {
+  if (!incoming.destination.accepts_direct_copy() || incoming.destination.buffer.size() < bytes) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(bytes);
     target = transfer.staging.get();
   }

@@ -23,7 +23,7 @@ namespace stand_in {
 inline constexpr int most_ranks = 8;
 
 // What the two ends of a message must agree on.
-struct Label {
+struct Signature {
   enum class Call : std::uint8_t { send, broadcast, allgather, reduce, allreduce, reduce_scatter };
   Call call;
   std::size_t count;
@@ -31,7 +31,7 @@ struct Label {
   ncclRedOp_t operation = ncclSum;
   int root = 0;
 
-  bool operator==(const Label&) const = default;
+  bool operator==(const Signature&) const = default;
 };
 
 // From one rank to another. Collectives and sends have one each.
@@ -43,11 +43,11 @@ struct Mailbox {
   };
   std::array<End, 2> ends;  // The receiver's, and the sender's.
   std::atomic<bool> is_full;
-  Label label;
+  Signature signature;
   std::array<std::byte, 256 << 10> bytes;
 };
 
-struct Meeting {
+struct SharedState {
   std::atomic<int> arrivals;
   std::array<CUuuid, most_ranks> gpus;
   std::array<int, most_ranks> versions;
@@ -58,7 +58,7 @@ struct Message {
   Mailbox* mailbox;
   bool sends;
   int peer;
-  Label label;
+  Signature signature;
   std::byte* data;
   std::size_t bytes;
   long number = 0;  // In its mailbox.
@@ -91,16 +91,16 @@ struct ncclComm : std::enable_shared_from_this<ncclComm> {
   int gpu = 0;
   bool is_blocking = true;
   bool has_joined = false;
-  std::shared_ptr<stand_in::Meeting> meeting;
+  std::shared_ptr<stand_in::SharedState> shared;
   std::atomic<ncclResult_t> state = ncclSuccess;  // Anything else makes its kernels give up.
   std::atomic<int> running_kernels = 0;
 
   stand_in::Mailbox& mailbox(int peer, bool sends, bool is_collective) const {
     const auto from = static_cast<std::size_t>(sends ? rank : peer);
     const auto to = static_cast<std::size_t>(sends ? peer : rank);
-    return meeting->mailboxes.at(from).at(to).at(is_collective ? 1 : 0);
+    return shared->mailboxes.at(from).at(to).at(is_collective ? 1 : 0);
   }
-  const CUuuid& gpu_of(int peer) const { return meeting->gpus.at(static_cast<std::size_t>(peer)); }
+  const CUuuid& gpu_of(int peer) const { return shared->gpus.at(static_cast<std::size_t>(peer)); }
 };
 
 namespace stand_in {

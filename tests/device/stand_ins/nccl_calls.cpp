@@ -9,7 +9,7 @@
 namespace stand_in {
 namespace {
 
-using enum Label::Call;
+using enum Signature::Call;
 
 thread_local int group_depth = 0;
 thread_local ncclResult_t group_result = ncclSuccess;
@@ -29,16 +29,16 @@ void with_type(ncclDataType_t type, auto use) {
   if (type == ncclFloat64) use(double(), double());
 }
 
-void combine(const Label& label, const std::byte* other, std::byte* result) {
-  with_type(label.type, [&]<typename Value, typename Wide>(Value, Wide) {
-    for (std::size_t index = 0; index < label.count; ++index) {
+void combine(const Signature& signature, const std::byte* other, std::byte* result) {
+  with_type(signature.type, [&]<typename Value, typename Wide>(Value, Wide) {
+    for (std::size_t index = 0; index < signature.count; ++index) {
       Value& target = reinterpret_cast<Value*>(result)[index];
       const auto left = static_cast<Wide>(target);
       const auto right = static_cast<Wide>(reinterpret_cast<const Value*>(other)[index]);
       const std::array<Wide, 4> outcomes{left + right,
-                                         label.operation == ncclProd ? left * right : left,
+                                         signature.operation == ncclProd ? left * right : left,
                                          std::max(left, right), std::min(left, right)};
-      target = static_cast<Value>(outcomes.at(label.operation));
+      target = static_cast<Value>(outcomes.at(signature.operation));
     }
   });
 }
@@ -46,12 +46,12 @@ void combine(const Label& label, const std::byte* other, std::byte* result) {
 // Adds one call to the group.
 class Builder {
  public:
-  Builder(ncclComm& communicator, CUstream stream, const Label& label)
+  Builder(ncclComm& communicator, CUstream stream, const Signature& signature)
       : rank(communicator.rank),
         size(communicator.size),
-        bytes(label.count * size_of(label.type)),
+        bytes(signature.count * size_of(signature.type)),
         communicator_(communicator),
-        label_(label) {
+        signature_(signature) {
     const auto is_it = [&](const Kernel& kernel) {
       return kernel.communicator.get() == &communicator && kernel.stream == stream;
     };
@@ -79,8 +79,8 @@ class Builder {
   }
 
   void pass(bool sends, int peer, std::byte* data) {
-    kernel_->messages.push_back({&communicator_.mailbox(peer, sends, label_.call != send), sends,
-                                 peer, label_, data, bytes});
+    kernel_->messages.push_back({&communicator_.mailbox(peer, sends, signature_.call != send),
+                                 sends, peer, signature_, data, bytes});
   }
 
   // Takes every rank's operand, and then reduces them into `result`, the last rank's first.
@@ -88,10 +88,10 @@ class Builder {
     const auto operands =
         std::make_shared<std::vector<std::byte>>(bytes * static_cast<std::size_t>(size));
     for (int peer = 0; peer < size; ++peer) pass(false, peer, block(operands->data(), peer));
-    kernel_->last_steps.emplace_back([=, label = label_, bytes = bytes] {
+    kernel_->last_steps.emplace_back([=, signature = signature_, bytes = bytes] {
       std::memcpy(result, operands->data() + operands->size() - bytes, bytes);
       for (std::size_t offset = 0; offset + bytes < operands->size(); offset += bytes)
-        combine(label, &(*operands)[offset], result);
+        combine(signature, &(*operands)[offset], result);
     });
   }
 
@@ -101,11 +101,12 @@ class Builder {
 
  private:
   ncclComm& communicator_;
-  Label label_;
+  Signature signature_;
   Kernel* kernel_;
 };
 
-ncclResult_t check_call(ncclComm_t communicator, CUstream stream, const Label& label, int peer) {
+ncclResult_t check_call(ncclComm_t communicator, CUstream stream, const Signature& signature,
+                        int peer) {
   int gpu = 0;
   if (cuCtxGetDevice(&gpu) != CUDA_SUCCESS)
     return complain(ncclUnhandledCudaError, "no context is current");
@@ -113,18 +114,18 @@ ncclResult_t check_call(ncclComm_t communicator, CUstream stream, const Label& l
     return complain(ncclUnhandledCudaError, "the context or the stream is another GPU's");
   if (!communicator->has_joined || !advance(*communicator))
     return complain(ncclInvalidUsage, "the last call is still in progress");
-  if (size_of(label.type) == 0 || label.operation > ncclMin)
+  if (size_of(signature.type) == 0 || signature.operation > ncclMin)
     return complain(ncclInvalidArgument, "there is no such type or operation");
   if (peer < 0 || peer >= communicator->size)
     return complain(ncclInvalidArgument, "there is no such rank");
   return communicator->state;
 }
 
-ncclResult_t add(ncclComm_t communicator, CUstream stream, const Label& label, int peer,
+ncclResult_t add(ncclComm_t communicator, CUstream stream, const Signature& signature, int peer,
                  auto build) {
   ncclGroupStart();
-  if (group_result == ncclSuccess) group_result = check_call(communicator, stream, label, peer);
-  if (group_result == ncclSuccess) build(Builder(*communicator, stream, label));
+  if (group_result == ncclSuccess) group_result = check_call(communicator, stream, signature, peer);
+  if (group_result == ncclSuccess) build(Builder(*communicator, stream, signature));
   return ncclGroupEnd();
 }
 

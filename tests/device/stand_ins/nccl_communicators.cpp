@@ -12,7 +12,7 @@
 #include "device/stand_ins/communicator.h"
 
 using stand_in::complain;
-using stand_in::Meeting;
+using stand_in::SharedState;
 
 namespace {
 
@@ -23,10 +23,10 @@ std::array<char, 256> last_error;
 void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
 ncclResult_t check_meeting(const ncclComm& communicator) {
-  const Meeting& meeting = *communicator.meeting;
-  if (meeting.arrivals < communicator.size) return ncclInProgress;
+  const SharedState& shared = *communicator.shared;
+  if (shared.arrivals < communicator.size) return ncclInProgress;
   for (int first = 0; first < communicator.size; ++first) {
-    if (meeting.versions.at(static_cast<std::size_t>(first)) != meeting.versions[0])
+    if (shared.versions.at(static_cast<std::size_t>(first)) != shared.versions[0])
       return complain(ncclInvalidUsage, "the ranks' versions differ");
     for (int second = 0; second < first; ++second) {
       if (std::memcmp(&communicator.gpu_of(first), &communicator.gpu_of(second), sizeof(CUuuid)) ==
@@ -74,7 +74,7 @@ ncclResult_t ncclGetVersion(int* version) {
 // The id is the path of a descriptor that this process keeps open.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   const int memory = memfd_create("stand-in-nccl", MFD_CLOEXEC);
-  if (stand_in_is_broken(__func__) || ftruncate(memory, sizeof(Meeting)) != 0)
+  if (stand_in_is_broken(__func__) || ftruncate(memory, sizeof(SharedState)) != 0)
     return complain(ncclSystemError, "the stand-in cannot make an id");
   std::snprintf(id->internal, sizeof id->internal, "/proc/%d/fd/%d", getpid(), memory);
   return ncclSuccess;
@@ -88,18 +88,18 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id,
   const int memory = open(id.internal, O_RDWR | O_CLOEXEC);
   if (stand_in_is_broken(__func__) || memory < 0 || size > stand_in::most_ranks)
     return complain(ncclSystemError, "the stand-in cannot join");
-  communicator->meeting = {
-      static_cast<Meeting*>(
-          mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)),
-      [](Meeting* meeting) { munmap(meeting, sizeof *meeting); }};
+  communicator->shared = {
+      static_cast<SharedState*>(
+          mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)),
+      [](SharedState* shared) { munmap(shared, sizeof *shared); }};
   close(memory);
   communicator->rank = rank;
   communicator->size = size;
   communicator->is_blocking = configuration->blocking != 0;
-  Meeting& meeting = *communicator->meeting;
-  cuDeviceGetUuid(&meeting.gpus.at(static_cast<std::size_t>(rank)), communicator->gpu);
-  ncclGetVersion(&meeting.versions.at(static_cast<std::size_t>(rank)));
-  ++meeting.arrivals;
+  SharedState& shared = *communicator->shared;
+  cuDeviceGetUuid(&shared.gpus.at(static_cast<std::size_t>(rank)), communicator->gpu);
+  ncclGetVersion(&shared.versions.at(static_cast<std::size_t>(rank)));
+  ++shared.arrivals;
   {
     const std::scoped_lock lock(mutex);
     *made = communicators.emplace_back(communicator).get();

@@ -53,14 +53,14 @@ bool move(Message& message, ncclComm& communicator) {
   if (message.sends && other_end(message).ended > message.number) {
     ++own_end(message).ended;
   } else if (message.sends && !mailbox.is_full && bytes > 0) {
-    mailbox.label = message.label;
+    mailbox.signature = message.signature;
     std::memcpy(mailbox.bytes.data(), message.data + message.moved, bytes);
     message.moved += bytes;
     mailbox.is_full = true;
   } else if (!message.sends && (mailbox.is_full || bytes == 0)) {
-    if (bytes > 0 && mailbox.label != message.label) {
+    if (bytes > 0 && mailbox.signature != message.signature) {
       communicator.state =
-          complain(ncclInvalidUsage, mailbox.label.call == message.label.call
+          complain(ncclInvalidUsage, mailbox.signature.call == message.signature.call
                                          ? "the ranks' counts, types or roots differ"
                                          : "the ranks' calls are in unlike order");
       return false;
@@ -149,7 +149,7 @@ void launch(std::vector<Kernel>& kernels) {
 // The first send between two ranks waits for both hosts.
 bool is_connected(const Kernel& kernel) {
   return std::ranges::all_of(kernel.messages, [](const Message& message) {
-    return message.label.call != Label::Call::send || other_end(message).called > 0;
+    return message.signature.call != Signature::Call::send || other_end(message).called > 0;
   });
 }
 

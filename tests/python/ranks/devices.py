@@ -117,3 +117,15 @@ def test_host_and_device_arrays_mix(comm):
 def test_unequal_arrays_never_reach_nccl(comm):
     with pytest.raises(troupe.MismatchError, match=r"\(100001,\).*\(100000,\)"):
         comm.allreduce(late(np.ones(100_000 + min(comm.rank, 1))))
+
+
+@pytest.mark.parametrize("scale", [1, 100_000])
+def test_ragged_parts(comm, scale):
+    def part(source, dest):
+        return np.arange((source + dest) * scale, dtype=np.float32) + source
+
+    ranks = range(comm.size)
+    found = comm.ialltoall([late(part(comm.rank, dest)) for dest in ranks]).wait()
+    assert all(np.array_equal(found[rank].get(), part(rank, comm.rank)) for rank in ranks)
+    whole = comm.allgather(late(part(comm.rank, 1)), concat=True)
+    assert np.array_equal(whole.get(), np.concatenate([part(rank, 1) for rank in ranks]))

@@ -1,0 +1,116 @@
+#include "collectives/catalogue.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <vector>
+
+#include "collectives/choose.h"
+
+namespace troupe::collectives {
+namespace {
+
+constexpr std::size_t largest_probe = std::size_t{1} << 30;
+constexpr std::size_t example_cache_bytes = 1 << 20;
+
+struct Example {
+  std::string_view title;
+  Situation situation;
+};
+
+std::vector<Example> examples_for(Collective collective) {
+  using enum Collective;
+  const Situation one_node{.ranks = 8};
+  const Situation nodes{.ranks = 16, .spans_nodes = true};
+  const Situation full_nodes{.ranks = 64, .spans_nodes = true, .hierarchy_level = Level::node};
+  std::vector<Example> examples{
+      {"2 ranks of one node", {.ranks = 2}},
+      {"8 ranks of one node", one_node},
+      {"24 ranks of one node", {.ranks = 24}},
+      {"32 ranks in 2 packages", {.ranks = 32, .hierarchy_level = Level::package}},
+      {"3 nodes of 1 rank", {.ranks = 3, .spans_nodes = true}},
+      {"16 nodes of 1 rank", nodes},
+      {"8 nodes of 8 ranks", full_nodes}};
+  if (is_reduction(collective) || collective == allgather) {
+    Situation ordered = full_nodes;
+    ordered.needs_rank_order = true;
+    examples.push_back(
+        {collective == allgather ? "The same, with unequal blocks" : "The same, in rank order",
+         ordered});
+  }
+  if (collective == gather || collective == scatter || collective == alltoall)
+    examples.push_back({"Unequal blocks, on any ranks", {.ranks = 8, .is_pairwise = true}});
+  if (collective == neighborhood) return {{"Any ranks", {.ranks = 8, .is_pairwise = true}}};
+  if (collective != barrier)
+    examples.push_back({"8 ranks of one node, on GPUs", {.ranks = 8, .memory = MemoryUse::device}});
+  if (collective != scan && collective != exclusive_scan)
+    examples.push_back({"An intercommunicator", {.ranks = 8, .is_inter = true}});
+  return examples;
+}
+
+std::string size_in_words(std::size_t bytes) {
+  if (bytes % (1 << 20) == 0) return fmt::format("{} MiB", bytes >> 20);
+  return bytes % 1024 == 0 ? fmt::format("{} KiB", bytes >> 10) : fmt::format("{} bytes", bytes);
+}
+
+// Such as "binomial tree; from 16 KiB, recursive halving".
+std::string choices_by_size(Situation situation) {
+  const auto algorithm_at = [&](std::size_t bytes) {
+    situation.bytes = bytes;
+    return choose(situation).algorithm;
+  };
+  Algorithm current = algorithm_at(0);
+  std::string text(facts_of(current).name);
+  if (situation.collective == Collective::barrier) return text;
+  std::size_t low = 0;  // The largest size that is known to give `current`.
+  for (std::size_t probe = 1; probe <= largest_probe; low = probe, probe *= 2) {
+    while (algorithm_at(probe) != current) {
+      std::size_t high = probe;
+      while (high - low > 1) {
+        const std::size_t middle = low + (high - low) / 2;
+        (algorithm_at(middle) == current ? low : high) = middle;
+      }
+      current = algorithm_at(high);
+      const bool is_low_rounder = low % 1024 == 0;
+      text += fmt::format("; {} {}, {}", is_low_rounder ? "above" : "from",
+                          size_in_words(is_low_rounder ? low : high), facts_of(current).name);
+      low = high;
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string algorithm_catalogue() {
+  std::string text =
+      "## Collective algorithms\n\n"
+      "Costs are for p ranks and n bytes, where n counts all of a rank's blocks together. A "
+      "message has a latency L, takes\nits sender an overhead o, and moves at a bandwidth b.\n\n"
+      "| algorithm | idea | cost |\n| --- | --- | --- |\n";
+  for (std::size_t index = 0; index < algorithm_count; ++index) {
+    const AlgorithmFacts facts = facts_of(static_cast<Algorithm>(index));
+    text += fmt::format("| {} | {} | {} |\n", facts.name, facts.idea, facts.cost);
+  }
+  text += fmt::format(
+      "\n## When each is chosen\n\n"
+      "The tables show the choice for some example layouts as n grows, on cores with {} of cache "
+      "each. A reduction runs\nin rank order if its operation does not commute, or with "
+      "`TROUPE_REPRODUCIBLE=1`. Between nodes and on\nintercommunicators, a reduction of more than "
+      "{} runs in segments of that size, and each segment chooses for itself.\n",
+      size_in_words(example_cache_bytes), size_in_words(rules::segment_bytes));
+  for (std::size_t index = 0; index < collective_count; ++index) {
+    const auto collective = static_cast<Collective>(index);
+    std::string title(name_of(collective));
+    title.front() = static_cast<char>(title.front() - 'a' + 'A');
+    text += fmt::format("\n### {}\n\n| ranks | algorithm |\n| --- | --- |\n", title);
+    for (Example& example : examples_for(collective)) {
+      example.situation.collective = collective;
+      example.situation.core_cache_bytes = example_cache_bytes;
+      text += fmt::format("| {} | {} |\n", example.title, choices_by_size(example.situation));
+    }
+  }
+  return text;
+}
+
+}  // namespace troupe::collectives

@@ -1,0 +1,67 @@
+// Recursive doubling. Ranks combine whole partial results across one dimension of a hypercube after
+// another. In an allreduce both partners do; in a reduce the one further from the root sends and is
+// finished, which makes a binomial tree.
+//
+// Cost: log p * (latency + n / bandwidth), and a step more at each end unless p is a power of two.
+// The fewest steps, which suits small data.
+#include "collectives/messages/algorithms.h"
+#include "collectives/messages/hypercube.h"
+
+namespace troupe::collectives {
+
+Task doubling_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
+  const Hypercube cube(team.size());
+  const int mate = cube.mate_of(team.rank());
+  if (!cube.is_active(team.rank())) {
+    co_await Step(team, Send{mate, input});
+    co_await Step(team, Receive{mate, output});
+    co_return;
+  }
+  if (team.size() == 1) copy(input, output);
+
+  Buffer partial = input;
+  if (mate != Group::no_rank) {
+    co_await Step(team, Combine{mate, partial, output, &reduction});
+    partial = output;
+  }
+  for (int dimension = 1; dimension < cube.size(); dimension *= 2) {
+    const int partner = cube.active_rank_at(cube.corner_of(team.rank()) ^ dimension);
+    co_await Step(team, Send{partner, partial}, Combine{partner, partial, output, &reduction});
+    partial = output;
+  }
+  if (mate != Group::no_rank) co_await Step(team, Send{mate, output});
+}
+
+Task tree_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
+  const Hypercube cube(team.size(), root);
+  const int mate = cube.mate_of(team.rank());
+  if (!cube.is_active(team.rank())) {
+    co_await Step(team, Send{mate, input});
+    co_return;
+  }
+  if (team.size() == 1) copy(input, output);
+
+  const int corner = cube.corner_of(team.rank());
+  const int away_from_root = corner ^ cube.corner_of(root);
+  const bool receives = mate != Group::no_rank || (away_from_root & 1) == 0;
+  const ScratchBuffer scratch =
+      team.scratch_like(input, receives && output.empty() ? input.size() : 0);
+  if (output.empty()) output = scratch.buffer();
+
+  Buffer partial = input;
+  if (mate != Group::no_rank) {
+    co_await Step(team, Combine{mate, partial, output, &reduction});
+    partial = output;
+  }
+  for (int dimension = 1; dimension < cube.size(); dimension *= 2) {
+    const int partner = cube.active_rank_at(corner ^ dimension);
+    if ((away_from_root & dimension) != 0) {
+      co_await Step(team, Send{partner, partial});
+      co_return;
+    }
+    co_await Step(team, Combine{partner, partial, output, &reduction});
+    partial = output;
+  }
+}
+
+}  // namespace troupe::collectives

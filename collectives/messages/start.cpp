@@ -1,0 +1,65 @@
+#include "collectives/messages/start.h"
+
+#include "collectives/messages/intercommunicator.h"
+#include "collectives/messages/segments.h"
+
+namespace troupe::collectives {
+namespace {
+
+Task exchange_directly(Team team, const Operation& operation) {
+  const Pattern pattern = operation.direct_messages(team);
+  const Team partners = team.is_inter() ? team.across() : team;
+  co_await exchange(partners, pattern);
+}
+
+// For pairwise calls and intercommunicators, where each collective has only one algorithm.
+Task start_irregular(const Team& team, const Operation& operation) {
+  if (team.is_inter() ? team.engine().explainer().enabled() && team.rank() == 0 : explains(team)) {
+    Situation situation = situation_of(team, operation.collective, 0);
+    situation.is_pairwise = operation.is_pairwise();
+    situation.is_inter = team.is_inter();
+    explain(team, situation);
+  }
+  if (operation.role == Role::bystander) return {};
+  if (is_reduction(operation.collective)) return start_reduction(team, operation);
+  if (operation.collective == Collective::barrier) return inter::barrier(team);
+  if (operation.collective == Collective::broadcast) {
+    return operation.role == Role::root ? inter::broadcast_from_root(team, operation.output)
+                                        : inter::broadcast(team, operation.output, operation.root);
+  }
+  if (team.is_inter() || operation.stream) return exchange_directly(team, operation);
+  if (operation.collective == Collective::neighborhood)
+    return exchange(team, operation.parts->listed);
+  // Each rank begins with itself, so that they do not all send to rank 0 first.
+  if (operation.collective == Collective::alltoall)
+    return exchange(team, operation.parts->listed, static_cast<std::size_t>(team.rank()));
+  return exchange_directly(team, operation);
+}
+
+}  // namespace
+
+Task start_messages(const Team& team, const Operation& operation) {
+  if (team.is_inter() || operation.is_pairwise()) return start_irregular(team, operation);
+  const Buffer& input = operation.input;
+  const Buffer& output = operation.output;
+  switch (operation.collective) {
+    case Collective::barrier:
+      return barrier(team);
+    case Collective::broadcast:
+      return broadcast(team, output, operation.root);
+    case Collective::gather:
+      return gather(team, input, Blocks::equal(output, input.size()), operation.root);
+    case Collective::scatter:
+      return scatter(team, Blocks::equal(input, output.size()), output, operation.root);
+    case Collective::allgather:
+      return allgather(team, input, operation.blocks_of(output, team.size()));
+    case Collective::alltoall: {
+      const Blocks incoming = operation.blocks_of(output, team.size());
+      return alltoall(team, incoming.over(input), incoming);
+    }
+    default:
+      return start_reduction(team, operation);
+  }
+}
+
+}  // namespace troupe::collectives
