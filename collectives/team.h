@@ -2,21 +2,21 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <span>
 
 #include "data/reduction.h"
+#include "diagnosis/skip_checker.h"
 #include "engine/communicator.h"
 #include "engine/task.h"
+#include "memory/scratch_buffer.h"
 
 namespace troupe::collectives {
-
-using Input = std::span<const std::byte>;
-using Output = std::span<std::byte>;
 
 struct Send {
   int to;
   Buffer data;
-  std::uint64_t edition = 0;  // As in Outgoing.
+  std::uint64_t payload_id = 0;  // As in Outgoing.
 };
 
 struct Receive {
@@ -27,8 +27,8 @@ struct Receive {
 // Receives a partial result and reduces it with `own`. The lower rank's is the left operand.
 struct Combine {
   int from;
-  Input own;
-  Output into;  // May be `own`.
+  Buffer own;
+  Buffer into;  // May be `own`.
   const Reduction* reduction;
 };
 
@@ -39,49 +39,51 @@ struct ExactReceive : ReceiveRequest {
 
 // The outcome of one collective call. When a message has the wrong size or fails, the algorithm
 // carries on, so that no partner is left waiting, and the error is kept here for the end.
-using Verdict = std::exception_ptr;
+using FirstError = std::exception_ptr;
 
 // For a collective that the library makes for itself, whose ranks need agree only on its name.
 constexpr Signature signature_of_step(std::string_view name) {
   return signature_of(number_for(name), 0, 0, 0, any_type);
 }
 
-// The ranks that take part in one collective call, or in one stage of it. Cheap to copy.
+// The ranks that take part in one collective call, or in one phase of it. Cheap to copy.
 class Team {
  public:
   // Counts as the communicator's next collective call.
-  Team(Communicator& communicator, Verdict& verdict, bool is_blocking = true)
+  Team(Communicator& communicator, FirstError& first_error, bool is_blocking = true)
       : engine_(&communicator.engine()),
+        world_(&communicator.world()),
         group_(&communicator.group()),
         remote_(communicator.remote_group().get()),
-        ledger_(communicator.ledger()),
-        verdict_(&verdict),
+        record_(communicator.record()),
+        first_error_(&first_error),
         context_(for_collectives(communicator.context())),
         tag_(static_cast<std::int32_t>(communicator.number_next_collective(is_blocking) &
                                        0x7fffffff)),
         rank_(communicator.rank()) {}
 
-  // Has the members check that they agree on this call; see engine/auditor.h.
+  // Has the members check that they agree on this call; see diagnosis/mismatch_checker.h.
   [[gnu::always_inline]] void sign(Signature signature, const char* call, const auto& make_entry) {
-    if (ledger_ == nullptr) return;
+    if (record_ == nullptr) return;
     signature_ = signature;
-    ledger_->enter(tag_, signature, call, make_entry);
-    engine_->auditor().note_call();
-    if (ledger_->history) [[unlikely]]
+    record_->history.enter(tag_, signature, call, make_entry);
+    engine_->progress.request_tick();
+    if (record_->skip_history) [[unlikely]]
       enter_history();
   }
-  // While so, it must send and receive nothing. `sign` has seen a blocking call through that.
+  // Whether the call must wait before it sends or receives; see held_back.h. For a blocking call,
+  // `sign` has waited already.
   bool is_held_back() const {
-    return ledger_ != nullptr &&
-           (ledger_->is_postponed(tag_) ||
-            (ledger_->history && engine_->auditor().skips.holds_back(*ledger_->history)));
+    return record_ != nullptr &&
+           (record_->history.is_postponed(tag_) ||
+            (record_->skip_history && record_->skip_history->checker.holds_back(*record_->skip_history)));
   }
-  // For a step of a call that is no plain collective, such as MPI_Comm_split or MPI_Win_fence.
+  // For a step of a call that is not itself a collective, such as MPI_Comm_split or MPI_Win_fence.
   void sign_as_step(Signature signature = signature_of_step("step")) {
-    const char* call = engine_->caller.name;
-    sign(signature, call, [&] { return Ledger::Entry{call}; });
+    const char* call = engine_->progress.caller.name;
+    sign(signature, call, [&] { return CollectiveHistory::Entry{call}; });
   }
-  Need need() const { return {Need::Kind::collective, group_->peer(0), context_, tag_}; }
+  Dependency dependency() const { return {Dependency::Kind::collective, &world_->self(), context_, tag_}; }
 
   int rank() const { return rank_; }
   int size() const { return group_->size(); }
@@ -92,57 +94,63 @@ class Team {
     return rank >= size() ? rank - size() : rank;
   }
   Engine& engine() const { return *engine_; }
-  WorldId world() const { return world_of(group_->peer(0)); }
-  int rank_in_world() const { return rank_of(engine_->self_in(world())); }
+  World& world() const { return *world_; }
+  int rank_in_world() const { return world_->options.rank; }
   Pool& pool() const { return engine_->pool(); }
+  // Host memory, for data that only passes through on its way from one transport to another.
   Scratch scratch(std::size_t bytes) const { return {pool(), bytes}; }
+  // Memory of the same kind as `model`, for data that is reduced with it.
+  ScratchBuffer scratch_like(const Buffer& model, std::size_t bytes) const {
+    return {pool(), model.device_memory(), bytes};
+  }
 
-  // For a result of that size on every rank, which is not read again in this call. If the results
-  // of ranks that share a cache outgrow it, they are written past it.
+  // Declares that every rank writes a result of this size, and does not read it again in this
+  // call. If the results outgrow the cache that ranks share, non-temporal stores write them.
   void expect_result_of(std::size_t bytes);
   void copy_to_result(const Buffer& from, const Buffer& to) const;
 
   // Of the first rank, so that all agree on it. Only for a team within a node.
   std::size_t core_cache_bytes() const {
-    return engine_->card_of(group_->peer(0)).core_cache_bytes;
+    return world_->member(group_->peer(0)).card().core_cache_bytes;
   }
 
   // Leaders are each in a domain of their own, so they never divide again.
-  const Division* division() const {
-    return are_leaders_ ? nullptr : group_->spread(*engine_).division.get();
+  const Hierarchy* hierarchy() const {
+    return are_leaders_ ? nullptr : group_->locality(*world_).hierarchy.get();
   }
   bool spans_nodes() const {
-    return are_leaders_ ? leaders_span_nodes_ : group_->spread(*engine_).spans_nodes;
+    return are_leaders_ ? leaders_span_nodes_ : group_->locality(*world_).spans_nodes;
   }
 
-  // The two stages of a team with a division. Data is led by its root: `root` stands in as the
+  // The two subteams of a team with a hierarchy. The root stands in as the
   // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
   Team own_domain() const;
   Team leaders(int root) const;
+  bool is_inter() const { return remote_ != nullptr; }
   // On an intercommunicator, a team is the local group. This one addresses the remote group.
-  Team across() const { return stage(*remote_, rank_, Stage::across); }
+  Team across() const { return subteam(*remote_, rank_, Subcontext::across); }
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
-    request.edition = send.edition;
-    engine_->start_send(request, peer(send.to), {context_, rank_, tag_}, send.data);
+    request.payload_id = send.payload_id;
+    engine_->messaging.start_send(request, member(send.to), {context_, rank_, tag_}, send.data);
   }
   // The request brings its destination.
   void start(ExactReceive& request, Join& join, int from) const {
     request.expected_bytes = request.destination.buffer.size();
-    request.destination.is_vast = is_vast_;
+    request.destination.is_non_temporal = is_non_temporal_;
     enlist(request, join);
-    engine_->start_receive(request, peer(from), {context_, from, tag_});
+    engine_->messaging.start_receive(request, member(from), {context_, from, tag_});
   }
   bool is_blocking() const { return tag_ % 2 == 0; }
-  bool has_failed() const { return *verdict_ != nullptr; }
+  bool has_failed() const { return *first_error_ != nullptr; }
   void report_mismatch(const ExactReceive& request) const;
   // The communicator has failed, so every later step will fail at once.
   void report_failure() const;
   void check_usable() const;
 
  private:
-  friend class Immediate;
+  friend class InlineCollectives;
 
   void enter_history() const;
   void enlist(Request& request, Join& join) const {
@@ -150,14 +158,15 @@ class Team {
     request.join = &join;
     ++join.pending;
   }
-  PeerId peer(int rank) const { return rank == stand_in_rank_ ? stand_in_ : group_->peer(rank); }
-  Team stage(const Group& group, int rank, Stage which) const;
+  Member& member(int rank) const { return world_->member(rank == stand_in_rank_ ? stand_in_ : group_->peer(rank)); }
+  Team subteam(const Group& group, int rank, Subcontext which) const;
 
   Engine* engine_;
+  World* world_;
   const Group* group_;
   const Group* remote_;
-  Ledger* ledger_;
-  Verdict* verdict_;
+  CommunicatorRecord* record_;
+  FirstError* first_error_;
   Context context_;
   std::int32_t tag_;
   Signature signature_ = 0;
@@ -166,7 +175,7 @@ class Team {
   PeerId stand_in_ = 0;
   bool are_leaders_ = false;
   bool leaders_span_nodes_ = false;
-  bool is_vast_ = false;
+  bool is_non_temporal_ = false;
 };
 
 // Transfers that start when they are made, and that a task must await before they go out of scope.
@@ -181,7 +190,7 @@ class Transfers {
  protected:
   explicit Transfers(const Team& team) : team_(team) {}
   ~Transfers() {
-    if (join_.pending > 0) team_.engine().abandon_requests();  // An exception is passing.
+    if (join_.pending > 0) team_.engine().progress.abandon_requests();  // An exception is passing.
   }
 
   const Team& team_;
@@ -207,7 +216,7 @@ class Step : public Transfers {
     if (join_.has_failed) [[unlikely]]
       return team_.report_failure();
     if (receive_.is_mismatched()) return team_.report_mismatch(receive_);
-    if (!staging_.bytes().empty()) combine_staged();
+    if (combine_) combine_staged();
   }
 
  private:
@@ -215,28 +224,31 @@ class Step : public Transfers {
     receive_.destination.buffer = receive.into;
     team_.start(receive_, join_, receive.from);
   }
-  // Field by field: copying a struct that was just written would wait for the send's store to land.
+  // The transport reduces fragments as they arrive if it can. Otherwise they are staged, and
+  // reduced once all have come.
   void start(const Combine& combine, bool may_write_yet) {
     Destination& destination = receive_.destination;
-    if (may_write_yet && combine.reduction->suits_fragments()) {
+    if (may_write_yet && combine.reduction->suits_fragments() && combine.own.is_host_contiguous() &&
+        combine.into.is_host_contiguous()) {
+      // Field by field, because copying a struct that was just written would stall.
       destination.buffer = Buffer(combine.into.data(), combine.into.size());
       destination.kernel = combine.reduction->kernel;
       destination.operand = combine.own.data();
       destination.operand_is_left = team_.rank() < combine.from;
     } else {
       combine_ = combine;
-      staging_ = team_.scratch(combine.into.size());
-      destination.buffer = staging_.bytes();
+      staging_ = team_.scratch_like(combine.into, combine.into.size());
+      destination.buffer = staging_.buffer();
     }
     team_.start(receive_, join_, combine.from);
   }
-  bool own_is_left() const { return team_.rank() < combine_.from; }
+
   void combine_staged() const;
 
   SendRequest send_;
   ExactReceive receive_;
-  Combine combine_{};
-  Scratch staging_;
+  std::optional<Combine> combine_;  // If it is staged.
+  ScratchBuffer staging_;
 };
 
 // Any number of sends and receives at once.

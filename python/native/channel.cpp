@@ -13,24 +13,24 @@ std::set<Channel*>& open_channels() {
 
 }  // namespace
 
-Channel::Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_private)
+Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms, bool is_private)
     : for_mpi(for_mpi),
-      members(for_mpi.engine(), for_mpi.shared_group(),
+      members(for_mpi.world(), for_mpi.shared_group(),
               aside_from(for_mpi.context(), Aside::arrays)),
-      payloads(members.engine(), members.shared_group(),
-               stage_of(members.context(), Stage::payloads)),
+      payloads(members.world(), members.shared_group(),
+               subcontext_of(members.context(), Subcontext::payloads)),
       is_private(is_private) {
-  terms.is_brittle = true;
+  terms.needs_all_members = true;
   // The libraries that form private worlds let a member end as soon as its last call has returned.
-  terms.deferral = is_private ? Ledger::Deferral::all : Ledger::Deferral::departures;
-  members.open_ledger(std::move(terms));
+  terms.deferral = is_private ? CommunicatorRecord::Deferral::all : CommunicatorRecord::Deferral::departures;
+  members.open_record(std::move(terms));
   if (!is_private) {
-    mpi_history_ = members.engine().auditor().skips.history_of(
+    mpi_history_ = members.Process::get().diagnosis.skips.history_of(
         for_mpi.context(), [this] { return members.group().peers(); });
   }
 }
 
-std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Ledger::Terms terms,
+std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, CommunicatorRecord::Options terms,
                                        bool is_private, const Channel* parent) {
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
@@ -67,7 +67,7 @@ void Channel::abort(std::string_view reason) const {
   for (const Channel* each : open_channels()) {
     if (each != this && std::ranges::count(each->ancestors_, members.context()) == 0) continue;
     each->members.revoke(failure);
-    if (members.engine().ledger_of(each->for_mpi.context()) != nullptr)
+    if (members.engine().faults.record_of(each->for_mpi.context()) != nullptr)
       each->for_mpi.revoke(failure);
   }
 }

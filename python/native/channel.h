@@ -13,7 +13,7 @@ namespace troupe::python {
 class Channel {
  public:
   // With the engine's lock. The last owner must let go of it with the GIL instead.
-  static std::shared_ptr<Channel> open(const Communicator& for_mpi, Ledger::Terms terms,
+  static std::shared_ptr<Channel> open(const Communicator& for_mpi, CommunicatorRecord::Options terms,
                                        bool is_private, const Channel* parent = nullptr);
   // With the engine's lock, for a world that has been left but stays open for MPI.
   static void close_all_in(WorldId world);
@@ -21,16 +21,16 @@ class Channel {
   // Fails it for all members, and so too its MPI form and all that have been split from it.
   void abort(std::string_view reason) const;
 
-  const Ledger::Terms& terms() const { return members.ledger()->terms; }
+  const CommunicatorRecord::Options& terms() const { return members.record()->options; }
   const std::string& name() const { return terms().name; }
   // The same rank, after a check.
   int checked_rank(int rank, std::string_view noun) const;
 
   const Communicator for_mpi;
   Communicator members;
-  const Communicator payloads;  // For those that follow their labels.
+  const Communicator payloads;  // For payloads that follow a header.
   const bool is_private;        // A library's own, whose threads may rightly wait for ever.
-  collectives::Cliques cliques;
+  collectives::NcclCommunicators nccl_communicators;
   std::uint64_t collective_count = 0;
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;
@@ -38,7 +38,7 @@ class Channel {
   nb::object mpi4py;                           // Made on first need.
 
  private:
-  Channel(const Communicator& for_mpi, Ledger::Terms terms, bool is_private);
+  Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms, bool is_private);
 
   std::vector<Context> ancestors_;  // Those that it was split from.
   // MPI code may come to these members only after a method has raised.

@@ -14,21 +14,21 @@ constexpr int quiet_looks_needed = 2;
 
 }  // namespace
 
-LongWait::LongWait(const char* call, bool has_deadline, std::function<void(Needs&)> list)
+LongWait::LongWait(const char* call, bool has_deadline, std::function<void(Dependencies&)> list)
     : list_(std::move(list)) {
   const nb::object caller = nb::module_::import_("troupe._caller");
   script_.place.file = nb::cast<std::string>(caller.attr("source_line")());
-  next_look_ = Engine::Clock::now() + time_between_looks;
+  next_look_ = std::chrono::steady_clock::now() + time_between_looks;
   is_only_python_thread_ = !has_deadline && nb::cast<bool>(caller.attr("is_alone")());
   const InEngine in_engine;
   Engine& engine = Process::get().engine;
-  engine.caller = {call};
-  waiter_.emplace(engine.witness().first_waiter, engine.caller, list_).script = &script_;
+  engine.progress.caller = {call};
+  waiter_.emplace(engine.progress.first_waiter, engine.progress.caller, list_).script = &script_;
 }
 
 void LongWait::look_at_threads() {
-  if (!is_only_python_thread_ || script_.is_alone || Engine::Clock::now() < next_look_) return;
-  next_look_ = Engine::Clock::now() + time_between_looks;
+  if (!is_only_python_thread_ || script_.is_alone || std::chrono::steady_clock::now() < next_look_) return;
+  next_look_ = std::chrono::steady_clock::now() + time_between_looks;
   std::vector<Thread> active;
   {
     const InEngine in_engine;

@@ -12,7 +12,7 @@ class LongWait {
  public:
   static constexpr std::chrono::milliseconds turn{50};  // Between looks for Ctrl-C.
 
-  LongWait(const char* call, bool has_deadline, std::function<void(Needs&)> list);
+  LongWait(const char* call, bool has_deadline, std::function<void(Dependencies&)> list);
   LongWait(const LongWait&) = delete;
   LongWait& operator=(const LongWait&) = delete;
   ~LongWait();
@@ -23,10 +23,10 @@ class LongWait {
   bool is_deadlocked() const { return waiter_->verdict_count > 1; }
 
  private:
-  std::function<void(Needs&)> list_;
+  std::function<void(Dependencies&)> list_;
   Waiter::Script script_{};
   bool is_only_python_thread_ = false;
-  Engine::Clock::time_point next_look_;
+  Time next_look_;
   int quiet_looks_ = 0;  // In a row.
   std::optional<Waiter> waiter_;
 };

@@ -11,7 +11,7 @@ constinit nb::handle method_call_variable;
 auto with_skip_checker(const auto& work) {
   return as_call("an actor's method", [&] {
     const InEngine in_engine;
-    return work(Process::get().engine.auditor().skips);
+    return work(Process::get().diagnosis.skips);
   });
 }
 

@@ -1,4 +1,4 @@
-// How an actor tells the engine of the calls of its methods; see engine/skip_checker.h.
+// How an actor tells the engine of the calls of its methods; see diagnosis/skip_checker.h.
 #pragma once
 
 #include "boundary.h"

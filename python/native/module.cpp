@@ -10,7 +10,7 @@
 #include "methods.h"
 #include "runtime/membership.h"
 #include "runtime/other_mpi.h"
-#include "transport/sentry_calls.h"
+#include "transport/detector/queries.h"
 
 namespace troupe::python {
 namespace {
@@ -30,6 +30,7 @@ Parameter converted(nb::handle value) {
     if (Parameter result{}; nb::try_cast(value, result)) return result;
     const char* due = std::is_same_v<Parameter, std::string_view> ? "a string"
                       : std::is_same_v<Parameter, Timeout>        ? "a number of seconds or None"
+                      : std::is_same_v<Parameter, bool>           ? "True or False"
                       : std::is_same_v<Parameter, int>            ? "a 32-bit integer"
                                                                   : "an integer or None";
     fail(ErrorClass::type, "an argument is {:.100}, but must be {}", nb::repr(value).c_str(), due);
@@ -54,14 +55,15 @@ template <auto body, typename... Parameters>
 void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...),
                   const char* name, const auto&... arguments) {
   const bool is_collective = name != "isend"sv && name != "irecv"sv;
-  // Past the first letter is the name of the blocking form.
+  // Past the first header is the name of the blocking form.
   for (const Form form : {Form{name + 1, true}, Form{name, false}}) {
     const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
       return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
         return body(ready, self.channel, converted<Parameters>(values)...);
       });
     };
-    const auto misfit = [=](const Comm& self, const nb::args& given, const nb::kwargs& named) {
+    const auto reject_arguments = [=](const Comm& self, const nb::args& given,
+                                      const nb::kwargs& named) {
       return call_or_refuse(form, is_collective, self.channel, [&](Form /*ready*/) -> nb::object {
         fail(ErrorClass::type,
              "it cannot be called with {} positional arguments and the keywords {}; "
@@ -69,7 +71,8 @@ void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters.
              given.size(), nb::repr(nb::list(named.keys())).c_str(), form.name);
       });
     };
-    type.def(form.name, call, arguments..., "timeout"_a = nb::none()).def(form.name, misfit);
+    type.def(form.name, call, arguments..., "timeout"_a = nb::none())
+        .def(form.name, reject_arguments);
   }
 }
 
@@ -82,7 +85,7 @@ void define(nb::class_<Comm>& type, const char* name, const auto&... arguments) 
 auto in_engine(std::string_view call, auto work) {
   return as_call(call, [&] {
     // A program that has initialised MPI may have turned the lock off.
-    if (!is_forked_child()) Process::get().engine.lock().set_enabled(true);
+    if (!is_forked_child()) Process::get().engine.progress.lock().set_enabled(true);
     const InEngine entered;
     return work(Process::get());
   });
@@ -97,7 +100,7 @@ nb::object to_mpi4py(const Comm& self) {
     if (channel.for_mpi.context() == process.everyone().context()) return std::nullopt;
     return static_cast<int>(process.handles.publish(*make<UserCommunicator>(
         channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code),
-        Ledger::Terms{channel.name(), channel.terms().circle})));
+        CommunicatorRecord::Options{channel.name(), channel.terms().failure_scope})));
   });
   return channel.mpi4py = adopt(handle);
 }
@@ -138,8 +141,8 @@ void define_communicator(nb::module_& module) {
       .def("_count_calls_from",
            [](const Comm& self, const MethodCalls::Mark& mark) {
              in_engine("joining a world", [&](Process& process) {
-               if (const auto& history = self.channel->members.ledger()->history)
-                 process.engine.auditor().skips.count_from(*history, mark);
+               if (const auto& history = self.channel->members.record()->skip_history)
+                 process.diagnosis.skips.count_from(*history, mark);
              });
            })
       .def("__repr__",
@@ -166,7 +169,7 @@ void define_communicator(nb::module_& module) {
   define<broadcast>(type, "ibcast", "x"_a = nb::none(), root, named, out);
   define<scatter>(type, "iscatter", "x"_a = nb::none(), root, named, out);
   define<gather>(type, "igather", x, root, named, out);
-  define<allgather>(type, "iallgather", x, named, out);
+  define<allgather>(type, "iallgather", x, named, "concat"_a.none() = false, out);
   define<alltoall>(type, "ialltoall", x, named, out);
   define<reduce>(type, "ireduce", x, op, root, named, out);
   define<allreduce>(type, "iallreduce", x, op, named, out);
@@ -175,27 +178,31 @@ void define_communicator(nb::module_& module) {
 }
 
 void define_request(nb::module_& module) {
-  nb::class_<Request>(module, "Request")
+  nb::class_<RequestHandle>(module, "Request")
       .def(
-          "wait", [](Request& self, Timeout timeout) { return self.job->wait(timeout); },
+          "wait", [](RequestHandle& self, Timeout timeout) { return self.request->wait(timeout); },
           "timeout"_a = nb::none())
       .def("done",
-           [](Request& self) { return as_call("done", [&] { return self.job->is_done(); }); })
-      .def_prop_ro("source", [](Request& self) { return self.job->source; })
+           [](RequestHandle& self) {
+             return as_call("done", [&] { return self.request->is_done(); });
+           })
+      .def_prop_ro("source", [](RequestHandle& self) { return self.request->source; })
       .def("__await__",
            [](nb::handle self) {
-             return nb::module_::import_("troupe._attendant")
+             return nb::module_::import_("troupe._completion")
                  .attr("finish")(self)
                  .attr("__await__")();
            })
-      .def("_seconds_left", [](Request& self) { return self.job->seconds_left(); })
-      .def("_when_done", [](Request& self, nb::object call) { self.job->watch(std::move(call)); })
-      .def("cancel", [](Request& self) { as_call("cancel", [&] { self.job->cancel(); }); })
+      .def("_seconds_left", [](RequestHandle& self) { return self.request->seconds_left(); })
+      .def("_when_done",
+           [](RequestHandle& self, nb::object call) { self.request->watch(std::move(call)); })
+      .def("cancel",
+           [](RequestHandle& self) { as_call("cancel", [&] { self.request->cancel(); }); })
       .def_static(
-          "__class_getitem__", [](nb::handle /*result*/) { return nb::type<Request>(); },
+          "__class_getitem__", [](nb::handle /*result*/) { return nb::type<RequestHandle>(); },
           nb::arg().none());
-  module.def("attendant_descriptor", Job::attendant_descriptor);
-  module.def("attend", Job::attend_to_all);
+  module.def("completion_descriptor", Request::completion_descriptor);
+  module.def("complete_all", Request::complete_all);
 }
 
 struct Member {
@@ -248,7 +255,7 @@ void define_status(nb::module_& module) {
     Answers answers;
     {
       const nb::gil_scoped_release released;
-      answers = ask_sentries(cards);
+      answers = query_members(cards);
     }
     nb::dict result;
     for (const auto& [rank, answer] : answers)
@@ -256,11 +263,11 @@ void define_status(nb::module_& module) {
     return result;
   });
   module.def("report_status", [](int size, const std::map<int, nb::bytes>& answers) {
-    std::map<int, Testimony> ranks;
+    std::map<int, WaitState> ranks;
     for (const auto& [rank, answer] : answers)
       ranks[rank] = read_answer({answer.c_str(), answer.size()});
     for (int rank = 0; rank < size; ++rank)
-      ranks.try_emplace(rank, Testimony{.absence = "lost, or has left the world"});
+      ranks.try_emplace(rank, WaitState{.absence = "lost, or has left the world"});
     return report_status(ranks);
   });
 }

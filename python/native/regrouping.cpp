@@ -1,5 +1,5 @@
 // The calls that make a communicator of some of another's members.
-#include "collective_call.h"
+#include "collective.h"
 #include "communicator/constructors.h"
 #include "communicator/sharing.h"
 #include "long_wait.h"
@@ -11,7 +11,7 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
                  Timeout timeout) {
   if (color && *color < 0)
     fail(ErrorClass::argument, "color is {}, but must be 0 or more, or None", *color);
-  const auto job = new_collective(form, self, timeout);
+  const auto request = new_collective(form, self, timeout);
   const Communicator& members = self->members;
   const auto own_color = static_cast<std::uint64_t>(color.value_or(0));
   const auto entries = std::make_shared<std::vector<SplitEntry>>(
@@ -19,33 +19,35 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
   const Context context =
       derive_context(derive_context(members.context(), self->split_count++), own_color);
 
-  job->make_result = [=, parent = self]() -> nb::object {
+  request->make_result = [=, parent = self]() -> nb::object {
     if (!color) return nb::none();
     const Communicator& all = parent->members;
     const Communicator part(
-        all.engine(), group_of_color(all.shared_group(), *entries, own_color, all.self()), context);
+        all.world(), group_of_color(all.shared_group(), *entries, own_color, all.self()), context);
     Comm child;
     {
       const InEngine in_engine;
       child.channel = Channel::open(
-          part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().circle},
+          part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().failure_scope},
           parent->is_private, parent.get());
     }
     return nb::cast(std::move(child));
   };
-  return run_collective(*job, form, {"split"}, [entries](const Team& team) {
-    const Blocks all = Blocks::equal(bytes_of(*entries), sizeof(SplitEntry));
-    return collectives::allgather(team, all.of(team.rank()), all);
-  });
+  return run_collective(
+      *request, form, signature_for("split"), [entries, &running = *request](const Team& team) {
+        Operation operation{.collective = Collective::allgather, .output = bytes_of(*entries)};
+        operation.input = operation.blocks_of(operation.output, team.size()).of(team.rank());
+        return perform(running, team, std::move(operation));
+      });
 }
 
-// It is no Job, since it must go on when the communicator has failed.
+// It is not a Request, since it must go on when the communicator has failed.
 nb::object shrink(Self self, Timeout timeout) {
   const Communicator& members = self->members;
   Engine& engine = members.engine();
-  const auto deadline = timeout ? deadline_after(*timeout) : Engine::never;
-  LongWait long_wait("shrink", timeout.has_value(), [&](Needs& needs) {
-    needs.push_back(members.need_of(Need::Kind::agreement));
+  const auto deadline = timeout ? deadline_after(*timeout) : never;
+  LongWait long_wait("shrink", timeout.has_value(), [&](Dependencies& dependencies) {
+    dependencies.push_back(members.dependency_on(Dependency::Kind::agreement));
   });
   Comm left;
   while (!left.channel) {
@@ -54,8 +56,8 @@ nb::object shrink(Self self, Timeout timeout) {
     const InEngine in_engine;
     if (!self->shrinking) self->shrinking = Process::get().agreements.start(members);
     const Agreement& agreement = *self->shrinking;
-    const auto now = Engine::Clock::now();
-    if (engine.wait_until([&] { return agreement.is_reached(); }, engine.patience(),
+    const auto now = std::chrono::steady_clock::now();
+    if (engine.progress.wait_until([&] { return agreement.is_reached(); }, engine.progress.wait_policy(),
                           std::min(deadline, now + LongWait::turn))) {
       const Communicator survivors = std::exchange(self->shrinking, nullptr)->survivors();
       const std::string name = self->name().starts_with("what is left")
@@ -63,7 +65,7 @@ nb::object shrink(Self self, Timeout timeout) {
                                    : "what is left of " + self->name();
       left.channel = Channel::open(survivors, {name, survivors.shared_group()}, self->is_private);
     } else if (long_wait.is_deadlocked()) {
-      throw engine.latest_deadlock().error();
+      throw engine.progress.latest_deadlock.error();
     } else if (now >= deadline) {
       fail(ErrorClass::pending,
            "not all that are left of {} have called it; call it again to go on waiting",

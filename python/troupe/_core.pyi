@@ -1,6 +1,6 @@
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, final
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, final, overload
 
 _Array = TypeVar("_Array")
 _Result_co = TypeVar("_Result_co", covariant=True)
@@ -182,13 +182,28 @@ class Communicator:
         self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Request[_Array | None]:
         """The non-blocking form of `gather`."""
+    @overload
     def allgather(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
         """All arrays, stacked along a new first axis."""
+    @overload
+    def allgather(
+        self, x: _Array, *, concat: bool, out: Any = None, timeout: _Seconds = None
+    ) -> _Array:
+        """With `concat=True`, all arrays joined along their first axes, which may differ."""
+    @overload
     def iallgather(
         self, x: _Array, *, out: Any = None, timeout: _Seconds = None
     ) -> Request[_Array]: ...
+    @overload
+    def iallgather(
+        self, x: _Array, *, concat: bool, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array]: ...
     def alltoall(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
-        """Part i of the result's first axis is this rank's part of rank i's array."""
+        """Part i of the result is the part that rank i has for this rank.
+
+        `x` is an array, cut into equal parts along its first axis, or a list with an array for
+        each rank, whose first axes may differ. A list gives a list, and then `out` is one too.
+        """
     def ialltoall(
         self, x: _Array, *, out: Any = None, timeout: _Seconds = None
     ) -> Request[_Array]: ...
@@ -302,8 +317,8 @@ def launched_world(name: str, /) -> Communicator: ...
 def refuse_other_mpi(call: str, /) -> None: ...
 def ask_members(cards: dict[int, str], /) -> dict[int, bytes]: ...
 def report_status(size: int, answers: dict[int, bytes], /) -> str: ...
-def attendant_descriptor() -> int: ...
-def attend(is_overdue: bool, /) -> bool: ...
+def completion_descriptor() -> int: ...
+def complete_all(is_overdue: bool, /) -> bool: ...
 def check_for_skips() -> None: ...
 def begin_method_call(method: str, first_attempt: int, /) -> int: ...
 def end_method_call(call: int, /) -> None: ...

@@ -22,7 +22,7 @@ int tag_for(std::uint32_t number, Tag tag) {
 }
 
 bool comes_first(const Communicator& communicator) {
-  return communicator.group().peer(0) <= communicator.partners().peer(0);
+  return communicator.member(0).rank <= communicator.partner(0).rank;
 }
 
 std::shared_ptr<const Group> both_groups(const Communicator& communicator) {
@@ -31,7 +31,7 @@ std::shared_ptr<const Group> both_groups(const Communicator& communicator) {
   const std::vector<PeerId>& remote = communicator.partners().peers();
   peers.insert(comes_first(communicator) ? peers.end() : peers.begin(), remote.begin(),
                remote.end());
-  return std::make_shared<const Group>(std::move(peers), communicator.self());
+  return std::make_shared<const Group>(std::move(peers));
 }
 
 // Awaiting it says whether the receive succeeded.
@@ -58,20 +58,20 @@ class Arrival {
 }  // namespace
 
 Agreement::Agreement(const Communicator& communicator, std::uint32_t number, int flag)
-    : parent_(communicator.engine(), communicator.shared_group(), communicator.context(),
+    : parent_(communicator.world(), communicator.shared_group(), communicator.context(),
               communicator.remote_group()),
-      members_(communicator.engine(), both_groups(communicator),
+      members_(communicator.world(), both_groups(communicator),
                for_collectives(aside_from(communicator.context(), Aside::agreement))),
       number_(number),
       report_(member_flags_at + members_.group().peers().size()) {
   const int inverted = ~flag;
   std::memcpy(&report_[comes_first(parent_) ? 0 : sizeof flag], &inverted, sizeof inverted);
   std::span<const PeerId> acknowledged;
-  if (const Ledger* ledger = communicator.ledger())
-    acknowledged = std::span(ledger->lost).first(ledger->acknowledged_count);
+  if (const CommunicatorRecord* record = communicator.record())
+    acknowledged = std::span(record->lost).first(record->acknowledged_count);
   for (std::size_t at = member_flags_at; const PeerId peer : members_.group().peers()) {
     if (std::ranges::count(acknowledged, peer) == 0) report_[at] |= unacknowledged;
-    if (members_.engine().loss_of(peer) != nullptr) report_[at] |= lost;
+    if (members_.world().member(peer).loss != nullptr) report_[at] |= lost;
     ++at;
   }
   task_ = take_part(*this);
@@ -85,7 +85,7 @@ bool Agreement::is_reached() const {
 }
 
 bool Agreement::is_lost(int rank) const {
-  return members_.engine().loss_of(members_.group().peer(rank)) != nullptr;
+  return members_.partner(rank).loss != nullptr;
 }
 
 int Agreement::coordinator() const {
@@ -152,8 +152,8 @@ void Agreement::adopt() {
   for (int rank = 0; rank < members_.size(); ++rank) {
     if ((report_[member_flags_at + static_cast<std::size_t>(rank)] & lost) == 0 || is_lost(rank))
       continue;
-    const int number = rank_of(members_.group().peer(rank));
-    members_.engine().fail_world(
+    const int number = members_.member(rank).rank;
+    members_.engine().faults.report(
         members_.world(),
         {ErrorClass::peer_lost, fmt::format("rank {} of the world has been lost", number), number});
   }
@@ -162,7 +162,7 @@ void Agreement::adopt() {
 
 void Agreement::retire() {
   is_retired_ = true;
-  members_.engine().cancel(coordinator_watch_);
+  members_.engine().messaging.cancel(coordinator_watch_);
 }
 
 const Agreement::Report& Agreement::outcome() const {
@@ -182,7 +182,7 @@ const Failure* Agreement::unacknowledged_loss() const {
   const auto flags = std::span(outcome()).subspan(member_flags_at);
   const auto found = std::ranges::find(flags, lost | unacknowledged);
   if (found == flags.end()) return nullptr;
-  return members_.engine().loss_of(members_.group().peer(static_cast<int>(found - flags.begin())));
+  return members_.member(static_cast<int>(found - flags.begin())).loss;
 }
 
 Communicator Agreement::survivors() const {
@@ -194,18 +194,18 @@ Communicator Agreement::survivors() const {
     std::vector<PeerId> peers = group.peers();
     std::erase_if(peers, [&](PeerId peer) { return gone.contains(peer); });
     if (peers.empty()) fail(ErrorClass::peer_lost, "all of the remote group has been lost");
-    return std::make_shared<const Group>(std::move(peers), parent_.self());
+    return std::make_shared<const Group>(std::move(peers));
   };
-  Communicator left(parent_.engine(), without_them(parent_.group()),
+  Communicator left(parent_.world(), without_them(parent_.group()),
                     derive_context(members_.context(), number_),
                     parent_.is_inter() ? without_them(parent_.partners()) : nullptr);
-  left.open_ledger({.circle = both_groups(left)});
+  left.open_record({.failure_scope = both_groups(left)});
   return left;
 }
 
 std::shared_ptr<const Agreement> Agreements::start(const Communicator& communicator, int flag) {
   if (++start_count_ % starts_to_outlast_a_communicator == 0) retire_freed(communicator.engine());
-  History& history = histories_[{communicator.world(), communicator.context()}];
+  History& history = histories_[{communicator.world().number, communicator.context()}];
   history.last_use = start_count_;
   // A rank that took part in a later agreement has begun an earlier one, but may not have finished
   // it if it is non-blocking. So the last two that were reached are kept.
@@ -229,25 +229,25 @@ void Agreements::retire_freed(const Engine& engine) {
   for (auto entry = histories_.begin(); entry != histories_.end();) {
     History& history = entry->second;
     const bool is_old = start_count_ - history.last_use > starts_to_outlast_a_communicator &&
-                        engine.ledger_of(entry->first.second) == nullptr;
+                        engine.faults.record_of(entry->first.second) == nullptr;
     if (is_old) prune(history, 0);
     entry = is_old && history.kept.empty() ? histories_.erase(entry) : std::next(entry);
   }
 }
 
-bool Agreements::has_any_in(WorldId world) const {
+bool Agreements::has_any_in(WorldNumber world) const {
   const auto first = histories_.lower_bound({world, 0});
   return first != histories_.end() && first->first.first == world;
 }
 
-void Agreements::forget(WorldId world) {
+void Agreements::forget(WorldNumber world) {
   std::erase_if(histories_, [&](const auto& entry) { return entry.first.first == world; });
 }
 
 void wait_for(const Agreement& agreement, const Communicator& communicator) {
-  communicator.engine().block_until(
+  communicator.engine().progress.block_until(
       [&] { return agreement.is_reached(); },
-      [&](Needs& needs) { needs.push_back(communicator.need_of(Need::Kind::agreement)); }, 2);
+      [&](Dependencies& dependencies) { dependencies.push_back(communicator.dependency_on(Dependency::Kind::agreement)); }, 2);
 }
 
 }  // namespace troupe

@@ -71,9 +71,9 @@ class Agreements {
  public:
   // Collective over the members that are left.
   std::shared_ptr<const Agreement> start(const Communicator& communicator, int flag = 0);
-  bool has_any_in(WorldId world) const;
-  // For a world that has been disconnected.
-  void forget(WorldId world);
+  bool has_any_in(WorldNumber world) const;
+  // For a world that has been closed.
+  void forget(WorldNumber world);
 
  private:
   struct History {
@@ -84,7 +84,7 @@ class Agreements {
   static void prune(History& history, std::size_t spared_count);
   void retire_freed(const Engine& engine);
 
-  std::map<std::pair<WorldId, Context>, History> histories_;
+  std::map<std::pair<WorldNumber, Context>, History> histories_;
   std::uint64_t start_count_ = 0;
 };
 

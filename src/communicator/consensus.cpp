@@ -8,7 +8,7 @@
 namespace troupe {
 
 Task share_failure(const collectives::Team& team, std::exception_ptr own) {
-  const Reduction least = predefined_reduction(Operation::minimum, Element::c_int);
+  const Reduction least = predefined_reduction(ReduceOp::minimum, Element::c_int);
   int failed_rank = own ? team.rank() : team.size();
   const collectives::Output lowest = std::as_writable_bytes(std::span(&failed_rank, 1));
   co_await allreduce(team, lowest, lowest, least);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/archive.h"
 #include "base/error.h"
 #include "communicator/sharing.h"
 
@@ -15,7 +16,7 @@ using collectives::Team;
 // The context of a new communicator, for a constructor that needs no communication.
 Context next_context(Communicator& parent, std::string_view call) {
   const Context context = derive_context(parent.context(), parent.next_blocking_number());
-  collectives::Verdict unused;
+  collectives::FirstError unused;
   Team team(parent, unused);
   team.sign_as_step(collectives::signature_of_step(call));
   team.check_usable();
@@ -38,39 +39,41 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   ReceiveRequest receive;
   receive.destination = {theirs};
   Engine& engine = local.engine();
-  const Group leaders({local.self(), bridge.remote_leader}, local.self());
-  Ledger::Terms terms = bridge.terms;
-  terms.name = "the bridge between two groups' leaders";
-  const Ledger ledger(engine, leaders, nullptr, bridge.name, std::move(terms));
-  engine.start_send(send, bridge.remote_leader, {bridge.name, rank_of(local.self())}, ours);
-  engine.start_receive(receive, bridge.remote_leader, {bridge.name, rank_of(bridge.remote_leader)});
+  Member& remote = *bridge.remote_leader;
+  const Group leaders({this_process, remote.peer});
+  CommunicatorRecord::Options options = bridge.options;
+  options.name = "the bridge between two groups' leaders";
+  const CommunicatorRecord record(*remote.world, leaders, nullptr, bridge.name, std::move(options));
+  // The two need not agree on a world, and so on each other's ranks.
+  const auto source_for = [](const Card& card) { return static_cast<std::int32_t>(card.identity >> 33); };
+  engine.messaging.start_send(send, remote, {bridge.name, source_for(engine.peers.own_card())}, ours);
+  engine.messaging.start_receive(receive, remote, {bridge.name, source_for(remote.card())});
   const auto has_ended = [&] {
     if (const Failure* failure = local.failure())
-      engine.revoke(leaders.peers(), bridge.name, *failure);
+      engine.faults.revocations.revoke(*remote.world, leaders.peers(), bridge.name, *failure);
     return send.is_done && receive.is_done;
   };
-  engine.block_until(has_ended, [&](Needs& needs) {
-    add_unless_done(needs, send);
-    add_unless_done(needs, receive);
+  engine.progress.block_until(has_ended, [&](Dependencies& dependencies) {
+    add_unless_done(dependencies, send);
+    add_unless_done(dependencies, receive);
   });
   if (!send.has_failed && !receive.has_failed) return;
-  const Failure failure = engine.error_of(bridge.remote_leader, bridge.name);
+  const Failure failure = engine.faults.error_of(remote, bridge.name);
   local.revoke(failure);  // The rest of this group is waiting for its leader.
   throw failure.error();
 }
 
 // The members' ranks in their world, which unlike peer numbers mean the same in every process.
-std::vector<int> ranks_in_world(const Group& group) {
+std::vector<int> ranks_in(const World& world, const Group& group) {
   std::vector<int> ranks(group.peers().size());
-  std::ranges::transform(group.peers(), ranks.begin(), rank_of);
+  std::ranges::transform(group.peers(), ranks.begin(), [&](PeerId peer) { return world.member(peer).rank; });
   return ranks;
 }
 
 }  // namespace
 
 std::shared_ptr<const Group> group_of_color(const std::shared_ptr<const Group>& group,
-                                            std::vector<SplitEntry> entries, std::uint64_t color,
-                                            PeerId self) {
+                                            std::vector<SplitEntry> entries, std::uint64_t color) {
   std::erase_if(entries, [&](const SplitEntry& entry) {
     return entry.rank == SplitEntry::no_color || entry.color != color;
   });
@@ -80,11 +83,11 @@ std::shared_ptr<const Group> group_of_color(const std::shared_ptr<const Group>& 
   std::ranges::transform(entries, peers.begin(),
                          [&](const SplitEntry& entry) { return group->peer(entry.rank); });
   // With the same members in the same order, the parent's Group and its cached facts are reused.
-  return peers == group->peers() ? group : std::make_shared<const Group>(std::move(peers), self);
+  return peers == group->peers() ? group : std::make_shared<const Group>(std::move(peers));
 }
 
 Communicator duplicate(Communicator& parent) {
-  return {parent.engine(), parent.shared_group(), next_context(parent, "duplicate"),
+  return {parent.world(), parent.shared_group(), next_context(parent, "duplicate"),
           parent.remote_group()};
 }
 
@@ -101,12 +104,12 @@ std::optional<Communicator> split(Communicator& parent, std::optional<std::uint6
   std::shared_ptr<const Group> remote;
   if (parent.is_inter()) {
     remote =
-        group_of_color(parent.remote_group(), std::move(remote_entries), *color, parent.self());
+        group_of_color(parent.remote_group(), std::move(remote_entries), *color);
     if (remote->size() == 0) return std::nullopt;
   }
   return Communicator(
-      parent.engine(),
-      group_of_color(parent.shared_group(), std::move(entries), *color, parent.self()), context,
+      parent.world(),
+      group_of_color(parent.shared_group(), std::move(entries), *color), context,
       remote);
 }
 
@@ -118,50 +121,52 @@ std::optional<Communicator> create(Communicator& parent,
                  group->own_rank());
   // Ranks may pass different groups, but those share no process, and so may share a context.
   const Context context = next_context(parent, "create");
-  return is_member ? std::optional(Communicator(parent.engine(), group, context)) : std::nullopt;
+  return is_member ? std::optional(Communicator(parent.world(), group, context)) : std::nullopt;
 }
 
 // With no parent to count the calls, the context is drawn at random and announced.
-Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
-                          Ledger::Terms terms) {
-  const std::vector<int> ranks = ranks_in_world(*group);
-  Communicator temporary(engine, group,
+Communicator create_among(World& world, const std::shared_ptr<const Group>& group, Context name,
+                          CommunicatorRecord::Options options) {
+  const std::vector<int> ranks = ranks_in(world, *group);
+  Communicator temporary(world, group,
                          std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
-  temporary.open_ledger(std::move(terms));
+  temporary.open_record(std::move(options));
   Context context = derive_context(random_number(), 0);
   share_from(temporary, 0, {&context, sizeof context});
-  return {engine, group, context};
+  return {world, group, context};
 }
 
-Communicator join(Communicator& local, int leader, const Bridge& bridge) {
-  struct Side {
-    std::uint64_t random;
-    std::size_t size;
-  };
-  Side remote{};
-  if (local.rank() == leader) {
-    if (world_of(bridge.remote_leader) != local.world())
-      fail(ErrorClass::communicator,
-           "the two groups are from different worlds, but must be from one");
-    const Side own{random_number(), local.group().peers().size()};
-    swap_over(bridge, local, {&own, sizeof own}, {&remote, sizeof remote});
-    remote.random ^= own.random;
-  }
-  share_from(local, leader, {&remote, sizeof remote});
-  std::vector<int> ranks(remote.size);
-  if (local.rank() == leader)
-    swap_over(bridge, local, bytes_of(ranks_in_world(local.group())), bytes_of(ranks));
-  share_from(local, leader, bytes_of(ranks));
+std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge, const std::string& ours) {
+  const std::size_t own_size = ours.size();
+  std::size_t size = 0;
+  if (local.rank() == leader) swap_over(bridge, local, {&own_size, sizeof own_size}, {&size, sizeof size});
+  share_from(local, leader, {&size, sizeof size});
+  std::string theirs(size, 0);
+  if (local.rank() == leader) swap_over(bridge, local, {ours.data(), own_size}, {theirs.data(), size});
+  share_from(local, leader, {theirs.data(), size});
+  return theirs;
+}
 
-  std::vector<PeerId> peers(ranks.size());
-  std::ranges::transform(ranks, peers.begin(),
-                         [&](int rank) { return peer_in(local.world(), rank); });
-  auto remote_group = std::make_shared<const Group>(std::move(peers), local.self());
+std::optional<Communicator> join(Communicator& local, int leader, const Bridge& bridge) {
+  struct Side {
+    std::uint64_t world_name = 0;
+    std::uint64_t random = 0;
+    std::vector<int> ranks;
+    auto fields() { return std::tie(world_name, random, ranks); }
+  };
+  World& world = local.world();
+  Side own{world.options.name(), random_number(), ranks_in(world, local.group())};
+  share_from(local, leader, {&own.random, sizeof own.random});
+  const Side remote = from_bytes<Side>(swap_with_other_group(local, leader, bridge, to_bytes(own))).value();
+  if (remote.world_name != own.world_name) return std::nullopt;
+
+  std::vector<PeerId> peers(remote.ranks.size());
+  std::ranges::transform(remote.ranks, peers.begin(), [&](int rank) { return world.find_rank(rank)->peer; });
+  auto remote_group = std::make_shared<const Group>(std::move(peers));
   if (remote_group->own_rank() != Group::no_rank) {
     fail(ErrorClass::communicator, "this rank is in both groups, but they must not overlap");
   }
-  return {local.engine(), local.shared_group(), derive_context(remote.random, 0),
-          std::move(remote_group)};
+  return Communicator(world, local.shared_group(), derive_context(own.random ^ remote.random, 0), std::move(remote_group));
 }
 
 Communicator merge(Communicator& parent, bool is_high) {
@@ -170,11 +175,11 @@ Communicator merge(Communicator& parent, bool is_high) {
   const std::vector<SplitEntry> theirs = swap_entries(parent, ours);
   const Group* first = &parent.group();
   const Group* second = &parent.partners();
-  if (std::pair(ours[0].key, first->peer(0)) > std::pair(theirs[0].key, second->peer(0)))
+  if (std::pair(ours[0].key, parent.member(0).rank) > std::pair(theirs[0].key, parent.partner(0).rank))
     std::swap(first, second);
   std::vector<PeerId> peers = first->peers();
   peers.insert(peers.end(), second->peers().begin(), second->peers().end());
-  return {parent.engine(), std::make_shared<const Group>(std::move(peers), parent.self()), context};
+  return {parent.world(), std::make_shared<const Group>(std::move(peers)), context};
 }
 
 Context context_named(std::string_view name) {

@@ -27,25 +27,27 @@ struct SplitEntry {
 };
 // The members of `group` that gave `color`, ordered by key and then by rank.
 std::shared_ptr<const Group> group_of_color(const std::shared_ptr<const Group>& group,
-                                            std::vector<SplitEntry> entries, std::uint64_t color,
-                                            PeerId self);
+                                            std::vector<SplitEntry> entries, std::uint64_t color);
 
 // The members of `group`, a subset of the parent's own, get a communicator.
 std::optional<Communicator> create(Communicator& parent, const std::shared_ptr<const Group>& group);
 
 // Collective over `group` alone. Calls that may be under way at once need different names.
-Communicator create_among(Engine& engine, const std::shared_ptr<const Group>& group, Context name,
-                          Ledger::Terms terms = {});
+Communicator create_among(World& world, const std::shared_ptr<const Group>& group, Context name,
+                          CommunicatorRecord::Options options = {});
 
 // How the leader of one group reaches the leader of another.
 struct Bridge {
   Context name;
-  PeerId remote_leader;
-  Ledger::Terms terms;
+  Member* remote_leader;
+  CommunicatorRecord::Options options;
 };
 
 // Makes an intercommunicator. Collective over both groups; only the leaders need the bridge.
-Communicator join(Communicator& local, int leader, const Bridge& bridge);
+// Nothing if the groups are from different worlds; see runtime/bridge_world.h.
+std::optional<Communicator> join(Communicator& local, int leader, const Bridge& bridge);
+// Collective in the same way. Returns what the other group's leader has passed as `ours`.
+std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge, const std::string& ours);
 
 // MPI_Intercomm_merge. The side that is high comes second.
 Communicator merge(Communicator& parent, bool is_high);

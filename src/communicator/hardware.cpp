@@ -17,7 +17,7 @@ std::optional<std::uint64_t> color_of_part(const Communicator& communicator, Par
     return strcasecmp(candidate.kind, name.c_str()) == 0;
   });
   if (part == own.end() || !part->index) return std::nullopt;
-  return hash_together(communicator.engine().node_of(communicator.self()),
+  return hash_together(communicator.world().node_of(this_process),
                        static_cast<std::uint64_t>(*part->index));
 }
 

@@ -31,6 +31,7 @@ class Communicator {
   // The group whose ranks name sources and destinations.
   const Group& partners() const { return remote_ ? *remote_ : *group_; }
   Member& partner(int rank) const { return world_->member(partners().peer(rank)); }
+  Member& member(int rank) const { return world_->member(group_->peer(rank)); }
   Context context() const { return context_; }
   int rank() const { return group_->own_rank(); }
   int size() const { return group_->size(); }

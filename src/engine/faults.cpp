@@ -84,7 +84,7 @@ void Faults::on_exhausted(std::optional<PeerId> peer, std::string_view reason) {
     const Member& member = entry.second;
     if (member.is_cut_off) return false;
     if (peer) return member.peer == *peer && member.transport != nullptr;
-    return locality_of(member) == Route::Locality::node && (member.link == nullptr || !member.link->reader);
+    return distance_to(member) == Route::Distance::node && (member.link == nullptr || !member.link->reader);
   };
   for (const std::shared_ptr<World>& world : engine_.worlds.all_open()) {
     if (std::ranges::any_of(world->members(), is_affected)) report_later(*world, own_failure(*world, reason));

@@ -9,18 +9,18 @@
 
 namespace troupe {
 
-struct Division;
+struct Hierarchy;
 
 // An ordered set of peers, of any worlds. Immutable.
 class Group {
  public:
   static constexpr int no_rank = -1;
 
-  // How the members are spread over the machine.
-  struct Spread {
+  // Where the members run, relative to each other.
+  struct Locality {
     bool spans_nodes = false;
-    // Null unless some boundary has members on both sides and several on one.
-    std::shared_ptr<const Division> division;
+    // Null unless there are several domains, and at least one has several members.
+    std::shared_ptr<const Hierarchy> hierarchy;
   };
 
   explicit Group(std::vector<PeerId> peers);
@@ -34,24 +34,24 @@ class Group {
   bool contains(PeerId peer) const { return rank_of_peer(peer) != no_rank; }
 
   // Worked out on first need, because it looks at every member. Only for a member.
-  const Spread& spread(const World& world) const {
-    if (!spread_ || spread_world_ != world.number) spread_ = find_spread(world);
-    spread_world_ = world.number;
-    return *spread_;
+  const Locality& locality(const World& world) const {
+    if (!locality_ || locality_world_ != world.number) locality_ = find_locality(world);
+    locality_world_ = world.number;
+    return *locality_;
   }
 
  private:
-  Spread find_spread(const World& world) const;
+  Locality find_locality(const World& world) const;
 
   std::vector<PeerId> peers_;
   int own_rank_;
-  mutable std::optional<Spread> spread_;
-  mutable WorldNumber spread_world_ = 0;
+  mutable std::optional<Locality> locality_;
+  mutable WorldNumber locality_world_ = 0;
 };
 
-// A group, cut at the dearest boundary that divides it into *domains*: nodes, packages or caches.
+// A group, split into *domains* at the slowest boundary that it crosses: nodes, packages or caches.
 // Domains are numbered in the order of their lowest ranks, which are their *leaders*.
-struct Division {
+struct Hierarchy {
   Level level;
   Group own_domain;
   Group leaders;
@@ -59,11 +59,11 @@ struct Division {
   std::vector<std::size_t> domain_starts;  // In `ranks_by_domain`, and then its end.
   bool is_in_rank_order;                   // Each domain is a run of consecutive ranks.
 
-  struct Seat {
+  struct Position {
     int domain;
     int rank_in_domain;
   };
-  std::vector<Seat> seats;  // By rank.
+  std::vector<Position> positions;  // By rank.
 };
 
 }  // namespace troupe

@@ -55,7 +55,7 @@ bool Messaging::must_be_stoppable(const Member& member) const {
                                             const Buffer& payload, SendMode mode) {
   send.is_done = send.has_failed = false;
   send.member = &to;
-  if (mode == SendMode::standard && payload.is_plain() &&
+  if (mode == SendMode::standard && payload.is_host_contiguous() &&
       can_send_inline(to, envelope.context, payload.size())) {
     send.header.sequence = send_inline(to, envelope, send.signature, payload.bytes());
     return complete(send);
@@ -150,7 +150,7 @@ inline void Messaging::deliver(ReceiveRequest& receive, Member& from, const Arri
 
   if (arrival.is_request) {
     std::memcpy(&receive.request, arrival.bytes.data(), sizeof receive.request);
-    receive.destination.is_vast |= outgrows_the_cache(buffer.size());
+    receive.destination.is_non_temporal |= outgrows_the_cache(buffer.size());
     receive.signature = 0;  // There is nothing left to check.
     if (header.kind == Header::Kind::uncredited_request)
       flow_control.lend(from, FlowControl::budget_of(header.envelope.context));

@@ -24,11 +24,11 @@ void Routes::use_network_transport(NetworkTransport* network) {
 }
 
 void Routes::choose(Member& member) {
-  using enum Route::Locality;
-  const Route::Locality locality = locality_of(member);
+  using enum Route::Distance;
+  const Route::Distance distance = distance_to(member);
   // The network can reach this node too.
-  member.locality = locality == node && node_ == nullptr ? network : locality;
-  member.transport = member.locality == process ? &loopback_ : member.locality == node ? node_ : network_;
+  member.distance = distance == node && node_ == nullptr ? network : distance;
+  member.transport = member.distance == process ? &loopback_ : member.distance == node ? node_ : network_;
   member.link = member.transport->open(member.peer);
   member.eager_limit = member.transport->eager_limit();
   for (std::size_t budget = 0; budget < member.budgets.size(); ++budget)
@@ -37,7 +37,7 @@ void Routes::choose(Member& member) {
   constexpr std::array whereabouts{"this process", "on this node", "on another node"};
   engine_.explainer.say_once(fmt::format("route: {}, because the peer is {}",
                                          member.transport->describe(member.peer),
-                                         whereabouts.at(static_cast<std::size_t>(locality))));
+                                         whereabouts.at(static_cast<std::size_t>(distance))));
 }
 
 std::string Routes::describe(Member& member) {
@@ -49,7 +49,7 @@ bool Routes::has_died(Member& member) {
   return engine_.progress.guarded([&] {
     if (member.is_cut_off) return true;
     // Credit of nothing, since the network finds a dead peer by sending to it.
-    if (open(member).locality == Route::Locality::network)
+    if (open(member).distance == Route::Distance::network)
       engine_.messaging.control.send(member, FlowControl::Credit());
     return member.transport->has_died(member.peer);
   });

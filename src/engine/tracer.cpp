@@ -18,7 +18,7 @@ std::int64_t now() {
 }
 
 std::uint8_t path_to(const Member& peer) {
-  return static_cast<std::uint8_t>(1 << static_cast<int>(locality_of(peer)));
+  return static_cast<std::uint8_t>(1 << static_cast<int>(distance_to(peer)));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace troupe {
 // Records this process's calls, for TROUPE_TRACE.
 class Tracer {
  public:
-  // The first three are in the order of Route::Locality.
+  // The first three are in the order of Route::Distance.
   enum Path : std::uint8_t { local = 1, shared_memory = 2, network = 4, nccl = 8 };
   static constexpr std::size_t most_events = 1'000'000;
 

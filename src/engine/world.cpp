@@ -9,9 +9,9 @@ const Card& Member::card() const {
   return world->engine.peers.card_of(peer);
 }
 
-Route::Locality locality_of(const Member& member) {
-  using enum Route::Locality;
-  if (member.transport != nullptr || member.peer == this_process) return member.locality;
+Route::Distance distance_to(const Member& member) {
+  using enum Route::Distance;
+  if (member.transport != nullptr || member.peer == this_process) return member.distance;
   const World& world = *member.world;
   if (world.state == World::State::closed) return process;
   return world.node_of(member.peer) == world.node_of(this_process) ? node : network;

@@ -55,7 +55,7 @@ class World : public std::enable_shared_from_this<World> {
   enum class State : std::uint8_t { forming, open, closed };
 
   struct Options {
-    std::uint64_t name = 0;  // The same for all members.
+    std::function<std::uint64_t()> name = [] { return 0; };  // The same for all members.
     int rank = 0;
     int size = 1;
     std::function<std::uint64_t(int rank)> node_of = [](int /*rank*/) { return 0; };
@@ -145,6 +145,6 @@ class World : public std::enable_shared_from_this<World> {
 };
 
 // Where that member is, as seen from this process.
-Route::Locality locality_of(const Member& member);
+Route::Distance distance_to(const Member& member);
 
 }  // namespace troupe

@@ -27,13 +27,13 @@ Striping usual_striping(const Communicator& members) {
 
 }  // namespace
 
-File::File(Communicator& parent, const Ledger::Terms& terms, std::string path, Mode mode)
+File::File(Communicator& parent, const CommunicatorRecord::Options& terms, std::string path, Mode mode)
     : members_(duplicate(parent)),
       path_(std::move(path)),
       mode_(mode),
       view_(std::make_shared<View>(0, Datatype(Element::byte), Datatype(Element::byte))),
       striping_(usual_striping(members_)) {
-  members_.open_ledger(Ledger::Terms(terms));
+  members_.open_record(CommunicatorRecord::Options(terms));
   const int one_way = mode.may_read ? O_RDONLY : O_WRONLY;
   const int flags = mode.may_read && mode.may_write ? O_RDWR : one_way;
   on_first_rank([&] {
@@ -72,7 +72,7 @@ void File::close() {
 
 void File::sync() {
   do_together(members_, [&] {
-    const EngineLock::Released released(members_.engine().lock());
+    const EngineLock::Released released(members_.engine().progress.lock());
     disk_.sync();
   });
 }
@@ -124,11 +124,11 @@ std::int64_t File::advance_shared_in_order(std::int64_t units) {
 std::int64_t File::update_shared(std::int64_t value, bool replaces) {
   using Effect = window::Action::Effect;
   std::int64_t earlier = 0;
-  shared_pointer_->start(0, {{replaces ? Effect::replace : Effect::combine, true, true,
-                              Operation::sum, Element::int64},
-                             {shared_pointer_->part(0).base, sizeof value},
-                             {&value, sizeof value},
-                             {&earlier, sizeof earlier}});
+  shared_pointer_->start(
+      0, {{replaces ? Effect::replace : Effect::combine, true, true, ReduceOp::sum, Element::int64},
+          {shared_pointer_->part(0).base, sizeof value},
+          {&value, sizeof value},
+          {&earlier, sizeof earlier}});
   shared_pointer_->flush(0, true);
   return earlier;
 }

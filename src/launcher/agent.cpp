@@ -24,7 +24,7 @@
 #include "launcher/rank_resources.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
-#include "transport/sentry_calls.h"
+#include "transport/detector/queries.h"
 
 namespace troupe::launcher {
 namespace {
@@ -238,13 +238,13 @@ class Agent {
         return schedule_end(Clock::now(), message.number, time_to_die_after_interrupt);
       case lost:
         losses_.push_back({ErrorClass::peer_lost, message.text, message.rank});
-        for (const auto& [rank, card] : cards_) tell_sentry(card, losses_.back());
+        for (const auto& [rank, card] : cards_) tell_member(card, losses_.back());
         return;
       case heartbeat:
         if (!std::exchange(is_probing_head_, true)) probe_head();
         return head_.send(message);
       case status:
-        return head_.send({.kind = status, .text = to_bytes(ask_sentries(cards_))});
+        return head_.send({.kind = status, .text = to_bytes(query_members(cards_))});
       case fence:
         return server_->end_fence(message.text);
       case wants_data:
@@ -297,7 +297,7 @@ class Agent {
         return head_.send({AgentMessage::Kind::connected, rank});
       case joined:
         cards_[rank] = Card::decode(event.text);
-        for (const Failure& loss : losses_) tell_sentry(cards_[rank], loss);
+        for (const Failure& loss : losses_) tell_member(cards_[rank], loss);
         return head_.send({AgentMessage::Kind::joined, rank});
       case finalized:
         cards_.erase(rank);

@@ -1,10 +1,10 @@
 // The head's side of a status report, which SIGUSR1 or a time limit asks for.
 #pragma once
 
-#include "engine/testimony.h"
+#include "diagnosis/wait_state.h"
 #include "launcher/clock.h"
 #include "launcher/job_monitor.h"
-#include "transport/sentry_calls.h"
+#include "transport/detector/queries.h"
 
 namespace troupe::launcher {
 
@@ -21,14 +21,14 @@ class StatusQuery {
 
   std::string report(const JobMonitor& monitor, int rank_count) {
     for (int rank = 0; rank < rank_count; ++rank)
-      ranks_.try_emplace(rank, Testimony{.absence = monitor.describe_state_of(rank)});
+      ranks_.try_emplace(rank, WaitState{.absence = monitor.describe_state_of(rank)});
     return report_status(ranks_);
   }
 
  private:
   std::size_t unanswered_;
   Clock::time_point deadline_ = Clock::now() + std::chrono::seconds(2);
-  std::map<int, Testimony> ranks_;
+  std::map<int, WaitState> ranks_;
 };
 
 }  // namespace troupe::launcher

@@ -47,14 +47,14 @@ class Flush final : public UserRequest {
   bool is_done() const override {
     return std::ranges::all_of(copies_, [](const auto& copy) { return copy->request.is_done; });
   }
-  void list_needs(Needs& needs) override {
-    for (const auto& copy : copies_) add_unless_done(needs, copy->request);
+  void list_dependencies(Dependencies& dependencies) override {
+    for (const auto& copy : copies_) add_unless_done(dependencies, copy->request);
   }
   Outcome outcome() override {
     for (const auto& copy : copies_) {
       const SendRequest& send = copy->request;
       if (!send.has_failed) continue;
-      const Failure& loss = engine_.error_of(send.peer, send.header.envelope.context);
+      const Failure& loss = engine_.faults.error_of(send.peer, send.header.envelope.context);
       return {.failure = std::make_exception_ptr(loss.error())};
     }
     return {};

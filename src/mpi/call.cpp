@@ -49,7 +49,7 @@ Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handl
 
 Buffer Call::locate_among_devices(Buffer view) {
   view = process.devices.locate(view);
-  has_device_buffer_ |= view.foreign_memory() != nullptr;
+  has_device_buffer_ |= view.device_memory() != nullptr;
   return view;
 }
 
@@ -97,18 +97,18 @@ int Call::code_for(const std::exception_ptr& failure) const {
 // of any rank that did make the call finds the entry, and revokes the communicator.
 void Call::record_refusal(const Error& error) const {
   const auto [members, earlier_count, counts_as_blocking] = collective_;
-  if (members == nullptr || members->ledger() == nullptr ||
+  if (members == nullptr || members->record() == nullptr ||
       members->collective_count() != earlier_count)
     return;
   const auto tag =
       static_cast<std::int32_t>(members->number_next_collective(counts_as_blocking) & 0x7fffffff);
-  members->ledger()->end_runs();
-  members->ledger()->enter(tag, refusal_signature, name_, [&] {
-    return Ledger::Entry{
+  members->record()->history.end_runs();
+  members->record()->history.enter(tag, refusal_signature, name_, [&] {
+    return CollectiveHistory::Entry{
         .call = name_,
         .data = fmt::format("{}: {:.1000}", name_of(error.error_class()), error.what())};
   });
-  process.engine.auditor().note_call();
+  process.engine.progress.request_tick();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a code that is not ours has no class.
@@ -146,7 +146,7 @@ void Call::raise(int code, const std::string& message) {
                           process.engine.is_hearsay(communicator->world(), communicator->context());
   if ((is_hearsay || class_of_code(code) == MPIX_ERR_PROC_FAILED) && !process.is_actor())
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  const std::string& deadlock = process.engine.latest_deadlock().text;  // Which has been printed.
+  const std::string& deadlock = process.engine.progress.latest_deadlock.text;  // Which has been printed.
   if (deadlock.empty() || message.find(deadlock) == std::string::npos) log_line(message);
   give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
                                    : fmt::format("ended the job after an error in {}", name_));

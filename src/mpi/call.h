@@ -147,7 +147,7 @@ class Call {
 
 inline void Call::launch(const Reference<UserRequest>& request) {
   MPI_Request& handle = output(request_, "request");
-  request->maker = process.engine.caller;
+  request->maker = process.engine.progress.caller;
   request->retained = std::move(retained_);
   request->is_persistent = form_ == Form::persistent;
   const auto published = publish<MPI_Request>(*request);

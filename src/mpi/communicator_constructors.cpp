@@ -116,7 +116,7 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
                                       static_cast<std::uint64_t>(to_send_tag(tag)));
   if (members->own_rank() != Group::no_rank)
     created.give(parent,
-                 create_among(parent.engine(), members, name, parent.terms_for_dependant()));
+                 create_among(parent.engine(), members, name, parent.options_for_dependant()));
 }
 
 // There is no parent, so the new communicator's error handler takes the call's errors.
@@ -182,7 +182,7 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
     bridge = {derive_context(aside_from(peers.context(), Aside::bridge),
                              static_cast<std::uint64_t>(to_send_tag(tag))),
               peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader")),
-              peers.terms_for_dependant()};
+              peers.options_for_dependant()};
   }
   created.give(local, join(local, leader, bridge));
 }

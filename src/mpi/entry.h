@@ -20,8 +20,8 @@ namespace troupe::mpi {
 template <typename Body>
 [[gnu::always_inline]] inline int enter(const char* name, Body body) noexcept {
   Process& process = Process::get();
-  const EngineLock::Held held(process.engine.lock());
-  process.engine.caller = {name, __builtin_return_address(0)};
+  const EngineLock::Held held(process.engine.progress.lock());
+  process.engine.progress.caller = {name, __builtin_return_address(0)};
   Call call(name, process);
   try {
     if constexpr (std::is_void_v<decltype(body(call))>) {
@@ -46,7 +46,7 @@ int enter_thread_safe(const char* name, Body body) noexcept {
     body(call);
     return MPI_SUCCESS;
   } catch (...) {
-    const EngineLock::Held held(process.engine.lock());
+    const EngineLock::Held held(process.engine.progress.lock());
     return call.raise(std::current_exception());
   }
 }

@@ -41,11 +41,11 @@ void finalize(Call& call) {
 
 void is_initialized(Call& call, int* flag) {
   output(flag, "flag") =
-      call.process.start_if_actor() || call.process.stage() != Process::Stage::fresh;
+      call.process.start_if_actor() || call.process.phase() != Process::Phase::fresh;
 }
 
 void is_finalized(Call& call, int* flag) {
-  output(flag, "flag") = call.process.stage() == Process::Stage::finalized;
+  output(flag, "flag") = call.process.phase() == Process::Phase::finalized;
 }
 
 void query_thread(Call& call, int* provided) {
@@ -88,14 +88,14 @@ void allocate(Call& call, MPI_Aint size, MPI_Info info, void* result) {
   }
   void*& memory = output(static_cast<void**>(result), "address");
   constexpr std::size_t smallest_page = 4096;
-  memory = alignment <= smallest_page ? call.process.engine.heap().allocate(bytes) : nullptr;
+  memory = alignment <= smallest_page ? call.process.engine.heap.allocate(bytes) : nullptr;
   if (memory == nullptr && posix_memalign(&memory, alignment, bytes) != 0) {
     fail(ErrorClass::no_memory, "there is not enough memory for {} bytes{}", size, memory_limits());
   }
 }
 
 void deallocate(Call& call, void* memory) {
-  if (!call.process.engine.heap().release(memory)) std::free(memory);
+  if (!call.process.engine.heap.release(memory)) std::free(memory);
 }
 
 void hardware_resources(Call& call, MPI_Info* handle) {

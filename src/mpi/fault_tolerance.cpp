@@ -10,13 +10,13 @@ void revoke(Call& call, MPI_Comm comm) {
   communicator.revoke(
       {ErrorClass::revoked,
        fmt::format("rank {} of the world has revoked {}; MPIX_Comm_shrink makes a new communicator",
-                   rank_of(communicator.self()), communicator.ledger()->title())});
+                   rank_of(communicator.self()), communicator.record()->title())});
 }
 
 void is_revoked(Call& call, MPI_Comm comm, int* flag) {
   const UserCommunicator& communicator = call.communicator(comm);
   output(flag, "flag") =
-      call.process.engine.test([&] { return communicator.failure() != nullptr; });
+      call.process.engine.progress.test([&] { return communicator.failure() != nullptr; });
 }
 
 void shrink(Call& call, MPI_Comm comm, MPI_Comm* handle) {
@@ -47,8 +47,8 @@ class AgreementRequest final : public UserRequest {
 
   void start() override { agreement_ = Process::get().agreements.start(*communicator(), flag_); }
   bool is_done() const override { return agreement_->is_reached(); }
-  void list_needs(Needs& needs) override {
-    if (!is_done()) needs.push_back(communicator()->need_of(Need::Kind::agreement));
+  void list_dependencies(Dependencies& dependencies) override {
+    if (!is_done()) dependencies.push_back(communicator()->dependency_on(Dependency::Kind::agreement));
   }
   Outcome outcome() override try {
     report_agreement(*agreement_, flag_);
@@ -69,27 +69,27 @@ void start_agreeing(Call& call, MPI_Comm comm, int* flag, MPI_Request* request) 
 }
 
 // The communicator's record of failed ranks, after polling for new failures.
-Ledger& ledger_of(Call& call, MPI_Comm comm) {
-  Ledger& ledger = *call.communicator(comm).ledger();
-  call.process.engine.catch_up();
-  return ledger;
+CommunicatorRecord& ledger_of(Call& call, MPI_Comm comm) {
+  CommunicatorRecord& record = *call.communicator(comm).record();
+  call.process.engine.progress.catch_up();
+  return record;
 }
 
 template <bool only_acknowledged>
 void get_lost(Call& call, MPI_Comm comm, MPI_Group* handle) {
-  const Ledger& ledger = ledger_of(call, comm);
-  std::vector<PeerId> peers = ledger.lost;
-  if (only_acknowledged) peers.resize(ledger.acknowledged_count);
+  const CommunicatorRecord& record = ledger_of(call, comm);
+  std::vector<PeerId> peers = record.lost;
+  if (only_acknowledged) peers.resize(record.acknowledged_count);
   output(handle, "group") =
       publish(call.process.group_of(std::move(peers)), call.communicator(comm).session);
 }
 
 void acknowledge(Call& call, MPI_Comm comm, int count, int* total) {
-  Ledger& ledger = ledger_of(call, comm);
+  CommunicatorRecord& record = ledger_of(call, comm);
   int& result = output(total, "number acknowledged");
-  ledger.acknowledged_count =
-      std::clamp(to_count(count), ledger.acknowledged_count, ledger.lost.size());
-  result = static_cast<int>(ledger.acknowledged_count);
+  record.acknowledged_count =
+      std::clamp(to_count(count), record.acknowledged_count, record.lost.size());
+  result = static_cast<int>(record.acknowledged_count);
 }
 
 void acknowledge_all(Call& call, MPI_Comm comm) {

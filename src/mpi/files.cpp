@@ -80,7 +80,7 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
 
   const auto file = make<UserFile>(*no_file.error_handler);
   file->open = std::make_unique<io::File>(
-      parent, parent.terms_for_shared_object(fmt::format("the file \"{:.200}\"", path)), path,
+      parent, parent.options_for_shared_object(fmt::format("the file \"{:.200}\"", path)), path,
       to_mode(mode));
   file->session = parent.session;
   file->access_mode = positions_of_flags(mode);

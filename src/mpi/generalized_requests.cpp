@@ -52,7 +52,7 @@ class GeneralizedRequest final : public CompletableRequest {
  private:
   void call_back(const char* name, auto* function, auto... arguments) const {
     if (function == nullptr) return;
-    const EngineLock::Released released(Process::get().engine.lock());
+    const EngineLock::Released released(Process::get().engine.progress.lock());
     check_callback(function(state_, arguments...), name);
   }
 

@@ -70,8 +70,8 @@ ErrorHandler& to_error_handler(MPI_Errhandler handle);
 // Whether code that uses this front has ever named MPI_ERRORS_RETURN.
 bool has_asked_for_codes();
 // None if the handle is not a predefined reduction.
-inline std::optional<Operation> to_predefined_operation(MPI_Op handle) {
-  const std::optional<Operation> operation = predefined_operations.find(number_of(handle));
+inline std::optional<ReduceOp> to_predefined_operation(MPI_Op handle) {
+  const std::optional<ReduceOp> operation = predefined_operations.find(number_of(handle));
   if (operation) return operation;
   return predefined_operations.find(own_number(Object::Kind::operation, number_of(handle)));
 }
@@ -116,7 +116,7 @@ auto call_back_with(Target& object, auto function) {
   // with MPI_COMM_WORLD while another thread may be using it.
   const TemporaryHandle temporary{is_made_handle(number_of(handle)) ? object : Reference<Target>(),
                                   number_of(handle)};
-  const EngineLock::Released released(Process::get().engine.lock());
+  const EngineLock::Released released(Process::get().engine.progress.lock());
   if constexpr (language == Language::fortran) {
     return function(to_fortran_integer(Target::own_kind, number_of(handle)));
   } else {

@@ -54,7 +54,7 @@ extern "C" int troupe_join(troupe_member* member, int size, const char* const ca
     if (process.is_first_world(membership.everyone().world())) return MPI_SUCCESS;
     result = publish(*make<UserCommunicator>(membership.everyone(),
                                              process.error_handler(ErrorHandler::Action::end_job),
-                                             Ledger::Terms()));
+                                             CommunicatorRecord::Options()));
     member->handle = number_of(result);
     return MPI_SUCCESS;
   });

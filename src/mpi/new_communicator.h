@@ -19,14 +19,14 @@ class NewCommunicator {
   // session.
   UserCommunicator* give(const UserCommunicator& parent,
                          std::optional<Communicator>&& child) const {
-    if (child && child->ledger() == nullptr)
-      child->open_ledger({.circle = parent.ledger()->terms.circle});
+    if (child && child->record() == nullptr)
+      child->open_record({.failure_scope = parent.record()->options.failure_scope});
     return child ? &give(std::move(*child), *parent.error_handler, parent.session) : nullptr;
   }
 
   UserCommunicator& give(Communicator&& communicator, ErrorHandler& handler,
                          const Reference<Session>& session) const {
-    if (communicator.ledger() == nullptr) communicator.open_ledger({});
+    if (communicator.record() == nullptr) communicator.open_record({});
     const auto made = make<UserCommunicator>(std::move(communicator), handler);
     made->session = session;
     handle_ = publish<MPI_Comm>(*made);

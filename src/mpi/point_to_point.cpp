@@ -9,19 +9,19 @@ namespace {
 using enum SendMode;
 using enum Form;
 
-bool may_go_at_once(const Transfer& transfer) {
-  return transfer.peer >= 0 && transfer.buffer.is_plain() && transfer.type == nullptr;
+bool may_go_inline(const Transfer& transfer) {
+  return transfer.peer >= 0 && transfer.buffer.is_host_contiguous() && transfer.type == nullptr;
 }
 
-bool can_send_at_once(const Communicator& communicator, const Transfer& send) {
-  return may_go_at_once(send) && communicator.can_send_at_once(send.peer, send.buffer.size());
+bool can_send_inline(const Communicator& communicator, const Transfer& send) {
+  return may_go_inline(send) && communicator.can_send_inline(send.peer, send.buffer.size());
 }
 
 // Calls report(header) if it does receive.
 template <Form form>
-bool receive_at_once(const Communicator& communicator, const Transfer& receive,
+bool receive_inline(const Communicator& communicator, const Transfer& receive,
                      const auto& report) {
-  if (form == persistent || !may_go_at_once(receive)) return false;
+  if (form == persistent || !may_go_inline(receive)) return false;
   const auto take = [&](const Header& header, std::span<const std::byte> payload) {
     if (payload.size() > receive.buffer.size()) return false;
     report(header);
@@ -31,8 +31,8 @@ bool receive_at_once(const Communicator& communicator, const Transfer& receive,
   Engine& engine = communicator.engine();
   const PeerId peer = communicator.partners().peer(receive.peer);
   const Envelope pattern{communicator.context(), receive.peer, receive.tag};
-  return form == blocking ? engine.receive_at_once(peer, pattern, take)
-                          : engine.take_at_once(peer, pattern, take);
+  return form == blocking ? engine.messaging.receive_inline(peer, pattern, take)
+                          : engine.messaging.try_receive_inline(peer, pattern, take);
 }
 
 template <SendMode mode>
@@ -40,8 +40,8 @@ template <SendMode mode>
                            int destination, int tag, MPI_Comm comm) {
   const Communicator& communicator = call.communicator(comm);
   const Transfer transfer = check_send(call, data, count, type, destination, tag, communicator);
-  if (mode == standard && can_send_at_once(communicator, transfer))
-    return void(communicator.send_at_once(transfer.peer, transfer.tag, transfer.buffer.bytes()));
+  if (mode == standard && can_send_inline(communicator, transfer))
+    return void(communicator.send_inline(transfer.peer, transfer.tag, transfer.buffer.bytes()));
   SendRequest request;
   start(request, communicator, transfer, mode);
   communicator.wait(request);
@@ -54,7 +54,7 @@ template <SendMode mode>
   const auto report = [&](const Header& header) {
     write_status(status, {transfer.peer, header.envelope.tag, header.bytes});
   };
-  if (receive_at_once<blocking>(communicator, transfer, report)) return;
+  if (receive_inline<blocking>(communicator, transfer, report)) return;
   if (transfer.peer == any) {  // Which a loss may interrupt.
     UserReceive wildcard(communicator, transfer);
     wildcard.start();
@@ -72,7 +72,7 @@ template <SendMode mode, Form form>
   UserCommunicator& communicator = call.communicator(comm);
   call.take_form(form, handle);
   const Transfer transfer = check_send(call, data, count, type, destination, tag, communicator);
-  if (mode == standard && form == nonblocking && can_send_at_once(communicator, transfer))
+  if (mode == standard && form == nonblocking && can_send_inline(communicator, transfer))
     return call.launch(make<UserSmallSend>(communicator, transfer));
   call.launch(make<UserSend>(communicator, transfer, mode));
 }
@@ -86,7 +86,7 @@ template <Form form>
   const auto report = [&](const Header& header) {
     call.launch(make<UserSmallReceive>(communicator, header));
   };
-  if (!receive_at_once<form>(communicator, transfer, report))
+  if (!receive_inline<form>(communicator, transfer, report))
     call.launch(make<UserReceive>(communicator, transfer));
 }
 

@@ -58,8 +58,8 @@ const AbiHandles& own_handles = register_own_handles();
 #define TROUPE_DATATYPE(name, mpi_name, ...) {number_of(mpi_name), Element::name},
 const PredefinedTable<Element> predefined_datatypes{TROUPE_ELEMENTS(TROUPE_DATATYPE)};
 
-#define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), Operation::name},
-const PredefinedTable<Operation> predefined_operations{TROUPE_OPERATIONS(TROUPE_OPERATION)};
+#define TROUPE_OPERATION(name, mpi_name) {number_of(mpi_name), ReduceOp::name},
+const PredefinedTable<ReduceOp> predefined_operations{TROUPE_OPERATIONS(TROUPE_OPERATION)};
 
 std::uintptr_t own_number(Object::Kind kind, std::uintptr_t number) {
   const AbiHandles::Handle* own = find_by_number(kind, number);

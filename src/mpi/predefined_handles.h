@@ -67,7 +67,7 @@ class PredefinedTable {
 
 // These hold only this ABI's handles.
 [[gnu::visibility("hidden")]] extern const PredefinedTable<Element> predefined_datatypes;
-[[gnu::visibility("hidden")]] extern const PredefinedTable<Operation> predefined_operations;
+[[gnu::visibility("hidden")]] extern const PredefinedTable<ReduceOp> predefined_operations;
 [[gnu::visibility("hidden")]] extern const AbiHandles& own_handles;
 
 // This ABI's number for a foreign handle. Any other number comes back as it is.

@@ -21,7 +21,7 @@ bool find_message(UserCommunicator& communicator, int source, int tag, MPI_Messa
   write_status(status, {header.envelope.source, header.envelope.tag, header.bytes});
   if (claimed != nullptr) {
     *claimed = publish<MPI_Message>(
-        *make<UserMessage>(communicator, *communicator.engine().claim(header.envelope)));
+        *make<UserMessage>(communicator, *communicator.engine().messaging.claim(header.envelope)));
   }
   return true;
 }
@@ -33,13 +33,13 @@ void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Messag
   const int from = to_source(source, communicator);
   const int with = to_receive_tag(tag);
   const auto is_there = [&] { return find_message(communicator, from, with, claimed, status); };
-  const auto list_needs = [&](Needs& needs) {
-    if (communicator.engine().probe({communicator.context(), from, with}) == nullptr)
-      needs.push_back(communicator.need_of(Need::Kind::probe, from, with));
+  const auto list_dependencies = [&](Dependencies& dependencies) {
+    if (communicator.engine().messaging.probe({communicator.context(), from, with}) == nullptr)
+      dependencies.push_back(communicator.dependency_on(Dependency::Kind::probe, from, with));
   };
   if (claimed != nullptr) *claimed = MPI_MESSAGE_NULL;
-  if (flag == nullptr) return communicator.engine().block_until(is_there, list_needs, 1);
-  *flag = communicator.engine().test(is_there);
+  if (flag == nullptr) return communicator.engine().progress.block_until(is_there, list_dependencies, 1);
+  *flag = communicator.engine().progress.test(is_there);
 }
 
 void blocking_probe(Call& call, int source, int tag, MPI_Comm comm, MPI_Status* status) {
@@ -91,8 +91,8 @@ void matched_receive(Call& call, void* data, Count count, MPI_Datatype type, MPI
                      MPI_Status* status) {
   const Reference<UserRequest> receive = receive_of(call, data, count, type, message);
   receive->start();
-  call.process.engine.block_until([&] { return receive->is_done(); },
-                                  [&](Needs& needs) { receive->list_needs(needs); });
+  call.process.engine.progress.block_until([&] { return receive->is_done(); },
+                                  [&](Dependencies& dependencies) { receive->list_dependencies(dependencies); });
   conclude(status, receive->outcome());
 }
 

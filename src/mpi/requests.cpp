@@ -51,15 +51,15 @@ enum class Style : std::uint8_t { wait, test, peek };
 // Returns whether the condition is met, which takes all of the requests or else any one.
 template <Style style>
 bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, auto is_met) {
-  if constexpr (style != Style::wait) return call.process.engine.test(is_met);
-  call.process.engine.block_until(
+  if constexpr (style != Style::wait) return call.process.engine.progress.test(is_met);
+  call.process.engine.progress.block_until(
       is_met,
-      [&](Needs& needs) {
+      [&](Dependencies& dependencies) {
         for (MPI_Request handle : handles) {
           auto* request = call.process.handles.find<UserRequest>(number_of(handle));
           if (request == nullptr || !request->is_active) continue;
           if (!needs_all && is_done_or_interrupted(*request)) return needs.clear();
-          request->list_needs(needs);
+          request->list_dependencies(dependencies);
         }
       },
       2);
@@ -142,11 +142,11 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   const auto handles = to_array(array, count, "requests");
   int& are_finished = output(flag, "flag");
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
-  if (style != Style::wait) call.process.engine.catch_up_for(handles.size());
+  if (style != Style::wait) call.process.engine.progress.catch_up_for(handles.size());
   auto next = handles.begin();
   std::uint64_t known_harms = 0;
   are_finished = await<style>(call, handles, true, [&] {
-    const std::uint64_t harms = call.process.engine.count_of_harms();
+    const std::uint64_t harms = call.process.engine.faults.failure_epoch();
     // Return as soon as one request has met a failed rank, since the others may not complete until
     // the program recovers.
     if (std::exchange(known_harms, harms) != harms && std::ranges::any_of(handles, has_met_loss))
@@ -199,10 +199,10 @@ class Search {
 
   std::optional<int> find_from(std::size_t first) {
     if (handles_.size() <= longest_short_array) return find_done(handles_, first);
-    engine_.catch_up_for(handles_.size(), latest_duration_);
-    const Engine::Clock::time_point start = Engine::Clock::now();
+    engine_.progress.catch_up_for(handles_.size(), latest_duration_);
+    const Time start = std::chrono::steady_clock::now();
     const std::optional<int> found = find_done(handles_, first);
-    latest_duration_ = Engine::Clock::now() - start;
+    latest_duration_ = std::chrono::steady_clock::now() - start;
     return found;
   }
 
@@ -211,7 +211,7 @@ class Search {
 
   Engine& engine_;
   std::span<const MPI_Request> handles_;
-  Engine::Clock::duration latest_duration_{};
+  Duration latest_duration_{};
 };
 
 template <Style style>

@@ -72,7 +72,7 @@ void group_of_set(Call& call, MPI_Session session, const char* name, MPI_Group* 
 TROUPE_DEFINE(MPI_Session_init, int)(MPI_Info info, MPI_Errhandler errhandler,
                                      MPI_Session* session) {
   // Several threads may call it at once, whatever level MPI_Init was given.
-  Process::get().engine.lock().set_enabled(true);
+  Process::get().engine.progress.lock().set_enabled(true);
   return enter("MPI_Session_init", [&](Call& call) { open(call, info, errhandler, session); });
 }
 

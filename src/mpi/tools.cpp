@@ -40,7 +40,7 @@ int answer(int* result, int value) {
 
 int initialize_tools(Call& call, int required, int* provided) {
   ++call.process.tool_users;
-  if (required == MPI_THREAD_MULTIPLE) call.process.engine.lock().set_enabled(true);
+  if (required == MPI_THREAD_MULTIPLE) call.process.engine.progress.lock().set_enabled(true);
   give(provided, required);
   return MPI_SUCCESS;
 }

@@ -38,7 +38,7 @@ struct Side {
 };
 
 struct Situation {
-  Route::Locality locality{};
+  Route::Distance distance{};
   std::size_t bytes = 0;
   Side source;
   bool may_be_buffered = false;  // The send may end before it is matched.
@@ -62,12 +62,12 @@ inline constexpr std::size_t most_bytes_to_expose_unasked = 1 << 20;
 constexpr Choice choose(const Situation& situation) {
   using enum ProtocolId;
   const Side& source = situation.source;
-  if (situation.locality == Route::Locality::process)
+  if (situation.distance == Route::Distance::process)
     return {local_copy, "the sender is the receiver"};
   if (source.is_on_device && situation.bytes >= fewest_device_bytes)
     return {device, "the payload is large, and on a GPU"};
 
-  if (situation.locality == Route::Locality::node) {
+  if (situation.distance == Route::Distance::node) {
     if (source.is_exported) return {single_copy, "the receiver can map the send buffer"};
     // Reading a device's memory can fail, which must not leave half of a message.
     if (situation.is_buffered || (situation.may_be_buffered && !source.is_on_device &&

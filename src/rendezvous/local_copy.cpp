@@ -17,9 +17,9 @@ class LocalCopy final : public Protocol {
     if (destination.kernel == nullptr) {
       copy(wanted, destination.buffer);
     } else {
-      std::vector<std::byte> packed(wanted.is_plain() ? 0 : wanted.size());
+      std::vector<std::byte> packed(wanted.is_host_contiguous() ? 0 : wanted.size());
       if (!packed.empty()) wanted.read(0, packed);
-      destination.write(0, wanted.is_plain() ? wanted.bytes() : packed);
+      destination.write(0, wanted.is_host_contiguous() ? wanted.bytes() : packed);
     }
     owner_.on_receive_ended(incoming);
     owner_.on_send_ended(outgoing);

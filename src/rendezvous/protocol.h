@@ -95,6 +95,9 @@ class Protocol {
   // For a request that will never be matched, and whose sender will not be told.
   virtual void discard(PeerId /*peer*/, const Request& /*request*/) {}
 
+  // For a large payload that goes to a device by another protocol, as its source is not on one.
+  virtual void explain_absence(const Route& /*route*/, const Envelope& /*envelope*/) const {}
+
   // A step may come after its transfer has been withdrawn. Returns as Transport::Listener does.
   virtual bool on_step(PeerId /*peer*/, const Step& /*step*/,
                        std::span<const std::byte> /*payload*/) {

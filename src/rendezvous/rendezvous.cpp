@@ -48,11 +48,11 @@ void Rendezvous::use_network_transport(NetworkTransport* network) {
 
 Situation Rendezvous::situation_of(const Route& route, const Outgoing& outgoing) const {
   const Buffer& payload = outgoing.payload;
-  const bool is_exported = route.locality == Route::Locality::node && payload.is_plain() &&
+  const bool is_exported = route.distance == Route::Distance::node && payload.is_host_contiguous() &&
                            node_->heap().offset_of(payload.bytes()) != shm::nowhere;
-  return {route.locality,
+  return {route.distance,
           payload.size(),
-          {payload.foreign_memory() != nullptr, payload.is_plain(), is_exported,
+          {payload.device_memory() != nullptr, payload.is_host_contiguous(), is_exported,
            outgoing.must_be_stoppable}};
 }
 
@@ -79,10 +79,10 @@ void Rendezvous::send(const Route& route, Outgoing& outgoing) {
 void Rendezvous::get(const Route& route, const Header& header, Incoming& incoming) {
   const Destination& destination = incoming.destination;
   // Nothing can be exposed for a receive that wants no bytes.
-  const Side own{.is_on_device = destination.buffer.foreign_memory() != nullptr,
-                 .is_direct = destination.is_plain_memory() && destination.buffer.size() > 0,
+  const Side own{.is_on_device = destination.buffer.device_memory() != nullptr,
+                 .is_direct = destination.accepts_direct_copy() && destination.buffer.size() > 0,
                  .must_be_stoppable = incoming.must_be_stoppable};
-  Situation situation{route.locality, header.bytes, side_from(header.code >> protocol_bits),
+  Situation situation{route.distance, header.bytes, side_from(header.code >> protocol_bits),
                       false,          own,          is_buffered(header)};
   situation.source.is_on_device = proposal_in(header) == ProtocolId::device;
   Choice choice = choose(situation);
@@ -91,8 +91,11 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
     choice = choose(situation);
     protocol_at(choice.protocol)->get(route, incoming);
   }
-  if (explainer_.enabled()) [[unlikely]]
-    explain(choice);
+  if (!explainer_.enabled()) return;
+  explain(choice);
+  const Protocol* device = protocol_at(ProtocolId::device);
+  if (own.is_on_device && header.bytes >= fewest_device_bytes && device != nullptr && choice.protocol != ProtocolId::device)
+    device->explain_absence(route, header.envelope);
 }
 
 void Rendezvous::explain(const Choice& choice) const {

@@ -37,7 +37,7 @@ class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
     if (!link.heap || !link.heap->reach(incoming.request.key + bytes)) return false;
     Work& work = work_with(route.peer);
     // A peer that is getting from us has enough to do.
-    const bool wants_help = sends_.find(work.latest_send) == nullptr && destination.is_plain_memory();
+    const bool wants_help = sends_.find(work.latest_send) == nullptr && destination.accepts_direct_copy();
     const std::uint64_t target =
         wants_help ? node_.heap().offset_of(destination.buffer.bytes()) : shm::nowhere;
     const std::size_t share = target == shm::nowhere ? 0 : bytes / 2 / shm::line_bytes * shm::line_bytes;
@@ -83,7 +83,7 @@ class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
   }
 
   void withdraw(const Route& route) override {
-    if (route.locality != Route::Locality::node || route.peer >= work_.size()) return;
+    if (route.distance != Route::Distance::node || route.peer >= work_.size()) return;
     Work& work = work_[route.peer];
     shm::Link& link = node_.link_to(route.peer);
     link.barred_worlds.erase(route.own_world);

@@ -52,7 +52,7 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
     receive.handle = handle;
     if (!is_exposed(request)) {
       post_step(route, {0, request.send, receive.into.size()}, as_payload(handle));
-    } else if (destination.is_plain_memory() && receive.into.size() == request.bytes &&
+    } else if (destination.accepts_direct_copy() && receive.into.size() == request.bytes &&
                !incoming.must_be_stoppable) {
       begin(receive);
     } else {
@@ -72,7 +72,7 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
     const Send* found = find_send(peer, step.handle);
     const std::optional<Handle> receive = from_payload<Handle>(payload);
     if (found == nullptr || !receive || step.number == 0 ||
-        step.number > found->outgoing->payload.size() || !found->outgoing->payload.is_plain())
+        step.number > found->outgoing->payload.size() || !found->outgoing->payload.is_host_contiguous())
       return false;
     const Send send = sends_.take(step.handle);
     auto* answer = new Answer{{Step{0, *receive}.header(id, send.route, step.number),

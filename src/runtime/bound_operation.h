@@ -8,7 +8,7 @@ namespace troupe {
 
 // A user-defined operation together with a datatype. The program's function expects its operands
 // laid out as the datatype says, and overwrites one, so this unpacks and copies them as needed.
-class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomOperation {
+class BoundOperation final : public ObjectOf<Object::Kind::operation>, public CustomReduceOp {
  public:
   BoundOperation(UserOperation& operation, UserDatatype& type)
       : operation_(operation), type_(type) {}

@@ -23,7 +23,7 @@ LaunchedJob::LaunchedJob(Engine& engine, Network& network, const Settings& setti
       all_members_(std::make_shared<const Group>(engine.peers.add(*this))),
       nodes_(static_cast<std::size_t>(size())),
       host_cpus_(engine.peers.own_card().cpus) {
-  world_->options = {.rank = rank(),
+  world_->options = {.name = [this] { return first_name(); }, .rank = rank(),
                      .size = size(),
                      .node_of = [this](int other) { return node_of(other); },
                      .agreed_node_of = [this](int other) { return agreed_node_of(other); },
@@ -93,7 +93,6 @@ void LaunchedJob::open(std::function<std::string()> answer) {
   world_->options.wait_policy =
       wait_policy_for(static_cast<int>(present.size()), host_cpus_,
                       static_cast<int>(std::ranges::find(present, rank()) - present.begin()));
-  world_->options.name = bootstrap_->job_name().value_or(0);
   if (has_card_of(0)) warn_of_fallback(present);
 
   const auto contact_of = [this, host_ranks](int other) -> std::optional<FailureDetector::Contact> {

@@ -7,12 +7,12 @@ constexpr std::size_t most_lines = 20;
 
 std::string describe(const Engine& engine, const Message& message) {
   const Envelope& envelope = message.header.envelope;
-  const Ledger* ledger = engine.ledger_of(envelope.context);
-  const std::string sender = ledger != nullptr
-                                 ? ledger->title_of(message.peer)
+  const CommunicatorRecord* record = engine.faults.record_of(envelope.context);
+  const std::string sender = record != nullptr
+                                 ? record->title_of(message.peer)
                                  : fmt::format("rank {} of the world", rank_of(message.peer));
   const std::string where =
-      ledger != nullptr ? ledger->title() : "a communicator that has been freed";
+      record != nullptr ? record->title() : "a communicator that has been freed";
   if (is_for_collectives(envelope.context))
     return fmt::format("collective {} on {} was called by {}, but never matched by this rank",
                        envelope.tag / 2 + 1, where, sender);
@@ -24,11 +24,11 @@ std::string describe(const Engine& engine, const Message& message) {
 std::string describe(Engine& engine, UserRequest& request) {
   const std::string line =
       CodePlace::of_call_returning_to(request.maker.return_address).source_line();
-  Needs needs;
-  if (request.is_active) request.list_needs(needs);
+  Dependencies dependencies;
+  if (request.is_active) request.list_dependencies(dependencies);
   return fmt::format(
       "leaked request: from {}{}{}, {}", request.maker.name, line.empty() ? "" : " at ", line,
-      !needs.empty()      ? "still waiting for " + engine.witness().describe(needs.front())
+      !dependencies.empty()      ? "still waiting for " + engine.witness().describe(dependencies.front())
       : request.is_active ? "which is done but was never waited for"
                           : "which was never freed");
 }
@@ -46,7 +46,7 @@ void list_leftovers(Process& process) {
       log_line(fmt::format("{}{}: and {} more", process.rank_prefix(), label,
                            items.size() - most_lines));
   };
-  std::vector<Message*> messages = process.engine.held_messages();
+  std::vector<Message*> messages = process.engine.messaging.unexpected_messages();
   std::erase_if(messages, [&](const Message* message) {
     const Header& header = message->header;
     if (process.engine.failure_of(world_of(message->peer), header.envelope.context) != nullptr)

@@ -25,10 +25,10 @@ std::string to_text(const Card& card) {
   return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
 }
 
-Task start_roll_call(Communicator& roll, collectives::Verdict& verdict, bool& anybody_stays) {
+Task start_roll_call(Communicator& roll, collectives::FirstError& verdict, bool& anybody_stays) {
   const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
   return collectives::allreduce(collectives::Team(roll, verdict), flag, flag,
-                                predefined_reduction(Operation::bitwise_or, Element::byte));
+                                predefined_reduction(ReduceOp::bitwise_or, Element::byte));
 }
 
 }  // namespace
@@ -195,8 +195,9 @@ bool Membership::join(std::span<const std::string> texts) {
   for (const std::string& text : texts) by_rank.emplace_hint(by_rank.end(), by_rank.size(), text);
   const Cards cards = read(by_rank);
   if (!can_reach(cards)) return false;
-  world_->options.name = derive_context(cards.at(0).world_secret, 0);
-  everyone_ = add_members(static_cast<int>(cards.size()), cards, world_->options.name);
+  const Context context = derive_context(cards.at(0).world_secret, 0);
+  world_->options.name = [context] { return context; };
+  everyone_ = add_members(static_cast<int>(cards.size()), cards, context);
   if (purpose_ == Purpose::program) process_.offer_to_mpi(*everyone_);
   return true;
 }
@@ -231,7 +232,7 @@ void Membership::await_others(Time deadline) {
   make_connections();
   Progress& progress = process_.engine.progress;
   Communicator& roll = rolls_.begin()->second;
-  collectives::Verdict verdict;
+  collectives::FirstError verdict;
   bool unused = false;
   const Task roll_call = start_roll_call(roll, verdict, unused);
   const auto has_ended = [&] { return roll_call.is_done(); };
@@ -260,7 +261,7 @@ void Membership::leave(Time deadline) {
   const bool may_wait = deadline > engine.progress.now();
 
   // These must last until the world is closed.
-  collectives::Verdict verdict;
+  collectives::FirstError verdict;
   std::deque<bool> stays;
   std::vector<Task> roll_calls;
   std::optional<TraceDelivery> trace;

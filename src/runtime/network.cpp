@@ -106,7 +106,7 @@ void Network::make_connections(World& world) {
   for (auto& [rank, member] : world.members()) {
     if (world.has_failures || world.members().size() > most_members_to_connect) break;
     // Asking sends it a word.
-    if (locality_of(member) == Route::Locality::network) routes.has_died(member);
+    if (distance_to(member) == Route::Distance::network) routes.has_died(member);
   }
   engine_.progress.wait_until([&] { return world.has_failures || routes.flush(); },
                               engine_.progress.now() + time_to_connect);

@@ -6,7 +6,7 @@
 #include <string>
 #include <tuple>
 
-#include "collectives/device/clique.h"
+#include "collectives/nccl/communicator.h"
 #include "communicator/virtual_topology.h"
 #include "data/arrays.h"
 #include "data/datatype.h"
@@ -73,9 +73,9 @@ struct UserCommunicator final : Subject, Communicator {
   UserCommunicator(Communicator&& communicator, Reference<ErrorHandler> error_handler)
       : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler,
-                   Ledger::Terms terms)
+                   CommunicatorRecord::Options terms)
       : UserCommunicator(std::move(communicator), std::move(error_handler)) {
-    if (ledger() == nullptr) open_ledger(std::move(terms));
+    if (record() == nullptr) open_record(std::move(terms));
   }
 
   const Communicator* communicator() const override { return this; }
@@ -86,7 +86,7 @@ struct UserCommunicator final : Subject, Communicator {
   std::shared_ptr<const VirtualTopology> topology;
   Reference<Session> session;
   std::uint64_t partitioned_send_count = 0;
-  collectives::Cliques cliques;
+  collectives::NcclCommunicators nccl_communicators;
 };
 
 // A message that MPI_Mprobe or MPI_Improbe has matched.

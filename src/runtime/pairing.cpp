@@ -28,7 +28,7 @@ Pairing::Pairing(UserCommunicator& communicator, const Transfer& transfer, bool 
 
 Task Pairing::exchange_number(Pairing& self, int peer, int tag, bool sends) {
   const Communicator& parent = *self.communicator();
-  const Communicator setup(parent.engine(), parent.shared_group(), for_pairing(parent.context()),
+  const Communicator setup(parent.world(), parent.shared_group(), for_pairing(parent.context()),
                            parent.remote_group());
   const Buffer number(&self.number_, sizeof self.number_);
   Completion completion(sends ? static_cast<Request&>(self.send_) : self.receive_);
@@ -46,10 +46,10 @@ Task Pairing::exchange_number(Pairing& self, int peer, int tag, bool sends) {
 void Pairing::open_channel() {
   const UserCommunicator& parent = *communicator();
   channel
-      .emplace(parent.engine(), parent.shared_group(),
+      .emplace(parent.world(), parent.shared_group(),
                derive_context(aside_from(parent.context(), Aside::partitions), number_),
                parent.remote_group())
-      .open_ledger(parent.terms_for_dependant());
+      .open_record(parent.options_for_dependant());
 }
 
 }  // namespace troupe

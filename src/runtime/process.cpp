@@ -46,10 +46,10 @@ Process& Process::create() {
           make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
     }
     process->no_file = make<UserFile>(process->error_handler(ErrorHandler::Action::return_code));
-    process->engine.lock().set_enabled(true);  // Until the program says how it uses threads.
-    pthread_atfork([] { pool_owner->engine.heap().prepare_to_fork(); },
-                   [] { pool_owner->engine.heap().resume_in_parent(); },
-                   [] { pool_owner->engine.heap().resume_in_child(); });
+    process->engine.progress.lock().set_enabled(true);  // Until the program says how it uses threads.
+    pthread_atfork([] { pool_owner->engine.heap.prepare_to_fork(); },
+                   [] { pool_owner->engine.heap.resume_in_parent(); },
+                   [] { pool_owner->engine.heap.resume_in_child(); });
     instance_.store(process, std::memory_order_release);
     return process;
   }();
@@ -72,18 +72,18 @@ void Process::start(ThreadLevel level) {
   connect();
   reach_everyone();
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
-  world = make<UserCommunicator>(everyone(), fatal, Ledger::Terms{"MPI_COMM_WORLD"});
+  world = make<UserCommunicator>(everyone(), fatal, CommunicatorRecord::Options{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
   const std::shared_ptr<const Group> alone = std::make_shared<const Group>(std::vector{this_process});
   self = make<UserCommunicator>(Communicator(everyone().world(), alone, derive_context(random_number(), 0)),
-                                fatal, Ledger::Terms{"MPI_COMM_SELF", alone});
+                                fatal, CommunicatorRecord::Options{"MPI_COMM_SELF", alone});
   self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
 
   if (!is_actor_ && everyone().size() > 1) interpreter::limit_wait_for_threads();
   thread_level_ = level;
   main_thread_ = std::this_thread::get_id();
-  engine.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);
+  engine.progress.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);
   phase_.store(Phase::running, std::memory_order_release);
 }
 
@@ -129,7 +129,7 @@ void Process::finalize() {
 void Process::open_session() {
   refuse_open_mpi();
   connect();
-  engine.lock().set_enabled(true);
+  engine.progress.lock().set_enabled(true);
   if (std::exchange(has_had_session_, true)) return;
   std::atexit([] {
     Process& process = get();
@@ -138,9 +138,9 @@ void Process::open_session() {
 }
 
 void Process::disconnect_at_exit() {
-  const EngineLock::Held held(engine.lock());
+  const EngineLock::Held held(engine.progress.lock());
   try {
-    engine.caller = {"its exit"};
+    engine.progress.caller = {"its exit"};
     disconnect();
     if (unreported_mismatch) throw Error(unreported_mismatch->second);
   } catch (const std::exception& error) {
@@ -158,7 +158,7 @@ void Process::disconnect_after_python(int status) {
     _exit(status);
   };
   if (status != 0) {
-    const EngineLock::Held held(engine.lock());
+    const EngineLock::Held held(engine.progress.lock());
     diagnosis.exits.on_being_awaited = leave;
   }
   std::promise<void> disconnected;
@@ -234,7 +234,7 @@ void Process::prepare_for_first_network() {
   if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
   inspects_messages = chosen.strict || engine.tracer;
   if (chosen.explain) engine.explainer.enable();
-  if (!chosen.nccl) router.turn_nccl_off();
+  if (!chosen.nccl) nccl_backend.turn_nccl_off();
 }
 
 Network& Process::network() {
@@ -263,16 +263,14 @@ void Process::close_world(World& world, const Failure& why) {
   if (engine.worlds.empty()) network_.reset();
 }
 
-// Every member must choose alike, so that all see the same failures.
-World& Process::world_of(const Group& group) {
-  const auto preference = [&](const World* world) {
-    return std::tuple(world->failure || !world->losses.empty(), !is_first_world(*world), world->options.name);
-  };
+// Every member must choose alike.
+World& Process::world_of(const std::vector<PeerId>& peers, WorldNumber likely) {
+  const auto preference = [&](const World* each) { return std::pair(each->number != likely, each->options.name()); };
   World* best = nullptr;
-  for (const std::shared_ptr<World>& world : engine.worlds.all_open()) {
-    if (world->options.is_for_mpi && std::ranges::all_of(group.peers(), [&](PeerId peer) { return world->find(peer) != nullptr; }) &&
-        (best == nullptr || preference(world.get()) < preference(best)))
-      best = world.get();
+  for (const std::shared_ptr<World>& each : engine.worlds.all_open()) {
+    if (each->options.is_for_mpi && std::ranges::all_of(peers, [&](PeerId peer) { return each->find(peer) != nullptr; }) &&
+        (best == nullptr || preference(each.get()) < preference(best)))
+      best = each.get();
   }
   if (best != nullptr) return *best;
   fail(ErrorClass::group,
@@ -329,7 +327,7 @@ void Process::warn_of_unknown_settings() const {
 }
 
 void Process::note_joined() {
-  if (is_actor_ || !has_connected()) router.undertaker().may_exit = false;
+  if (is_actor_ || !has_connected()) nccl_backend.reaper().may_exit = false;
   start_progress_thread();
 }
 
@@ -349,9 +347,9 @@ void Process::settle_up(std::optional<TraceDelivery>& trace) {
   MismatchChecker& mismatches = diagnosis.mismatches;
   // A script's communicators may be gone by now. It clears each finding that it raises.
   if (!is_managed_) mismatches.latest_finding.clear();
-  engine.catch_up();
+  engine.progress.catch_up();
   mismatches.check_unexpected_messages();
-  engine.wait_until([&] { return !mismatches.has_disputes(); });
+  engine.progress.wait_until([&] { return !mismatches.has_disputes(); });
   std::vector<UserCommunicator*> communicators = handles.all<UserCommunicator>();
   if (world) communicators.push_back(world.get());
   for (UserCommunicator* each : communicators) {
@@ -371,7 +369,7 @@ void Process::disconnect() {
   reach_everyone();
   if (engine.worlds.all_open().size() == 1 + bridges_.size()) progress_thread_.reset();
   standby_thread_.reset();
-  router.close();
+  nccl_backend.close();
   std::optional<TraceDelivery> trace;
   job_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
   const int rank = job_->rank();
@@ -387,15 +385,15 @@ void Process::start_progress_thread() {
 }
 
 std::vector<Thread> Process::active_program_threads() {
-  std::vector<Thread> threads = active_threads(std::as_bytes(std::span(&engine.lock(), 1)));
+  std::vector<Thread> threads = active_threads(std::as_bytes(std::span(&engine.progress.lock(), 1)));
   std::erase_if(threads, [&](const Thread& each) { return library_threads_.contains(each.id); });
   return threads;
 }
 
 void Process::start_thread_if_needed() {
-  if (duty_count_ == 0 && !router.has_used_streams()) return;
-  engine.lock().set_enabled(true);
-  const EngineLock::Held held(engine.lock());
+  if (duty_count_ == 0 && !nccl_backend.has_used_streams()) return;
+  engine.progress.lock().set_enabled(true);
+  const EngineLock::Held held(engine.progress.lock());
   if (!has_left_) start_progress_thread();
 }
 

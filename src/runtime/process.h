@@ -7,7 +7,7 @@
 
 #include "base/settings.h"
 #include "base/threads.h"
-#include "collectives/device/router.h"
+#include "collectives/nccl/backend.h"
 #include "diagnosis/diagnosis.h"
 #include "runtime/handle_table.h"
 #include "runtime/objects.h"
@@ -48,8 +48,9 @@ class Process {
   // With it go the worlds that were formed for its intercommunicators.
   void close_world(World& world, const Failure& why);
   void keep_bridge(const World& parent, World& bridge) { bridges_.emplace(parent.number, bridge.number); }
-  // An open one that has all of those peers. Throws if there is none.
-  World& world_of(const Group& group);
+  // An open one that has all of those peers: that with the number `likely`, if it does. Throws if
+  // there is none.
+  World& world_of(const std::vector<PeerId>& peers, WorldNumber likely);
 
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
   void become_actor();
@@ -130,7 +131,7 @@ class Process {
   Diagnosis diagnosis{engine};
   Agreements agreements;
   device::Devices devices;
-  collectives::Router router{engine, devices};
+  collectives::NcclBackend nccl_backend{engine, devices};
   HandleTable handles;
   SendBuffer send_buffer;
 

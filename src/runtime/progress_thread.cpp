@@ -17,8 +17,8 @@ ProgressThread::ProgressThread(Engine& engine, const std::atomic<int>& duty_coun
 ProgressThread::~ProgressThread() {
   should_stop_ = true;
   summon();
-  engine_.lock().wake_sleepers();
-  const EngineLock::Released released(engine_.lock());
+  engine_.progress.lock().wake_sleepers();
+  const EngineLock::Released released(engine_.progress.lock());
   thread_.join();
 }
 
@@ -33,9 +33,9 @@ void ProgressThread::run() {
   pthread_setname_np(pthread_self(), "troupe-progress");
   // It shares its CPUs with the computation, so it never spins. A program that is busy calling MPI
   // makes its own progress, so the thread stands back until a whole interval passes without a call.
-  constexpr Patience patience{.spin = 0us, .yield = 20us};
+  constexpr WaitPolicy patience{.spin = 0us, .yield = 20us};
   constexpr int interval_in_milliseconds = 1;
-  for (EngineLock& lock = engine_.lock();;) {
+  for (EngineLock& lock = engine_.progress.lock();;) {
     std::uint64_t entries = 0;
     pollfd summons{.fd = summons_.descriptor(), .events = POLLIN};
     do {
@@ -46,8 +46,8 @@ void ProgressThread::run() {
     const EngineLock::Held held(lock);
     entries = lock.entry_count();
     try {
-      if (duty_count_ > 0) engine_.catch_up();
-      engine_.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience);
+      if (duty_count_ > 0) engine_.progress.catch_up();
+      engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience);
     } catch (...) {
       return;  // The engine keeps the error for the program's next call.
     }

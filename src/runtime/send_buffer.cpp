@@ -20,14 +20,14 @@ void SendBuffer::flush(Engine& engine) {
     make_room(0);
     return copies_.empty();
   };
-  engine.block_until(is_empty, [&](Needs& needs) {
-    for (const auto& copy : copies_) add_unless_done(needs, copy->request);
+  engine.progress.block_until(is_empty, [&](Dependencies& dependencies) {
+    for (const auto& copy : copies_) add_unless_done(dependencies, copy->request);
   });
 }
 
 void SendBuffer::check_for_losses(const Engine& engine) {
   if (const auto lost = std::exchange(lost_, std::nullopt))
-    throw engine.error_of(lost->first, lost->second).error();
+    throw engine.faults.error_of(lost->first, lost->second).error();
 }
 
 // Frees the copies that have been sent, and returns whether `bytes` more fit. It looks past the
@@ -60,7 +60,7 @@ std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communica
     fail(ErrorClass::buffer,
          "there is no buffer for a buffered send; call MPI_Buffer_attach first");
   Engine& engine = communicator.engine();
-  if (!engine.test([&] { return make_room(data.size()); })) {
+  if (!engine.progress.test([&] { return make_room(data.size()); })) {
     fail(ErrorClass::buffer,
          "the message has {} bytes, but earlier ones hold {} of the attached buffer's {}; "
          "attach a larger one, or MPI_BUFFER_AUTOMATIC",

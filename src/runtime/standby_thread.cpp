@@ -16,8 +16,8 @@ StandbyThread::StandbyThread(Engine& engine, const Card& own_card)
 StandbyThread::~StandbyThread() {
   should_stop_ = true;
   stop_.ring();
-  engine_.lock().wake_sleepers();
-  const EngineLock::Released released(engine_.lock());
+  engine_.progress.lock().wake_sleepers();
+  const EngineLock::Released released(engine_.progress.lock());
   thread_.join();
 }
 
@@ -32,15 +32,15 @@ void StandbyThread::run() try {
   using namespace std::chrono_literals;
   // It shares its CPUs with the computation, so it never spins. It stays a while, since one
   // cancellation is often followed by more.
-  constexpr Patience patience{.spin = 0us, .yield = 20us};
+  constexpr WaitPolicy patience{.spin = 0us, .yield = 20us};
   constexpr auto time_to_stay = 1s;
-  for (EngineLock& lock = engine_.lock(); socket_.wait(stop_);) {
+  for (EngineLock& lock = engine_.progress.lock(); socket_.wait(stop_);) {
     if (!lock.enable_from_outside()) continue;
     const EngineLock::Held held(lock);
     const std::uint64_t entries = lock.entry_count();
-    engine_.catch_up();
-    engine_.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience,
-                       Engine::Clock::now() + time_to_stay);
+    engine_.progress.catch_up();
+    engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience,
+                       std::chrono::steady_clock::now() + time_to_stay);
   }
 } catch (...) {
   return;  // The engine keeps the error for the program's next call.

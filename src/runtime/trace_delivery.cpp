@@ -11,7 +11,7 @@ constexpr std::chrono::seconds time_for_a_trace{5};
 }  // namespace
 
 TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
-    : members_(everyone.engine(), everyone.shared_group(),
+    : members_(everyone.world(), everyone.shared_group(),
                for_collectives(aside_from(everyone.context(), Aside::trace))),
       path_(std::move(path)),
       parcel_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world()))) {
@@ -21,33 +21,33 @@ TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
 
 void TraceDelivery::check_path(const std::string& path) { TraceFile file(path); }
 
-std::string TraceDelivery::receive_from(int rank, Engine::Clock::time_point deadline) {
+std::string TraceDelivery::receive_from(int rank, Time deadline) {
   Engine& engine = members_.engine();
   const Message* message = nullptr;
-  engine.wait_until(
+  engine.progress.wait_until(
       [&] {
-        message = engine.probe({members_.context(), rank, 0});
-        return message != nullptr || engine.loss_of(members_.group().peer(rank)) != nullptr;
+        message = engine.messaging.probe({members_.context(), rank, 0});
+        return message != nullptr || members_.partner(rank).loss != nullptr;
       },
-      engine.patience(), deadline);
+      engine.progress.wait_policy(), deadline);
   if (message == nullptr) return "";
   std::string bytes(message->header.bytes, 0);
   ReceiveRequest receive;
   members_.start_receive(receive, rank, 0, {bytes.data(), bytes.size()});
-  engine.wait_until([&] { return receive.is_done; });
+  engine.progress.wait_until([&] { return receive.is_done; });
   return receive.has_failed ? "" : bytes;
 }
 
 void TraceDelivery::finish() {
   Engine& engine = members_.engine();
   if (members_.rank() != 0) {
-    engine.wait_until([&] { return is_done(); }, engine.patience(),
-                      Engine::Clock::now() + time_for_a_trace);
+    engine.progress.wait_until([&] { return is_done(); }, engine.progress.wait_policy(),
+                      std::chrono::steady_clock::now() + time_for_a_trace);
     return;
   }
   try {
     TraceFile file(path_);
-    const auto deadline = Engine::Clock::now() + time_for_a_trace;
+    const auto deadline = std::chrono::steady_clock::now() + time_for_a_trace;
     for (int rank = 0; rank < members_.size(); ++rank) {
       if (const auto trace = from_bytes<Trace>(rank == 0 ? parcel_ : receive_from(rank, deadline)))
         file.add(rank, *trace);

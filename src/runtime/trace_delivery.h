@@ -22,7 +22,7 @@ class TraceDelivery {
   bool is_done() const { return members_.rank() == 0 || send_.is_done; }
 
  private:
-  std::string receive_from(int rank, Engine::Clock::time_point deadline);
+  std::string receive_from(int rank, Time deadline);
 
   Communicator members_;
   std::string path_;

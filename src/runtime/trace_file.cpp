@@ -14,7 +14,7 @@ constexpr std::size_t most_calls_in_summary = 10;
 // Rank 0's first call begins this far into the timeline, as others may have begun before it.
 constexpr std::int64_t lead_in = 1'000'000'000;
 
-std::string describe_routes(std::uint8_t routes) {
+std::string describe_paths(std::uint8_t routes) {
   std::vector<std::string_view> names;
   for (int bit = 1; const char* name : {"a local copy", "shared memory", "UCX", "NCCL"}) {
     if ((routes & std::exchange(bit, 2 * bit)) != 0) names.emplace_back(name);
@@ -56,9 +56,9 @@ void TraceFile::add(int rank, const Trace& trace) {
   for (const Tracer::Event& event : trace.events) {
     if (!origin_) origin_ = event.start - lead_in;
     std::string details = fmt::format(R"("calls":{})", event.count);
-    if (event.routes != 0)
+    if (event.paths != 0)
       details =
-          fmt::format(R"("route":"{}","bytes":{})", describe_routes(event.routes), event.bytes);
+          fmt::format(R"("route":"{}","bytes":{})", describe_paths(event.paths), event.bytes);
     if (event.peer >= 0) details += fmt::format(R"(,"peer":{})", event.peer);
     file_
         << ",\n"

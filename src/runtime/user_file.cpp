@@ -50,8 +50,8 @@ void UserFileAccess::transfer_independently(io::Direction direction, std::int64_
   const Use use(*file_);
   // Other threads need not wait for the disk. Staging device memory needs the lock.
   std::optional<EngineLock::Released> released;
-  if (portion.data.foreign_memory() == nullptr)
-    released.emplace(file_->open->members().engine().lock());
+  if (portion.data.device_memory() == nullptr)
+    released.emplace(file_->open->members().engine().progress.lock());
   moved_ = io::transfer_independently(file_->open->disk(), portion);
 }
 

@@ -45,8 +45,8 @@ class UserFileAccess final : public UserRequest {
 
   Subject* subject() const override { return file_.get(); }
   bool is_done() const override { return task_.is_done(); }
-  void list_needs(Needs& needs) override {
-    if (!is_done()) needs.push_back(team_->need());
+  void list_dependencies(Dependencies& dependencies) override {
+    if (!is_done()) dependencies.push_back(team_->dependency());
   }
   Outcome outcome() override;
 
@@ -61,7 +61,7 @@ class UserFileAccess final : public UserRequest {
   io::Direction direction_{};
   std::size_t moved_ = 0;
   std::optional<Outcome> outcome_;
-  collectives::Verdict verdict_;
+  collectives::FirstError verdict_;
   std::optional<collectives::Team> team_;
   Task task_;
 };

@@ -28,7 +28,7 @@ std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
                                                 const Transfer& send) {
   if (send.peer == nobody) return nullptr;
   if (const Failure* failure = communicator.failure()) throw failure->error();
-  if (const Failure* loss = communicator.engine().loss_of(communicator.partners().peer(send.peer)))
+  if (const Failure* loss = communicator.partner(send.peer).loss)
     throw loss->error();
   SendBuffer* buffer = &communicator.send_buffer;
   if (!buffer->is_attached() && communicator.session) buffer = &communicator.session->send_buffer;
@@ -46,7 +46,7 @@ void UserRequest::cancel() {
 void Cancellable::cancel() {
   if (cancel_ || destination_ == nobody) return;
   cancel_ = std::make_unique<CancelRequest>();
-  communicator()->engine().start_cancel(*cancel_, communicator()->partners().peer(destination_),
+  communicator()->engine().messaging.cancellation.start(*cancel_, communicator()->partners().peer(destination_),
                                         sequence());
 }
 
@@ -60,10 +60,10 @@ Outcome UserReceive::interruption() const {
 
 Outcome UserReceive::wait() {
   Engine& engine = communicator()->engine();
-  engine.block_until([&] { return is_done() || is_interrupted(); },
-                     [&](Needs& needs) { list_needs(needs); });
+  engine.progress.block_until([&] { return is_done() || is_interrupted(); },
+                     [&](Dependencies& dependencies) { list_dependencies(dependencies); });
   if (is_done()) return outcome();
-  engine.cancel(request_);
+  engine.messaging.cancel(request_);
   throw communicator()->unacknowledged_loss()->error();
 }
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "collectives/held_back.h"
-#include "collectives/team.h"
+#include "collectives/operation.h"
 #include "engine/request.h"
 #include "runtime/objects.h"
 
@@ -87,8 +87,8 @@ class UserRequest : public ObjectOf<Object::Kind::request> {
   // receive from MPI_ANY_SOURCE.
   virtual bool is_interrupted() const { return false; }
   // Lists what it is waiting for, for the deadlock detector.
-  virtual void list_needs(Needs& needs) {
-    if (!is_done()) needs.emplace_back();
+  virtual void list_dependencies(Dependencies& dependencies) {
+    if (!is_done()) dependencies.emplace_back();
   }
   // Only when it is done or interrupted.
   virtual Outcome outcome() { return {}; }
@@ -129,7 +129,7 @@ class UserSmallSend final : public Cancellable {
   UserSmallSend(UserCommunicator& communicator, const Transfer& send)
       : Cancellable(communicator, send.peer), tag_(send.tag), payload_(send.buffer.bytes()) {}
 
-  void start() override { sequence_ = communicator()->send_at_once(destination_, tag_, payload_); }
+  void start() override { sequence_ = communicator()->send_inline(destination_, tag_, payload_); }
 
  private:
   std::optional<std::uint32_t> sequence() const override { return sequence_; }
@@ -154,7 +154,7 @@ class UserSend final : public Cancellable {
     Cancellable::cancel();
   }
   bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
-  void list_needs(Needs& needs) override { add_unless_done(needs, request_); }
+  void list_dependencies(Dependencies& dependencies) override { add_unless_done(dependencies, request_); }
   Outcome outcome() override {
     if (!request_.has_failed) return Cancellable::outcome();
     return {.failure = communicator()->failure_of(request_)};
@@ -199,8 +199,8 @@ class UserReceive : public UserRequest {
     return receive_.peer == any && request_.link.item != nullptr &&
            communicator()->unacknowledged_loss() != nullptr;
   }
-  void list_needs(Needs& needs) override {
-    if (!request_.is_done) needs.push_back(is_interrupted() ? Need() : Need::of(request_));
+  void list_dependencies(Dependencies& dependencies) override {
+    if (!request_.is_done) dependencies.push_back(is_interrupted() ? Dependency() : Dependency::of(request_));
   }
   Outcome outcome() override {
     if (!request_.is_done) [[unlikely]]
@@ -210,7 +210,7 @@ class UserReceive : public UserRequest {
   }
   // Waits as a blocking call must: an interrupted receive is cancelled and throws.
   Outcome wait();
-  void cancel() override { is_cancelled_ |= communicator()->engine().cancel(request_); }
+  void cancel() override { is_cancelled_ |= communicator()->engine().messaging.cancel(request_); }
 
  protected:
   Transfer receive_;
@@ -247,7 +247,7 @@ class UserMatchedReceive final : public UserReceive {
 
   void start() override {
     request_.destination = {receive_.buffer};
-    communicator()->engine().start_receive(request_, claimed_);
+    communicator()->engine().messaging.start_receive(request_, claimed_);
   }
 
  private:
@@ -265,9 +265,9 @@ class UserSendReceive final : public UserReceive {
   }
   bool is_done() const override { return sending_.is_done && request_.is_done; }
   bool is_interrupted() const override { return sending_.is_done && UserReceive::is_interrupted(); }
-  void list_needs(Needs& needs) override {
-    add_unless_done(needs, sending_);
-    UserReceive::list_needs(needs);
+  void list_dependencies(Dependencies& dependencies) override {
+    add_unless_done(dependencies, sending_);
+    UserReceive::list_dependencies(dependencies);
   }
   Outcome outcome() override {
     if (!sending_.has_failed || !request_.is_done) return UserReceive::outcome();
@@ -284,26 +284,32 @@ class UserSendReceive final : public UserReceive {
 // Each start of a persistent one reuses the call's number, since ranks may start them in any order.
 class UserCollective final : public UserRequest {
  public:
-  using Start = std::function<Task(const collectives::Team&)>;
-  UserCollective(UserCommunicator& communicator, Start start, const auto& sign)
-      : UserRequest(communicator), start_(std::move(start)), team_(communicator, verdict_, false) {
-    sign(team_);
-  }
+  UserCollective(UserCommunicator& communicator, const collectives::Resources& resources,
+                 collectives::Operation&& operation)
+      : UserRequest(communicator),
+        resources_(resources),
+        operation_(std::move(operation)),
+        team_(collectives::begin(communicator, first_error_, operation_.signature)) {}
 
   void start() override {
-    verdict_ = nullptr;
-    communicator()->engine().auditor().note_call();
-    task_ = team_.is_held_back() ? collectives::start_later(team_, start_) : start_(team_);
+    first_error_ = nullptr;
+    communicator()->engine().progress.request_tick();
+    task_ = start_when_allowed(team_, [this](const collectives::Team& team) {
+      return collectives::start(team, resources_, operation_);
+    });
   }
   bool is_done() const override { return task_.is_done(); }
-  void list_needs(Needs& needs) override {
-    if (!is_done()) needs.push_back(team_.need());
+  void list_dependencies(Dependencies& dependencies) override {
+    if (!is_done()) dependencies.push_back(team_.dependency());
   }
-  Outcome outcome() override { return {.failure = task_.failure() ? task_.failure() : verdict_}; }
+  Outcome outcome() override {
+    return {.failure = task_.failure() ? task_.failure() : first_error_};
+  }
 
  private:
-  Start start_;
-  collectives::Verdict verdict_;
+  collectives::Resources resources_;
+  collectives::Operation operation_;
+  collectives::FirstError first_error_;
   collectives::Team team_;
   Task task_;
 };

@@ -11,7 +11,7 @@ struct UserWindow final : Subject, window::Window {
 
   UserWindow(UserCommunicator& parent, const Arguments& arguments, ErrorHandler& error_handler)
       : Subject(own_kind, error_handler),
-        Window(parent, arguments, parent.terms_for_shared_object("a window")),
+        Window(parent, arguments, parent.options_for_shared_object("a window")),
         session(parent.session),
         bytes(static_cast<std::int64_t>(arguments.bytes)),
         unit(static_cast<int>(arguments.unit)) {}
@@ -33,8 +33,8 @@ class UserAccess final : public UserRequest {
 
   Subject* subject() const override { return window_.get(); }
   bool is_done() const override { return !pending_ || pending_->is_done(); }
-  void list_needs(Needs& needs) override {
-    if (!is_done()) needs.push_back(window_->members().need_of(Need::Kind::window));
+  void list_dependencies(Dependencies& dependencies) override {
+    if (!is_done()) dependencies.push_back(window_->members().dependency_on(Dependency::Kind::window));
   }
   Outcome outcome() override { return {.failure = pending_ ? pending_->failure() : nullptr}; }
 

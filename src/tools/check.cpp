@@ -83,8 +83,8 @@ std::optional<Pair> measure(int rank, int partner) {
   pair.microseconds = 1e6 * ping_pong.serve(small_bytes);
   pair.megabytes_per_second = 1e-6 * large_bytes / ping_pong.serve(large_bytes);
   Engine& engine = Process::get().engine;
-  const EngineLock::Held held(engine.lock());
-  pair.route = engine.describe_route(static_cast<PeerId>(partner));
+  const EngineLock::Held held(engine.progress.lock());
+  pair.route = engine.messaging.routes.describe(static_cast<PeerId>(partner));
   return pair;
 }
 
@@ -111,7 +111,7 @@ void print_table(const std::vector<Pair>& pairs) {
 std::vector<int> find_leaders(int size) {
   std::vector<int> leaders;
   std::set<std::uint64_t> nodes;
-  const EngineLock::Held held(Process::get().engine.lock());
+  const EngineLock::Held held(Process::get().engine.progress.lock());
   for (int rank = 0; rank < size; ++rank) {
     if (nodes.insert(Process::get().engine.agreed_node_of(static_cast<PeerId>(rank))).second)
       leaders.push_back(rank);

@@ -18,9 +18,9 @@ class Loopback final : public Transport {
 
   void send(const Route& route, Outgoing& outgoing) override {
     const Buffer& payload = outgoing.payload;
-    std::vector<std::byte> packed(payload.is_plain() ? 0 : payload.size());
+    std::vector<std::byte> packed(payload.is_host_contiguous() ? 0 : payload.size());
     if (!packed.empty()) payload.read(0, packed);
-    post(route, outgoing.header, payload.is_plain() ? payload.bytes() : packed);
+    post(route, outgoing.header, payload.is_host_contiguous() ? payload.bytes() : packed);
     listener_.on_sent(outgoing);
   }
 

@@ -50,7 +50,7 @@ class Transport;
 
 // The way to one peer, for the traffic of one world.
 struct Route {
-  enum class Locality : std::uint8_t { process, node, network };
+  enum class Distance : std::uint8_t { process, node, network };
 
   bool operator==(const Route& other) const {
     return peer == other.peer && own_world == other.own_world;
@@ -59,7 +59,7 @@ struct Route {
   PeerId peer = 0;
   WorldNumber own_world = 0;
   WorldNumber their_world = 0;
-  Locality locality = Locality::process;
+  Distance distance = Locality::process;
   Transport* transport = nullptr;
 };
 

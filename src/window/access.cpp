@@ -14,7 +14,7 @@ constexpr std::size_t most_bytes_per_lock = 16384;
 using PackingBuffer = std::array<std::byte, most_bytes_per_lock>;
 
 std::span<std::byte> packed(const Buffer& view, PackingBuffer& scratch) {
-  if (view.is_plain()) return view.bytes();
+  if (view.is_host_contiguous()) return view.bytes();
   const std::span bytes(scratch.data(), view.size());
   view.read(0, bytes);
   return bytes;
@@ -25,7 +25,7 @@ void combine(Kernel kernel, const Buffer& operand, const Buffer& target) {
   PackingBuffer packed_target;
   const std::span<std::byte> values = packed(target, packed_target);
   kernel(values.data(), packed(operand, packed_operand).data(), values.data(), values.size());
-  if (!target.is_plain()) target.write(0, values);
+  if (!target.is_host_contiguous()) target.write(0, values);
 }
 
 void swap(const Access& access) {

@@ -13,7 +13,7 @@ namespace troupe::window {
 
 struct Command {
   enum class Kind : std::uint8_t { access, lock, unlock, confirm };
-  static constexpr std::size_t most_bytes = Engine::small_bytes;
+  static constexpr std::size_t most_bytes = Messaging::small_bytes;
 
   Kind kind = Kind::access;
   LockKind lock = LockKind::shared;

@@ -2,7 +2,7 @@
 // passive-target locks.
 #include "base/error.h"
 #include "collectives/blocking.h"
-#include "collectives/immediate.h"
+#include "collectives/inline.h"
 #include "communicator/consensus.h"
 #include "data/stretches.h"
 #include "window/window.h"
@@ -56,9 +56,9 @@ void Window::synchronize() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (calls_until_catching_up_-- == 0) {
     calls_until_catching_up_ = calls_between_catching_up;
-    members_.engine().catch_up();
+    members_.engine().progress.catch_up();
   } else if (server_) {
-    members_.engine().progress();
+    members_.engine().progress.advance();
   }
   if (const Failure* failure = members_.failure()) [[unlikely]]
     throw failure->error();
@@ -77,7 +77,7 @@ void Window::barrier(std::string_view occasion) {
   collectives::run_to_completion(
       members_, collectives::barrier,
       [&](Team& team) { team.sign_as_step(collectives::signature_of_step(occasion)); },
-      [](const Team& team) { return collectives::Immediate(team).barrier(); });
+      [](const Team& team) { return collectives::InlineCollectives(team).barrier(); });
 }
 
 // Accesses are issued at once, not queued until the closing fence. So even the opening fence must
@@ -107,7 +107,7 @@ void Window::wait() {
 }
 
 bool Window::test() {
-  if (exposure_ && !members_.engine().test([&] { return exposure_->is_done(); })) return false;
+  if (exposure_ && !members_.engine().progress.test([&] { return exposure_->is_done(); })) return false;
   wait();
   return true;
 }

@@ -8,7 +8,7 @@
 #include "communicator/consensus.h"
 #include "communicator/sharing.h"
 #include "transport/local_sockets.h"
-#include "transport/shm/meeting.h"
+#include "transport/shm/handshake.h"
 
 namespace troupe::window {
 namespace {

@@ -8,7 +8,7 @@ namespace troupe::window {
 
 void Server::stop() {
   should_stop_ = true;
-  if (listening_ != nullptr) wire_.members().engine().cancel(*listening_);
+  if (listening_ != nullptr) wire_.members().engine().messaging.cancel(*listening_);
 }
 
 Task Server::serve() {

@@ -25,13 +25,13 @@ std::size_t saturated_sum(std::size_t left, std::size_t right) {
 
 }  // namespace
 
-Window::Window(Communicator& parent, const Arguments& arguments, Ledger::Terms policy)
+Window::Window(Communicator& parent, const Arguments& arguments, CommunicatorRecord::Options policy)
     : flavor_(arguments.flavor),
       members_(duplicate(parent)),
       wire_(members_),
       pending_(wire_, flavor_ == Flavor::dynamic),
       target_states_(members_.group().peers().size()) {
-  members_.open_ledger(std::move(policy));
+  members_.open_record(std::move(policy));
   const std::vector<Arguments> all_arguments = share_all(members_, arguments);
   for (const Arguments& each : all_arguments) {
     if (each.flavor != all_arguments[0].flavor)

@@ -44,7 +44,7 @@ class Window {
   };
 
   // Collective over the parent. `policy` names the window in errors, and gives its failure scope.
-  Window(Communicator& parent, const Arguments& arguments, Ledger::Terms policy);
+  Window(Communicator& parent, const Arguments& arguments, CommunicatorRecord::Options policy);
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   // Throws unless this member has ended all of its epochs.

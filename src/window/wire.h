@@ -25,8 +25,8 @@ class Wire {
   // The messages use a context of their own, but fail whenever `members` does.
   explicit Wire(const Communicator& members)
       : members_(members),
-        own_(members.engine(), members.shared_group(),
-             stage_of(for_collectives(members.context()), Stage::payloads)) {}
+        own_(members.world(), members.shared_group(),
+             subcontext_of(for_collectives(members.context()), Subcontext::payloads)) {}
 
   const Communicator& members() const { return members_; }
   Pool& pool() const { return members_.engine().pool(); }
@@ -37,8 +37,8 @@ class Wire {
 
   // Blocks an MPI call, and tells the deadlock detector that it waits on this window.
   void wait_until(const auto& is_met) const {
-    members_.engine().block_until(
-        is_met, [&](Needs& needs) { needs.push_back(members_.need_of(Need::Kind::window)); });
+    members_.engine().progress.block_until(
+        is_met, [&](Dependencies& dependencies) { dependencies.push_back(members_.dependency_on(Dependency::Kind::window)); });
   }
   void finish(const Task& task) const {
     if (!task.is_done()) wait_until([&] { return task.is_done(); });
@@ -61,7 +61,7 @@ class RequestSet {
   RequestSet(const RequestSet&) = delete;
   RequestSet& operator=(const RequestSet&) = delete;
   ~RequestSet() {
-    if (join_.pending > 0) wire_.engine().abandon_requests();  // Only during stack unwinding.
+    if (join_.pending > 0) wire_.engine().progress.abandon_requests();  // Only during stack unwinding.
   }
 
   void send(int to, int tag, const Buffer& data) {

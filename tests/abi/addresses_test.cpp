@@ -44,7 +44,7 @@ TEST_F(AddressAbi, PredefinedHandlesLeadToTheirObjectsAndBack) {
   EXPECT_EQ(&to_communicator(MPI_COMM_WORLD), Process::get().world.get());
   EXPECT_EQ(publish(to_communicator(MPI_COMM_SELF)), MPI_COMM_SELF);
   EXPECT_EQ(publish(to_error_handler(MPI_ERRORS_RETURN)), MPI_ERRORS_RETURN);
-  EXPECT_EQ(to_predefined_operation(MPI_MAXLOC), Operation::maximum_location);
+  EXPECT_EQ(to_predefined_operation(MPI_MAXLOC), ReduceOp::maximum_location);
   EXPECT_EQ(to_predefined_operation(MPI_REPLACE), std::nullopt);
   for (std::size_t index = 0; index < element_count; ++index) {
     const auto element = static_cast<Element>(index);
@@ -102,7 +102,7 @@ TEST_F(AddressAbi, TheStandardFrontAcceptsItsHandles) {
 TEST_F(AddressAbi, ItAcceptsTheStandardFrontsHandles) {
   EXPECT_EQ(publish(to_communicator(handle_from<MPI_Comm>(standard_comm_world))), MPI_COMM_WORLD);
   EXPECT_EQ(publish(to_datatype(handle_from<MPI_Datatype>(standard_double))), MPI_DOUBLE);
-  EXPECT_EQ(to_predefined_operation(handle_from<MPI_Op>(standard_sum)), Operation::sum);
+  EXPECT_EQ(to_predefined_operation(handle_from<MPI_Op>(standard_sum)), ReduceOp::sum);
   EXPECT_TRUE(TROUPE_IS(handle_from<MPI_Comm>(standard_comm_null), MPI_COMM_NULL));
   EXPECT_FALSE(TROUPE_IS(handle_from<MPI_Comm>(standard_comm_world), MPI_COMM_NULL));
   EXPECT_EQ(from_fortran_integer(Object::Kind::datatype, standard_double), number_of(MPI_DOUBLE));

@@ -36,9 +36,9 @@ struct Solver {
       });
       bool has_failed = send.has_failed || receive.has_failed;
       if (!has_failed) {
-        collectives::Verdict verdict;
+        collectives::FirstError verdict;
         const Task task = allreduce(collectives::Team(members, verdict), bytes, bytes,
-                                    predefined_reduction(Operation::sum, Element::uint32));
+                                    predefined_reduction(ReduceOp::sum, Element::uint32));
         co_await task;
         has_failed = verdict != nullptr;
       }
@@ -86,7 +86,7 @@ int solve(unsigned seed) {
   std::deque<Solver> solvers;
   for (int rank = 0; rank < size; ++rank) {
     Communicator members = cluster.world(rank);
-    members.open_ledger({});
+    members.open_record({});
     solvers.push_back({members, count});
   }
   for (Solver& solver : solvers) solver.task = Solver::run(solver);

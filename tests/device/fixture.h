@@ -25,9 +25,9 @@ inline Ints part_of(const Ints& all, int first, int count) {
 inline std::string route_of(const std::function<void()>& work) {
   troupe::Engine& engine = troupe::Process::get().engine;
   const auto explain = [&](bool is_on) {
-    const troupe::EngineLock::Held held(engine.lock());
-    engine.explainer() = {};
-    if (is_on) engine.explainer().enable();
+    const troupe::EngineLock::Held held(engine.progress.lock());
+    engine.explainer = {};
+    if (is_on) engine.explainer.enable();
   };
   const auto launches = [] {
     return stand_in_counts ? std::atomic_ref(stand_in_counts()->launches).load() : 0;

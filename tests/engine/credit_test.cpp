@@ -34,7 +34,7 @@ class Credit : public ::testing::Test {
   void settle() {
     do {
       cluster->settle();
-    } while (cluster->world(0).engine().progress());
+    } while (cluster->world(0).engine().progress.advance());
     cluster->settle();
   }
   // As blocking sends would, until one is not buffered. Returns how many were.
@@ -57,7 +57,7 @@ class Credit : public ::testing::Test {
     settle();
   }
   std::size_t held_cost() {
-    const std::vector<Message*> held = cluster->world(0).engine().held_messages();
+    const std::vector<Message*> held = cluster->world(0).engine().messaging.unexpected_messages();
     return cost * static_cast<std::size_t>(std::ranges::count_if(
                       held, [](const Message* each) { return !each->payload.bytes().empty(); }));
   }
@@ -115,7 +115,7 @@ TEST_F(Credit, RandomTrafficKeepsToTheLimitAndArrivesInOrder) {
       for (auto count = random() % 150; count > 0; --count) {
         if (sends) send(source);
         if (!sends && received[source] < sent[source].size()) receive(source);
-        cluster->world(static_cast<int>(random() % size)).engine().progress();
+        cluster->world(static_cast<int>(random() % size)).engine().progress.advance();
       }
       if (random() % 4 == 0) settle();
       ASSERT_LE(held_cost(), limit);

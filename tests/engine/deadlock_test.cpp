@@ -15,10 +15,10 @@ using ::testing::HasSubstr;
 // A rank that is blocked in a receive.
 struct Receiver {
   Receiver(Communicator& world, int source)
-      : world(world), waiter(world.engine().witness().first_waiter, world.engine().caller, *this) {
+      : world(world), waiter(world.engine().progress.first_waiter, world.engine().progress.caller, *this) {
     world.start_receive(request, source, 7, {});
   }
-  void operator()(Needs& needs) const { add_unless_done(needs, request); }
+  void operator()(Dependencies& dependencies) const { add_unless_done(dependencies, request); }
 
   Communicator& world;
   mutable ReceiveRequest request;
@@ -30,7 +30,7 @@ class Deadlock : public ::testing::Test {
   void begin(int size, unsigned seed = 1) {
     receivers.clear();
     cluster.emplace(size, ClusterOptions{.seed = seed});
-    for (int rank = 0; rank < size; ++rank) cluster->world(rank).open_ledger({"the world"});
+    for (int rank = 0; rank < size; ++rank) cluster->world(rank).open_record({"the world"});
   }
   void receive(int rank, int source) { receivers.try_emplace(rank, cluster->world(rank), source); }
   // Returns what is printed meanwhile.
@@ -39,11 +39,11 @@ class Deadlock : public ::testing::Test {
     for (const auto end = now + time; now < end; now += 200ms) {
       for (int rank = 0; rank < cluster->size(); ++rank) {
         cluster->world(rank).engine().make_round(now);
-        cluster->world(rank).engine().progress();
+        cluster->world(rank).engine().progress.advance();
       }
       for (int turn = 0; turn < 3; ++turn) {
         cluster->settle();
-        for (int rank = 0; rank < cluster->size(); ++rank) cluster->world(rank).engine().progress();
+        for (int rank = 0; rank < cluster->size(); ++rank) cluster->world(rank).engine().progress.advance();
       }
     }
     return ::testing::internal::GetCapturedStderr();
@@ -52,7 +52,7 @@ class Deadlock : public ::testing::Test {
 
   std::optional<Cluster> cluster;
   std::map<int, Receiver> receivers;
-  Engine::Clock::time_point now = Engine::Clock::now() + 1h;
+  Time now = std::chrono::steady_clock::now() + 1h;
 };
 
 TEST_F(Deadlock, FailsExactlyTheRanksThatNoRunningRankCouldRelease) {

@@ -91,7 +91,7 @@ TEST(Engine, CancelsASendEvenIfTheNoticeOvertakesIt) {
     SendRequest send;
     CancelRequest cancel;
     cluster.world(0).start_send(send, 1, 0, view(sent));
-    cluster.world(0).engine().start_cancel(cancel, 1, send.sequence());
+    cluster.world(0).engine().messaging.cancellation.start(cancel, 1, send.sequence());
     cluster.settle();
     EXPECT_TRUE(send.is_done && cancel.is_done && cancel.succeeded);
     EXPECT_EQ(cluster.world(1).probe(any, any), nullptr);
@@ -154,7 +154,7 @@ TEST(Engine, RefusesAllWorkAfterATransportFails) {
   cluster.break_transport(0);
   ReceiveRequest receive;
   cluster.world(0).start_receive(receive, 1, 0, {});
-  EXPECT_THAT([&] { cluster.world(0).engine().wait_until([&] { return receive.is_done; }); },
+  EXPECT_THAT([&] { cluster.world(0).engine().progress.wait_until([&] { return receive.is_done; }); },
               fails_with(ErrorClass::peer_lost, "broke"));
   SendRequest send;
   EXPECT_THAT([&] { cluster.world(0).start_send(send, 0, 0, {}); },
@@ -166,17 +166,17 @@ TEST(Engine, ServesSeveralThreadsThatSleep) {
   Cluster cluster(2);
   cluster.run_threads([](Communicator& world) {
     Engine& engine = world.engine();
-    engine.lock().set_enabled(true);
+    engine.progress.lock().set_enabled(true);
     const auto converse = [&](int peer, int send_tag, int receive_tag) {
       for (int turn = 0; turn < 200; ++turn) {
-        const EngineLock::Held held(engine.lock());
+        const EngineLock::Held held(engine.progress.lock());
         int arrived = -1;
         SendRequest send;
         ReceiveRequest receive;
         world.start_send(send, peer, send_tag, {&turn, sizeof turn}, SendMode::synchronous);
         world.start_receive(receive, peer, receive_tag, {&arrived, sizeof arrived});
-        engine.wait_until([&] { return send.is_done; });
-        engine.wait_until([&] { return receive.is_done; });
+        engine.progress.wait_until([&] { return send.is_done; });
+        engine.progress.wait_until([&] { return receive.is_done; });
         EXPECT_EQ(arrived, turn);
       }
     };

@@ -18,14 +18,14 @@ struct Reductions {
   void start(Communicator& communicator, std::size_t count) {
     Team team(communicator, verdicts.emplace_back());
     team.sign(signature_of(0, 0, 0, count, any_type), "it",
-              [&] { return Ledger::Entry{.call = "it", .bytes = count}; });
+              [&] { return CollectiveHistory::Entry{.call = "it", .bytes = count}; });
     const std::span bytes(buffers.emplace_back(count));
     tasks.push_back(
-        allreduce(team, bytes, bytes, predefined_reduction(Operation::sum, Element::uint8)));
+        allreduce(team, bytes, bytes, predefined_reduction(ReduceOp::sum, Element::uint8)));
   }
   bool are_done() const { return std::ranges::all_of(tasks, &Task::is_done); }
 
-  std::deque<collectives::Verdict> verdicts;
+  std::deque<collectives::FirstError> verdicts;
   std::deque<std::vector<std::byte>> buffers;
   std::vector<Task> tasks;
 };
@@ -69,10 +69,10 @@ TEST(Failure, RevocationsWaitForCommunicatorsThatAreYetToBeMade) {
   for (int rank = 0; rank < 2; ++rank) {
     for (int count = 0; count < 1000; ++count) {
       Communicator copy = duplicate(cluster.world(rank));
-      copy.open_ledger({});
+      copy.open_record({});
       if (rank == 0) copy.revoke({ErrorClass::revoked, "the reason"});
       ASSERT_NE(copy.failure(), nullptr);
-      cluster.world(rank).engine().progress();
+      cluster.world(rank).engine().progress.advance();
     }
     cluster.settle();
   }
@@ -84,7 +84,7 @@ TEST(Failure, AFailedWorldReleasesItsSenders) {
   SendRequest send;
   cluster.world(0).start_send(send, 1, 0, std::span(large));
   cluster.settle();
-  cluster.world(0).engine().fail_world(0, {ErrorClass::other, "the reason"});
+  cluster.world(0).engine().faults.report(0, {ErrorClass::other, "the reason"});
   EXPECT_FALSE(send.is_done) << "the receiver may yet fetch it";
   cluster.run_until([&] { return send.is_done; });
   EXPECT_TRUE(send.has_failed);
@@ -99,13 +99,13 @@ TEST(Failure, MembersThatDisagreeAreAllToldBothSides) {
     Reductions calls;
     for (int rank = 0; rank < 5; ++rank) {
       Communicator& world = cluster.world(rank);
-      world.open_ledger({});
+      world.open_record({});
       calls.start(world, rank == odd_one ? odd_count : 8);
     }
     for (int round = 0; round < 3; ++round) {
       cluster.settle();
       for (int rank = 0; rank < 5; ++rank)
-        cluster.world(rank).engine().auditor().make_round(Engine::Clock::now());
+        cluster.world(rank).Process::get().diagnosis.mismatches.make_round(std::chrono::steady_clock::now());
     }
     cluster.run_until([&] { return calls.are_done(); });
     for (const auto& verdict : calls.verdicts) {

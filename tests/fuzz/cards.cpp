@@ -27,7 +27,7 @@ std::vector<std::string> seeds_of_cards() {
                   .cpus = {0, 1, 300},
                   .network_address = "address",
                   .description = "process 12 on a",
-                  .sentry_addresses = {"127.0.0.1 1", "::1 2"}};
+                  .detector_addresses = {"127.0.0.1 1", "::1 2"}};
   return {card.encode(), to_bytes(card), to_bytes(Card())};
 }
 

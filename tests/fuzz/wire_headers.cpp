@@ -42,17 +42,17 @@ struct Member final : Directory, Courier {
   std::optional<PeerId> peer_named(std::uint64_t name) override { return name; }
 
   void send(PeerId /*peer*/, SendRequest& request, Context /*meeting*/) override {
-    engine.finish(request, false);
+    engine.messaging.finish(request, false);
   }
   void fetch(PeerId /*peer*/, ReceiveRequest& receive, Context /*meeting*/) override {
-    engine.finish(receive, false);
+    engine.messaging.finish(receive, false);
   }
   void explain_fetch(PeerId /*peer*/, const Envelope& /*envelope*/) const override {}
   void abandon(WorldId /*world*/, const Failure& /*failure*/) noexcept override {}
 
   void receive(std::size_t index, const Envelope& pattern) {
     receives.at(index).destination = {std::span(rooms.at(index))};
-    engine.start_receive(receives.at(index), 1, pattern);
+    engine.messaging.start_receive(receives.at(index), 1, pattern);
   }
 
   Card card;
@@ -72,7 +72,7 @@ void decode_wire_headers(std::string_view bytes) {
                   .unexpected_limit = 4096});
   self.receive(0, {0, 1, 0});
   self.receive(1, {0, any, 1});
-  engine.start_send(self.offer, 1, {}, {}, SendMode::synchronous);
+  engine.messaging.start_send(self.offer, 1, {}, {}, SendMode::synchronous);
 
   Header header;
   for (Lead lead{}; archive::read(bytes, lead) && bytes.size() >= sizeof header;) {
@@ -89,7 +89,7 @@ void decode_wire_headers(std::string_view bytes) {
       header.bytes = payload.size();
       engine.on_message(sender, header, payload);
     }
-    engine.progress();
+    engine.progress.advance();
   }
 
   self.receive(2, {0, any, any});

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/patience.h"
+#include "engine/wait_policy.h"
 #include "support/files.h"
 #include "topology/placement.h"
 
@@ -94,11 +94,11 @@ TEST(CpuQuota, IsTheTightestAmongAncestors) {
             std::nullopt);
 }
 
-TEST(Patience, SpinsOnlyWithACpuForEachRank) {
-  EXPECT_GT(choose_patience(4, 4, {}).spin.count(), 0);
-  EXPECT_EQ(choose_patience(5, 4, {}).spin.count(), 0);
-  EXPECT_EQ(choose_patience(4, 64, 2).spin.count(), 0);
-  EXPECT_LT(choose_patience(4, 64, 2).yield, choose_patience(5, 4, {}).yield);
+TEST(WaitPolicy, SpinsOnlyWithACpuForEachRank) {
+  EXPECT_GT(choose_wait_policy(4, 4, {}).spin.count(), 0);
+  EXPECT_EQ(choose_wait_policy(5, 4, {}).spin.count(), 0);
+  EXPECT_EQ(choose_wait_policy(4, 64, 2).spin.count(), 0);
+  EXPECT_LT(choose_wait_policy(4, 64, 2).yield, choose_wait_policy(5, 4, {}).yield);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ class SharedMemory : public ::testing::Test {
                            .self = rank.self,
                            .peer_count = ranks_.size(),
                            .within_node = std::make_unique<shm::ShmTransport>(
-                               rank.engine, rank, cards_.back(), rank.engine.heap()),
+                               rank.engine, rank, cards_.back(), rank.engine.heap),
                            .unexpected_limit = 1 << 24});
     }
   }
@@ -144,9 +144,9 @@ TEST_F(SharedMemory, CopiesAnEditionInOnceForAllItsReaders) {
   const Bytes second = pattern(1, first.size());
   for (PeerId reader = 1; reader < 4; ++reader) {
     introduce(reader);
-    // Only a test would give other bytes the same edition.
+    // Only a test would give other bytes the same payload_id.
     SendRequest send;
-    send.edition = reader < 3 ? 7 : 8;
+    send.payload_id = reader < 3 ? 7 : 8;
     engine(0).start_send(send, reader, envelope, std::span(reader == 1 ? first : second));
     Bytes arrived(first.size());
     ReceiveRequest request;
@@ -234,9 +234,9 @@ TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
   for (SendRequest& send : sends) engine(0).start_send(send, 1, envelope, {});
   ASSERT_FALSE(sends.back().is_done);
   engine(1).catch_up();
-  EXPECT_FALSE(engine(0).can_send_at_once(1, 0, 0));
+  EXPECT_FALSE(engine(0).can_send_inline(1, 0, 0));
   engine(0).catch_up();
-  EXPECT_TRUE(engine(0).can_send_at_once(1, 0, 0));
+  EXPECT_TRUE(engine(0).can_send_inline(1, 0, 0));
 }
 
 TEST_F(SharedMemory, PadsNoSampleOverWhatIsUnread) {
@@ -269,7 +269,7 @@ TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
   engine(2).start_send(send, 1, {.source = 2}, {});
   for (int turn = 0; turn < 100'000 && !other.is_done; ++turn) {
     engine(0).start_send(send, 1, envelope, {});
-    if (engine(1).take_at_once(0, envelope, [](const auto&... /*message*/) { return true; }))
+    if (engine(1).try_receive_inline(0, envelope, [](const auto&... /*message*/) { return true; }))
       continue;
     ReceiveRequest receive;
     engine(1).start_receive(receive, 0, envelope);
@@ -310,7 +310,7 @@ TEST(Filler, StreamsAnySizeAndKeepsToItsLines) {
 TEST(Destination, WritesPastTheCacheAtAnyOffset) {
   const Bytes sent = pattern(0, 1000);
   Bytes arrived(sent.size());
-  const Destination destination{.buffer = std::span(arrived), .is_vast = true};
+  const Destination destination{.buffer = std::span(arrived), .is_non_temporal = true};
   destination.write(0, std::span(sent).first(333));
   destination.write(333, std::span(sent).subspan(333));
   EXPECT_EQ(arrived, sent);

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "base/archive.h"
-#include "transport/shm/meeting.h"
+#include "transport/shm/handshake.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
 

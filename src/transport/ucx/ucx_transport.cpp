@@ -91,7 +91,7 @@ void UcxTransport::send_eagerly(const Route& route, const Header& header, const 
   Transfer& transfer = new_transfer(route, Transfer::Kind::eager);
   transfer.wire_header = {header, peers_.own_name_for(route.peer)};
   transfer.bytes = payload.bytes();
-  if (outgoing == nullptr || outgoing->must_be_stoppable || !payload.is_plain() ||
+  if (outgoing == nullptr || outgoing->must_be_stoppable || !payload.is_host_contiguous() ||
       payload.size() <= always_copied_bytes) {
     transfer.copy = Scratch(pool_, payload.size());
     transfer.bytes = transfer.copy.bytes();
