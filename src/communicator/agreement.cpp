@@ -79,7 +79,7 @@ Agreement::Agreement(const Communicator& communicator, std::uint32_t number, int
 
 bool Agreement::is_reached() const {
   const auto is_leaving = [](const auto& send) {
-    return !send.second.is_done && !send.second.is_offer;
+    return !send.second.is_done && !send.second.header.is_request();
   };
   return (is_reached_ || task_.is_done()) && std::ranges::none_of(sends_, is_leaving);
 }

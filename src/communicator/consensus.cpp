@@ -10,7 +10,7 @@ namespace troupe {
 Task share_failure(const collectives::Team& team, std::exception_ptr own) {
   const Reduction least = predefined_reduction(ReduceOp::minimum, Element::c_int);
   int failed_rank = own ? team.rank() : team.size();
-  const collectives::Output lowest = std::as_writable_bytes(std::span(&failed_rank, 1));
+  const Buffer lowest(&failed_rank, sizeof failed_rank);
   co_await allreduce(team, lowest, lowest, least);
   if (team.has_failed() || failed_rank == team.size()) co_return;
 

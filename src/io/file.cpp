@@ -20,7 +20,7 @@ Striping usual_striping(const Communicator& members) {
   constexpr int fewest_aggregators = 4;
   std::set<std::uint64_t> nodes;
   for (const PeerId peer : members.group().peers())
-    nodes.insert(members.engine().agreed_node_of(peer));
+    nodes.insert(members.world().agreed_node_of(peer));
   return {nodes.size() == 1 ? 1U << 20 : 4U << 20,
           std::min(members.size(), std::max(fewest_aggregators, static_cast<int>(nodes.size())))};
 }

@@ -32,18 +32,17 @@ void detach_buffer(Call& call, SendBuffer& buffer, void* address_result, Integer
   const SendBuffer::Attachment attachment = buffer.detach(call.process.engine);
   address = attachment.size ? attachment.address : MPI_BUFFER_AUTOMATIC;
   size = or_undefined<Integer>(attachment.size.value_or(0));
-  buffer.check_for_losses(call.process.engine);
+  buffer.check_for_losses();
 }
 
 void flush_buffer(Call& call, SendBuffer& buffer) {
   buffer.flush(call.process.engine);
-  buffer.check_for_losses(call.process.engine);
+  buffer.check_for_losses();
 }
 
 class Flush final : public UserRequest {
  public:
-  Flush(const Engine& engine, SendBuffer::Copies copies)
-      : engine_(engine), copies_(std::move(copies)) {}
+  explicit Flush(SendBuffer::Copies copies) : copies_(std::move(copies)) {}
   bool is_done() const override {
     return std::ranges::all_of(copies_, [](const auto& copy) { return copy->request.is_done; });
   }
@@ -52,22 +51,18 @@ class Flush final : public UserRequest {
   }
   Outcome outcome() override {
     for (const auto& copy : copies_) {
-      const SendRequest& send = copy->request;
-      if (!send.has_failed) continue;
-      const Failure& loss = engine_.faults.error_of(send.peer, send.header.envelope.context);
-      return {.failure = std::make_exception_ptr(loss.error())};
+      if (copy->request.has_failed) return {.failure = std::make_exception_ptr(copy->failure().error())};
     }
     return {};
   }
 
  private:
-  const Engine& engine_;
   SendBuffer::Copies copies_;
 };
 
 void start_flush(Call& call, const SendBuffer& buffer, MPI_Request* handle) {
   call.take_form(Form::nonblocking, handle);
-  call.launch(make<Flush>(call.process.engine, buffer.copies()));
+  call.launch(make<Flush>(buffer.copies()));
 }
 
 }  // namespace

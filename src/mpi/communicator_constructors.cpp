@@ -6,6 +6,7 @@
 #include "mpi/new_communicator.h"
 #include "mpi/process_sets.h"
 #include "mpi/subjects.h"
+#include "runtime/bridge_world.h"
 
 namespace troupe::mpi {
 namespace {
@@ -57,8 +58,14 @@ void split_by_color(Call& call, MPI_Comm comm, int color, int key, MPI_Comm* han
 }
 
 Color color_of_resource(Call& call, const Communicator& parent, const std::string& kind) {
-  if (kind == "mpi_shared_memory") return parent.engine().node_of(parent.self());
+  if (kind == "mpi_shared_memory") return parent.world().node_of(this_process);
   return color_of_part(parent, call.process.own_parts(), kind);
+}
+
+// A process set is the whole world, or one process.
+Color color_of_set(const Group& set, const Communicator& parent) {
+  const Member* first = parent.world().find(set.peer(0));
+  return first != nullptr ? first->rank : 0;
 }
 
 void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* handle) {
@@ -78,7 +85,7 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
   } else if (type == MPI_COMM_TYPE_HW_UNGUIDED) {
     if (dividing != nullptr) kind = std::string("hwloc://") + dividing;
   } else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && set_name != nullptr) {
-    if (const auto set = find_process_set(call.process, set_name->c_str())) color = set->peer(0);
+    if (const auto set = find_process_set(call.process, set_name->c_str())) color = color_of_set(*set, parent);
   } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
     if (asked != nullptr) kind = *asked;
   } else if (type != MPI_UNDEFINED) {
@@ -116,7 +123,7 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
                                       static_cast<std::uint64_t>(to_send_tag(tag)));
   if (members->own_rank() != Group::no_rank)
     created.give(parent,
-                 create_among(parent.engine(), members, name, parent.options_for_dependant()));
+                 create_among(parent.world(), members, name, parent.options_for_dependant()));
 }
 
 // There is no parent, so the new communicator's error handler takes the call's errors.
@@ -125,7 +132,7 @@ ErrorHandler& raise_errors_on_new_handler(Call& call, MPI_Errhandler handle) {
       to_error_handler_for(Object::Kind::communicator,
                            TROUPE_IS(handle, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handle);
   call.raise_errors_on(*make<UserCommunicator>(
-      Communicator(call.process.engine, to_group(MPI_GROUP_EMPTY).members, 0), handler));
+      Communicator(call.process.engine.worlds.none(), to_group(MPI_GROUP_EMPTY).members, 0), handler));
   return handler;
 }
 
@@ -137,6 +144,10 @@ struct GroupArguments {
         name(context_named(to_text(tag, "tag"))) {}
 
   bool is_member() const { return group.members->own_rank() != Group::no_rank; }
+  Communicator create(Process& process) const {
+    process.reach(*group.members);
+    return create_among(process.world_of(group.members->peers(), group.origin), group.members, name);
+  }
 
   ErrorHandler& handler;
   const UserGroup& group;
@@ -148,8 +159,7 @@ void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info in
   const GroupArguments own(call, handler, group, tag);
   const NewCommunicator created(handle);
   if (!own.is_member()) return;
-  call.process.reach(*own.group.members);
-  take_hints(created.give(create_among(call.process.engine, own.group.members, own.name),
+  take_hints(created.give(own.create(call.process),
                           own.handler, own.group.session),
              info);
 }
@@ -162,13 +172,14 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
   const Group& remote = *to_group(remote_group).members;
   if (!own.is_member() || (remote.size() == 0 && own.group.members->own_rank() == leader)) return;
   Bridge bridge{.name = aside_from(own.name, Aside::bridge)};
-  if (to_rank(leader, *own.group.members, "local leader") == own.group.members->own_rank()) {
-    bridge.remote_leader = remote.peer(to_rank(remote_leader, remote, "remote leader"));
-  }
-  call.process.reach(*own.group.members);
   call.process.reach(remote);
-  Communicator local = create_among(call.process.engine, own.group.members, own.name);
-  take_hints(created.give(join(local, leader, bridge), own.handler, own.group.session), info);
+  if (to_rank(leader, *own.group.members, "local leader") == own.group.members->own_rank()) {
+    const PeerId other = remote.peer(to_rank(remote_leader, remote, "remote leader"));
+    // Both leaders must choose the same world, whichever their groups came from.
+    bridge.remote_leader = &call.process.world_of({other}).member(other);
+  }
+  Communicator local = own.create(call.process);
+  take_hints(created.give(join_groups_of_any_worlds(call.process, local, leader, bridge), own.handler, own.group.session), info);
 }
 
 void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm peer_comm,
@@ -181,10 +192,10 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
     const Communicator& peers = to_communicator(peer_comm);
     bridge = {derive_context(aside_from(peers.context(), Aside::bridge),
                              static_cast<std::uint64_t>(to_send_tag(tag))),
-              peers.partners().peer(to_rank(remote_leader, peers.partners(), "remote leader")),
+              &peers.partner(to_rank(remote_leader, peers.partners(), "remote leader")),
               peers.options_for_dependant()};
   }
-  created.give(local, join(local, leader, bridge));
+  created.give(local, join_groups_of_any_worlds(call.process, local, leader, bridge));
 }
 
 void merge_groups(Call& call, MPI_Comm comm, int is_high, MPI_Comm* handle) {

@@ -10,7 +10,7 @@ void revoke(Call& call, MPI_Comm comm) {
   communicator.revoke(
       {ErrorClass::revoked,
        fmt::format("rank {} of the world has revoked {}; MPIX_Comm_shrink makes a new communicator",
-                   rank_of(communicator.self()), communicator.record()->title())});
+                   communicator.world().self().rank, communicator.record()->title())});
 }
 
 void is_revoked(Call& call, MPI_Comm comm, int* flag) {
@@ -69,7 +69,7 @@ void start_agreeing(Call& call, MPI_Comm comm, int* flag, MPI_Request* request) 
 }
 
 // The communicator's record of failed ranks, after polling for new failures.
-CommunicatorRecord& ledger_of(Call& call, MPI_Comm comm) {
+CommunicatorRecord& record_of(Call& call, MPI_Comm comm) {
   CommunicatorRecord& record = *call.communicator(comm).record();
   call.process.engine.progress.catch_up();
   return record;
@@ -77,15 +77,15 @@ CommunicatorRecord& ledger_of(Call& call, MPI_Comm comm) {
 
 template <bool only_acknowledged>
 void get_lost(Call& call, MPI_Comm comm, MPI_Group* handle) {
-  const CommunicatorRecord& record = ledger_of(call, comm);
+  const CommunicatorRecord& record = record_of(call, comm);
   std::vector<PeerId> peers = record.lost;
   if (only_acknowledged) peers.resize(record.acknowledged_count);
   output(handle, "group") =
-      publish(call.process.group_of(std::move(peers)), call.communicator(comm).session);
+      publish(std::make_shared<const Group>(std::move(peers)), call.communicator(comm).session, record.world().number);
 }
 
 void acknowledge(Call& call, MPI_Comm comm, int count, int* total) {
-  CommunicatorRecord& record = ledger_of(call, comm);
+  CommunicatorRecord& record = record_of(call, comm);
   int& result = output(total, "number acknowledged");
   record.acknowledged_count =
       std::clamp(to_count(count), record.acknowledged_count, record.lost.size());

@@ -9,11 +9,9 @@ using Peers = std::vector<PeerId>;
 
 const Group& members_of(MPI_Group group) { return *to_group(group).members; }
 
-void give_group(Call& call, Peers peers, MPI_Group parent, MPI_Group* handle) {
+void give_group(Peers peers, MPI_Group parent, MPI_Group* handle) {
   MPI_Group& result = output(handle, "new group");
-  result = peers.empty()
-               ? MPI_GROUP_EMPTY
-               : publish(call.process.group_of(std::move(peers)), to_group(parent).session);
+  result = publish(std::make_shared<const Group>(std::move(peers)), to_group(parent).session, to_group(parent).origin);
 }
 
 // The members of `first` that are in `second`, or those that are not.
@@ -50,20 +48,20 @@ void translate(Call& /*call*/, MPI_Group from, int count, const int* ranks, MPI_
                          });
 }
 
-void unite(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
+void unite(Call& /*call*/, MPI_Group first, MPI_Group second, MPI_Group* handle) {
   Peers peers = members_of(first).peers();
   std::ranges::copy(filter(second, first, false), std::back_inserter(peers));
-  give_group(call, std::move(peers), TROUPE_IS(first, MPI_GROUP_EMPTY) ? second : first, handle);
+  give_group(std::move(peers), TROUPE_IS(first, MPI_GROUP_EMPTY) ? second : first, handle);
 }
 
 // The intersection, or else the difference.
 template <bool keeps_common>
-void filter_group(Call& call, MPI_Group first, MPI_Group second, MPI_Group* handle) {
-  give_group(call, filter(first, second, keeps_common), first, handle);
+void filter_group(Call& /*call*/, MPI_Group first, MPI_Group second, MPI_Group* handle) {
+  give_group(filter(first, second, keeps_common), first, handle);
 }
 
 template <bool includes>
-void select(Call& call, MPI_Group group, int count, const int* ranks, MPI_Group* handle) {
+void select(Call& /*call*/, MPI_Group group, int count, const int* ranks, MPI_Group* handle) {
   const Group& members = members_of(group);
   std::vector<bool> is_named(members.peers().size());
   Peers peers;
@@ -77,7 +75,7 @@ void select(Call& call, MPI_Group group, int count, const int* ranks, MPI_Group*
   for (std::size_t index = 0; !includes && index < is_named.size(); ++index) {
     if (!is_named[index]) peers.push_back(members.peers()[index]);
   }
-  give_group(call, std::move(peers), group, handle);
+  give_group(std::move(peers), group, handle);
 }
 
 template <bool includes>

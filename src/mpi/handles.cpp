@@ -44,7 +44,7 @@ UserOperation& to_user_operation(MPI_Op handle) {
 
 UserGroup& to_group(MPI_Group handle) {
   static const auto* const empty = new Reference(make<UserGroup>(
-      std::make_shared<const Group>(std::vector<PeerId>(), 0), Reference<Session>()));
+      std::make_shared<const Group>(std::vector<PeerId>()), Reference<Session>(), launched_world));
   return TROUPE_IS(handle, MPI_GROUP_EMPTY)
              ? **empty
              : TROUPE_FIND(UserGroup, handle, MPI_GROUP_NULL, group, "group");
@@ -95,9 +95,9 @@ MPI_Datatype publish(UserDatatype& type) {
                                                  : publish<MPI_Datatype>(type);
 }
 
-MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session) {
+MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session, WorldNumber origin) {
   if (members->size() == 0) return MPI_GROUP_EMPTY;
-  return publish<MPI_Group>(*make<UserGroup>(std::move(members), std::move(session)));
+  return publish<MPI_Group>(*make<UserGroup>(std::move(members), std::move(session), origin));
 }
 
 MPI_Datatype handle_of(Element element) {

@@ -51,7 +51,7 @@ extern "C" int troupe_join(troupe_member* member, int size, const char* const ca
 
     process.require_connected();
     result = MPI_COMM_WORLD;
-    if (process.is_first_world(membership.everyone().world())) return MPI_SUCCESS;
+    if (process.is_first_world(membership.world())) return MPI_SUCCESS;
     result = publish(*make<UserCommunicator>(membership.everyone(),
                                              process.error_handler(ErrorHandler::Action::end_job),
                                              CommunicatorRecord::Options()));

@@ -29,7 +29,7 @@ bool receive_inline(const Communicator& communicator, const Transfer& receive,
     return true;
   };
   Engine& engine = communicator.engine();
-  const PeerId peer = communicator.partners().peer(receive.peer);
+  Member& peer = communicator.partner(receive.peer);
   const Envelope pattern{communicator.context(), receive.peer, receive.tag};
   return form == blocking ? engine.messaging.receive_inline(peer, pattern, take)
                           : engine.messaging.try_receive_inline(peer, pattern, take);

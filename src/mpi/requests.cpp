@@ -58,7 +58,7 @@ bool await(Call& call, std::span<const MPI_Request> handles, bool needs_all, aut
         for (MPI_Request handle : handles) {
           auto* request = call.process.handles.find<UserRequest>(number_of(handle));
           if (request == nullptr || !request->is_active) continue;
-          if (!needs_all && is_done_or_interrupted(*request)) return needs.clear();
+          if (!needs_all && is_done_or_interrupted(*request)) return dependencies.clear();
           request->list_dependencies(dependencies);
         }
       },

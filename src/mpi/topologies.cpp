@@ -48,7 +48,7 @@ void give_shaped(UserCommunicator& parent, int count, VirtualTopology shape, MPI
   const auto& peers = parent.group().peers();
   const auto members = count == parent.size()
                            ? parent.shared_group()
-                           : Process::get().group_of({peers.begin(), peers.begin() + count});
+                           : std::make_shared<const Group>(std::vector(peers.begin(), peers.begin() + count));
   if (UserCommunicator* child = created.give(parent, create(parent, members))) {
     child->topology = std::make_shared<const VirtualTopology>(std::move(shape));
   }

@@ -24,10 +24,8 @@ inline Count count_for(int peer, Count count) {
                                                             const Communicator& communicator,
                                                             bool has_size) {
   Engine& engine = call.process.engine;
-  if (engine.tracer && has_size && rank >= 0) {
-    const PeerId peer = communicator.partners().peer(rank);
-    engine.tracer->declare(bytes, engine.kind_of_route(peer), peer);
-  }
+  if (engine.tracer && has_size && rank >= 0)
+    engine.tracer->declare(bytes, &communicator.partner(rank));
   return call.process.settings().strict && bytes > 0 ? &call.datatype(type) : nullptr;
 }
 

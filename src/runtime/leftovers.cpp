@@ -5,12 +5,12 @@ namespace {
 
 constexpr std::size_t most_lines = 20;
 
-std::string describe(const Engine& engine, const Message& message) {
+std::string describe(const Process& process, const Message& message) {
   const Envelope& envelope = message.header.envelope;
-  const CommunicatorRecord* record = engine.faults.record_of(envelope.context);
+  const CommunicatorRecord* record = process.engine.faults.record_of(envelope.context);
   const std::string sender = record != nullptr
-                                 ? record->title_of(message.peer)
-                                 : fmt::format("rank {} of the world", rank_of(message.peer));
+                                 ? record->title_of(*message.member)
+                                 : fmt::format("rank {} of the world", message.member->rank);
   const std::string where =
       record != nullptr ? record->title() : "a communicator that has been freed";
   if (is_for_collectives(envelope.context))
@@ -21,14 +21,14 @@ std::string describe(const Engine& engine, const Message& message) {
                      envelope.tag, where);
 }
 
-std::string describe(Engine& engine, UserRequest& request) {
+std::string describe(const Process& process, UserRequest& request) {
   const std::string line =
       CodePlace::of_call_returning_to(request.maker.return_address).source_line();
   Dependencies dependencies;
   if (request.is_active) request.list_dependencies(dependencies);
   return fmt::format(
       "leaked request: from {}{}{}, {}", request.maker.name, line.empty() ? "" : " at ", line,
-      !dependencies.empty()      ? "still waiting for " + engine.witness().describe(dependencies.front())
+      !dependencies.empty()      ? "still waiting for " + process.diagnosis.waits.describe(dependencies.front())
       : request.is_active ? "which is done but was never waited for"
                           : "which was never freed");
 }
@@ -41,7 +41,7 @@ void list_leftovers(Process& process) {
   const auto list = [&](const auto& items) {
     for (auto* item : std::span(items).first(std::min(items.size(), most_lines)))
       log_line(
-          fmt::format("{}{}: {}", process.rank_prefix(), label, describe(process.engine, *item)));
+          fmt::format("{}{}: {}", process.rank_prefix(), label, describe(process, *item)));
     if (items.size() > most_lines)
       log_line(fmt::format("{}{}: and {} more", process.rank_prefix(), label,
                            items.size() - most_lines));
@@ -49,7 +49,7 @@ void list_leftovers(Process& process) {
   std::vector<Message*> messages = process.engine.messaging.unexpected_messages();
   std::erase_if(messages, [&](const Message* message) {
     const Header& header = message->header;
-    if (process.engine.failure_of(world_of(message->peer), header.envelope.context) != nullptr)
+    if (message->member->world->failure_of(header.envelope.context) != nullptr)
       return true;
     // The library's own have no signature.
     return is_for_collectives(header.envelope.context) ? header.signature == 0 : !is_strict;

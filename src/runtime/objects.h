@@ -59,11 +59,12 @@ struct Info final : ObjectOf<Object::Kind::info, ThreadSafeObject>, Hints {
 };
 
 struct UserGroup final : ObjectOf<Object::Kind::group> {
-  UserGroup(std::shared_ptr<const Group> members, Reference<Session> session)
-      : members(std::move(members)), session(std::move(session)) {}
+  UserGroup(std::shared_ptr<const Group> members, Reference<Session> session, WorldNumber origin)
+      : members(std::move(members)), session(std::move(session)), origin(origin) {}
 
   std::shared_ptr<const Group> members;
   Reference<Session> session;  // Null in the world model.
+  WorldNumber origin;  // Of the communicator that it came from, in the first place.
 };
 
 struct UserCommunicator final : Subject, Communicator {

@@ -25,9 +25,8 @@ void SendBuffer::flush(Engine& engine) {
   });
 }
 
-void SendBuffer::check_for_losses(const Engine& engine) {
-  if (const auto lost = std::exchange(lost_, std::nullopt))
-    throw engine.faults.error_of(lost->first, lost->second).error();
+void SendBuffer::check_for_losses() {
+  if (const auto lost = std::exchange(lost_, std::nullopt)) throw lost->error();
 }
 
 // Frees the copies that have been sent, and returns whether `bytes` more fit. It looks past the
@@ -39,8 +38,7 @@ bool SendBuffer::make_room(std::size_t bytes) {
   const bool sweeps_all = copies_.size() > 2 * count_after_sweep_;
   for (auto copy = copies_.begin(); copy != copies_.end();) {
     if ((*copy)->request.is_done) {
-      const SendRequest& send = (*copy)->request;
-      if (send.has_failed) lost_.emplace(send.peer, send.header.envelope.context);
+      if ((*copy)->request.has_failed) lost_ = (*copy)->failure();
       used_ -= (*copy)->bytes.bytes().size();
       copy = copies_.erase(copy);
     } else if (fits() && !sweeps_all) {
@@ -67,7 +65,7 @@ std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communica
          data.size(), used_, attachment_->size.value_or(0));
   }
   Copy& copy =
-      *copies_.emplace_back(std::make_shared<Copy>(Copy{Scratch(engine.pool(), data.size())}));
+      *copies_.emplace_back(std::make_shared<Copy>(Copy{Scratch(engine.pool(), data.size()), communicator.world().shared_from_this()}));
   used_ += data.size();
   copy.request.signature = type;
   data.read(0, copy.bytes.bytes());

@@ -19,7 +19,13 @@ class SendBuffer {
   };
   struct Copy {
     Scratch bytes;
+    std::shared_ptr<World> world;  // It may outlast its communicator.
     SendRequest request;
+
+    // Only if the request has failed.
+    const Failure& failure() const {
+      return world->engine.faults.error_of(*request.member, request.header.envelope.context);
+    }
   };
   using Copies = std::list<std::shared_ptr<Copy>>;
 
@@ -29,7 +35,7 @@ class SendBuffer {
   Attachment detach(Engine& engine);
   void flush(Engine& engine);
   // Throws, once, if a message has been lost since the last time.
-  void check_for_losses(const Engine& engine);
+  void check_for_losses();
 
   std::shared_ptr<Copy> send(const Communicator& communicator, int destination, int tag,
                              const Buffer& data, TypeCode type);
@@ -40,7 +46,7 @@ class SendBuffer {
 
   std::optional<Attachment> attachment_;
   Copies copies_;
-  std::optional<std::pair<PeerId, Context>> lost_;
+  std::optional<Failure> lost_;
   std::size_t used_ = 0;
   std::size_t count_after_sweep_ = 0;
 };

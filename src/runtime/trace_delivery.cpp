@@ -14,7 +14,8 @@ TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
     : members_(everyone.world(), everyone.shared_group(),
                for_collectives(aside_from(everyone.context(), Aside::trace))),
       path_(std::move(path)),
-      parcel_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world()))) {
+      parcel_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world().number))) {
+  send_.must_be_stoppable = true;  // Rank 0 may never take it.
   if (members_.rank() != 0)
     members_.start_send(send_, 0, 0, {parcel_.data(), parcel_.size()}, SendMode::synchronous);
 }
@@ -28,8 +29,7 @@ std::string TraceDelivery::receive_from(int rank, Time deadline) {
       [&] {
         message = engine.messaging.probe({members_.context(), rank, 0});
         return message != nullptr || members_.partner(rank).loss != nullptr;
-      },
-      engine.progress.wait_policy(), deadline);
+      }, deadline);
   if (message == nullptr) return "";
   std::string bytes(message->header.bytes, 0);
   ReceiveRequest receive;
@@ -41,13 +41,12 @@ std::string TraceDelivery::receive_from(int rank, Time deadline) {
 void TraceDelivery::finish() {
   Engine& engine = members_.engine();
   if (members_.rank() != 0) {
-    engine.progress.wait_until([&] { return is_done(); }, engine.progress.wait_policy(),
-                      std::chrono::steady_clock::now() + time_for_a_trace);
+    engine.progress.wait_until([&] { return is_done(); }, engine.progress.now() + time_for_a_trace);
     return;
   }
   try {
     TraceFile file(path_);
-    const auto deadline = std::chrono::steady_clock::now() + time_for_a_trace;
+    const auto deadline = engine.progress.now() + time_for_a_trace;
     for (int rank = 0; rank < members_.size(); ++rank) {
       if (const auto trace = from_bytes<Trace>(rank == 0 ? parcel_ : receive_from(rank, deadline)))
         file.add(rank, *trace);

@@ -26,7 +26,7 @@ double seconds(std::int64_t nanoseconds) { return 1e-9 * static_cast<double>(nan
 
 }  // namespace
 
-Trace Trace::take_from(Tracer& tracer, WorldId world) {
+Trace Trace::take_from(Tracer& tracer, WorldNumber world) {
   Trace trace{host_name(),
               {tracer.calls.begin(), tracer.calls.end()},
               tracer.totals,
@@ -34,8 +34,8 @@ Trace Trace::take_from(Tracer& tracer, WorldId world) {
   std::ranges::fill(tracer.totals, Tracer::Total());
   std::erase_if(trace.host,
                 [](char letter) { return letter < ' ' || letter == '"' || letter == '\\'; });
-  for (const auto& [peer, time] : std::exchange(tracer.waits, {})) {
-    if (world_of(peer) == world) trace.waits[rank_of(peer)] = time;
+  for (const auto& [member, time] : std::exchange(tracer.waits, {})) {
+    if (member.first == world) trace.waits[member.second] = time;
   }
   return trace;
 }

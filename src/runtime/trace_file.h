@@ -13,7 +13,7 @@ namespace troupe {
 
 // One rank's part.
 struct Trace {
-  static Trace take_from(Tracer& tracer, WorldId world);
+  static Trace take_from(Tracer& tracer, WorldNumber world);
 
   std::string host;
   std::vector<std::string> calls;

@@ -46,7 +46,7 @@ void UserRequest::cancel() {
 void Cancellable::cancel() {
   if (cancel_ || destination_ == nobody) return;
   cancel_ = std::make_unique<CancelRequest>();
-  communicator()->engine().messaging.cancellation.start(*cancel_, communicator()->partners().peer(destination_),
+  communicator()->engine().messaging.cancellation.start(*cancel_, communicator()->partner(destination_),
                                         sequence());
 }
 

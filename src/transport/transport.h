@@ -59,7 +59,7 @@ struct Route {
   PeerId peer = 0;
   WorldNumber own_world = 0;
   WorldNumber their_world = 0;
-  Distance distance = Locality::process;
+  Distance distance = Distance::process;
   Transport* transport = nullptr;
 };
 

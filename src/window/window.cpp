@@ -56,11 +56,11 @@ Window::Window(Communicator& parent, const Arguments& arguments, CommunicatorRec
 
 // A node's shared segment holds the locks of all its ranks, and then their parts.
 void Window::allocate_parts(std::span<const Arguments> all_arguments) {
-  const Engine& engine = members_.engine();
+  const World& world = members_.world();
   std::vector<int> neighbours;
   for (int rank = 0; rank < members_.size(); ++rank) {
     if (rank == members_.rank()) wait_entry_ = neighbours.size();
-    if (engine.node_of(members_.group().peer(rank)) == engine.node_of(members_.self())) {
+    if (world.node_of(members_.group().peer(rank)) == world.node_of(this_process)) {
       neighbours.push_back(rank);
     } else if (flavor_ == Flavor::shared) {
       fail(ErrorClass::rma_shared,

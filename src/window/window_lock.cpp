@@ -68,7 +68,7 @@ void WindowLock::AccumulateLock::wait_as(const Communicator& members) {
     if (holder < 0 && try_to_take(holder_, members)) return;
     if (tries > spins_before_yielding) sched_yield();
     if (holder >= 0 && tries % tries_between_checks == 0 &&
-        members.engine().messaging.routes.has_died(members.group().peer(holder)))
+        members.engine().messaging.routes.has_died(members.member(holder)))
       fail(ErrorClass::peer_lost, "rank {} died in the middle of an accumulate", holder);
   }
 }
