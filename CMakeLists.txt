@@ -39,6 +39,8 @@ set_source_files_properties(src/engine/engine.cpp PROPERTIES SKIP_UNITY_BUILD_IN
 troupe_compile_in_batches(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
+# UCX, PMIx and hwloc keep pointers to our hooks, and may outlive a dlclose of Troupe.
+target_link_options(troupe_core PRIVATE LINKER:-z,nodelete)
 troupe_place(troupe_core lib/troupe)
 
 # An empty library; src/device/bookmark.h says what for.

@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
-#include "base/caches.h"
 #include "base/error.h"
+#include "topology/caches.h"
 
 namespace troupe::collectives {
 

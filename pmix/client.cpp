@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -11,21 +10,34 @@
 #include <utility>
 
 #include "base/archive.h"
+#include "base/environment_defaults.h"
 #include "base/settings.h"
 #include "base/system.h"
 #include "pmix/values.h"
+#include "pmix/workarounds.h"
+#include "topology/caches.h"
 
 namespace troupe::pmix {
 namespace {
 
-// Given no time-out, PMIx would choose one of 2 s.
-constexpr int seconds_for_ever = 365 * 24 * 3600;
+using workarounds::seconds_for_ever;
 
 // A card may have to come from a host that has gone silent. TCP can take as long again as an outage
 // to resume, and mpirun should be the first to give up.
 int seconds_for_a_card() {
   const int limit = read_settings(environ).silence_limit;
   return limit == 0 ? seconds_for_ever : std::min(limit, seconds_for_ever) * 3 + 5;
+}
+
+// PMIx takes its MCA parameters only from the environment and from files.
+EnvironmentDefaults::Values client_defaults() {
+  // The default store takes four times as long to open, and leaves files behind if we are killed.
+  EnvironmentDefaults::Values values{{"PMIX_MCA_gds", "hash"},
+                                     {"HOME", workarounds::stand_in_for_home}};
+  // Slurm offers munge first, and a PMIx that was built without it warns on every rank.
+  if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
+    values["PMIX_MCA_psec"] = "native";
+  return values;
 }
 
 struct ReleaseValue {
@@ -36,15 +48,10 @@ using Value = std::unique_ptr<pmix_value_t, ReleaseValue>;
 class Client final : public Bootstrap {
  public:
   Client() {
-    // The default store takes four times as long to open, and leaves files behind if we are killed.
-    const EnvironmentDefault store("PMIX_MCA_gds", "hash");
-    const HomeDefault home;
-    // Slurm offers munge first, and a PMIx that was built without it warns on every rank.
-    std::optional<EnvironmentDefault> security;
-    if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
-      security.emplace("PMIX_MCA_psec", "native");
-    // Short of descriptors, the event library under PMIx would exit without a word.
-    if (const std::string limit = limits_nearly_reached(8, 1 << 20); !limit.empty())
+    const EnvironmentDefaults defaults(PMIx_Init, client_defaults());
+    if (const std::string limit = limits_nearly_reached(workarounds::descriptors_to_start,
+                                                        workarounds::bytes_to_start_client);
+        !limit.empty())
       fail(ErrorClass::other, "there is no room to connect to the launcher{}", limit);
     if (const pmix_status_t status = PMIx_Init(&self_, nullptr, 0); status != PMIX_SUCCESS) {
       fail(ErrorClass::other,
@@ -53,13 +60,14 @@ class Client final : public Bootstrap {
            PMIx_Error_string(status), limits_nearly_reached());
     }
     size_ = static_cast<int>(require(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32);
-    // Slurm gives this as an int.
-    for (const pmix_data_type_t type : std::array<pmix_data_type_t, 2>{PMIX_UINT32, PMIX_INT}) {
+    for (const pmix_data_type_t type : workarounds::program_number_types) {
       if (const Value number = get_if_known(self_.rank, PMIX_APPNUM, type))
         program_number_ = number->data.integer;
     }
     if (const Value nodes = get_if_known(PMIX_RANK_WILDCARD, nodes_key, PMIX_BYTE_OBJECT))
       nodes_ = from_bytes<std::vector<int>>(bytes_in(*nodes)).value();
+    if (const Value sizes = get_if_known(PMIX_RANK_WILDCARD, cache_sizes_key, PMIX_BYTE_OBJECT))
+      offer_cache_sizes(from_bytes<CacheSizes>(bytes_in(*sizes)).value());
     watch_launcher();
   }
   ~Client() override { watching_client_ = nullptr; }
@@ -153,9 +161,8 @@ class Client final : public Bootstrap {
       client.barrier_status_ = status;
       std::exchange(client.on_barrier_done_, {})();
     };
-    // Under Slurm, a fence that collects nothing waits only for the ranks of its own node.
     const bool collects =
-        std::exchange(must_collect_, false) || std::string_view(self_.nspace).starts_with("slurm.");
+        std::exchange(must_collect_, false) || workarounds::every_fence_must_collect(self_.nspace);
     InfoList& options = barrier_options_.emplace();
     if (collects) options.add_flag(PMIX_COLLECT_DATA);
     const pmix_status_t status =

@@ -12,16 +12,18 @@
 #include <thread>
 
 #include "base/archive.h"
-#include "pmix/doorman.h"
+#include "base/environment_defaults.h"
+#include "pmix/accept_filter.h"
 #include "pmix/values.h"
+#include "pmix/workarounds.h"
 
 namespace troupe::pmix {
 namespace {
 
-// Some of the library's calls to us carry no context.
+// Some of the library's callbacks have no argument that could point to the server.
 Server* only_server = nullptr;
 
-// Not the hosts' own names, which could hold anything and break the lists that these go in.
+// PMIx takes node names in a list with separators, which a host's real name might contain.
 std::string name_of_node(int node) { return fmt::format("node{}", node); }
 
 int rank_of(const pmix_proc_t* process) { return static_cast<int>(process->rank); }
@@ -66,16 +68,16 @@ Server::Server(std::uint64_t job, const std::vector<Seat>& seats, int own_node,
                const Topology& topology, bool is_tolerant)
     : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
   only_server = this;
-  admit_only(job_);
+  accept_only(job_);
   start(own_node, topology);
   watch_connections();
   register_job(seats, own_node, topology, is_tolerant);
 }
 
 void Server::start(int own_node, const Topology& topology) {
-  // PMIx does not notice if it cannot start its listening thread, and the ranks would wait for
-  // ever.
-  if (const std::string limits = limits_nearly_reached(8, 24 << 20); !limits.empty())
+  if (const std::string limits = limits_nearly_reached(workarounds::descriptors_to_start,
+                                                       workarounds::bytes_to_start_server);
+      !limits.empty())
     fail(ErrorClass::other, "there is no room to start the PMIx server on {}{}", host_name(),
          limits);
 
@@ -143,11 +145,14 @@ void Server::start(int own_node, const Topology& topology) {
     return record({wants_data, rank_of(owner)}, reply_through(on_done, argument));
   };
 
-  // The default store leaves files behind if we are killed; munge warns where it is not running.
-  const EnvironmentDefault store("PMIX_MCA_gds", "hash");
-  const EnvironmentDefault security("PMIX_MCA_psec", "native");
-  const EnvironmentDefault prompt_events("PMIX_MCA_pmix_event_caching_window", "0");
-  const HomeDefault home;
+  const EnvironmentDefaults defaults(
+      PMIx_server_init,
+      {
+          {"PMIX_MCA_gds", "hash"},     // The default store leaves files behind if we are killed.
+          {"PMIX_MCA_psec", "native"},  // munge warns where it is not running.
+          {"PMIX_MCA_pmix_event_caching_window", "0"},  // Report a lost client at once.
+          {"HOME", workarounds::stand_in_for_home},
+      });
   // Given a topology, PMIx does not discover its own, which is most of its start-up time.
   pmix_topology_t given{.source = const_cast<char*>("hwloc"), .topology = topology.get()};
   InfoList options;
@@ -176,10 +181,10 @@ void Server::register_job(const std::vector<Seat>& seats, int own_node, const To
   std::map<int, std::vector<int>> ranks_by_node;
   for (int rank = 0; const Seat& seat : seats) ranks_by_node[seat.node].push_back(rank++);
   std::vector<std::string> nodes;
-  std::vector<std::string> residents;
+  std::vector<std::string> rank_lists;
   for (const auto& [node, ranks] : ranks_by_node) {
     nodes.push_back(name_of_node(node));
-    residents.push_back(fmt::format("{}", fmt::join(ranks, ",")));
+    rank_lists.push_back(fmt::format("{}", fmt::join(ranks, ",")));
   }
 
   InfoList facts;
@@ -189,11 +194,12 @@ void Server::register_job(const std::vector<Seat>& seats, int own_node, const To
   }
   // From these two maps PMIx derives each rank's node and local peers.
   facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
-  facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(residents, ";")).c_str(), PMIX_STRING);
+  facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(rank_lists, ";")).c_str(), PMIX_STRING);
   std::vector<int> nodes_by_rank(seats.size());
   std::ranges::transform(seats, nodes_by_rank.begin(), &Seat::node);
   facts.add_bytes(nodes_key, to_bytes(nodes_by_rank));
   if (is_tolerant) facts.add_flag(tolerance_key);
+  facts.add_bytes(cache_sizes_key, to_bytes(topology.cache_sizes()));
   facts.add(topology_key, topology.to_xml().c_str(), PMIX_STRING);
   for (const int rank : ranks_by_node[own_node]) {
     InfoList own;

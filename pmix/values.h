@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/system.h"
 
 namespace troupe::pmix {
 
@@ -19,18 +18,14 @@ inline constexpr const char* topology_key = "pmix.hwlocxml2";
 inline constexpr std::string_view own_job_prefix = "troupe-";
 
 inline constexpr const char* card_key = "troupe.card";
-// A fact about a job that our own launcher keeps alive when a rank dies.
+// Set for a job that our own launcher keeps running when a rank dies.
 inline constexpr const char* tolerance_key = "troupe.tolerant";
 // PMIx answers one question about one rank at a time, which would make start-up quadratic. So our
 // own launcher also gives two lists: each rank's node, and the cards of this node's ranks.
 inline constexpr const char* nodes_key = "troupe.nodes";
 inline constexpr const char* local_cards_key = "troupe.local-cards";
-
-// PMIx crashes if it finds no home folder, in HOME or in the list of users. Hold this while it
-// starts.
-struct HomeDefault : EnvironmentDefault {
-  HomeDefault() : EnvironmentDefault("HOME", "/nonexistent") {}
-};
+// The node's CacheSizes, from our own launcher, so that a rank need not load the topology for them.
+inline constexpr const char* cache_sizes_key = "troupe.cache-sizes";
 
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.

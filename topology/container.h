@@ -10,7 +10,8 @@
 namespace troupe {
 
 struct Container {
-  // Each is equal for processes of one host that share the thing, and zero if it is not to be had.
+  // Identifiers, equal for processes of one host that share the namespace or the folder. Zero if it
+  // is unknown or cannot be used.
   std::uint64_t network_namespace = 0;
   std::array<std::uint64_t, 2> folders{};  // /dev/shm, and the one for temporary files.
 

@@ -24,7 +24,8 @@ std::vector<int> nearest_gpus(const Topology& topology, const std::vector<std::s
 std::vector<GpuShare> place_ranks_by_gpus(const Topology& topology, const CpuSet& allowed,
                                           const std::vector<std::string>& gpus, int gpus_each,
                                           int rank_count, const Binding& binding) {
-  // The user's order stands, but for bringing together the GPUs of one part of the machine.
+  // Group the GPUs by the part of the machine that they are in, and otherwise keep the user's
+  // order.
   std::vector<CpuSet> near;
   near.reserve(gpus.size());
   for (const std::string& gpu : gpus) near.push_back(common_to(topology.cpus_near(gpu), allowed));

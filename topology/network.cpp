@@ -36,7 +36,7 @@ bool is_local_only(std::string_view address) {
   return address.starts_with("127.") || address == "::1" || address.starts_with("fe80:");
 }
 
-// Whether it is hardware, or stands on some, as a bond, a VLAN or a bridge may.
+// Whether the interface is a physical one, or is built on one as a bond, a VLAN or a bridge may be.
 bool reaches_hardware(const std::filesystem::path& interface) {
   return std::ranges::any_of(names_in(interface), [&](const std::string& name) {
     return name == "device" || (name.starts_with("lower_") && reaches_hardware(interface / name));

@@ -5,7 +5,7 @@
 
 namespace troupe {
 
-// The boundaries that data crosses between two ranks, dearest first.
+// The boundaries that data crosses between two ranks, costliest first.
 enum class Level : std::uint8_t { node, package, cache };
 
 constexpr std::string_view plural_name_of(Level level) {

@@ -5,8 +5,8 @@
 #include <array>
 #include <map>
 
+#include "base/environment_defaults.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "topology/network.h"
 
 namespace troupe {
@@ -21,8 +21,9 @@ Bitmap bitmap_of(const CpuSet& cpus) {
 }
 
 hwloc_topology* new_topology() {
-  // The plugins look for devices, which is slow, and one of them dials X displays and can hang.
-  const EnvironmentDefault no_plugins("HWLOC_PLUGINS_PATH", "/dev/null");
+  // The plugins look for devices, which is slow, and one of them connects to X displays and can
+  // hang. hwloc has no call that keeps them from loading.
+  const EnvironmentDefaults no_plugins(hwloc_topology_init, {{"HWLOC_PLUGINS_PATH", "/dev/null"}});
   hwloc_topology* topology = nullptr;
   check_system_call(hwloc_topology_init(&topology), "start hwloc");
   return topology;
@@ -58,7 +59,7 @@ Topology Topology::load(const char* source) && {
   return std::move(*this);
 }
 
-// Devices matter only if there is a choice among them.
+// I/O devices are slow to find, and are needed only to choose among several verbs ports.
 Topology Topology::discover() { return discover(active_verbs_ports().size() > 1); }
 
 Topology Topology::discover_with_devices() { return discover(true); }
@@ -79,7 +80,7 @@ Topology Topology::from_xml(const std::string& xml) {
   return std::move(topology).load("the launcher");
 }
 
-Topology Topology::imagine(const std::string& description) {
+Topology Topology::synthetic(const std::string& description) {
   Topology topology;
   check_system_call(hwloc_topology_set_synthetic(topology.get(), description.c_str()),
                     "read the topology description " + description);
@@ -111,6 +112,14 @@ std::vector<std::string> Topology::describe() const {
     lines.push_back(std::move(line));
   }
   return lines;
+}
+
+CacheSizes Topology::cache_sizes() const {
+  const auto size_of_first = [&](hwloc_obj_type_t type) -> std::uint64_t {
+    const hwloc_obj* cache = hwloc_get_obj_by_type(get(), type, 0);
+    return cache == nullptr ? 0 : cache->attr->cache.size;
+  };
+  return {size_of_first(HWLOC_OBJ_L2CACHE), size_of_first(HWLOC_OBJ_L3CACHE)};
 }
 
 std::vector<CpuSet> Topology::parts(Unit unit, const CpuSet& allowed) const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "topology/caches.h"
 #include "topology/cpus.h"
 #include "topology/place.h"
 
@@ -24,11 +25,13 @@ class Topology {
   static Topology discover_with_devices();
   static Topology from_xml(const std::string& xml);
   // From one of hwloc's synthetic descriptions, such as "package:2 l3:2 core:4 pu:2".
-  static Topology imagine(const std::string& description);
+  static Topology synthetic(const std::string& description);
 
   std::string to_xml() const;
   // One line for each kind of part, such as "2 x L3Cache (32768 KiB)".
   std::vector<std::string> describe() const;
+  // Where caches differ, as with two kinds of core, those of the first CPU.
+  CacheSizes cache_sizes() const;
 
   // The CPUs of each such part that has some in `allowed`, neighbours next to each other. On a
   // machine with no such parts, all of them are one.

@@ -34,7 +34,8 @@ struct PrivateDescriptors {
 
 PrivateDescriptors& private_descriptors() {
   static auto& all = *new PrivateDescriptors;
-  // Each number stays taken in the child, which has the object that owns it.
+  // The child still has the objects that own these numbers, and will close them. So each is
+  // replaced by a dummy, to keep it from being reused.
   const auto in_child = [] {
     const Descriptor filler(eventfd(0, EFD_CLOEXEC));
     for (const int number : all.numbers) dup3(filler.get(), number, O_CLOEXEC);
@@ -68,14 +69,6 @@ void Doorbell::ring() const { eventfd_write(event_.get(), 1); }
 void Doorbell::silence() const {
   eventfd_t rings = 0;
   eventfd_read(event_.get(), &rings);
-}
-
-EnvironmentDefault::EnvironmentDefault(const char* name, const char* value) {
-  if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) name_ = name;
-}
-
-EnvironmentDefault::~EnvironmentDefault() {
-  if (name_ != nullptr) unsetenv(name_);
 }
 
 bool write_all(int descriptor, std::string_view bytes) {
@@ -124,7 +117,7 @@ pid_t parent_of(pid_t process) {
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
   char state = 0;
   pid_t parent = 0;
-  // These follow the name.
+  // The state and the parent follow the command's name, which is in parentheses.
   std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
   return parent;
 }

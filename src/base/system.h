@@ -32,7 +32,7 @@ class Descriptor {
 // A descriptor that closes when this process ends, because a forked child does not inherit it.
 class PrivateDescriptor {
  public:
-  // `open` returns the descriptor or -1, and no fork comes between that and our knowing of it.
+  // `open` returns the descriptor or -1. It runs with forks held off, so no child can inherit it.
   explicit PrivateDescriptor(const std::function<int()>& open);
   PrivateDescriptor(PrivateDescriptor&&) = default;
   PrivateDescriptor& operator=(PrivateDescriptor&&) = delete;
@@ -57,18 +57,6 @@ class Doorbell {
   Descriptor event_;
 };
 
-// Sets an environment variable, unless the user has, for as long as a library takes to read it.
-class EnvironmentDefault {
- public:
-  EnvironmentDefault(const char* name, const char* value);
-  EnvironmentDefault(const EnvironmentDefault&) = delete;
-  EnvironmentDefault& operator=(const EnvironmentDefault&) = delete;
-  ~EnvironmentDefault();
-
- private:
-  const char* name_ = nullptr;  // Null if the user's value stands.
-};
-
 // Blocks until all is written. Returns false, with errno set, if it cannot be.
 bool write_all(int descriptor, std::string_view bytes);
 
@@ -81,7 +69,7 @@ std::string_view environment_value(const char* name);
 // Zero if it has none, or is gone.
 pid_t parent_of(pid_t process);
 
-// For a connection at an abstract address, which has no permissions of its own.
+// Whether the other end runs as this user. An abstract socket has no permissions to ensure that.
 bool is_with_own_user(const Descriptor& connection);
 
 // Calls `bind` or `connect` with a Unix address that is in no file system.

@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "base/archive.h"
-#include "base/caches.h"
 #include "engine/at_once.h"
 #include "engine/context.h"
+#include "topology/caches.h"
 
 namespace troupe {
 

@@ -10,7 +10,7 @@
 #include "launcher/agent_start.h"
 #include "launcher/head.h"
 #include "launcher/processes.h"
-#include "pmix/doorman.h"
+#include "pmix/accept_filter.h"
 
 namespace troupe::launcher {
 namespace {

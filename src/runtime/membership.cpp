@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "collectives/collectives.h"
 #include "runtime/trace_delivery.h"
+#include "topology/caches.h"
 
 namespace troupe {
 namespace {
@@ -70,6 +71,7 @@ Membership::Membership(Process& process, bool is_private)
   if (std::ssize(card.cpus) < sysconf(_SC_NPROCESSORS_ONLN))
     card.place = world_->topology().place_of(card.cpus);
   card.place.node = host_key();
+  card.core_cache_bytes = core_cache_bytes().value_or(card.core_cache_bytes);
   world_->open_within_node();
   card_ = to_text(card);
 }
@@ -104,7 +106,7 @@ bool Membership::join(std::span<const std::string> texts) {
       cards, [&](const Card& card) { return card.place.node == own.place.node; });
   if (!is_one_host || (settings.node_size > 0 && settings.node_size < std::ssize(cards))) {
     if (own.network_address.empty()) {
-      world_->open_between_nodes(is_one_host);
+      world_->open_between_nodes(is_one_host, static_cast<int>(cards.size()));
       if (!is_one_host && own.sentry_addresses.empty())
         fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it",
              host_name());

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "base/archive.h"
-#include "base/caches.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "topology/caches.h"
 #include "topology/gpus.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
@@ -17,10 +17,9 @@ namespace {
 
 // How much later than one rank another may hear from the launcher that a barrier has ended.
 constexpr std::chrono::seconds most_barrier_skew{5};
-constexpr std::chrono::seconds time_to_connect{2};
-constexpr std::chrono::seconds time_to_flush{1};
-// In a larger world most pairs never talk, and each connects on first use.
-constexpr int most_members_to_connect = 128;
+constexpr std::chrono::seconds time_to_connect = ucx::workarounds::time_to_connect_early;
+constexpr std::chrono::seconds time_to_flush = ucx::workarounds::time_to_flush_before_closing;
+constexpr int most_members_to_connect = ucx::workarounds::most_members_to_connect_early;
 
 }  // namespace
 
@@ -31,7 +30,6 @@ World::World(Engine& engine, WorldId id, const Settings& settings, bool may_use_
       own_card_{.identity = random_number(),
                 .secret = random_number(),
                 .has_membarrier = shm::register_for_membarrier(),
-                .core_cache_bytes = cache_bytes(2).value_or(Card().core_cache_bytes),
                 .cpus = allowed_cpus(),
                 .may_use_nccl = may_use_nccl,
                 .description = fmt::format("process {} on {}", getpid(), host_name()),
@@ -47,12 +45,13 @@ void World::open_within_node() {
   network_.within_node = std::move(transport);
 }
 
-void World::open_between_nodes(bool is_one_host) {
+void World::open_between_nodes(bool is_one_host, int job_size) {
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology().nearest_network_cards(own_card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
   auto transport = std::make_unique<ucx::UcxTransport>(
-      engine_, *this, devices, std::chrono::seconds(settings_.silence_limit));
+      engine_, *this,
+      ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
   const ucx::Worker& worker = transport->worker();
   own_card_.network_address = to_bytes(worker.address());
   own_card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
@@ -87,11 +86,14 @@ void World::publish_card() {
   // It takes three ranks for packages or caches to change an algorithm.
   if (neighbours > 2) own_card_.place = topology().place_of(own_card_.cpus);
   own_card_.place.node = node_of(self());
-  if (neighbours > 1) open_within_node();
+  if (neighbours > 1) {
+    own_card_.core_cache_bytes = core_cache_bytes().value_or(own_card_.core_cache_bytes);
+    open_within_node();
+  }
   const bool is_contained = size() > 1 && is_apart_from_launcher_;
   try {
     if (neighbours < size() || !knows_hosts || is_contained)
-      open_between_nodes(std::ssize(host_ranks) == size() && !is_contained);
+      open_between_nodes(std::ssize(host_ranks) == size() && !is_contained, size());
   } catch (const Error& error) {
     if (neighbours < size()) throw;
     why_no_network_ = error;  // The cards may yet show that none is needed.
@@ -178,6 +180,7 @@ const Topology& World::topology() {
   if (!topology_) {
     const std::optional<std::string> xml = bootstrap_ ? bootstrap_->topology_xml() : std::nullopt;
     topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
+    offer_cache_sizes(topology_->cache_sizes());
   }
   return *topology_;
 }

@@ -28,7 +28,7 @@ class World final : public Directory {
   // These three may come before this process knows its place, for a card that must go out first.
   Card& own_card() { return own_card_; }
   void open_within_node();
-  void open_between_nodes(bool is_one_host);
+  void open_between_nodes(bool is_one_host, int job_size);
 
   void take_place(std::unique_ptr<Bootstrap> bootstrap);
   int rank() const { return bootstrap_->rank(); }
@@ -49,8 +49,8 @@ class World final : public Directory {
   std::shared_ptr<const Group> all_members() const;
   // The communicator of all ranks, whose cards must be there.
   Communicator everyone() { return {engine_, all_members(), derive_context(first_name(), 0)}; }
-  // Connects to the members on other nodes, and waits briefly for that. UCX 1.13 may abort a
-  // process whose peer dies while they connect, so that is better got over with.
+  // Connects to the members on other nodes, and waits briefly for that. The reason is at
+  // ucx::workarounds::time_to_connect_early.
   void make_connections();
   void flush();
   std::vector<int> absentees() const { return sentry_->absentees(); }

@@ -53,8 +53,7 @@ std::string try_shared_memory() {
 
 std::string try_ucx() {
   const ucx::Worker worker(
-      ucx::Devices::find(Topology::discover().nearest_network_cards(allowed_cpus()), false),
-      std::chrono::seconds(0));
+      {ucx::Devices::find(Topology::discover().nearest_network_cards(allowed_cpus()), false)});
   const std::string& reason = worker.why_not_verbs();
   return fmt::format("available, version {}, with {}{}{}",
                      worker.library().ucp_get_version_string(), fmt::join(worker.resources(), ", "),

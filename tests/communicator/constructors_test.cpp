@@ -30,7 +30,7 @@ TEST(Split, OrdersByKeyThenRankAndSharesOneContext) {
 }
 
 TEST(Hardware, SplitsByTheLargestPartThatDivides) {
-  const Topology machine = Topology::imagine("package:1 l3:2 core:2 pu:1");
+  const Topology machine = Topology::synthetic("package:1 l3:2 core:2 pu:1");
   Cluster cluster(4);
   std::vector<std::optional<std::uint64_t>> colors(4);
   cluster.run_threads([&](Communicator& world) {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shell import HERE, run, succeeds
+from shell import HERE, OVER_UCX, run, succeeds
 
 
 @pytest.mark.parametrize(("ranks", "has_talked"), [(2, 0), (2, 1), (5, 1)])
@@ -16,6 +16,30 @@ def test_a_waiting_rank_sleeps(mpirun, scenarios, transport, ranks, has_talked):
 def test_no_signal_is_taken(mpirun, scenarios, transport):
     command = ["env", "--default-signal", mpirun, "-n", 2, scenarios, "handlers"]
     assert run(*command, env=transport).stdout == "handled:\n" * 2
+
+
+@pytest.fixture(scope="module")
+def changes_made(prefix, mpirun):
+    """What MPI_Init changes in a process that uses UCX, under the given variables."""
+    program = prefix.parent / "guest"
+    run(prefix / "bin/mpicc", HERE / "guest.c", "-rdynamic", "-ldl", "-o", program)
+
+    def changes(variables):
+        result = run(mpirun, "-n", 3, program, env=OVER_UCX | variables)
+        assert result.stderr == ""
+        # That one is for the rank's children to inherit.
+        return set(result.stdout.splitlines()) - {"variable _TROUPE_CLAIMED_RANK"}
+
+    return changes
+
+
+def test_the_environment_and_the_programs_signals_are_left_alone(changes_made, ucx):
+    assert changes_made(ucx) == set()
+
+
+def test_ucx_takes_only_the_signals_that_the_user_gives_it(changes_made, ucx):
+    assert changes_made(ucx | {"UCX_HANDLE_ERRORS": "bt"}) == {"signal 11", "stack"}
+    assert changes_made(ucx | {"UCX_DEBUG_SIGNO": "HUP"}) == {"signal 1"}
 
 
 def test_fork_and_system_are_harmless(mpirun, scenarios, transport):

@@ -7,7 +7,7 @@ import pytest
 
 import conda_forge
 from rigs import rig
-from shell import OVER_UCX, processes_with, start
+from shell import OVER_UCX, processes_with, run, start
 
 
 def test_the_mpi_tests_pass_on_the_newer_ucx(hosts, mpirun, build):
@@ -134,6 +134,42 @@ def test_ucx_conf_comes_between_the_environment_and_our_defaults(hosts, prefix, 
     assert "self/" in info("UCX_TLS=tcp,self")
     assert "self/" not in info("UCX_TLS=tcp,self", UCX_TLS="tcp")
     assert "RX segment size" in info("UCX_TCP_RX_SEG_SIZE=1K")
+
+
+@pytest.fixture
+def ucx_log(mpirun, scenarios, ucx):
+    def log(**variables):
+        settings = OVER_UCX | ucx | {"UCX_LOG_LEVEL": "debug"} | variables
+        return run(mpirun, "-n", 3, scenarios, "hello", env=settings).stdout
+
+    return log
+
+
+def test_our_defaults_reach_tcp_unless_the_user_has_set_them(ucx_log):
+    def applied(**variables):
+        return set(re.findall(r"apply UCT configuration (?:TCP_)?(\w+)=", ucx_log(**variables)))
+
+    ours = applied()
+    assert ours >= {"KEEPCNT", "KEEPINTVL", "MAX_POLL", "RX_SEG_SIZE", "TX_MAX_BUFS"}
+    assert applied(UCX_TCP_KEEPCNT=5) == ours - {"KEEPCNT"}
+
+
+def test_ucx_is_told_the_size_of_the_job(ucx_log):
+    pattern = r"estimated number of endpoints is (\d+)"
+    assert re.findall(pattern, ucx_log()) == ["3"] * 3
+    assert re.findall(pattern, ucx_log(UCX_NUM_EPS=1000)) == ["1000"] * 3
+
+
+def test_ucx_does_not_try_to_load_cuda(mpirun, scenarios):
+    newer = {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}  # Debian's has no CUDA.
+
+    def looks_for_cuda(**variables):
+        command = [mpirun, "-n", 2, "env", "LD_DEBUG=files", scenarios, "hello"]
+        errors = run(*command, env=OVER_UCX | newer | variables).stderr
+        return re.search(r"file=libcuda\S+ .*needed by \S*libuc", errors) is not None
+
+    assert not looks_for_cuda()
+    assert looks_for_cuda(UCX_MODULES="all")
 
 
 def test_ucx_conf_decides_what_ucx_reads_as_it_loads(mpirun, compiled, ucx, tmp_path):

@@ -13,7 +13,7 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 
 // Sixteen CPUs: two to a core, four to a cache, eight to a package.
-Topology machine() { return Topology::imagine("package:2 l3:2 core:2 pu:2"); }
+Topology machine() { return Topology::synthetic("package:2 l3:2 core:2 pu:2"); }
 
 CpuSet cpus_from(int first, int last) {
   CpuSet cpus;
@@ -74,6 +74,14 @@ TEST(Topology, FindsPackagesAndCachesAfterATripThroughXml) {
   EXPECT_EQ(place(12, 13), std::pair(1, 3));
   EXPECT_EQ(place(0, 7), std::pair(0, Place::everywhere));
   EXPECT_EQ(place(7, 8), std::pair(Place::everywhere, Place::everywhere));
+}
+
+TEST(Topology, GivesTheSizeOfOneCacheOfEachLevel) {
+  const CacheSizes sizes =
+      Topology::synthetic("l3:2(size=33554432) l2:4(size=1048576) core:1 pu:2").cache_sizes();
+  EXPECT_EQ(sizes.core_bytes, 1 << 20);
+  EXPECT_EQ(sizes.shared_bytes, 32 << 20);
+  EXPECT_EQ(Topology::synthetic("core:2 pu:1").cache_sizes().shared_bytes, 0);
 }
 
 std::optional<int> quota_with(const std::map<std::string, std::string>& files) {

@@ -163,9 +163,8 @@ struct StrangerOnTheNetwork : Stranger {
     return GetCapturedStderr();
   }
 
-  EnvironmentDefault tcp_only{"UCX_TLS", "tcp"};
   ucx::UcxTransport transport{
-      *this, *this, {.interfaces = {{"lo", "127.0.0.1"}}}, std::chrono::seconds(30)};
+      *this, *this, {{.interfaces = {{"lo", "127.0.0.1"}}}, std::chrono::seconds(30)}};
   ucp_ep_h endpoint = nullptr;
 };
 

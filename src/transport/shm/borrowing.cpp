@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/caches.h"
+#include "topology/caches.h"
 
 namespace troupe::shm {
 namespace {

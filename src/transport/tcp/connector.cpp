@@ -23,7 +23,7 @@ constexpr auto head_start_on_own_address = 1s;
 constexpr auto time_after_error = 250ms;
 // The kernel repeats a SYN after a second, and then at ever longer intervals.
 constexpr auto time_for_attempt = 1900ms;
-// After an outage, for the next SYN and the next ARP request.
+// Allowed after an outage ends, for the next ARP request and the next SYN to get through.
 constexpr auto time_to_recover = 2s;
 constexpr auto longest_counted_pause = 1s;
 
@@ -72,7 +72,8 @@ Connector::Connector(const std::vector<Address>& addresses, Clock::duration outa
 
 void Connector::distrust(const std::vector<Address>& addresses, const std::string& host) {
   const std::scoped_lock lock(history().mutex);
-  // It keeps its proof until another answers, so that a refusal still shows that the peer has died.
+  // `has_answered` stays set until another address answers, so that a refusal from this one still
+  // shows that the peer has died.
   for (auto& [address, outcome] : history().by_host[key_of(addresses)])
     outcome.is_passed_over = address == host;
 }

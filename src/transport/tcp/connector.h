@@ -15,8 +15,8 @@
 
 namespace troupe::tcp {
 
-// For a TROUPE_SILENCE_LIMIT, of which zero means none. Even then a peer that has never answered is
-// given up in the end, as the kernel would do.
+// How long to keep trying to connect, given TROUPE_SILENCE_LIMIT. Zero there means no limit, but a
+// peer that has never answered is still given up after about as long as the kernel would try.
 constexpr std::chrono::seconds longest_outage(std::chrono::seconds silence_limit) {
   return silence_limit.count() > 0 ? silence_limit : std::chrono::minutes(2);
 }
@@ -39,7 +39,7 @@ class Connector {
   // Once failed. ECONNREFUSED means that the host is there and the process is not.
   int error_number() const;
 
-  // For a connection that proved to lead to some other process.
+  // Tries `host` last from now on, because it has led to some other process.
   static void distrust(const std::vector<Address>& addresses, const std::string& host);
 
  private:

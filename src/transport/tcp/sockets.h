@@ -11,8 +11,8 @@ struct Address {
   std::uint16_t port = 0;
 };
 
-// These two give away the descriptor of a non-blocking socket. Each returns -1, with errno set, if
-// the address is at fault, and throws if this process has no room for a socket.
+// These two return a non-blocking socket, which the caller owns. Each returns -1, with errno set,
+// if the address is at fault, and throws if this process has no room for a socket.
 
 // The host "::" stands for every address of both families, and port 0 for any port.
 int listen_at(const Address& address);

@@ -1,33 +1,40 @@
 // UCX's settings. It takes them from the environment and from files called ucx.conf, and Troupe's
-// defaults give way to both.
+// defaults give way to both. Names here are those of the variables, such as "UCX_TLS".
 #pragma once
 
-#include <list>
+#include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "base/system.h"
 #include "transport/ucx/library.h"
 
 namespace troupe::ucx {
 
-inline constexpr std::string_view setting_prefix = "UCX_";
-
-// What the user or the site has set a name such as "UCX_TLS" to. UCX's own parser answers, since
-// where the files are and which of their sections count depends on its version and its build.
+// What the user or the site has set it to. UCX's own parser answers, since where the files are and
+// which of their sections count depends on its version and its build.
 std::optional<std::string> configured_value(const Library& library, const char* name);
 
-// They hold for as long as this lives.
-class Defaults {
- public:
-  explicit Defaults(const Library& library) : library_(library) {}
+// For a setting of UCX as a whole, which all contexts share. Does nothing if it is configured.
+void set_global_default(const Library& library, const char* name, const char* value);
 
-  // Does nothing if the name is configured. A UCX that lacks the setting ignores it.
-  void add(const char* name, const std::string& value);
+// The settings of one context, its transports and its memory domains.
+class Configuration {
+ public:
+  // Reads what is configured.
+  explicit Configuration(const Library& library);
+
+  // Does nothing if the setting is configured, or if this UCX lacks it. A default would also
+  // replace a value that was given for one transport only, so `narrower_names` lists the names for
+  // those.
+  void set_default(const char* name, const std::string& value,
+                   std::initializer_list<const char*> narrower_names = {});
+
+  const ucp_config_t* get() const { return config_.get(); }
 
  private:
   const Library& library_;
-  std::list<EnvironmentDefault> variables_;
+  std::unique_ptr<ucp_config_t, decltype(Library::ucp_config_release)> config_;
 };
 
 }  // namespace troupe::ucx

@@ -2,29 +2,16 @@
 
 #include <dlfcn.h>
 
-#include <array>
-#include <list>
+#include <csignal>
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/system.h"
 #include "transport/ucx/configuration.h"
 
 namespace troupe::ucx {
 namespace {
 
-// UCX reads these as it loads, which is before it can be asked what ucx.conf says.
-constexpr std::array<std::pair<const char*, const char*>, 3> defaults_for_loading{{
-    // Without these two it would take SIGSEGV, SIGHUP and others.
-    {"UCX_HANDLE_ERRORS", "none"},
-    {"UCX_DEBUG_SIGNO", "0"},
-    // Its CUDA module would initialise CUDA in a host-only program.
-    {"UCX_MODULES", "^cuda"},
-}};
-
 Library open_library() {
-  std::list<EnvironmentDefault> defaults;
-  for (const auto& [name, value] : defaults_for_loading) defaults.emplace_back(name, value);
   Library library{.handle = dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL)};
   if (library.handle == nullptr) {
     const std::string limits = limits_nearly_reached();
@@ -34,37 +21,41 @@ Library open_library() {
 #define TROUPE_FIND(name) library.name = library.find<decltype(::name)>(#name);
   TROUPE_UCX_FUNCTIONS(TROUPE_FIND)
 #undef TROUPE_FIND
+  unsigned release = 0;
+  library.ucp_get_version(&library.version.major, &library.version.minor, &release);
   return library;
 }
 
-// Puts back the values from ucx.conf that our defaults have hidden.
-void restore_hidden_settings(const Library& library) {
-  bool is_changed = false;
-  for (const auto& entry : defaults_for_loading) {
-    const char* name = entry.first;
-    const std::optional<std::string> value = configured_value(library, name);
-    if (!value || std::getenv(name) != nullptr) continue;
-    library.check(library.find<ucs_status_t(const char*, const char*)>("ucs_global_opts_set_value")(
-                      name + setting_prefix.size(), value->c_str()),
-                  fmt::format("take {}={} from ucx.conf", name, *value).c_str());
-    is_changed = true;
-  }
-  if (is_changed) library.find<void()>("ucs_debug_init")();  // It installs the signal handlers.
+// As it loads, before any call can stop it, UCX takes SIGSEGV, SIGHUP and others, and the thread's
+// signal stack. This gives them back, and lets UCX take again only what the user has asked for.
+void give_back_signals(const Library& library, const stack_t& signal_stack) {
+  library.find<void(int on_error)>("ucs_debug_cleanup")(0);
+  sigaltstack(&signal_stack, nullptr);
+  set_global_default(library, "UCX_HANDLE_ERRORS", "none");
+  set_global_default(library, "UCX_DEBUG_SIGNO", "0");
+  library.find<void()>("ucs_debug_init")();
+}
+
+Library start_library() {
+  // Then its global settings and its signal handlers belong to whoever loaded it.
+  if (dlopen("libucs.so.0", RTLD_LAZY | RTLD_NOLOAD) != nullptr) return open_library();
+  stack_t signal_stack{};
+  sigaltstack(nullptr, &signal_stack);
+  const Library library = open_library();
+  give_back_signals(library, signal_stack);
+  // This is in time, as UCX loads its modules only when a context first needs them.
+  set_global_default(library, "UCX_MODULES", workarounds::all_but_cuda_modules);
+  return library;
 }
 
 }  // namespace
 
 const Library& Library::load() {
-  // UCX aborts if it runs out of either while it starts.
+  // UCX aborts if it runs out of descriptors or memory while it starts.
   if (const std::string limits = limits_nearly_reached(16, 32 << 20); !limits.empty())
     fail(ErrorClass::other, "there is no room to start UCX, which carries data between nodes{}",
          limits);
-  static const Library library = [] {
-    const bool was_loaded = dlopen("libucs.so.0", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-    const Library opened = open_library();
-    if (!was_loaded) restore_hidden_settings(opened);
-    return opened;
-  }();
+  static const Library library = start_library();
   return library;
 }
 

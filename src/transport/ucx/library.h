@@ -1,16 +1,22 @@
 #pragma once
 
 #include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
+
+#include "transport/ucx/workarounds.h"
 
 namespace troupe::ucx {
 
-// Only calls that UCX 1.13 has.
+// Only calls that every supported version has.
 // clang-format off
 #define TROUPE_UCX_FUNCTIONS(X) \
   X(ucp_am_data_release) \
   X(ucp_am_recv_data_nbx) \
   X(ucp_am_send_nbx) \
   X(ucp_cleanup) \
+  X(ucp_config_modify) \
+  X(ucp_config_read) \
+  X(ucp_config_release) \
   X(ucp_context_print_info) \
   X(ucp_dt_create_generic) \
   X(ucp_dt_destroy) \
@@ -33,6 +39,7 @@ namespace troupe::ucx {
   X(ucp_worker_progress) \
   X(ucp_worker_release_address) \
   X(ucp_worker_set_am_recv_handler) \
+  X(ucs_global_opts_set_value) \
   X(ucs_status_string)
 // clang-format on
 
@@ -43,6 +50,7 @@ struct Library {
   TROUPE_UCX_FUNCTIONS(TROUPE_POINTER)
 #undef TROUPE_POINTER
   void* handle;
+  Version version;
 
   // Throws if UCX is not installed. It stays loaded.
   static const Library& load();

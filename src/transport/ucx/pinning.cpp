@@ -4,7 +4,6 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <ucs/debug/log_def.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,12 +11,14 @@
 #include <cstdint>
 #include <cstring>
 
+#include "transport/ucx/log_mute.h"
+
 namespace troupe::ucx {
 namespace {
 
 // UCX's own receive buffers take over 64 MiB before the first message, and more as traffic grows.
 constexpr rlim_t least_locked_bytes = 128 << 20;
-// Fewer are copied more quickly than they are looked up in the cache and sent in place.
+// Copying fewer bytes is quicker than finding them in the registration cache.
 constexpr std::size_t fewest_bytes_to_pin = 8 << 10;
 
 bool is_exempt_from_lock_limit() {
@@ -32,16 +33,6 @@ std::optional<rlim_t> lock_limit() {
   getrlimit(RLIMIT_MEMLOCK, &limit);
   if (limit.rlim_cur == RLIM_INFINITY || is_exempt_from_lock_limit()) return std::nullopt;
   return limit.rlim_cur;
-}
-
-// UCX would print a refusal to pin as an error.
-thread_local bool is_trying_to_pin = false;
-
-ucs_log_func_rc_t filter_log(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
-                             ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
-                             const char* /*format*/, va_list /*values*/) {
-  return is_trying_to_pin && level != UCS_LOG_LEVEL_FATAL ? UCS_LOG_FUNC_RC_STOP
-                                                          : UCS_LOG_FUNC_RC_CONTINUE;
 }
 
 std::span<std::byte> span_at(void* state) { return *static_cast<std::span<std::byte>*>(state); }
@@ -84,8 +75,6 @@ std::optional<std::size_t> pinning_budget() {
 
 Pinner::Pinner(const Library& library, ucp_context_h context)
     : library_(library), context_(context), bytes_left_(pinning_budget().value_or(SIZE_MAX)) {
-  [[maybe_unused]] static const bool once =
-      (library.find<decltype(ucs_log_push_handler)>("ucs_log_push_handler")(filter_log), true);
   library.check(library.ucp_dt_create_generic(&span_operations, nullptr, &copied_span_),
                 "make a datatype");
 }
@@ -101,10 +90,8 @@ Pinner::Pin Pinner::pin(std::span<const std::byte> bytes) {
   parameters.length = bytes.size();
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
   ucp_mem_h memory = nullptr;
-  is_trying_to_pin = true;
-  const ucs_status_t status = library_.ucp_mem_map(context_, &parameters, &memory);
-  is_trying_to_pin = false;
-  if (status != UCS_OK) return nullptr;
+  const LogMute mute(library_);  // UCX would print a refusal to pin as an error.
+  if (library_.ucp_mem_map(context_, &parameters, &memory) != UCS_OK) return nullptr;
   bytes_left_ -= bytes.size();
   return {memory, Unpin{this, bytes.size()}};
 }

@@ -1,7 +1,8 @@
 // Verbs move a large payload straight between the program's buffers, which must be pinned in memory
-// for that. The kernel refuses to pin a read-only mapping, a writable mapping of most files, or
-// more than `ulimit -l`, and UCX then fails the connection or aborts. So each buffer is pinned here
-// first, which UCX's registration cache makes cheap, and one that cannot be is copied instead.
+// (registered) for that. The kernel refuses to pin a read-only mapping, a writable mapping of most
+// files, or more than `ulimit -l`, and UCX then fails the connection or aborts. So each buffer is
+// pinned here first, which UCX's registration cache makes cheap, and one that cannot be is copied
+// instead.
 #pragma once
 
 #include <memory>
@@ -16,8 +17,8 @@ namespace troupe::ucx {
 // Raises this process's limit on locked memory as far as it may, and says what is wrong if that is
 // too little for UCX's own buffers.
 std::optional<std::string> make_room_for_locked_memory();
-// How much of that limit transfers may hold at once, and as much again the cache. Nothing if there
-// is no limit.
+// How many bytes the transfers in progress may keep pinned. UCX's registration cache may keep as
+// many again. Nothing if locked memory has no limit.
 std::optional<std::size_t> pinning_budget();
 
 class Pinner {
@@ -37,7 +38,7 @@ class Pinner {
   // Null if the bytes cannot be pinned, or are too few to be worth it.
   Pin pin(std::span<const std::byte> bytes);
   // UCX copies this datatype piece by piece through its own buffers. Its one element is a
-  // `std::span<std::byte>`, which must stay still until the transfer ends.
+  // `std::span<std::byte>`, which must not move or change until the transfer ends.
   ucp_datatype_t copied_span() const { return copied_span_; }
 
  private:

@@ -20,7 +20,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A peer sends its handshake before it makes itself known in any other way.
+// UCX may connect back to a peer whose handshake we have yet to read. The peer sent that handshake
+// first, so it is on its way; this is how long to wait for it.
 constexpr auto time_for_handshake = 30s;
 
 struct Originals {
@@ -42,7 +43,7 @@ Layers& layers() {
   return layers;
 }
 
-// The answer stays valid, since only a living worker makes calls.
+// The layer outlives the hook's call, because that call comes from the layer's own worker.
 template <typename Test>
 TcpLayer* find_layer(Test test) {
   const std::shared_lock lock(layers().mutex);
@@ -70,7 +71,7 @@ std::optional<Alias> as_alias(const sockaddr* address) {
   return alias;
 }
 
-// UCX cannot unwind.
+// An exception must not pass through UCX, which is C.
 template <typename Body>
 ucs_status_t without_throwing(Body body) {
   try {
@@ -175,9 +176,8 @@ void install_hooks(const Library& library) {
   install("ucs_socket_server_init", originals.listen, hook_listen);
   install("ucs_socket_accept", originals.accept, hook_accept);
   install("ucs_socket_connect", originals.connect, hook_connect);
-  constexpr const char* route_check = "ucs_netlink_is_best_route";  // From UCX 1.20.
-  if (dlsym(library.handle, route_check) != nullptr)
-    install(route_check, originals.is_best_route, hook_is_best_route);
+  if (dlsym(library.handle, workarounds::route_check) != nullptr)
+    install(workarounds::route_check, originals.is_best_route, hook_is_best_route);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kernel holds a caller back until it speaks, except when its queue of them is full.
+// How long to wait for a new connection's first bytes. They are usually there already, as the
+// kernel defers the accept until then (TCP_DEFER_ACCEPT) unless its queue is full.
 constexpr int milliseconds_to_speak = 50;
 
 std::uint64_t inode_of(int socket) {
@@ -33,8 +34,8 @@ int option_of(int socket, int level, int name) {
   return value;
 }
 
-// Those that UCX sets before it connects. Setting a buffer's size stops the kernel from tuning it,
-// so only what differs from a new socket is copied.
+// Copies the options that UCX sets before it connects. Setting a buffer's size stops the kernel
+// from tuning it, so only what differs from a new socket is copied.
 void copy_options(int from, int to) {
   constexpr std::array<std::pair<int, int>, 8> options{{{IPPROTO_TCP, TCP_NODELAY},
                                                         {IPPROTO_TCP, TCP_KEEPIDLE},
@@ -64,8 +65,8 @@ std::optional<Contact> read_contact(int socket, std::chrono::seconds limit) {
   return from_bytes<Contact>(bytes);
 }
 
-// Whether data has gone unanswered that was sent again when any shorter outage would have been
-// over.
+// Whether the kernel has been retransmitting for longer than `limit`, and its latest attempt is
+// unacknowledged too. An outage shorter than the limit would have ended before that attempt.
 bool has_stalled(int socket, std::chrono::seconds limit) {
   tcp_info info{};
   socklen_t size = sizeof info;
@@ -149,7 +150,8 @@ bool TcpLayer::connect(int socket, Alias destination) {
   const Destination before = destinations_.at(destination);
   lock.unlock();
   const std::vector<tcp::Address> addresses = before.peer->addresses_of(destination);
-  // UCX connects again when it has been turned away, as it would be by another job's listener.
+  // UCX reconnects if the other end closed the last connection. That address may have led to
+  // another job's listener, so try the others first.
   if (before.socket >= 0 && inode_of(before.socket) != before.inode && addresses.size() > 1)
     tcp::Connector::distrust(addresses, before.host);
   tcp::Connector connector(addresses, time_to_connect());
@@ -199,7 +201,7 @@ void TcpLayer::admit_waiting() {
       admitted_.emplace(listener, std::move(socket));
       has_admitted = true;
     }
-    // UCX comes for them only if the listener is readable, which a call from ourselves makes it.
+    // UCX calls accept only when the listener is readable, so connect to it to make it so.
     if (has_admitted) tcp::Connector(contact_.addresses_of(alias), 0s).advance(1s);
   }
 }

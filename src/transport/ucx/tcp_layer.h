@@ -48,9 +48,9 @@ class TcpLayer {
   // Zero for no limit.
   explicit TcpLayer(std::chrono::seconds silence_limit);
 
-  // Before UCX opens its listeners.
+  // Call it before UCX opens its listeners.
   void set_interfaces(std::vector<Interface> interfaces);
-  // After that. UCX may have closed some again, which `is_open` tells.
+  // Call it once UCX has started, to forget the listeners that UCX has closed again.
   void keep_listeners(const std::function<bool(Alias)>& is_open);
   const Contact& contact() const { return contact_; }
 
@@ -65,7 +65,7 @@ class TcpLayer {
 
   // For the hooks:
 
-  // Gives the listener's descriptor away; or -1, with errno set. The port may be 0.
+  // Returns a descriptor that the caller owns; or -1, with errno set. The port may be 0.
   int listen(const std::string& interface, Alias alias);
   bool owns_listener(int listener) const;
   bool knows(Alias destination) const;

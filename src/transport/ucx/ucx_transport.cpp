@@ -37,14 +37,13 @@ ucs_status_t refuse(std::string_view why) {
 
 }  // namespace
 
-UcxTransport::UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
-                           std::chrono::seconds silence_limit)
+UcxTransport::UcxTransport(Listener& listener, Directory& directory, const WorkerOptions& options)
     : listener_(listener),
       directory_(directory),
-      worker_(devices, silence_limit),
+      worker_(options),
       ucx_(worker_.library()),
       descriptor_(worker_.descriptor()),
-      silence_limit_(silence_limit) {
+      silence_limit_(options.silence_limit) {
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -191,7 +190,7 @@ void UcxTransport::on_connection_lost(void* transport, ucp_ep_h endpoint, ucs_st
   }
 }
 
-// UCX 1.13 aborts if a connection is closed while it is still being made.
+// See workarounds::time_to_flush_before_closing.
 bool UcxTransport::flush() {
   if (!probes_.empty()) return false;
   const ucp_request_param_t none{};
@@ -381,7 +380,6 @@ Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (poll()) return Sleep::not_now;
   const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
   if (status != UCS_ERR_BUSY) ucx_.check(status, "prepare to sleep");
-  // While a peer has yet to answer a new TCP connection, UCX 1.13 claims to have work and has none.
   pollfd events{.fd = descriptor_, .events = POLLIN};
   const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
   false_alarms_ = claims_work ? std::min(false_alarms_ + 1, most_false_alarms) : 0;

@@ -15,8 +15,7 @@ namespace troupe::ucx {
 // large payload takes one handshake and can go by RDMA.
 class UcxTransport final : public Transport {
  public:
-  UcxTransport(Listener& listener, Directory& directory, const Devices& devices,
-               std::chrono::seconds silence_limit);
+  UcxTransport(Listener& listener, Directory& directory, const WorkerOptions& options);
   ~UcxTransport() override;
 
   Worker& worker() { return worker_; }
@@ -35,7 +34,7 @@ class UcxTransport final : public Transport {
   int descriptor() const override { return false_alarms_ < most_false_alarms ? descriptor_ : -1; }
 
  private:
-  static constexpr int most_false_alarms = 8;
+  static constexpr int most_false_alarms = workarounds::most_false_wake_ups;
   struct WireHeader {
     Header header;
     std::uint64_t sender_name;

@@ -12,11 +12,11 @@
 #include "base/limits.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "transport/ucx/log_mute.h"
 
 namespace troupe::ucx {
 namespace {
 
-// UCX 1.13 tells of its transports only in reports, which it prints.
 template <typename Handle>
 std::vector<std::string> lines_of_report(void (*print)(Handle, std::FILE*), Handle handle) {
   char* text = nullptr;
@@ -40,36 +40,41 @@ std::string device_of(const std::string& resource) {
 bool is_tcp(const std::string& resource) { return resource.starts_with("tcp/"); }
 
 // UCX's own time-outs would end a connection in an outage of 8 s over verbs, or 18 s over TCP.
-void add_time_outs(Defaults& defaults, std::chrono::seconds silence_limit) {
+void set_time_outs(Configuration& configuration, std::chrono::seconds silence_limit) {
   constexpr std::int64_t longest = 24 * 3600;
   const std::int64_t limit =
       silence_limit.count() == 0 ? longest : std::min<std::int64_t>(silence_limit.count(), longest);
   // The kernel takes no more than 127 probes.
   const std::int64_t interval = limit / 30 + 1;
-  defaults.add("UCX_TCP_KEEPINTVL", fmt::format("{}s", interval));
-  defaults.add("UCX_TCP_KEEPCNT", std::to_string(limit / interval + 6));
-  // A card tries 7 more times, and its time-out is 4.096 us times a power of two. One lost packet
+  configuration.set_default("UCX_TCP_KEEPINTVL", fmt::format("{}s", interval));
+  configuration.set_default("UCX_TCP_KEEPCNT", std::to_string(limit / interval + 6));
+  // A NIC retries 7 times, and its time-out is 4.096 us times a power of two. One lost packet
   // may cost a whole time-out, so that stays at 17 s or less.
   double seconds = 4.096e-6 * (1 << 18);
   while (7 * seconds < static_cast<double>(limit) && seconds < 17) seconds *= 2;
-  defaults.add("UCX_RC_TIMEOUT", fmt::format("{:.3f}s", seconds));
-  defaults.add("UCX_UD_TIMEOUT", fmt::format("{}s", std::max<std::int64_t>(2 * limit, 30)));
+  configuration.set_default("UCX_RC_TIMEOUT", fmt::format("{:.3f}s", seconds),
+                            {"UCX_RC_VERBS_TIMEOUT", "UCX_RC_MLX5_TIMEOUT", "UCX_DC_MLX5_TIMEOUT"});
+  configuration.set_default("UCX_UD_TIMEOUT",
+                            fmt::format("{}s", std::max<std::int64_t>(2 * limit, 30)),
+                            {"UCX_UD_VERBS_TIMEOUT", "UCX_UD_MLX5_TIMEOUT"});
 }
 
 }  // namespace
 
-Worker::Worker(const Devices& devices, std::chrono::seconds silence_limit)
+Worker::Worker(const WorkerOptions& options)
     : library_(Library::load()),
-      silence_limit_(silence_limit),
-      tcp_(silence_limit),
+      silence_limit_(options.silence_limit),
+      job_size_(options.job_size),
+      tcp_(options.silence_limit),
       hooks_(library_, tcp_),
       context_(nullptr, library_.ucp_cleanup),
       worker_(nullptr, library_.ucp_worker_destroy) {
+  const Devices& devices = options.devices;
   if (devices.verbs_ports.empty()) {
     start(devices);
     return;
   }
-  // Given verbs that it cannot use, UCX fails where it could have fallen back.
+  // UCX fails if it is offered verbs that it cannot use, so falling back on TCP is up to us.
   std::optional<std::string> obstacle = make_room_for_locked_memory();
   try {
     if (!obstacle) start(devices);
@@ -93,52 +98,53 @@ Worker::Worker(const Devices& devices, std::chrono::seconds silence_limit)
   }
 }
 
-void Worker::add_defaults(Defaults& defaults, const Devices& devices) const {
+Configuration Worker::configure(const Devices& devices) const {
+  Configuration configuration(library_);
   // UCX carries only what leaves the node. Its own shared memory would need megabytes of /dev/shm.
-  defaults.add("UCX_TLS", "^sm,self");
+  configuration.set_default("UCX_TLS", "^sm,self");
   // Our list may name devices that UCX has no use for.
-  if (!configured_value(library_, "UCX_NET_DEVICES")) defaults.add("UCX_WARN_INVALID_CONFIG", "n");
-  defaults.add("UCX_NET_DEVICES", devices.names());
-  // From UCX 1.16 a host whose address is on a bridge would otherwise have no device.
-  defaults.add("UCX_TCP_BRIDGE_ENABLE", "y");
-  // UCX 1.13 writes UCX_TCP_SYN_CNT over this one, so its default must be given again.
-  defaults.add("UCX_TCP_TX_MAX_BUFS", "-1");
+  if (!configured_value(library_, "UCX_NET_DEVICES"))
+    configuration.set_default("UCX_WARN_INVALID_CONFIG", "n");
+  configuration.set_default("UCX_NET_DEVICES", devices.names());
   // A large payload takes a system call for each segment, and by default those have only 64 KiB.
-  defaults.add("UCX_TCP_RX_SEG_SIZE", "256K");
-  // UCX 1.13 aborts if, while it handles one socket's event, it closes a socket whose event is
-  // later in the same batch, as an answer to a dead peer makes it do.
-  defaults.add("UCX_TCP_MAX_POLL", "1");
-  // If a probe over TCP reaches an endpoint that has just been closed, UCX calls the sender back,
-  // and prints an error if that has finished too. Only verbs need probes to hear of a death.
-  if (devices.verbs_ports.empty()) defaults.add("UCX_KEEPALIVE_INTERVAL", "inf");
+  configuration.set_default("UCX_TCP_RX_SEG_SIZE", "256K");
+  // Only verbs need keepalive messages to notice a death. Over TCP, one that reaches an endpoint
+  // just closed makes UCX connect back to its sender, and print an error if that has exited too.
+  if (devices.verbs_ports.empty()) configuration.set_default("UCX_KEEPALIVE_INTERVAL", "inf");
   // Buffers that stay pinned after their transfers would leave UCX no room for its own.
   if (const std::optional<std::size_t> budget = pinning_budget();
       budget && !devices.verbs_ports.empty())
-    defaults.add("UCX_RCACHE_MAX_SIZE", std::to_string(*budget));
-  add_time_outs(defaults, silence_limit_);
+    configuration.set_default("UCX_RCACHE_MAX_SIZE", std::to_string(*budget),
+                              {"UCX_IB_RCACHE_MAX_SIZE"});
+  set_time_outs(configuration, silence_limit_);
+  for (const auto& [name, value] : workarounds::defaults) configuration.set_default(name, value);
+  return configuration;
 }
 
 void Worker::start(const Devices& devices) {
   const bool are_configured = configured_value(library_, "UCX_NET_DEVICES").has_value();
-  Defaults defaults(library_);
-  add_defaults(defaults, devices);
+  const Configuration configuration = configure(devices);
   const std::vector<Interface> running = are_configured ? running_interfaces() : devices.interfaces;
   tcp_.keep_listeners([](Alias /*from_a_failed_start*/) { return false; });
 
   hooks_.during(running, [&] {
+    const LogMute mute(library_, workarounds::warner_of_unused_settings);
     ucp_params_t parameters{};
-    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+    parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
     parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+    // The ranks on this node (estimated_num_ppn) are left out. UCX would divide a NIC's bandwidth
+    // by them, so nodes with different counts could choose different lanes for one connection.
+    parameters.estimated_num_eps = static_cast<std::size_t>(job_size_);
     ucp_context_h context = nullptr;
-    library_.check(
-        library_.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, nullptr, &context),
-        "start; check UCX_TLS and UCX_NET_DEVICES");
+    library_.check(library_.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters,
+                                             configuration.get(), &context),
+                   "start; check UCX_TLS and UCX_NET_DEVICES");
     context_.reset(context);
     tcp_.set_interfaces(choose_interfaces(devices, are_configured, running));
 
     ucp_worker_params_t options{};
     options.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
-    options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // The engine's lock sees to that.
+    options.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // By the engine's lock.
     ucp_worker_h worker = nullptr;
     library_.check(library_.ucp_worker_create(context, &options, &worker), "create a worker");
     worker_.reset(worker);
@@ -150,7 +156,7 @@ void Worker::start(const Devices& devices) {
 }
 
 // UCX is offered only the likeliest interfaces, but any of our addresses may be the one that works.
-// Configured devices and address families are kept to.
+// Devices and address families that the user has configured restrict the list.
 std::vector<Interface> Worker::choose_interfaces(const Devices& devices, bool are_configured,
                                                  const std::vector<Interface>& running) const {
   const std::vector<std::string> used = resources();
@@ -207,23 +213,23 @@ int Worker::descriptor() const {
   return descriptor;
 }
 
-// From lines like "# resource 0 : md 1 dev 0 flags -- tcp/eth0".
 std::vector<std::string> Worker::resources() const {
   std::vector<std::string> resources;
   for (const std::string& line : lines_of_report(library_.ucp_context_print_info, context_.get())) {
-    if (line.find(" resource ") != std::string::npos) resources.push_back(split(line, " ").back());
+    if (line.find(workarounds::resource_marker) != std::string::npos)
+      resources.push_back(split(line, " ").back());
   }
   return resources;
 }
 
-// From lines like "# lane[0]: 1:tcp/eth0.0 md[1] -> md[1]/tcp/sysdev[255] rma_bw#0 am am_bw#0".
 std::vector<std::string> Worker::resources_of(ucp_ep_h endpoint, const Contact& peer) const {
   std::vector<std::string> resources;
   for (const std::string& line : lines_of_report(library_.ucp_ep_print_info, endpoint)) {
     const std::vector<std::string> words = split(line, " ");
     const bool carries_data =
         std::ranges::count(words, "am") > 0 || line.find("_bw#") != std::string::npos;
-    if (words.size() < 3 || !words[1].starts_with("lane[") || !carries_data) continue;
+    if (words.size() < 3 || !words[1].starts_with(workarounds::lane_marker) || !carries_data)
+      continue;
     const std::string lane = words[2].substr(words[2].find(':') + 1);
     // UCX does not know which interface its connection has turned out to use.
     const auto used = is_tcp(lane) ? tcp_.interfaces_to(peer) : std::set<std::string>();

@@ -14,7 +14,7 @@
 
 namespace troupe::ucx {
 
-// What a card says of a worker.
+// How to reach a worker. It travels in the process's card.
 struct WorkerAddress {
   std::string packed;  // UCX's own.
   Contact contact;
@@ -23,12 +23,20 @@ struct WorkerAddress {
   auto fields() { return std::tie(packed, contact, uses_verbs); }
 };
 
-// UCX, loaded and started.
+struct WorkerOptions {
+  Devices devices;  // A configured UCX_NET_DEVICES overrides them.
+  // Connections outlast any outage that is shorter. Zero for no limit.
+  std::chrono::seconds silence_limit{};
+  // The number of processes in the job. Over verbs a large job gets transports whose cost does not
+  // grow with the peers (DC or UD, in place of RC). Both ends of a connection must choose alike, so
+  // all processes give the same number.
+  int job_size = 1;
+};
+
+// A UCP context and its one worker.
 class Worker {
  public:
-  // A configured UCX_NET_DEVICES overrides `devices`. Connections outlast any outage that is
-  // shorter than `silence_limit`, which is zero for no limit.
-  Worker(const Devices& devices, std::chrono::seconds silence_limit);
+  explicit Worker(const WorkerOptions& options);
 
   const Library& library() const { return library_; }
   ucp_worker_h get() const { return worker_.get(); }
@@ -56,7 +64,7 @@ class Worker {
 
  private:
   void start(const Devices& devices);
-  void add_defaults(Defaults& defaults, const Devices& devices) const;
+  Configuration configure(const Devices& devices) const;
   std::vector<Interface> choose_interfaces(const Devices& devices, bool are_configured,
                                            const std::vector<Interface>& running) const;
   std::string packed_address() const;
@@ -64,6 +72,7 @@ class Worker {
 
   const Library& library_;
   std::chrono::seconds silence_limit_;
+  int job_size_;
   TcpLayer tcp_;
   TcpHooks hooks_;
   std::unique_ptr<ucp_context, decltype(Library::ucp_cleanup)> context_;

@@ -1,7 +1,7 @@
-// Guards the PMIx server's port on loopback, which any user of the host can reach. The library
-// reads a newcomer's handshake on its only thread, with no time-out and without checking the
-// lengths in it, so it must see only those that hold the job's name. That is random, and known to
-// the ranks alone.
+// Filters the connections to the PMIx server's port on loopback, which any user of the host can
+// reach. The library reads a new client's handshake on its only thread, with no time-out and
+// without checking the lengths in it. So it is given only connections whose handshake holds the
+// job's name, which is random and known to the ranks alone.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 namespace troupe::pmix {
 
 // Call it before the server starts.
-void admit_only(const std::string& job);
+void accept_only(const std::string& job);
 
 // PMIx has no hook for this, so the program that hosts the server defines `listen` and `accept` as
 // these. They leave all but TCP sockets alone.

@@ -1,4 +1,4 @@
-#include "pmix/doorman.h"
+#include "pmix/accept_filter.h"
 
 #include <poll.h>
 #include <sys/syscall.h>
@@ -14,11 +14,11 @@
 namespace troupe::pmix {
 namespace {
 
-// Matters only when a flood has filled the kernel's queue, and silent callers are no longer held
-// back.
+// How long to wait for a handshake. It is usually there already, as the kernel defers the accept
+// until then (TCP_DEFER_ACCEPT) unless a flood has filled its queue.
 constexpr int milliseconds_to_speak = 1000;
 
-const std::string* admitted_job = nullptr;  // Never freed: the library's threads outlive main.
+const std::string* accepted_job = nullptr;  // Never freed: the library's threads outlive main.
 
 bool is_tcp(int socket) {
   int family = 0;
@@ -34,16 +34,16 @@ bool names_the_job(int connection) {
   std::array<char, 4096> bytes{};
   const ssize_t count = recv(connection, bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
   return count > 0 &&
-         std::string_view(bytes.data(), static_cast<std::size_t>(count)).find(*admitted_job) !=
+         std::string_view(bytes.data(), static_cast<std::size_t>(count)).find(*accepted_job) !=
              std::string_view::npos;
 }
 
 }  // namespace
 
-void admit_only(const std::string& job) { admitted_job = new std::string(job); }
+void accept_only(const std::string& job) { accepted_job = new std::string(job); }
 
 int listen_for_clients(int listener, int backlog) noexcept {
-  if (admitted_job != nullptr && is_tcp(listener)) hold_back_silent_callers(listener);
+  if (accepted_job != nullptr && is_tcp(listener)) hold_back_silent_callers(listener);
   return static_cast<int>(syscall(SYS_listen, listener, backlog));
 }
 
@@ -53,9 +53,9 @@ int accept_client(int listener, sockaddr* address, socklen_t* address_bytes) noe
     if (number == EMFILE || number == ENFILE || number == ENOMEM)
       log_line("the launcher cannot accept a rank's connection" + limit_behind(number));
     errno = number;
-  } else if (admitted_job != nullptr && is_tcp(listener) && !names_the_job(connection)) {
+  } else if (accepted_job != nullptr && is_tcp(listener) && !names_the_job(connection)) {
     log_refusal("a connection to the launcher's PMIx port", "it is not from a rank of this job");
-    // No error is survived by every version of PMIx, so it gets a connection that has been reset.
+    // PMIx may stop listening if accept fails, so it is given the connection after a reset.
     const sockaddr nobody{.sa_family = AF_UNSPEC};
     if (connect(connection, &nobody, sizeof nobody) != 0) {
       close(connection);
