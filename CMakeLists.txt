@@ -40,6 +40,8 @@ set_source_files_properties(src/engine/messaging.cpp PROPERTIES SKIP_UNITY_BUILD
 troupe_compile_in_batches(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)
+# UCX, PMIx and hwloc keep pointers to our hooks, and may outlive a dlclose of Troupe.
+target_link_options(troupe_core PRIVATE LINKER:-z,nodelete)
 troupe_place(troupe_core lib/troupe)
 
 # An empty library; src/device/load_watcher.h says what for.

@@ -2,9 +2,9 @@
 
 #include <type_traits>
 
-#include "base/caches.h"
 #include "base/error.h"
 #include "memory/reduce.h"
+#include "topology/caches.h"
 
 namespace troupe::collectives {
 

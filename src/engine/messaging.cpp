@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/caches.h"
+#include "topology/caches.h"
 #include "engine/inline.h"
 
 namespace troupe {

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <list>
 
-#include "base/caches.h"
+#include "topology/caches.h"
 #include "rendezvous/protocols.h"
 #include "transport/shm/shm_transport.h"
 

@@ -115,7 +115,7 @@ bool Membership::can_reach(const Cards& cards) {
     nodes.insert(node_of(rank, card));
   }
   if (nodes.size() == 1) return true;
-  process_.network().open_between_nodes(hosts.size() == 1, static_cast<int>(cards.size()));
+  process_.network().open_between_nodes(hosts.size() == 1);
   if (hosts.size() > 1 && process_.engine.peers.own_card().detector_addresses.empty()) {
     fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it{}", host_name(),
          process_.settings().node_size > 0

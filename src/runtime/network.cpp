@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/archive.h"
-#include "base/caches.h"
+#include "topology/caches.h"
 #include "transport/local_sockets.h"
 #include "transport/shm/shm_transport.h"
 #include "transport/ucx/ucx_transport.h"
@@ -11,15 +11,10 @@
 namespace troupe {
 namespace {
 
-constexpr std::chrono::seconds time_to_connect{2};
-// In a larger world most pairs never talk, and each connects on first use.
-constexpr std::size_t most_members_to_connect = 128;
-
 Card& make_card(Peers& peers, bool may_use_nccl) {
   return peers.own_card() = {.identity = random_number(),
                              .secret = random_number(),
                              .has_membarrier = shm::register_for_membarrier(),
-                             .core_cache_bytes = cache_bytes(2).value_or(Card().core_cache_bytes),
                              .cpus = allowed_cpus(),
                              .may_use_nccl = may_use_nccl,
                              .description = fmt::format("process {} on {}", getpid(), host_name()),
@@ -47,17 +42,17 @@ void Network::find_place(bool is_worth_finding) {
 }
 
 void Network::open_within_node() {
-  if (!within_node_) within_node_ = std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
+  if (within_node_) return;
+  card_.core_cache_bytes = core_cache_bytes().value_or(card_.core_cache_bytes);
+  within_node_ = std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
 }
 
-void Network::open_between_nodes(bool is_one_host, int process_count) {
+void Network::open_between_nodes(bool is_one_host, int job_size) {
   if (between_nodes_) return;
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology_().nearest_network_cards(card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
-  (void)process_count;
-  between_nodes_ = std::make_unique<ucx::UcxTransport>(engine_.messaging, engine_.peers, engine_.pool(), devices,
-                                                       std::chrono::seconds(settings_.silence_limit));
+  between_nodes_ = std::make_unique<ucx::UcxTransport>(engine_.messaging, engine_.peers, engine_.pool(), ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
   const ucx::Worker& worker = between_nodes_->worker();
   card_.network_address = to_bytes(worker.address());
   card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
@@ -104,12 +99,12 @@ void Network::close_world(World& world, const Failure& why) {
 void Network::make_connections(World& world) {
   Routes& routes = engine_.messaging.routes;
   for (auto& [rank, member] : world.members()) {
-    if (world.has_failures || world.members().size() > most_members_to_connect) break;
+    if (world.has_failures || std::ssize(world.members()) > ucx::workarounds::most_members_to_connect_early) break;
     // Asking sends it a word.
     if (distance_to(member) == Route::Distance::network) routes.has_died(member);
   }
   engine_.progress.wait_until([&] { return world.has_failures || routes.flush(); },
-                              engine_.progress.now() + time_to_connect);
+                              engine_.progress.now() + ucx::workarounds::time_to_connect_early);
 }
 
 void Network::flush(Duration most_to_wait) {

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "topology/topology.h"
 #include "transport/detector/failure_detector.h"
+#include "transport/ucx/workarounds.h"
 
 namespace troupe {
 
@@ -28,7 +29,8 @@ class Network {
   // Members choose algorithms by each other's places, so only the first call counts.
   void find_place(bool is_worth_finding);
   void open_within_node();
-  void open_between_nodes(bool is_one_host, int process_count);
+  // UCX chooses a transport by the size of the job, so both ends of a connection must give the same.
+  void open_between_nodes(bool is_one_host, int job_size = 1);
   // For ranks in separate network namespaces, before any has called.
   void listen_in_folder(const std::string& folder);
 
@@ -42,7 +44,7 @@ class Network {
   // while they connect may be aborted, so that is better got over with.
   void make_connections(World& world);
   // Waits until what has been sent has left, or until the time is up.
-  void flush(Duration most_to_wait = std::chrono::seconds(1));
+  void flush(Duration most_to_wait = ucx::workarounds::time_to_flush_before_closing);
 
  private:
   Engine& engine_;

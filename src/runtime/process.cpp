@@ -290,6 +290,7 @@ const Topology& Process::topology() {
   if (!topology_) {
     const std::optional<std::string> xml = job_ && !has_left_ ? job_->bootstrap().topology_xml() : std::nullopt;
     topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
+    offer_cache_sizes(topology_->cache_sizes());
   }
   return *topology_;
 }

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "transport/ucx/workarounds.h"
 
 namespace troupe::ucx {
 namespace {
@@ -28,14 +29,14 @@ ucs_status_t refuse_message(std::string_view why) {
 }  // namespace
 
 UcxTransport::UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool,
-                           const Devices& devices, std::chrono::seconds silence_limit)
+                           const WorkerOptions& options)
     : listener_(listener),
       peers_(peers),
       pool_(pool),
-      worker_(devices, silence_limit),
+      worker_(options),
       ucx_(worker_.library()),
       descriptor_(worker_.descriptor()) {
-  connections_.emplace(static_cast<Connections::Listener&>(*this), peers, worker_, silence_limit);
+  connections_.emplace(static_cast<Connections::Listener&>(*this), peers, worker_, options.silence_limit);
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -282,7 +283,7 @@ ucs_status_t UcxTransport::on_arrival(const WireHeader& wire_header, void* data,
 bool UcxTransport::poll() {
   const bool progressed = ucx_.ucp_worker_progress(worker_.get()) != 0;
   if (failure_) std::rethrow_exception(failure_);
-  if (progressed) false_alarms_ = 0;
+  if (progressed) false_wake_ups_ = 0;
   return progressed;
 }
 
@@ -302,12 +303,10 @@ Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (poll()) return Sleep::not_now;
   const ucs_status_t status = ucx_.ucp_worker_arm(worker_.get());
   if (status != UCS_ERR_BUSY) ucx_.check(status, "prepare to sleep");
-
-  // While a peer has yet to answer a new TCP connection, UCX 1.13 claims to have work and has none.
   pollfd events{.fd = descriptor_, .events = POLLIN};
   const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
-  false_alarms_ = claims_work ? std::min(false_alarms_ + 1, most_false_alarms) : 0;
-  if (false_alarms_ == most_false_alarms) return Sleep::briefly;
+  false_wake_ups_ = claims_work ? std::min(false_wake_ups_ + 1, workarounds::most_false_wake_ups) : 0;
+  if (false_wake_ups_ == workarounds::most_false_wake_ups) return Sleep::briefly;
   if (claims_work) return Sleep::not_now;
   if (connections_->has_timed_work()) return Sleep::briefly;
   return declined_.empty() ? Sleep::until_woken : Sleep::until_tick;

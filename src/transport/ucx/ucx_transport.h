@@ -18,8 +18,7 @@ namespace troupe::ucx {
 // Moves bytes between nodes as UCX active messages. Exposing a payload is UCX's own rendezvous.
 class UcxTransport final : public NetworkTransport, Connections::Listener {
  public:
-  UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool, const Devices& devices,
-               std::chrono::seconds silence_limit);
+  UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool, const WorkerOptions& options);
   ~UcxTransport() override;
 
   Worker& worker() { return worker_; }
@@ -38,10 +37,8 @@ class UcxTransport final : public NetworkTransport, Connections::Listener {
   bool poll() override;
   bool poll_rarely(Time now) override;
   Sleep prepare_to_sleep() override;
-  int descriptor() const override { return false_alarms_ < most_false_alarms ? descriptor_ : -1; }
 
  private:
-  static constexpr int most_false_alarms = 8;
   // Eager payloads up to this size are copied by UCX, and never registered.
   static constexpr std::size_t always_copied_bytes = 256;
 
@@ -104,7 +101,7 @@ class UcxTransport final : public NetworkTransport, Connections::Listener {
   const Library& ucx_;
   std::optional<Connections> connections_;
   int descriptor_;
-  int false_alarms_ = 0;                              // In a row.
+  int false_wake_ups_ = 0;                              // In a row.
   std::map<PeerId, std::vector<Transfer*>> waiting_;  // For their connection.
   HandleMap<Exposure> exposures_;
   std::deque<std::pair<Time, Key>> declined_;  // With when each is to be released.
