@@ -22,16 +22,18 @@ Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms,
       is_private(is_private) {
   terms.needs_all_members = true;
   // The libraries that form private worlds let a member end as soon as its last call has returned.
-  terms.deferral = is_private ? CommunicatorRecord::Deferral::all : CommunicatorRecord::Deferral::departures;
+  terms.deferral =
+      is_private ? CommunicatorRecord::Deferral::all : CommunicatorRecord::Deferral::departures;
   members.open_record(std::move(terms));
   if (!is_private) {
-    mpi_history_ = members.Process::get().diagnosis.skips.history_of(
-        for_mpi.context(), [this] { return members.group().peers(); });
+    mpi_history_ = Process::get().diagnosis.skips.history_of(for_mpi.world(), for_mpi.context(),
+                                                             members.group().peers());
   }
 }
 
-std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, CommunicatorRecord::Options terms,
-                                       bool is_private, const Channel* parent) {
+std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi,
+                                       CommunicatorRecord::Options terms, bool is_private,
+                                       const Channel* parent) {
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
     if (is_forked_child()) return;
@@ -48,13 +50,13 @@ std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi, Communicator
   return channel;
 }
 
-void Channel::close_all_in(WorldId world) {
+void Channel::close_all_in(World& world) {
   for (Channel* channel : open_channels()) {
     const Communicator& members = channel->members;
     // Every member does so for itself.
-    if (members.world() == world) {
-      members.engine().revoke(std::array{members.self()}, members.context(),
-                              {ErrorClass::communicator, "the world has been closed"});
+    if (&members.world() == &world) {
+      world.engine.faults.revocations.revoke(
+          world, {}, members.context(), {ErrorClass::communicator, "the world has been closed"});
     }
   }
 }

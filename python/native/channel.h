@@ -13,10 +13,11 @@ namespace troupe::python {
 class Channel {
  public:
   // With the engine's lock. The last owner must let go of it with the GIL instead.
-  static std::shared_ptr<Channel> open(const Communicator& for_mpi, CommunicatorRecord::Options terms,
-                                       bool is_private, const Channel* parent = nullptr);
+  static std::shared_ptr<Channel> open(const Communicator& for_mpi,
+                                       CommunicatorRecord::Options terms, bool is_private,
+                                       const Channel* parent = nullptr);
   // With the engine's lock, for a world that has been left but stays open for MPI.
-  static void close_all_in(WorldId world);
+  static void close_all_in(World& world);
 
   // Fails it for all members, and so too its MPI form and all that have been split from it.
   void abort(std::string_view reason) const;

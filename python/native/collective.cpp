@@ -64,7 +64,7 @@ void refuse(const char* call, Self self, nb::handle exception) {
       std::make_shared<Request>(self, call, Request::Type::collective, std::nullopt);
   request->run_detached([&] {
     ++self->collective_count;
-    request->Process::get().diagnosis.skips.next_caller = caller;
+    Process::get().diagnosis.skips.next_caller = caller;
     Team team(self->members, request->first_error, false);
     self->members.record()->history.end_runs();
     team.sign(refusal_signature, call, [&] { return CollectiveHistory::Entry{.call = call, .data = text}; });

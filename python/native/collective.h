@@ -40,7 +40,7 @@ nb::object run_collective(Request& request, Form form, const CallSignature& sign
   return request.run(form.is_blocking, [&] {
     *form.has_begun = true;
     ++channel.collective_count;
-    request.Process::get().diagnosis.skips.next_caller = caller;
+    Process::get().diagnosis.skips.next_caller = caller;
     const Team team = collectives::begin(channel.members, request.first_error, signature);
     request.need = team.dependency();
     return start_when_allowed(team, start);

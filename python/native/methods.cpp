@@ -45,7 +45,8 @@ void define_methods(nb::module_& module) {
   module.def("fail_method_call",
              [](MethodCalls::Id call, const std::string& description, bool names_collective) {
                with_skip_checker([&](SkipChecker& skips) {
-                 skips.calls.end_with_exception(call, description, names_collective);
+                 skips.calls.end_with_exception(call, description, names_collective,
+                                                Process::get().engine.progress.now());
                  skips.note_exception();
                });
              });

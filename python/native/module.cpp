@@ -205,37 +205,66 @@ void define_request(nb::module_& module) {
   module.def("complete_all", Request::complete_all);
 }
 
-struct Member {
-  std::unique_ptr<Membership> membership;
+// Python may drop it on any thread, and in a forked child.
+struct MembershipHandle {
+  struct Destroy {
+    void operator()(Membership* membership) const {
+      if (is_forked_child()) return;
+      const InEngine entered(InEngine::Unchecked{});
+      delete membership;
+    }
+  };
+
+  std::unique_ptr<Membership, Destroy> membership;
 };
 
+std::optional<Comm> connect(MembershipHandle& self, int size,
+                            const std::map<int, std::string>& cards, std::uint64_t token,
+                            const std::string& name) {
+  return in_engine("joining a world", [&](Process& /*process*/) -> std::optional<Comm> {
+    const std::optional<Communicator> members = self.membership->connect(size, cards, token);
+    if (!members) return std::nullopt;
+    return Comm{Channel::open(*members, {name, members->shared_group()}, true)};
+  });
+}
+
 void define_worlds(nb::module_& module) {
-  nb::class_<Member>(module, "Member")
+  nb::class_<MembershipHandle>(module, "Member")
       .def("__init__",
-           [](Member* self, bool is_private) {
-             new (self) Member{in_engine("joining a world", [&](Process& process) {
-               return std::make_unique<Membership>(process, is_private);
+           [](MembershipHandle* self, bool is_private) {
+             using enum Membership::Purpose;
+             new (self) MembershipHandle{in_engine("joining a world", [&](Process& process) {
+               return decltype(self->membership)(
+                   new Membership(process, is_private ? library : program));
              })};
            })
-      .def_prop_ro("card", [](const Member& self) { return self.membership->card(); })
+      .def_prop_ro("card", [](const MembershipHandle& self) { return self.membership->card(); })
       .def("join",
-           [](Member& self, const std::vector<std::string>& cards, const std::string& name) {
+           [](MembershipHandle& self, const std::vector<std::string>& cards,
+              const std::string& name) {
              return in_engine("joining a world", [&](Process& /*process*/) -> std::optional<Comm> {
                if (!self.membership->join(cards)) return std::nullopt;
                return Comm{Channel::open(self.membership->everyone(), {name},
                                          self.membership->is_private())};
              });
            })
+      .def("connect", connect)
+      .def("can_connect",
+           [](const MembershipHandle& self, int rank, const std::string& card) {
+             return in_engine("joining a world", [&](Process& /*process*/) {
+               return self.membership->can_connect(rank, card);
+             });
+           })
       .def("make_connections",
-           [](Member& self) {
+           [](MembershipHandle& self) {
              in_engine("joining a world",
                        [&](Process& /*process*/) { self.membership->make_connections(); });
            })
-      .def("leave", [](Member& self, double timeout) {
+      .def("leave", [](MembershipHandle& self, double timeout) {
         in_engine("closing a world", [&](Process& /*process*/) {
           self.membership->leave(deadline_after(timeout));
-          if (self.membership->has_joined())
-            Channel::close_all_in(self.membership->everyone().world());
+          World& world = self.membership->world();
+          if (world.state == World::State::open) Channel::close_all_in(world);
         });
       });
   module.def("refuse_other_mpi",

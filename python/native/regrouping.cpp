@@ -22,13 +22,14 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
   request->make_result = [=, parent = self]() -> nb::object {
     if (!color) return nb::none();
     const Communicator& all = parent->members;
-    const Communicator part(
-        all.world(), group_of_color(all.shared_group(), *entries, own_color, all.self()), context);
+    const Communicator part(all.world(), group_of_color(all.shared_group(), *entries, own_color),
+                            context);
     Comm child;
     {
       const InEngine in_engine;
       child.channel = Channel::open(
-          part, {fmt::format("part {} of {}", *color, parent->name()), parent->terms().failure_scope},
+          part,
+          {fmt::format("part {} of {}", *color, parent->name()), parent->terms().failure_scope},
           parent->is_private, parent.get());
     }
     return nb::cast(std::move(child));
@@ -56,9 +57,10 @@ nb::object shrink(Self self, Timeout timeout) {
     const InEngine in_engine;
     if (!self->shrinking) self->shrinking = Process::get().agreements.start(members);
     const Agreement& agreement = *self->shrinking;
-    const auto now = std::chrono::steady_clock::now();
-    if (engine.progress.wait_until([&] { return agreement.is_reached(); }, engine.progress.wait_policy(),
-                          std::min(deadline, now + LongWait::turn))) {
+    const auto now = engine.progress.now();
+    if (engine.progress.wait_until([&] { return agreement.is_reached(); },
+                                   engine.progress.wait_policy(),
+                                   std::min(deadline, now + LongWait::turn))) {
       const Communicator survivors = std::exchange(self->shrinking, nullptr)->survivors();
       const std::string name = self->name().starts_with("what is left")
                                    ? self->name()

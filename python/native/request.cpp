@@ -70,8 +70,7 @@ void Request::Traced::end() const {
   for (const Array& part : request_.input_parts) bytes += part.buffer.size();
   const InEngine in_engine(InEngine::Unchecked{});
   const bool has_peer = request_.type_ != Type::collective && !request_.need.has_any_source;
-  request_.engine().tracer->declare(bytes, 0,
-                                    has_peer ? std::optional(request_.need.peer) : std::nullopt);
+  request_.engine().tracer->declare(bytes, has_peer ? request_.need.member : nullptr);
   request_.engine().tracer->end(span_);
 }
 
