@@ -10,8 +10,9 @@ namespace troupe::collectives {
 // Waits for a task of a blocking call.
 [[gnu::noinline]] inline void finish(const Team& team, const Task& task) {
   if (!task.is_done())
-    team.engine().progress.block_until([&] { return task.is_done(); },
-                              [&](Dependencies& dependencies) { dependencies.push_back(team.dependency()); });
+    team.engine().progress.block_until(
+        [&] { return task.is_done(); },
+        [&](Dependencies& dependencies) { dependencies.push_back(team.dependency()); });
   task.rethrow_failure();
 }
 

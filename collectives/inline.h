@@ -122,13 +122,14 @@ class InlineCollectives {
     const int size = team_.size();
     const int own = team_.rank();
     for (int rank = 0; rank < size; ++rank) {
-      if (rank != own && !engine_.messaging.can_send_inline(team_.member(rank), team_.context_, bytes))
+      if (rank != own &&
+          !engine_.messaging.can_send_inline(team_.member(rank), team_.context_, bytes))
         return false;
     }
     for (int rank = 0; rank < size; ++rank) {
       if (rank != own)
         engine_.messaging.send_inline(team_.member(rank), {team_.context_, own, team_.tag_},
-                             team_.signature_, block_for(rank));
+                                      team_.signature_, block_for(rank));
     }
     return true;
   }
@@ -147,7 +148,7 @@ class InlineCollectives {
       return true;
     };
     if (engine_.messaging.receive_inline(team_.member(from), {team_.context_, from, team_.tag_},
-                                take_if_agreed))
+                                         take_if_agreed))
       return;
     const Scratch arrived = wait_for(from, bytes);
     if (!team_.has_failed()) take(arrived.bytes());
@@ -156,8 +157,9 @@ class InlineCollectives {
   [[gnu::noinline]] Scratch wait_for(int from, std::size_t bytes) const {
     Scratch arrived = team_.scratch(bytes);
     Step step(team_, Receive{from, arrived.bytes()});
-    engine_.progress.block_until([&] { return step.await_ready(); },
-                        [&](Dependencies& dependencies) { dependencies.push_back(team_.dependency()); });
+    engine_.progress.block_until(
+        [&] { return step.await_ready(); },
+        [&](Dependencies& dependencies) { dependencies.push_back(team_.dependency()); });
     step.await_resume();
     return arrived;
   }

@@ -24,8 +24,9 @@ Team Team::subteam(const Group& group, int rank, Subcontext which) const {
 void Team::enter_history() const {
   record_->skip_history->checker.enter_collective(*record_->skip_history);
   if (is_blocking() && is_held_back())
-    engine_->progress.block_until([&] { return !is_held_back(); },
-                         [&](Dependencies& dependencies) { dependencies.push_back(dependency()); });
+    engine_->progress.block_until(
+        [&] { return !is_held_back(); },
+        [&](Dependencies& dependencies) { dependencies.push_back(dependency()); });
 }
 
 Team Team::own_domain() const {
@@ -68,12 +69,13 @@ void Team::report_mismatch(const ExactReceive& request) const {
   const CollectiveHistory::Entry* own = record_ != nullptr ? record_->history.find(tag_) : nullptr;
   if (own != nullptr && own->data.empty()) {
     const bool is_alike = request.sent_type == type_in(signature_);
-    text = fmt::format("{}: {} sent {} but {} expected {}",
-                       record_->title_of_call(own->arguments().call, tag_), record_->title_of(sender),
-                       describe_data(request.sent_bytes, request.sent_type,
-                                     is_alike ? own->element : std::nullopt),
-                       record_->title_of(world_->self()),
-                       describe_data(request.expected_bytes, type_in(signature_), own->element));
+    text =
+        fmt::format("{}: {} sent {} but {} expected {}",
+                    record_->title_of_call(own->arguments().call, tag_), record_->title_of(sender),
+                    describe_data(request.sent_bytes, request.sent_type,
+                                  is_alike ? own->element : std::nullopt),
+                    record_->title_of(world_->self()),
+                    describe_data(request.expected_bytes, type_in(signature_), own->element));
   }
   *first_error_ = std::make_exception_ptr(
       Error(request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
@@ -81,7 +83,8 @@ void Team::report_mismatch(const ExactReceive& request) const {
   // Unless only this pair knows the size, later steps would pass the wrong data on.
   if (own != nullptr && own->bytes) {
     const Error error = as_error(*first_error_);
-    engine_->faults.revocations.revoke(*world_, record_->members(), context_, {ErrorClass::not_same, error.what()});
+    engine_->faults.revocations.revoke(*world_, record_->members(), context_,
+                                       {ErrorClass::not_same, error.what()});
   }
 }
 

@@ -76,14 +76,17 @@ class Team {
   bool is_held_back() const {
     return record_ != nullptr &&
            (record_->history.is_postponed(tag_) ||
-            (record_->skip_history && record_->skip_history->checker.holds_back(*record_->skip_history)));
+            (record_->skip_history &&
+             record_->skip_history->checker.holds_back(*record_->skip_history)));
   }
   // For a step of a call that is not itself a collective, such as MPI_Comm_split or MPI_Win_fence.
   void sign_as_step(Signature signature = signature_of_step("step")) {
     const char* call = engine_->progress.caller.name;
     sign(signature, call, [&] { return CollectiveHistory::Entry{call}; });
   }
-  Dependency dependency() const { return {Dependency::Kind::collective, &world_->self(), context_, tag_}; }
+  Dependency dependency() const {
+    return {Dependency::Kind::collective, &world_->self(), context_, tag_};
+  }
 
   int rank() const { return rank_; }
   int size() const { return group_->size(); }
@@ -158,7 +161,9 @@ class Team {
     request.join = &join;
     ++join.pending;
   }
-  Member& member(int rank) const { return world_->member(rank == stand_in_rank_ ? stand_in_ : group_->peer(rank)); }
+  Member& member(int rank) const {
+    return world_->member(rank == stand_in_rank_ ? stand_in_ : group_->peer(rank));
+  }
   Team subteam(const Group& group, int rank, Subcontext which) const;
 
   Engine* engine_;

@@ -7,11 +7,14 @@
 namespace troupe::collectives {
 
 NcclBackend::NcclBackend(Engine& engine, device::Devices& devices)
-    : Protocol(rendezvous::ProtocolId::device, engine.messaging, engine.messaging.rendezvous.sends()),
+    : Protocol(rendezvous::ProtocolId::device, engine.messaging,
+               engine.messaging.rendezvous.sends()),
       engine_(engine),
       devices_(devices) {
   engine.messaging.rendezvous.use(*this);
-  engine.faults.on_failure = [this](World& world, const Failure& failure) { abandon(world, failure); };
+  engine.faults.on_failure = [this](World& world, const Failure& failure) {
+    abandon(world, failure);
+  };
 }
 
 NcclBackend::Eligibility NcclBackend::check_eligibility(const Team& team,
@@ -54,8 +57,8 @@ NcclBackend::Eligibility NcclBackend::check_eligibility(const Team& team,
   } catch (const Error&) {
     veto(FallbackReason::no_library);
   }
-  eligibility.vote.device_set = hash_together(
-      eligibility.gpu->identity(), engine_.peers.own_card().identity);
+  eligibility.vote.device_set =
+      hash_together(eligibility.gpu->identity(), engine_.peers.own_card().identity);
   return eligibility;
 }
 
@@ -145,8 +148,8 @@ void NcclBackend::wait_for(const Task& task) const {
 void NcclBackend::abandon(World& world, const Failure& failure) noexcept {
   // A program that waits for a stream is about to go on with wrong data, and may not call us soon.
   if (has_used_streams_ && failure.error_class != ErrorClass::communicator) {
-    log_line(fmt::format("rank {}: calls on streams have been aborted: {}",
-                         world.options.rank, failure.text));
+    log_line(fmt::format("rank {}: calls on streams have been aborted: {}", world.options.rank,
+                         failure.text));
   }
   const std::exception_ptr cause = std::make_exception_ptr(failure.error());
   for (NcclCommunicator* nccl_comm : nccl_comms_) {

@@ -49,8 +49,7 @@ NcclCommunicator::NcclCommunicator(NcclBackend& backend, device::Gpu& gpu,
     : backend_(backend),
       nccl_(backend.devices().nccl()),
       gpu_(gpu),
-      members_(parent.world(), parent.shared_group(),
-               derive_context(parent.context(), device_set)),
+      members_(parent.world(), parent.shared_group(), derive_context(parent.context(), device_set)),
       parent_(parent.context()) {
   backend_.nccl_comms().insert(this);
 }
@@ -148,9 +147,9 @@ void NcclCommunicator::check(bool has_ended) {
 // nodes, or one late rank would make every rank connect to every other.
 void NcclCommunicator::check_members() {
   Engine& engine = members_.engine();
-  if (const Failure* failure = world().failure_of(for_collectives(parent_)))
-    throw failure->error();
-  if (const Message* heard = engine.messaging.probe({for_collectives(members_.context()), any, 0})) {
+  if (const Failure* failure = world().failure_of(for_collectives(parent_))) throw failure->error();
+  if (const Message* heard =
+          engine.messaging.probe({for_collectives(members_.context()), any, 0})) {
     ErrorReport report;
     std::memcpy(&report, heard->bytes.bytes().data(), heard->bytes.bytes().size());
     if (!report.has_error)

@@ -1,5 +1,5 @@
-// The device protocol, for a large message from a GPU, once the engine has matched it. Its two ends vote, take their
-// launch locks, and hand the payload to NCCL. Failing that, they stage it.
+// The device protocol, for a large message from a GPU, once the engine has matched it. Its two ends
+// vote, take their launch locks, and hand the payload to NCCL. Failing that, they stage it.
 #include <algorithm>
 
 #include "collectives/nccl/backend.h"
@@ -20,20 +20,23 @@ bool NcclBackend::start(const Route& /*route*/, Outgoing& outgoing) {
   const Member& to = *send.member;
   const Context context = derive_context(engine_.peers.own_card().identity, ++transfer_count_);
   post_request(to, send, {.bytes = send.payload.size(), .key = context});
-  run_in_background(*to.world, carry(pair_with(to, context), send, {send.payload}, true, send.header.envelope.context));
+  run_in_background(*to.world, carry(pair_with(to, context), send, {send.payload}, true,
+                                     send.header.envelope.context));
   return true;
 }
 
 bool NcclBackend::get(const Route& /*route*/, rendezvous::Incoming& incoming) {
   auto& receive = static_cast<ReceiveRequest&>(incoming);
   const Member& from = *receive.member;
-  run_in_background(*from.world, carry(pair_with(from, receive.request.key), receive, receive.destination, false, receive.matched.context));
+  run_in_background(*from.world, carry(pair_with(from, receive.request.key), receive,
+                                       receive.destination, false, receive.matched.context));
   return true;
 }
 
 void NcclBackend::explain_absence(const Route& route, const Envelope& envelope) const {
   if (route.peer != this_process && !is_for_collectives(envelope.context))
-    explain("message", {.vetoing_rank = static_cast<const Member&>(route).rank, .fallback = FallbackReason::host_memory});
+    explain("message", {.vetoing_rank = static_cast<const Member&>(route).rank,
+                        .fallback = FallbackReason::host_memory});
 }
 
 Task NcclBackend::carry(Communicator pair, Request& request, Destination payload, bool sends,
@@ -47,7 +50,9 @@ Task NcclBackend::carry(Communicator pair, Request& request, Destination payload
   } catch (...) {
     note_failure(pair.world(), as_error(std::current_exception()));
   }
-  engine_.messaging.finish(request, moving.failure() || pair.world().failure_of(context) != nullptr || request.member->is_cut_off);
+  engine_.messaging.finish(request, moving.failure() ||
+                                        pair.world().failure_of(context) != nullptr ||
+                                        request.member->is_cut_off);
 }
 
 Task NcclBackend::move_payload(Communicator& pair, Destination payload, bool sends,

@@ -40,7 +40,7 @@ struct Card {
 
   // These are set in a card for a world that has no launcher.
   WorldNumber world_number = launched_world;
-  std::uint64_t world_secret = 0;  // Random. The world's contexts are derived from it.
+  std::uint64_t world_secret = 0;            // Random. The world's contexts are derived from it.
   std::optional<std::uint64_t> name_in_job;  // If the process has a launcher too.
 
   auto fields() {

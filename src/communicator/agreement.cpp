@@ -84,9 +84,7 @@ bool Agreement::is_reached() const {
   return (is_reached_ || task_.is_done()) && std::ranges::none_of(sends_, is_leaving);
 }
 
-bool Agreement::is_lost(int rank) const {
-  return members_.partner(rank).loss != nullptr;
-}
+bool Agreement::is_lost(int rank) const { return members_.partner(rank).loss != nullptr; }
 
 int Agreement::coordinator() const {
   int rank = 0;
@@ -247,7 +245,10 @@ void Agreements::forget(WorldNumber world) {
 void wait_for(const Agreement& agreement, const Communicator& communicator) {
   communicator.engine().progress.block_until(
       [&] { return agreement.is_reached(); },
-      [&](Dependencies& dependencies) { dependencies.push_back(communicator.dependency_on(Dependency::Kind::agreement)); }, 2);
+      [&](Dependencies& dependencies) {
+        dependencies.push_back(communicator.dependency_on(Dependency::Kind::agreement));
+      },
+      2);
 }
 
 }  // namespace troupe

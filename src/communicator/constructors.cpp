@@ -45,8 +45,11 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
   options.name = "the bridge between two groups' leaders";
   const CommunicatorRecord record(*remote.world, leaders, nullptr, bridge.name, std::move(options));
   // The two need not agree on a world, and so on each other's ranks.
-  const auto source_for = [](const Card& card) { return static_cast<std::int32_t>(card.identity >> 33); };
-  engine.messaging.start_send(send, remote, {bridge.name, source_for(engine.peers.own_card())}, ours);
+  const auto source_for = [](const Card& card) {
+    return static_cast<std::int32_t>(card.identity >> 33);
+  };
+  engine.messaging.start_send(send, remote, {bridge.name, source_for(engine.peers.own_card())},
+                              ours);
   engine.messaging.start_receive(receive, remote, {bridge.name, source_for(remote.card())});
   const auto has_ended = [&] {
     if (const Failure* failure = local.failure())
@@ -66,7 +69,8 @@ void swap_over(const Bridge& bridge, const Communicator& local, const Buffer& ou
 // The members' ranks in their world, which unlike peer numbers mean the same in every process.
 std::vector<int> ranks_in(const World& world, const Group& group) {
   std::vector<int> ranks(group.peers().size());
-  std::ranges::transform(group.peers(), ranks.begin(), [&](PeerId peer) { return world.member(peer).rank; });
+  std::ranges::transform(group.peers(), ranks.begin(),
+                         [&](PeerId peer) { return world.member(peer).rank; });
   return ranks;
 }
 
@@ -103,14 +107,12 @@ std::optional<Communicator> split(Communicator& parent, std::optional<std::uint6
 
   std::shared_ptr<const Group> remote;
   if (parent.is_inter()) {
-    remote =
-        group_of_color(parent.remote_group(), std::move(remote_entries), *color);
+    remote = group_of_color(parent.remote_group(), std::move(remote_entries), *color);
     if (remote->size() == 0) return std::nullopt;
   }
-  return Communicator(
-      parent.world(),
-      group_of_color(parent.shared_group(), std::move(entries), *color), context,
-      remote);
+  return Communicator(parent.world(),
+                      group_of_color(parent.shared_group(), std::move(entries), *color), context,
+                      remote);
 }
 
 std::optional<Communicator> create(Communicator& parent,
@@ -136,13 +138,16 @@ Communicator create_among(World& world, const std::shared_ptr<const Group>& grou
   return {world, group, context};
 }
 
-std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge, const std::string& ours) {
+std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge,
+                                  const std::string& ours) {
   const std::size_t own_size = ours.size();
   std::size_t size = 0;
-  if (local.rank() == leader) swap_over(bridge, local, {&own_size, sizeof own_size}, {&size, sizeof size});
+  if (local.rank() == leader)
+    swap_over(bridge, local, {&own_size, sizeof own_size}, {&size, sizeof size});
   share_from(local, leader, {&size, sizeof size});
   std::string theirs(size, 0);
-  if (local.rank() == leader) swap_over(bridge, local, {ours.data(), own_size}, {theirs.data(), size});
+  if (local.rank() == leader)
+    swap_over(bridge, local, {ours.data(), own_size}, {theirs.data(), size});
   share_from(local, leader, {theirs.data(), size});
   return theirs;
 }
@@ -157,16 +162,19 @@ std::optional<Communicator> join(Communicator& local, int leader, const Bridge& 
   World& world = local.world();
   Side own{world.options.name(), random_number(), ranks_in(world, local.group())};
   share_from(local, leader, {&own.random, sizeof own.random});
-  const Side remote = from_bytes<Side>(swap_with_other_group(local, leader, bridge, to_bytes(own))).value();
+  const Side remote =
+      from_bytes<Side>(swap_with_other_group(local, leader, bridge, to_bytes(own))).value();
   if (remote.world_name != own.world_name) return std::nullopt;
 
   std::vector<PeerId> peers(remote.ranks.size());
-  std::ranges::transform(remote.ranks, peers.begin(), [&](int rank) { return world.find_rank(rank)->peer; });
+  std::ranges::transform(remote.ranks, peers.begin(),
+                         [&](int rank) { return world.find_rank(rank)->peer; });
   auto remote_group = std::make_shared<const Group>(std::move(peers));
   if (remote_group->own_rank() != Group::no_rank) {
     fail(ErrorClass::communicator, "this rank is in both groups, but they must not overlap");
   }
-  return Communicator(world, local.shared_group(), derive_context(own.random ^ remote.random, 0), std::move(remote_group));
+  return Communicator(world, local.shared_group(), derive_context(own.random ^ remote.random, 0),
+                      std::move(remote_group));
 }
 
 Communicator merge(Communicator& parent, bool is_high) {
@@ -175,7 +183,8 @@ Communicator merge(Communicator& parent, bool is_high) {
   const std::vector<SplitEntry> theirs = swap_entries(parent, ours);
   const Group* first = &parent.group();
   const Group* second = &parent.partners();
-  if (std::pair(ours[0].key, parent.member(0).rank) > std::pair(theirs[0].key, parent.partner(0).rank))
+  if (std::pair(ours[0].key, parent.member(0).rank) >
+      std::pair(theirs[0].key, parent.partner(0).rank))
     std::swap(first, second);
   std::vector<PeerId> peers = first->peers();
   peers.insert(peers.end(), second->peers().begin(), second->peers().end());

@@ -47,7 +47,8 @@ struct Bridge {
 // Nothing if the groups are from different worlds; see runtime/bridge_world.h.
 std::optional<Communicator> join(Communicator& local, int leader, const Bridge& bridge);
 // Collective in the same way. Returns what the other group's leader has passed as `ours`.
-std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge, const std::string& ours);
+std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge,
+                                  const std::string& ours);
 
 // MPI_Intercomm_merge. The side that is high comes second.
 Communicator merge(Communicator& parent, bool is_high);

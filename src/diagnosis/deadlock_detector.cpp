@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 namespace troupe {
 namespace {
 
@@ -19,7 +18,8 @@ bool waits_only_for(const std::map<int, WaitState>& suspects, const WaitState& s
 
 }  // namespace
 
-DeadlockDetector::DeadlockDetector(Engine& engine, const WaitTracker& waits, const ExitWatcher& exits)
+DeadlockDetector::DeadlockDetector(Engine& engine, const WaitTracker& waits,
+                                   const ExitWatcher& exits)
     : engine_(engine), waits_(waits), exits_(exits) {
   engine.messaging.control.subscribe<ProbeMessage>([this](Member& sender, ProbeMessage& message) {
     inbox_.push_back({sender.own_world, sender.rank, std::move(message)});
@@ -47,7 +47,8 @@ void DeadlockDetector::tick(Time now, Duration waited) {
   if (world == nullptr || world->options.size > most_ranks || world->options.is_partial) return;
   WaitState own = waits_.state_in(*world);
   if (own.is_finalizing) return;
-  Probe& probe = probe_.emplace(Probe{world->shared_from_this(), own.episode, world->losses.size()});
+  Probe& probe =
+      probe_.emplace(Probe{world->shared_from_this(), own.episode, world->losses.size()});
   if (!take_answer(probe, world->options.rank, std::move(own))) probe_.reset();
 }
 
@@ -58,11 +59,13 @@ bool DeadlockDetector::read_messages() {
     if (world == nullptr || world->failure || world->options.is_partial) continue;
     if (message.action == ProbeMessage::question) {
       if (exits_.on_being_awaited && !message.counted.bits.empty()) exits_.on_being_awaited();
-      send(*world, rank, {ProbeMessage::answer, message.number, {}, waits_.state_in(*world, message.counted)});
+      send(*world, rank,
+           {ProbeMessage::answer, message.number, {}, waits_.state_in(*world, message.counted)});
     } else if (message.action == ProbeMessage::verdict) {
       if (message.number == waits_.episode()) fail_waiters(message.report);
     } else if (probe_ && probe_->world.get() == world && message.number == asking_count_ &&
-               probe_->unanswered.erase(rank) > 0 && !take_answer(*probe_, rank, std::move(message.state))) {
+               probe_->unanswered.erase(rank) > 0 &&
+               !take_answer(*probe_, rank, std::move(message.state))) {
       probe_.reset();
     }
   }
@@ -79,8 +82,7 @@ void DeadlockDetector::ask(Probe& probe, const std::set<int>& ranks, const RankS
 bool DeadlockDetector::take_answer(Probe& probe, int rank, WaitState state) {
   const auto earlier = probe.suspects.find(rank);
   if (probe.phase == Phase::following) {
-    const bool is_senior =
-        rank < probe.world->options.rank && !state.is_finalizing;
+    const bool is_senior = rank < probe.world->options.rank && !state.is_finalizing;
     if (state.outlook == WaitState::moving || is_senior) return false;
     if (state.outlook == WaitState::stalled) probe.least = WaitState::stalled;
   } else if (probe.phase != Phase::widening) {
@@ -175,18 +177,19 @@ void DeadlockDetector::conclude(const Probe& probe) {
 void DeadlockDetector::fail_waiters(const std::string& report) {
   const Failure failure{ErrorClass::deadlock, report};
   engine_.progress.latest_deadlock = failure;
-  for (Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr;
-       waiter = waiter->next()) {
+  for (Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr; waiter = waiter->next()) {
     ++waiter->verdict_count;
     for (const Dependency& dependency : waiter->dependencies()) {
       using enum Dependency::Kind;
       const CommunicatorRecord* record = engine_.faults.record_of(dependency.context);
       if (dependency.request != nullptr) {
         engine_.messaging.cancellation.call_off(*dependency.request);
-      } else if (dependency.kind == collective || dependency.kind == window || dependency.kind == send ||
-                 dependency.kind == receive) {
-        engine_.faults.revocations.revoke(*dependency.member->world, record != nullptr ? record->members() : std::vector{this_process},
-                       dependency.context, failure);
+      } else if (dependency.kind == collective || dependency.kind == window ||
+                 dependency.kind == send || dependency.kind == receive) {
+        engine_.faults.revocations.revoke(
+            *dependency.member->world,
+            record != nullptr ? record->members() : std::vector{this_process}, dependency.context,
+            failure);
       }
     }
   }

@@ -11,7 +11,8 @@ constexpr std::chrono::seconds time_to_poll{10};
 
 }  // namespace
 
-ExitWatcher::ExitWatcher(Engine& engine, const WaitTracker& waits) : engine_(engine), waits_(waits) {
+ExitWatcher::ExitWatcher(Engine& engine, const WaitTracker& waits)
+    : engine_(engine), waits_(waits) {
   engine.messaging.control.subscribe<Exit>([this](Member& sender, Exit message) {
     if (message.is_awaited) {
       is_awaited_ = true;
@@ -25,7 +26,8 @@ ExitWatcher::ExitWatcher(Engine& engine, const WaitTracker& waits) : engine_(eng
 
 void ExitWatcher::tick(Time now, Duration waited) {
   if (is_awaited_ && on_being_awaited) on_being_awaited();
-  if (waited >= time_before_checking_waits && (on_being_awaited || !exiting_.empty())) check_waits();
+  if (waited >= time_before_checking_waits && (on_being_awaited || !exiting_.empty()))
+    check_waits();
   if (!exiting_.empty() && !on_being_awaited) check_polling(now);
 }
 
@@ -45,7 +47,8 @@ void ExitWatcher::check_waits() {
   }
   std::vector<int> awaited = waits_.state_in(*world).waits_for.ranks();
   std::erase(awaited, own_rank);
-  if (!awaited.empty() && std::ranges::all_of(awaited, [&](int rank) { return exiting_.contains(rank); }))
+  if (!awaited.empty() &&
+      std::ranges::all_of(awaited, [&](int rank) { return exiting_.contains(rank); }))
     control.send(*world->find_rank(awaited.front()), Exit{true});
 }
 
@@ -53,7 +56,8 @@ void ExitWatcher::check_waits() {
 void ExitWatcher::check_polling(Time now) {
   if (world_->failure) return;
   std::uint64_t message_count = 0;
-  for (const auto& [rank, member] : world_->members()) message_count += member.messages_sent + member.messages_matched;
+  for (const auto& [rank, member] : world_->members())
+    message_count += member.messages_sent + member.messages_matched;
   const bool has_paused = now - std::exchange(polling_.latest, now) > longest_pause_in_polling;
   if (std::exchange(polling_.message_count, message_count) != message_count || has_paused ||
       engine_.progress.first_waiter != nullptr)

@@ -40,7 +40,8 @@ void MethodCalls::end(Id id) {
   running_.erase(id);
 }
 
-void MethodCalls::end_with_exception(Id id, std::string description, bool names_collective, Time now) {
+void MethodCalls::end_with_exception(Id id, std::string description, bool names_collective,
+                                     Time now) {
   const Running& ended = running_.at(id);
   Method& method = methods_[ended.call.method];
   std::map<std::int64_t, Raised>& raised = method.raised;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 namespace troupe {
 namespace {
 
@@ -26,12 +25,13 @@ std::string difference(const CallArguments& one, const CallArguments& other) {
   return words.empty() ? "other arguments" : fmt::format("{}", fmt::join(words, " and "));
 }
 
-std::string describe_mismatch(const CommunicatorRecord& record, std::int32_t tag, Side first, Side second) {
+std::string describe_mismatch(const CommunicatorRecord& record, std::int32_t tag, Side first,
+                              Side second) {
   if (!second.arguments.exception.empty()) std::swap(first, second);
   if (!first.arguments.exception.empty()) {
     return fmt::format("{}: {} took no part, because its call raised {}",
-                       record.title_of_call(second.arguments.call, tag), record.title_of(*first.member),
-                       first.arguments.exception);
+                       record.title_of_call(second.arguments.call, tag),
+                       record.title_of(*first.member), first.arguments.exception);
   }
   if (first.member->rank < second.member->rank) std::swap(first, second);
   const bool is_one_call = first.arguments.call == second.arguments.call;
@@ -71,7 +71,8 @@ void MismatchChecker::check_unexpected(const Snapshot& snapshot) {
   for (const Message* message : snapshot.unexpected) {
     const Header& header = message->header;
     const auto [context, source, tag] = header.envelope;
-    const CommunicatorRecord* record = call_in(header.signature) != 0 ? engine_.faults.record_of(context) : nullptr;
+    const CommunicatorRecord* record =
+        call_in(header.signature) != 0 ? engine_.faults.record_of(context) : nullptr;
     if (record == nullptr) continue;
     const CollectiveHistory::Entry* own = record->history.find(tag);
     if (own != nullptr ? are_at_odds(own->signature, header.signature, header.bytes)
@@ -81,7 +82,8 @@ void MismatchChecker::check_unexpected(const Snapshot& snapshot) {
   for (const auto& [call, header] : strays) dispute(call, header);
 }
 
-const CollectiveHistory::Entry* MismatchChecker::own_entry(Context context, std::int32_t tag) const {
+const CollectiveHistory::Entry* MismatchChecker::own_entry(Context context,
+                                                           std::int32_t tag) const {
   const CommunicatorRecord* record = engine_.faults.record_of(context);
   return record == nullptr ? nullptr : record->history.find(tag);
 }
@@ -89,7 +91,8 @@ const CollectiveHistory::Entry* MismatchChecker::own_entry(Context context, std:
 std::set<MismatchChecker::Call> MismatchChecker::awaited_calls(const Snapshot& snapshot) {
   std::set<Call> calls;
   for (const Dependency& each : snapshot.pending) {
-    if (call_in(each.request->signature) != 0) calls.insert(Call::of(*each.member, each.context, each.tag));
+    if (call_in(each.request->signature) != 0)
+      calls.insert(Call::of(*each.member, each.context, each.tag));
   }
   return calls;
 }
@@ -132,12 +135,14 @@ void MismatchChecker::hear(Member& member, const Query& query) {
   const Call call = Call::of(member, query.context, query.tag);
   const CollectiveHistory::Entry* own = own_entry(call.context, call.tag);
   if (!query.is_answer) {
-    engine_.messaging.control.send(member, own != nullptr ? Query{call.context, call.tag, true, own->signature, own->arguments()}
-                                                         : Query{call.context, call.tag, true});
+    engine_.messaging.control.send(member, own != nullptr ? Query{call.context, call.tag, true,
+                                                                  own->signature, own->arguments()}
+                                                          : Query{call.context, call.tag, true});
   } else if (const auto disputed = disputes_.find(call); disputed != disputes_.end()) {
     // This may answer an older question, from before the peer had made the call.
     if (query.signature == disputed->second.evidence.signature) report(call, query.arguments);
-  } else if (own != nullptr && query.signature != 0 && call_in(query.signature) != call_in(own->signature)) {
+  } else if (own != nullptr && query.signature != 0 &&
+             call_in(query.signature) != call_in(own->signature)) {
     report(call, query.arguments);
   } else if (const auto asked = questions_.find(call); asked != questions_.end()) {
     asked->second = query.signature != 0 ? Question::agreed : Question::fresh;
@@ -164,10 +169,12 @@ void MismatchChecker::report(const Call& call, const CallArguments& theirs) {
   World* world = engine_.worlds.find(call.world);
   if (record == nullptr || world != &record->world()) return;
   const CollectiveHistory::Entry* own = record->history.find(call.tag);
-  const Side ours{&world->self(),
-                  own != nullptr ? own->arguments() : CallArguments{"something else, too long ago to say what"}};
+  const Side ours{&world->self(), own != nullptr
+                                      ? own->arguments()
+                                      : CallArguments{"something else, too long ago to say what"}};
   latest_finding = describe_mismatch(*record, call.tag, ours, {&world->member(call.peer), theirs});
-  engine_.faults.revocations.revoke(*world, record->members(), call.context, {ErrorClass::not_same, latest_finding});
+  engine_.faults.revocations.revoke(*world, record->members(), call.context,
+                                    {ErrorClass::not_same, latest_finding});
 }
 
 }  // namespace troupe

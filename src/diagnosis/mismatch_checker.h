@@ -2,8 +2,9 @@
 //
 // The receiver of each message compares its signature with its own. Members that disagree may also
 // choose different algorithms and never meet, so one that has waited a while asks those that it
-// waits for, and one that has an unexpected message of a call that it has made looks at that. Either
-// way it gets the other's arguments, and revokes the communicator with an error that shows both.
+// waits for, and one that has an unexpected message of a call that it has made looks at that.
+// Either way it gets the other's arguments, and revokes the communicator with an error that shows
+// both.
 #pragma once
 
 #include <map>

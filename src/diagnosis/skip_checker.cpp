@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 namespace troupe {
 namespace {
 
@@ -69,8 +68,8 @@ std::shared_ptr<SkipChecker::History> SkipChecker::find(Context context) const {
   return found == histories_.end() ? nullptr : found->second.lock();
 }
 
-std::shared_ptr<SkipChecker::History> SkipChecker::history_of(
-    World& world, Context context, std::vector<PeerId> members) {
+std::shared_ptr<SkipChecker::History> SkipChecker::history_of(World& world, Context context,
+                                                              std::vector<PeerId> members) {
   if (!is_on_) return nullptr;
   if (std::shared_ptr<History> known = find(context)) return known;
   const auto forget = [this](const History* history) {
@@ -78,7 +77,9 @@ std::shared_ptr<SkipChecker::History> SkipChecker::history_of(
     reports_.erase(history->context);
     delete history;
   };
-  std::shared_ptr<History> history(new History{*this, world.shared_from_this(), context, std::move(members), calls.mark_now()}, forget);
+  std::shared_ptr<History> history(
+      new History{*this, world.shared_from_this(), context, std::move(members), calls.mark_now()},
+      forget);
   histories_[context] = history;
   return history;
 }
@@ -134,7 +135,9 @@ void SkipChecker::enter_collective(History& history) {
 
 bool SkipChecker::holds_back(const History& history) const {
   // A member may leave once its part is done, and that does not fail the communicator.
-  const auto is_awaited = [&](const auto& each) { return history.world->member(each.second).loss == nullptr; };
+  const auto is_awaited = [&](const auto& each) {
+    return history.world->member(each.second).loss == nullptr;
+  };
   return std::ranges::any_of(history.unacknowledged, is_awaited) && is_usable(history);
 }
 
@@ -153,7 +156,8 @@ void SkipChecker::hear(Member& reporter, const Report& message) {
     if (kept.action == Report::early_report) kept = message;  // They may overtake.
   }
   if (message.action == Report::report)
-    engine_.messaging.control.send(reporter, Report{Report::acknowledgement, context, message.number});
+    engine_.messaging.control.send(reporter,
+                                   Report{Report::acknowledgement, context, message.number});
 }
 
 // The others may be waiting for a member that makes no further call.
@@ -194,8 +198,9 @@ bool SkipChecker::check(const History& history, PeerId reporter, const Report& r
       fmt::format("{} has skipped a collective that {} made on {}, because {}", title_of(reporter),
                   title_of(this_process),
                   record != nullptr ? record->title() : "an MPI communicator", cause->description);
-  engine_.faults.revocations.revoke(*history.world, history.members, history.context,
-                 {ErrorClass::not_same, text.substr(0, Failure::most_text_bytes)});
+  engine_.faults.revocations.revoke(
+      *history.world, history.members, history.context,
+      {ErrorClass::not_same, text.substr(0, Failure::most_text_bytes)});
   return true;
 }
 

@@ -104,18 +104,18 @@ class SkipChecker {
 };
 
 // What the skip checker keeps of one communicator.
-  struct SkipHistory {
-SkipChecker& checker;
-std::shared_ptr<World> world;
-    Context context;
-    std::vector<PeerId> members;
-    MethodCalls::Mark mark;  // Of its latest collective, or of its making.
-    std::uint64_t collective_count = 0;
-    std::set<MethodCalls::MethodId> makers;  // Of any of its collectives.
-    // Runs of equal positions, each with the number of its first collective.
-    std::deque<std::pair<std::uint64_t, SkipChecker::Position>> positions;
-    std::vector<SkipChecker::Exception> reported;                            // For the next collective.
-    std::set<std::pair<std::uint64_t, PeerId>> unacknowledged;  // With a collective's number.
-  };
+struct SkipHistory {
+  SkipChecker& checker;
+  std::shared_ptr<World> world;
+  Context context;
+  std::vector<PeerId> members;
+  MethodCalls::Mark mark;  // Of its latest collective, or of its making.
+  std::uint64_t collective_count = 0;
+  std::set<MethodCalls::MethodId> makers;  // Of any of its collectives.
+  // Runs of equal positions, each with the number of its first collective.
+  std::deque<std::pair<std::uint64_t, SkipChecker::Position>> positions;
+  std::vector<SkipChecker::Exception> reported;               // For the next collective.
+  std::set<std::pair<std::uint64_t, PeerId>> unacknowledged;  // With a collective's number.
+};
 
 }  // namespace troupe

@@ -43,7 +43,8 @@ struct WaitState {
   bool is_finalizing = false;
   RankSet waits_for;          // The wait-for set: those that could end its wait.
   std::uint64_t episode = 0;  // Changes when its waits do.
-  // To and from the ranks that the question named. A rendezvous request counts twice until it is matched.
+  // To and from the ranks that the question named. A rendezvous request counts twice until it is
+  // matched.
   std::uint32_t sent = 0;
   std::uint32_t received = 0;
 

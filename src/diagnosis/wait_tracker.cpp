@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-
 namespace troupe {
 namespace {
 
@@ -18,11 +17,12 @@ constexpr std::chrono::seconds time_before_explaining{1};
 class Steps {
  public:
   explicit Steps(const Dependencies& steps) {
-    for (const Dependency& step : steps) by_family_[family_of(step.context)].emplace(step.tag, &step);
+    for (const Dependency& step : steps)
+      by_family_[family_of(step.context)].emplace(step.tag, &step);
   }
 
-  // For a dependency that a task works for: adds the peers of that task's steps. Returns whether any step
-  // is on the dependency's communicator.
+  // For a dependency that a task works for: adds the peers of that task's steps. Returns whether
+  // any step is on the dependency's communicator.
   bool add_awaited(const Dependency& dependency, RankSet& awaited) {
     const Context family = dependency.kind == Dependency::Kind::agreement
                                ? aside_from(dependency.context, Aside::agreement)
@@ -33,7 +33,8 @@ class Steps {
     if (dependency.kind == Dependency::Kind::collective) {
       for (auto [step, end] = steps.equal_range(dependency.tag); step != end; ++step)
         awaited.insert(step->second->member->rank);
-    } else if ((dependency.kind == Dependency::Kind::agreement || dependency.kind == Dependency::Kind::window) &&
+    } else if ((dependency.kind == Dependency::Kind::agreement ||
+                dependency.kind == Dependency::Kind::window) &&
                listed_.insert(family).second) {
       for (const auto& [tag, step] : steps) {
         if (dependency.kind == Dependency::Kind::agreement || !step->has_any_source)
@@ -63,7 +64,8 @@ std::string explain_lack_of_credit(const Snapshot& snapshot, const World& world)
   return "";
 }
 
-void count_messages(const Snapshot& snapshot, World& world, const RankSet& counted, WaitState& state) {
+void count_messages(const Snapshot& snapshot, World& world, const RankSet& counted,
+                    WaitState& state) {
   std::set<const Member*> among;
   for (const int rank : counted.ranks()) {
     const Member* member = world.find_rank(rank);
@@ -72,7 +74,8 @@ void count_messages(const Snapshot& snapshot, World& world, const RankSet& count
     state.received += member->messages_matched + member->controls_heard;
     among.insert(member);
   }
-  for (const Request* request : snapshot.under_way) state.sent += among.contains(request->member) ? 1U : 0U;
+  for (const Request* request : snapshot.under_way)
+    state.sent += among.contains(request->member) ? 1U : 0U;
   for (const auto* messages : {&snapshot.unexpected, &snapshot.claimed}) {
     for (const Message* message : *messages) {
       if (among.contains(message->member) && Messaging::holds_up_sender(*message)) ++state.received;
@@ -98,8 +101,10 @@ Duration WaitTracker::tick(Time now) {
 void WaitTracker::explain_delay(Waiter& waiter) const {
   std::set<Context> families;
   for (const Dependency& each : waiter.dependencies()) {
-    const Failure* failure = each.member != nullptr ? each.member->world->failure_of(each.context) : nullptr;
-    if (failure != nullptr && failure->error_class == ErrorClass::not_same) families.insert(family_of(each.context));
+    const Failure* failure =
+        each.member != nullptr ? each.member->world->failure_of(each.context) : nullptr;
+    if (failure != nullptr && failure->error_class == ErrorClass::not_same)
+      families.insert(family_of(each.context));
   }
   if (families.empty()) return;
   for (const Dependency& send : Snapshot(engine_).pending) {
@@ -122,7 +127,8 @@ World* WaitTracker::awaited_world() const {
 
 std::uint64_t WaitTracker::episode() const {
   std::uint64_t episode = 0;
-  for (const Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr; waiter = waiter->next())
+  for (const Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr;
+       waiter = waiter->next())
     episode = hash_together(episode,
                             static_cast<std::uint64_t>(waiter->since.time_since_epoch().count()));
   return episode;
@@ -135,7 +141,8 @@ std::string WaitTracker::describe(const Dependency& dependency) const {
   const std::string tag = dependency.tag == any ? "any tag" : fmt::format("tag {}", dependency.tag);
   std::string peer;
   if (const Member* member = dependency.member)
-    peer = record != nullptr ? record->title_of(*member) : fmt::format("rank {} of the world", member->rank);
+    peer = record != nullptr ? record->title_of(*member)
+                             : fmt::format("rank {} of the world", member->rank);
   if (dependency.has_any_source) peer = "any source";
   switch (dependency.kind) {
     case receive:
@@ -144,7 +151,8 @@ std::string WaitTracker::describe(const Dependency& dependency) const {
     case send:
       return fmt::format("{} to receive its message, {}, on {}", peer, tag, where);
     case collective: {
-      const CollectiveHistory::Entry* entry = record == nullptr ? nullptr : record->history.find(dependency.tag);
+      const CollectiveHistory::Entry* entry =
+          record == nullptr ? nullptr : record->history.find(dependency.tag);
       if (entry == nullptr) return "a collective on " + where;
       return record->title_of_call(entry->arguments().call, dependency.tag);
     }
@@ -177,8 +185,7 @@ void WaitTracker::add_wait_for_set(const Dependency& dependency, RankSet& ranks)
 }
 
 WaitState WaitTracker::state_in(World& world, const RankSet& counted) const {
-  WaitState state{.absence = "outside MPI, or in a call that does not wait",
-                      .episode = episode()};
+  WaitState state{.absence = "outside MPI, or in a call that does not wait", .episode = episode()};
   if (engine_.progress.first_waiter == nullptr) return state;
 
   // A task that is not waited for may still send what a peer waits for.
@@ -200,7 +207,8 @@ WaitState WaitTracker::state_in(World& world, const RankSet& counted) const {
   bool is_blocked = engine_.progress.is_idle();
   Duration waited = Duration::max();
   std::size_t waiter_count = 0;
-  for (const Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr; waiter = waiter->next()) {
+  for (const Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr;
+       waiter = waiter->next()) {
     const bool is_new = waiter->since == Time();
     waited = std::min(waited, is_new ? Duration() : last_tick_ - waiter->since);
     const Dependencies dependencies = waiter->dependencies();

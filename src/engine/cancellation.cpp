@@ -9,7 +9,8 @@ namespace troupe {
 
 Cancellation::Cancellation(Engine& engine, ControlMessages& control)
     : engine_(engine), control_(control) {
-  control.subscribe<Cancel>([this](Member& member, Cancel cancel) { return on_cancel(member, cancel); });
+  control.subscribe<Cancel>(
+      [this](Member& member, Cancel cancel) { return on_cancel(member, cancel); });
   engine.progress.add(*this, Progress::Polling::on_request);
 }
 
@@ -49,7 +50,8 @@ void Cancellation::call_off(Request& request) {
   if (request.is_done) return;
   if (request.is_send) {
     request.has_failed = true;
-    control_.send(*request.member, Cancel{Cancel::drop, static_cast<SendRequest&>(request).header.sequence});
+    control_.send(*request.member,
+                  Cancel{Cancel::drop, static_cast<SendRequest&>(request).header.sequence});
   } else {
     engine_.messaging.fail_if_unmatched(static_cast<ReceiveRequest&>(request));
   }

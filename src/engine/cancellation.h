@@ -1,5 +1,6 @@
 // Cancelling a send. Only the receiver knows whether the message has been matched, so the sender
-// asks it to drop the message. A receiver that is outside MPI is woken; see transport/wake_socket.h.
+// asks it to drop the message. A receiver that is outside MPI is woken; see
+// transport/wake_socket.h.
 #pragma once
 
 #include <unordered_map>

@@ -57,8 +57,9 @@ class CollectiveHistory {
   // Gives the next call an entry of its own, even if it seems a repeat.
   void end_runs() { series_[0].call = series_[1].call = nullptr; }
 
-  // Whether that call follows a refusal that the other members have yet to match. It must not begin,
-  // as it could take the data of their next call, and a mismatch is the refusal's and not its own.
+  // Whether that call follows a refusal that the other members have yet to match. It must not
+  // begin, as it could take the data of their next call, and a mismatch is the refusal's and not
+  // its own.
   bool is_postponed(std::int32_t tag) const;
   // Null if that call is yet to be made, is postponed, or was made too long ago.
   const Entry* find(std::int32_t tag) const;

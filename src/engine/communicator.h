@@ -10,8 +10,8 @@
 
 namespace troupe {
 
-// A group of a world's members, with a context of its own. An intercommunicator has a second, remote
-// group, and its messages go between the two.
+// A group of a world's members, with a context of its own. An intercommunicator has a second,
+// remote group, and its messages go between the two.
 class Communicator {
  public:
   Communicator(World& world, std::shared_ptr<const Group> group, Context context,
@@ -39,17 +39,20 @@ class Communicator {
   // From now on its collectives can be checked, and a loss fails it. Copies share the record.
   void open_record(CommunicatorRecord::Options&& options) {
     record_ = std::allocate_shared<CommunicatorRecord>(
-        Pool::Allocator<CommunicatorRecord>(engine_->pool()), *world_, *group_, remote_.get(), context_,
-        std::move(options));
+        Pool::Allocator<CommunicatorRecord>(engine_->pool()), *world_, *group_, remote_.get(),
+        context_, std::move(options));
   }
   CommunicatorRecord* record() const { return record_.get(); }
   // For a communicator that serves this one, and so must fail with it.
   CommunicatorRecord::Options options_for_dependant() const {
-    return {.name = record_->title(), .failure_scope = record_->options.failure_scope, .parent = context_};
+    return {.name = record_->title(),
+            .failure_scope = record_->options.failure_scope,
+            .parent = context_};
   }
   // For a window or a file, which cannot do without any of these members.
   CommunicatorRecord::Options options_for_shared_object(std::string name) const {
-    return {std::move(name), world_->options.is_tolerant ? group_ : record_->options.failure_scope, true};
+    return {std::move(name), world_->options.is_tolerant ? group_ : record_->options.failure_scope,
+            true};
   }
 
   // Null while it can be used.
@@ -69,30 +72,35 @@ class Communicator {
   }
   // Fails it for all members.
   void revoke(const Failure& failure) const {
-    engine_->faults.revocations.revoke(*world_, record_ ? record_->members() : group_->peers(), context_, failure);
+    engine_->faults.revocations.revoke(*world_, record_ ? record_->members() : group_->peers(),
+                                       context_, failure);
   }
 
   bool can_send_inline(int destination, std::size_t bytes) const {
     return engine_->messaging.can_send_inline(partner(destination), context_, bytes);
   }
   std::uint32_t send_inline(int destination, int tag, std::span<const std::byte> payload) const {
-    return engine_->messaging.send_inline(partner(destination), {context_, rank(), tag}, 0, payload);
+    return engine_->messaging.send_inline(partner(destination), {context_, rank(), tag}, 0,
+                                          payload);
   }
 
   void start_send(SendRequest& send, int destination, int tag, const Buffer& payload,
                   SendMode mode = SendMode::standard) const {
-    engine_->messaging.start_send(send, partner(destination), {context_, rank(), tag}, payload, mode);
+    engine_->messaging.start_send(send, partner(destination), {context_, rank(), tag}, payload,
+                                  mode);
   }
 
   void start_receive(ReceiveRequest& receive, int source, int tag, const Buffer& buffer) const {
     receive.destination.buffer = buffer;
-    engine_->messaging.start_receive(receive, partner(std::max(source, 0)), {context_, source, tag});
+    engine_->messaging.start_receive(receive, partner(std::max(source, 0)),
+                                     {context_, source, tag});
   }
 
   void wait(auto& request) const {
     if (!request.is_done)
-      engine_->progress.block_until([&] { return request.is_done; },
-                           [&](Dependencies& dependencies) { add_unless_done(dependencies, request); });
+      engine_->progress.block_until(
+          [&] { return request.is_done; },
+          [&](Dependencies& dependencies) { add_unless_done(dependencies, request); });
     if (request.has_failed) [[unlikely]]
       std::rethrow_exception(failure_of(request));
   }

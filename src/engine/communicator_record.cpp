@@ -6,8 +6,8 @@
 
 namespace troupe {
 
-CommunicatorRecord::CommunicatorRecord(World& world, const Group& group, const Group* remote, Context context,
-               Options&& options)
+CommunicatorRecord::CommunicatorRecord(World& world, const Group& group, const Group* remote,
+                                       Context context, Options&& options)
     : options(std::move(options)),
       maker(world.engine.progress.caller.name),
       world_(world),

@@ -16,8 +16,8 @@ namespace troupe {
 
 struct SkipHistory;
 
-// What the engine knows of a communicator that people use: its name, its members, which of them have
-// failed, and whether that stops all its operations or only its collectives.
+// What the engine knows of a communicator that people use: its name, its members, which of them
+// have failed, and whether that stops all its operations or only its collectives.
 class CommunicatorRecord {
  public:
   // The losses that fail it only once a call needs the lost member; see deferred_losses.cpp.

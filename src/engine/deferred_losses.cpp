@@ -22,7 +22,8 @@ const Failure* loss_that_fails_any_source(const CommunicatorRecord& record) {
 
 void Faults::apply_deferred_loss(const Member& member, Context context, bool has_any_source) {
   const CommunicatorRecord* record = record_of(context);
-  if (record == nullptr || record->options.deferral == CommunicatorRecord::Deferral::none || record->lost.empty())
+  if (record == nullptr || record->options.deferral == CommunicatorRecord::Deferral::none ||
+      record->lost.empty())
     return;
   const Failure* loss = has_any_source ? loss_that_fails_any_source(*record) : member.loss;
   if (loss != nullptr && record->defers(*loss))
@@ -41,7 +42,8 @@ void Faults::apply_deferred_loss_to_pending(const Member& member, bool has_cut_o
     if (has_cut_off_transfer && &record->world() == member.world && record->has_member(member.peer))
       affected.emplace(context, false);
   }
-  for (const auto& [context, has_any_source] : affected) apply_deferred_loss(member, context, has_any_source);
+  for (const auto& [context, has_any_source] : affected)
+    apply_deferred_loss(member, context, has_any_source);
 }
 
 }  // namespace troupe

@@ -32,7 +32,8 @@ void Messaging::drop(Message& message) {
 }
 
 void Messaging::destroy(Message& message) {
-  if (message.header.kind == Header::Kind::uncredited_request) flow_control.stop_awaiting_room(message);
+  if (message.header.kind == Header::Kind::uncredited_request)
+    flow_control.stop_awaiting_room(message);
   message.~Message();
   engine_.pool().release(&message, sizeof(Message));
 }
@@ -53,11 +54,13 @@ void Messaging::sweep_out_failures(const World& world) {
   for (ReceiveRequest* receive : posted_receives()) {
     const Envelope& pattern = receive->link.key;
     if (receive->member->world == &world &&
-        (world.failure_of(pattern.context) != nullptr || (pattern.source != any && receive->member->loss != nullptr)))
+        (world.failure_of(pattern.context) != nullptr ||
+         (pattern.source != any && receive->member->loss != nullptr)))
       fail_if_unmatched(*receive);
   }
   const auto may_drop = [&](const Message& message) {
-    return message.member->world == &world && world.failure_of(message.header.envelope.context) != nullptr &&
+    return message.member->world == &world &&
+           world.failure_of(message.header.envelope.context) != nullptr &&
            engine_.faults.revocations.may_drop(message);
   };
   for (Message* message : unexpected_messages()) {
@@ -136,7 +139,8 @@ void Messaging::drop_early_arrivals(World& world) {
   while (!world.early_arrivals.empty()) {
     for (const World::EarlyArrival& each : std::exchange(world.early_arrivals, {})) {
       if (each.header.is_request())
-        rendezvous.discard(each.peer, each.header, *rendezvous::from_payload<rendezvous::Request>(each.bytes));
+        rendezvous.discard(each.peer, each.header,
+                           *rendezvous::from_payload<rendezvous::Request>(each.bytes));
       routes.release(each.peer, true);
     }
   }

@@ -21,7 +21,8 @@ Failure own_failure(const World& world, std::string_view reason) {
 
 Faults::Faults(Engine& engine) : revocations(engine), engine_(engine) {
   engine.messaging.control.subscribe<WorldFailure>([this](Member& teller, WorldFailure& told) {
-    if (!told.failure.makes_sense(static_cast<std::size_t>(teller.world->options.size))) return false;
+    if (!told.failure.makes_sense(static_cast<std::size_t>(teller.world->options.size)))
+      return false;
     report_later(*teller.world, std::move(told.failure));
     return true;
   });
@@ -57,7 +58,8 @@ void Faults::report_later(const World& world, Failure failure) {
   engine_.progress.request_poll();
 }
 
-// A peer that has left a failed world seems lost too, so the failure detector's word must come first.
+// A peer that has left a failed world seems lost too, so the failure detector's word must come
+// first.
 void Faults::on_unreachable(PeerId peer, std::string reason) {
   if (std::ranges::count(suspicions_, peer, &Suspicion::peer) > 0) return;
   const Time due = detector != nullptr ? engine_.progress.now() + time_for_detector : Time();
@@ -72,7 +74,8 @@ bool Faults::confirm(const Suspicion& suspicion, Time now) {
     if (member == nullptr || member->is_cut_off) continue;
     if (now < suspicion.due && std::ranges::all_of(world->losses, &Failure::is_departure)) continue;
     report_later(*world, {ErrorClass::peer_lost,
-                          fmt::format("cannot reach rank {} of the world: {}", member->rank, suspicion.reason),
+                          fmt::format("cannot reach rank {} of the world: {}", member->rank,
+                                      suspicion.reason),
                           member->rank});
   }
   return now >= suspicion.due || engine_.peers.use_count(suspicion.peer) == 0;
@@ -84,10 +87,12 @@ void Faults::on_exhausted(std::optional<PeerId> peer, std::string_view reason) {
     const Member& member = entry.second;
     if (member.is_cut_off) return false;
     if (peer) return member.peer == *peer && member.transport != nullptr;
-    return distance_to(member) == Route::Distance::node && (member.link == nullptr || !member.link->reader);
+    return distance_to(member) == Route::Distance::node &&
+           (member.link == nullptr || !member.link->reader);
   };
   for (const std::shared_ptr<World>& world : engine_.worlds.all_open()) {
-    if (std::ranges::any_of(world->members(), is_affected)) report_later(*world, own_failure(*world, reason));
+    if (std::ranges::any_of(world->members(), is_affected))
+      report_later(*world, own_failure(*world, reason));
   }
 }
 
@@ -133,9 +138,13 @@ void Faults::stop_sleeping(bool is_readable) {
   if (is_readable) next_detector_poll_ = {};
 }
 
-int Faults::descriptor() const { return detector != nullptr ? detector->sockets().descriptor() : -1; }
+int Faults::descriptor() const {
+  return detector != nullptr ? detector->sockets().descriptor() : -1;
+}
 
-bool Faults::is_idle() const { return pending_.empty() && suspicions_.empty() && revocations.is_idle(); }
+bool Faults::is_idle() const {
+  return pending_.empty() && suspicions_.empty() && revocations.is_idle();
+}
 
 void Faults::report(World& world, const Failure& failure) {
   if (engine_.progress.is_broken() || world.state != World::State::open) return;
@@ -157,7 +166,8 @@ void Faults::report(World& world, const Failure& failure) {
     for (const Request* request : engine_.messaging.requests_under_way()) {
       if (request->member->world == &world) partners.insert(request->member->rank);
     }
-    for (const int rank : partners) engine_.messaging.control.send(*world.find_rank(rank), WorldFailure{failure});
+    for (const int rank : partners)
+      engine_.messaging.control.send(*world.find_rank(rank), WorldFailure{failure});
     if (on_failure) on_failure(world, failure);
   });
 }

@@ -1,10 +1,10 @@
 // The engine's handling of faults: what a lost member or a failed world does to communicators,
 // requests and messages.
 //
-// When a member is lost, every request with it fails, and so do the communicators that their records
-// say. A communicator also fails when a member revokes it, and a whole world when this process can no
-// longer take part. Its receives then fail, and whatever arrives for it is dropped, which lets its
-// sends finish.
+// When a member is lost, every request with it fails, and so do the communicators that their
+// records say. A communicator also fails when a member revokes it, and a whole world when this
+// process can no longer take part. Its receives then fail, and whatever arrives for it is dropped,
+// which lets its sends finish.
 #pragma once
 
 #include <functional>
@@ -42,7 +42,9 @@ class Faults final : ProgressSource {
   // For a CommunicatorRecord.
   void add(CommunicatorRecord& record);
   void remove(CommunicatorRecord& record);
-  const CommunicatorRecord* record_of(Context context) const { return records.find(family_of(context)); }
+  const CommunicatorRecord* record_of(Context context) const {
+    return records.find(family_of(context));
+  }
 
   // For a call that cannot end without that member; see deferred_losses.cpp.
   void apply_deferred_loss(const Member& member, Context context, bool has_any_source = false);

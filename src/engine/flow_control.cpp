@@ -16,14 +16,16 @@ constexpr std::size_t smallest_advance = 4096;
 
 FlowControl::FlowControl(Engine& engine, ControlMessages& control)
     : engine_(engine), control_(control) {
-  control.subscribe<Credit>([this](Member& member, const Credit& credit) { return on_credit(member, credit); });
+  control.subscribe<Credit>(
+      [this](Member& member, const Credit& credit) { return on_credit(member, credit); });
   engine.progress.add(*this, Progress::Polling::on_request);
 }
 
 void FlowControl::share_out(World& world) {
   const World::Options& options = world.options;
   const auto size = static_cast<std::size_t>(options.size);
-  const std::array limits{options.is_strict ? 0 : options.unexpected_limit, options.unexpected_limit / 4};
+  const std::array limits{options.is_strict ? 0 : options.unexpected_limit,
+                          options.unexpected_limit / 4};
   for (std::size_t budget = 0; budget < limits.size(); ++budget) {
     const std::size_t limit = limits[budget];
     const std::size_t share = size == 1 ? limit : limit / 2 / size;
@@ -106,7 +108,8 @@ bool FlowControl::on_credit(Member& member, const Credit& credit) {
 void FlowControl::await_room(Message& request) {
   const World& world = *request.member->world;
   const World::CreditPool& pool = world.pools[budget_of(request.header.envelope.context)];
-  const std::size_t lendable = pool.limit - pool.share * static_cast<std::size_t>(world.options.size);
+  const std::size_t lendable =
+      pool.limit - pool.share * static_cast<std::size_t>(world.options.size);
   if (cost_of(std::min<std::size_t>(request.header.bytes, lendable)) > lendable) return;
   awaiting_room_.emplace(turn_of(request), &request);
   engine_.progress.request_poll();
@@ -180,7 +183,8 @@ bool FlowControl::is_idle() const {
   const auto is_recalled = [](const auto& loan) { return loan.second.is_recalled; };
   for (auto next = awaiting_room_.begin(); next != awaiting_room_.end();) {
     const auto [number, budget, stamp] = next->first;
-    if (std::ranges::any_of(next->second->member->world->pools[budget].loans, is_recalled)) return false;
+    if (std::ranges::any_of(next->second->member->world->pools[budget].loans, is_recalled))
+      return false;
     next = awaiting_room_.lower_bound({number, budget + 1, 0});
   }
   return true;

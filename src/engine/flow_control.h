@@ -1,13 +1,13 @@
 // Flow control: how much unexpected payload each member may have this process hold.
 //
 // Eager payload is paid for with *credit*, which the receiver returns once it no longer holds the
-// payload. Half of a world's limit is shared out equally, and is the members' to keep. The other half
-// is *lent* to those that run out.
+// payload. Half of a world's limit is shared out equally, and is the members' to keep. The other
+// half is *lent* to those that run out.
 //
-// Out of credit, a sender sends rendezvous requests, which are always accepted. If such a request is
-// unexpected, the receiver lends its cost and *prefetches* the payload, which ends the send as if it
-// had been eager. When there is nothing left to lend, it collects the credit of messages that have
-// been received, and *recalls* what the borrowers have not spent.
+// Out of credit, a sender sends rendezvous requests, which are always accepted. If such a request
+// is unexpected, the receiver lends its cost and *prefetches* the payload, which ends the send as
+// if it had been eager. When there is nothing left to lend, it collects the credit of messages that
+// have been received, and *recalls* what the borrowers have not spent.
 #pragma once
 
 #include <map>

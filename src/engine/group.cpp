@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-
 namespace troupe {
 namespace {
 
@@ -15,8 +14,8 @@ Domains domains_at(Level level, const Group& group, const World& world) {
   for (int rank = 0; rank < group.size(); ++rank) {
     // Finer levels are asked only within one node, so no card need come from another.
     const PeerId peer = group.peer(rank);
-    const std::uint64_t name =
-        level == Level::node ? world.agreed_node_of(peer) : world.member(peer).card().place.at(level);
+    const std::uint64_t name = level == Level::node ? world.agreed_node_of(peer)
+                                                    : world.member(peer).card().place.at(level);
     const auto [entry, is_new] = numbers.try_emplace(name, domains.size());
     if (is_new) domains.emplace_back();
     domains[entry->second].push_back(rank);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "topology/place.h"
 #include "engine/world.h"
+#include "topology/place.h"
 
 namespace troupe {
 

@@ -10,7 +10,8 @@
 namespace troupe {
 
 inline bool Messaging::can_send_inline(const Member& to, Context context, std::size_t bytes) const {
-  if (bytes > small_bytes || to.link == nullptr || to.world->has_failures || engine_.progress.is_broken())
+  if (bytes > small_bytes || to.link == nullptr || to.world->has_failures ||
+      engine_.progress.is_broken())
     return false;
   std::optional<shm::RingWriter>& writer = to.link->writer;
   return writer && !writer->is_behind &&
@@ -20,9 +21,11 @@ inline bool Messaging::can_send_inline(const Member& to, Context context, std::s
 
 // Only if it can. Returns the message's sequence number.
 inline std::uint32_t Messaging::send_inline(Member& to, const Envelope& envelope,
-                                            Signature signature, std::span<const std::byte> payload) {
+                                            Signature signature,
+                                            std::span<const std::byte> payload) {
   const std::uint32_t sequence = to.messages_sent++;
-  to.budgets[FlowControl::budget_of(envelope.context)].credit -= FlowControl::cost_of(payload.size());
+  to.budgets[FlowControl::budget_of(envelope.context)].credit -=
+      FlowControl::cost_of(payload.size());
   to.link->writer->write({envelope, payload.size(), signature, sequence, to.their_world}, payload);
   if (engine_.tracer) [[unlikely]]
     trace(to, payload.size(), false);
@@ -49,7 +52,8 @@ inline bool Messaging::try_receive_inline(Member& from, const Envelope& pattern,
     if (!is_next_message(from, *cell)) return false;
     if (!matcher_.has_receives() || matcher_.find_receive(cell->envelope) == nullptr)
       return take_message(from, *cell, pattern, take);
-    engine_.progress.guarded([&] { on_message(from.peer, cell->header(), reader.payload_of(*cell)); });
+    engine_.progress.guarded(
+        [&] { on_message(from.peer, cell->header(), reader.payload_of(*cell)); });
   }
   return false;
 }
@@ -64,12 +68,14 @@ inline bool Messaging::receive_inline(Member& from, const Envelope& pattern, con
   const bool may_spin = progress.wait_policy().spin.count() > 0;
   const shm::Cell* cell = reader.peek(may_spin ? most_looks : 1);
   // Other threads would have to be let in while we yield.
-  for (int yields = 0; cell == nullptr && !may_spin && !progress.lock().is_enabled() && yields < most_yields;
+  for (int yields = 0;
+       cell == nullptr && !may_spin && !progress.lock().is_enabled() && yields < most_yields;
        ++yields) {
     progress.yield();
     cell = reader.peek();
   }
-  return cell != nullptr && is_next_message(from, *cell) && take_message(from, *cell, pattern, take);
+  return cell != nullptr && is_next_message(from, *cell) &&
+         take_message(from, *cell, pattern, take);
 }
 
 inline bool Messaging::is_next_message(const Member& from, const shm::Cell& cell) const {

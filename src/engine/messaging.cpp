@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "topology/caches.h"
 #include "engine/inline.h"
+#include "topology/caches.h"
 
 namespace troupe {
 namespace {
@@ -86,7 +86,8 @@ inline void Messaging::send_otherwise(SendRequest& send, Member& to, SendMode mo
   if (mode == SendMode::standard && credit < cost) to.transport->poll();
   header.sequence = to.messages_sent++;
 
-  const bool may_be_buffered = mode == SendMode::standard && (budget != 0 || !world.options.is_strict);
+  const bool may_be_buffered =
+      mode == SendMode::standard && (budget != 0 || !world.options.is_strict);
   header.kind = Header::Kind::request;
   if (may_be_buffered && header.bytes > small_bytes && world.pools[budget].limit >= cost &&
       rendezvous.send_buffered(to, send))
@@ -105,7 +106,8 @@ inline void Messaging::send_otherwise(SendRequest& send, Member& to, SendMode mo
 }
 
 void Messaging::on_sent(Outgoing& outgoing) {
-  outgoing.header.kind == Header::Kind::eager ? on_send_ended(outgoing) : rendezvous.on_sent(outgoing);
+  outgoing.header.kind == Header::Kind::eager ? on_send_ended(outgoing)
+                                              : rendezvous.on_sent(outgoing);
 }
 
 void Messaging::on_send_ended(Outgoing& outgoing) {
@@ -185,7 +187,8 @@ void Messaging::deliver(ReceiveRequest& receive, Message& message) {
     receive.member = message.member;
     finish(receive, true);
   } else {
-    deliver(receive, *message.member, {message.header, message.bytes.bytes(), message.payload == with_sender});
+    deliver(receive, *message.member,
+            {message.header, message.bytes.bytes(), message.payload == with_sender});
   }
   destroy(message);
 }
@@ -197,7 +200,8 @@ void Messaging::deliver_prefetched(ReceiveRequest& receive, Message& message) {
 
 // The receive goes on waiting, so that its task passes nothing wrong on, until the mismatch checker
 // has heard the other side and revoked the communicator.
-[[gnu::cold]] void Messaging::dispute(ReceiveRequest& receive, Member& from, const Arrival& arrival) {
+[[gnu::cold]] void Messaging::dispute(ReceiveRequest& receive, Member& from,
+                                      const Arrival& arrival) {
   matcher_.post(receive, arrival.header.envelope);
   on_mismatch(from, arrival.header);
   deliver(new_drain(), from, arrival);
@@ -226,11 +230,11 @@ void Messaging::queue_unexpected(Message& message) {
     deliver(*receive, from, arrival);
   } else {
     Pool& pool = engine_.pool();
-    auto* message = new (pool.allocate(sizeof(Message)))
-        Message{.member = &from,
-                .header = header,
-                .bytes = Scratch(pool, arrival.bytes.size()),
-                .payload = arrival.is_request ? Message::Payload::with_sender : Message::Payload::here};
+    auto* message = new (pool.allocate(sizeof(Message))) Message{
+        .member = &from,
+        .header = header,
+        .bytes = Scratch(pool, arrival.bytes.size()),
+        .payload = arrival.is_request ? Message::Payload::with_sender : Message::Payload::here};
     copy_bytes(message->bytes.bytes().data(), arrival.bytes.data(), arrival.bytes.size());
     if (is_in_turn) {
       queue_unexpected(*message);
@@ -258,7 +262,8 @@ void Messaging::admit_out_of_order(Member& from) {
 // Null if it is not a member that we hear from, or not yet.
 inline Member* Messaging::find_sender(PeerId peer, const Header& header) {
   const World* world = engine_.worlds.find(header.world);
-  Member* member = world != nullptr && world->state == World::State::open ? world->find(peer) : nullptr;
+  Member* member =
+      world != nullptr && world->state == World::State::open ? world->find(peer) : nullptr;
   return member == nullptr || member->is_cut_off ? nullptr : &routes.open(*member);
 }
 
@@ -292,9 +297,11 @@ void Messaging::on_request(PeerId peer, const Header& header, const rendezvous::
   if (world != nullptr && (world->state == World::State::forming ||
                            (world->options.is_partial && world->find(peer) == nullptr))) {
     engine_.peers.use(peer);
-    world->early_arrivals.push_back({peer, arrival.header, {arrival.bytes.begin(), arrival.bytes.end()}});
+    world->early_arrivals.push_back(
+        {peer, arrival.header, {arrival.bytes.begin(), arrival.bytes.end()}});
   } else if (arrival.is_request) {
-    rendezvous.discard(peer, arrival.header, *rendezvous::from_payload<rendezvous::Request>(arrival.bytes));
+    rendezvous.discard(peer, arrival.header,
+                       *rendezvous::from_payload<rendezvous::Request>(arrival.bytes));
   }
 }
 
@@ -302,7 +309,8 @@ void Messaging::admit_early_arrivals(World& world) {
   engine_.progress.guarded([&] {
     for (const World::EarlyArrival& each : std::exchange(world.early_arrivals, {})) {
       if (each.header.is_request()) {
-        on_request(each.peer, each.header, *rendezvous::from_payload<rendezvous::Request>(each.bytes));
+        on_request(each.peer, each.header,
+                   *rendezvous::from_payload<rendezvous::Request>(each.bytes));
       } else {
         on_message(each.peer, each.header, each.bytes);
       }
@@ -346,7 +354,8 @@ bool Messaging::cancel(ReceiveRequest& receive) {
 
 std::vector<Request*> Messaging::requests_under_way() const {
   std::vector<Request*> requests;
-  for (Request* each = under_way_.later; each != &under_way_; each = each->later) requests.push_back(each);
+  for (Request* each = under_way_.later; each != &under_way_; each = each->later)
+    requests.push_back(each);
   return requests;
 }
 

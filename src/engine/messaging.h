@@ -138,7 +138,7 @@ class Messaging final : public Transport::Listener, public rendezvous::Owner, Pr
   bool take_message(Member& from, const shm::Cell& cell, const Envelope& pattern, const auto& take);
 
   Matcher matcher_;
-  Request under_way_;  // The head of their list.
+  Request under_way_;                     // The head of their list.
   std::unordered_set<Message*> claimed_;  // Of those that were rendezvous requests.
   std::map<std::pair<const Member*, std::uint32_t>, Message*> out_of_order_;  // By sequence.
   std::list<ReceiveRequest> drains_;  // Each receives a message that is not wanted.

@@ -50,7 +50,8 @@ void Progress::add(ProgressSource& source, Polling polling) {
 }
 
 void Progress::remove(ProgressSource& source) {
-  for (auto* sources : {&sources_, &always_polled_, &polled_on_request_}) std::erase(*sources, &source);
+  for (auto* sources : {&sources_, &always_polled_, &polled_on_request_})
+    std::erase(*sources, &source);
   lock_.wake_sleepers();
 }
 
@@ -112,8 +113,8 @@ void Progress::catch_up() {
 // requests after each poll would take quadratic time.
 void Progress::catch_up_for(std::size_t request_count, Duration latest_look) {
   if (request_count < fewest_requests_to_batch) return;
-  const Duration longest_lull =
-      std::max(latest_look, static_cast<Duration::rep>(request_count) * Duration(time_to_look_at_request));
+  const Duration longest_lull = std::max(
+      latest_look, static_cast<Duration::rep>(request_count) * Duration(time_to_look_at_request));
   Time latest = now();
   for (std::size_t polls = 0; polls < request_count;) {
     if (advance()) {
@@ -130,7 +131,8 @@ void Progress::catch_up_for(std::size_t request_count, Duration latest_look) {
 bool Progress::poll_rarely(Time now) {
   recent_time_ = now;
   if (now < next_rare_poll_) return false;
-  next_rare_poll_ = now + (wait_policy_.spin > 0us ? rare_poll_interval : crowded_rare_poll_interval);
+  next_rare_poll_ =
+      now + (wait_policy_.spin > 0us ? rare_poll_interval : crowded_rare_poll_interval);
   bool progressed = false;
   for (ProgressSource* source : sources_) progressed |= source->poll_rarely(now);
   if (now >= next_tick_) {
@@ -188,12 +190,14 @@ void Progress::sleep(Time deadline) {
   using Sleep = ProgressSource::Sleep;
   if (lock_.has_sleeper()) return lock_.wait_for_sleeper(std::min(deadline, recent_time_ + 1h));
 
-  Sleep depth = first_waiter != nullptr || is_tick_requested_ ? Sleep::until_tick : Sleep::until_woken;
+  Sleep depth =
+      first_waiter != nullptr || is_tick_requested_ ? Sleep::until_tick : Sleep::until_woken;
   if (!watches_.empty()) depth = Sleep::briefly;
   std::vector<pollfd> descriptors{{.fd = lock_.doorbell().descriptor(), .events = POLLIN}};
   for (ProgressSource* source : sources_) {
     depth = std::min(depth, source->prepare_to_sleep());
-    if (source->descriptor() >= 0) descriptors.push_back({.fd = source->descriptor(), .events = POLLIN});
+    if (source->descriptor() >= 0)
+      descriptors.push_back({.fd = source->descriptor(), .events = POLLIN});
   }
 
   if (depth != Sleep::not_now && ready_tasks_.empty()) {

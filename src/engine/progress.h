@@ -1,7 +1,7 @@
 // The engine's progress loop: it polls the sources of progress, resumes tasks, and waits.
 //
-// If a source throws, nothing can be said of the transfers under way. The engine then *breaks down*:
-// it touches no request again, and every later call throws the same error.
+// If a source throws, nothing can be said of the transfers under way. The engine then *breaks
+// down*: it touches no request again, and every later call throws the same error.
 #pragma once
 
 #include <exception>

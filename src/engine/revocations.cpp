@@ -15,9 +15,11 @@ constexpr std::size_t most_revoked_and_unknown = 65536;
 
 Revocations::Revocations(Engine& engine) : engine_(engine) {
   engine.messaging.control.subscribe<Revoked>([this](Member& teller, const Revoked& told) {
-    if (!told.failure.makes_sense(static_cast<std::size_t>(teller.world->options.size))) return false;
+    if (!told.failure.makes_sense(static_cast<std::size_t>(teller.world->options.size)))
+      return false;
     mark(teller, told.key, told.failure);
-    if (told.failure.lost_rank != Failure::nobody) engine_.faults.report_later(*teller.world, told.failure);
+    if (told.failure.lost_rank != Failure::nobody)
+      engine_.faults.report_later(*teller.world, told.failure);
     return true;
   });
 }
@@ -41,13 +43,15 @@ void Revocations::revoke(World& world, std::span<const PeerId> members, Context 
 void Revocations::tell(World& world, std::span<const PeerId> members, Context key,
                        const Failure& failure) {
   for (const PeerId peer : members) {
-    if (peer != this_process) engine_.messaging.control.send(world.member(peer), Revoked{key, failure});
+    if (peer != this_process)
+      engine_.messaging.control.send(world.member(peer), Revoked{key, failure});
   }
 }
 
 void Revocations::tell_once(const Member& member, Context key) {
   World::Revocation& revocation = member.world->revoked.at(key);
-  if (revocation.told.insert(member.rank).second) tell(*member.world, {&member.peer, 1}, key, revocation.failure);
+  if (revocation.told.insert(member.rank).second)
+    tell(*member.world, {&member.peer, 1}, key, revocation.failure);
 }
 
 void Revocations::repeat_news_from(const Member& teller, const CommunicatorRecord& record) {
@@ -60,7 +64,8 @@ void Revocations::repeat_news_from(const Member& teller, const CommunicatorRecor
 void Revocations::mark(const Member& teller, Context key, const Failure& failure) {
   World& world = *teller.world;
   world.has_failures = true;
-  const auto [entry, is_new] = world.revoked.try_emplace(key, World::Revocation{failure, teller.rank});
+  const auto [entry, is_new] =
+      world.revoked.try_emplace(key, World::Revocation{failure, teller.rank});
   if (entry->second.aware.insert(teller.rank).second) {
     fresh_.emplace(world.number, key);
     engine_.progress.request_poll();
@@ -90,7 +95,8 @@ bool Revocations::act() {
   }
   for (const auto& [member, key] : holders) tell_once(*member, key);
   for (const WorldNumber number : numbers) {
-    if (const World* world = engine_.worlds.find(number)) engine_.messaging.sweep_out_failures(*world);
+    if (const World* world = engine_.worlds.find(number))
+      engine_.messaging.sweep_out_failures(*world);
   }
   return true;
 }
@@ -112,7 +118,8 @@ void Revocations::schedule_expiry(World& world, Context key, bool is_freed) {
   while (expiries.size() > most && !fresh_.contains(expiries.begin()->second)) {
     const auto [number, its_key] = expiries.extract(expiries.begin()).mapped();
     World* its_world = engine_.worlds.find(number);
-    if (its_world != nullptr && engine_.faults.record_of(its_key) == nullptr) its_world->revoked.erase(its_key);
+    if (its_world != nullptr && engine_.faults.record_of(its_key) == nullptr)
+      its_world->revoked.erase(its_key);
   }
 }
 
@@ -121,7 +128,8 @@ void Revocations::schedule_expiry(World& world, Context key, bool is_freed) {
 bool Revocations::may_drop(const Message& message) {
   const Member& sender = *message.member;
   const World& world = *sender.world;
-  if (!Messaging::holds_up_sender(message) || world.failure || sender.peer == this_process || sender.is_cut_off)
+  if (!Messaging::holds_up_sender(message) || world.failure || sender.peer == this_process ||
+      sender.is_cut_off)
     return true;
   const Context key = world.revocation_of(message.header.envelope.context).value();
   if (world.revoked.at(key).aware.contains(sender.rank)) return true;

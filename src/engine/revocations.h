@@ -18,7 +18,8 @@ class Revocations {
   explicit Revocations(Engine& engine);
 
   // Fails the communicator with that context, and tells those members. The first failure is kept.
-  void revoke(World& world, std::span<const PeerId> members, Context context, const Failure& failure);
+  void revoke(World& world, std::span<const PeerId> members, Context context,
+              const Failure& failure);
   // Whether that context's failure was another rank's finding.
   static bool was_found_by_another(const World& world, Context context);
 

@@ -28,7 +28,9 @@ void Routes::choose(Member& member) {
   const Route::Distance distance = distance_to(member);
   // The network can reach this node too.
   member.distance = distance == node && node_ == nullptr ? network : distance;
-  member.transport = member.distance == process ? &loopback_ : member.distance == node ? node_ : network_;
+  member.transport = member.distance == process ? &loopback_
+                     : member.distance == node  ? node_
+                                                : network_;
   member.link = member.transport->open(member.peer);
   member.eager_limit = member.transport->eager_limit();
   for (std::size_t budget = 0; budget < member.budgets.size(); ++budget)

@@ -63,8 +63,9 @@ class Waiter {
       : caller(current),
         current_(current),
         lister_(&list),
-        list_(
-            [](const void* lister, Dependencies& dependencies) { (*static_cast<const Lister*>(lister))(dependencies); }),
+        list_([](const void* lister, Dependencies& dependencies) {
+          (*static_cast<const Lister*>(lister))(dependencies);
+        }),
         first_(first),
         next_(std::exchange(first, this)) {}
   Waiter(const Waiter&) = delete;
@@ -91,8 +92,8 @@ class Waiter {
 
   const Caller caller;
   const Script* script = nullptr;
-  Time since;  // When a tick first saw it.
-  int verdict_count = 0;                        // Of deadlock.
+  Time since;             // When a tick first saw it.
+  int verdict_count = 0;  // Of deadlock.
   bool is_explained = false;
 
  private:

@@ -25,7 +25,8 @@ Member* World::find_rank(int rank) {
 Member& World::add_member(int rank, PeerId peer, WorldNumber their_number) {
   if (peer >= by_peer_.size()) by_peer_.resize(peer + 1);
   Member& added =
-      members_.emplace_hint(members_.end(), rank, Member{{peer, number, their_number}, this, rank})->second;
+      members_.emplace_hint(members_.end(), rank, Member{{peer, number, their_number}, this, rank})
+          ->second;
   by_peer_[peer] = &added;
   engine.peers.list(peer);
   engine.peers.use(peer);

@@ -23,7 +23,8 @@ void Worlds::open(World& world) {
 void Worlds::close(World& world, const Failure& why) {
   if (world.state == World::State::closed) return;
   const auto closing = worlds_.at(world.number);
-  if (!engine_.progress.is_broken()) engine_.progress.guarded([&] { engine_.faults.close(world, why); });
+  if (!engine_.progress.is_broken())
+    engine_.progress.guarded([&] { engine_.faults.close(world, why); });
   if (!world.failure) world.failure = why;
   world.has_failures = true;
   world.state = World::State::closed;
@@ -55,7 +56,8 @@ void Worlds::note_change() {
   engine_.peers.expects_newcomers = false;
   for (const auto& [number, world] : worlds_) {
     const bool is_forming = world->state == World::State::forming;
-    engine_.peers.expects_newcomers |= (is_forming && number != launched_world) || world->options.is_partial;
+    engine_.peers.expects_newcomers |=
+        (is_forming && number != launched_world) || world->options.is_partial;
     const WaitPolicy& policy = world->options.wait_policy;
     if (!is_forming && (least == nullptr || policy.yield < least->yield)) least = &policy;
   }

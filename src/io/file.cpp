@@ -27,7 +27,8 @@ Striping usual_striping(const Communicator& members) {
 
 }  // namespace
 
-File::File(Communicator& parent, const CommunicatorRecord::Options& terms, std::string path, Mode mode)
+File::File(Communicator& parent, const CommunicatorRecord::Options& terms, std::string path,
+           Mode mode)
     : members_(duplicate(parent)),
       path_(std::move(path)),
       mode_(mode),

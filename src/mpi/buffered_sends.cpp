@@ -51,7 +51,8 @@ class Flush final : public UserRequest {
   }
   Outcome outcome() override {
     for (const auto& copy : copies_) {
-      if (copy->request.has_failed) return {.failure = std::make_exception_ptr(copy->failure().error())};
+      if (copy->request.has_failed)
+        return {.failure = std::make_exception_ptr(copy->failure().error())};
     }
     return {};
   }

@@ -141,12 +141,14 @@ void Call::raise(int code, const std::string& message) {
   // If the cause is on another rank, wait a moment. The launcher, or the rank that found a
   // mismatch, has the better message and should be the one to end the job.
   const Communicator* communicator = subject ? subject->communicator() : nullptr;
-  const bool was_found_elsewhere = class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
-                          communicator->size() > 0 &&
-                          Revocations::was_found_by_another(communicator->world(), communicator->context());
+  const bool was_found_elsewhere =
+      class_of_code(code) == MPI_ERR_NOT_SAME && communicator != nullptr &&
+      communicator->size() > 0 &&
+      Revocations::was_found_by_another(communicator->world(), communicator->context());
   if ((was_found_elsewhere || class_of_code(code) == MPIX_ERR_PROC_FAILED) && !process.is_actor())
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  const std::string& deadlock = process.engine.progress.latest_deadlock.text;  // Which has been printed.
+  const std::string& deadlock =
+      process.engine.progress.latest_deadlock.text;  // Which has been printed.
   if (deadlock.empty() || message.find(deadlock) == std::string::npos) log_line(message);
   give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
                                    : fmt::format("ended the job after an error in {}", name_));

@@ -85,7 +85,8 @@ void split_by_type(Call& call, MPI_Comm comm, int type, int key, MPI_Info info, 
   } else if (type == MPI_COMM_TYPE_HW_UNGUIDED) {
     if (dividing != nullptr) kind = std::string("hwloc://") + dividing;
   } else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && set_name != nullptr) {
-    if (const auto set = find_process_set(call.process, set_name->c_str())) color = color_of_set(*set, parent);
+    if (const auto set = find_process_set(call.process, set_name->c_str()))
+      color = color_of_set(*set, parent);
   } else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
     if (asked != nullptr) kind = *asked;
   } else if (type != MPI_UNDEFINED) {
@@ -132,7 +133,8 @@ ErrorHandler& raise_errors_on_new_handler(Call& call, MPI_Errhandler handle) {
       to_error_handler_for(Object::Kind::communicator,
                            TROUPE_IS(handle, MPI_ERRHANDLER_NULL) ? MPI_ERRORS_ARE_FATAL : handle);
   call.raise_errors_on(*make<UserCommunicator>(
-      Communicator(call.process.engine.worlds.none(), to_group(MPI_GROUP_EMPTY).members, 0), handler));
+      Communicator(call.process.engine.worlds.none(), to_group(MPI_GROUP_EMPTY).members, 0),
+      handler));
   return handler;
 }
 
@@ -146,7 +148,8 @@ struct GroupArguments {
   bool is_member() const { return group.members->own_rank() != Group::no_rank; }
   Communicator create(Process& process) const {
     process.reach(*group.members);
-    return create_among(process.world_of(group.members->peers(), group.origin), group.members, name);
+    return create_among(process.world_of(group.members->peers(), group.origin), group.members,
+                        name);
   }
 
   ErrorHandler& handler;
@@ -159,9 +162,7 @@ void create_from_group(Call& call, MPI_Group group, const char* tag, MPI_Info in
   const GroupArguments own(call, handler, group, tag);
   const NewCommunicator created(handle);
   if (!own.is_member()) return;
-  take_hints(created.give(own.create(call.process),
-                          own.handler, own.group.session),
-             info);
+  take_hints(created.give(own.create(call.process), own.handler, own.group.session), info);
 }
 
 void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote_group,
@@ -179,7 +180,9 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
     bridge.remote_leader = &call.process.world_of({other}).member(other);
   }
   Communicator local = own.create(call.process);
-  take_hints(created.give(join_groups_of_any_worlds(call.process, local, leader, bridge), own.handler, own.group.session), info);
+  take_hints(created.give(join_groups_of_any_worlds(call.process, local, leader, bridge),
+                          own.handler, own.group.session),
+             info);
 }
 
 void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm peer_comm,

@@ -35,12 +35,14 @@ void is_inter(Call& call, MPI_Comm comm, int* flag) {
 
 void group(Call& call, MPI_Comm comm, MPI_Group* handle) {
   const UserCommunicator& communicator = call.communicator(comm);
-  output(handle, "group") = publish(communicator.shared_group(), communicator.session, communicator.world().number);
+  output(handle, "group") =
+      publish(communicator.shared_group(), communicator.session, communicator.world().number);
 }
 
 void remote_group(Call& call, MPI_Comm comm, MPI_Group* handle) {
   const UserCommunicator& communicator = call.intercommunicator(comm);
-  output(handle, "group") = publish(communicator.remote_group(), communicator.session, communicator.world().number);
+  output(handle, "group") =
+      publish(communicator.remote_group(), communicator.session, communicator.world().number);
 }
 
 void compare_communicators(Call& call, MPI_Comm first_handle, MPI_Comm second_handle, int* result) {

@@ -48,7 +48,8 @@ class AgreementRequest final : public UserRequest {
   void start() override { agreement_ = Process::get().agreements.start(*communicator(), flag_); }
   bool is_done() const override { return agreement_->is_reached(); }
   void list_dependencies(Dependencies& dependencies) override {
-    if (!is_done()) dependencies.push_back(communicator()->dependency_on(Dependency::Kind::agreement));
+    if (!is_done())
+      dependencies.push_back(communicator()->dependency_on(Dependency::Kind::agreement));
   }
   Outcome outcome() override try {
     report_agreement(*agreement_, flag_);
@@ -80,8 +81,8 @@ void get_lost(Call& call, MPI_Comm comm, MPI_Group* handle) {
   const CommunicatorRecord& record = record_of(call, comm);
   std::vector<PeerId> peers = record.lost;
   if (only_acknowledged) peers.resize(record.acknowledged_count);
-  output(handle, "group") =
-      publish(std::make_shared<const Group>(std::move(peers)), call.communicator(comm).session, record.world().number);
+  output(handle, "group") = publish(std::make_shared<const Group>(std::move(peers)),
+                                    call.communicator(comm).session, record.world().number);
 }
 
 void acknowledge(Call& call, MPI_Comm comm, int count, int* total) {

@@ -144,7 +144,8 @@ void get_mode(Call& call, MPI_File handle, int* result) {
 
 void get_file_group(Call& call, MPI_File handle, MPI_Group* group) {
   const UserFile& file = call.file(handle);
-  output(group, "group") = publish(file.open->members().shared_group(), file.session, file.open->members().world().number);
+  output(group, "group") = publish(file.open->members().shared_group(), file.session,
+                                   file.open->members().world().number);
 }
 
 void set_atomicity(Call& call, MPI_File handle, int flag) {

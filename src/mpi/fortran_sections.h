@@ -39,7 +39,9 @@ class RequestOnCopies final : public UserRequest {
   void start() override;
   bool is_done() const override { return inner_->is_done(); }
   bool is_interrupted() const override { return inner_->is_interrupted(); }
-  void list_dependencies(Dependencies& dependencies) override { inner_->list_dependencies(dependencies); }
+  void list_dependencies(Dependencies& dependencies) override {
+    inner_->list_dependencies(dependencies);
+  }
   Outcome outcome() override;
   void cancel() override { inner_->cancel(); }
   void retire() override;

@@ -11,7 +11,8 @@ const Group& members_of(MPI_Group group) { return *to_group(group).members; }
 
 void give_group(Peers peers, MPI_Group parent, MPI_Group* handle) {
   MPI_Group& result = output(handle, "new group");
-  result = publish(std::make_shared<const Group>(std::move(peers)), to_group(parent).session, to_group(parent).origin);
+  result = publish(std::make_shared<const Group>(std::move(peers)), to_group(parent).session,
+                   to_group(parent).origin);
 }
 
 // The members of `first` that are in `second`, or those that are not.

@@ -95,7 +95,8 @@ MPI_Datatype publish(UserDatatype& type) {
                                                  : publish<MPI_Datatype>(type);
 }
 
-MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session, WorldNumber origin) {
+MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session,
+                  WorldNumber origin) {
   if (members->size() == 0) return MPI_GROUP_EMPTY;
   return publish<MPI_Group>(*make<UserGroup>(std::move(members), std::move(session), origin));
 }

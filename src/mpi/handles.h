@@ -86,7 +86,8 @@ const Hints& to_hints(MPI_Info handle);
 MPI_Errhandler publish(ErrorHandler& handler);
 MPI_Datatype publish(UserDatatype& type);
 MPI_Comm publish(UserCommunicator& communicator);
-MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session, WorldNumber origin);
+MPI_Group publish(std::shared_ptr<const Group> members, Reference<Session> session,
+                  WorldNumber origin);
 inline MPI_Session publish(Session& session) { return publish<MPI_Session>(session); }
 inline MPI_Win publish(UserWindow& window) { return publish<MPI_Win>(window); }
 inline MPI_File publish(UserFile& file) {

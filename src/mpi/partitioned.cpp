@@ -34,7 +34,8 @@ class PartitionedSend final : public UserRequest {
   }
   bool is_done() const override { return request_.is_done; }
   void list_dependencies(Dependencies& dependencies) override {
-    unready_count_ > 0 ? UserRequest::list_dependencies(dependencies) : add_unless_done(dependencies, request_);
+    unready_count_ > 0 ? UserRequest::list_dependencies(dependencies)
+                       : add_unless_done(dependencies, request_);
   }
   Outcome outcome() override { return {.failure = pairing_->channel->failure_of(request_)}; }
 
@@ -79,7 +80,8 @@ class PartitionedReceive final : public UserRequest {
     return pairing_->channel ? request_.is_done : pairing_->is_done();
   }
   void list_dependencies(Dependencies& dependencies) override {
-    pairing_->channel ? add_unless_done(dependencies, request_) : pairing_->list_dependencies(dependencies);
+    pairing_->channel ? add_unless_done(dependencies, request_)
+                      : pairing_->list_dependencies(dependencies);
   }
   Outcome outcome() override {
     return pairing_->channel ? outcome_of(request_, *pairing_->channel, receive_)
@@ -160,7 +162,8 @@ void has_arrived(Call& call, MPI_Request handle, int partition, int* flag) {
   if (TROUPE_IS(handle, MPI_REQUEST_NULL)) return;
   const auto& receive = to_partitioned<PartitionedReceive>(call, handle, "MPI_Precv_init");
   to_index(partition, receive.partition_count, ErrorClass::argument, "partition");
-  result = call.process.engine.progress.test([&] { return !receive.is_active || receive.is_done(); });
+  result =
+      call.process.engine.progress.test([&] { return !receive.is_active || receive.is_done(); });
   if (auto* section = result ? as_section(handle) : nullptr) section->give_back();
 }
 

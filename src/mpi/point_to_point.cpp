@@ -19,8 +19,7 @@ bool can_send_inline(const Communicator& communicator, const Transfer& send) {
 
 // Calls report(header) if it does receive.
 template <Form form>
-bool receive_inline(const Communicator& communicator, const Transfer& receive,
-                     const auto& report) {
+bool receive_inline(const Communicator& communicator, const Transfer& receive, const auto& report) {
   if (form == persistent || !may_go_inline(receive)) return false;
   const auto take = [&](const Header& header, std::span<const std::byte> payload) {
     if (payload.size() > receive.buffer.size()) return false;

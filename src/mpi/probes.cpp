@@ -38,7 +38,8 @@ void probe(Call& call, int source, int tag, MPI_Comm comm, int* flag, MPI_Messag
       dependencies.push_back(communicator.dependency_on(Dependency::Kind::probe, from, with));
   };
   if (claimed != nullptr) *claimed = MPI_MESSAGE_NULL;
-  if (flag == nullptr) return communicator.engine().progress.block_until(is_there, list_dependencies, 1);
+  if (flag == nullptr)
+    return communicator.engine().progress.block_until(is_there, list_dependencies, 1);
   *flag = communicator.engine().progress.test(is_there);
 }
 
@@ -91,8 +92,9 @@ void matched_receive(Call& call, void* data, Count count, MPI_Datatype type, MPI
                      MPI_Status* status) {
   const Reference<UserRequest> receive = receive_of(call, data, count, type, message);
   receive->start();
-  call.process.engine.progress.block_until([&] { return receive->is_done(); },
-                                  [&](Dependencies& dependencies) { receive->list_dependencies(dependencies); });
+  call.process.engine.progress.block_until(
+      [&] { return receive->is_done(); },
+      [&](Dependencies& dependencies) { receive->list_dependencies(dependencies); });
   conclude(status, receive->outcome());
 }
 

@@ -64,7 +64,8 @@ void describe_set(Call& call, MPI_Session session, const char* name, MPI_Info* h
 
 void group_of_set(Call& call, MPI_Session session, const char* name, MPI_Group* handle) {
   Session& owner = call.session(session);
-  output(handle, "group") = publish(to_process_set(call, name), owner, call.process.everyone().world().number);
+  output(handle, "group") =
+      publish(to_process_set(call, name), owner, call.process.everyone().world().number);
 }
 
 }  // namespace

@@ -46,9 +46,10 @@ std::vector<int> to_ranks(const int* values, int count, const Group& group, cons
 void give_shaped(UserCommunicator& parent, int count, VirtualTopology shape, MPI_Comm* handle) {
   const NewCommunicator created(handle);
   const auto& peers = parent.group().peers();
-  const auto members = count == parent.size()
-                           ? parent.shared_group()
-                           : std::make_shared<const Group>(std::vector(peers.begin(), peers.begin() + count));
+  const auto members =
+      count == parent.size()
+          ? parent.shared_group()
+          : std::make_shared<const Group>(std::vector(peers.begin(), peers.begin() + count));
   if (UserCommunicator* child = created.give(parent, create(parent, members))) {
     child->topology = std::make_shared<const VirtualTopology>(std::move(shape));
   }

@@ -149,7 +149,8 @@ void query(Call& call, MPI_Win handle, int rank, MPI_Aint* size, Unit* unit, voi
 
 void get_group(Call& call, MPI_Win handle, MPI_Group* group) {
   const UserWindow& window = call.window(handle);
-  output(group, "group") = publish(window.members().shared_group(), window.session, window.members().world().number);
+  output(group, "group") =
+      publish(window.members().shared_group(), window.session, window.members().world().number);
 }
 
 void set_window_info(Call& call, MPI_Win handle, MPI_Info info) {

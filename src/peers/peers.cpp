@@ -7,7 +7,8 @@ namespace troupe {
 
 PeerId Peers::add(const Card& card) {
   if (card.identity == own_card_.identity) return this_process;
-  const std::optional<PeerId> in_job = card.name_in_job ? find_in_job(*card.name_in_job) : std::nullopt;
+  const std::optional<PeerId> in_job =
+      card.name_in_job ? find_in_job(*card.name_in_job) : std::nullopt;
   const PeerId peer = in_job ? *in_job : add_by_identity(card.identity);
   // All that changes in a process's card is that it gains a network address.
   if (!entries_[peer].card || !card.network_address.empty()) set_card(peer, card);
@@ -39,7 +40,8 @@ void Peers::set_card(PeerId peer, Card card) {
 
 const Card& Peers::card_of(PeerId peer) {
   if (peer == this_process) return own_card_;
-  if (!entries_[peer].card) set_card(peer, job_->fetch_card(static_cast<int>(peer - first_in_job_)));
+  if (!entries_[peer].card)
+    set_card(peer, job_->fetch_card(static_cast<int>(peer - first_in_job_)));
   return *entries_[peer].card;
 }
 

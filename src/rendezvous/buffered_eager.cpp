@@ -1,5 +1,6 @@
-// Buffered eager, within a node: the sender copies the whole payload into its bounce buffers unasked,
-// which ends the send. The receiver copies it out as it comes in, or whenever it is matched.
+// Buffered eager, within a node: the sender copies the whole payload into its bounce buffers
+// unasked, which ends the send. The receiver copies it out as it comes in, or whenever it is
+// matched.
 //
 // An unexpected message waits in its sender's memory, and so costs no credit.
 #include <algorithm>
@@ -131,7 +132,8 @@ class BufferedEager final : public Protocol {
       const shm::BounceIndex index = arrival.placement.buffers[number];
       const std::size_t end = std::min(arrival.filled, (number + 1) * shm::bounce_bytes);
       if (const std::size_t wanted = std::min(end, destination.buffer.size()); wanted > copied)
-        destination.write(copied, {reader->at(index) + copied % shm::bounce_bytes, wanted - copied});
+        destination.write(copied,
+                          {reader->at(index) + copied % shm::bounce_bytes, wanted - copied});
       copied = end;
       if (end % shm::bounce_bytes == 0 || end == arrival.placement.bytes) reader->give_back(index);
     }

@@ -32,8 +32,8 @@ const ProtocolFacts& facts_of(ProtocolId protocol);
 // What matters about a buffer. A request carries its sender's.
 struct Side {
   bool is_on_device = false;
-  bool is_direct = false;    // Contiguous host memory, which takes the bytes as they come.
-  bool is_exported = false;  // In its owner's shared heap, which peers on the node can map.
+  bool is_direct = false;          // Contiguous host memory, which takes the bytes as they come.
+  bool is_exported = false;        // In its owner's shared heap, which peers on the node can map.
   bool must_be_stoppable = false;  // As in Outgoing.
 };
 

@@ -27,7 +27,8 @@ class Pipeline final : public Protocol {
     if (step.kind == ask) {
       begin_stream(peer, step, payload);
     } else if (Receive* receive = receives_.find(step.handle);
-               receive != nullptr && receive->route.peer == peer && take_piece(*receive, step.number, payload)) {
+               receive != nullptr && receive->route.peer == peer &&
+               take_piece(*receive, step.number, payload)) {
       owner_.on_receive_ended(*receives_.take(step.handle).incoming);
     }
     return false;
@@ -119,7 +120,8 @@ class Pipeline final : public Protocol {
       const std::size_t most = std::min(most_piece_bytes, route.transport->eager_limit());
       const Buffer part = stream->payload.clipped_slice(stream->moved, most);
       const Handle handle = pieces_.add(
-          {{Step{piece, stream->receive, stream->moved}.header(id, route, part.size()), part}, stream});
+          {{Step{piece, stream->receive, stream->moved}.header(id, route, part.size()), part},
+           stream});
       Piece& next = *pieces_.find(handle);
       next.handle = handle;
       // The transport copies a piece that must be stoppable, or is not contiguous host memory.

@@ -113,7 +113,8 @@ class Protocol {
 
  protected:
   void post_request(const Route& route, const Outgoing& outgoing, const Request& request) const;
-  void post_step(const Route& route, const Step& step, std::span<const std::byte> payload = {}) const {
+  void post_step(const Route& route, const Step& step,
+                 std::span<const std::byte> payload = {}) const {
     route.transport->post(route, step.header(id, route, payload.size()), payload);
   }
   // Null if that peer has no such send, or no longer.

@@ -48,7 +48,8 @@ void Rendezvous::use_network_transport(NetworkTransport* network) {
 
 Situation Rendezvous::situation_of(const Route& route, const Outgoing& outgoing) const {
   const Buffer& payload = outgoing.payload;
-  const bool is_exported = route.distance == Route::Distance::node && payload.is_host_contiguous() &&
+  const bool is_exported = route.distance == Route::Distance::node &&
+                           payload.is_host_contiguous() &&
                            node_->heap().offset_of(payload.bytes()) != shm::nowhere;
   return {route.distance,
           payload.size(),
@@ -94,7 +95,8 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
   if (!explainer_.enabled()) return;
   explain(choice);
   const Protocol* device = protocol_at(ProtocolId::device);
-  if (own.is_on_device && header.bytes >= fewest_device_bytes && device != nullptr && choice.protocol != ProtocolId::device)
+  if (own.is_on_device && header.bytes >= fewest_device_bytes && device != nullptr &&
+      choice.protocol != ProtocolId::device)
     device->explain_absence(route, header.envelope);
 }
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <list>
 
-#include "topology/caches.h"
 #include "rendezvous/protocols.h"
+#include "topology/caches.h"
 #include "transport/shm/shm_transport.h"
 
 namespace troupe::rendezvous {
@@ -37,10 +37,12 @@ class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
     if (!link.heap || !link.heap->reach(incoming.request.key + bytes)) return false;
     Work& work = work_with(route.peer);
     // A peer that is getting from us has enough to do.
-    const bool wants_help = sends_.find(work.latest_send) == nullptr && destination.accepts_direct_copy();
+    const bool wants_help =
+        sends_.find(work.latest_send) == nullptr && destination.accepts_direct_copy();
     const std::uint64_t target =
         wants_help ? node_.heap().offset_of(destination.buffer.bytes()) : shm::nowhere;
-    const std::size_t share = target == shm::nowhere ? 0 : bytes / 2 / shm::line_bytes * shm::line_bytes;
+    const std::size_t share =
+        target == shm::nowhere ? 0 : bytes / 2 / shm::line_bytes * shm::line_bytes;
     work.gets.push_back({route, &incoming, share, share});
     if (share > 0) post_step(route, {ask_to_put, incoming.request.send, share}, as_payload(target));
     node_.add_to_backlog(link);
@@ -54,8 +56,8 @@ class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
       link.barred_worlds.insert(static_cast<WorldNumber>(step.number));
       link.reader->note_bar_explained();
     } else if (step.kind == put_done) {
-      const auto get = std::ranges::find(work.gets, step.handle,
-                                         [](const Get& each) { return each.incoming->request.send; });
+      const auto get = std::ranges::find(
+          work.gets, step.handle, [](const Get& each) { return each.incoming->request.send; });
       // If the sender had no room to map our heap, we copy all of it.
       if (get != work.gets.end() && std::exchange(get->senders_share, 0) != step.number)
         get->moved = 0;
@@ -65,7 +67,8 @@ class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
       owner_.on_send_ended(*sends_.take(step.handle).outgoing);
     } else {
       const auto target = from_payload<std::uint64_t>(payload).value();
-      work.puts.push_back({step.handle, target, link.heap->reach(target + step.number) ? step.number : 0});
+      work.puts.push_back(
+          {step.handle, target, link.heap->reach(target + step.number) ? step.number : 0});
       node_.add_to_backlog(link);
     }
     return true;

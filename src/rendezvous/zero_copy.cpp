@@ -47,7 +47,8 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
   bool get(const Route& route, Incoming& incoming) override {
     const Request& request = incoming.request;
     const Destination& destination = incoming.destination;
-    const Handle handle = receives_.add({{request.key, destination.buffer.bytes()}, route, &incoming});
+    const Handle handle =
+        receives_.add({{request.key, destination.buffer.bytes()}, route, &incoming});
     Receive& receive = *receives_.find(handle);
     receive.handle = handle;
     if (!is_exposed(request)) {
@@ -72,7 +73,8 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
     const Send* found = find_send(peer, step.handle);
     const std::optional<Handle> receive = from_payload<Handle>(payload);
     if (found == nullptr || !receive || step.number == 0 ||
-        step.number > found->outgoing->payload.size() || !found->outgoing->payload.is_host_contiguous())
+        step.number > found->outgoing->payload.size() ||
+        !found->outgoing->payload.is_host_contiguous())
       return false;
     const Send send = sends_.take(step.handle);
     auto* answer = new Answer{{Step{0, *receive}.header(id, send.route, step.number),
@@ -150,7 +152,8 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
     for (auto next = unstaged_.begin(); next != unstaged_.end();) {
       Receive& receive = *receives_.find(*next);
       const std::size_t bytes = receive.incoming->request.bytes;
-      if (staged_bytes_ + bytes > most_staged_bytes && staged_counts_.contains(receive.route.peer)) {
+      if (staged_bytes_ + bytes > most_staged_bytes &&
+          staged_counts_.contains(receive.route.peer)) {
         ++next;
         continue;
       }

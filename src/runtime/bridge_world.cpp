@@ -17,18 +17,22 @@ std::vector<std::string> gather_cards(Communicator& local, const std::string& ow
     return allgather(team, blocks.of(local.rank()), blocks);
   });
   std::vector<std::string> cards;
-  for (std::size_t start = 0; start < all.size(); start += longest) cards.push_back(all.substr(start, longest));
+  for (std::size_t start = 0; start < all.size(); start += longest)
+    cards.push_back(all.substr(start, longest));
   return cards;
 }
 
 }  // namespace
 
-Communicator join_groups_of_any_worlds(Process& process, Communicator& local, int leader, const Bridge& bridge) {
+Communicator join_groups_of_any_worlds(Process& process, Communicator& local, int leader,
+                                       const Bridge& bridge) {
   if (std::optional<Communicator> joined = join(local, leader, bridge)) return std::move(*joined);
   Membership membership(process, Membership::Purpose::bridge);
   for (;;) {
     const std::vector<std::string> ours = gather_cards(local, membership.card());
-    const auto theirs = from_bytes<std::vector<std::string>>(swap_with_other_group(local, leader, bridge, to_bytes(ours))).value();
+    const auto theirs = from_bytes<std::vector<std::string>>(
+                            swap_with_other_group(local, leader, bridge, to_bytes(ours)))
+                            .value();
     const bool comes_first = ours < theirs;
     std::vector<std::string> cards = comes_first ? ours : theirs;
     std::ranges::copy(comes_first ? theirs : ours, std::back_inserter(cards));
@@ -37,9 +41,12 @@ Communicator join_groups_of_any_worlds(Process& process, Communicator& local, in
     process.keep_bridge(local.world(), membership.world());
     const Communicator& all = membership.everyone();
     const auto middle = all.group().peers().begin() + std::ssize(comes_first ? ours : theirs);
-    const auto first = std::make_shared<const Group>(std::vector(all.group().peers().begin(), middle));
-    const auto second = std::make_shared<const Group>(std::vector(middle, all.group().peers().end()));
-    Communicator joined(all.world(), comes_first ? first : second, all.context(), comes_first ? second : first);
+    const auto first =
+        std::make_shared<const Group>(std::vector(all.group().peers().begin(), middle));
+    const auto second =
+        std::make_shared<const Group>(std::vector(middle, all.group().peers().end()));
+    Communicator joined(all.world(), comes_first ? first : second, all.context(),
+                        comes_first ? second : first);
     joined.open_record({});
     return joined;
   }

@@ -9,6 +9,7 @@
 namespace troupe {
 
 // As `join`, for groups of any worlds.
-Communicator join_groups_of_any_worlds(Process& process, Communicator& local, int leader, const Bridge& bridge);
+Communicator join_groups_of_any_worlds(Process& process, Communicator& local, int leader,
+                                       const Bridge& bridge);
 
 }  // namespace troupe

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "runtime/launched_job.h"
-#include "transport/local_sockets.h"
 #include "transport/detector/frames.h"
+#include "transport/local_sockets.h"
 #include "transport/shm/shm_transport.h"
 
 namespace troupe {
@@ -47,13 +47,16 @@ void LaunchedJob::treat_containers_as_nodes(const std::vector<int>& host_ranks) 
   }
 }
 
-void LaunchedJob::connect_through_folder(const std::string& folder, const std::vector<int>& host_ranks) {
+void LaunchedJob::connect_through_folder(const std::string& folder,
+                                         const std::vector<int>& host_ranks) {
   network_.listen_in_folder(folder);
-  // A rank that has yet to listen would be taken for dead. The failure detector's file is the last it makes.
+  // A rank that has yet to listen would be taken for dead. The failure detector's file is the last
+  // it makes.
   for (const int other : host_ranks) {
     const std::string name = detector::local_name(card_at(other));
     while (!has_socket_file(name))
-      engine_.progress.wait_until([] { return false; }, engine_.progress.now() + std::chrono::milliseconds(1));
+      engine_.progress.wait_until([] { return false; },
+                                  engine_.progress.now() + std::chrono::milliseconds(1));
   }
 }
 

@@ -23,14 +23,16 @@ LaunchedJob::LaunchedJob(Engine& engine, Network& network, const Settings& setti
       all_members_(std::make_shared<const Group>(engine.peers.add(*this))),
       nodes_(static_cast<std::size_t>(size())),
       host_cpus_(engine.peers.own_card().cpus) {
-  world_->options = {.name = [this] { return first_name(); }, .rank = rank(),
+  world_->options = {.name = [this] { return first_name(); },
+                     .rank = rank(),
                      .size = size(),
                      .node_of = [this](int other) { return node_of(other); },
                      .agreed_node_of = [this](int other) { return agreed_node_of(other); },
                      .unexpected_limit = settings.unexpected_limit,
                      .is_tolerant = bootstrap_->is_tolerant(),
                      .is_strict = settings.strict};
-  for (int other = 0; other < size(); ++other) world_->add_member(other, all_members_->peer(other), launched_world);
+  for (int other = 0; other < size(); ++other)
+    world_->add_member(other, all_members_->peer(other), launched_world);
 }
 
 int LaunchedJob::count_neighbours(const std::vector<int>& host_ranks) const {
@@ -77,7 +79,8 @@ std::uint64_t LaunchedJob::first_name() {
 
 Card LaunchedJob::fetch_card(int rank) {
   Card card = Card::decode(bootstrap_->look_up(rank));
-  if (world_->state == World::State::forming && bootstrap_->host_of(rank) == bootstrap_->host_of(this->rank()))
+  if (world_->state == World::State::forming &&
+      bootstrap_->host_of(rank) == bootstrap_->host_of(this->rank()))
     host_cpus_.merge(card.cpus);
   return card;
 }
@@ -96,9 +99,11 @@ void LaunchedJob::open(std::function<std::string()> answer) {
   if (has_card_of(0)) warn_of_fallback(present);
 
   const auto contact_of = [this, host_ranks](int other) -> std::optional<FailureDetector::Contact> {
-    if (!has_card_of(other) || (!has_compared_containers_ && bootstrap_->is_lock_step())) return std::nullopt;
+    if (!has_card_of(other) || (!has_compared_containers_ && bootstrap_->is_lock_step()))
+      return std::nullopt;
     const bool is_here = std::ranges::binary_search(host_ranks, other) &&
-                         (network_namespaces_.empty() || network_namespaces_.at(other) == network_namespaces_.at(rank()));
+                         (network_namespaces_.empty() ||
+                          network_namespaces_.at(other) == network_namespaces_.at(rank()));
     return FailureDetector::Contact{all_members_->peer(other), launched_world, is_here};
   };
   network_.open_world(*world_, {.contact_of = contact_of,
@@ -143,7 +148,8 @@ const Failure* LaunchedJob::first_failure() const {
   return world_->failure ? &*world_->failure : nullptr;
 }
 
-void LaunchedJob::barrier_by_messages(const Communicator& everyone, const Dependencies& dependencies) {
+void LaunchedJob::barrier_by_messages(const Communicator& everyone,
+                                      const Dependencies& dependencies) {
   const auto wait_until = [&](auto is_met) {
     engine_.progress.block_until([&] { return is_met() || first_failure() != nullptr; },
                                  [&](Dependencies& all) { all = dependencies; });
@@ -151,8 +157,9 @@ void LaunchedJob::barrier_by_messages(const Communicator& everyone, const Depend
   };
   wait_until([&] { return engine_.messaging.routes.flush(); });
   const Context context = for_collectives(aside_from(everyone.context(), Aside::membership));
-  message_barrier_.run({*world_, all_members_, context},
-                       [&](const Request& request) { wait_until([&] { return request.is_done; }); });
+  message_barrier_.run({*world_, all_members_, context}, [&](const Request& request) {
+    wait_until([&] { return request.is_done; });
+  });
 }
 
 void LaunchedJob::barrier_at_launcher(const Dependencies& dependencies) {
@@ -178,15 +185,16 @@ void LaunchedJob::finalize(const Communicator& everyone, Agreements& agreements,
                            const std::function<void()>& settle) {
   const Dependencies dependencies{everyone.dependency_on(Dependency::Kind::end_of_job)};
   // The launcher's barrier cannot be trusted once a rank has died.
-  const bool outlives_ranks =
-      bootstrap_->is_tolerant() || (!world_->losses.empty() && agreements.has_any_in(launched_world));
+  const bool outlives_ranks = bootstrap_->is_tolerant() ||
+                              (!world_->losses.empty() && agreements.has_any_in(launched_world));
   // A rank that waits here may yet have to answer a peer whose card it lacks. If the launcher could
   // not give that card during its barrier, the barrier comes only when all messages are over.
   const bool uses_messages = !outlives_ranks && bootstrap_->is_lock_step();
   const auto barrier = [&] {
     if (uses_messages) return barrier_by_messages(everyone, dependencies);
     if (!outlives_ranks) return barrier_at_launcher(dependencies);
-    const auto agreement = agreements.start({*world_, all_members_, aside_from(everyone.context(), Aside::membership)});
+    const auto agreement = agreements.start(
+        {*world_, all_members_, aside_from(everyone.context(), Aside::membership)});
     engine_.progress.block_until([&] { return agreement->is_reached(); },
                                  [&](Dependencies& all) { all = dependencies; });
   };
@@ -200,8 +208,9 @@ void LaunchedJob::finalize(const Communicator& everyone, Agreements& agreements,
 
 std::uint64_t LaunchedJob::node_of(int rank) {
   const auto container = network_namespaces_.find(rank);
-  return container == network_namespaces_.end() ? agreed_node_of(rank)
-                                                : hash_together(agreed_node_of(rank), container->second);
+  return container == network_namespaces_.end()
+             ? agreed_node_of(rank)
+             : hash_together(agreed_node_of(rank), container->second);
 }
 
 std::uint64_t LaunchedJob::agreed_node_of(int rank) {

@@ -28,7 +28,8 @@ std::string describe(const Process& process, UserRequest& request) {
   if (request.is_active) request.list_dependencies(dependencies);
   return fmt::format(
       "leaked request: from {}{}{}, {}", request.maker.name, line.empty() ? "" : " at ", line,
-      !dependencies.empty()      ? "still waiting for " + process.diagnosis.waits.describe(dependencies.front())
+      !dependencies.empty()
+          ? "still waiting for " + process.diagnosis.waits.describe(dependencies.front())
       : request.is_active ? "which is done but was never waited for"
                           : "which was never freed");
 }
@@ -40,8 +41,7 @@ void list_leftovers(Process& process) {
   const char* label = is_strict ? "strict" : "warning";
   const auto list = [&](const auto& items) {
     for (auto* item : std::span(items).first(std::min(items.size(), most_lines)))
-      log_line(
-          fmt::format("{}{}: {}", process.rank_prefix(), label, describe(process, *item)));
+      log_line(fmt::format("{}{}: {}", process.rank_prefix(), label, describe(process, *item)));
     if (items.size() > most_lines)
       log_line(fmt::format("{}{}: and {} more", process.rank_prefix(), label,
                            items.size() - most_lines));
@@ -49,8 +49,7 @@ void list_leftovers(Process& process) {
   std::vector<Message*> messages = process.engine.messaging.unexpected_messages();
   std::erase_if(messages, [&](const Message* message) {
     const Header& header = message->header;
-    if (message->member->world->failure_of(header.envelope.context) != nullptr)
-      return true;
+    if (message->member->world->failure_of(header.envelope.context) != nullptr) return true;
     // The library's own have no signature.
     return is_for_collectives(header.envelope.context) ? header.signature == 0 : !is_strict;
   });

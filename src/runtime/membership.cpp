@@ -44,7 +44,9 @@ Card card_from_text(std::string_view text) {
 }
 
 Membership::Membership(Process& process, Purpose purpose)
-    : process_(process), purpose_(purpose), nodes_(std::make_shared<std::map<int, std::uint64_t>>()) {
+    : process_(process),
+      purpose_(purpose),
+      nodes_(std::make_shared<std::map<int, std::uint64_t>>()) {
   if (purpose == Purpose::program) process.become_actor();
   if (purpose != Purpose::bridge && !process.engine.progress.lock().is_enabled()) {
     fail(ErrorClass::other,
@@ -52,7 +54,8 @@ Membership::Membership(Process& process, Purpose purpose)
          "for it");
   }
   Network& network = process.network();
-  network.find_place(std::ssize(process.engine.peers.own_card().cpus) < sysconf(_SC_NPROCESSORS_ONLN));
+  network.find_place(std::ssize(process.engine.peers.own_card().cpus) <
+                     sysconf(_SC_NPROCESSORS_ONLN));
   network.open_within_node();
   world_ = network.form_world(false);
   write_card();
@@ -85,10 +88,12 @@ Membership::Cards Membership::read(const std::map<int, std::string>& texts) cons
     if (cards[first->second].world_secret == cards[rank].world_secret)
       fail(ErrorClass::argument, "the card of rank {} is in the list twice", rank);
     fail(ErrorClass::argument,
-         "the cards of ranks {} and {} are from one process, which can be only one member of a world",
+         "the cards of ranks {} and {} are from one process, which can be only one member of a "
+         "world",
          first->second, rank);
   }
-  const auto own = std::ranges::find(texts, card_, [](const auto& each) { return trimmed(each.second); });
+  const auto own =
+      std::ranges::find(texts, card_, [](const auto& each) { return trimmed(each.second); });
   if (own == texts.end()) {
     fail(ErrorClass::argument,
          "this member's latest card is not among the {} given; pass every member the whole list",
@@ -103,7 +108,8 @@ Membership::Cards Membership::read(const std::map<int, std::string>& texts) cons
 
 std::uint64_t Membership::node_of(int rank, const Card& card) const {
   const int node_size = process_.settings().node_size;
-  return hash_together(card.place.node, static_cast<std::uint64_t>(node_size > 0 ? rank / node_size : 0));
+  return hash_together(card.place.node,
+                       static_cast<std::uint64_t>(node_size > 0 ? rank / node_size : 0));
 }
 
 // Every member sees the same cards, and so decides alike.
@@ -117,12 +123,14 @@ bool Membership::can_reach(const Cards& cards) {
   if (nodes.size() == 1) return true;
   process_.network().open_between_nodes(hosts.size() == 1);
   if (hosts.size() > 1 && process_.engine.peers.own_card().detector_addresses.empty()) {
-    fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it{}", host_name(),
-         process_.settings().node_size > 0
-             ? ", or this process is in a world of one host that TROUPE_NODE_SIZE has kept to loopback"
-             : "");
+    fail(ErrorClass::other, "{} has no IP address at which other hosts could reach it{}",
+         host_name(),
+         process_.settings().node_size > 0 ? ", or this process is in a world of one host that "
+                                             "TROUPE_NODE_SIZE has kept to loopback"
+                                           : "");
   }
-  const auto stale = std::ranges::find(cards, "", [](const auto& each) { return each.second.network_address; });
+  const auto stale =
+      std::ranges::find(cards, "", [](const auto& each) { return each.second.network_address; });
   if (stale == cards.end()) return true;
   if (!world_->options.is_partial && std::exchange(has_asked_for_new_cards_, true)) {
     fail(ErrorClass::argument,
@@ -136,7 +144,8 @@ bool Membership::can_reach(const Cards& cards) {
 
 void Membership::set_options(int size, const Cards& cards) {
   World::Options& options = world_->options;
-  const auto own = std::ranges::find(cards, secret_, [](const auto& each) { return each.second.world_secret; });
+  const auto own =
+      std::ranges::find(cards, secret_, [](const auto& each) { return each.second.world_secret; });
   CpuSet host_cpus;
   std::vector<CpuSet> ranks_so_far;
   int host_count = 0;
@@ -150,10 +159,12 @@ void Membership::set_options(int size, const Cards& cards) {
   options.size = size;
   options.node_of = [nodes = nodes_](int rank) { return nodes->at(rank); };
   options.unexpected_limit = process_.settings().unexpected_limit;
-  options.wait_policy = wait_policy_for(host_count, host_cpus, static_cast<int>(ranks_so_far.size()) - 1);
+  options.wait_policy =
+      wait_policy_for(host_count, host_cpus, static_cast<int>(ranks_so_far.size()) - 1);
   options.is_strict = process_.settings().strict && purpose_ != Purpose::library;
   options.is_for_mpi = purpose_ != Purpose::library;
-  if (purpose_ == Purpose::program && !process_.has_connected()) process_.cpus_of_ranks_so_far = std::move(ranks_so_far);
+  if (purpose_ == Purpose::program && !process_.has_connected())
+    process_.cpus_of_ranks_so_far = std::move(ranks_so_far);
 }
 
 Communicator Membership::add_members(int size, const Cards& cards, Context context) {
@@ -169,7 +180,8 @@ Communicator Membership::add_members(int size, const Cards& cards, Context conte
     world_->add_member(rank, peers.back(), card.world_number);
   }
 
-  const auto contact_of = [&world = *world_, host = host_key()](int rank) -> std::optional<FailureDetector::Contact> {
+  const auto contact_of = [&world = *world_,
+                           host = host_key()](int rank) -> std::optional<FailureDetector::Contact> {
     const Member* member = world.find_rank(rank);
     if (member == nullptr) return std::nullopt;
     const bool is_here = member->peer == this_process || member->card().place.node == host;
@@ -178,7 +190,8 @@ Communicator Membership::add_members(int size, const Cards& cards, Context conte
   Network& network = process_.network();
   network.open_world(*world_, {.contact_of = contact_of, .answer = process_.answerer_for(*world_)});
   for (const auto& [rank, card] : cards) {
-    if (world_->options.is_partial) network.detector().watch(world_->number, rank, engine.progress.now());
+    if (world_->options.is_partial)
+      network.detector().watch(world_->number, rank, engine.progress.now());
   }
   if (purpose_ != Purpose::bridge) process_.note_joined();
 
@@ -190,7 +203,8 @@ Communicator Membership::add_members(int size, const Cards& cards, Context conte
 }
 
 bool Membership::join(std::span<const std::string> texts) {
-  if (world_->state != World::State::forming) fail(ErrorClass::other, "this member has joined already; make another");
+  if (world_->state != World::State::forming)
+    fail(ErrorClass::other, "this member has joined already; make another");
   std::map<int, std::string> by_rank;
   for (const std::string& text : texts) by_rank.emplace_hint(by_rank.end(), by_rank.size(), text);
   const Cards cards = read(by_rank);
@@ -206,13 +220,16 @@ bool Membership::can_connect(int rank, const std::string& card) const {
   if (world_->failure) return false;
   const Card given = card_from_text(card);
   if (const Member* known = world_->find_rank(rank))
-    return known->loss == nullptr && known->their_world == given.world_number && known->card().identity == given.identity;
+    return known->loss == nullptr && known->their_world == given.world_number &&
+           known->card().identity == given.identity;
   // The same process under another rank would be two members.
-  const std::optional<PeerId> peer = process_.engine.peers.find(given.name_in_job.value_or(given.identity));
+  const std::optional<PeerId> peer =
+      process_.engine.peers.find(given.name_in_job.value_or(given.identity));
   return !peer || world_->find(*peer) == nullptr;
 }
 
-std::optional<Communicator> Membership::connect(int size, const std::map<int, std::string>& texts, std::uint64_t token) {
+std::optional<Communicator> Membership::connect(int size, const std::map<int, std::string>& texts,
+                                                std::uint64_t token) {
   if (world_->failure) throw world_->failure->error();
   world_->options.is_partial = true;
   const Cards cards = read(texts);
@@ -244,7 +261,8 @@ void Membership::await_others(Time deadline) {
                             : fmt::format("rank {} ({})", absentees.front(),
                                           world_->find_rank(absentees.front())->card().description);
       process_.engine.faults.report(
-          *world_, {ErrorClass::pending, who + " has not joined in time; give it the cards, or allow longer"});
+          *world_, {ErrorClass::pending,
+                    who + " has not joined in time; give it the cards, or allow longer"});
     }
   }
   if (roll_call.is_done() && !verdict) return roll_call.rethrow_failure();
@@ -267,11 +285,13 @@ void Membership::leave(Time deadline) {
   std::optional<TraceDelivery> trace;
   try {
     for (auto& [peers, roll] : rolls_)
-      roll_calls.push_back(start_roll_call(roll, verdict, stays.emplace_back(process_.uses_as_mpi_world(*world_))));
+      roll_calls.push_back(
+          start_roll_call(roll, verdict, stays.emplace_back(process_.uses_as_mpi_world(*world_))));
     const auto have_all_ended = [&] { return std::ranges::all_of(roll_calls, &Task::is_done); };
     wait_until(have_all_ended);
     const bool are_all_here = have_all_ended() && !verdict;
-    if (verdict && everyone_ && process_.agreements.has_any_in(world_->number)) {  // The survivors have gone on.
+    if (verdict && everyone_ &&
+        process_.agreements.has_any_in(world_->number)) {  // The survivors have gone on.
       const auto agreement = process_.agreements.start(rolls_.begin()->second);
       wait_until([&] { return agreement->is_reached(); });
     } else if (are_all_here && engine.tracer && !is_private()) {
@@ -285,14 +305,16 @@ void Membership::leave(Time deadline) {
     log_line(fmt::format("while leaving a world: {}", error.what()));
   }
   const int rank = world_->options.rank;
-  process_.close_world(*world_, {ErrorClass::communicator, fmt::format("rank {} has closed the world", rank), rank});
+  process_.close_world(
+      *world_, {ErrorClass::communicator, fmt::format("rank {} has closed the world", rank), rank});
 }
 
 Time deadline_after(double seconds) {
   if (!(seconds >= 0))
     fail(ErrorClass::argument, "the time-out is {}, but must be 0 or more seconds", seconds);
   if (seconds > 1e9) return never;
-  return Clock::steady().now() + std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+  return Clock::steady().now() +
+         std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
 }
 
 }  // namespace troupe

@@ -32,10 +32,12 @@ class Membership {
   // A member's rank is the position of its card. Returns false if the members are on several nodes
   // and have yet to load UCX; they then all have new cards to exchange. It waits for nobody.
   bool join(std::span<const std::string> cards);
-  // In place of that, any number of times, for a *partial* world: one of `size` ranks, whose members
-  // exchange cards only as they need each other. Adds those with these cards, by rank, and returns
-  // a communicator of them; or nothing, as `join` returns false. Each `token` gives another.
-  std::optional<Communicator> connect(int size, const std::map<int, std::string>& cards, std::uint64_t token);
+  // In place of that, any number of times, for a *partial* world: one of `size` ranks, whose
+  // members exchange cards only as they need each other. Adds those with these cards, by rank, and
+  // returns a communicator of them; or nothing, as `join` returns false. Each `token` gives
+  // another.
+  std::optional<Communicator> connect(int size, const std::map<int, std::string>& cards,
+                                      std::uint64_t token);
   // Whether `connect` could take that card for that rank, as the rank is not lost or another's.
   bool can_connect(int rank, const std::string& card) const;
 

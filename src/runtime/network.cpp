@@ -38,13 +38,15 @@ Network::~Network() {
 }
 
 void Network::find_place(bool is_worth_finding) {
-  if (!std::exchange(has_place_, true) && is_worth_finding) card_.place = topology_().place_of(card_.cpus);
+  if (!std::exchange(has_place_, true) && is_worth_finding)
+    card_.place = topology_().place_of(card_.cpus);
 }
 
 void Network::open_within_node() {
   if (within_node_) return;
   card_.core_cache_bytes = core_cache_bytes().value_or(card_.core_cache_bytes);
-  within_node_ = std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
+  within_node_ =
+      std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
 }
 
 void Network::open_between_nodes(bool is_one_host, int job_size) {
@@ -52,14 +54,18 @@ void Network::open_between_nodes(bool is_one_host, int job_size) {
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology_().nearest_network_cards(card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
-  between_nodes_ = std::make_unique<ucx::UcxTransport>(engine_.messaging, engine_.peers, engine_.pool(), ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
+  between_nodes_ = std::make_unique<ucx::UcxTransport>(
+      engine_.messaging, engine_.peers, engine_.pool(),
+      ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
   const ucx::Worker& worker = between_nodes_->worker();
   card_.network_address = to_bytes(worker.address());
   card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
   card_.why_not_verbs = worker.why_not_verbs();
   if (is_one_host) return;
-  std::vector<Interface> used = worker.interfaces().empty() ? devices.interfaces : worker.interfaces();
-  std::erase_if(used, [](const Interface& interface) { return interface.address == loopback().address; });
+  std::vector<Interface> used =
+      worker.interfaces().empty() ? devices.interfaces : worker.interfaces();
+  std::erase_if(used,
+                [](const Interface& interface) { return interface.address == loopback().address; });
   card_.detector_addresses = detector_.sockets().listen_on(used);
 }
 
@@ -99,7 +105,9 @@ void Network::close_world(World& world, const Failure& why) {
 void Network::make_connections(World& world) {
   Routes& routes = engine_.messaging.routes;
   for (auto& [rank, member] : world.members()) {
-    if (world.has_failures || std::ssize(world.members()) > ucx::workarounds::most_members_to_connect_early) break;
+    if (world.has_failures ||
+        std::ssize(world.members()) > ucx::workarounds::most_members_to_connect_early)
+      break;
     // Asking sends it a word.
     if (distance_to(member) == Route::Distance::network) routes.has_died(member);
   }

@@ -29,7 +29,8 @@ class Network {
   // Members choose algorithms by each other's places, so only the first call counts.
   void find_place(bool is_worth_finding);
   void open_within_node();
-  // UCX chooses a transport by the size of the job, so both ends of a connection must give the same.
+  // UCX chooses a transport by the size of the job, so both ends of a connection must give the
+  // same.
   void open_between_nodes(bool is_one_host, int job_size = 1);
   // For ranks in separate network namespaces, before any has called.
   void listen_in_folder(const std::string& folder);

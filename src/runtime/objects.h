@@ -64,7 +64,7 @@ struct UserGroup final : ObjectOf<Object::Kind::group> {
 
   std::shared_ptr<const Group> members;
   Reference<Session> session;  // Null in the world model.
-  WorldNumber origin;  // Of the communicator that it came from, in the first place.
+  WorldNumber origin;          // Of the communicator that it came from, in the first place.
 };
 
 struct UserCommunicator final : Subject, Communicator {

@@ -20,7 +20,9 @@ class Pairing final : public UserRequest {
   Pairing(UserCommunicator& communicator, const Transfer& transfer, bool sends);
 
   bool is_done() const override { return task_.is_done(); }
-  void list_dependencies(Dependencies& dependencies) override { add_unless_done(dependencies, receive_); }
+  void list_dependencies(Dependencies& dependencies) override {
+    add_unless_done(dependencies, receive_);
+  }
   Outcome outcome() override { return {.failure = communicator()->failure_of(receive_)}; }
   Pool& pool() const { return communicator()->engine().pool(); }
 

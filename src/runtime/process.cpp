@@ -7,15 +7,16 @@
 #include <fstream>
 #include <future>
 
+#include "base/archive.h"
 #include "base/exit_status.h"
 #include "runtime/interpreter.h"
 #include "runtime/launch.h"
-#include "topology/gpus.h"
-#include "base/archive.h"
 #include "runtime/leftovers.h"
 #include "runtime/memory_kinds.h"
 #include "runtime/standard_streams.h"
 #include "runtime/thread_safe_state.h"
+#include "topology/caches.h"
+#include "topology/gpus.h"
 
 namespace troupe {
 namespace {
@@ -46,7 +47,8 @@ Process& Process::create() {
           make<ErrorHandler>(static_cast<ErrorHandler::Action>(index));
     }
     process->no_file = make<UserFile>(process->error_handler(ErrorHandler::Action::return_code));
-    process->engine.progress.lock().set_enabled(true);  // Until the program says how it uses threads.
+    process->engine.progress.lock().set_enabled(
+        true);  // Until the program says how it uses threads.
     pthread_atfork([] { pool_owner->engine.heap.prepare_to_fork(); },
                    [] { pool_owner->engine.heap.resume_in_parent(); },
                    [] { pool_owner->engine.heap.resume_in_child(); });
@@ -74,16 +76,19 @@ void Process::start(ThreadLevel level) {
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal, CommunicatorRecord::Options{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
-  const std::shared_ptr<const Group> alone = std::make_shared<const Group>(std::vector{this_process});
-  self = make<UserCommunicator>(Communicator(everyone().world(), alone, derive_context(random_number(), 0)),
-                                fatal, CommunicatorRecord::Options{"MPI_COMM_SELF", alone});
+  const std::shared_ptr<const Group> alone =
+      std::make_shared<const Group>(std::vector{this_process});
+  self = make<UserCommunicator>(
+      Communicator(everyone().world(), alone, derive_context(random_number(), 0)), fatal,
+      CommunicatorRecord::Options{"MPI_COMM_SELF", alone});
   self->name = "MPI_COMM_SELF";
   default_error_target = world.get();
 
   if (!is_actor_ && everyone().size() > 1) interpreter::limit_wait_for_threads();
   thread_level_ = level;
   main_thread_ = std::this_thread::get_id();
-  engine.progress.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ || progress_thread_);
+  engine.progress.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ ||
+                                     progress_thread_);
   phase_.store(Phase::running, std::memory_order_release);
 }
 
@@ -209,7 +214,8 @@ void Process::reach(const Group& members) {
   if (std::exchange(has_reached_anyone_, true)) return;
   job_->open(answerer_for(job_->world()));
   if (settings().progress_thread) start_progress_thread();
-  if (job_->size() > 1) library_threads_.insert(standby_thread_.emplace(engine, engine.peers.own_card()).id());
+  if (job_->size() > 1)
+    library_threads_.insert(standby_thread_.emplace(engine, engine.peers.own_card()).id());
 }
 
 void Process::reach_everyone() {
@@ -245,8 +251,9 @@ Network& Process::network() {
   }
   if (network_) return *network_;
   if (!std::exchange(has_had_network_, true)) prepare_for_first_network();
-  network_ = std::make_unique<Network>(engine, settings(), devices.may_come_into_use() && settings().nccl,
-                                       [this]() -> const Topology& { return topology(); });
+  network_ =
+      std::make_unique<Network>(engine, settings(), devices.may_come_into_use() && settings().nccl,
+                                [this]() -> const Topology& { return topology(); });
   return *network_;
 }
 
@@ -265,10 +272,13 @@ void Process::close_world(World& world, const Failure& why) {
 
 // Every member must choose alike.
 World& Process::world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely) {
-  const auto preference = [&](const World* each) { return std::pair(each->number != likely, each->options.name()); };
+  const auto preference = [&](const World* each) {
+    return std::pair(each->number != likely, each->options.name());
+  };
   World* best = nullptr;
   for (const std::shared_ptr<World>& each : engine.worlds.all_open()) {
-    if (each->options.is_for_mpi && std::ranges::all_of(peers, [&](PeerId peer) { return each->find(peer) != nullptr; }) &&
+    if (each->options.is_for_mpi &&
+        std::ranges::all_of(peers, [&](PeerId peer) { return each->find(peer) != nullptr; }) &&
         (best == nullptr || preference(each.get()) < preference(best)))
       best = each.get();
   }
@@ -288,7 +298,8 @@ std::function<std::string()> Process::answerer_for(World& world) {
 
 const Topology& Process::topology() {
   if (!topology_) {
-    const std::optional<std::string> xml = job_ && !has_left_ ? job_->bootstrap().topology_xml() : std::nullopt;
+    const std::optional<std::string> xml =
+        job_ && !has_left_ ? job_->bootstrap().topology_xml() : std::nullopt;
     topology_ = xml ? Topology::from_xml(*xml) : Topology::discover();
     offer_cache_sizes(topology_->cache_sizes());
   }
@@ -374,7 +385,8 @@ void Process::disconnect() {
   std::optional<TraceDelivery> trace;
   job_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
   const int rank = job_->rank();
-  close_world(job_->world(), {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank), rank});
+  close_world(job_->world(),
+              {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank), rank});
   job_->bootstrap().leave();
   has_left_ = true;
   orphans_.clear();
@@ -386,7 +398,8 @@ void Process::start_progress_thread() {
 }
 
 std::vector<Thread> Process::active_program_threads() {
-  std::vector<Thread> threads = active_threads(std::as_bytes(std::span(&engine.progress.lock(), 1)));
+  std::vector<Thread> threads =
+      active_threads(std::as_bytes(std::span(&engine.progress.lock(), 1)));
   std::erase_if(threads, [&](const Thread& each) { return library_threads_.contains(each.id); });
   return threads;
 }

@@ -10,6 +10,7 @@
 #include "collectives/nccl/backend.h"
 #include "diagnosis/diagnosis.h"
 #include "runtime/handle_table.h"
+#include "runtime/launched_job.h"
 #include "runtime/objects.h"
 #include "runtime/progress_thread.h"
 #include "runtime/standby_thread.h"
@@ -17,7 +18,6 @@
 #include "runtime/user_file.h"
 #include "runtime/user_request.h"
 #include "runtime/user_window.h"
-#include "runtime/launched_job.h"
 
 namespace troupe {
 
@@ -47,7 +47,9 @@ class Process {
   Network& network();
   // With it go the worlds that were formed for its intercommunicators.
   void close_world(World& world, const Failure& why);
-  void keep_bridge(const World& parent, World& bridge) { bridges_.emplace(parent.number, bridge.number); }
+  void keep_bridge(const World& parent, World& bridge) {
+    bridges_.emplace(parent.number, bridge.number);
+  }
   // An open one that has all of those peers: that with the number `likely`, if it does. Throws if
   // there is none.
   World& world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely = {});
@@ -56,7 +58,9 @@ class Process {
   void become_actor();
   void offer_to_mpi(const Communicator& everyone);
   void note_joined();
-  bool is_first_world(const World& world) const { return everyone_ && &everyone_->world() == &world; }
+  bool is_first_world(const World& world) const {
+    return everyone_ && &everyone_->world() == &world;
+  }
   bool uses_as_mpi_world(const World& world) const {
     return is_first_world(world) && (this->world || has_had_session_);
   }
@@ -185,7 +189,7 @@ class Process {
   std::optional<Topology> topology_;
   bool has_had_network_ = false;
   std::unique_ptr<Network> network_;
-  std::unique_ptr<LaunchedJob> job_;  // Null in an actor.
+  std::unique_ptr<LaunchedJob> job_;                 // Null in an actor.
   std::multimap<WorldNumber, WorldNumber> bridges_;  // By their parents.
   std::optional<Communicator> everyone_;
   std::atomic<int> duty_count_ = 0;

@@ -47,7 +47,8 @@ void ProgressThread::run() {
     entries = lock.entry_count();
     try {
       if (duty_count_ > 0) engine_.progress.catch_up();
-      engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience);
+      engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; },
+                                  patience);
     } catch (...) {
       return;  // The engine keeps the error for the program's next call.
     }

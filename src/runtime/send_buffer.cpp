@@ -64,8 +64,8 @@ std::shared_ptr<SendBuffer::Copy> SendBuffer::send(const Communicator& communica
          "attach a larger one, or MPI_BUFFER_AUTOMATIC",
          data.size(), used_, attachment_->size.value_or(0));
   }
-  Copy& copy =
-      *copies_.emplace_back(std::make_shared<Copy>(Copy{Scratch(engine.pool(), data.size()), communicator.world().shared_from_this()}));
+  Copy& copy = *copies_.emplace_back(std::make_shared<Copy>(
+      Copy{Scratch(engine.pool(), data.size()), communicator.world().shared_from_this()}));
   used_ += data.size();
   copy.request.signature = type;
   data.read(0, copy.bytes.bytes());

@@ -39,8 +39,8 @@ void StandbyThread::run() try {
     const EngineLock::Held held(lock);
     const std::uint64_t entries = lock.entry_count();
     engine_.progress.catch_up();
-    engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; }, patience,
-                       std::chrono::steady_clock::now() + time_to_stay);
+    engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; },
+                                patience, std::chrono::steady_clock::now() + time_to_stay);
   }
 } catch (...) {
   return;  // The engine keeps the error for the program's next call.

@@ -29,7 +29,8 @@ std::string TraceDelivery::receive_from(int rank, Time deadline) {
       [&] {
         message = engine.messaging.probe({members_.context(), rank, 0});
         return message != nullptr || members_.partner(rank).loss != nullptr;
-      }, deadline);
+      },
+      deadline);
   if (message == nullptr) return "";
   std::string bytes(message->header.bytes, 0);
   ReceiveRequest receive;

@@ -57,8 +57,7 @@ void TraceFile::add(int rank, const Trace& trace) {
     if (!origin_) origin_ = event.start - lead_in;
     std::string details = fmt::format(R"("calls":{})", event.count);
     if (event.paths != 0)
-      details =
-          fmt::format(R"("route":"{}","bytes":{})", describe_paths(event.paths), event.bytes);
+      details = fmt::format(R"("route":"{}","bytes":{})", describe_paths(event.paths), event.bytes);
     if (event.peer >= 0) details += fmt::format(R"(,"peer":{})", event.peer);
     file_
         << ",\n"

@@ -28,8 +28,7 @@ std::shared_ptr<SendBuffer::Copy> send_buffered(UserCommunicator& communicator,
                                                 const Transfer& send) {
   if (send.peer == nobody) return nullptr;
   if (const Failure* failure = communicator.failure()) throw failure->error();
-  if (const Failure* loss = communicator.partner(send.peer).loss)
-    throw loss->error();
+  if (const Failure* loss = communicator.partner(send.peer).loss) throw loss->error();
   SendBuffer* buffer = &communicator.send_buffer;
   if (!buffer->is_attached() && communicator.session) buffer = &communicator.session->send_buffer;
   if (!buffer->is_attached()) buffer = &Process::get().send_buffer;
@@ -46,8 +45,8 @@ void UserRequest::cancel() {
 void Cancellable::cancel() {
   if (cancel_ || destination_ == nobody) return;
   cancel_ = std::make_unique<CancelRequest>();
-  communicator()->engine().messaging.cancellation.start(*cancel_, communicator()->partner(destination_),
-                                        sequence());
+  communicator()->engine().messaging.cancellation.start(
+      *cancel_, communicator()->partner(destination_), sequence());
 }
 
 Outcome UserReceive::interruption() const {
@@ -61,7 +60,7 @@ Outcome UserReceive::interruption() const {
 Outcome UserReceive::wait() {
   Engine& engine = communicator()->engine();
   engine.progress.block_until([&] { return is_done() || is_interrupted(); },
-                     [&](Dependencies& dependencies) { list_dependencies(dependencies); });
+                              [&](Dependencies& dependencies) { list_dependencies(dependencies); });
   if (is_done()) return outcome();
   engine.messaging.cancel(request_);
   throw communicator()->unacknowledged_loss()->error();

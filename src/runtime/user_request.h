@@ -154,7 +154,9 @@ class UserSend final : public Cancellable {
     Cancellable::cancel();
   }
   bool is_done() const override { return request_.is_done && Cancellable::is_done(); }
-  void list_dependencies(Dependencies& dependencies) override { add_unless_done(dependencies, request_); }
+  void list_dependencies(Dependencies& dependencies) override {
+    add_unless_done(dependencies, request_);
+  }
   Outcome outcome() override {
     if (!request_.has_failed) return Cancellable::outcome();
     return {.failure = communicator()->failure_of(request_)};
@@ -200,7 +202,8 @@ class UserReceive : public UserRequest {
            communicator()->unacknowledged_loss() != nullptr;
   }
   void list_dependencies(Dependencies& dependencies) override {
-    if (!request_.is_done) dependencies.push_back(is_interrupted() ? Dependency() : Dependency::of(request_));
+    if (!request_.is_done)
+      dependencies.push_back(is_interrupted() ? Dependency() : Dependency::of(request_));
   }
   Outcome outcome() override {
     if (!request_.is_done) [[unlikely]]

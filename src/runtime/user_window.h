@@ -34,7 +34,8 @@ class UserAccess final : public UserRequest {
   Subject* subject() const override { return window_.get(); }
   bool is_done() const override { return !pending_ || pending_->is_done(); }
   void list_dependencies(Dependencies& dependencies) override {
-    if (!is_done()) dependencies.push_back(window_->members().dependency_on(Dependency::Kind::window));
+    if (!is_done())
+      dependencies.push_back(window_->members().dependency_on(Dependency::Kind::window));
   }
   Outcome outcome() override { return {.failure = pending_ ? pending_->failure() : nullptr}; }
 

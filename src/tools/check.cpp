@@ -84,7 +84,7 @@ std::optional<Pair> measure(int rank, int partner) {
   pair.megabytes_per_second = 1e-6 * large_bytes / ping_pong.serve(large_bytes);
   Engine& engine = Process::get().engine;
   const EngineLock::Held held(engine.progress.lock());
-  pair.route = engine.messaging.routes.describe(static_cast<PeerId>(partner));
+  pair.route = engine.messaging.routes.describe(Process::get().everyone().member(partner));
   return pair;
 }
 
@@ -112,8 +112,9 @@ std::vector<int> find_leaders(int size) {
   std::vector<int> leaders;
   std::set<std::uint64_t> nodes;
   const EngineLock::Held held(Process::get().engine.progress.lock());
+  const Communicator& everyone = Process::get().everyone();
   for (int rank = 0; rank < size; ++rank) {
-    if (nodes.insert(Process::get().engine.agreed_node_of(static_cast<PeerId>(rank))).second)
+    if (nodes.insert(everyone.world().agreed_node_of(everyone.group().peer(rank))).second)
       leaders.push_back(rank);
   }
   return leaders;

@@ -15,8 +15,8 @@
 #include "pmix/client.h"
 #include "tools/check.h"
 #include "topology/topology.h"
-#include "transport/shm/mapping.h"
 #include "transport/shm/handshake.h"
+#include "transport/shm/mapping.h"
 #include "transport/shm/waking.h"
 #include "transport/ucx/worker.h"
 

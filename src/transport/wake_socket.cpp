@@ -33,8 +33,7 @@ std::vector<PrivateDescriptor> datagram_sockets(const Card& card, decltype(conne
   for (const auto& [host, port] : detector::addresses_in(card)) {
     const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
     addrinfo* address = nullptr;
-    if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &address) != 0)
-      continue;
+    if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &address) != 0) continue;
     add(address->ai_family, [&](const Descriptor& socket) {
       return call(socket.get(), address->ai_addr, address->ai_addrlen);
     });

@@ -1,7 +1,8 @@
 // Waking a member that is outside MPI, where it polls no transport.
 //
 // The call is one datagram, to a Unix socket or by UDP to the addresses and port numbers
-// of the member's failure detector. It may be lost, so the caller repeats it for as long as it has need.
+// of the member's failure detector. It may be lost, so the caller repeats it for as long as it has
+// need.
 #pragma once
 
 #include <vector>

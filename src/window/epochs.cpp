@@ -107,7 +107,8 @@ void Window::wait() {
 }
 
 bool Window::test() {
-  if (exposure_ && !members_.engine().progress.test([&] { return exposure_->is_done(); })) return false;
+  if (exposure_ && !members_.engine().progress.test([&] { return exposure_->is_done(); }))
+    return false;
   wait();
   return true;
 }

@@ -37,8 +37,9 @@ class Wire {
 
   // Blocks an MPI call, and tells the deadlock detector that it waits on this window.
   void wait_until(const auto& is_met) const {
-    members_.engine().progress.block_until(
-        is_met, [&](Dependencies& dependencies) { dependencies.push_back(members_.dependency_on(Dependency::Kind::window)); });
+    members_.engine().progress.block_until(is_met, [&](Dependencies& dependencies) {
+      dependencies.push_back(members_.dependency_on(Dependency::Kind::window));
+    });
   }
   void finish(const Task& task) const {
     if (!task.is_done()) wait_until([&] { return task.is_done(); });
@@ -61,7 +62,8 @@ class RequestSet {
   RequestSet(const RequestSet&) = delete;
   RequestSet& operator=(const RequestSet&) = delete;
   ~RequestSet() {
-    if (join_.pending > 0) wire_.engine().progress.abandon_requests();  // Only during stack unwinding.
+    if (join_.pending > 0)
+      wire_.engine().progress.abandon_requests();  // Only during stack unwinding.
   }
 
   void send(int to, int tag, const Buffer& data) {

@@ -19,7 +19,8 @@ bool FailureDetector::World::is_lost(int rank) const {
 
 void FailureDetector::start(WorldNumber number, Options options, Time now) {
   World& world = worlds_.at(number);
-  if (!options.is_partial) world.start_of_watch = options.is_launched ? now + time_before_watching : now;
+  if (!options.is_partial)
+    world.start_of_watch = options.is_launched ? now + time_before_watching : now;
   world.options = std::move(options);
   has_events_ = true;
   tick(now);
@@ -53,7 +54,9 @@ void FailureDetector::remove_world(WorldNumber number) {
 
 // A connection is its caller's to close.
 void FailureDetector::close_if_unused(Id connection) {
-  const auto is_user = [&](const auto& each) { return each.second.subscriptions.contains(connection); };
+  const auto is_user = [&](const auto& each) {
+    return each.second.subscriptions.contains(connection);
+  };
   if (std::ranges::none_of(worlds_, is_user) &&
       std::erase_if(outgoing_, [&](const auto& each) { return each.second == connection; }) > 0)
     sockets_.close(connection);
@@ -61,7 +64,8 @@ void FailureDetector::close_if_unused(Id connection) {
 
 bool FailureDetector::needs_tick() const {
   return has_events_ || sockets_.has_timed_work() ||
-         std::ranges::any_of(worlds_, [](const auto& each) { return !each.second.to_call.empty(); });
+         std::ranges::any_of(worlds_,
+                             [](const auto& each) { return !each.second.to_call.empty(); });
 }
 
 void FailureDetector::tick(Time now) {
@@ -90,7 +94,8 @@ void FailureDetector::subscribe(WorldNumber number, World& world, int rank, int 
   if (!outgoing_.contains(contact->peer)) {
     const Card& card = peers_.card_of(contact->peer);
     if (!contact->is_on_this_host && card.detector_addresses.empty()) return;
-    const auto outage = earlier_error != 0 ? std::chrono::seconds(0) : tcp::longest_outage(silence_limit_);
+    const auto outage =
+        earlier_error != 0 ? std::chrono::seconds(0) : tcp::longest_outage(silence_limit_);
     const Id made = sockets_.connect(card, contact->is_on_this_host, outage);
     outgoing_[contact->peer] = made;
   }
@@ -99,7 +104,8 @@ void FailureDetector::subscribe(WorldNumber number, World& world, int rank, int 
   add_subscription(world, connection, {rank, contact->world, earlier_error});
 }
 
-void FailureDetector::add_subscription(World& world, Id connection, const Subscription& subscription) {
+void FailureDetector::add_subscription(World& world, Id connection,
+                                       const Subscription& subscription) {
   world.subscriptions[connection] = subscription;
   for (const Failure& failure : world.told) tell(world, connection, failure);
 }
@@ -108,7 +114,8 @@ void FailureDetector::tell(const World& world, Id connection, const Failure& fai
   const Subscription& subscription = world.subscriptions.at(connection);
   const Options& options = world.options.value();
   const int lost = failure.lost_rank;
-  if (!options.is_partial || lost == Failure::nobody || lost == options.rank || lost == subscription.rank)
+  if (!options.is_partial || lost == Failure::nobody || lost == options.rank ||
+      lost == subscription.rank)
     sockets_.send(connection, {.world = subscription.their_world, .failure = failure});
 }
 
@@ -120,7 +127,8 @@ void FailureDetector::spread(WorldNumber number, const Failure& failure) {
 
   // However many are lost, those that are left stay joined in a ring.
   int next = world.options->rank;
-  if (world.options->is_partial || !world.watched.contains(failure.lost_rank) || world.is_lost(next))
+  if (world.options->is_partial || !world.watched.contains(failure.lost_rank) ||
+      world.is_lost(next))
     return;
   do {
     next = (next + 1) % world.options->size;
@@ -151,7 +159,8 @@ bool FailureDetector::on_frame(Id connection, const Frame& frame) {
       return true;
     case Frame::query:
       if (world.options)
-        sockets_.send(connection, {.kind = Frame::answer, .failure = {.text = world.options->answer()}});
+        sockets_.send(connection,
+                      {.kind = Frame::answer, .failure = {.text = world.options->answer()}});
       return true;
     case Frame::answer:
       break;
@@ -165,8 +174,9 @@ void FailureDetector::on_end(Id connection, int error_number, bool was_connected
     const auto ended = world.subscriptions.extract(connection);
     if (!ended) continue;
     const auto [rank, their_world, earlier_error] = ended.mapped();
-    const std::optional<Contact> contact =
-        world.options && rank >= 0 && rank < world.options->size ? world.options->contact_of(rank) : std::nullopt;
+    const std::optional<Contact> contact = world.options && rank >= 0 && rank < world.options->size
+                                               ? world.options->contact_of(rank)
+                                               : std::nullopt;
     const bool may_be_an_outage = was_connected && error_number != 0 && error_number != EPROTO &&
                                   contact && !contact->is_on_this_host;
     if (error_number == detector::Sockets::turned_away) {
@@ -174,7 +184,8 @@ void FailureDetector::on_end(Id connection, int error_number, bool was_connected
     } else if (may_be_an_outage && !world.is_lost(rank)) {
       subscribe(number, world, rank, error_number);
     } else {
-      const bool keeps_earlier = !was_connected && earlier_error != 0 && error_number != ECONNREFUSED;
+      const bool keeps_earlier =
+          !was_connected && earlier_error != 0 && error_number != ECONNREFUSED;
       note(world, {.rank = rank, .error_number = keeps_earlier ? earlier_error : error_number});
     }
   }
@@ -194,23 +205,28 @@ std::vector<std::pair<WorldNumber, Failure>> FailureDetector::poll() {
     const Options& options = *world.options;
     for (Event& event : std::exchange(world.events, {})) {
       const auto size = static_cast<std::size_t>(options.size);
-      if (event.failure ? !event.failure->makes_sense(size) : static_cast<std::size_t>(event.rank) >= size)
+      if (event.failure ? !event.failure->makes_sense(size)
+                        : static_cast<std::size_t>(event.rank) >= size)
         continue;
-      const bool needs_contact = !event.failure || (options.is_partial && event.rank != Failure::nobody);
-      const std::optional<Contact> contact = needs_contact ? options.contact_of(event.rank) : std::nullopt;
+      const bool needs_contact =
+          !event.failure || (options.is_partial && event.rank != Failure::nobody);
+      const std::optional<Contact> contact =
+          needs_contact ? options.contact_of(event.rank) : std::nullopt;
       if (needs_contact && !contact) {
         world.events.push_back(std::move(event));  // Until its card is known.
         has_events_ |= !options.is_partial;
       } else {
         news.emplace_back(number, event.failure ? *event.failure
-                                                : describe_loss(world, event.rank, contact->peer, event.error_number));
+                                                : describe_loss(world, event.rank, contact->peer,
+                                                                event.error_number));
       }
     }
   }
   return news;
 }
 
-Failure FailureDetector::describe_loss(const World& world, int rank, PeerId peer, int error_number) const {
+Failure FailureDetector::describe_loss(const World& world, int rank, PeerId peer,
+                                       int error_number) const {
   const Card& card = peers_.card_of(peer);
   const bool has_ended = error_number == 0 || error_number == ECONNRESET ||
                          error_number == ECONNREFUSED || error_number == EPIPE;

@@ -37,14 +37,17 @@ class FailureDetector final : detector::Sockets::Listener {
     // Launched ranks begin to watch only once they have run a while, so that short jobs never do.
     // They may then be outside MPI and pass no news on, so in a small world each watches all.
     bool is_launched = false;
-    // Its members know only some of each other. Each watches those, and passes on no news of others.
+    // Its members know only some of each other. Each watches those, and passes on no news of
+    // others.
     bool is_partial = false;
     std::function<std::string()> answer;  // For `query_members`.
   };
 
   // Past `silence_limit`, unless it is zero, a silent host is lost.
   FailureDetector(Peers& peers, std::chrono::seconds silence_limit)
-      : peers_(peers), silence_limit_(silence_limit), sockets_(*this, peers.own_card(), silence_limit) {}
+      : peers_(peers),
+        silence_limit_(silence_limit),
+        sockets_(*this, peers.own_card(), silence_limit) {}
 
   detector::Sockets& sockets() { return sockets_; }
 

@@ -31,7 +31,8 @@ Descriptor call_detector(const Card& card, const detector::Frame& frame) {
 std::optional<detector::Frame> read_frame(const Descriptor& connection, Time deadline) {
   std::array<char, 4096> chunk{};
   for (std::string bytes;;) {
-    if (const auto frame = from_bytes<std::string>(bytes)) return from_bytes<detector::Frame>(*frame);
+    if (const auto frame = from_bytes<std::string>(bytes))
+      return from_bytes<detector::Frame>(*frame);
     pollfd event{.fd = connection.get(), .events = POLLIN};
     Clock::steady().sleep({&event, 1}, deadline);
     const ssize_t count = recv(connection.get(), chunk.data(), chunk.size(), 0);
@@ -51,7 +52,8 @@ Answers query_members(const std::map<int, Card>& cards) {
   for (const auto& [rank, connection] : connections) {
     if (!connection) continue;
     const std::optional<detector::Frame> frame = read_frame(connection, deadline);
-    if (!frame || frame->kind == detector::Frame::answer) answers[rank] = frame ? frame->failure.text : "";
+    if (!frame || frame->kind == detector::Frame::answer)
+      answers[rank] = frame ? frame->failure.text : "";
   }
   return answers;
 }

@@ -123,7 +123,8 @@ void Sockets::send(Id connection, const Frame& frame) {
 void Sockets::flush(Connection& connection) {
   std::string& unsent = connection.unsent;
   if (unsent.empty() || !connection.socket) return;
-  const ssize_t count = ::send(connection.socket->get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
+  const ssize_t count =
+      ::send(connection.socket->get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
   if (count > 0) unsent.erase(0, static_cast<std::size_t>(count));
 }
 
@@ -135,7 +136,8 @@ void Sockets::close(Id connection) {
   const int socket = closed.mapped().socket->get();
   ids_.erase(socket);
   // Unread data would make the kernel reset the connection, and drop what we have just sent.
-  for (std::array<char, 4096> unread{}; recv(socket, unread.data(), unread.size(), 0) > 0;) continue;
+  for (std::array<char, 4096> unread{}; recv(socket, unread.data(), unread.size(), 0) > 0;)
+    continue;
 }
 
 void Sockets::poll() {
@@ -155,7 +157,8 @@ void Sockets::advance_connectors() {
     attach(id, connector.take_socket());
     flush(connections_.at(id));
   }
-  std::erase_if(connecting_, [&](const auto& each) { return connections_.at(each.first).socket.has_value(); });
+  std::erase_if(connecting_,
+                [&](const auto& each) { return connections_.at(each.first).socket.has_value(); });
   for (const auto& [id, error_number] : std::map(refused_)) {
     close(id);
     listener_.on_end(id, error_number, false);
@@ -167,7 +170,8 @@ void Sockets::accept_from(int listener) {
     PrivateDescriptor socket([&] { return accept4(listener, nullptr, nullptr, socket_flags); });
     if (!*socket && errno == ECONNABORTED) continue;
     if (!*socket && errno == EAGAIN) return;
-    if (!*socket) return log_refusal(what_is_refused, "there is no room for it" + limit_behind(errno));
+    if (!*socket)
+      return log_refusal(what_is_refused, "there is no room for it" + limit_behind(errno));
     const Id id = ++connection_count_;
     attach(id, std::move(socket));
     connections_.at(id).is_stranger = true;

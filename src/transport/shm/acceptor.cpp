@@ -32,7 +32,8 @@ void Acceptor::set_paused(bool is_paused) {
   is_paused_ = is_paused;
 }
 
-// One caller waits in each peer's name, and a few in others, which bounds what silent ones can hold.
+// One caller waits in each peer's name, and a few in others, which bounds what silent ones can
+// hold.
 bool Acceptor::attend(int socket, const Accept& accept) {
   if (socket != listener_.get()) {
     const auto found =

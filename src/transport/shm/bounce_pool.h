@@ -9,8 +9,8 @@
 
 namespace troupe::shm {
 
-// This process's bounce buffers. One is free when no ring holds it, and keeps its contents until it is taken
-// again, so a payload that goes to several peers is copied in once.
+// This process's bounce buffers. One is free when no ring holds it, and keeps its contents until it
+// is taken again, so a payload that goes to several peers is copied in once.
 class BouncePool {
  public:
   // A part of the payload with that Outgoing::payload_id.
@@ -22,7 +22,9 @@ class BouncePool {
     bool operator==(const Contents&) const = default;
   };
 
-  BouncePool() : memory_(create_memory("troupe-bounce", sizeof(BounceBuffers))), buffers_(map<BounceBuffers>(memory_)) {}
+  BouncePool()
+      : memory_(create_memory("troupe-bounce", sizeof(BounceBuffers))),
+        buffers_(map<BounceBuffers>(memory_)) {}
 
   const Descriptor& memory() const { return memory_; }
   std::byte* data() const { return buffers_->data(); }

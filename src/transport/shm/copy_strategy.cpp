@@ -21,7 +21,8 @@ void CopyStrategy::fill(std::byte* area, std::size_t offset, const Buffer& part)
   // Part of a line cannot be streamed, and a short payload would notice the wait for it.
   const bool needs_padding =
       best_ == non_temporal && part.size() % line_bytes != 0 && part.size() < packed.size();
-  if (part.is_host_contiguous() && !needs_padding) return copy_in(best_, to, part.data(), part.size());
+  if (part.is_host_contiguous() && !needs_padding)
+    return copy_in(best_, to, part.data(), part.size());
   if (part.device_memory() != nullptr) return part.read(0, {to, part.size()});
   // Short stores straight into the area would wait for its lines a few at a time.
   for (std::size_t done = 0; done < part.size(); done += packed.size()) {
@@ -34,10 +35,11 @@ void CopyStrategy::fill(std::byte* area, std::size_t offset, const Buffer& part)
 }
 
 void CopyStrategy::fill_sample(std::byte* area, std::size_t offset, const Buffer& part,
-                         std::size_t bytes) {
+                               std::size_t bytes) {
   if (part.device_memory() != nullptr) return fill(area, offset, part);
   // Packed first, so that only the stores are timed.
-  alignas(line_bytes) std::array<std::byte, std::max(bounce_sample_bytes, eager_sample_bytes)> packed;
+  alignas(line_bytes) std::array<std::byte, std::max(bounce_sample_bytes, eager_sample_bytes)>
+      packed;
   const std::size_t done = std::min(bytes, part.size());
   part.read(0, std::span(packed).first(done));
   std::fill_n(packed.data() + done, bytes - done, std::byte{});

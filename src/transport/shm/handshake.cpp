@@ -102,8 +102,8 @@ bool is_listening(std::uint64_t identity) {
 }
 
 std::optional<Descriptor> send_handshake(std::uint64_t identity, const Handshake& handshake,
-                                const Descriptor& ring, const Descriptor& buffers,
-                                const Descriptor& heap) {
+                                         const Descriptor& ring, const Descriptor& buffers,
+                                         const Descriptor& heap) {
   Packet<3> packet{.secret = handshake.reader_secret};
   packet.attach({ring.get(), buffers.get(), heap.get()});
   Descriptor connection = new_caller(std::to_string(handshake.writer_name));
@@ -155,7 +155,8 @@ std::optional<SharedFiles> read_handshake(const Descriptor& connection, std::uin
   if (size != sizeof secret || packet.secret != secret)
     return refuse("it does not know the secret");
   packet.require_room_for(files.heap);
-  if (!is_safe_to_map(files.ring, sizeof(Ring)) || !is_safe_to_map(files.buffers, sizeof(BounceBuffers)) ||
+  if (!is_safe_to_map(files.ring, sizeof(Ring)) ||
+      !is_safe_to_map(files.buffers, sizeof(BounceBuffers)) ||
       !is_safe_to_map(files.heap, std::nullopt))
     return refuse("its memory is missing, unsealed or of the wrong size");
   return files;

@@ -1,6 +1,6 @@
 // How two processes on one node connect. The writer of a ring connects to the reader's abstract
-// Unix socket and leaves a handshake with the shared memory attached. It needs no answer, so a first
-// send does not wait for its receiver. The connection then serves as both ends' doorbell.
+// Unix socket and leaves a handshake with the shared memory attached. It needs no answer, so a
+// first send does not wait for its receiver. The connection then serves as both ends' doorbell.
 //
 // The writer's own address has the protocol and the writer's name in it. So a stranger is told from
 // a peer that has yet to speak as soon as it connects, and is never waited for.
@@ -36,8 +36,8 @@ bool is_listening(std::uint64_t identity);
 
 // Empty if the kernel's queues are full for now. Nothing if no process of this user listens.
 std::optional<Descriptor> send_handshake(std::uint64_t identity, const Handshake& handshake,
-                                const Descriptor& ring, const Descriptor& buffers,
-                                const Descriptor& heap);
+                                         const Descriptor& ring, const Descriptor& buffers,
+                                         const Descriptor& heap);
 
 // Takes the next connection. Nothing, unless it is from a writer of this user and this version.
 std::optional<Caller> accept_caller(const Descriptor& listener);

@@ -6,8 +6,8 @@
 namespace troupe::shm {
 namespace {
 
-// A reader that stays away from MPI must not hold all of the bounce buffers. But a ring goes through many,
-// since a bounce buffer is quicker to refill once it has left the reader's own cache.
+// A reader that stays away from MPI must not hold all of the bounce buffers. But a ring goes
+// through many, since a bounce buffer is quicker to refill once it has left the reader's own cache.
 constexpr std::size_t most_bounce_buffers_a_ring = bounce_count * 7 / 8;
 // A shorter payload crosses between any two cores sooner than it goes through memory.
 constexpr std::size_t fewest_bytes_to_stream = 256;
@@ -85,7 +85,8 @@ void RingWriter::fill_eager_buffer(Cell& cell, const Buffer& payload) {
 
 // The next payload is probably like the last, and its stores need not then wait for their lines.
 void RingWriter::prefetch_eager_lines(std::size_t bytes) {
-  if (bytes >= fewest_bytes_to_stream && eager_strategy_.best() == CopyStrategy::non_temporal) return;
+  if (bytes >= fewest_bytes_to_stream && eager_strategy_.best() == CopyStrategy::non_temporal)
+    return;
   for (std::size_t ahead = 0; ahead < bytes; ahead += line_bytes) {
     const std::size_t offset = (eager_written_ + ahead) % eager_buffer_bytes;
     if (is_sample(offset)) return;

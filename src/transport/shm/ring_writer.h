@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "transport/shm/bounce_pool.h"
 #include "transport/shm/copy_strategy.h"
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
-#include "transport/shm/bounce_pool.h"
 #include "transport/shm/waking.h"
 
 namespace troupe::shm {
@@ -102,9 +102,10 @@ class RingWriter {
   std::uint32_t eager_reclaimed_ = 0;
   BouncePool& pool_;
   CopyStrategy bounce_strategy_;
-  CopyStrategy eager_strategy_{1.5};  // Each streamed payload waits for memory, however short it is.
+  CopyStrategy eager_strategy_{
+      1.5};  // Each streamed payload waits for memory, however short it is.
   BounceSet bounces_held_ = 0;
-  BounceSet bounces_returned_ = 0;                          // As the ring last said.
+  BounceSet bounces_returned_ = 0;                      // As the ring last said.
   std::array<std::uint32_t, cell_count> eager_ends_{};  // What each cell frees once it is read.
 };
 

@@ -71,7 +71,8 @@ void ShmTransport::withdraw(const Route& route) {
   Queue<Outgoing> withdrawn;
   for (Queue<Outgoing> all = link.unsent.take_all(); !all.empty();) {
     Outgoing& each = all.pop();
-    const bool stays = each.header.world != route.their_world || each.header.kind == Header::Kind::step;
+    const bool stays =
+        each.header.world != route.their_world || each.header.kind == Header::Kind::step;
     (stays ? link.unsent : withdrawn).push(each);
   }
   while (!withdrawn.empty()) end_send(withdrawn.pop());
@@ -157,7 +158,8 @@ bool ShmTransport::poll() {
   for (std::uint32_t count = 0; count < cell_count; ++count) {
     const Cell* cell = reader.peek();
     if (cell == nullptr) return count > 0;
-    const bool should_stop = listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell));
+    const bool should_stop =
+        listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell));
     if (cell->storage == Storage::bounce_buffer)
       reader.give_back(static_cast<BounceIndex>(cell->offset / bounce_bytes));
     reader.pop();
@@ -176,9 +178,9 @@ bool ShmTransport::work_off_backlog() {
   for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
     Link& link = *backlog_[index];
     if (link.writer) progressed |= write(link);
-    link.is_backlogged =
-        !link.unsent.empty() ||
-        std::ranges::any_of(workers_, [&](Worker* worker) { return worker->has_work(link.peer); });
+    link.is_backlogged = !link.unsent.empty() || std::ranges::any_of(workers_, [&](Worker* worker) {
+      return worker->has_work(link.peer);
+    });
     if (link.is_backlogged) {
       ++index;
     } else {

@@ -52,12 +52,12 @@ Connections::Connections(Listener& listener, Peers& peers, Worker& worker,
     });
     return UCS_OK;
   };
-  const ucp_am_handler_param_t handler{
-      .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
-                    UCP_AM_HANDLER_PARAM_FIELD_ARG,
-      .id = closing_message_id,
-      .cb = on_arrival,
-      .arg = this};
+  const ucp_am_handler_param_t handler{.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                     UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                     UCP_AM_HANDLER_PARAM_FIELD_ARG,
+                                       .id = closing_message_id,
+                                       .cb = on_arrival,
+                                       .arg = this};
   ucx_.check(ucx_.ucp_worker_set_am_recv_handler(worker_.get(), &handler), "set a message handler");
 }
 
@@ -108,7 +108,7 @@ void Connections::create_endpoint(PeerId peer) {
   if (const std::string limits = limits_nearly_reached(2, 1 << 20); !limits.empty()) {
     connection_to(peer) = {};
     return listener_.on_exhausted(peer, fmt::format("there is no room to connect to {}{}",
-                                                       peers_.card_of(peer).description, limits));
+                                                    peers_.card_of(peer).description, limits));
   }
   worker_.tcp().add_peer(address.contact);
 
@@ -167,9 +167,11 @@ void Connections::say(ucp_ep_h endpoint, PeerId peer, Word word) {
       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
   parameters.flags = UCP_AM_SEND_FLAG_REPLY;
   parameters.user_data = header;
-  parameters.cb.send = [](void*, ucs_status_t, void* sent) { delete static_cast<ClosingHeader*>(sent); };
-  void* request = ucx_.ucp_am_send_nbx(endpoint, closing_message_id, header, sizeof *header, nullptr,
-                                       0, &parameters);
+  parameters.cb.send = [](void*, ucs_status_t, void* sent) {
+    delete static_cast<ClosingHeader*>(sent);
+  };
+  void* request = ucx_.ucp_am_send_nbx(endpoint, closing_message_id, header, sizeof *header,
+                                       nullptr, 0, &parameters);
   if (!UCS_PTR_IS_PTR(request)) return delete header;
   // UCX calls no callback for a request that has been freed, so that is left until it has ended.
   pending_.push_back(request);

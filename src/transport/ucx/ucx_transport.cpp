@@ -36,7 +36,8 @@ UcxTransport::UcxTransport(Transport::Listener& listener, Peers& peers, Pool& po
       worker_(options),
       ucx_(worker_.library()),
       descriptor_(worker_.descriptor()) {
-  connections_.emplace(static_cast<Connections::Listener&>(*this), peers, worker_, options.silence_limit);
+  connections_.emplace(static_cast<Connections::Listener&>(*this), peers, worker_,
+                       options.silence_limit);
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -46,7 +47,8 @@ UcxTransport::UcxTransport(Transport::Listener& listener, Peers& peers, Pool& po
   handler.cb = [](void* transport, const void* header, std::size_t header_bytes, void* data,
                   std::size_t bytes, const ucp_am_recv_param_t* details) {
     WireHeader wire_header{};
-    if (header_bytes != sizeof wire_header) return refuse_message("its header is of the wrong size");
+    if (header_bytes != sizeof wire_header)
+      return refuse_message("its header is of the wrong size");
     std::memcpy(&wire_header, header, sizeof wire_header);
     const bool is_exposed = (details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
     return static_cast<UcxTransport*>(transport)->on_arrival(wire_header, data, bytes, is_exposed);
@@ -157,8 +159,8 @@ void UcxTransport::submit(Transfer& transfer) {
     parameters.cb.recv_am = [](void* ended, ucs_status_t status, std::size_t, void* finished) {
       on_finished(ended, status, finished);
     };
-    request = ucx_.ucp_am_recv_data_nbx(worker_.get(), exposures_.take(transfer.get->key).descriptor,
-                                        buffer, count, &parameters);
+    request = ucx_.ucp_am_recv_data_nbx(
+        worker_.get(), exposures_.take(transfer.get->key).descriptor, buffer, count, &parameters);
   } else {
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = is_eager ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV;
@@ -192,7 +194,8 @@ void UcxTransport::recycle(Transfer& transfer) {
 void UcxTransport::finish(Transfer& transfer, ucs_status_t status) {
   const PeerId peer = transfer.route.peer;
   const bool was_withdrawn = transfer.is_withdrawn;
-  if (status == UCS_OK || was_withdrawn || (transfer.outgoing == nullptr && transfer.get == nullptr)) {
+  if (status == UCS_OK || was_withdrawn ||
+      (transfer.outgoing == nullptr && transfer.get == nullptr)) {
     recycle(transfer);
   } else {
     transfer.state = Transfer::State::failed;
@@ -305,7 +308,8 @@ Transport::Sleep UcxTransport::prepare_to_sleep() {
   if (status != UCS_ERR_BUSY) ucx_.check(status, "prepare to sleep");
   pollfd events{.fd = descriptor_, .events = POLLIN};
   const bool claims_work = status == UCS_ERR_BUSY || ::poll(&events, 1, 0) > 0;
-  false_wake_ups_ = claims_work ? std::min(false_wake_ups_ + 1, workarounds::most_false_wake_ups) : 0;
+  false_wake_ups_ =
+      claims_work ? std::min(false_wake_ups_ + 1, workarounds::most_false_wake_ups) : 0;
   if (false_wake_ups_ == workarounds::most_false_wake_ups) return Sleep::briefly;
   if (claims_work) return Sleep::not_now;
   if (connections_->has_timed_work()) return Sleep::briefly;

@@ -18,7 +18,8 @@ namespace troupe::ucx {
 // Moves bytes between nodes as UCX active messages. Exposing a payload is UCX's own rendezvous.
 class UcxTransport final : public NetworkTransport, Connections::Listener {
  public:
-  UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool, const WorkerOptions& options);
+  UcxTransport(Transport::Listener& listener, Peers& peers, Pool& pool,
+               const WorkerOptions& options);
   ~UcxTransport() override;
 
   Worker& worker() { return worker_; }
@@ -84,8 +85,12 @@ class UcxTransport final : public NetworkTransport, Connections::Listener {
   std::vector<Transfer*> transfers_with(PeerId peer) const;
 
   void on_ready(PeerId peer) override;
-  void on_lost(PeerId peer, std::string reason) override { listener_.on_lost(peer, std::move(reason)); }
-  void on_exhausted(PeerId peer, std::string reason) override { listener_.on_exhausted(peer, std::move(reason)); }
+  void on_lost(PeerId peer, std::string reason) override {
+    listener_.on_lost(peer, std::move(reason));
+  }
+  void on_exhausted(PeerId peer, std::string reason) override {
+    listener_.on_exhausted(peer, std::move(reason));
+  }
   void on_exception(std::exception_ptr exception) noexcept override { failure_ = exception; }
 
   Transport::Listener& listener_;
@@ -101,7 +106,7 @@ class UcxTransport final : public NetworkTransport, Connections::Listener {
   const Library& ucx_;
   std::optional<Connections> connections_;
   int descriptor_;
-  int false_wake_ups_ = 0;                              // In a row.
+  int false_wake_ups_ = 0;                            // In a row.
   std::map<PeerId, std::vector<Transfer*>> waiting_;  // For their connection.
   HandleMap<Exposure> exposures_;
   std::deque<std::pair<Time, Key>> declined_;  // With when each is to be released.
