@@ -16,7 +16,7 @@ import numpy as np
 import troupe
 from troupe._worlds import Membership
 
-SIZE = 6  # The least with members whose sentries are not neighbours.
+SIZE = 6  # The least with members whose failure detectors are not neighbours.
 
 
 def serve(controller):

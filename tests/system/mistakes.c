@@ -67,7 +67,7 @@ static void cuts_differ(void) {
   MPI_Allgatherv(in, counts[rank], MPI_FLOAT, out, counts, places, MPI_FLOAT, WORLD);
 }
 
-/* Rank 2 is away, and holds an offer from each of the others. */
+/* Rank 2 is away, and has a rendezvous request from each of the others. */
 static void third_is_away(void) {
   if (rank == 2) sleep(3);
   MPI_Alltoall(in, 50000, rank == 1 ? MPI_INT : MPI_FLOAT, out, 50000,

@@ -9,7 +9,8 @@ SOURCES = {".c", ".cpp", ".h"}
 
 
 def depths():
-    table = (ROOT / "docs/architecture.md").read_text().split("\n\n")[3]
+    section = (ROOT / "docs/architecture.md").read_text().split("\n## Layers\n\n")[1]
+    table = section.split("\n\n")[1]
     rows = [re.findall(r"`(\S+)/`", row.split("|")[1]) for row in table.splitlines()[2:]]
     return {ROOT / folder: depth for depth, row in enumerate(rows) for folder in row}
 

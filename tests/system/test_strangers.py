@@ -55,7 +55,7 @@ def test_a_scan_harms_nothing(mpirun, compiled, way):
     with start(*command, env=transport | {"MARKER": marker}) as job, ExitStack() as callers:
         assert job.stdout.readline() == "waiting\n"
         listeners = [found for process in processes_with(marker) for found in listeners_of(process)]
-        assert len(listeners) == 6  # The agent's two, and each rank's transport and sentry.
+        assert len(listeners) == 6  # The agent's two, and each rank's transport and detector.
         unfinished = [UCX_GREETING[:3]] * 100 if transport else []
         for family, address in listeners:
             for words in [b""] * 100 + NONSENSE + unfinished:
@@ -68,6 +68,6 @@ def test_a_scan_harms_nothing(mpirun, compiled, way):
     assert (job.returncode, output) == (0, "2\n2\n"), errors
     assert errors.count("PMIx port: it is not from a rank of this job\n") == 1
     assert errors.count("shared memory: it is not from Troupe\n") == (0 if transport else 2)
-    assert errors.count("sentry: it is not from a member of this world\n") == 2
+    assert errors.count("failure detector: it is not from a member of this world\n") == 2
     assert errors.count("UCX port: it is not from a member") == (2 if transport else 0)
     assert errors.count("\n") == errors.count("troupe: refused a connection")
