@@ -58,6 +58,7 @@ def simulate(build: Path, node_counts: list[int]) -> None:
         *(os.environ.get("CXX", "c++"), "-std=c++20", "-O1", "-o", program),
         *(f"-I{ROOT / folder}" for folder in (".", "src", "tests")),
         *(ROOT / "benchmarks/scale_simulated.cpp", ROOT / "tests/support/cluster.cpp"),
+        ROOT / "tests/support/memory_network.cpp",
         *(f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-ltroupe-core", "-lfmt"),
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -45,7 +45,7 @@ class EveryAlgorithm : public ::testing::TestWithParam<int> {
       Cluster cluster(size(), {.seed = 3 * static_cast<unsigned>(size()) + placing,
                                .place_of = placings.at(placing)});
       const bool has_hierarchy =
-          cluster.world(0).group().locality(cluster.world(0).engine()).hierarchy != nullptr;
+          cluster.world(0).group().locality(cluster.world(0).world()).hierarchy != nullptr;
       for (const Candidate<Function>& candidate : candidates) {
         // Placing matters only to the algorithms that look at it.
         if (candidate.needs_hierarchy ? !has_hierarchy : placing != 0) continue;

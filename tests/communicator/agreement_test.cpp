@@ -18,12 +18,13 @@ constexpr int step_count = 4;
 // Takes a few steps, each a shift and a sum, and shrinks to take one again if it failed anywhere.
 struct Solver {
   Pool& pool() const { return members.engine().pool(); }
+  int rank() const { return members.world().options.rank; }
 
   static Task run(Solver& self) {
     Engine& engine = self.members.engine();
     for (int step = 0; step < step_count;) {
       Communicator& members = self.members;
-      std::vector<std::uint32_t> sum(self.count, 1U << members.self());
+      std::vector<std::uint32_t> sum(self.count, 1U << self.rank());
       const auto bytes = std::as_writable_bytes(std::span(sum));
       std::vector<std::byte> shifted(bytes.size());
       SendRequest send;
@@ -45,7 +46,7 @@ struct Solver {
       if (has_failed) members.revoke({ErrorClass::revoked, "revoked"});
       co_await Until(engine, [&] { return send.is_done && receive.is_done; });
       std::uint32_t expected = 0;
-      for (const PeerId peer : members.group().peers()) expected += 1U << peer;
+      for (const int rank : ranks_in_world(members)) expected += 1U << rank;
       if (!has_failed) {
         EXPECT_EQ(sum, std::vector(self.count, expected));
       }
@@ -92,7 +93,7 @@ int solve(unsigned seed) {
   for (Solver& solver : solvers) solver.task = Solver::run(solver);
   const auto all_have_ended = [&] {
     return std::ranges::all_of(solvers, [&](const Solver& solver) {
-      return solver.task.is_done() || !cluster.is_alive(rank_of(solver.members.self()));
+      return solver.task.is_done() || !cluster.is_alive(solver.rank());
     });
   };
 
@@ -111,11 +112,11 @@ int solve(unsigned seed) {
 
   const Solver* first = nullptr;
   for (const Solver& solver : solvers) {
-    if (!cluster.is_alive(rank_of(solver.members.self()))) continue;
+    if (!cluster.is_alive(solver.rank())) continue;
     solver.task.rethrow_failure();
     if (first == nullptr) first = &solver;
     EXPECT_EQ(solver.history, first->history);
-    EXPECT_EQ(solver.members.group().peers(), first->members.group().peers());
+    EXPECT_EQ(ranks_in_world(solver.members), ranks_in_world(first->members));
   }
   return kill_count;
 }

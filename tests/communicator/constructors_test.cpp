@@ -22,8 +22,8 @@ TEST(Split, OrdersByKeyThenRankAndSharesOneContext) {
         split(world, rank == 5 ? std::nullopt : std::optional(rank % 2), rank == 0 ? 1 : 0);
   });
   EXPECT_FALSE(children[5]);
-  EXPECT_THAT(children[0].value().group().peers(), ElementsAre(2, 4, 6, 0));
-  EXPECT_THAT(children[3].value().group().peers(), ElementsAre(1, 3));
+  EXPECT_THAT(ranks_in_world(children[0].value()), ElementsAre(2, 4, 6, 0));
+  EXPECT_THAT(ranks_in_world(children[3].value()), ElementsAre(1, 3));
   EXPECT_EQ(children[0].value().rank(), 3);
   EXPECT_EQ(children[0].value().context(), children[6].value().context());
   EXPECT_NE(children[0].value().context(), children[1].value().context());

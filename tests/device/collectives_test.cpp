@@ -33,7 +33,7 @@ TEST_P(Collectives, AlgorithmsReduceThroughTheGpusMemory) {
       EXPECT_EQ(ScratchBuffer::copy_of(process.engine.pool(), input).buffer().device_memory(),
                 input.device_memory());
       const Communicator& all = process.everyone();
-      Communicator apart(process.engine, all.shared_group(), derive_context(all.context(), 7919));
+      Communicator apart(all.world(), all.shared_group(), derive_context(all.context(), 7919));
       collectives::run_to_completion(apart, [&](const collectives::Team& team) {
         return allreduce(team, input, output, sum);
       });

@@ -56,10 +56,11 @@ class Credit : public ::testing::Test {
     while (received[source] < sent[source].size()) receive(source);
     settle();
   }
-  std::size_t held_cost() {
-    const std::vector<Message*> held = cluster->world(0).engine().messaging.unexpected_messages();
-    return cost * static_cast<std::size_t>(std::ranges::count_if(
-                      held, [](const Message* each) { return !each->payload.bytes().empty(); }));
+  std::size_t unexpected_cost() {
+    const std::vector<Message*> queued = cluster->world(0).engine().messaging.unexpected_messages();
+    return cost * static_cast<std::size_t>(std::ranges::count_if(queued, [](const Message* each) {
+             return each->payload != Message::Payload::with_sender;
+           }));
   }
 
   std::map<int, std::deque<Sent>> sent;
@@ -97,7 +98,7 @@ TEST_F(Credit, WhatWasLentToALostPeerGoesToTheOthers) {
   for (unsigned seed = 0; seed < 10; ++seed) {
     begin(8, seed);
     for (int count = 0; count < 400; ++count) send(1);
-    cluster->run_until([&] { return held_cost() > limit / 4; });
+    cluster->run_until([&] { return unexpected_cost() > limit / 4; });
     cluster->kill(1);
     settle();
     EXPECT_GT(flood(2) * cost, limit / 2 - 2 * cost);
@@ -118,7 +119,7 @@ TEST_F(Credit, RandomTrafficKeepsToTheLimitAndArrivesInOrder) {
         cluster->world(static_cast<int>(random() % size)).engine().progress.advance();
       }
       if (random() % 4 == 0) settle();
-      ASSERT_LE(held_cost(), limit);
+      ASSERT_LE(unexpected_cost(), limit);
     }
     for (int source = 0; source < size; ++source) receive_all(source);
   }

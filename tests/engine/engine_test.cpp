@@ -84,14 +84,15 @@ TEST(Engine, MatchesRandomProgramsAsTheStandardSays) {
   }
 }
 
-TEST(Engine, CancelsASendEvenIfTheNoticeOvertakesIt) {
+TEST(Engine, CancelsASendEvenIfTheControlMessageOvertakesIt) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     Cluster cluster(2, {.seed = seed});
     const Bytes sent = pattern(0, seed * 20);
     SendRequest send;
     CancelRequest cancel;
     cluster.world(0).start_send(send, 1, 0, view(sent));
-    cluster.world(0).engine().messaging.cancellation.start(cancel, 1, send.sequence());
+    cluster.world(0).engine().messaging.cancellation.start(cancel, cluster.world(0).partner(1),
+                                                           send.sequence());
     cluster.settle();
     EXPECT_TRUE(send.is_done && cancel.is_done && cancel.succeeded);
     EXPECT_EQ(cluster.world(1).probe(any, any), nullptr);
@@ -154,11 +155,28 @@ TEST(Engine, RefusesAllWorkAfterATransportFails) {
   cluster.break_transport(0);
   ReceiveRequest receive;
   cluster.world(0).start_receive(receive, 1, 0, {});
-  EXPECT_THAT([&] { cluster.world(0).engine().progress.wait_until([&] { return receive.is_done; }); },
-              fails_with(ErrorClass::peer_lost, "broke"));
+  EXPECT_THAT(
+      [&] { cluster.world(0).engine().progress.wait_until([&] { return receive.is_done; }); },
+      fails_with(ErrorClass::peer_lost, "broke"));
   SendRequest send;
   EXPECT_THAT([&] { cluster.world(0).start_send(send, 0, 0, {}); },
               fails_with(ErrorClass::peer_lost, "broke"));
+}
+
+TEST(Engine, WaitsUntilItsDeadlineAndNoLonger) {
+  Cluster cluster(2);
+  ReceiveRequest receive;
+  cluster.world(0).start_receive(receive, 1, 0, {});
+  Progress& progress = cluster.world(0).engine().progress;
+  const Time deadline = cluster.now() + std::chrono::hours(5);
+  EXPECT_FALSE(progress.wait_until([&] { return receive.is_done; }, deadline));
+  EXPECT_EQ(cluster.now(), deadline);
+
+  SendRequest send;
+  cluster.world(1).start_send(send, 0, 0, {});
+  cluster.run_until([&] { return send.is_done; });
+  EXPECT_TRUE(progress.wait_until([&] { return receive.is_done; }, never));
+  EXPECT_EQ(cluster.now(), deadline);
 }
 
 // The cluster's engines sleep as soon as they are idle, so a lost wake-up would hang this.

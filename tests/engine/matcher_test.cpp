@@ -33,7 +33,7 @@ TEST(Matcher, AgreesWithTwoPlainLists) {
         if (expected != receives.end()) {
           receives.erase(expected);
         } else {
-          matcher.hold(messages.emplace_back(Message{.header = {envelope}}));
+          matcher.add(messages.emplace_back(Message{.header = {envelope}}));
         }
         continue;
       }
@@ -43,7 +43,7 @@ TEST(Matcher, AgreesWithTwoPlainLists) {
           messages, [&](auto& message) { return fits(envelope, message.header.envelope); });
       ASSERT_EQ(matcher.find_message(envelope), expected == messages.end() ? nullptr : &*expected);
       if (expected != messages.end()) {
-        matcher.release(*expected);
+        matcher.remove(*expected);
         messages.erase(expected);
       } else {
         matcher.post(receives.emplace_back(envelope, ReceiveRequest()).second, envelope);

@@ -1,4 +1,5 @@
 // Many engines in one process, joined by a transport that delays and reorders by a seed.
+// Their clock moves only when told to, or when a lone thread sleeps, so waiting takes no real time.
 #pragma once
 
 #include <functional>
@@ -6,9 +7,15 @@
 #include <vector>
 
 #include "collectives/team.h"
-#include "engine/communicator.h"
+#include "support/worlds.h"
+
+namespace troupe {
+class Diagnosis;
+}
 
 namespace troupe::testing {
+
+struct MemoryNetwork;
 
 struct ClusterOptions {
   unsigned seed = 1;
@@ -32,14 +39,21 @@ class Cluster {
 
   int size() const { return static_cast<int>(worlds_.size()); }
   Communicator& world(int rank) { return worlds_.at(static_cast<std::size_t>(rank)); }
+  Diagnosis& diagnosis(int rank);
+  // Starts a process that is in no world, and that no other knows.
+  Engine& add_process(const Place& place = {});
+  Time now() const;
 
   // Advances randomly chosen engines until the condition holds. Throws if it never will.
   void run_until(const std::function<bool()>& is_met);
   // Until nothing is in flight.
   void settle();
+  // Moves the clock on, a tick at a time, and lets the engines do all that they can after each.
+  void pass(Duration time);
   // Starts a collective on every rank, at random moments, and finishes it. Throws the first error.
   void run(const std::function<Task(const collectives::Team&)>& start);
-  // Runs a collective in lockstep, to count. No large payload is moved, so results mean nothing.
+  // Runs a collective in lockstep, to count. From then on no large payload is moved, so results
+  // mean nothing.
   Traffic measure(const std::function<Task(const collectives::Team&)>& start);
   // For blocking calls: gives each rank a thread.
   void run_threads(const std::function<void(Communicator&)>& work);
@@ -48,20 +62,25 @@ class Cluster {
   // time.
   void kill(int rank);
   bool is_alive(int rank) const;
-  // While this is on, messages stay in flight, and notices overtake them.
+  // While this is on, messages stay in flight, and control messages overtake them.
   void hold_messages(bool holds);
+  // While this is on, the rank does nothing, and nothing can leave for it.
+  void stall(int rank, bool is_stalled = true);
   // From now on, the transports of `rank` throw.
   void break_transport(int rank);
   std::size_t messages_between_nodes() const;
+  // The most buffers that its transport has held at once.
+  std::size_t most_transfers(int rank) const;
 
  private:
-  struct Network;
-  class MemoryTransport;
-  class MemoryDirectory;
+  class ManualClock;
+  struct Process;
 
-  std::unique_ptr<Network> network_;
-  std::vector<std::unique_ptr<MemoryDirectory>> directories_;
-  std::vector<std::unique_ptr<Engine>> engines_;
+  bool advance(std::size_t host);
+
+  std::unique_ptr<MemoryNetwork> network_;
+  std::unique_ptr<ManualClock> clock_;
+  std::vector<std::unique_ptr<Process>> processes_;
   std::vector<Communicator> worlds_;
 };
 

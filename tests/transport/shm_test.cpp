@@ -1,4 +1,5 @@
 // The real shared-memory transport, between engines in one process.
+#include <map>
 #include <random>
 #include <thread>
 
@@ -10,84 +11,80 @@ namespace troupe::testing {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-constexpr Envelope envelope{};
 
 class SharedMemory : public ::testing::Test {
  protected:
-  struct Rank final : Directory {
-    const Card& card_of(PeerId peer) override { return cards->at(peer); }
-    std::uint64_t own_name() override { return self; }
-    std::optional<PeerId> peer_named(std::uint64_t name) override {
-      return static_cast<PeerId>(name);
-    }
-
-    const std::vector<Card>* cards = nullptr;
-    PeerId self = 0;
+  struct Rank {
     Engine engine;
+    std::optional<shm::ShmTransport> transport;
   };
 
   void connect(bool has_membarrier) {
-    for (PeerId self = 0; Rank & rank : ranks_) {
-      cards_.push_back({random_number(), random_number(), {}, has_membarrier});
-      rank.cards = &cards_;
-      rank.self = self++;
-      rank.engine.connect({.directory = &rank,
-                           .self = rank.self,
-                           .peer_count = ranks_.size(),
-                           .within_node = std::make_unique<shm::ShmTransport>(
-                               rank.engine, rank, cards_.back(), rank.engine.heap),
-                           .unexpected_limit = 1 << 24});
+    std::vector<Engine*> engines;
+    for (auto& [engine, transport] : ranks_) {
+      engine.peers.own_card() = {random_number(), random_number(), {}, has_membarrier};
+      engine.messaging.routes.use_node_transport(
+          &transport.emplace(engine.messaging, engine.peers, engine.heap));
+      engines.push_back(&engine);
     }
+    worlds_ = make_world(engines, 1 << 24);
   }
-  Engine& engine(PeerId rank) { return ranks_.at(rank).engine; }
+  Communicator& world(int rank) { return worlds_.at(static_cast<std::size_t>(rank)); }
+  Engine& engine(int rank) { return world(rank).engine(); }
+  Progress& progress(int rank) { return engine(rank).progress; }
 
-  void receive(PeerId rank, ReceiveRequest& request, Bytes& into) {
-    request.destination = {std::span(into)};
-    engine(rank).start_receive(request, 0, envelope);
+  void end_process(int rank) {
+    close_world(world(rank));
+    engine(rank).messaging.routes.use_node_transport(nullptr);
+    ranks_.at(static_cast<std::size_t>(rank)).transport.reset();
+  }
+
+  void receive(int rank, ReceiveRequest& request, Bytes& into) {
+    world(rank).start_receive(request, 0, 0, std::span(into));
   }
 
   // Makes the rings between rank 0 and that one.
-  void introduce(PeerId other) {
+  void introduce(int other) {
     SendRequest send;
     ReceiveRequest receive;
-    engine(0).start_send(send, other, envelope, {}, SendMode::synchronous);
-    engine(other).start_receive(receive, 0, envelope);
+    world(0).start_send(send, other, 0, {}, SendMode::synchronous);
+    world(other).start_receive(receive, 0, 0, {});
     while (!send.is_done || !receive.is_done) {
-      engine(0).catch_up();
-      engine(other).catch_up();
+      progress(0).catch_up();
+      progress(other).catch_up();
     }
   }
-  std::span<std::byte> allocate(PeerId rank, const Bytes& contents) {
-    auto* block = static_cast<std::byte*>(engine(rank).heap().allocate(contents.size()));
+  std::span<std::byte> allocate(int rank, const Bytes& contents) {
+    auto* block = static_cast<std::byte*>(engine(rank).heap.allocate(contents.size()));
     std::ranges::copy(contents, block);
     return {block, contents.size()};
   }
 
   // These engines sleep as soon as they are idle, so a lost wake-up would hang.
   void stream_between_sleepers() {
-    std::vector<std::size_t> sizes{0,        24, 25, shm::largest_spill, shm::largest_spill + 1,
-                                   3'000'001};
+    std::vector<std::size_t> sizes{
+        0, 24, 25, shm::largest_eager_payload, shm::largest_eager_payload + 1, 3'000'001};
     for (std::mt19937 random(1); sizes.size() < 2000;)
       sizes.push_back(random() % (1U << random() % 17));
     const std::jthread sender([&] {
       for (int number = 0; const std::size_t size : sizes) {
         const Bytes sent = pattern(number++, size);
         SendRequest request;
-        engine(0).start_send(request, 1, envelope, std::span(sent));
-        engine(0).wait_until([&] { return request.is_done; });
+        world(0).start_send(request, 1, 0, std::span(sent));
+        progress(0).wait_until([&] { return request.is_done; });
       }
     });
     for (int number = 0; const std::size_t size : sizes) {
       Bytes arrived(size);
       ReceiveRequest request;
       receive(1, request, arrived);
-      engine(1).wait_until([&] { return request.is_done; });
+      progress(1).wait_until([&] { return request.is_done; });
       EXPECT_TRUE(arrived == pattern(number++, size)) << size;
     }
   }
 
-  std::vector<Card> cards_;
   std::array<Rank, 4> ranks_;
+  std::vector<Communicator> worlds_;
 };
 
 TEST_F(SharedMemory, CarriesEverySizeWithFences) {
@@ -101,109 +98,141 @@ TEST_F(SharedMemory, CarriesEverySizeWithMembarrier) {
   stream_between_sleepers();
 }
 
-TEST_F(SharedMemory, ServesOneReaderWhileOthersHoldEverySlot) {
+TEST_F(SharedMemory, ServesOneReaderWhileOthersHoldEveryBounceBuffer) {
   connect(false);
   const Bytes sent = pattern(0, 4 << 20);
-  std::array<SendRequest, 4> sends;
-  std::array<ReceiveRequest, 4> receives;
-  std::vector<Bytes> arrived(4, Bytes(sent.size()));
-  for (PeerId reader = 1; reader < 4; ++reader) {
-    engine(0).start_send(sends.at(reader), reader, envelope, std::span(sent));
-    engine(reader).wait_until([&] { return engine(reader).probe(envelope) != nullptr; });
-    receive(reader, receives.at(reader), arrived[reader]);
+  std::map<int, SendRequest> sends;
+  std::map<int, ReceiveRequest> receives;
+  std::map<int, Bytes> arrived;
+  for (int reader = 1; reader < 4; ++reader) {
+    world(0).start_send(sends[reader], reader, 0, std::span(sent));
+    progress(reader).wait_until([&] { return world(reader).probe(0, 0) != nullptr; });
+    receive(reader, receives[reader], arrived[reader] = Bytes(sent.size()));
     // The reader has asked for its payload, and now stays away while the writer fills its ring.
-    for (int turn = 0; turn < 5000; ++turn) engine(0).progress();
+    for (int turn = 0; turn < 5000; ++turn) progress(0).advance();
   }
-  for (const PeerId reader : {3U, 1U, 2U}) {
+  for (const int reader : {3, 1, 2}) {
     while (!receives.at(reader).is_done) {
-      engine(0).progress();
-      engine(reader).progress();
+      progress(0).advance();
+      progress(reader).advance();
     }
     EXPECT_TRUE(arrived[reader] == sent);
   }
 }
 
-TEST_F(SharedMemory, KeepsAParcelWhoseSenderHasGone) {
+TEST_F(SharedMemory, KeepsABufferedMessageWhoseSenderHasGone) {
   connect(false);
   introduce(1);
   const Bytes sent = pattern(0, 100'000);
   SendRequest send;
-  engine(0).start_send(send, 1, envelope, std::span(sent));
+  world(0).start_send(send, 1, 0, std::span(sent));
   ASSERT_TRUE(send.is_done);
-  engine(0).disconnect(0, {});
-  engine(1).fail_world(0, {ErrorClass::peer_lost, "it has left", 0});
+  end_process(0);
+  engine(1).faults.report(world(1).world(), {ErrorClass::peer_lost, "it has left", 0});
   Bytes arrived(sent.size());
   ReceiveRequest request;
   receive(1, request, arrived);
   EXPECT_TRUE(request.is_done && !request.has_failed && arrived == sent);
 }
 
-TEST_F(SharedMemory, CopiesAnEditionInOnceForAllItsReaders) {
+TEST_F(SharedMemory, CopiesAPayloadInOnceForAllItsReaders) {
   connect(false);
   const Bytes first = pattern(0, 100'000);
   const Bytes second = pattern(1, first.size());
-  for (PeerId reader = 1; reader < 4; ++reader) {
+  for (int reader = 1; reader < 4; ++reader) {
     introduce(reader);
     // Only a test would give other bytes the same payload_id.
     SendRequest send;
     send.payload_id = reader < 3 ? 7 : 8;
-    engine(0).start_send(send, reader, envelope, std::span(reader == 1 ? first : second));
+    world(0).start_send(send, reader, 0, std::span(reader == 1 ? first : second));
     Bytes arrived(first.size());
     ReceiveRequest request;
     receive(reader, request, arrived);
-    engine(reader).wait_until([&] { return request.is_done; });
+    progress(reader).wait_until([&] { return request.is_done; });
     EXPECT_TRUE(arrived == (reader < 3 ? first : second)) << reader;
   }
 }
 
-TEST_F(SharedMemory, BorrowsFromAHeapWhileItsOwnerIsAway) {
+TEST_F(SharedMemory, GetsFromAHeapWhileItsOwnerIsAway) {
   connect(false);
   introduce(1);
   const Bytes sent = pattern(0, 3'000'001);
   SendRequest send;
-  engine(0).start_send(send, 1, envelope, allocate(0, sent));
+  world(0).start_send(send, 1, 0, allocate(0, sent));
   Bytes arrived(sent.size());
   ReceiveRequest request;
   receive(1, request, arrived);
-  engine(1).catch_up();
+  progress(1).catch_up();
   EXPECT_TRUE(request.is_done && arrived == sent);
   EXPECT_FALSE(send.is_done);
-  engine(0).wait_until([&] { return send.is_done; });
+  progress(0).wait_until([&] { return send.is_done; });
 }
 
-TEST_F(SharedMemory, PlacesHalfUnlessTheReceiverHasGivenUp) {
+TEST_F(SharedMemory, PutsHalfUnlessTheReceiverHasGivenUp) {
   connect(false);
   introduce(1);
   const Bytes sent = pattern(0, 1 << 20);
   for (const bool gives_up : {false, true}) {
     SendRequest send;
-    engine(0).start_send(send, 1, envelope, allocate(0, sent));
+    world(0).start_send(send, 1, 0, allocate(0, sent));
     const std::span room = allocate(1, Bytes(sent.size()));
     ReceiveRequest request;
-    request.destination = {room};
-    engine(1).start_receive(request, 0, envelope);
-    engine(1).catch_up();
+    world(1).start_receive(request, 0, 0, room);
+    progress(1).catch_up();
     EXPECT_TRUE(!request.is_done && room.front() == std::byte() && room.back() == sent.back());
-    if (gives_up) engine(1).disconnect(0, {});
-    for (const PeerId rank : {0U, 1U, 0U}) engine(rank).catch_up();
+    if (gives_up) close_world(world(1));
+    for (const int rank : {0, 1, 0}) progress(rank).catch_up();
     EXPECT_EQ(room.front(), gives_up ? std::byte() : sent.front());
     EXPECT_EQ(send.is_done, !gives_up);
-    if (gives_up) engine(0).disconnect(0, {});
+    if (gives_up) close_world(world(0));
   }
 }
 
-TEST_F(SharedMemory, DoesNotTrustWhatItBorrowsFromASenderThatHasGivenUp) {
+TEST_F(SharedMemory, DoesNotTrustWhatItGetsFromASenderThatHasGivenUp) {
   connect(false);
   introduce(1);
   SendRequest send;
-  engine(0).start_send(send, 1, envelope, allocate(0, pattern(0, 1 << 20)));
-  engine(0).disconnect(0, {});
+  world(0).start_send(send, 1, 0, allocate(0, pattern(0, 1 << 20)));
+  close_world(world(0));
   Bytes arrived(1 << 20);
   ReceiveRequest request;
   receive(1, request, arrived);
-  engine(1).catch_up();
+  progress(1).catch_up();
   EXPECT_FALSE(request.is_done);
-  engine(1).disconnect(0, {});
+  close_world(world(1));
+}
+
+TEST_F(SharedMemory, ClosingAWorldStopsItsTransfersAndSparesTheOther) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 4 << 20);
+  for (const Buffer& payload : {Buffer(std::span(sent)), Buffer(allocate(0, sent))}) {
+    const std::vector<Communicator> pair = make_world({&engine(0), &engine(1)});
+    Bytes dropped(sent.size());
+    SendRequest stopped;
+    ReceiveRequest starved;
+    pair[0].start_send(stopped, 1, 0, payload);
+    progress(1).catch_up();
+    pair[1].start_receive(starved, 0, 0, std::span(dropped));
+    progress(0).catch_up();
+    ASSERT_FALSE(stopped.is_done);
+    close_world(pair[0]);
+    EXPECT_TRUE(stopped.is_done && stopped.has_failed);
+
+    Bytes arrived(sent.size());
+    SendRequest send;
+    ReceiveRequest request;
+    world(0).start_send(send, 1, 0, payload);
+    receive(1, request, arrived);
+    while (!send.is_done || !request.is_done) {
+      progress(0).catch_up();
+      progress(1).catch_up();
+    }
+    EXPECT_TRUE(!send.has_failed && !request.has_failed && arrived == sent);
+    EXPECT_FALSE(starved.is_done);
+    close_world(pair[1]);
+    EXPECT_TRUE(starved.is_done && starved.has_failed);
+  }
 }
 
 TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
@@ -231,12 +260,12 @@ TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
   connect(false);
   introduce(1);
   std::vector<SendRequest> sends(shm::cell_count + 1);
-  for (SendRequest& send : sends) engine(0).start_send(send, 1, envelope, {});
+  for (SendRequest& send : sends) world(0).start_send(send, 1, 0, {});
   ASSERT_FALSE(sends.back().is_done);
-  engine(1).catch_up();
-  EXPECT_FALSE(engine(0).can_send_inline(1, 0, 0));
-  engine(0).catch_up();
-  EXPECT_TRUE(engine(0).can_send_inline(1, 0, 0));
+  progress(1).catch_up();
+  EXPECT_FALSE(world(0).can_send_inline(1, 0));
+  progress(0).catch_up();
+  EXPECT_TRUE(world(0).can_send_inline(1, 0));
 }
 
 TEST_F(SharedMemory, PadsNoSampleOverWhatIsUnread) {
@@ -247,15 +276,14 @@ TEST_F(SharedMemory, PadsNoSampleOverWhatIsUnread) {
   std::vector<SendRequest> sends(sent.size());
   for (int number = 0; Bytes & payload : sent) {
     payload = pattern(number, 500 + random() % 300);
-    engine(0).start_send(sends.at(static_cast<std::size_t>(number++)), 1, envelope,
-                         std::span(payload));
+    world(0).start_send(sends.at(static_cast<std::size_t>(number++)), 1, 0, std::span(payload));
   }
   // The writer takes back each bit of room as it comes free, and so stays a lap ahead.
   for (const Bytes& payload : sent) {
     Bytes arrived(payload.size());
     ReceiveRequest request;
     receive(1, request, arrived);
-    for (engine(0).catch_up(); !request.is_done;) engine(1).progress();
+    for (progress(0).catch_up(); !request.is_done;) progress(1).advance();
     EXPECT_TRUE(arrived == payload);
   }
 }
@@ -264,44 +292,46 @@ TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
   connect(false);
   introduce(1);
   ReceiveRequest other;
-  engine(1).start_receive(other, 2, {.source = 2});
+  world(1).start_receive(other, 2, 0, {});
+  SendRequest first;
+  world(2).start_send(first, 1, 0, {});
   SendRequest send;
-  engine(2).start_send(send, 1, {.source = 2}, {});
   for (int turn = 0; turn < 100'000 && !other.is_done; ++turn) {
-    engine(0).start_send(send, 1, envelope, {});
-    if (engine(1).try_receive_inline(0, envelope, [](const auto&... /*message*/) { return true; }))
+    world(0).start_send(send, 1, 0, {});
+    if (engine(1).messaging.try_receive_inline(world(1).partner(0), {world(1).context(), 0, 0},
+                                               [](const auto&... /*message*/) { return true; }))
       continue;
     ReceiveRequest receive;
-    engine(1).start_receive(receive, 0, envelope);
-    engine(1).wait_until([&] { return receive.is_done; });
+    world(1).start_receive(receive, 0, 0, {});
+    progress(1).wait_until([&] { return receive.is_done; });
   }
   EXPECT_TRUE(other.is_done);
-  engine(1).cancel(other);
+  engine(1).messaging.cancel(other);
 }
 
-TEST(Filler, StreamsOnlyWhileOrdinaryStoresStaySlow) {
-  using enum shm::Filler::Way;
-  shm::Filler filler;
-  filler.note(streaming, 2e-7F);
+TEST(CopyStrategy, StreamsOnlyWhileOrdinaryStoresStaySlow) {
+  using enum shm::CopyStrategy::Way;
+  shm::CopyStrategy strategy;
+  strategy.note(non_temporal, 2e-7F);
   for (const float seconds : {1e-7F, 9e-6F, 9e-7F}) {
-    filler.note(ordinary, seconds);
-    EXPECT_EQ(filler.best(), ordinary);
+    strategy.note(ordinary, seconds);
+    EXPECT_EQ(strategy.best(), ordinary);
   }
-  filler.note(ordinary, 9e-7F);
-  EXPECT_EQ(filler.best(), streaming);
-  filler.note(ordinary, 1e-7F);
-  EXPECT_EQ(filler.best(), ordinary);
+  strategy.note(ordinary, 9e-7F);
+  EXPECT_EQ(strategy.best(), non_temporal);
+  strategy.note(ordinary, 1e-7F);
+  EXPECT_EQ(strategy.best(), ordinary);
 }
 
-TEST(Filler, StreamsAnySizeAndKeepsToItsLines) {
-  shm::Filler filler;
-  for (int count = 0; count < 3; ++count) filler.note(shm::Filler::ordinary, 2);
-  ASSERT_EQ(filler.best(), shm::Filler::streaming);
+TEST(CopyStrategy, StreamsAnySizeAndKeepsToItsLines) {
+  shm::CopyStrategy strategy;
+  for (int count = 0; count < 3; ++count) strategy.note(shm::CopyStrategy::ordinary, 2);
+  ASSERT_EQ(strategy.best(), shm::CopyStrategy::non_temporal);
   for (std::size_t size = 0; size < 5000; size += 7) {
     const Bytes sent = pattern(0, size);
     alignas(shm::line_bytes) std::array<std::byte, 6000> area;
     area.fill(std::byte{1});
-    filler.fill(area.data(), 0, std::span(sent));
+    strategy.fill(area.data(), 0, std::span(sent));
     EXPECT_TRUE(std::ranges::equal(sent, std::span(area).first(size))) << size;
     EXPECT_EQ(area.at(size + -size % shm::line_bytes), std::byte{1}) << size;
   }
@@ -318,12 +348,12 @@ TEST(Destination, WritesPastTheCacheAtAnyOffset) {
 
 TEST_F(SharedMemory, ReportsAPeerThatHasGone) {
   connect(false);
-  engine(1).disconnect(0, {});
+  end_process(1);
   SendRequest send;
-  engine(0).start_send(send, 1, envelope, {});
-  engine(0).wait_until([&] { return send.is_done; });
+  world(0).start_send(send, 1, 0, {});
+  progress(0).wait_until([&] { return send.is_done; });
   EXPECT_TRUE(send.has_failed);
-  EXPECT_THAT([&] { throw engine(0).losses_in(0).at(0).error(); },
+  EXPECT_THAT([&] { throw world(0).world().losses.at(0).error(); },
               fails_with(ErrorClass::peer_lost, "rank 1 of the world: it has exited"));
 }
 

@@ -18,38 +18,49 @@ namespace {
 using ::testing::internal::CaptureStderr;
 using ::testing::internal::GetCapturedStderr;
 
-// A member of a world of two, in which both have the same card.
-struct Stranger : ::testing::Test, Directory, Listener {
-  const Card& card_of(PeerId /*peer*/) override { return card; }
-  std::uint64_t own_name() override { return 1; }
-  std::optional<PeerId> peer_named(std::uint64_t name) override {
-    return name < 2 ? std::optional(name) : std::nullopt;
+// Rank 1 of a job of two, in which both have the same card.
+struct Stranger : ::testing::Test, Peers::Job, Transport::Listener, NetworkTransport::GetListener {
+  Stranger() {
+    card = {random_number(), random_number()};
+    route.peer = peers.add(*this).front();
+    peers.use(route.peer);
   }
+
+  int rank() const final { return 1; }
+  int size() const final { return 2; }
+  std::uint64_t first_name() final { return 0; }
+  Card fetch_card(int /*rank*/) final { return card; }
 
   bool on_message(PeerId /*peer*/, const Header& /*header*/,
                   std::span<const std::byte> /*payload*/) override {
     return ++arrivals > 0;
   }
-  void on_offer(PeerId /*peer*/, const Header& /*header*/, Ticket /*ticket*/) override {
+  void on_exposed(PeerId /*peer*/, const Header& /*header*/,
+                  NetworkTransport::Key /*key*/) override {
     ++arrivals;
   }
   void on_sent(Outgoing& /*outgoing*/) override {}
-  void on_fetched(Incoming& /*incoming*/) override {}
+  void on_got(NetworkTransport::Get& /*get*/) override {}
   void on_lost(PeerId /*peer*/, std::string reason) override { losses += reason; }
+  void on_exhausted(std::optional<PeerId> /*peer*/, std::string reason) override {
+    losses += reason;
+  }
 
   void expect_one_message_to_pass(Transport& transport) {
-    Outgoing message;
-    transport.send(0, message);
+    transport.send(route, message);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
     while (arrivals == 0 && std::chrono::steady_clock::now() < deadline) {
-      transport.poll_rare_work();
+      transport.poll_rarely(Clock::steady().now());
       transport.poll();
     }
     EXPECT_EQ(arrivals, 1);
     EXPECT_EQ(losses, "");
   }
 
-  Card card{random_number(), random_number()};
+  Peers peers;
+  Card& card = peers.own_card();
+  Route route;
+  Outgoing message;
   int arrivals = 0;
   std::string losses;
 };
@@ -58,7 +69,7 @@ struct StrangerOnTheNode : Stranger {
   void SetUp() override { CaptureStderr(); }
 
   void expect_refusal(const std::string& why) {
-    transport.poll_rare_work();
+    transport.poll_rarely(Clock::steady().now());
     expect_one_message_to_pass(transport);
     EXPECT_EQ(GetCapturedStderr(),
               why.empty() ? "" : "troupe: refused a connection for shared memory: " + why + "\n");
@@ -79,14 +90,14 @@ struct StrangerOnTheNode : Stranger {
     };
     const auto before = count();
     while (callers.size() < 100) callers.push_back(call_as(own_address));
-    transport.poll_rare_work();
+    transport.poll_rarely(Clock::steady().now());
     EXPECT_LE(count() - before - std::ssize(callers), most);
   }
 
   shm::Heap heap;
-  shm::ShmTransport transport{*this, *this, card, heap};
+  shm::ShmTransport transport{*this, peers, heap};
   Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
-  Descriptor slots = shm::create_memory("slots", sizeof(shm::Slots));
+  Descriptor buffers = shm::create_memory("buffers", sizeof(shm::BounceBuffers));
   std::vector<Descriptor> callers;
 };
 
@@ -107,12 +118,12 @@ TEST_F(StrangerOnTheNode, IsOfAnotherVersion) {
 }
 
 TEST_F(StrangerOnTheNode, IsOfAnotherWorld) {
-  shm::greet(card.identity, {7, card.secret}, ring, slots, heap.memory());
+  shm::send_handshake(card.identity, {7, card.secret}, ring, buffers, heap.memory());
   expect_refusal("it is not from a member of this world");
 }
 
 TEST_F(StrangerOnTheNode, HasTheWrongSecret) {
-  shm::greet(card.identity, {1, card.secret + 1}, ring, slots, heap.memory());
+  shm::send_handshake(card.identity, {1, card.secret + 1}, ring, buffers, heap.memory());
   expect_refusal("it does not know the secret");
 }
 
@@ -120,11 +131,12 @@ TEST_F(StrangerOnTheNode, BringsMemoryThatWouldFault) {
   const Descriptor unsealed(memfd_create("ring", MFD_CLOEXEC));
   EXPECT_EQ(ftruncate(unsealed.get(), sizeof(shm::Ring)), 0);
   const Descriptor read_only(open(fmt::format("/proc/self/fd/{}", ring.get()).c_str(), O_RDONLY));
-  shm::greet(card.identity, {1, card.secret}, unsealed, slots, heap.memory());
-  shm::greet(card.identity, {1, card.secret}, read_only, slots, heap.memory());
-  shm::greet(card.identity, {1, card.secret}, shm::create_memory("ring", 0), slots, heap.memory());
-  shm::greet(card.identity, {1, card.secret}, ring, ring, heap.memory());
-  shm::greet(card.identity, {1, card.secret}, ring, slots, unsealed);
+  shm::send_handshake(card.identity, {1, card.secret}, unsealed, buffers, heap.memory());
+  shm::send_handshake(card.identity, {1, card.secret}, read_only, buffers, heap.memory());
+  shm::send_handshake(card.identity, {1, card.secret}, shm::create_memory("ring", 0), buffers,
+                      heap.memory());
+  shm::send_handshake(card.identity, {1, card.secret}, ring, ring, heap.memory());
+  shm::send_handshake(card.identity, {1, card.secret}, ring, buffers, unsealed);
   expect_refusal("its memory is missing, unsealed or of the wrong size");
 }
 
@@ -142,11 +154,13 @@ TEST_F(StrangerOnTheNode, IsAnotherUser) {
 }
 
 TEST_F(StrangerOnTheNode, IsNotWhatAProbeIs) {
-  EXPECT_FALSE(transport.has_died(0));
+  EXPECT_FALSE(transport.has_died(route.peer));
   expect_refusal("");
 }
 
 struct StrangerOnTheNetwork : Stranger {
+  void SetUp() override { transport.get_listener = this; }
+
   // Returns what is logged.
   std::string send(std::uint64_t name, std::size_t claimed_bytes, unsigned way,
                    std::size_t missing_bytes = 0) {
@@ -163,8 +177,9 @@ struct StrangerOnTheNetwork : Stranger {
     return GetCapturedStderr();
   }
 
+  Pool pool;
   ucx::UcxTransport transport{
-      *this, *this, {{.interfaces = {{"lo", "127.0.0.1"}}}, std::chrono::seconds(30)}};
+      *this, peers, pool, {{.interfaces = {{"lo", "127.0.0.1"}}}, std::chrono::seconds(30)}};
   ucp_ep_h endpoint = nullptr;
 };
 
@@ -193,8 +208,7 @@ TEST_F(StrangerOnTheNetwork, SendsFramesThatDoNotAddUp) {
 }
 
 TEST_F(StrangerOnTheNetwork, HasNoAddressInItsCard) {
-  Outgoing message;
-  transport.send(0, message);
+  transport.send(route, message);
   EXPECT_THAT(losses, ::testing::HasSubstr("its card has no network address"));
 }
 

@@ -1,10 +1,12 @@
-// Deadlocks on the in-memory transport, with a clock of the test's own.
+// Deadlocks on the in-memory transport.
 #include <gmock/gmock.h>
 
-#include <deque>
+#include <map>
 #include <random>
 
+#include "diagnosis/diagnosis.h"
 #include "support/cluster.h"
+#include "support/errors.h"
 
 namespace troupe::testing {
 namespace {
@@ -15,7 +17,8 @@ using ::testing::HasSubstr;
 // A rank that is blocked in a receive.
 struct Receiver {
   Receiver(Communicator& world, int source)
-      : world(world), waiter(world.engine().progress.first_waiter, world.engine().progress.caller, *this) {
+      : world(world),
+        waiter(world.engine().progress.first_waiter, world.engine().progress.caller, *this) {
     world.start_receive(request, source, 7, {});
   }
   void operator()(Dependencies& dependencies) const { add_unless_done(dependencies, request); }
@@ -36,23 +39,13 @@ class Deadlock : public ::testing::Test {
   // Returns what is printed meanwhile.
   std::string pass(std::chrono::milliseconds time) {
     ::testing::internal::CaptureStderr();
-    for (const auto end = now + time; now < end; now += 200ms) {
-      for (int rank = 0; rank < cluster->size(); ++rank) {
-        cluster->world(rank).engine().make_round(now);
-        cluster->world(rank).engine().progress.advance();
-      }
-      for (int turn = 0; turn < 3; ++turn) {
-        cluster->settle();
-        for (int rank = 0; rank < cluster->size(); ++rank) cluster->world(rank).engine().progress.advance();
-      }
-    }
+    cluster->pass(time);
     return ::testing::internal::GetCapturedStderr();
   }
   bool has_failed(int rank) const { return receivers.at(rank).request.has_failed; }
 
   std::optional<Cluster> cluster;
   std::map<int, Receiver> receivers;
-  Time now = std::chrono::steady_clock::now() + 1h;
 };
 
 TEST_F(Deadlock, FailsExactlyTheRanksThatNoRunningRankCouldRelease) {
@@ -79,6 +72,18 @@ TEST_F(Deadlock, FailsExactlyTheRanksThatNoRunningRankCouldRelease) {
   }
 }
 
+TEST_F(Deadlock, FailsABlockingCallWithinSeconds) {
+  begin(1);
+  const Time start = cluster->now();
+  ReceiveRequest request;
+  cluster->world(0).start_receive(request, 0, 7, {});
+  ::testing::internal::CaptureStderr();
+  EXPECT_THAT([&] { cluster->world(0).wait(request); }, fails_with(ErrorClass::deadlock, "tag 7"));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("deadlock"));
+  EXPECT_GE(cluster->now() - start, 2s);
+  EXPECT_LT(cluster->now() - start, 4s);
+}
+
 TEST_F(Deadlock, AMessageInFlightIsNone) {
   begin(2);
   cluster->hold_messages(true);
@@ -95,7 +100,7 @@ TEST_F(Deadlock, AMessageInFlightIsNone) {
 
 TEST_F(Deadlock, WhereAnotherThreadCouldSendItWarnsOnceAfterAMinute) {
   begin(2);
-  cluster->world(1).engine().witness().are_alone = [](std::size_t /*waiters*/) { return false; };
+  cluster->diagnosis(1).waits.are_alone = [](std::size_t /*waiters*/) { return false; };
   receive(0, 1);
   receive(1, 0);
   EXPECT_EQ(pass(59s), "");
