@@ -85,7 +85,8 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
                  .must_be_stoppable = incoming.must_be_stoppable};
   Situation situation{route.distance, header.bytes, side_from(header.code >> protocol_bits),
                       false,          own,          is_buffered(header)};
-  situation.source.is_on_device = proposal_in(header) == ProtocolId::device;
+  situation.source.is_on_device =
+      proposal_in(header) == ProtocolId::device && protocol_at(ProtocolId::device) != nullptr;
   Choice choice = choose(situation);
   if (!protocol_at(choice.protocol)->get(route, incoming)) {
     situation.source.is_exported = false;
