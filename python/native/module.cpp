@@ -105,6 +105,22 @@ nb::object to_mpi4py(const Comm& self) {
   return channel.mpi4py = adopt(handle);
 }
 
+// Each of those ranks makes it for itself, with no exchange. `number` tells it from all others.
+Comm subset(const Comm& self, const std::vector<int>& ranks, std::uint64_t number) {
+  const Channel& parent = *self.channel;
+  return in_engine("making a communicator", [&](Process& /*process*/) {
+    const Communicator& all = parent.members;
+    std::vector<PeerId> peers;
+    peers.reserve(ranks.size());
+    for (const int rank : ranks)
+      peers.push_back(all.group().peer(parent.checked_rank(rank, "a rank")));
+    const auto group = std::make_shared<const Group>(std::move(peers));
+    const Communicator part(all.world(), group,
+                            derive_context(aside_from(all.context(), Aside::group), number));
+    return Comm{Channel::open(part, {parent.name(), group}, parent.is_private, &parent)};
+  });
+}
+
 void define_communicator(nb::module_& module) {
   nb::class_<Comm> type(module, "Communicator");
   type.def_prop_ro("rank", [](const Comm& self) { return self.channel->members.rank(); })
@@ -132,6 +148,7 @@ void define_communicator(nb::module_& module) {
             as_call("abort", [&] { self.channel->abort(describe_exception(exception)); });
           },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("_subset", subset)
       .def("_refuse",
            [](const Comm& self, nb::handle exception) {
              as_call("a collective", [&] { refuse("a collective", self.channel, exception); });
@@ -253,6 +270,13 @@ void define_worlds(nb::module_& module) {
            [](const MembershipHandle& self, int rank, const std::string& card) {
              return in_engine("joining a world", [&](Process& /*process*/) {
                return self.membership->can_connect(rank, card);
+             });
+           })
+      .def("disconnect",
+           [](MembershipHandle& self, int rank, const std::string& reason) {
+             in_engine("closing a connection", [&](Process& process) {
+               process.engine.faults.report(self.membership->world(),
+                                            {ErrorClass::communicator, reason, rank});
              });
            })
       .def("make_connections",

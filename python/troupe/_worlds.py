@@ -106,6 +106,25 @@ class Membership:
                 _mpi4py.lead_to_troupe()
             return self.communicator is not None
 
+    def connect(
+        self, size: int, cards: dict[int, str], token: int, name: str
+    ) -> _core.Communicator | None:
+        """In place of `join`, for a private world whose members meet only as they need each other.
+
+        Returns:
+            A communicator of the ranks whose cards are given, and another for each `token`. None if
+            they all have new cards, to be exchanged again.
+        """
+        return self._member.connect(size, cards, token, name)
+
+    def can_connect(self, rank: int, card: str) -> bool:
+        """False if that rank is lost or is another process, or that process has another rank."""
+        return self._member.can_connect(rank, card)
+
+    def disconnect(self, rank: int, reason: str) -> None:
+        """Stops all transfers with a connected rank, for good. It concerns no third member."""
+        self._member.disconnect(rank, reason)
+
     def make_connections(self) -> None:
         """For members that join at the same time; src/runtime/membership.h says why."""
         self._member.make_connections()

@@ -92,8 +92,11 @@ Membership::Cards Membership::read(const std::map<int, std::string>& texts) cons
          "world",
          first->second, rank);
   }
-  const auto own =
-      std::ranges::find(texts, card_, [](const auto& each) { return trimmed(each.second); });
+  // In a partial world another connection may have renewed the card since this one took it.
+  const auto own = std::ranges::find_if(texts, [&](const auto& each) {
+    return world_->options.is_partial ? cards[each.first].world_secret == secret_
+                                      : trimmed(each.second) == card_;
+  });
   if (own == texts.end()) {
     fail(ErrorClass::argument,
          "this member's latest card is not among the {} given; pass every member the whole list",

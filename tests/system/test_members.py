@@ -1,7 +1,9 @@
 """Worlds formed by cards, with no launcher."""
 
 import ctypes
+import os
 import re
+import socket
 import sys
 
 import pytest
@@ -24,12 +26,29 @@ def test_survivors_name_the_dead_and_form_a_new_world(build, transport, rounds):
     run(sys.executable, ROOT / "tests/python/kill_members.py", rounds, env=settings, timeout=300)
 
 
+def test_further_worlds_cost_little(compiled, transport):
+    lines = run(compiled("tests/system/further_worlds.c"), env=transport).stdout.splitlines()
+    (descriptors, probe), (more_descriptors, later_probe) = (map(int, x.split()) for x in lines)
+    assert more_descriptors - descriptors <= 31
+    assert later_probe < 2 * probe  # Polling each world would take 30 times as long.
+
+
+def test_a_partial_world_outlasts_a_stalled_and_a_dead_member(build, transport):
+    settings = transport | {"PYTHONPATH": build / "python"}
+    result = run(sys.executable, ROOT / "tests/python/partial_worlds.py", env=settings)
+    parting, death = result.stdout.splitlines()
+    assert "rank 7 has disconnected: it has stalled" in parting
+    assert re.search(r"rank 500 \(.*\) has died", death)
+
+
 def test_mistakes_are_named(prefix):
     assert run(sys.executable, __file__, prefix / "lib/libmpi_abi.so.1").stdout.splitlines() == [
         "the card of rank 1 is unreadable: a peer's card is damaged, or is not a card",
         "the card of rank 1 is in the list twice (MPI_ERR_ARG)",
         "this member's latest card is not among the 1 given",
         "the time-out is -1, but must be 0 or more seconds (MPI_ERR_ARG)",
+        "the cards of ranks 0 and 1 are from one process, which can be only one member of a world "
+        "(MPI_ERR_ARG)",
         "rank 1 has not joined in time",
         "joined",
     ]
@@ -71,12 +90,19 @@ def make_mistakes(mpi):
         print(re.sub(r" \(process .*?\)", "", words) if code else "joined")
 
     mpi.troupe_card.restype = ctypes.c_void_p
+    near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if os.fork() == 0:  # It gives a card, and never joins.
+        near.close()
+        far.send(create()[1])
+        far.recv(1)
+        os._exit(0)
     (member, card), (other, other_card) = create(), create()
     join(member, card, other_card[:-3])
     join(member, card, card)
     join(member, other_card)
     join(member, card, timeout=-1)
     join(member, card, other_card)
+    join(member, card, near.recv(1 << 16))
     join(other, other_card + b"\r\n")
     for each in member, other:
         assert mpi.troupe_leave(ctypes.byref(each), ctypes.c_double(1)) == 0

@@ -124,18 +124,16 @@ class Consumer:
         leaves_early = producer.has_all and self._has_stopped
         if producer.has_all:
             producer.fan_out.send_to_producer(self._index, MessageKind.HAVE_ALL, leaves_early)
-        if leaves_early:
-            producer.fan_out.leave(is_early=True)
-        elif producer.has_all:
+        if producer.has_all and not leaves_early:
             with contextlib.suppress(Error):  # The producer may have exited, as it is free to.
                 kind, content = producer.fan_out.receive_from_producer()
                 if kind == MessageKind.FAILED:
                     self.fail(content)
+        producer.fan_out.world.finish_end(leaves_early)
         with self.monitor.lock:
             self._unreleased -= 1
             self.monitor.notify_all()
-        if not leaves_early:
-            producer.fan_out.leave()
+        producer.fan_out.world.leave_if_finished()
 
     def _receive_all(self, producer: _ProducerState) -> None:
         while True:

@@ -1,10 +1,13 @@
 """The members of a ray.util.collective group, and the worlds that they form as they need them.
 
 Ray makes a declared group inside each member's first call, so making one must not block. All
-members form a world at the first collective, and two form one of their own at the first send.
+members form a world at the first collective. A send must wait for no third member, so all pairs
+share a second, partial world, in which two members connect at their first send. Collectives do not
+use that, as there each member would have to watch every other for failures.
 """
 
 import collections
+import itertools
 import os
 import threading
 import time
@@ -37,25 +40,30 @@ class GroupMembers:
             "actor": context.get_actor_id(),
             "process": os.getpid(),
             "size": size,
-            "worlds": [],  # Those that it has formed.
+            "parts": [],  # The communicators that it has formed.
         }
         # By the other member of a pair, or None for everyone.
-        self._memberships: dict[int | None, Membership] = {}
+        self._communicators: dict[int | None, Communicator] = {}
         self._forming: dict[int | None, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+        self._world_of_all: Membership | None = None
+        self._world_of_pairs: Membership | None = None
         self._is_closed = False
         _rendezvous.post(self._key_of(rank), self._own_entry)
 
     def communicator(self, partner: int | None = None) -> Communicator:
         """The communicator of all members, or of a pair, in which the lower rank comes first."""
-        membership = self._memberships.get(partner) or self._form(partner)
-        assert membership.communicator is not None
-        return membership.communicator
+        return self._communicators.get(partner) or self._form(partner)
 
     def close(self) -> None:
         self._is_closed = True
         for partner in list(self._forming):
             with self._forming[partner]:
-                membership = self._memberships.pop(partner, None)
+                self._communicators.pop(partner, None)
+        with self._lock:
+            memberships = self._world_of_all, self._world_of_pairs
+            self._world_of_all = self._world_of_pairs = None
+        for membership in memberships:
             if membership:  # Members destroy a group one by one, so this one cannot wait.
                 leave = membership.leave
                 threading.Thread(target=leave, args=[_TIME_TO_FINISH], daemon=True).start()
@@ -66,23 +74,45 @@ class GroupMembers:
     def _key_of(self, rank: int) -> str:
         return f"{self._place}/member/{rank}"
 
-    def _form(self, partner: int | None) -> Membership:
+    def _form(self, partner: int | None) -> Communicator:
         ranks = range(self._size) if partner is None else sorted((self._rank, partner))
         part = "all" if partner is None else f"{ranks[0]}-{ranks[1]}"
-        title = self._title if partner is None else f"ranks {part} of {self._title}"
         with self._forming[partner]:
             self._check_open()
-            if partner not in self._memberships:
-                self._memberships[partner] = _rendezvous.meet(
-                    f"{self._place}/{part}",
-                    title,
-                    ranks.index(self._rank),
-                    len(ranks),
-                    self._watch_over(ranks, part),
+            if partner not in self._communicators:
+                place, watch = f"{self._place}/{part}", self._watch_over(ranks, part)
+                self._communicators[partner] = (
+                    self._join_all(place, watch)
+                    if partner is None
+                    else self._connect(partner, place, f"ranks {part} of {self._title}", watch)
                 )
-                self._own_entry["worlds"].append(part)
+                self._own_entry["parts"].append(part)
                 _rendezvous.post(self._key_of(self._rank), self._own_entry)
-            return self._memberships[partner]
+            return self._communicators[partner]
+
+    def _join_all(self, place: str, watch: _rendezvous.Watch) -> Communicator:
+        self._world_of_all = _rendezvous.meet(place, self._title, self._rank, self._size, watch)
+        assert self._world_of_all.communicator is not None
+        return self._world_of_all.communicator
+
+    def _connect(
+        self, partner: int, place: str, title: str, watch: _rendezvous.Watch
+    ) -> Communicator:
+        with self._lock:
+            world = self._world_of_pairs or Membership(self._title, is_private=True)
+            self._world_of_pairs = world
+        side, turns, pair = int(self._rank > partner), itertools.count(), None
+        while pair is None:
+            entries = _rendezvous.exchange(
+                f"{place}/call/{next(turns)}",
+                side,
+                2,
+                watch,
+                card=world.card,
+                world_rank=self._rank,
+            )
+            pair = _rendezvous.connect(world, title, self._size, entries)
+        return pair
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -116,7 +146,7 @@ class GroupMembers:
         return watch
 
     def _check_not_formed(self, rank: int, part: str) -> None:
-        if (entry := _rendezvous.read(self._key_of(rank))) and part in entry["worlds"]:
+        if (entry := _rendezvous.read(self._key_of(rank))) and part in entry["parts"]:
             raise peer_lost(
                 f"{self._title}: rank {self._rank} has restarted, but rank {rank} is still in the "
                 "group that it was in before; destroy the group, and make it again in every member",

@@ -1,27 +1,50 @@
-"""The worlds of two in which an actor's direct transfers run, one for each actor that it meets.
+"""The links in which an actor's direct transfers run, one for each actor that it meets.
 
-A transfer that fails or is aborted closes its world. The other side may learn of that only in a
-later transfer, so one that fails in an old world is tried once more, in a new one.
+A link is a communicator of two. An actor's links share one partial world, in which it has a random
+rank, since nobody knows beforehand which actors will meet.
+
+A transfer that fails or is aborted disconnects its link. The other side may learn of that only in a
+later transfer, so one that fails in an old link is tried once more, in a new one. Two actors can
+connect only once in a world, so they then retire theirs, which close with their last links.
 """
 
 import collections
 import contextlib
+import dataclasses
+import itertools
+import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from troupe._core import Communicator
 from troupe._errors import Error, TimeoutError
 from troupe._worlds import Membership
-from troupe.ray._rendezvous import meet
+from troupe.ray._rendezvous import Watch, connect, exchange
 from troupe.ray._restarts import is_restarting
 
 _Result = TypeVar("_Result")
 
-UNUSED_TAG = 0
+_WORLD_SIZE = 2**31 - 1
+_MOST_LINKS_IN_A_WORLD = 1024  # A world remembers even the members that it has lost.
 _MOST_ABORTS = 100_000  # One that comes after its transfer has ended is never claimed.
 _CHECK_INTERVAL = 0.5
+
+
+@dataclasses.dataclass
+class _World:
+    membership: Membership
+    rank: int
+    use_count: int = 0  # Links that are open, or being formed.
+    link_count: int = 0  # All that it has ever had.
+
+
+class _Link(NamedTuple):
+    pair: Communicator
+    world: _World
+    other_rank: int
+    other_card: str
 
 
 class _RestartingError(Error):
@@ -34,8 +57,9 @@ class Links:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._lock = threading.Lock()
-        self._idle: dict[str, Membership] = {}  # By the other actor.
-        self._busy: dict[str, Membership] = {}  # By the transfer.
+        self._world: _World | None = None  # For new links.
+        self._idle: dict[str, _Link] = {}  # By the other actor.
+        self._busy: dict[str, _Link] = {}  # By the transfer.
         self._aborted: collections.OrderedDict[str, None] = collections.OrderedDict()
         self._postponed: dict[str, threading.Thread] = {}  # The last, by the other actor.
 
@@ -91,9 +115,9 @@ class Links:
             self._aborted[transfer] = None
             if len(self._aborted) > _MOST_ABORTS:
                 self._aborted.popitem(last=False)
-            membership = self._busy.pop(transfer, None)
-        if membership:
-            membership.leave(0)
+            link = self._busy.pop(transfer, None)
+        if link:
+            self._close(link)
 
     def _check(self, transfer: str) -> None:
         if transfer in self._aborted:
@@ -102,7 +126,7 @@ class Links:
                 "has died or failed, or time has run out; return the arrays anew, and try again"
             )
 
-    def _form(self, transfer: str, own: str, other: str, awaits_restart: bool) -> Membership:
+    def _form(self, transfer: str, own: str, other: str, awaits_restart: bool) -> _Link:
         deadline = time.monotonic() + self._timeout
         next_check = time.monotonic() + _CHECK_INTERVAL
 
@@ -123,42 +147,94 @@ class Links:
                 )
 
         self._drop_the_failed()
-        return meet(f"transfer/{transfer}", f"link to actor {other}", int(own > other), 2, watch)
+        turns, link = itertools.count(), None
+        with contextlib.ExitStack() as tried:
+            while link is None:
+                # Each is kept meanwhile, since closing the last world would unload UCX again.
+                tried.callback(self._release, world := self._take_world())
+                place = f"transfer/{transfer}/{next(turns)}"
+                link = self._connect(world, place, int(own > other), other, watch)
+        return link
+
+    def _connect(
+        self, world: _World, place: str, side: int, other: str, watch: Watch
+    ) -> _Link | None:
+        """None if both actors must try again, as one has a new world or a new card."""
+        membership = world.membership
+        entries = exchange(
+            f"{place}/cards", side, 2, watch, card=membership.card, world_rank=world.rank
+        )
+        rank, card = entries[1 - side]["world_rank"], entries[1 - side]["card"]
+        agrees = rank != world.rank and membership.can_connect(rank, card)
+        if not agrees:
+            self._retire(world)
+        try:
+            answers = exchange(f"{place}/answers", side, 2, watch, agrees=agrees)
+            if not all(answer["agrees"] for answer in answers):
+                return None
+            pair = connect(membership, f"the link to actor {other}", _WORLD_SIZE, entries)
+        except BaseException:
+            # The other may have connected and sent, and a later link must not receive that.
+            self._retire(world)
+            raise
+        if pair is None:
+            return None
+        with self._lock:
+            world.use_count += 1
+            world.link_count += 1
+        return _Link(pair, world, rank, card)
+
+    def _take_world(self) -> _World:
+        with self._lock:
+            if self._world is None or self._world.link_count >= _MOST_LINKS_IN_A_WORLD:
+                membership = Membership("direct transfers", is_private=True)
+                self._world = _World(membership, secrets.randbelow(_WORLD_SIZE))
+            self._world.use_count += 1
+            return self._world
+
+    def _retire(self, world: _World) -> None:
+        with self._lock:
+            if self._world is world:
+                self._world = None
+
+    def _release(self, world: _World) -> None:
+        with self._lock:
+            world.use_count -= 1
+            if world.use_count > 0:
+                return
+            if self._world is world:
+                self._world = None
+        world.membership.leave(0)
+
+    def _close(self, link: _Link) -> None:
+        link.world.membership.disconnect(link.other_rank, "a transfer has failed or been aborted")
+        self._release(link.world)
 
     def _drop_the_failed(self) -> None:
-        for other, membership in list(self._idle.items()):
-            pair = membership.communicator
-            assert pair is not None
-            try:
-                has_failed = pair.irecv(1 - pair.rank, UNUSED_TAG).done()
-            except Error:
-                has_failed = True
+        for other, link in list(self._idle.items()):
+            if link.world.membership.can_connect(link.other_rank, link.other_card):
+                continue
             with self._lock:  # A postponed transfer may have taken it.
-                if not has_failed or self._idle.get(other) is not membership:
+                if self._idle.get(other) is not link:
                     continue
                 del self._idle[other]
-            membership.leave(0)
+            self._close(link)
 
     def _use(
-        self,
-        membership: Membership,
-        transfer: str,
-        other: str,
-        work: Callable[[Communicator], _Result],
+        self, link: _Link, transfer: str, other: str, work: Callable[[Communicator], _Result]
     ) -> _Result:
-        assert membership.communicator is not None
         has_succeeded = False
         with self._lock:
-            self._busy[transfer] = membership
+            self._busy[transfer] = link
         try:
             self._check(transfer)
-            result = work(membership.communicator)
+            result = work(link.pair)
             has_succeeded = True
             return result
         finally:
             with self._lock:
                 is_open = self._busy.pop(transfer, None) is not None
             if is_open and has_succeeded:
-                self._idle[other] = membership
+                self._idle[other] = link
             elif is_open:
-                membership.leave(0)
+                self._close(link)

@@ -12,7 +12,7 @@ from ray.actor import ActorHandle
 from troupe._errors import Error, PeerLostError, TimeoutError
 from troupe.ray._actors import LONGEST_TIMEOUT, check_join_timeout, check_timeout
 from troupe.ray._consumer import Consumer
-from troupe.ray._fan_out import FanOut, PipeFailure, Route
+from troupe.ray._fan_out import FanOut, Layout, PipeFailure, PipeWorld
 from troupe.ray._items import PackedItem, number_of, pack, unpack
 from troupe.ray._producer import Producer
 from troupe.ray._sides import checked_side, connect
@@ -305,11 +305,13 @@ def _not_a_member(call: str, side: str) -> Error:
 
 
 def _open(
-    _actor: object, handle: Pipe, routes: list[Route], producer: int | None, consumer: int | None
+    _actor: object, handle: Pipe, layout: Layout, producer: int | None, consumer: int | None
 ) -> None:
+    end_count = (producer is not None) + (consumer is not None) * layout.producer_count
+    world = PipeWorld(layout, end_count)
     fan_outs = [
-        FanOut(route, place, len(routes), end_count=(place == producer) + (consumer is not None))
-        for place, route in enumerate(routes)
+        FanOut(world, place)
+        for place in range(layout.producer_count)
         if place == producer or consumer is not None
     ]
     own_fan_out = None if producer is None else fan_outs[0 if consumer is None else producer]
@@ -366,14 +368,12 @@ def pipe(
         for side in (senders, receivers)
     ]
     with contextlib.ExitStack() as undoing:
-        routes = []
-        for sender in senders:
-            world, ranks = connect("pipe", [sender], receivers, timeout)
-            undoing.callback(world.close, 0)
-            routes.append(Route(world.token, ranks))
+        world, ranks = connect("pipe", senders, receivers, timeout)
+        undoing.callback(world.close, 0)
+        layout = Layout(world.token, len(senders), ranks)
         calls = [
             actor.__ray_call__.remote(
-                _open, handle, routes, *(side.get(actor._actor_id) for side in places)
+                _open, handle, layout, *(side.get(actor._actor_id) for side in places)
             )
             for actor in handle._actors
         ]

@@ -182,7 +182,9 @@ class Producer:
                     self.monitor.notify_all()
         except Exception as error:
             self.fail(self._fan_out.failure_from(error))
-        self._fan_out.leave()
+        if not self._has_delivered:
+            self._fan_out.world.finish_end()
+        self._fan_out.world.leave_if_finished()
 
     def _handle(self, state: _ConsumerState, kind: int, content: Any) -> None:
         if kind == MessageKind.TAKEN:
@@ -202,3 +204,4 @@ class Producer:
             if all(each.has_all for each in self._consumers):
                 self._has_delivered = True
                 self._send_to_all(MessageKind.RELEASE)
+                self._fan_out.world.finish_end()

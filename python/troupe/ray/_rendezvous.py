@@ -14,6 +14,7 @@ from typing import Any
 
 from ray.experimental import internal_kv
 
+from troupe._core import Communicator
 from troupe._errors import MismatchError
 from troupe._worlds import Membership
 
@@ -43,9 +44,7 @@ def meet(place: str, name: str, rank: int, size: int, watch: Watch) -> Membershi
     membership = Membership(name, is_private=True)
     try:
         for turn in itertools.count():
-            exchange = _lead if rank == 0 else _follow
-            entry = {"rank": rank, "size": size, "card": membership.card, "box": uuid.uuid4().hex}
-            entries = exchange(f"{place}/call/{turn}", entry, _pausing(watch))
+            entries = exchange(f"{place}/call/{turn}", rank, size, watch, card=membership.card)
             if odd := [other for other in entries if other["size"] != entries[0]["size"]]:
                 raise MismatchError(
                     f"{name}: its size is {entries[0]['size']} for rank 0, but {odd[0]['size']} "
@@ -58,6 +57,23 @@ def meet(place: str, name: str, rank: int, size: int, watch: Watch) -> Membershi
         membership.leave(0)
         raise
     return membership
+
+
+def exchange(call: str, rank: int, size: int, watch: Watch, **own: Any) -> list[dict[str, Any]]:
+    """Returns every member's `own`, by rank. It ends early if they disagree on the size."""
+    entry = own | {"rank": rank, "size": size, "box": uuid.uuid4().hex}
+    return (_lead if rank == 0 else _follow)(call, entry, _pausing(watch))
+
+
+def connect(
+    membership: Membership, name: str, size: int, entries: list[dict[str, Any]]
+) -> Communicator | None:
+    """Connects those that have exchanged `card` and `world_rank`, in a world of `size` ranks."""
+    cards = {entry["world_rank"]: entry["card"] for entry in entries}
+    communicator = membership.connect(size, cards, int(entries[0]["box"][:16], 16), name)
+    if communicator is not None:
+        membership.make_connections()
+    return communicator
 
 
 def _pausing(watch: Watch) -> Watch:

@@ -20,7 +20,7 @@ from troupe._arrays import Kind, kind_of
 from troupe._core import Communicator
 from troupe._errors import Error, TimeoutError
 from troupe.ray import _extraction
-from troupe.ray._links import UNUSED_TAG, Links
+from troupe.ray._links import Links
 from troupe.ray._restarts import register_after_restarts
 from troupe.ray._support import NAME
 
@@ -54,7 +54,7 @@ class Transfer(CommunicatorMetadata):
     @property
     def tag(self) -> int:
         """Its own, so that it takes nothing that was meant for one that has been given up."""
-        return UNUSED_TAG + 1 + int(self.token[-7:], 16)
+        return int(self.token[-7:], 16)
 
 
 def _is_on_gpu(x: Any) -> bool:
@@ -79,7 +79,7 @@ class Transport(TensorTransportManager):
         return True
 
     def actor_has_tensor_transport(self, actor: "ActorHandle[Any]") -> bool:
-        return True  # Any two actors can form a world.
+        return True  # Any two actors can connect.
 
     def extract_tensor_transport_metadata(
         self, obj_id: str, rdt_object: list[Any]
@@ -99,7 +99,7 @@ class Transport(TensorTransportManager):
         def send(pair: Communicator) -> None:
             for x in tensors:
                 pair.send(x, 1 - pair.rank, transfer.tag, timeout=_TIMEOUT)
-            # A small send succeeds even if the other side has just closed the world.
+            # A small send succeeds even if the other side has just closed the link.
             pair.recv(1 - pair.rank, transfer.tag, out=_RECEIPT, timeout=_TIMEOUT)
 
         if tensors:

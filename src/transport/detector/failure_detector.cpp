@@ -114,9 +114,16 @@ void FailureDetector::tell(const World& world, Id connection, const Failure& fai
   const Subscription& subscription = world.subscriptions.at(connection);
   const Options& options = world.options.value();
   const int lost = failure.lost_rank;
-  if (!options.is_partial || lost == Failure::nobody || lost == options.rank ||
-      lost == subscription.rank)
+  if (!options.is_partial || lost == Failure::nobody || lost == options.rank) {
     sockets_.send(connection, {.world = subscription.their_world, .failure = failure});
+  } else if (lost == subscription.rank) {
+    // It loses this member in turn. To hear of its own loss would fail its whole world.
+    const std::string text =
+        fmt::format("rank {} has disconnected: {}", options.rank, failure.text);
+    const Failure parting{failure.error_class, text.substr(0, Failure::most_text_bytes),
+                          options.rank};
+    sockets_.send(connection, {.world = subscription.their_world, .failure = parting});
+  }
 }
 
 void FailureDetector::spread(WorldNumber number, const Failure& failure) {
@@ -124,12 +131,18 @@ void FailureDetector::spread(WorldNumber number, const Failure& failure) {
   if (!world.options || world.is_lost(failure.lost_rank)) return;
   world.told.push_back(failure);
   for (const auto& subscription : world.subscriptions) tell(world, subscription.first, failure);
+  if (world.options->is_partial) {
+    for (const auto& [connection, subscription] : std::map(world.subscriptions)) {
+      if (subscription.rank != failure.lost_rank) continue;
+      world.subscriptions.erase(connection);
+      close_if_unused(connection);
+    }
+    return;
+  }
 
   // However many are lost, those that are left stay joined in a ring.
   int next = world.options->rank;
-  if (world.options->is_partial || !world.watched.contains(failure.lost_rank) ||
-      world.is_lost(next))
-    return;
+  if (!world.watched.contains(failure.lost_rank) || world.is_lost(next)) return;
   do {
     next = (next + 1) % world.options->size;
   } while (world.is_lost(next));

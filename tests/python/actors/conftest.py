@@ -62,3 +62,19 @@ def start():
 @pytest.fixture(scope="session")
 def ask(start):
     return lambda actors, function: ray.get(start(actors, function), timeout=60)
+
+
+@pytest.fixture(scope="session")
+def count_worlds(ask):
+    """How many worlds each actor has begun to join since it was last asked."""
+
+    def count():
+        from troupe import _core
+
+        if isinstance(make := _core.Member, type):
+            _core.joined = []
+            _core.Member = lambda *arguments: _core.joined.append(None) or make(*arguments)
+        joined, _core.joined = _core.joined, []
+        return len(joined)
+
+    return lambda actors: ask(actors, count)

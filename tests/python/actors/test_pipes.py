@@ -185,6 +185,14 @@ def test_closing_does_not_wait_for_reading_and_all_is_freed(veterans, ask):
     assert (after[:, 0] <= before[:, 0] + 2).all()  # Ray may open a connection.
 
 
+def test_a_pipe_is_one_world(veterans, ask, count_worlds):
+    count_worlds(veterans)
+    pipe = make_pipe(veterans[:3], veterans[3:])
+    ask(veterans[:3], lambda: put_all(pipe, [1]))
+    assert ask(veterans[3:], lambda: list(pipe)) == [[1] * 3]
+    assert count_worlds(veterans) == [1] * 4
+
+
 def test_a_wait_that_is_given_up_takes_nothing(veterans, ask):
     async def give_up():
         with pytest.raises(troupe.TimeoutError, match=r"get: no item came within 0\.01 s"):
@@ -223,6 +231,21 @@ def test_a_consumer_may_exit_once_it_has_stopped(veterans, hire, start, ask, is_
     ask(veterans[:1], lambda: put_all(pipe, range(10, 20)))
     [rest] = ask([stayer], lambda: list(pipe))
     assert sorted(early + rest) == list(range(20))
+
+
+@pytest.mark.parametrize("stops_first", [False, True])
+def test_an_actor_at_both_ends_may_exit_once_it_is_through(veterans, hire, ask, stops_first):
+    def quit_pipe():
+        for call in [pipe.stop, pipe.close][:: 1 if stops_first else -1]:
+            call()
+
+    (quitter,) = hire(1)
+    pipe = make_pipe([quitter, veterans[0]], [quitter, veterans[1]])
+    ask([quitter], quit_pipe)
+    ray.kill(quitter)
+    time.sleep(0.5)
+    ask(veterans[:1], lambda: put_all(pipe, range(10)))
+    assert ask(veterans[1:2], lambda: list(pipe)) == [list(range(10))]
 
 
 def test_the_last_consumer_to_stop_loses_nothing(veterans, start, ask):

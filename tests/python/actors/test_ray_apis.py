@@ -167,6 +167,20 @@ class TestGroups:
         assert by_rank(actors[2:], lambda _: collective.get_rank()) == [-1]
         assert by_rank(actors, lambda _: collective.barrier() or collective.get_rank()) == [0, 1, 2]
 
+    def test_all_pairs_share_one_world(self, actors, form, count_worlds):
+        def exchange(rank):
+            for source, destination in [(0, 1), (1, 2), (2, 0)]:
+                if rank == source:
+                    collective.send(np.full(1, rank), destination)
+                elif rank == destination:
+                    collective.recv(x := np.full(1, -1), source)
+            return x.item()
+
+        form(actors)
+        count_worlds(actors)
+        assert by_rank(actors, exchange) == [2, 0, 1]
+        assert count_worlds(actors) == [1] * 3
+
     def test_a_group_of_rays_experimental_call(self, actors):
         group = experimental.create_collective_group(actors, "troupe", name="made at once")
         assert by_rank(actors, lambda _: collective.barrier("made at once")) == [None] * 3
@@ -299,6 +313,13 @@ def direct(actor, function, *arguments):
 
 
 class TestDirectTransport:
+    def test_an_actors_links_share_one_world(self, actors, count_worlds):
+        """It comes first, while no links exist."""
+        count_worlds(actors)
+        for turn in range(3):
+            assert ray.get(actors[turn - 1].call.remote(len, direct(actors[turn], np.ones, 2))) == 2
+        assert max(count_worlds(actors)) <= 1
+
     @pytest.mark.parametrize("destination", [1, 2])
     def test_arrays_bypass_the_object_store(self, actors, destination):
         def make():
@@ -363,6 +384,8 @@ class TestDirectTransport:
         with pytest.raises(ray.exceptions.RayError, match="aborted"):
             ray.get(destination.call.remote(len, spoilt), timeout=20)
         assert ray.get(destination.call.remote(np.sum, direct(source, np.ones, 5))) == 5
+        for other in source, destination:
+            assert ray.get(other.call.remote(np.sum, direct(actors[2], np.ones, 6))) == 6
         assert by_rank(actors, lambda _: os.getpid()) == processes
 
 
