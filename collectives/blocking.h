@@ -15,6 +15,13 @@ namespace troupe::collectives {
   task.rethrow_failure();
 }
 
+[[gnu::always_inline]] inline void raise_any_error(const Team& team,
+                                                   const FirstError& first_error) {
+  if (first_error) std::rethrow_exception(first_error);
+  // A call that needs no message must fail as the others do.
+  if (team.size() == 1) team.check_usable();
+}
+
 // Runs `start(team)` as the communicator's next collective call, and waits for it. `sign(team)`
 // signs the call. `try_now(team)` may do all of the work instead, and returns whether it has.
 [[gnu::always_inline]] inline void run_to_completion(Communicator& communicator, const auto& start,
@@ -23,9 +30,7 @@ namespace troupe::collectives {
   Team team(communicator, first_error);
   sign(team);
   if (!try_now(team)) finish(team, start(team));
-  if (first_error) std::rethrow_exception(first_error);
-  // A call that needs no message must fail as the others do.
-  if (communicator.size() == 1) team.check_usable();
+  raise_any_error(team, first_error);
 }
 
 void run_to_completion(Communicator& communicator, const auto& start, const auto& sign) {

@@ -25,7 +25,8 @@ class InlineCollectives {
   bool broadcast(const Buffer& data, int root) const {
     if (!is_small(data) || !is_chosen(Collective::broadcast, data.size())) return false;
     if (team_.rank() != root) {
-      receive(root, data.size(), [&](Bytes arrived) { data.write(0, arrived); });
+      receive(root, data.size(),
+              [&](Bytes arrived) { copy_bytes(data.data(), arrived.data(), arrived.size()); });
     } else if (!send_to_each(data.size(), [&](int) { return data.bytes(); })) {
       return false;
     }

@@ -102,12 +102,11 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
 // Does a small operation on host memory at once if it can, and returns whether it has.
-[[gnu::always_inline]] inline bool try_inline(const Team& team, Collective collective,
-                                              const Operation& operation) {
+[[gnu::always_inline]] inline bool try_inline(const Team& team, const Operation& operation) {
   if (operation.parts || operation.stream || operation.is_reproducible || team.is_inter())
     return false;
   const InlineCollectives now(team);
-  switch (collective) {
+  switch (operation.collective) {
     case Collective::barrier:
       return now.barrier();
     case Collective::broadcast:
@@ -124,13 +123,17 @@ Task start(const Team& team, const Resources& resources, const Operation& operat
 }
 
 // Signs the operation as the communicator's next blocking call, and waits for it.
-[[gnu::always_inline]] inline void run(const Resources& resources, const Operation& operation) {
-  // Read before any call, so that the compiler still knows it and keeps only one inline case.
-  const Collective collective = operation.collective;
-  run_to_completion(
-      resources.communicator, [&](const Team& team) { return start(team, resources, operation); },
-      [&](Team& team) { operation.signature.sign(team); },
-      [&](const Team& team) { return try_inline(team, collective, operation); });
+[[gnu::always_inline]] inline void run(const Resources& resources, Operation&& operation) {
+  // Only copies leave this function, so an inline call keeps the operation in registers. Storing
+  // it would add 7% to an 8-byte collective.
+  FirstError first_error;
+  Team team(resources.communicator, first_error);
+  operation.signature.sign(team);
+  if (!try_inline(team, operation)) {
+    const Operation stored = std::move(operation);
+    finish(team, start(team, Resources(resources), stored));
+  }
+  raise_any_error(team, first_error);
 }
 
 }  // namespace troupe::collectives

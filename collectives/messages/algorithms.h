@@ -25,6 +25,9 @@ Task halving_allreduce(Team team, Buffer input, Buffer output, Reduction reducti
 Task ring_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 Task hierarchical_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 
+// The part of a rank that is not active in a hypercube: its mate reduces for it.
+Task allreduce_through(Team team, int mate, Buffer input, Buffer output);
+
 Task direct_gather(Team team, Buffer own, Blocks all, int root);
 Task tree_gather(Team team, Buffer own, Blocks all, int root);
 Task hierarchical_gather(Team team, Buffer own, Blocks all, int root);

@@ -9,14 +9,16 @@
 
 namespace troupe::collectives {
 
+// A task of its own, which keeps its callers' frames small enough for the pool to recycle.
+Task allreduce_through(Team team, int mate, Buffer input, Buffer output) {
+  co_await Step(team, Send{mate, input});
+  co_await Step(team, Receive{mate, output});
+}
+
 Task doubling_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
   const Hypercube cube(team.size());
   const int mate = cube.mate_of(team.rank());
-  if (!cube.is_active(team.rank())) {
-    co_await Step(team, Send{mate, input});
-    co_await Step(team, Receive{mate, output});
-    co_return;
-  }
+  if (!cube.is_active(team.rank())) co_return co_await allreduce_through(team, mate, input, output);
   if (team.size() == 1) copy(input, output);
 
   Buffer partial = input;

@@ -71,11 +71,7 @@ Task reduce_to_shares(Team team, Hypercube cube, Buffer partial, Buffer output,
 Task halving_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
   const Hypercube cube(team.size());
   const int mate = cube.mate_of(team.rank());
-  if (!cube.is_active(team.rank())) {
-    co_await Step(team, Send{mate, input});
-    co_await Step(team, Receive{mate, output});
-    co_return;
-  }
+  if (!cube.is_active(team.rank())) co_return co_await allreduce_through(team, mate, input, output);
   co_await reduce_to_shares(team, cube, input, output, reduction);
 
   const int corner = cube.corner_of(team.rank());

@@ -8,9 +8,10 @@ namespace {
 
 // Operands that keep rank order are grouped in one way, wherever the ranks run.
 Reduction reduction_of(const Operation& operation) {
-  Reduction reduction = operation.reduction;
-  if (operation.is_reproducible) reduction.is_commutative = false;
-  return reduction;
+  if (!operation.is_reproducible) return operation.reduction;
+  Reduction in_order = operation.reduction;
+  in_order.is_commutative = false;
+  return in_order;
 }
 
 bool needs_packing(const Operation& operation) {

@@ -28,8 +28,8 @@ struct CallNumber {
 }
 
 [[gnu::noinline]] inline void launch_collective(Call& call, UserCommunicator& communicator,
-                                                const collectives::Resources& resources,
-                                                Operation& operation) {
+                                                collectives::Resources resources,
+                                                Operation operation) {
   call.launch(make<UserCollective>(communicator, resources, std::move(operation)));
 }
 
@@ -38,8 +38,8 @@ struct CallNumber {
                                           Operation& operation) {
   const collectives::Resources resources{call.process.nccl_backend, communicator,
                                          communicator.nccl_communicators};
-  if (call.is_blocking() || call.stream()) return run(resources, operation);
-  launch_collective(call, communicator, resources, operation);
+  if (call.is_blocking() || call.stream()) return run(resources, std::move(operation));
+  launch_collective(call, communicator, resources, std::move(operation));
 }
 
 // The arguments have been checked, so the type can be null only with a count of zero.
@@ -50,7 +50,8 @@ struct CallNumber {
     signature.set_data(static_cast<std::size_t>(count), call.datatype(type));
 }
 
-inline void set_root(Operation& operation, int root, const Communicator& communicator) {
+[[gnu::always_inline]] inline void set_root(Operation& operation, int root,
+                                            const Communicator& communicator) {
   const bool is_inter = communicator.is_inter();
   const int size = communicator.partners().size();
   operation.root = operation.signature.root = root == MPI_ROOT ? communicator.rank() : root;

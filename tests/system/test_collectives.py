@@ -26,7 +26,7 @@ def test_explain_names_what_runs(mpirun, compiled):
         ("gather", "direct, because only the two ends"),
         ("alltoall", "direct, because only the two ends"),
     ]:
-        assert f"troupe: {collective} on 2 ranks over shared memory: {algorithm}" in said
+        assert f"explain: {collective} on 2 ranks over shared memory: {algorithm}" in said
     assert "allreduce on 2 ranks over shared memory: flat" not in said
 
 
