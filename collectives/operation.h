@@ -82,6 +82,12 @@ struct Operation {
   bool lists_device_buffer() const;
 };
 
+// An operation whose collective is known when compiling, so that `run` keeps only its inline code.
+template <Collective which>
+struct OperationOf : Operation {
+  OperationOf() { collective = which; }
+};
+
 // What an operation runs on.
 struct Resources {
   NcclBackend& backend;
@@ -102,28 +108,27 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
 // Does a small operation on host memory at once if it can, and returns whether it has.
-[[gnu::always_inline]] inline bool try_inline(const Team& team, const Operation& operation) {
+template <Collective which>
+[[gnu::always_inline]] inline bool try_inline(const Team& team,
+                                              const OperationOf<which>& operation) {
   if (operation.parts || operation.stream || operation.is_reproducible || team.is_inter())
     return false;
   const InlineCollectives now(team);
-  switch (operation.collective) {
-    case Collective::barrier:
-      return now.barrier();
-    case Collective::broadcast:
-      return now.broadcast(operation.output, operation.root);
-    case Collective::allreduce:
-      return now.allreduce(operation.input, operation.output, operation.reduction);
-    case Collective::allgather:
-      return now.allgather(operation.input, operation.output);
-    case Collective::alltoall:
-      return now.alltoall(operation.input, operation.output);
-    default:
-      return false;
-  }
+  if constexpr (which == Collective::barrier) return now.barrier();
+  if constexpr (which == Collective::broadcast)
+    return now.broadcast(operation.output, operation.root);
+  if constexpr (which == Collective::allreduce)
+    return now.allreduce(operation.input, operation.output, operation.reduction);
+  if constexpr (which == Collective::allgather)
+    return now.allgather(operation.input, operation.output);
+  if constexpr (which == Collective::alltoall)
+    return now.alltoall(operation.input, operation.output);
+  return false;
 }
 
 // Signs the operation as the communicator's next blocking call, and waits for it.
-[[gnu::always_inline]] inline void run(const Resources& resources, Operation&& operation) {
+template <Collective which>
+[[gnu::always_inline]] inline void run(const Resources& resources, OperationOf<which>&& operation) {
   // Only copies leave this function, so an inline call keeps the operation in registers. Storing
   // it would add 7% to an 8-byte collective.
   FirstError first_error;

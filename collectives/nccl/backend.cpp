@@ -20,7 +20,7 @@ NcclBackend::Eligibility NcclBackend::check_eligibility(const Team& team,
   device::Gpu* hinted = nullptr;
   for (const Buffer& buffer : buffers) {
     const device::Gpu::Memory* memory = device::Gpu::Memory::of(buffer);
-    if (buffer.size() == 0) {
+    if (buffer.empty()) {
       if (memory != nullptr) hinted = &memory->gpu;
     } else if (memory == nullptr) {
       veto(FallbackReason::host_memory);

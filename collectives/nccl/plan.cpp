@@ -22,7 +22,7 @@ Plan plan_reduce_scatter(const Blocks& input, const Buffer& output, Arithmetic h
 
   // In place, NCCL leaves the result in this rank's block, and MPI wants it at the start.
   Buffer result = output;
-  if (whole.size() > 0 && output == whole.slice(0, output.size())) {
+  if (!whole.empty() && output == whole.slice(0, output.size())) {
     if (!are_equal) plan.fallback = std::min(plan.fallback, FallbackReason::in_place);
     result = input.of(rank);
     if (rank != 0) std::tie(plan.local_from, plan.local_to) = std::pair(result, output);

@@ -98,7 +98,7 @@ Task await_all(NcclBackend& /*pool*/, std::vector<Task> tasks) {
 Gpu* check_for_stream(std::span<const Buffer> buffers, Stream stream) {
   std::set<Gpu*> gpus;
   for (const Buffer& buffer : buffers) {
-    if (buffer.size() == 0) continue;
+    if (buffer.empty()) continue;
     if (!buffer.is_contiguous())
       fail(ErrorClass::type, "a buffer is not contiguous, but on a stream must be; pack it first");
     gpus.insert(Gpu::Memory::of(buffer) ? &Gpu::Memory::of(buffer)->gpu : nullptr);

@@ -94,7 +94,7 @@ void Request::prepare() {
 }
 
 void Request::locate(Array& array) {
-  if (!array.metadata().is_on_device || array.buffer.size() == 0) return;
+  if (!array.metadata().is_on_device || array.buffer.empty()) return;
   array.buffer = Process::get().devices.locate(array.buffer);
   has_device_array_ = true;
   if (array.buffer.device_memory() != nullptr) return;

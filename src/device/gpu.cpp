@@ -38,8 +38,7 @@ Gpu::Gpu(Driver& driver, int ordinal)
 }
 
 void Gpu::start_copy(const Buffer& from, const Buffer& to, Stream stream) {
-  if (from.size() > 0)
-    Current(*this)->start_copy({from.data()}, {to.data()}, 1, from.size(), stream);
+  if (!from.empty()) Current(*this)->start_copy({from.data()}, {to.data()}, 1, from.size(), stream);
 }
 
 void Gpu::order_after(Stream stream, Stream other) {

@@ -30,7 +30,7 @@ bool Event::is_done() const {
 void Event::Recycle::operator()(EventHandle event) const { gpu->spare_events_.push_back(event); }
 
 StagingBuffer::StagingBuffer(const Buffer& piece) : piece_(piece), bytes_(piece.bytes()) {
-  if (piece.is_host_contiguous() || piece.size() == 0) return;
+  if (piece.is_host_contiguous() || piece.empty()) return;
   const Gpu::Memory* memory = Gpu::Memory::of(piece);
   if (memory != nullptr && piece.size() <= chunk_bytes && !memory->gpu.spare_chunks_.empty()) {
     memory_ = {memory->gpu.spare_chunks_.back(), {&memory->gpu}};

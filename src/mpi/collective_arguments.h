@@ -9,6 +9,7 @@ namespace troupe::mpi {
 using collectives::CallSignature;
 using collectives::Collective;
 using collectives::Operation;
+using collectives::OperationOf;
 using collectives::Role;
 
 // The number of a collective function, which its blocking and other forms share.
@@ -18,13 +19,17 @@ struct CallNumber {
 };
 
 // Call it before checking the other arguments: a call that this rank refuses still counts.
-[[gnu::always_inline]] inline Operation new_operation(Call& call, Communicator& communicator,
-                                                      Collective collective, CallNumber name) {
+template <Collective which>
+[[gnu::always_inline]] inline OperationOf<which> new_operation(Call& call,
+                                                               Communicator& communicator,
+                                                               CallNumber name) {
   call.begin_collective(communicator, call.is_blocking() || call.stream());
   call.check_request();
-  return {.collective = collective,
-          .signature = {.name = call.name(), .call = name.number},
-          .stream = call.stream()};
+  OperationOf<which> operation;
+  operation.signature.name = call.name();
+  operation.signature.call = name.number;
+  operation.stream = call.stream();
+  return operation;
 }
 
 [[gnu::noinline]] inline void launch_collective(Call& call, UserCommunicator& communicator,
@@ -34,8 +39,9 @@ struct CallNumber {
 }
 
 // Runs the operation, or gives the program a request for it, as the call's form says.
+template <Collective which>
 [[gnu::always_inline]] inline void submit(Call& call, UserCommunicator& communicator,
-                                          Operation& operation) {
+                                          OperationOf<which>& operation) {
   const collectives::Resources resources{call.process.nccl_backend, communicator,
                                          communicator.nccl_communicators};
   if (call.is_blocking() || call.stream()) return run(resources, std::move(operation));

@@ -41,14 +41,14 @@ inline void check_own_type(Call& call, const BlockArguments& outgoing,
 
 [[gnu::flatten]] void barrier(Call& call, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::barrier, "barrier");
+  auto operation = new_operation<Collective::barrier>(call, communicator, "barrier");
   submit(call, communicator, operation);
 }
 
 [[gnu::flatten]] void broadcast(Call& call, void* data, Count count, MPI_Datatype type, int root,
                                 MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::broadcast, "broadcast");
+  auto operation = new_operation<Collective::broadcast>(call, communicator, "broadcast");
   set_root(operation, root, communicator);
   if (operation.role != Role::bystander) {
     operation.output = call.buffer(data, count, type);
@@ -63,8 +63,8 @@ template <bool gathers>
 void collect(Call& call, CallNumber name, const BlockArguments& own, const BlockArguments& all,
              int root, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation =
-      new_operation(call, communicator, gathers ? Collective::gather : Collective::scatter, name);
+  auto operation =
+      new_operation<gathers ? Collective::gather : Collective::scatter>(call, communicator, name);
   set_root(operation, root, communicator);
   const char* all_noun = gathers ? received : sent;
   const bool is_root = operation.role == Role::root;
@@ -135,7 +135,7 @@ void scatter_varying(Call& call, const void* send, Integers counts, Integers dis
                                 MPI_Datatype send_type, void* receive, Count receive_count,
                                 MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::allgather, "allgather");
+  auto operation = new_operation<Collective::allgather>(call, communicator, "allgather");
   const BlockArguments all(receive, receive_count, receive_type);
   operation.output = all.whole(call, communicator.partners().size(), received);
   if (communicator.is_inter()) {
@@ -153,7 +153,7 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
                        void* receive, Integers counts, Integers displacements,
                        MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::allgather, "allgatherv");
+  auto operation = new_operation<Collective::allgather>(call, communicator, "allgatherv");
   const BlockArguments all(receive, counts, displacements, receive_type);
   operation.parts = std::make_unique<Parts>();
   Parts& parts = *operation.parts;
@@ -185,7 +185,7 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
                                MPI_Datatype send_type, void* receive, Count receive_count,
                                MPI_Datatype receive_type, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::alltoall, "alltoall");
+  auto operation = new_operation<Collective::alltoall>(call, communicator, "alltoall");
   const BlockArguments outgoing(send, send_count, send_type);
   const BlockArguments incoming(receive, receive_count, receive_type);
   const int count = communicator.partners().size();
@@ -208,7 +208,7 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
 void exchange_blocks(Call& call, CallNumber name, const BlockArguments& outgoing,
                      const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::alltoall, name);
+  auto operation = new_operation<Collective::alltoall>(call, communicator, name);
   const int count = communicator.partners().size();
   operation.parts = std::make_unique<Parts>();
   collectives::Pattern& listed = operation.parts->listed;

@@ -9,8 +9,8 @@ namespace {
 void exchange_with_neighbors(Call& call, const BlockArguments& outgoing, bool has_one_block,
                              const BlockArguments& incoming, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(
-      call, communicator, Collective::neighborhood,
+  auto operation = new_operation<Collective::neighborhood>(
+      call, communicator,
       has_one_block ? CallNumber("neighbor allgather") : CallNumber("neighbor alltoall"));
   if (!communicator.topology)
     fail(ErrorClass::topology,

@@ -48,7 +48,7 @@ namespace {
 void reduce(Call& call, const void* send, void* receive, Count count, MPI_Datatype type, MPI_Op op,
             int root, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::reduce, "reduce");
+  auto operation = new_operation<Collective::reduce>(call, communicator, "reduce");
   set_root(operation, root, communicator);
   if (operation.role == Role::root)
     operation.output = call.buffer(receive, count, type, "receive buffer");
@@ -64,7 +64,7 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
 [[gnu::flatten]] void allreduce(Call& call, const void* send, void* receive, Count count,
                                 MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation = new_operation(call, communicator, Collective::allreduce, "allreduce");
+  auto operation = new_operation<Collective::allreduce>(call, communicator, "allreduce");
   operation.output = call.buffer(receive, count, type, "receive buffer");
   operation.input = to_input(call, communicator, send, receive, count, type);
   set_reduction(call, operation, count, type, op);
@@ -74,8 +74,7 @@ void reduce(Call& call, const void* send, void* receive, Count count, MPI_Dataty
 void reduce_scatter(Call& call, const void* send, void* receive, Integers counts, MPI_Datatype type,
                     MPI_Op op, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation =
-      new_operation(call, communicator, Collective::reduce_scatter, "reduce-scatter");
+  auto operation = new_operation<Collective::reduce_scatter>(call, communicator, "reduce-scatter");
   operation.parts = std::make_unique<collectives::Parts>();
   std::vector<std::size_t>& starts = operation.parts->starts;
   counts.require(1, "counts");
@@ -96,8 +95,8 @@ void reduce_scatter(Call& call, const void* send, void* receive, Integers counts
 void reduce_scatter_block(Call& call, const void* send, void* receive, Count count,
                           MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   UserCommunicator& communicator = call.communicator(comm);
-  Operation operation =
-      new_operation(call, communicator, Collective::reduce_scatter, "reduce-scatter of blocks");
+  auto operation =
+      new_operation<Collective::reduce_scatter>(call, communicator, "reduce-scatter of blocks");
   const Count total = checked_product(static_cast<Count>(to_count(count)), communicator.size());
   operation.output = call.buffer(receive, count, type, "receive buffer");
   operation.input = to_input(call, communicator, send, receive, total, type);
@@ -110,9 +109,8 @@ template <bool is_exclusive>
 void scan(Call& call, const void* send, void* receive, Count count, MPI_Datatype type, MPI_Op op,
           MPI_Comm comm) {
   UserCommunicator& communicator = call.intracommunicator(comm);
-  Operation operation =
-      is_exclusive ? new_operation(call, communicator, Collective::exclusive_scan, "exscan")
-                   : new_operation(call, communicator, Collective::scan, "scan");
+  auto operation = new_operation<is_exclusive ? Collective::exclusive_scan : Collective::scan>(
+      call, communicator, is_exclusive ? CallNumber("exscan") : CallNumber("scan"));
   if (!is_exclusive || communicator.rank() > 0)
     operation.output = call.buffer(receive, count, type, "receive buffer");
   operation.input = to_input(call, communicator, send, receive, count, type);

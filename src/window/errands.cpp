@@ -32,7 +32,7 @@ Task run_access(const Wire& wire, int target, Access access, Errands::Layouts /*
   flight.send(target, command_tag, message.bytes());
   if (command.has_enclosures()) {
     flight.send(target, enclosure_tag, description);
-    if (access.operand.size() > 0) flight.send(target, enclosure_tag, access.operand);
+    if (!access.operand.empty()) flight.send(target, enclosure_tag, access.operand);
   }
   co_await flight;
   if (access.action.fetches && flight.received.sent_bytes == 0)

@@ -128,7 +128,7 @@ Buffer Window::locate_with_care(int rank, std::ptrdiff_t displacement, std::size
 
 Errands::Errand Window::send_errand(int rank, const Access& access, const Datatype* operand_type,
                                     const Datatype* result_type) {
-  if (access.target.size() == 0) return nullptr;
+  if (access.target.empty()) return nullptr;
   const auto layout_behind = [](const Buffer& view, const Datatype* type) {
     return view.is_contiguous() ? nullptr : type->layout();
   };

@@ -246,7 +246,7 @@ void UcxTransport::send(PeerId peer, Outgoing& outgoing) {
   transfer.wire_header = {outgoing.header, directory_.own_name()};
 
   const Buffer given =
-      outgoing.is_offer && outgoing.payload.size() == 0 ? Buffer(&filler, 1) : outgoing.payload;
+      outgoing.is_offer && outgoing.payload.empty() ? Buffer(&filler, 1) : outgoing.payload;
   std::span<const std::byte> payload = given.bytes();
   if (!given.is_host_contiguous()) {
     transfer.staging = std::make_unique_for_overwrite<std::byte[]>(payload.size());
