@@ -82,6 +82,12 @@ struct Operation {
   bool lists_device_buffer() const;
 };
 
+// An operation whose collective is known when compiling, so that `run` keeps only its inline code.
+template <Collective which>
+struct OperationOf : Operation {
+  OperationOf() { collective = which; }
+};
+
 // What an operation runs on.
 struct Resources {
   NcclBackend& backend;
@@ -102,35 +108,37 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
 // Does a small operation on host memory at once if it can, and returns whether it has.
-[[gnu::always_inline]] inline bool try_inline(const Team& team, Collective collective,
-                                              const Operation& operation) {
+template <Collective which>
+[[gnu::always_inline]] inline bool try_inline(const Team& team,
+                                              const OperationOf<which>& operation) {
   if (operation.parts || operation.stream || operation.is_reproducible || team.is_inter())
     return false;
   const InlineCollectives now(team);
-  switch (collective) {
-    case Collective::barrier:
-      return now.barrier();
-    case Collective::broadcast:
-      return now.broadcast(operation.output, operation.root);
-    case Collective::allreduce:
-      return now.allreduce(operation.input, operation.output, operation.reduction);
-    case Collective::allgather:
-      return now.allgather(operation.input, operation.output);
-    case Collective::alltoall:
-      return now.alltoall(operation.input, operation.output);
-    default:
-      return false;
-  }
+  if constexpr (which == Collective::barrier) return now.barrier();
+  if constexpr (which == Collective::broadcast)
+    return now.broadcast(operation.output, operation.root);
+  if constexpr (which == Collective::allreduce)
+    return now.allreduce(operation.input, operation.output, operation.reduction);
+  if constexpr (which == Collective::allgather)
+    return now.allgather(operation.input, operation.output);
+  if constexpr (which == Collective::alltoall)
+    return now.alltoall(operation.input, operation.output);
+  return false;
 }
 
 // Signs the operation as the communicator's next blocking call, and waits for it.
-[[gnu::always_inline]] inline void run(const Resources& resources, const Operation& operation) {
-  // Read before any call, so that the compiler still knows it and keeps only one inline case.
-  const Collective collective = operation.collective;
-  run_to_completion(
-      resources.communicator, [&](const Team& team) { return start(team, resources, operation); },
-      [&](Team& team) { operation.signature.sign(team); },
-      [&](const Team& team) { return try_inline(team, collective, operation); });
+template <Collective which>
+[[gnu::always_inline]] inline void run(const Resources& resources, OperationOf<which>&& operation) {
+  // Only copies leave this function, so an inline call keeps the operation in registers. Storing
+  // it would add 7% to an 8-byte collective.
+  FirstError first_error;
+  Team team(resources.communicator, first_error);
+  operation.signature.sign(team);
+  if (!try_inline(team, operation)) {
+    const Operation stored = std::move(operation);
+    finish(team, start(team, Resources(resources), stored));
+  }
+  raise_any_error(team, first_error);
 }
 
 }  // namespace troupe::collectives
