@@ -5,12 +5,12 @@
 #include <array>
 #include <vector>
 
+#include "base/size_ranges.h"
 #include "collectives/choose.h"
 
 namespace troupe::collectives {
 namespace {
 
-constexpr std::size_t largest_probe = std::size_t{1} << 30;
 constexpr std::size_t example_cache_bytes = 1 << 20;
 
 struct Example {
@@ -48,36 +48,13 @@ std::vector<Example> examples_for(Collective collective) {
   return examples;
 }
 
-std::string size_in_words(std::size_t bytes) {
-  if (bytes % (1 << 20) == 0) return fmt::format("{} MiB", bytes >> 20);
-  return bytes % 1024 == 0 ? fmt::format("{} KiB", bytes >> 10) : fmt::format("{} bytes", bytes);
-}
-
-// Such as "binomial tree; from 16 KiB, recursive halving".
-std::string choices_by_size(Situation situation) {
+std::string algorithms_by_size(Situation situation) {
   const auto algorithm_at = [&](std::size_t bytes) {
     situation.bytes = bytes;
-    return choose(situation).algorithm;
+    return facts_of(choose(situation).algorithm).name;
   };
-  Algorithm current = algorithm_at(0);
-  std::string text(facts_of(current).name);
-  if (situation.collective == Collective::barrier) return text;
-  std::size_t low = 0;  // The largest size that is known to give `current`.
-  for (std::size_t probe = 1; probe <= largest_probe; low = probe, probe *= 2) {
-    while (algorithm_at(probe) != current) {
-      std::size_t high = probe;
-      while (high - low > 1) {
-        const std::size_t middle = low + (high - low) / 2;
-        (algorithm_at(middle) == current ? low : high) = middle;
-      }
-      current = algorithm_at(high);
-      const bool is_low_rounder = low % 1024 == 0;
-      text += fmt::format("; {} {}, {}", is_low_rounder ? "above" : "from",
-                          size_in_words(is_low_rounder ? low : high), facts_of(current).name);
-      low = high;
-    }
-  }
-  return text;
+  return situation.collective == Collective::barrier ? std::string(algorithm_at(0))
+                                                     : choices_by_size(0, algorithm_at);
 }
 
 }  // namespace
@@ -107,7 +84,7 @@ std::string algorithm_catalogue() {
     for (Example& example : examples_for(collective)) {
       example.situation.collective = collective;
       example.situation.core_cache_bytes = example_cache_bytes;
-      text += fmt::format("| {} | {} |\n", example.title, choices_by_size(example.situation));
+      text += fmt::format("| {} | {} |\n", example.title, algorithms_by_size(example.situation));
     }
   }
   return text;

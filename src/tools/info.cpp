@@ -13,6 +13,7 @@
 #include "data/kernels.h"
 #include "device/devices.h"
 #include "pmix/client.h"
+#include "rendezvous/catalogue.h"
 #include "tools/check.h"
 #include "topology/topology.h"
 #include "transport/shm/handshake.h"
@@ -108,9 +109,10 @@ void print_settings() {
 // All of docs/algorithms.md. Each layer supplies its own sections.
 void print_algorithms() {
   fmt::print(
-      "# Algorithms\n\n`troupe-info --algorithms` prints this page from the code. "
+      "# Algorithms and protocols\n\n`troupe-info --algorithms` prints this page from the code. "
       "`TROUPE_EXPLAIN=1` shows the choices that a program makes.\n");
-  for (const std::string& sections : {collectives::algorithm_catalogue()})
+  for (const std::string& sections :
+       {rendezvous::protocol_catalogue(), collectives::algorithm_catalogue()})
     fmt::print("\n{}", sections);
 }
 
