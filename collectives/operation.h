@@ -107,7 +107,7 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 // operation outlives the task. With a stream, the task may be done once the work is on the stream.
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
-// Does a small operation on host memory at once if it can, and returns whether it has.
+// Does a small operation on host memory inline if it can, and returns whether it has.
 template <Collective which>
 [[gnu::always_inline]] inline bool try_inline(const Team& team,
                                               const OperationOf<which>& operation) {

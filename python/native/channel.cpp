@@ -13,18 +13,19 @@ std::set<Channel*>& open_channels() {
 
 }  // namespace
 
-Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms, bool is_private)
+Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options record_options,
+                 bool is_private)
     : for_mpi(for_mpi),
       members(for_mpi.world(), for_mpi.shared_group(),
               aside_from(for_mpi.context(), Aside::arrays)),
       payloads(members.world(), members.shared_group(),
                subcontext_of(members.context(), Subcontext::payloads)),
       is_private(is_private) {
-  terms.needs_all_members = true;
+  record_options.needs_all_members = true;
   // The libraries that form private worlds let a member end as soon as its last call has returned.
-  terms.deferral =
+  record_options.deferral =
       is_private ? CommunicatorRecord::Deferral::all : CommunicatorRecord::Deferral::departures;
-  members.open_record(std::move(terms));
+  members.open_record(std::move(record_options));
   if (!is_private) {
     mpi_history_ = Process::get().diagnosis.skips.history_of(for_mpi.world(), for_mpi.context(),
                                                              members.group().peers());
@@ -32,7 +33,7 @@ Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms,
 }
 
 std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi,
-                                       CommunicatorRecord::Options terms, bool is_private,
+                                       CommunicatorRecord::Options record_options, bool is_private,
                                        const Channel* parent) {
   const auto destroy = [](Channel* channel) {
     channel->mpi4py.reset();
@@ -41,7 +42,8 @@ std::shared_ptr<Channel> Channel::open(const Communicator& for_mpi,
     open_channels().erase(channel);
     delete channel;
   };
-  std::shared_ptr<Channel> channel(new Channel(for_mpi, std::move(terms), is_private), destroy);
+  std::shared_ptr<Channel> channel(new Channel(for_mpi, std::move(record_options), is_private),
+                                   destroy);
   if (parent != nullptr) {
     channel->ancestors_ = parent->ancestors_;
     channel->ancestors_.push_back(parent->members.context());

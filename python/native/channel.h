@@ -14,7 +14,7 @@ class Channel {
  public:
   // With the engine's lock. The last owner must let go of it with the GIL instead.
   static std::shared_ptr<Channel> open(const Communicator& for_mpi,
-                                       CommunicatorRecord::Options terms, bool is_private,
+                                       CommunicatorRecord::Options record_options, bool is_private,
                                        const Channel* parent = nullptr);
   // With the engine's lock, for a world that has been left but stays open for MPI.
   static void close_all_in(World& world);
@@ -22,8 +22,8 @@ class Channel {
   // Fails it for all members, and so too its MPI form and all that have been split from it.
   void abort(std::string_view reason) const;
 
-  const CommunicatorRecord::Options& terms() const { return members.record()->options; }
-  const std::string& name() const { return terms().name; }
+  const CommunicatorRecord::Options& record_options() const { return members.record()->options; }
+  const std::string& name() const { return record_options().name; }
   // The same rank, after a check.
   int checked_rank(int rank, std::string_view noun) const;
 
@@ -39,7 +39,7 @@ class Channel {
   nb::object mpi4py;                           // Made on first need.
 
  private:
-  Channel(const Communicator& for_mpi, CommunicatorRecord::Options terms, bool is_private);
+  Channel(const Communicator& for_mpi, CommunicatorRecord::Options record_options, bool is_private);
 
   std::vector<Context> ancestors_;  // Those that it was split from.
   // MPI code may come to these members only after a method has raised.

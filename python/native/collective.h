@@ -42,7 +42,7 @@ nb::object run_collective(Request& request, Form form, const CallSignature& sign
     ++channel.collective_count;
     Process::get().diagnosis.skips.next_caller = caller;
     const Team team = collectives::begin(channel.members, request.first_error, signature);
-    request.need = team.dependency();
+    request.dependency = team.dependency();
     return start_when_allowed(team, start);
   });
 }

@@ -105,7 +105,7 @@ nb::object send(Form form, Self self, Any x, int dest, int tag, Timeout timeout)
   checked_tag(tag);
   const auto request = std::make_shared<Request>(self, form.name, Request::Type::send, timeout);
   request->input.emplace(x, Array::Use::input);
-  request->need = self->members.dependency_on(Dependency::Kind::send, dest, tag);
+  request->dependency = self->members.dependency_on(Dependency::Kind::send, dest, tag);
   return request->run(form.is_blocking, [&] { return send_array(*request, dest, tag); });
 }
 
@@ -114,7 +114,7 @@ nb::object receive(Form form, Self self, std::optional<int> source, int tag, Any
   const int from = source ? self->checked_rank(*source, "source") : any;
   checked_tag(tag);
   const auto request = std::make_shared<Request>(self, form.name, Request::Type::receive, timeout);
-  request->need = self->members.dependency_on(Dependency::Kind::receive, from, tag);
+  request->dependency = self->members.dependency_on(Dependency::Kind::receive, from, tag);
   request->may_allocate = true;  // Even with `out`, which may not fit.
   if (!out.is_none()) request->output.emplace(out, Array::Use::output);
   return request->run(form.is_blocking, [&] { return receive_array(*request, from, tag); });

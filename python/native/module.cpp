@@ -100,7 +100,7 @@ nb::object to_mpi4py(const Comm& self) {
     if (channel.for_mpi.context() == process.everyone().context()) return std::nullopt;
     return static_cast<int>(process.handles.publish(*make<UserCommunicator>(
         channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code),
-        CommunicatorRecord::Options{channel.name(), channel.terms().failure_scope})));
+        CommunicatorRecord::Options{channel.name(), channel.record_options().failure_scope})));
   });
   return channel.mpi4py = adopt(handle);
 }

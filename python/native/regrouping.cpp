@@ -27,10 +27,10 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
     Comm child;
     {
       const InEngine in_engine;
-      child.channel = Channel::open(
-          part,
-          {fmt::format("part {} of {}", *color, parent->name()), parent->terms().failure_scope},
-          parent->is_private, parent.get());
+      child.channel = Channel::open(part,
+                                    {fmt::format("part {} of {}", *color, parent->name()),
+                                     parent->record_options().failure_scope},
+                                    parent->is_private, parent.get());
     }
     return nb::cast(std::move(child));
   };

@@ -69,8 +69,8 @@ void Request::Traced::end() const {
   std::size_t bytes = array ? array->buffer.size() : 0;
   for (const Array& part : request_.input_parts) bytes += part.buffer.size();
   const InEngine in_engine(InEngine::Unchecked{});
-  const bool has_peer = request_.type_ != Type::collective && !request_.need.has_any_source;
-  request_.engine().tracer->declare(bytes, has_peer ? request_.need.member : nullptr);
+  const bool has_peer = request_.type_ != Type::collective && !request_.dependency.has_any_source;
+  request_.engine().tracer->declare(bytes, has_peer ? request_.dependency.member : nullptr);
   request_.engine().tracer->end(span_);
 }
 
@@ -157,8 +157,9 @@ bool Request::advance(Clock::time_point deadline, bool is_first_turn) {
   };
   const Clock::time_point end_of_turn = (is_first_turn ? began_ : Clock::now()) + LongWait::turn;
   // A wait that has outlasted one turn is not about to end, so it goes straight back to sleep.
-  if (!engine().progress.wait_until(has_news, is_first_turn ? engine().progress.wait_policy() : WaitPolicy(),
-                           std::min(deadline, end_of_turn)) &&
+  if (!engine().progress.wait_until(has_news,
+                                    is_first_turn ? engine().progress.wait_policy() : WaitPolicy(),
+                                    std::min(deadline, end_of_turn)) &&
       !engine().progress.test(has_news)) {
     return false;
   }
@@ -212,7 +213,7 @@ void Request::supply_memory() {
   --engine().progress.paused_task_count;
   paused_.resume();
   // The caller has only just come in, so the progress thread would stand back.
-  if (is_watched_ && state_ != State::finished) Process::get().summon_progress_thread();
+  if (is_watched_ && state_ != State::finished) Process::get().wake_progress_thread();
 }
 
 void Request::run_detached(const std::function<Task()>& start) {
@@ -253,7 +254,7 @@ nb::object Request::finish_waiting(Clock::time_point deadline, bool may_be_cance
         supply_memory();
       } else if (!long_wait && !channel->is_private) {
         long_wait.emplace(call, deadline != never, [this](Dependencies& dependencies) {
-          if (state_ == State::running) dependencies.push_back(need);
+          if (state_ == State::running) dependencies.push_back(dependency);
         });
       }
       if (long_wait) long_wait->look_at_threads();
@@ -390,7 +391,7 @@ void Request::watch(nb::object on_done) {
   const InEngine in_engine;
   is_watched_ = true;
   if (state_ != State::running || must_begin_looking) watched().doorbell.ring();
-  if (is_awaited) Process::get().summon_progress_thread();
+  if (is_awaited) Process::get().wake_progress_thread();
 }
 
 int Request::completion_descriptor() { return watched().doorbell.descriptor(); }

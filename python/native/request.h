@@ -86,7 +86,7 @@ class Request : public std::enable_shared_from_this<Request> {
   collectives::FirstError first_error;
   ReceiveRequest* unmatched_receive = nullptr;  // While it can be cancelled.
   int source = 0;
-  Dependency need;                                // What it waits for, in the caller's terms.
+  Dependency dependency;                    // What it waits for, in the caller's terms.
   std::function<nb::object()> make_result;  // If that is not the output.
 
  private:

@@ -38,7 +38,7 @@ class Bootstrap {
   // Whether it is Troupe's own, which sees every death; and whether the job goes on after one.
   virtual bool is_own_launcher() const { return false; }
   virtual bool is_tolerant() const { return false; }
-  // Tells our own launcher that this rank is in the job, and how to reach its sentry.
+  // Tells our own launcher that this rank is in the job, and how to reach its failure detector.
   virtual void introduce(const std::string& /*card*/) {}
 
   // It waits for nobody. A barrier must follow, and then `finish_publishing`, which throws if a

@@ -153,17 +153,18 @@ std::string swap_with_other_group(Communicator& local, int leader, const Bridge&
 }
 
 std::optional<Communicator> join(Communicator& local, int leader, const Bridge& bridge) {
-  struct Side {
+  struct GroupDescription {
     std::uint64_t world_name = 0;
     std::uint64_t random = 0;
     std::vector<int> ranks;
     auto fields() { return std::tie(world_name, random, ranks); }
   };
   World& world = local.world();
-  Side own{world.options.name(), random_number(), ranks_in(world, local.group())};
+  GroupDescription own{world.options.name(), random_number(), ranks_in(world, local.group())};
   share_from(local, leader, {&own.random, sizeof own.random});
-  const Side remote =
-      from_bytes<Side>(swap_with_other_group(local, leader, bridge, to_bytes(own))).value();
+  const GroupDescription remote =
+      from_bytes<GroupDescription>(swap_with_other_group(local, leader, bridge, to_bytes(own)))
+          .value();
   if (remote.world_name != own.world_name) return std::nullopt;
 
   std::vector<PeerId> peers(remote.ranks.size());

@@ -52,7 +52,8 @@ void ExitWatcher::check_waits() {
     control.send(*world->find_rank(awaited.front()), Exit{true});
 }
 
-// A rank that polls says nothing of what for. If it gets nothing for long, it may be for the exit.
+// A rank that polls does not say what it waits for. If it gets nothing for long, assume that it
+// waits for the exiting rank.
 void ExitWatcher::check_polling(Time now) {
   if (world_->failure) return;
   std::uint64_t message_count = 0;

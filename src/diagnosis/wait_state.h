@@ -21,7 +21,7 @@ struct RankSet {
 };
 
 struct WaitState {
-  // How hopeless its wait is, unless others act.
+  // Whether it is moving, or only another rank could end its wait.
   enum Outlook : std::uint8_t {
     moving,
     stalled,  // For a minute, but another thread or a new call could yet send.

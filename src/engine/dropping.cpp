@@ -107,7 +107,7 @@ void Messaging::cut_off(std::span<Member* const> members, bool is_graceful) {
     if (is_theirs(message)) salvage(*message);
   }
 
-  // All first, so that nothing more is sent to any.
+  // Mark them all first, so that nothing more is sent to any of them.
   for (Member* member : members) {
     member->is_cut_off = true;
     member->link = nullptr;

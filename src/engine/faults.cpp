@@ -157,7 +157,8 @@ void Faults::report(World& world, const Failure& failure) {
     if (is_another_loss) return lose(*world.find_rank(failure.lost_rank), failure);
     const bool is_first = !world.failure;
     if (is_first) world.failure = failure;
-    if (is_own_loss) cut_off_all(world, false);  // As they will cut us off.
+    if (is_own_loss)
+      cut_off_all(world, false);  // The others take us for lost, and will cut us off.
     if (!is_first) return;
     engine_.messaging.sweep_out_failures(world);
 

@@ -43,7 +43,7 @@ inline bool Messaging::may_receive_inline(const Member& from, const Envelope& pa
          !engine_.progress.has_tasks_to_run() && probe(pattern) == nullptr;
 }
 
-// If the member's next message has come and fits the pattern, offers it to take(header, payload),
+// If the member's next message has come and fits the pattern, passes it to take(header, payload),
 // which returns whether it has. Receives that are posted already get their messages first.
 inline bool Messaging::try_receive_inline(Member& from, const Envelope& pattern, const auto& take) {
   if (!may_receive_inline(from, pattern)) return false;

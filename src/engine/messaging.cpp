@@ -40,13 +40,15 @@ void Messaging::finish(Request& request, bool has_failed) {
   complete(request);
 }
 
-bool Messaging::fails_at_once(Request& request, const Member& member, Context context) {
+bool Messaging::fail_if_context_has_failed(Request& request, const Member& member,
+                                           Context context) {
   const bool has_failed = member.world->failure_of(context) != nullptr;
   if (has_failed) finish(request, true);
   return has_failed;
 }
 
-// The launched world closes only as the job ends, when nothing else needs its connections.
+// Closing the connection would stop the transfer, but not while another world uses it. The launched
+// world is exempt, as it closes only when the job ends.
 bool Messaging::must_be_stoppable(const Member& member) const {
   return member.own_world != launched_world && engine_.peers.use_count(member.peer) > 1;
 }
@@ -63,7 +65,7 @@ bool Messaging::must_be_stoppable(const Member& member) const {
   engine_.progress.guarded([&] {
     if (to.world->has_failures) [[unlikely]] {
       engine_.faults.apply_deferred_loss(to, envelope.context);
-      if (fails_at_once(send, to, envelope.context)) return;
+      if (fail_if_context_has_failed(send, to, envelope.context)) return;
       if (to.loss != nullptr) return finish(send, true);
     }
     routes.open(to);
@@ -126,7 +128,7 @@ void Messaging::start_receive(ReceiveRequest& receive, Member& from, Envelope pa
     if (from.world->has_failures) [[unlikely]] {
       if (probe(pattern) == nullptr)
         engine_.faults.apply_deferred_loss(from, pattern.context, pattern.source == any);
-      if (fails_at_once(receive, from, pattern.context)) return;
+      if (fail_if_context_has_failed(receive, from, pattern.context)) return;
       if (pattern.source != any && from.loss != nullptr && probe(pattern) == nullptr)
         return finish(receive, true);
     }
@@ -205,7 +207,7 @@ void Messaging::deliver_prefetched(ReceiveRequest& receive, Message& message) {
   matcher_.post(receive, arrival.header.envelope);
   on_mismatch(from, arrival.header);
   deliver(new_drain(), from, arrival);
-  // A lost rank cannot be heard.
+  // If the sender is lost, the mismatch checker will get no answer from it.
   engine_.faults.apply_deferred_loss(from, arrival.header.envelope.context);
 }
 
@@ -339,7 +341,7 @@ void Messaging::start_receive(ReceiveRequest& receive, Message& claimed) {
   engine_.progress.guarded([&] {
     claimed_.erase(&claimed);
     receive.member = claimed.member;
-    if (!fails_at_once(receive, *claimed.member, claimed.header.envelope.context))
+    if (!fail_if_context_has_failed(receive, *claimed.member, claimed.header.envelope.context))
       return deliver(receive, claimed);
     flow_control.stop_awaiting_room(claimed);
     queue_unexpected(claimed);

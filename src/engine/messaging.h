@@ -24,7 +24,7 @@ enum class SendMode : std::uint8_t { standard, synchronous };
 
 class Messaging final : public Transport::Listener, public rendezvous::Owner, ProgressSource {
  public:
-  // A larger payload is worth moving in parts, both ends at once.
+  // A larger payload goes through bounce buffers if it can, so that the two ends' copies overlap.
   static constexpr std::size_t small_bytes = 4096;
 
   explicit Messaging(Engine& engine);
@@ -112,7 +112,7 @@ class Messaging final : public Transport::Listener, public rendezvous::Owner, Pr
   // In messaging.cpp:
   bool is_idle() const override;
   bool must_be_stoppable(const Member& member) const;
-  bool fails_at_once(Request& request, const Member& member, Context context);
+  bool fail_if_context_has_failed(Request& request, const Member& member, Context context);
   void send_otherwise(SendRequest& send, Member& to, SendMode mode);
   Member* find_sender(PeerId peer, const Header& header);
   void divert(PeerId peer, const Arrival& arrival);

@@ -1,4 +1,5 @@
-// Sends and receives under way. The caller owns each, and keeps it still until it is done.
+// Sends and receives under way. The caller owns each, and must not move or destroy it until it is
+// done.
 #pragma once
 
 #include <coroutine>

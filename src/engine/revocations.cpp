@@ -124,7 +124,7 @@ void Revocations::schedule_expiry(World& world, Context key, bool is_freed) {
 }
 
 // To its sender, a rendezvous request that is dropped looks as if it had been received, so it is
-// kept until the sender is known to know better.
+// kept until the sender has shown that it knows of the revocation.
 bool Revocations::may_drop(const Message& message) {
   const Member& sender = *message.member;
   const World& world = *sender.world;

@@ -50,7 +50,7 @@ std::string Routes::describe(Member& member) {
 bool Routes::has_died(Member& member) {
   return engine_.progress.guarded([&] {
     if (member.is_cut_off) return true;
-    // Credit of nothing, since the network finds a dead peer by sending to it.
+    // UCX notices a dead peer only by sending to it, so send a harmless grant of no credit.
     if (open(member).distance == Route::Distance::network)
       engine_.messaging.control.send(member, FlowControl::Credit());
     return member.transport->has_died(member.peer);

@@ -27,14 +27,14 @@ Striping usual_striping(const Communicator& members) {
 
 }  // namespace
 
-File::File(Communicator& parent, const CommunicatorRecord::Options& terms, std::string path,
-           Mode mode)
+File::File(Communicator& parent, const CommunicatorRecord::Options& record_options,
+           std::string path, Mode mode)
     : members_(duplicate(parent)),
       path_(std::move(path)),
       mode_(mode),
       view_(std::make_shared<View>(0, Datatype(Element::byte), Datatype(Element::byte))),
       striping_(usual_striping(members_)) {
-  members_.open_record(CommunicatorRecord::Options(terms));
+  members_.open_record(CommunicatorRecord::Options(record_options));
   const int one_way = mode.may_read ? O_RDONLY : O_WRONLY;
   const int flags = mode.may_read && mode.may_write ? O_RDWR : one_way;
   on_first_rank([&] {
@@ -48,7 +48,7 @@ File::File(Communicator& parent, const CommunicatorRecord::Options& terms, std::
   });
   const std::size_t bytes = members_.rank() == 0 ? sizeof individual_pointer : 0;
   shared_pointer_.emplace(members_, window::Window::Arguments{window::Flavor::allocated, bytes},
-                          terms);
+                          record_options);
   shared_pointer_->lock_all(false);
   if (mode.appends) seek_shared([&] { return individual_pointer; });
 }

@@ -23,7 +23,8 @@ class File {
   };
 
   // The calls from here to `advance_shared_in_order` are collective, and fail on all ranks or none.
-  File(Communicator& parent, const CommunicatorRecord::Options& terms, std::string path, Mode mode);
+  File(Communicator& parent, const CommunicatorRecord::Options& record_options, std::string path,
+       Mode mode);
   // Even if it throws, the file is closed.
   void close();
   void sync();

@@ -37,7 +37,7 @@ else:
 
 struct Message {
   std::vector<std::string> fields;  // None at the end of the stream.
-  Descriptor enclosure;
+  Descriptor descriptor;
 };
 
 std::optional<Message> receive(const Descriptor& socket) {
@@ -56,7 +56,7 @@ std::optional<Message> receive(const Descriptor& socket) {
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header)) {
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-    message.enclosure = Descriptor(number);
+    message.descriptor = Descriptor(number);
   }
   message.fields.emplace_back();
   for (const char letter : std::string_view(bytes.data(), static_cast<std::size_t>(count))) {
@@ -133,7 +133,7 @@ std::optional<std::string> RayBroker::listen(std::vector<Link>& links) {
       return "the Python process that connects mpirun to Ray has ended";
     }
     if (message->fields.front() == "error") return message->fields.back();
-    links.push_back(add_node(message->fields, std::move(message->enclosure)));
+    links.push_back(add_node(message->fields, std::move(message->descriptor)));
   }
   return std::nullopt;
 }

@@ -86,7 +86,7 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
   file->access_mode = positions_of_flags(mode);
   file->etype = file->filetype = call.process.datatype(Element::byte);
   file->representation = &*call.process.encodings.find("native");
-  if (file->open->serves_others()) call.process.add_duty();
+  if (file->open->serves_others()) call.process.add_progress_client();
   result = publish(*file);
   take_hints(*file, info);
 }
@@ -106,7 +106,7 @@ void close_file(Call& call, MPI_File* handle) {
   if (refusal && (members.failure() == nullptr || file.transfer_count > 0))
     std::rethrow_exception(refusal);
   const std::exception_ptr failure = attempt([&] { file.open->close(); });
-  if (file.open->serves_others()) call.process.end_duty();
+  if (file.open->serves_others()) call.process.remove_progress_client();
   call.process.handles.release(file);
   *handle = MPI_FILE_NULL;
   if (failure) std::rethrow_exception(failure);

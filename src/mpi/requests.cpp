@@ -144,16 +144,16 @@ void finish_all(Call& call, int count, auto* array, int* flag, MPI_Status* statu
   for (MPI_Request handle : handles) active(handle);  // A bad one is refused before any wait.
   if (style != Style::wait) call.process.engine.progress.catch_up_for(handles.size());
   auto next = handles.begin();
-  std::uint64_t known_harms = 0;
+  std::uint64_t known_epoch = 0;
   are_finished = await<style>(call, handles, true, [&] {
-    const std::uint64_t harms = call.process.engine.faults.failure_epoch();
+    const std::uint64_t epoch = call.process.engine.faults.failure_epoch();
     // Return as soon as one request has met a failed rank, since the others may not complete until
     // the program recovers.
-    if (std::exchange(known_harms, harms) != harms && std::ranges::any_of(handles, has_met_loss))
+    if (std::exchange(known_epoch, epoch) != epoch && std::ranges::any_of(handles, has_met_loss))
       return true;
     next = std::find_if(next, handles.end(), is_pending);
     // Another thread may have acknowledged a loss, and so set a receive waiting again.
-    if (next == handles.end() && harms > 0) next = std::ranges::find_if(handles, is_pending);
+    if (next == handles.end() && epoch > 0) next = std::ranges::find_if(handles, is_pending);
     return next == handles.end();
   });
   if (!are_finished) return;

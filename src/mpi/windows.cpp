@@ -66,7 +66,7 @@ UserWindow& give_window(Call& call, MPI_Comm comm, MPI_Info info, MPI_Win* handl
   record_assertions(*made, given);
   if (arguments.flavor == Flavor::allocated || arguments.flavor == Flavor::shared)
     made->hints.set(noncontiguous_key, arguments.may_be_noncontiguous ? "true" : "false");
-  if (made->is_served()) call.process.add_duty();
+  if (made->is_served()) call.process.add_progress_client();
   *handle = publish(*made);
   return *made;
 }
@@ -104,7 +104,7 @@ void free_window(Call& call, MPI_Win* handle) {
   window.require_no_epoch();
   window.attributes.clear(window);
   const std::exception_ptr failure = attempt([&] { window.close(); });
-  if (window.is_served()) call.process.end_duty();
+  if (window.is_served()) call.process.remove_progress_client();
   call.process.handles.release(window);
   *handle = MPI_WIN_NULL;
   if (failure) std::rethrow_exception(failure);

@@ -25,7 +25,7 @@ class Pipeline final : public Protocol {
 
   bool on_step(PeerId peer, const Step& step, std::span<const std::byte> payload) override {
     if (step.kind == ask) {
-      begin_stream(peer, step, payload);
+      begin_send(peer, step, payload);
     } else if (Receive* receive = receives_.find(step.handle);
                receive != nullptr && receive->route.peer == peer &&
                take_piece(*receive, step.number, payload)) {
@@ -36,15 +36,15 @@ class Pipeline final : public Protocol {
 
   void on_sent(Outgoing& outgoing) override {
     const Piece piece = pieces_.take(static_cast<Piece&>(outgoing).handle);
-    Stream& stream = *piece.stream;
-    const PeerId peer = stream.send.route.peer;
+    ActiveSend& active = *piece.active;
+    const PeerId peer = active.send.route.peer;
     Lane& lane = lanes_.at(peer);
     --lane.pieces_in_flight;
-    if (--stream.pieces_in_flight == 0 && stream.has_sent_all) end(lane, piece.stream);
+    if (--active.pieces_in_flight == 0 && active.has_sent_all) end(lane, piece.active);
     send_pieces(peer);
   }
 
-  // The transport ends the pieces that are in flight, and so their streams.
+  // The transport ends the pieces that are in flight, and so their sends.
   void withdraw(const Route& route) override {
     for (const Handle handle :
          receives_.handles_where([&](const Receive& each) { return each.route == route; }))
@@ -53,10 +53,10 @@ class Pipeline final : public Protocol {
     if (found == lanes_.end()) return;
     Lane& lane = found->second;
     for (auto next = lane.unsent.begin(); next != lane.unsent.end();) {
-      const auto stream = next++;
-      if (stream->send.route != route) continue;
-      mark_all_sent(lane, stream);
-      if (stream->pieces_in_flight == 0) end(lane, stream);
+      const auto active = next++;
+      if (active->send.route != route) continue;
+      mark_all_sent(lane, active);
+      if (active->pieces_in_flight == 0) end(lane, active);
     }
     send_pieces(route.peer);
   }
@@ -78,7 +78,7 @@ class Pipeline final : public Protocol {
     std::map<std::size_t, std::vector<std::byte>> early_pieces;  // By offset.
   };
 
-  struct Stream {
+  struct ActiveSend {
     Send send;
     Handle receive = 0;
     Buffer payload;
@@ -86,22 +86,22 @@ class Pipeline final : public Protocol {
     int pieces_in_flight = 0;
     bool has_sent_all = false;
   };
-  using Streams = std::list<Stream>;
+  using ActiveSends = std::list<ActiveSend>;
 
   struct Piece : Outgoing {
-    Streams::iterator stream;
+    ActiveSends::iterator active;
     Handle handle = 0;
   };
 
   // What goes to one peer, in the order in which it has asked.
   struct Lane {
-    Streams unsent;
-    Streams sent;  // But for pieces that are in flight.
+    ActiveSends unsent;
+    ActiveSends sent;  // Their last pieces are still in flight.
     int pieces_in_flight = 0;
     bool is_sending = false;
   };
 
-  void begin_stream(PeerId peer, const Step& step, std::span<const std::byte> payload) {
+  void begin_send(PeerId peer, const Step& step, std::span<const std::byte> payload) {
     const Send* found = find_send(peer, step.handle);
     const std::optional<Handle> receive = from_payload<Handle>(payload);
     if (found == nullptr || !receive || step.number > found->outgoing->payload.size()) return;
@@ -115,35 +115,35 @@ class Pipeline final : public Protocol {
     Lane& lane = lanes_.at(peer);
     if (std::exchange(lane.is_sending, true)) return;  // A piece may be sent at once.
     while (!lane.unsent.empty() && lane.pieces_in_flight < most_pieces_in_flight) {
-      const auto stream = lane.unsent.begin();
-      const Route route = stream->send.route;
+      const auto active = lane.unsent.begin();
+      const Route route = active->send.route;
       const std::size_t most = std::min(most_piece_bytes, route.transport->eager_limit());
-      const Buffer part = stream->payload.clipped_slice(stream->moved, most);
+      const Buffer part = active->payload.clipped_slice(active->moved, most);
       const Handle handle = pieces_.add(
-          {{Step{piece, stream->receive, stream->moved}.header(id, route, part.size()), part},
-           stream});
+          {{Step{piece, active->receive, active->moved}.header(id, route, part.size()), part},
+           active});
       Piece& next = *pieces_.find(handle);
       next.handle = handle;
       // The transport copies a piece that must be stoppable, or is not contiguous host memory.
-      next.must_be_stoppable = stream->send.outgoing->must_be_stoppable;
+      next.must_be_stoppable = active->send.outgoing->must_be_stoppable;
       ++lane.pieces_in_flight;
-      ++stream->pieces_in_flight;
-      stream->moved += part.size();
-      if (stream->moved == stream->payload.size()) mark_all_sent(lane, stream);
+      ++active->pieces_in_flight;
+      active->moved += part.size();
+      if (active->moved == active->payload.size()) mark_all_sent(lane, active);
       route.transport->send(route, next);
     }
     lane.is_sending = false;
     if (lane.unsent.empty() && lane.sent.empty()) lanes_.erase(peer);
   }
 
-  static void mark_all_sent(Lane& lane, Streams::iterator stream) {
-    stream->has_sent_all = true;
-    lane.sent.splice(lane.sent.end(), lane.unsent, stream);
+  static void mark_all_sent(Lane& lane, ActiveSends::iterator active) {
+    active->has_sent_all = true;
+    lane.sent.splice(lane.sent.end(), lane.unsent, active);
   }
 
-  void end(Lane& lane, Streams::iterator stream) {
-    Outgoing& outgoing = *stream->send.outgoing;
-    lane.sent.erase(stream);
+  void end(Lane& lane, ActiveSends::iterator active) {
+    Outgoing& outgoing = *active->send.outgoing;
+    lane.sent.erase(active);
     owner_.on_send_ended(outgoing);
   }
 

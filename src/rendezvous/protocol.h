@@ -21,15 +21,15 @@ struct Request {
   std::uint64_t key = 0;  // Where the payload is, in terms that the protocol understands.
 };
 
-// A receive that has matched a request. Its owner keeps it still until it has ended.
+// A receive that has matched a request. Its owner must not move or destroy it until it has ended.
 struct Incoming {
   Destination destination;  // No larger than the payload. If smaller, the rest is dropped.
   Request request;
   bool must_be_stoppable = false;  // As in Outgoing.
 };
 
-// Whose transfers they are. One that has been withdrawn ends too, and its owner knows that it has
-// failed.
+// The engine, as the protocols see it. A transfer that has been withdrawn is reported as ended too,
+// and the engine knows that it has failed.
 class Owner {
  public:
   // The header's `bytes` are the message's.
@@ -48,7 +48,8 @@ struct Send {
 };
 using Sends = HandleMap<Send>;
 
-// It travels in a Header, so that a cell has room for a payload too.
+// A message between the two ends of a protocol. It is packed into a Header, which leaves the
+// payload free for data.
 struct Step {
   static Step from(const Header& header) {
     return {header.envelope.tag, header.envelope.context, header.signature};

@@ -15,11 +15,11 @@
 namespace troupe::rendezvous {
 namespace {
 
-class SingleCopy final : public Protocol, shm::ShmTransport::Worker {
+class SingleCopy final : public Protocol, shm::ShmTransport::LinkUser {
  public:
   SingleCopy(Owner& owner, Sends& sends, shm::ShmTransport& node)
       : Protocol(ProtocolId::single_copy, owner, sends), node_(node) {
-    node.add_worker(*this);
+    node.add_link_user(*this);
   }
 
   bool start(const Route& route, Outgoing& outgoing) override {

@@ -8,11 +8,11 @@
 namespace troupe::rendezvous {
 namespace {
 
-class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
+class TwoCopy final : public Protocol, shm::ShmTransport::LinkUser {
  public:
   TwoCopy(Owner& owner, Sends& sends, shm::ShmTransport& node)
       : Protocol(ProtocolId::two_copy, owner, sends), node_(node) {
-    node.add_worker(*this);
+    node.add_link_user(*this);
   }
 
   bool get(const Route& route, Incoming& incoming) override {
@@ -27,8 +27,8 @@ class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
       if (find_send(peer, step.handle) == nullptr) return false;
       const Send send = sends_.take(step.handle);
       send.outgoing->payload = send.outgoing->payload.slice(0, step.number);
-      if (peer >= streams_.size()) streams_.resize(peer + 1);
-      streams_[peer].push_back({send, from_payload<Handle>(payload).value()});
+      if (peer >= active_sends_.size()) active_sends_.resize(peer + 1);
+      active_sends_[peer].push_back({send, from_payload<Handle>(payload).value()});
       node_.add_to_backlog(node_.link_to(peer));
       return true;
     }
@@ -46,19 +46,19 @@ class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
   // One fragment a turn. Even an empty payload takes one, which tells the receiver that it is done.
   bool advance(shm::Link& link) override {
     if (!has_work(link.peer)) return false;
-    Stream& stream = streams_[link.peer].front();
-    Outgoing& outgoing = *stream.send.outgoing;
-    if (!link.writer->write_fragment(Step{fragment, stream.receive}.header(id, stream.send.route),
-                                     outgoing, stream.moved))
+    ActiveSend& active = active_sends_[link.peer].front();
+    Outgoing& outgoing = *active.send.outgoing;
+    if (!link.writer->write_fragment(Step{fragment, active.receive}.header(id, active.send.route),
+                                     outgoing, active.moved))
       return false;
-    if (stream.moved < outgoing.payload.size()) return true;
-    streams_[link.peer].pop_front();
+    if (active.moved < outgoing.payload.size()) return true;
+    active_sends_[link.peer].pop_front();
     owner_.on_send_ended(outgoing);
     return true;
   }
 
   bool has_work(PeerId peer) const override {
-    return peer < streams_.size() && !streams_[peer].empty();
+    return peer < active_sends_.size() && !active_sends_[peer].empty();
   }
 
   void withdraw(const Route& route) override {
@@ -66,9 +66,9 @@ class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
          receives_.handles_where([&](const Receive& each) { return each.route == route; }))
       owner_.on_receive_ended(*receives_.take(handle).incoming);
     if (!has_work(route.peer)) return;
-    streams_[route.peer].remove_if([&](const Stream& stream) {
-      if (stream.send.route == route) owner_.on_send_ended(*stream.send.outgoing);
-      return stream.send.route == route;
+    active_sends_[route.peer].remove_if([&](const ActiveSend& active) {
+      if (active.send.route == route) owner_.on_send_ended(*active.send.outgoing);
+      return active.send.route == route;
     });
   }
 
@@ -84,7 +84,7 @@ class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
     std::size_t moved = 0;
   };
 
-  struct Stream {
+  struct ActiveSend {
     Send send;
     Handle receive = 0;
     std::size_t moved = 0;
@@ -92,7 +92,7 @@ class TwoCopy final : public Protocol, shm::ShmTransport::Worker {
 
   shm::ShmTransport& node_;
   HandleMap<Receive> receives_;
-  std::vector<std::list<Stream>> streams_;  // By peer, in the order in which it has asked.
+  std::vector<std::list<ActiveSend>> active_sends_;  // By peer, in the order in which it has asked.
 };
 
 }  // namespace

@@ -120,7 +120,8 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
   }
 
  private:
-  // Beyond it each peer may still have one, or a sender that is outside MPI could hold up others.
+  // Past this total, each peer may still have one staging buffer. Otherwise a sender that is
+  // outside MPI could hold up the others.
   static constexpr std::size_t most_staged_bytes = 4 * most_bytes_to_expose_unasked;
 
   enum class State : std::uint8_t { asked, needs_staging, begun };

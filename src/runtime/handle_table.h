@@ -24,8 +24,8 @@ constexpr std::uintptr_t without_sign_extension(std::uintptr_t handle) {
 // The handles of the objects that a program has made, from `first` to `last`.
 //
 // They are given out in rising order, as process ids are, so a stale one is refused until the whole
-// range has gone round. The low bits are an index, and numbers whose slot is taken are passed over.
-// At least half of the slots are free, so on average at most one number is passed over.
+// range has gone round. The low bits are an index, and numbers whose entry is taken are passed
+// over. At least half of the entries are free, so on average at most one number is passed over.
 template <typename Base, std::uint32_t first, std::uint32_t last>
 class HandleTableOf {
  public:
@@ -37,47 +37,48 @@ class HandleTableOf {
       if (live_count_ > mask_ / 2) grow();
       do {
         latest_ = latest_ == last ? first : latest_ + 1;
-      } while (slots_[latest_ & mask_].object);
-      Slot& slot = slots_[latest_ & mask_];
-      slot.object = object;
-      slot.handle = object.handle_ = latest_;
+      } while (entries_[latest_ & mask_].object);
+      Entry& entry = entries_[latest_ & mask_];
+      entry.object = object;
+      entry.handle = object.handle_ = latest_;
       ++live_count_;
     }
-    ++slots_[object.handle_ & mask_].uses;
+    ++entries_[object.handle_ & mask_].uses;
     return object.handle_;
   }
 
   // Ends one use. The object lives on while anything else refers to it.
   void release(Base& object) {
-    Slot& slot = slots_[object.handle_ & mask_];
-    if (--slot.uses > 0) return;
+    Entry& entry = entries_[object.handle_ & mask_];
+    if (--entry.uses > 0) return;
     object.handle_ = 0;
     --live_count_;
-    slot.object = {};
+    entry.object = {};
   }
 
   // Null if the handle is stale, of another kind, or was never one.
   template <typename Target>
   Target* find(std::uintptr_t handle) const {
-    const Slot& slot = slots_[handle & mask_];
-    if (slot.handle != handle && slot.handle != without_sign_extension(handle)) return nullptr;
-    Base* object = slot.object.get();
+    const Entry& entry = entries_[handle & mask_];
+    if (entry.handle != handle && entry.handle != without_sign_extension(handle)) return nullptr;
+    Base* object = entry.object.get();
     return object && object->kind() == Target::own_kind ? static_cast<Target*>(object) : nullptr;
   }
 
   template <typename Target>
   std::vector<Target*> all() const {
     std::vector<Target*> found;
-    for (const Slot& slot : slots_) {
-      if (auto* target = slot.object ? find<Target>(slot.handle) : nullptr) found.push_back(target);
+    for (const Entry& entry : entries_) {
+      if (auto* target = entry.object ? find<Target>(entry.handle) : nullptr)
+        found.push_back(target);
     }
     return found;
   }
 
-  bool is_last_use(const Base& object) const { return slots_[object.handle_ & mask_].uses == 1; }
+  bool is_last_use(const Base& object) const { return entries_[object.handle_ & mask_].uses == 1; }
 
  private:
-  struct Slot {
+  struct Entry {
     Reference<Base> object;
     std::uint32_t handle = 0;
     std::uint32_t uses = 0;
@@ -90,15 +91,15 @@ class HandleTableOf {
            "and free the objects that it has finished with",
            capacity);
     }
-    std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
-    mask_ = slots_.size() - 1;
-    for (Slot& slot : old) {
-      if (slot.object) slots_[slot.handle & mask_] = std::move(slot);
+    std::vector<Entry> old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
+    mask_ = entries_.size() - 1;
+    for (Entry& entry : old) {
+      if (entry.object) entries_[entry.handle & mask_] = std::move(entry);
     }
   }
 
   std::size_t mask_ = 63;
-  std::vector<Slot> slots_ = std::vector<Slot>(mask_ + 1);
+  std::vector<Entry> entries_ = std::vector<Entry>(mask_ + 1);
   std::size_t live_count_ = 0;
   std::uint32_t latest_ = last;
 };

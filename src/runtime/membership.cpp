@@ -215,7 +215,7 @@ bool Membership::join(std::span<const std::string> texts) {
   const Context context = derive_context(cards.at(0).world_secret, 0);
   world_->options.name = [context] { return context; };
   everyone_ = add_members(static_cast<int>(cards.size()), cards, context);
-  if (purpose_ == Purpose::program) process_.offer_to_mpi(*everyone_);
+  if (purpose_ == Purpose::program) process_.adopt_as_mpi_world_if_first(*everyone_);
   return true;
 }
 

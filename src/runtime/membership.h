@@ -72,7 +72,8 @@ class Membership {
   bool has_left_ = false;
   std::shared_ptr<std::map<int, std::uint64_t>> nodes_;  // By rank. The world shares it.
   std::optional<Communicator> everyone_;
-  // For our own calls: one for each set of ranks that has joined or connected.
+  // For the barriers of joining and leaving: one for each set of ranks that has joined or
+  // connected.
   std::map<std::vector<PeerId>, Communicator> rolls_;
 };
 

@@ -74,9 +74,9 @@ struct UserCommunicator final : Subject, Communicator {
   UserCommunicator(Communicator&& communicator, Reference<ErrorHandler> error_handler)
       : Subject(own_kind, std::move(error_handler)), Communicator(std::move(communicator)) {}
   UserCommunicator(Communicator communicator, Reference<ErrorHandler> error_handler,
-                   CommunicatorRecord::Options terms)
+                   CommunicatorRecord::Options record_options)
       : UserCommunicator(std::move(communicator), std::move(error_handler)) {
-    if (record() == nullptr) open_record(std::move(terms));
+    if (record() == nullptr) open_record(std::move(record_options));
   }
 
   const Communicator* communicator() const override { return this; }

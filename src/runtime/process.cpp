@@ -326,7 +326,7 @@ void Process::become_actor() {
   }
 }
 
-void Process::offer_to_mpi(const Communicator& everyone) {
+void Process::adopt_as_mpi_world_if_first(const Communicator& everyone) {
   if (has_connected()) return;
   everyone_ = everyone;
   is_managed_ = joined_first_world_ = true;
@@ -355,7 +355,7 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
 }
 
 // Every rank is finalizing, so what has not been received never will be.
-void Process::settle_up(std::optional<TraceDelivery>& trace) {
+void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
   MismatchChecker& mismatches = diagnosis.mismatches;
   // A script's communicators may be gone by now. It clears each finding that it raises.
   if (!is_managed_) mismatches.latest_finding.clear();
@@ -383,7 +383,7 @@ void Process::disconnect() {
   standby_thread_.reset();
   nccl_backend.close();
   std::optional<TraceDelivery> trace;
-  job_->finalize(*everyone_, agreements, [&] { settle_up(trace); });
+  job_->finalize(*everyone_, agreements, [&] { finish_diagnosis(trace); });
   const int rank = job_->rank();
   close_world(job_->world(),
               {ErrorClass::communicator, fmt::format("rank {} has finalized MPI", rank), rank});
@@ -394,7 +394,7 @@ void Process::disconnect() {
 
 void Process::start_progress_thread() {
   if (!progress_thread_)
-    library_threads_.insert(progress_thread_.emplace(engine, duty_count_).id());
+    library_threads_.insert(progress_thread_.emplace(engine, progress_client_count_).id());
 }
 
 std::vector<Thread> Process::active_program_threads() {
@@ -405,7 +405,7 @@ std::vector<Thread> Process::active_program_threads() {
 }
 
 void Process::start_thread_if_needed() {
-  if (duty_count_ == 0 && !nccl_backend.has_used_streams()) return;
+  if (progress_client_count_ == 0 && !nccl_backend.has_used_streams()) return;
   engine.progress.lock().set_enabled(true);
   const EngineLock::Held held(engine.progress.lock());
   if (!has_left_) start_progress_thread();

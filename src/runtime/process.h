@@ -56,7 +56,7 @@ class Process {
 
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
   void become_actor();
-  void offer_to_mpi(const Communicator& everyone);
+  void adopt_as_mpi_world_if_first(const Communicator& everyone);
   void note_joined();
   bool is_first_world(const World& world) const {
     return everyone_ && &everyone_->world() == &world;
@@ -114,14 +114,15 @@ class Process {
   // The program's threads that could act without being woken by another.
   std::vector<Thread> active_program_threads();
 
-  // A *duty* is to serve other processes whatever the program is doing.
-  void add_duty() { ++duty_count_; }
-  void end_duty() { --duty_count_; }
-  // Starts the progress thread if there is a duty, or if a failure must be noticed while the
-  // program waits for a stream. Call it from outside the engine, whose lock it turns on.
+  // A *progress client* is a window or a file that must answer other processes whatever the program
+  // is doing.
+  void add_progress_client() { ++progress_client_count_; }
+  void remove_progress_client() { --progress_client_count_; }
+  // Starts the progress thread if there is a progress client, or if a failure must be noticed while
+  // the program waits for a stream. Call it from outside the engine, whose lock it turns on.
   void start_thread_if_needed();
-  void summon_progress_thread() const {
-    if (progress_thread_) progress_thread_->summon();
+  void wake_progress_thread() const {
+    if (progress_thread_) progress_thread_->wake();
   }
   // The ordinal of the GPU that suits this rank's CPUs. Initialises CUDA.
   int nearest_gpu();
@@ -166,7 +167,7 @@ class Process {
   const Topology& topology();
   void connect_first_world();
   void reach_everyone();
-  void settle_up(std::optional<TraceDelivery>& trace);
+  void finish_diagnosis(std::optional<TraceDelivery>& trace);
   void disconnect();
   void disconnect_at_exit();
   void disconnect_after_python(int status);
@@ -192,7 +193,7 @@ class Process {
   std::unique_ptr<LaunchedJob> job_;                 // Null in an actor.
   std::multimap<WorldNumber, WorldNumber> bridges_;  // By their parents.
   std::optional<Communicator> everyone_;
-  std::atomic<int> duty_count_ = 0;
+  std::atomic<int> progress_client_count_ = 0;
   std::optional<ProgressThread> progress_thread_;
   std::optional<StandbyThread> standby_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;

@@ -9,14 +9,14 @@ namespace troupe {
 
 using namespace std::chrono_literals;
 
-ProgressThread::ProgressThread(Engine& engine, const std::atomic<int>& duty_count)
-    : engine_(engine), duty_count_(duty_count) {
+ProgressThread::ProgressThread(Engine& engine, const std::atomic<int>& progress_client_count)
+    : engine_(engine), progress_client_count_(progress_client_count) {
   thread_ = start_library_thread([this] { run(); });
 }
 
 ProgressThread::~ProgressThread() {
   should_stop_ = true;
-  summon();
+  wake();
   engine_.progress.lock().wake_sleepers();
   const EngineLock::Released released(engine_.progress.lock());
   thread_.join();
@@ -33,22 +33,22 @@ void ProgressThread::run() {
   pthread_setname_np(pthread_self(), "troupe-progress");
   // It shares its CPUs with the computation, so it never spins. A program that is busy calling MPI
   // makes its own progress, so the thread stands back until a whole interval passes without a call.
-  constexpr WaitPolicy patience{.spin = 0us, .yield = 20us};
+  constexpr WaitPolicy wait_policy{.spin = 0us, .yield = 20us};
   constexpr int interval_in_milliseconds = 1;
   for (EngineLock& lock = engine_.progress.lock();;) {
     std::uint64_t entries = 0;
-    pollfd summons{.fd = summons_.descriptor(), .events = POLLIN};
+    pollfd doorbell{.fd = doorbell_.descriptor(), .events = POLLIN};
     do {
       entries = lock.entry_count();
-    } while (poll(&summons, 1, interval_in_milliseconds) == 0 &&
-             lock.has_been_used_since(duty_count_ > 0 ? lock.entry_count() : entries));
-    if (summons.revents != 0) summons_.silence();
+    } while (poll(&doorbell, 1, interval_in_milliseconds) == 0 &&
+             lock.has_been_used_since(progress_client_count_ > 0 ? lock.entry_count() : entries));
+    if (doorbell.revents != 0) doorbell_.silence();
     const EngineLock::Held held(lock);
     entries = lock.entry_count();
     try {
-      if (duty_count_ > 0) engine_.progress.catch_up();
+      if (progress_client_count_ > 0) engine_.progress.catch_up();
       engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; },
-                                  patience);
+                                  wait_policy);
     } catch (...) {
       return;  // The engine keeps the error for the program's next call.
     }

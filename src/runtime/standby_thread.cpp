@@ -32,7 +32,7 @@ void StandbyThread::run() try {
   using namespace std::chrono_literals;
   // It shares its CPUs with the computation, so it never spins. It stays a while, since one
   // cancellation is often followed by more.
-  constexpr WaitPolicy patience{.spin = 0us, .yield = 20us};
+  constexpr WaitPolicy wait_policy{.spin = 0us, .yield = 20us};
   constexpr auto time_to_stay = 1s;
   for (EngineLock& lock = engine_.progress.lock(); socket_.wait(stop_);) {
     if (!lock.enable_from_outside()) continue;
@@ -40,7 +40,7 @@ void StandbyThread::run() try {
     const std::uint64_t entries = lock.entry_count();
     engine_.progress.catch_up();
     engine_.progress.wait_until([&] { return should_stop_ || lock.entry_count() != entries; },
-                                patience, std::chrono::steady_clock::now() + time_to_stay);
+                                wait_policy, std::chrono::steady_clock::now() + time_to_stay);
   }
 } catch (...) {
   return;  // The engine keeps the error for the program's next call.

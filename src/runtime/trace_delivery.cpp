@@ -14,10 +14,10 @@ TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
     : members_(everyone.world(), everyone.shared_group(),
                for_collectives(aside_from(everyone.context(), Aside::trace))),
       path_(std::move(path)),
-      parcel_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world().number))) {
+      own_trace_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world().number))) {
   send_.must_be_stoppable = true;  // Rank 0 may never take it.
   if (members_.rank() != 0)
-    members_.start_send(send_, 0, 0, {parcel_.data(), parcel_.size()}, SendMode::synchronous);
+    members_.start_send(send_, 0, 0, {own_trace_.data(), own_trace_.size()}, SendMode::synchronous);
 }
 
 void TraceDelivery::check_path(const std::string& path) { TraceFile file(path); }
@@ -49,7 +49,8 @@ void TraceDelivery::finish() {
     TraceFile file(path_);
     const auto deadline = engine.progress.now() + time_for_a_trace;
     for (int rank = 0; rank < members_.size(); ++rank) {
-      if (const auto trace = from_bytes<Trace>(rank == 0 ? parcel_ : receive_from(rank, deadline)))
+      if (const auto trace =
+              from_bytes<Trace>(rank == 0 ? own_trace_ : receive_from(rank, deadline)))
         file.add(rank, *trace);
     }
     log_line(file.finish());

@@ -26,7 +26,7 @@ class TraceDelivery {
 
   Communicator members_;
   std::string path_;
-  std::string parcel_;
+  std::string own_trace_;
   SendRequest send_;
 };
 

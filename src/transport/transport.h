@@ -63,7 +63,7 @@ struct Route {
   Transport* transport = nullptr;
 };
 
-// Its owner keeps it still until the listener is told that it has ended.
+// Its owner must not move or destroy it until the listener is told that it has ended.
 struct Outgoing {
   Header header;
   Buffer payload;
@@ -129,7 +129,7 @@ class NetworkTransport : public Transport {
   // Names a payload that a peer has exposed.
   using Key = std::uint64_t;
 
-  // Its owner keeps it still until the listener is told that it has ended.
+  // Its owner must not move or destroy it until the listener is told that it has ended.
   struct Get {
     Key key = 0;
     std::span<std::byte> into;  // Of the payload's size.

@@ -11,7 +11,8 @@
 
 namespace {
 
-// Ints either side of a cell, the spill area, a slot, a parcel and an allreduce's share.
+// Ints either side of a cell, an eager message, a bounce buffer, a buffered eager message and an
+// allreduce's share.
 const Ints borders{6, 7, 1024, 1025, 8191, 8192, 8193, 131'072, 131'073, 300'001};
 
 // From MPI_Alloc_mem or else from the C++ library, and at an odd offset.
@@ -100,7 +101,7 @@ TEST_F(Routes, ServeCollectivesOnAnyMemories) {
   }
 }
 
-// A rank whose data has gaps runs a task, while the others go at once.
+// A rank whose data has gaps runs a task, while the others go inline.
 TEST_F(Routes, RoundASmallSumAlikeOnEveryRankAndInEveryForm) {
   MPI_Datatype spaced = MPI_DATATYPE_NULL;
   MPI_Type_vector(2, 1, 2, MPI_DOUBLE, &spaced);

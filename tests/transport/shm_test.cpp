@@ -251,7 +251,7 @@ TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
   EXPECT_TRUE(heap.release(first));
   EXPECT_FALSE(heap.release(first));
   EXPECT_EQ(heap.allocate(bytes), first);
-  heap.condemn();
+  heap.retire_blocks_in_use();
   EXPECT_TRUE(heap.release(first) && heap.release(second));
   EXPECT_GE(offset_of(heap.allocate(bytes)), 2 * bytes);
 }

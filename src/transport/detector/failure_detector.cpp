@@ -13,12 +13,12 @@ constexpr std::chrono::milliseconds time_before_watching{200};
 
 }  // namespace
 
-bool FailureDetector::World::is_lost(int rank) const {
+bool FailureDetector::WatchedWorld::is_lost(int rank) const {
   return std::ranges::count(told, rank, &Failure::lost_rank) > 0;
 }
 
 void FailureDetector::start(WorldNumber number, Options options, Time now) {
-  World& world = worlds_.at(number);
+  WatchedWorld& world = worlds_.at(number);
   if (!options.is_partial)
     world.start_of_watch = options.is_launched ? now + time_before_watching : now;
   world.options = std::move(options);
@@ -32,12 +32,12 @@ void FailureDetector::watch(WorldNumber number, int rank, Time now) {
   tick(now);
 }
 
-void FailureDetector::watch(World& world, int rank) const {
+void FailureDetector::watch(WatchedWorld& world, int rank) const {
   if (rank != world.options->rank && world.watched.insert(rank).second) world.to_call[rank] = 0;
 }
 
 void FailureDetector::stop_calling(WorldNumber number) {
-  World& world = worlds_.at(number);
+  WatchedWorld& world = worlds_.at(number);
   world.start_of_watch = never;
   world.to_call.clear();
   std::erase_if(world.subscriptions,
@@ -84,7 +84,8 @@ void FailureDetector::tick(Time now) {
   if (sockets_.has_timed_work()) sockets_.poll();
 }
 
-void FailureDetector::subscribe(WorldNumber number, World& world, int rank, int earlier_error) {
+void FailureDetector::subscribe(WorldNumber number, WatchedWorld& world, int rank,
+                                int earlier_error) {
   const Options& options = world.options.value();
   const std::optional<Contact> contact = options.contact_of(rank);
   if (!contact) return void(world.to_call.emplace(rank, earlier_error));
@@ -104,13 +105,13 @@ void FailureDetector::subscribe(WorldNumber number, World& world, int rank, int 
   add_subscription(world, connection, {rank, contact->world, earlier_error});
 }
 
-void FailureDetector::add_subscription(World& world, Id connection,
+void FailureDetector::add_subscription(WatchedWorld& world, Id connection,
                                        const Subscription& subscription) {
   world.subscriptions[connection] = subscription;
   for (const Failure& failure : world.told) tell(world, connection, failure);
 }
 
-void FailureDetector::tell(const World& world, Id connection, const Failure& failure) {
+void FailureDetector::tell(const WatchedWorld& world, Id connection, const Failure& failure) {
   const Subscription& subscription = world.subscriptions.at(connection);
   const Options& options = world.options.value();
   const int lost = failure.lost_rank;
@@ -127,7 +128,7 @@ void FailureDetector::tell(const World& world, Id connection, const Failure& fai
 }
 
 void FailureDetector::spread(WorldNumber number, const Failure& failure) {
-  World& world = worlds_.at(number);
+  WatchedWorld& world = worlds_.at(number);
   if (!world.options || world.is_lost(failure.lost_rank)) return;
   world.told.push_back(failure);
   for (const auto& subscription : world.subscriptions) tell(world, subscription.first, failure);
@@ -156,7 +157,7 @@ bool FailureDetector::on_frame(Id connection, const Frame& frame) {
       sockets_.send(connection, {Frame::unsubscribe, frame.senders_world});
     return true;
   }
-  World& world = found->second;
+  WatchedWorld& world = found->second;
   switch (frame.kind) {
     case Frame::subscribe:
       world.subscribers.insert(frame.rank);
@@ -204,7 +205,7 @@ void FailureDetector::on_end(Id connection, int error_number, bool was_connected
   }
 }
 
-void FailureDetector::note(World& world, Event event) {
+void FailureDetector::note(WatchedWorld& world, Event event) {
   world.events.push_back(std::move(event));
   has_events_ = true;
 }
@@ -238,7 +239,7 @@ std::vector<std::pair<WorldNumber, Failure>> FailureDetector::poll() {
   return news;
 }
 
-Failure FailureDetector::describe_loss(const World& world, int rank, PeerId peer,
+Failure FailureDetector::describe_loss(const WatchedWorld& world, int rank, PeerId peer,
                                        int error_number) const {
   const Card& card = peers_.card_of(peer);
   const bool has_ended = error_number == 0 || error_number == ECONNRESET ||
@@ -258,7 +259,7 @@ Failure FailureDetector::describe_loss(const World& world, int rank, PeerId peer
 }
 
 std::vector<int> FailureDetector::absentees(WorldNumber number) const {
-  const World& world = worlds_.at(number);
+  const WatchedWorld& world = worlds_.at(number);
   const Options& options = world.options.value();
   std::vector<int> ranks;
   for (int distance = 1; distance < options.size; distance *= 2) {

@@ -87,7 +87,7 @@ class FailureDetector final : detector::Sockets::Listener {
     int error_number = 0;
   };
 
-  struct World {
+  struct WatchedWorld {
     bool is_lost(int rank) const;
 
     std::optional<Options> options;  // Once it has started.
@@ -102,18 +102,18 @@ class FailureDetector final : detector::Sockets::Listener {
 
   bool on_frame(Id connection, const detector::Frame& frame) override;
   void on_end(Id connection, int error_number, bool was_connected) override;
-  void watch(World& world, int rank) const;
-  void subscribe(WorldNumber number, World& world, int rank, int earlier_error);
-  void add_subscription(World& world, Id connection, const Subscription& subscription);
-  void tell(const World& world, Id connection, const Failure& failure);
-  void note(World& world, Event event);
-  Failure describe_loss(const World& world, int rank, PeerId peer, int error_number) const;
+  void watch(WatchedWorld& world, int rank) const;
+  void subscribe(WorldNumber number, WatchedWorld& world, int rank, int earlier_error);
+  void add_subscription(WatchedWorld& world, Id connection, const Subscription& subscription);
+  void tell(const WatchedWorld& world, Id connection, const Failure& failure);
+  void note(WatchedWorld& world, Event event);
+  Failure describe_loss(const WatchedWorld& world, int rank, PeerId peer, int error_number) const;
   void close_if_unused(Id connection);
 
   Peers& peers_;
   std::chrono::seconds silence_limit_;
   detector::Sockets sockets_;
-  std::map<WorldNumber, World> worlds_;
+  std::map<WorldNumber, WatchedWorld> worlds_;
   std::map<PeerId, Id> outgoing_;
   bool has_events_ = false;
 };

@@ -56,7 +56,7 @@ void CopyStrategy::fill_sample(std::byte* area, std::size_t offset, const Buffer
 void CopyStrategy::note(Way way, float seconds) {
   std::shift_right(timings_[way].begin(), timings_[way].end(), 1);
   timings_[way].front() = seconds;
-  // A timing errs only upwards, so the least of the last few counts.
+  // Noise only makes a timing longer, so use the shortest of the last few.
   best_ = std::ranges::min(timings_[ordinary]) > margin_ * std::ranges::min(timings_[non_temporal])
               ? non_temporal
               : ordinary;

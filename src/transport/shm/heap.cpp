@@ -124,7 +124,7 @@ std::uint64_t Heap::offset_of(std::span<const std::byte> bytes) {
   return is_within ? block.offset + start : nowhere;
 }
 
-void Heap::condemn() {
+void Heap::retire_blocks_in_use() {
   const std::scoped_lock lock(mutex_);
   for (auto& [address, block] : in_use_) block.offset = nowhere;
 }

@@ -34,7 +34,7 @@ class Heap {
   std::uint64_t offset_of(std::span<const std::byte> bytes);
 
   // For when a peer may yet write to a block: none that is in use now will be used again.
-  void condemn();
+  void retire_blocks_in_use();
 
   // A forked child gets copies of the blocks, as it does of any other memory.
   void prepare_to_fork();

@@ -135,7 +135,7 @@ void ShmTransport::bar_from_heap(Link& link) noexcept {
   link.writer->bar_reader();
   pollfd hang_up{.fd = link.writer->connection().get(), .events = POLLRDHUP};
   for (int waited = 0; link.writer->is_reader_putting() && ::poll(&hang_up, 1, 1) <= 0; ++waited) {
-    if (waited == most_milliseconds_to_put) return heap_.condemn();
+    if (waited == most_milliseconds_to_put) return heap_.retire_blocks_in_use();
   }
 }
 
@@ -178,9 +178,9 @@ bool ShmTransport::work_off_backlog() {
   for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
     Link& link = *backlog_[index];
     if (link.writer) progressed |= write(link);
-    link.is_backlogged = !link.unsent.empty() || std::ranges::any_of(workers_, [&](Worker* worker) {
-      return worker->has_work(link.peer);
-    });
+    link.is_backlogged =
+        !link.unsent.empty() ||
+        std::ranges::any_of(link_users_, [&](LinkUser* user) { return user->has_work(link.peer); });
     if (link.is_backlogged) {
       ++index;
     } else {
@@ -201,7 +201,7 @@ bool ShmTransport::write(Link& link) {
     end_send(outgoing);
   }
   writer.is_behind = !link.unsent.empty();
-  for (Worker* worker : workers_) progressed |= worker->advance(link);
+  for (LinkUser* user : link_users_) progressed |= user->advance(link);
   return progressed;
 }
 

@@ -17,14 +17,14 @@ namespace troupe::shm {
 class ShmTransport final : public Transport {
  public:
   // A rendezvous protocol that has more to do than to answer messages.
-  class Worker {
+  class LinkUser {
    public:
     // Does a little of its work with that peer, whose link has a writer. Returns whether it could.
     virtual bool advance(Link& link) = 0;
     virtual bool has_work(PeerId peer) const = 0;
 
    protected:
-    ~Worker() = default;
+    ~LinkUser() = default;
   };
 
   // Starts listening under the identity of our own card.
@@ -51,7 +51,7 @@ class ShmTransport final : public Transport {
 
   // For the protocols:
 
-  void add_worker(Worker& worker) { workers_.push_back(&worker); }
+  void add_link_user(LinkUser& user) { link_users_.push_back(&user); }
   Link& link_to(PeerId peer) {
     return peer < links_.size() && links_[peer] ? *links_[peer] : add_link(peer);
   }
@@ -87,7 +87,7 @@ class ShmTransport final : public Transport {
   Peers& peers_;
   Heap& heap_;
   BouncePool pool_;
-  std::vector<Worker*> workers_;
+  std::vector<LinkUser*> link_users_;
   std::vector<std::unique_ptr<Link>> links_;  // By peer.
   std::vector<Link*> readable_;
   std::vector<Link*> writable_;

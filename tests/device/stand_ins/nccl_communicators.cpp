@@ -22,7 +22,7 @@ std::array<char, 256> last_error;
 
 void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
-ncclResult_t check_meeting(const ncclComm& communicator) {
+ncclResult_t check_all_have_joined(const ncclComm& communicator) {
   const SharedState& shared = *communicator.shared;
   if (shared.arrivals < communicator.size) return ncclInProgress;
   for (int first = 0; first < communicator.size; ++first) {
@@ -113,7 +113,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id,
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state) {
   if (!communicator->has_joined) {
-    *state = check_meeting(*communicator);
+    *state = check_all_have_joined(*communicator);
     communicator->has_joined = *state == ncclSuccess;
   } else {
     *state = communicator->state;
