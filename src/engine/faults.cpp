@@ -99,7 +99,8 @@ void Faults::on_exhausted(std::optional<PeerId> peer, std::string_view reason) {
 void Faults::poll_detector() {
   if (detector == nullptr) return;
   std::vector<std::pair<WorldNumber, Failure>> news = detector->poll();
-  pending_.insert(pending_.begin(), news.begin(), news.end());
+  // In order: a death comes before the departures that it causes, and those before their hang-ups.
+  pending_.insert(pending_.end(), news.begin(), news.end());
   if (!pending_.empty()) engine_.progress.request_poll();
 }
 
