@@ -184,29 +184,41 @@ class Communicator:
         """The non-blocking form of `gather`."""
     @overload
     def allgather(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
-        """All arrays, stacked along a new first axis."""
+        """Collects every rank's array on all ranks.
+
+        Returns:
+            All arrays, stacked along a new first axis.
+        """
     @overload
     def allgather(
         self, x: _Array, *, concat: bool, out: Any = None, timeout: _Seconds = None
     ) -> _Array:
-        """With `concat=True`, all arrays joined along their first axes, which may differ."""
+        """Collects every rank's array on all ranks. With `concat`, their first axes may differ.
+
+        Returns:
+            All arrays, joined along their first axes if `concat` is true, and otherwise stacked.
+        """
     @overload
     def iallgather(
         self, x: _Array, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]: ...
+    ) -> Request[_Array]:
+        """The non-blocking form of `allgather`."""
     @overload
     def iallgather(
         self, x: _Array, *, concat: bool, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]: ...
+    ) -> Request[_Array]:
+        """The non-blocking form of `allgather`."""
     def alltoall(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
-        """Part i of the result is the part that rank i has for this rank.
+        """Sends a part of `x` to each rank, and receives a part from each.
 
         `x` is an array, cut into equal parts along its first axis, or a list with an array for
         each rank, whose first axes may differ. A list gives a list, and then `out` is one too.
+
+        Returns:
+            The parts. Part i is the one that rank i has for this rank.
         """
-    def ialltoall(
-        self, x: _Array, *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]: ...
+    def ialltoall(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> Request[_Array]:
+        """The non-blocking form of `alltoall`."""
     def reduce(
         self,
         x: _Array,
