@@ -124,10 +124,15 @@ void MismatchChecker::tick(Time now) {
   questions_ = std::move(questions);
 
   for (const auto& [call, dispute] : std::map(disputes_)) {
-    // A member that has refused its arguments has a thread that will say why.
-    if (engine_.worlds.find(call.world) == nullptr ||
-        (now - dispute.since > time_to_dispute && dispute.evidence.signature != refusal_signature))
+    const World* world = engine_.worlds.find(call.world);
+    if (world == nullptr || engine_.faults.record_of(call.context) == nullptr) {
+      disputes_.erase(call);
+    } else if (dispute.evidence.signature == refusal_signature) {
+      // A member that has refused its arguments has a thread that will say why, unless it is gone.
+      if (world->failure_of(call.context) != nullptr) disputes_.erase(call);
+    } else if (now - dispute.since > time_to_dispute) {
       report(call, guess_from(call, dispute.evidence));
+    }
   }
 }
 
