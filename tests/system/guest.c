@@ -8,13 +8,15 @@
 #include <stdlib.h>
 
 int setenv(const char* name, const char* value, int overwrite) {
-  int (*original)(const char*, const char*, int) = dlsym(RTLD_NEXT, "setenv");
+  int (*original)(const char*, const char*, int) = NULL;
+  *(void**)&original = dlsym(RTLD_NEXT, "setenv");
   printf("variable %s\n", name);
   return original(name, value, overwrite);
 }
 
 int putenv(char* entry) {
-  int (*original)(char*) = dlsym(RTLD_NEXT, "putenv");
+  int (*original)(char*) = NULL;
+  *(void**)&original = dlsym(RTLD_NEXT, "putenv");
   printf("variable %s\n", entry);
   return original(entry);
 }
