@@ -62,7 +62,11 @@ Membership::Membership(Process& process, Purpose purpose)
 }
 
 Membership::~Membership() {
-  if (world_->state == World::State::forming) process_.close_world(*world_, {});
+  try {
+    if (world_->state == World::State::forming) process_.close_world(*world_, {});
+  } catch (const std::exception&) {  // The engine has broken down, as every later call will say.
+    return;
+  }
 }
 
 void Membership::write_card() {
