@@ -58,8 +58,8 @@ nb::object shared_room_for(const Metadata& metadata) {
   if (metadata.is_on_device || heap.bytes_in_use() + bytes > most_shared_bytes) return nb::none();
   void* memory = heap.allocate(bytes);
   if (memory == nullptr) return nb::none();
-  const nb::capsule owner(
-      memory, [](void* block) noexcept { Process::get().engine.heap.release(block); });
+  const nb::capsule owner(memory,
+                          [](void* block) noexcept { Process::get().engine.heap.release(block); });
   return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(memory, {bytes}, owner));
 }
 

@@ -78,7 +78,8 @@ std::string describe_exception(nb::handle exception) {
 void raise(std::string_view call, const Error& error, int lost_rank) {
   if (error.error_class() == ErrorClass::not_same) {
     const InEngine in_engine;
-    Process::get().diagnosis.mismatches.latest_finding.clear();  // Or the exit would report it again.
+    Process::get()
+        .diagnosis.mismatches.latest_finding.clear();  // Or the exit would report it again.
   }
   const nb::object type = exception_type(error.error_class());
   std::string text = error.what();

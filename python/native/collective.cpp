@@ -5,9 +5,11 @@ namespace {
 
 Task await_other_refusals(Team team, Channel& channel) {
   const std::int32_t tag = team.dependency().tag;
-  const auto mark_matched = [tag](CommunicatorRecord* record) { std::erase(record->history.unmatched_refusals, tag); };
+  const auto mark_matched = [tag](CommunicatorRecord* record) {
+    std::erase(record->history.unmatched_refusals, tag);
+  };
   const std::unique_ptr<CommunicatorRecord, decltype(mark_matched)> record(channel.members.record(),
-                                                               mark_matched);
+                                                                           mark_matched);
   record->history.unmatched_refusals.push_back(tag);
   co_await collectives::barrier(team);
 }
@@ -67,7 +69,8 @@ void refuse(const char* call, Self self, nb::handle exception) {
     Process::get().diagnosis.skips.next_caller = caller;
     Team team(self->members, request->first_error, false);
     self->members.record()->history.end_runs();
-    team.sign(refusal_signature, call, [&] { return CollectiveHistory::Entry{.call = call, .data = text}; });
+    team.sign(refusal_signature, call,
+              [&] { return CollectiveHistory::Entry{.call = call, .data = text}; });
     return await_other_refusals(team, *self);
   });
 }

@@ -27,7 +27,8 @@ LongWait::LongWait(const char* call, bool has_deadline, std::function<void(Depen
 }
 
 void LongWait::look_at_threads() {
-  if (!is_only_python_thread_ || script_.is_alone || std::chrono::steady_clock::now() < next_look_) return;
+  if (!is_only_python_thread_ || script_.is_alone || std::chrono::steady_clock::now() < next_look_)
+    return;
   next_look_ = std::chrono::steady_clock::now() + time_between_looks;
   std::vector<Thread> active;
   {
