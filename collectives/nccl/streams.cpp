@@ -13,8 +13,8 @@ using device::Stream;
 // The vote and the staged data share a context, so an end with the other kind of memory is noticed.
 Communicator pair_for(NcclBackend& backend, const Resources& resources,
                       const StreamTransfer& transfer) {
-  return backend.pair_with(*transfer.peer,
-                           aside_from(resources.communicator.context(), Aside::streams));
+  return backend.pair_with(
+      *transfer.peer, internal_context(resources.communicator.context(), InternalUse::streams));
 }
 
 void check_peer(const Communicator& pair, const Member* peer) {

@@ -61,7 +61,7 @@ Agreement::Agreement(const Communicator& communicator, std::uint32_t number, int
     : parent_(communicator.world(), communicator.shared_group(), communicator.context(),
               communicator.remote_group()),
       members_(communicator.world(), both_groups(communicator),
-               for_collectives(aside_from(communicator.context(), Aside::agreement))),
+               for_collectives(internal_context(communicator.context(), InternalUse::agreement))),
       number_(number),
       report_(member_flags_at + members_.group().peers().size()) {
   const int inverted = ~flag;

@@ -126,16 +126,31 @@ std::optional<Communicator> create(Communicator& parent,
   return is_member ? std::optional(Communicator(parent.world(), group, context)) : std::nullopt;
 }
 
-// With no parent to count the calls, the context is drawn at random and announced.
+// With no parent to count the calls, the context is drawn at random and announced. So is the world,
+// since the members may have taken the group from different ones.
 Communicator create_among(World& world, const std::shared_ptr<const Group>& group, Context name,
                           CommunicatorRecord::Options options) {
-  const std::vector<int> ranks = ranks_in(world, *group);
-  Communicator temporary(world, group,
-                         std::accumulate(ranks.begin(), ranks.end(), name, derive_context));
+  // A rank means the same to all only in the launched world, where cards are costly to fetch.
+  const bool is_launched = world.number == launched_world;
+  for (const PeerId peer : group->peers()) {
+    const Member& member = world.member(peer);
+    name = derive_context(
+        name, is_launched ? static_cast<std::uint64_t>(member.rank) : member.card().identity);
+  }
+  Communicator temporary(world, group, name);
   temporary.open_record(std::move(options));
-  Context context = derive_context(random_number(), 0);
-  share_from(temporary, 0, {&context, sizeof context});
-  return {world, group, context};
+  struct {
+    Context context;
+    std::uint64_t world_name;
+  } chosen{derive_context(random_number(), 0), is_launched ? 0 : world.options.name()};
+  share_from(temporary, 0, {&chosen, sizeof chosen});
+  if (is_launched) return {world, group, chosen.context};
+  for (const std::shared_ptr<World>& each : world.engine.worlds.all_open()) {
+    if (each->number != launched_world && each->options.name() == chosen.world_name)
+      return {*each, group, chosen.context};
+  }
+  fail(ErrorClass::group,
+       "rank 0 took the group from a world that this process has closed; take it from an open one");
 }
 
 std::string swap_with_other_group(Communicator& local, int leader, const Bridge& bridge,

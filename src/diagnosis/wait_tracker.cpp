@@ -25,7 +25,7 @@ class Steps {
   // any step is on the dependency's communicator.
   bool add_awaited(const Dependency& dependency, RankSet& awaited) {
     const Context family = dependency.kind == Dependency::Kind::agreement
-                               ? aside_from(dependency.context, Aside::agreement)
+                               ? internal_context(dependency.context, InternalUse::agreement)
                                : family_of(dependency.context);
     const auto found = by_family_.find(family);
     if (found == by_family_.end()) return false;

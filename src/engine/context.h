@@ -32,7 +32,7 @@ constexpr Context subcontext_of(Context context, Subcontext subcontext) {
 constexpr Context for_pairing(Context context) { return context | (within_family - 1); }
 
 // Traffic that the library keeps apart from both the program's messages and collectives.
-enum class Aside : std::uint8_t {
+enum class InternalUse : std::uint8_t {
   group,
   bridge,
   partitions,
@@ -42,8 +42,8 @@ enum class Aside : std::uint8_t {
   agreement,
   trace
 };
-constexpr Context aside_from(Context context, Aside aside) {
-  return derive_context(for_collectives(context), static_cast<std::uint64_t>(aside));
+constexpr Context internal_context(Context context, InternalUse use) {
+  return derive_context(for_collectives(context), static_cast<std::uint64_t>(use));
 }
 
 constexpr bool is_for_collectives(Context context) { return (context & 1) != 0; }

@@ -47,10 +47,10 @@ bool Messaging::fail_if_context_has_failed(Request& request, const Member& membe
   return has_failed;
 }
 
-// Closing the connection would stop the transfer, but not while another world uses it. The launched
-// world is exempt, as it closes only when the job ends.
-bool Messaging::must_be_stoppable(const Member& member) const {
-  return member.own_world != launched_world && engine_.peers.use_count(member.peer) > 1;
+// Only closing a connection stops a zero-copy transfer, and other worlds may need the connection by
+// then. The launched world is exempt, as it closes only when the job ends.
+bool Messaging::must_be_stoppable(const Member& member) {
+  return member.own_world != launched_world;
 }
 
 [[gnu::flatten]] void Messaging::start_send(SendRequest& send, Member& to, Envelope envelope,

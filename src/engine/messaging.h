@@ -111,7 +111,7 @@ class Messaging final : public Transport::Listener, public rendezvous::Owner, Pr
 
   // In messaging.cpp:
   bool is_idle() const override;
-  bool must_be_stoppable(const Member& member) const;
+  static bool must_be_stoppable(const Member& member);
   bool fail_if_context_has_failed(Request& request, const Member& member, Context context);
   void send_otherwise(SendRequest& send, Member& to, SendMode mode);
   Member* find_sender(PeerId peer, const Header& header);

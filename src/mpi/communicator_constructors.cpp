@@ -120,7 +120,7 @@ void create_within_parent(Call& call, MPI_Comm comm, MPI_Group group, int tag, M
   const UserCommunicator& parent = call.intracommunicator(comm);
   const NewCommunicator created(handle);
   const auto& members = to_subgroup(group, parent);
-  const Context name = derive_context(aside_from(parent.context(), Aside::group),
+  const Context name = derive_context(internal_context(parent.context(), InternalUse::group),
                                       static_cast<std::uint64_t>(to_send_tag(tag)));
   if (members->own_rank() != Group::no_rank)
     created.give(parent,
@@ -172,7 +172,7 @@ void join_groups(Call& call, MPI_Group local_group, int leader, MPI_Group remote
   const NewCommunicator created(handle);
   const Group& remote = *to_group(remote_group).members;
   if (!own.is_member() || (remote.size() == 0 && own.group.members->own_rank() == leader)) return;
-  Bridge bridge{.name = aside_from(own.name, Aside::bridge)};
+  Bridge bridge{.name = internal_context(own.name, InternalUse::bridge)};
   call.process.reach(remote);
   if (to_rank(leader, *own.group.members, "local leader") == own.group.members->own_rank()) {
     const PeerId other = remote.peer(to_rank(remote_leader, remote, "remote leader"));
@@ -193,7 +193,7 @@ void join_communicators(Call& call, MPI_Comm local_comm, int leader, MPI_Comm pe
   Bridge bridge{};
   if (to_rank(leader, local.group(), "local leader") == local.rank()) {
     const Communicator& peers = to_communicator(peer_comm);
-    bridge = {derive_context(aside_from(peers.context(), Aside::bridge),
+    bridge = {derive_context(internal_context(peers.context(), InternalUse::bridge),
                              static_cast<std::uint64_t>(to_send_tag(tag))),
               &peers.partner(to_rank(remote_leader, peers.partners(), "remote leader")),
               peers.options_for_dependant()};

@@ -83,11 +83,18 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
 
 // An entry point with a fast path. `shortcut` takes the function's own arguments, and returns
 // whether it has completed the call.
-#define TROUPE_ENTRY_WITH_SHORTCUT(name, parameter_count, shortcut, body)                      \
-  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {                   \
-    if (TROUPE_WITHOUT_CALL(shortcut, TROUPE_ARGUMENTS_##parameter_count)) return MPI_SUCCESS; \
-    return enter(#name, [=](Call& call) { body(TROUPE_ARGUMENTS_##parameter_count); });        \
-  }                                                                                            \
+#define TROUPE_ENTRY_WITH_SHORTCUT(name, parameter_count, shortcut, body)               \
+  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {            \
+    const auto is_done = [=]() __attribute__((always_inline)) {                         \
+      return TROUPE_WITHOUT_CALL(shortcut, TROUPE_ARGUMENTS_##parameter_count);         \
+    };                                                                                  \
+    if (Process::get().engine.tracer) [[unlikely]]                                      \
+      return enter(#name, [=](Call& call) {                                             \
+        if (!is_done()) body(TROUPE_ARGUMENTS_##parameter_count);                       \
+      });                                                                               \
+    if (is_done()) return MPI_SUCCESS;                                                  \
+    return enter(#name, [=](Call& call) { body(TROUPE_ARGUMENTS_##parameter_count); }); \
+  }                                                                                     \
   static_assert(true)
 #define TROUPE_WITHOUT_CALL(function, ...) TROUPE_WITHOUT_FIRST(function, __VA_ARGS__)
 #define TROUPE_WITHOUT_FIRST(function, first, ...) function(__VA_ARGS__)

@@ -10,8 +10,8 @@ namespace troupe::mpi::shortcut {
 
 [[gnu::always_inline]] inline UserWindow* find_window(MPI_Win handle) {
   Process& process = Process::get();
-  if (process.engine.progress.lock().is_enabled() || process.engine.tracer ||
-      !process.is_in_use() || process.devices.may_be_in_use()) [[unlikely]]
+  if (process.engine.progress.lock().is_enabled() || !process.is_in_use() ||
+      process.devices.may_be_in_use()) [[unlikely]]
     return nullptr;
   return process.handles.find<UserWindow>(number_of(handle));
 }

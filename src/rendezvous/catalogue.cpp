@@ -26,8 +26,7 @@ std::vector<std::pair<std::string_view, Situation>> example_messages() {
       {"Between nodes", {network, 0, contiguous, true, contiguous}},
       {"Between nodes, from strided data", {network, 0, strided, true, contiguous}},
       {"Between nodes, into strided data or a reduction", {network, 0, contiguous, true, strided}},
-      {"Between nodes, to an actor that is in several of our worlds",
-       {network, 0, stoppable, true, stoppable}},
+      {"Between nodes, in a world of actors", {network, 0, stoppable, true, stoppable}},
       {"Between nodes, from a GPU", {network, 0, on_gpu, true, on_gpu}}};
 }
 

@@ -78,13 +78,13 @@ constexpr Choice choose(const Situation& situation) {
 
   if (situation.bytes == 0) return {pipeline, "there is no payload to expose"};
   if (!source.is_direct) return {pipeline, "the send buffer is not contiguous host memory"};
-  constexpr std::string_view shared_connection =
-      "other worlds share the connection, and closing this one must stop its transfers";
-  if (source.must_be_stoppable) return {pipeline, shared_connection};
+  constexpr std::string_view may_be_closed =
+      "closing this world must stop its transfers, and spare other worlds' connections";
+  if (source.must_be_stoppable) return {pipeline, may_be_closed};
   if (situation.bytes <= most_bytes_to_expose_unasked)
     return {zero_copy, "the send buffer is contiguous host memory"};
   if (situation.destination && situation.destination->must_be_stoppable)
-    return {pipeline, shared_connection};
+    return {pipeline, may_be_closed};
   if (situation.destination && !situation.destination->is_direct)
     return {pipeline, "the receiver unpacks or reduces the payload as it comes"};
   return {zero_copy, "both buffers are contiguous host memory"};

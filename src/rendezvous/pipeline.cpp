@@ -4,6 +4,7 @@
 //
 // Each peer has a few pieces in flight at most, so a payload of any size takes little memory.
 #include <algorithm>
+#include <deque>
 #include <list>
 #include <map>
 
@@ -39,7 +40,10 @@ class Pipeline final : public Protocol {
     ActiveSend& active = *piece.active;
     const PeerId peer = active.send.route.peer;
     Lane& lane = lanes_.at(peer);
-    --lane.pieces_in_flight;
+    --pieces_in_flight_;
+    lane.is_in_flight[piece.number - lane.oldest_piece] = false;
+    for (; !lane.is_in_flight.empty() && !lane.is_in_flight.front(); ++lane.oldest_piece)
+      lane.is_in_flight.pop_front();
     if (--active.pieces_in_flight == 0 && active.has_sent_all) end(lane, piece.active);
     send_pieces(peer);
   }
@@ -64,7 +68,9 @@ class Pipeline final : public Protocol {
  private:
   // The largest that transports carry eagerly, and still in the cache when it has been packed.
   static constexpr std::size_t most_piece_bytes = 64 << 10;
-  static constexpr int most_pieces_in_flight = 8;
+  static constexpr std::size_t most_pieces_in_a_lane = 8;
+  // Past this total, each peer may still have one.
+  static constexpr int most_pieces_in_flight = 128;
 
   enum StepKind : std::uint8_t {
     ask,    // For `number` bytes. The payload is the receiver's handle.
@@ -91,13 +97,17 @@ class Pipeline final : public Protocol {
   struct Piece : Outgoing {
     ActiveSends::iterator active;
     Handle handle = 0;
+    std::uint64_t number = 0;  // In its lane.
   };
 
   // What goes to one peer, in the order in which it has asked.
   struct Lane {
     ActiveSends unsent;
     ActiveSends sent;  // Their last pieces are still in flight.
-    int pieces_in_flight = 0;
+    // From the oldest piece that is in flight. Later ones may overtake it, and must not go on doing
+    // so, or a receiver that needs them in order would have to keep them all.
+    std::deque<bool> is_in_flight;
+    std::uint64_t oldest_piece = 0;
     bool is_sending = false;
   };
 
@@ -114,7 +124,7 @@ class Pipeline final : public Protocol {
   void send_pieces(PeerId peer) {
     Lane& lane = lanes_.at(peer);
     if (std::exchange(lane.is_sending, true)) return;  // A piece may be sent at once.
-    while (!lane.unsent.empty() && lane.pieces_in_flight < most_pieces_in_flight) {
+    while (!lane.unsent.empty() && has_room(lane)) {
       const auto active = lane.unsent.begin();
       const Route route = active->send.route;
       const std::size_t most = std::min(most_piece_bytes, route.transport->eager_limit());
@@ -126,7 +136,9 @@ class Pipeline final : public Protocol {
       next.handle = handle;
       // The transport copies a piece that must be stoppable, or is not contiguous host memory.
       next.must_be_stoppable = active->send.outgoing->must_be_stoppable;
-      ++lane.pieces_in_flight;
+      next.number = lane.oldest_piece + lane.is_in_flight.size();
+      lane.is_in_flight.push_back(true);
+      ++pieces_in_flight_;
       ++active->pieces_in_flight;
       active->moved += part.size();
       if (active->moved == active->payload.size()) mark_all_sent(lane, active);
@@ -134,6 +146,11 @@ class Pipeline final : public Protocol {
     }
     lane.is_sending = false;
     if (lane.unsent.empty() && lane.sent.empty()) lanes_.erase(peer);
+  }
+
+  bool has_room(const Lane& lane) const {
+    return lane.is_in_flight.size() <
+           (pieces_in_flight_ < most_pieces_in_flight ? most_pieces_in_a_lane : 1);
   }
 
   static void mark_all_sent(Lane& lane, ActiveSends::iterator active) {
@@ -152,7 +169,7 @@ class Pipeline final : public Protocol {
     const Destination& destination = receive.incoming->destination;
     const std::size_t wanted = destination.buffer.size();
     if (offset > wanted || bytes.size() > wanted - offset) return false;
-    if (offset != receive.moved) {
+    if (offset != receive.moved && destination.buffer.device_memory() != nullptr) {
       receive.early_pieces.try_emplace(offset, bytes.begin(), bytes.end());
       return false;
     }
@@ -168,6 +185,7 @@ class Pipeline final : public Protocol {
   HandleMap<Receive> receives_;
   HandleMap<Piece> pieces_;
   std::map<PeerId, Lane> lanes_;
+  int pieces_in_flight_ = 0;
 };
 
 }  // namespace

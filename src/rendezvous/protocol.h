@@ -14,6 +14,12 @@ namespace troupe::rendezvous {
 
 using Handle = std::uint64_t;
 
+// A header's code has the protocol that the sender has chosen, and above that the sender's Side.
+inline constexpr unsigned protocol_bits = 4;
+inline ProtocolId proposal_in(const Header& header) {
+  return static_cast<ProtocolId>(header.code % (1U << protocol_bits));
+}
+
 // The payload of a request.
 struct Request {
   std::uint64_t bytes = 0;

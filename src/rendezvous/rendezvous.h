@@ -40,12 +40,6 @@ class Rendezvous {
   void withdraw(const Route& route);
 
  private:
-  // A header's code has the protocol that the sender has chosen, and above that the sender's Side.
-  static constexpr unsigned protocol_bits = 4;
-  static ProtocolId proposal_in(const Header& header) {
-    return static_cast<ProtocolId>(header.code % (1U << protocol_bits));
-  }
-
   Protocol*& protocol_at(ProtocolId id) { return protocols_.at(static_cast<std::size_t>(id)); }
   void own(ProtocolId id, std::unique_ptr<Protocol> protocol);
   Situation situation_of(const Route& route, const Outgoing& outgoing) const;

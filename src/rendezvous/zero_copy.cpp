@@ -33,6 +33,7 @@ class ZeroCopy final : public Protocol, NetworkTransport::GetListener {
   }
 
   void on_exposed(PeerId peer, const Header& header, NetworkTransport::Key key) override {
+    if (proposal_in(header) != id) return network_.decline(key);
     if (header.is_request() && header.bytes <= most_bytes_to_expose_unasked)
       return owner_.on_request(peer, header, {.bytes = header.bytes, .key = key});
     const Step step = Step::from(header);

@@ -156,7 +156,8 @@ void LaunchedJob::barrier_by_messages(const Communicator& everyone,
     if (first_failure() != nullptr) throw first_failure()->error();
   };
   wait_until([&] { return engine_.messaging.routes.flush(); });
-  const Context context = for_collectives(aside_from(everyone.context(), Aside::membership));
+  const Context context =
+      for_collectives(internal_context(everyone.context(), InternalUse::membership));
   message_barrier_.run({*world_, all_members_, context}, [&](const Request& request) {
     wait_until([&] { return request.is_done; });
   });
@@ -194,7 +195,7 @@ void LaunchedJob::finalize(const Communicator& everyone, Agreements& agreements,
     if (uses_messages) return barrier_by_messages(everyone, dependencies);
     if (!outlives_ranks) return barrier_at_launcher(dependencies);
     const auto agreement = agreements.start(
-        {*world_, all_members_, aside_from(everyone.context(), Aside::membership)});
+        {*world_, all_members_, internal_context(everyone.context(), InternalUse::membership)});
     engine_.progress.block_until([&] { return agreement->is_reached(); },
                                  [&](Dependencies& all) { all = dependencies; });
   };

@@ -25,9 +25,10 @@ std::string to_text(const Card& card) {
   return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
 }
 
-Task start_roll_call(Communicator& roll, collectives::FirstError& verdict, bool& anybody_stays) {
+Task start_barrier(Communicator& members, collectives::FirstError& first_error,
+                   bool& anybody_stays) {
   const auto flag = std::as_writable_bytes(std::span(&anybody_stays, 1));
-  return collectives::allreduce(collectives::Team(roll, verdict), flag, flag,
+  return collectives::allreduce(collectives::Team(members, first_error), flag, flag,
                                 predefined_reduction(ReduceOp::bitwise_or, Element::byte));
 }
 
@@ -203,9 +204,9 @@ Communicator Membership::add_members(int size, const Cards& cards, Context conte
   if (purpose_ != Purpose::bridge) process_.note_joined();
 
   const auto group = std::make_shared<const Group>(peers);
-  Communicator roll(*world_, group, aside_from(context, Aside::membership));
-  roll.open_record({"the world", world_->options.is_partial ? group : nullptr});
-  rolls_.insert_or_assign(std::move(peers), std::move(roll));
+  Communicator members(*world_, group, internal_context(context, InternalUse::membership));
+  members.open_record({"the world", world_->options.is_partial ? group : nullptr});
+  for_barriers_.insert_or_assign(std::move(peers), std::move(members));
   return {*world_, group, context};
 }
 
@@ -255,11 +256,11 @@ std::optional<Communicator> Membership::connect(int size, const std::map<int, st
 void Membership::await_others(Time deadline) {
   make_connections();
   Progress& progress = process_.engine.progress;
-  Communicator& roll = rolls_.begin()->second;
-  collectives::FirstError verdict;
+  Communicator& members = for_barriers_.begin()->second;
+  collectives::FirstError first_error;
   bool unused = false;
-  const Task roll_call = start_roll_call(roll, verdict, unused);
-  const auto has_ended = [&] { return roll_call.is_done(); };
+  const Task barrier = start_barrier(members, first_error, unused);
+  const auto has_ended = [&] { return barrier.is_done(); };
   if (!progress.wait_until(has_ended, deadline)) {
     const std::vector<int> absentees = process_.network().detector().absentees(world_->number);
     if (!absentees.empty() || !progress.wait_until(has_ended, progress.now() + time_for_news)) {
@@ -272,8 +273,8 @@ void Membership::await_others(Time deadline) {
                     who + " has not joined in time; give it the cards, or allow longer"});
     }
   }
-  if (roll_call.is_done() && !verdict) return roll_call.rethrow_failure();
-  const Error error = roll.failure()->error();
+  if (barrier.is_done() && !first_error) return barrier.rethrow_failure();
+  const Error error = members.failure()->error();
   leave(progress.now());
   throw Error(error);
 }
@@ -286,20 +287,20 @@ void Membership::leave(Time deadline) {
   const bool may_wait = deadline > engine.progress.now();
 
   // These must last until the world is closed.
-  collectives::FirstError verdict;
+  collectives::FirstError first_error;
   std::deque<bool> stays;
-  std::vector<Task> roll_calls;
+  std::vector<Task> barriers;
   std::optional<TraceDelivery> trace;
   try {
-    for (auto& [peers, roll] : rolls_)
-      roll_calls.push_back(
-          start_roll_call(roll, verdict, stays.emplace_back(process_.uses_as_mpi_world(*world_))));
-    const auto have_all_ended = [&] { return std::ranges::all_of(roll_calls, &Task::is_done); };
+    for (auto& [peers, members] : for_barriers_)
+      barriers.push_back(start_barrier(members, first_error,
+                                       stays.emplace_back(process_.uses_as_mpi_world(*world_))));
+    const auto have_all_ended = [&] { return std::ranges::all_of(barriers, &Task::is_done); };
     wait_until(have_all_ended);
-    const bool are_all_here = have_all_ended() && !verdict;
-    if (verdict && everyone_ &&
+    const bool are_all_here = have_all_ended() && !first_error;
+    if (first_error && everyone_ &&
         process_.agreements.has_any_in(world_->number)) {  // The survivors have gone on.
-      const auto agreement = process_.agreements.start(rolls_.begin()->second);
+      const auto agreement = process_.agreements.start(for_barriers_.begin()->second);
       wait_until([&] { return agreement->is_reached(); });
     } else if (are_all_here && engine.tracer && !is_private()) {
       trace.emplace(everyone(), process_.settings().trace).finish();

@@ -74,7 +74,7 @@ class Membership {
   std::optional<Communicator> everyone_;
   // For the barriers of joining and leaving: one for each set of ranks that has joined or
   // connected.
-  std::map<std::vector<PeerId>, Communicator> rolls_;
+  std::map<std::vector<PeerId>, Communicator> for_barriers_;
 };
 
 // Throws if it is not what Membership::card gives.

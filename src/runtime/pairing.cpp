@@ -47,7 +47,7 @@ void Pairing::open_channel() {
   const UserCommunicator& parent = *communicator();
   channel
       .emplace(parent.world(), parent.shared_group(),
-               derive_context(aside_from(parent.context(), Aside::partitions), number_),
+               derive_context(internal_context(parent.context(), InternalUse::partitions), number_),
                parent.remote_group())
       .open_record(parent.options_for_dependant());
 }

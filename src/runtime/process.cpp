@@ -270,10 +270,9 @@ void Process::close_world(World& world, const Failure& why) {
   if (engine.worlds.empty()) network_.reset();
 }
 
-// Every member must choose alike.
 World& Process::world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely) {
   const auto preference = [&](const World* each) {
-    return std::pair(each->number != likely, each->options.name());
+    return std::tuple(each->number != launched_world, each->number != likely, each->options.name());
   };
   World* best = nullptr;
   for (const std::shared_ptr<World>& each : engine.worlds.all_open()) {

@@ -50,8 +50,8 @@ class Process {
   void keep_bridge(const World& parent, World& bridge) {
     bridges_.emplace(parent.number, bridge.number);
   }
-  // An open one that has all of those peers: that with the number `likely`, if it does. Throws if
-  // there is none.
+  // An open one that has all of those peers: the launched world if it does, or else that with the
+  // number `likely`. Throws if there is none.
   World& world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely = {});
 
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.

@@ -12,7 +12,7 @@ constexpr std::chrono::seconds time_for_a_trace{5};
 
 TraceDelivery::TraceDelivery(const Communicator& everyone, std::string path)
     : members_(everyone.world(), everyone.shared_group(),
-               for_collectives(aside_from(everyone.context(), Aside::trace))),
+               for_collectives(internal_context(everyone.context(), InternalUse::trace))),
       path_(std::move(path)),
       own_trace_(to_bytes(Trace::take_from(*everyone.engine().tracer, everyone.world().number))) {
   send_.must_be_stoppable = true;  // Rank 0 may never take it.

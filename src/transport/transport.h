@@ -69,8 +69,7 @@ struct Outgoing {
   Buffer payload;
   // Unless it is zero, payloads with the same id are the same bytes, and need be copied only once.
   std::uint64_t payload_id = 0;
-  // Only closing a connection makes the network let go of a buffer. If that would harm another
-  // world, the network must be given copies.
+  // The network lets go of a buffer only when its connection closes, so it must be given copies.
   bool must_be_stoppable = false;
   Outgoing* next = nullptr;  // For the transport's use.
 };

@@ -36,8 +36,8 @@ TEST(Choose, GivesEachProtocolWithItsReason) {
       {{network, 0, direct}, pipeline, "no payload"},
       {{network, middling, strided}, pipeline, "not contiguous"},
       {{network, fewest_device_bytes - 1, on_gpu}, pipeline, "not contiguous host memory"},
-      {{network, middling, stoppable}, pipeline, "other worlds"},
-      {{network, large, direct, false, stoppable}, pipeline, "other worlds"},
+      {{network, middling, stoppable}, pipeline, "closing this world"},
+      {{network, large, direct, false, stoppable}, pipeline, "closing this world"},
       {{network, large, direct, false, strided}, pipeline, "unpacks or reduces"},
       // The sender has exposed these already, so the receiver must not choose otherwise.
       {{network, middling, direct, false, strided}, zero_copy, "the send buffer is contiguous"},

@@ -21,7 +21,7 @@ constexpr auto time_for_answer_to_leave = 100ms;
 
 struct ClosingHeader {
   std::uint64_t sender_name;
-  std::uint64_t word;
+  std::uint64_t step;
 };
 
 }  // namespace
@@ -48,7 +48,7 @@ Connections::Connections(Listener& listener, Peers& peers, Worker& worker,
       const auto header = from_bytes<ClosingHeader>({static_cast<const char*>(bytes), count});
       const auto peer = header ? self.peers_.find(header->sender_name) : std::nullopt;
       if (peer && (details->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) != 0)
-        self.hear(*peer, static_cast<Word>(header->word), details->reply_ep);
+        self.on_closing(*peer, static_cast<Closing>(header->step), details->reply_ep);
     });
     return UCS_OK;
   };
@@ -160,8 +160,8 @@ void Connections::lose(PeerId peer, std::string_view symptom, std::string_view l
                         symptom, silence_limit_.count(), limits));
 }
 
-void Connections::say(ucp_ep_h endpoint, PeerId peer, Word word) {
-  auto* header = new ClosingHeader{peers_.own_name_for(peer), static_cast<std::uint64_t>(word)};
+void Connections::send_closing(ucp_ep_h endpoint, PeerId peer, Closing step) {
+  auto* header = new ClosingHeader{peers_.own_name_for(peer), static_cast<std::uint64_t>(step)};
   ucp_request_param_t parameters{};
   parameters.op_attr_mask =
       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
@@ -177,14 +177,14 @@ void Connections::say(ucp_ep_h endpoint, PeerId peer, Word word) {
   pending_.push_back(request);
 }
 
-void Connections::hear(PeerId peer, Word word, ucp_ep_h reply) {
+void Connections::on_closing(PeerId peer, Closing step, ucp_ep_h reply) {
   const State state = connection_to(peer).state;
-  if (word == Word::may_i_close) {
+  if (step == Closing::request) {
     // With no endpoint of our own, UCX would hand us the dead one at our first send.
     const bool agrees = peers_.use_count(peer) == 0 && connection_to(peer).endpoint != nullptr;
-    say(reply, peer, agrees ? Word::yes : Word::no);
+    send_closing(reply, peer, agrees ? Closing::agreed : Closing::refused);
     if (agrees) close_at(peer, std::chrono::steady_clock::now() + time_for_answer_to_leave);
-  } else if (state == State::asking_to_close && word == Word::yes) {
+  } else if (state == State::asking_to_close && step == Closing::agreed) {
     close_at(peer, {});
   } else if (state == State::asking_to_close) {
     connection_to(peer).state = State::open;
@@ -248,7 +248,7 @@ bool Connections::advance(Time now) {
     Connection& connection = connection_to(peer);
     if (peers_.use_count(peer) > 0 || connection.state != State::open) continue;
     connection.state = State::asking_to_close;
-    say(connection.endpoint, peer, Word::may_i_close);
+    send_closing(connection.endpoint, peer, Closing::request);
   }
   for (const auto& [peer, time] : std::map(due_)) {
     if (now < time) continue;

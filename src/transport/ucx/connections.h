@@ -69,7 +69,7 @@ class Connections {
     closing,  // Both ends have agreed, or the peer has closed it already.
     lost,
   };
-  enum class Word : std::uint8_t { may_i_close, yes, no };
+  enum class Closing : std::uint8_t { request, agreed, refused };
 
   struct Connection {
     ucp_ep_h endpoint = nullptr;
@@ -86,8 +86,8 @@ class Connections {
   void advance_probe(PeerId peer, Duration most_to_wait);
   void create_endpoint(PeerId peer);
   void lose(PeerId peer, std::string_view symptom, std::string_view limits);
-  void say(ucp_ep_h endpoint, PeerId peer, Word word);
-  void hear(PeerId peer, Word word, ucp_ep_h reply);
+  void send_closing(ucp_ep_h endpoint, PeerId peer, Closing step);
+  void on_closing(PeerId peer, Closing step, ucp_ep_h reply);
   void close_at(PeerId peer, Time time);
   void close(ucp_ep_h endpoint);
   void free_ended_requests();

@@ -316,4 +316,8 @@ Transport::Sleep UcxTransport::prepare_to_sleep() {
   return declined_.empty() ? Sleep::until_woken : Sleep::until_tick;
 }
 
+int UcxTransport::descriptor() const {
+  return false_wake_ups_ == workarounds::most_false_wake_ups ? -1 : descriptor_;
+}
+
 }  // namespace troupe::ucx

@@ -38,7 +38,7 @@ class UcxTransport final : public NetworkTransport, Connections::Listener {
   bool poll() override;
   bool poll_rarely(Time now) override;
   Sleep prepare_to_sleep() override;
-  int descriptor() const override { return descriptor_; }
+  int descriptor() const override;
 
  private:
   // Eager payloads up to this size are copied by UCX, and never registered.
