@@ -20,6 +20,10 @@ using namespace std::chrono_literals;
 // For the news from a member that has noticed what this one cannot.
 constexpr auto time_for_news = 1s;
 
+std::uint64_t node_on(std::uint64_t host, int rank, int node_size) {
+  return hash_together(host, static_cast<std::uint64_t>(node_size > 0 ? rank / node_size : 0));
+}
+
 std::string to_text(const Card& card) {
   const std::string bytes = card.encode();
   return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
@@ -115,9 +119,7 @@ Membership::Cards Membership::read(const std::map<int, std::string>& texts) cons
 }
 
 std::uint64_t Membership::node_of(int rank, const Card& card) const {
-  const int node_size = process_.settings().node_size;
-  return hash_together(card.place.node,
-                       static_cast<std::uint64_t>(node_size > 0 ? rank / node_size : 0));
+  return node_on(card.place.node, rank, process_.settings().node_size);
 }
 
 // Every member sees the same cards, and so decides alike.
@@ -188,11 +190,13 @@ Communicator Membership::add_members(int size, const Cards& cards, Context conte
     world_->add_member(rank, peers.back(), card.world_number);
   }
 
-  const auto contact_of = [&world = *world_,
-                           host = host_key()](int rank) -> std::optional<FailureDetector::Contact> {
+  const auto contact_of = [&world = *world_, nodes = nodes_, host = host_key(),
+                           node_size = process_.settings().node_size](
+                              int rank) -> std::optional<FailureDetector::Contact> {
     const Member* member = world.find_rank(rank);
     if (member == nullptr) return std::nullopt;
-    const bool is_here = member->peer == this_process || member->card().place.node == host;
+    // The card that is kept for a rank of this process's job may be the launcher's, with no host.
+    const bool is_here = nodes->at(rank) == node_on(host, rank, node_size);
     return FailureDetector::Contact{member->peer, member->their_world, is_here};
   };
   Network& network = process_.network();
