@@ -17,7 +17,7 @@ Channel::Channel(const Communicator& for_mpi, CommunicatorRecord::Options record
                  bool is_private)
     : for_mpi(for_mpi),
       members(for_mpi.world(), for_mpi.shared_group(),
-              aside_from(for_mpi.context(), Aside::arrays)),
+              internal_context(for_mpi.context(), InternalUse::arrays)),
       payloads(members.world(), members.shared_group(),
                subcontext_of(members.context(), Subcontext::payloads)),
       is_private(is_private) {

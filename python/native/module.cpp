@@ -115,8 +115,9 @@ Comm subset(const Comm& self, const std::vector<int>& ranks, std::uint64_t numbe
     for (const int rank : ranks)
       peers.push_back(all.group().peer(parent.checked_rank(rank, "a rank")));
     const auto group = std::make_shared<const Group>(std::move(peers));
-    const Communicator part(all.world(), group,
-                            derive_context(aside_from(all.context(), Aside::group), number));
+    const Communicator part(
+        all.world(), group,
+        derive_context(internal_context(all.context(), InternalUse::group), number));
     return Comm{Channel::open(part, {parent.name(), group}, parent.is_private, &parent)};
   });
 }

@@ -21,7 +21,7 @@ void send_and_receive_on_stream(Call& call, const void* send_data, Count send_co
 
   std::vector<collectives::StreamTransfer> transfers;
   for (const Transfer* each : {&send, &receive}) {
-    if (each->buffer.size() > 0)
+    if (!each->buffer.empty())
       transfers.push_back({each == &send, each->buffer, &communicator.member(each->peer)});
   }
   collectives::NcclBackend& nccl_backend = call.process.nccl_backend;

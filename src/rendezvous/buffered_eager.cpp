@@ -51,7 +51,7 @@ class BufferedEager final : public Protocol {
             payload.slice(filled, bytes));
       }
       filled += bytes;
-      writer.write(Step{.number = filled}.header(id, route), {});
+      writer.write(Step{.number = filled}.header(id, route));
     } while (filled < payload.size());
     return true;
   }

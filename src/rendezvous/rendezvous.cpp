@@ -81,7 +81,7 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
   const Destination& destination = incoming.destination;
   // Nothing can be exposed for a receive that wants no bytes.
   const Side own{.is_on_device = destination.buffer.device_memory() != nullptr,
-                 .is_direct = destination.accepts_direct_copy() && destination.buffer.size() > 0,
+                 .is_direct = destination.accepts_direct_copy() && !destination.buffer.empty(),
                  .must_be_stoppable = incoming.must_be_stoppable};
   Situation situation{route.distance, header.bytes, side_from(header.code >> protocol_bits),
                       false,          own,          is_buffered(header)};

@@ -259,8 +259,9 @@ Network& Process::network() {
 
 void Process::close_world(World& world, const Failure& why) {
   if (is_forked_from_member) return;
-  while (const auto bridge = bridges_.extract(world.number)) {
-    World& formed = *engine.worlds.find(bridge.mapped());
+  const auto first_bridge = [&] { return bridges_.lower_bound({world.number, 0}); };
+  while (first_bridge() != bridges_.end() && first_bridge()->first.first == world.number) {
+    World& formed = *engine.worlds.find(bridges_.extract(first_bridge()).mapped());
     network_->flush();
     close_world(formed, {why.error_class, why.text, formed.options.rank});
   }
@@ -268,6 +269,11 @@ void Process::close_world(World& world, const Failure& why) {
   network_->close_world(world, why);
   agreements.forget(number);
   if (engine.worlds.empty()) network_.reset();
+}
+
+World* Process::find_bridge(const World& parent, std::uint64_t name) {
+  const auto found = bridges_.find({parent.number, name});
+  return found == bridges_.end() ? nullptr : engine.worlds.find(found->second);
 }
 
 World& Process::world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely) {

@@ -47,9 +47,10 @@ class Process {
   Network& network();
   // With it go the worlds that were formed for its intercommunicators.
   void close_world(World& world, const Failure& why);
-  void keep_bridge(const World& parent, World& bridge) {
-    bridges_.emplace(parent.number, bridge.number);
+  void keep_bridge(const World& parent, std::uint64_t name, const World& bridge) {
+    bridges_[{parent.number, name}] = bridge.number;
   }
+  World* find_bridge(const World& parent, std::uint64_t name);
   // An open one that has all of those peers: the launched world if it does, or else that with the
   // number `likely`. Throws if there is none.
   World& world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely = {});
@@ -190,8 +191,8 @@ class Process {
   std::optional<Topology> topology_;
   bool has_had_network_ = false;
   std::unique_ptr<Network> network_;
-  std::unique_ptr<LaunchedJob> job_;                 // Null in an actor.
-  std::multimap<WorldNumber, WorldNumber> bridges_;  // By their parents.
+  std::unique_ptr<LaunchedJob> job_;                                      // Null in an actor.
+  std::map<std::pair<WorldNumber, std::uint64_t>, WorldNumber> bridges_;  // By parent and name.
   std::optional<Communicator> everyone_;
   std::atomic<int> progress_client_count_ = 0;
   std::optional<ProgressThread> progress_thread_;

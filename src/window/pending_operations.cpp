@@ -32,7 +32,7 @@ Task run_access(const Wire& wire, int target, Access access, PendingOperations::
   requests.send(target, command_tag, message.bytes());
   if (command.has_separate_payload()) {
     requests.send(target, payload_tag, description);
-    if (access.operand.size() > 0) requests.send(target, payload_tag, access.operand);
+    if (!access.operand.empty()) requests.send(target, payload_tag, access.operand);
   }
   co_await requests;
   if (access.action.fetches && requests.received.sent_bytes == 0)

@@ -134,7 +134,7 @@ Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t
 PendingOperations::Handle Window::send_to_server(int rank, const Access& access,
                                                  const Datatype* operand_type,
                                                  const Datatype* result_type) {
-  if (access.target.size() == 0) return nullptr;
+  if (access.target.empty()) return nullptr;
   const auto layout_behind = [](const Buffer& view, const Datatype* type) {
     return view.is_contiguous() ? nullptr : type->layout();
   };

@@ -5,9 +5,12 @@ import pytest
 from shell import OVER_UCX, ROOT, run
 
 
-@pytest.mark.parametrize(("ranks", "node_size"), [(2, 1), (3, 2)])
-def test_large_reductions_between_nodes_take_bounded_memory(mpirun, compiled, ranks, node_size):
-    program = compiled("tests/system/large_reductions.c")
+@pytest.mark.parametrize(
+    ("name", "ranks", "node_size"),
+    [("large_reductions", 2, 1), ("large_reductions", 3, 2), ("strided_exchange", 2, 1)],
+)
+def test_large_data_between_nodes_takes_bounded_memory(mpirun, compiled, name, ranks, node_size):
+    program = compiled(f"tests/system/{name}.c")
     settings = OVER_UCX | {"TROUPE_NODE_SIZE": node_size}
     lines = run(mpirun, "-n", ranks, program, env=settings, timeout=180).stdout.splitlines()
     assert len(lines) == ranks

@@ -33,6 +33,20 @@ def test_further_worlds_cost_little(compiled, transport):
     assert later_probe < 2 * probe  # Polling each world would take 30 times as long.
 
 
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "one_tag",
+        "one_group_from_two_worlds",
+        "intercommunicators",
+        "closing_with_a_send_pending",
+        "closing_on_a_stalled_peer",
+    ],
+)
+def test_several_worlds(compiled, transport, scenario):
+    assert run(compiled("tests/system/several_worlds.c"), scenario, env=transport).stderr == ""
+
+
 def test_a_partial_world_outlasts_a_stalled_and_a_dead_member(build, transport):
     settings = transport | {"PYTHONPATH": build / "python"}
     result = run(sys.executable, ROOT / "tests/python/partial_worlds.py", env=settings)

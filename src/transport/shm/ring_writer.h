@@ -46,6 +46,13 @@ class RingWriter {
 
   // For a protocol that fills bounce buffers itself:
 
+  // With no payload. Only if it has a cell.
+  void write(const Header& header) {
+    Cell& cell = next_cell();
+    cell.storage = Storage::cell;
+    cell.set_header(header);
+    publish(cell);
+  }
   std::size_t fragment_bytes(std::size_t payload_bytes) const;
   bool has_cells(std::size_t count);
   // Whether it may take `count` of them, and leave `reserve` more.
