@@ -113,7 +113,7 @@ void FailureDetector::add_subscription(WatchedWorld& world, Id connection,
 
 void FailureDetector::tell(const WatchedWorld& world, Id connection, const Failure& failure) {
   const Subscription& subscription = world.subscriptions.at(connection);
-  const Options& options = world.options.value();
+  const Options& options = *world.options;
   const int lost = failure.lost_rank;
   if (!options.is_partial || lost == Failure::nobody || lost == options.rank) {
     sockets_.send(connection, {.world = subscription.their_world, .failure = failure});
