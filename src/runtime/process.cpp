@@ -32,7 +32,8 @@ std::atomic<Process*> Process::instance_ = nullptr;
 
 void* Object::operator new(std::size_t bytes) { return pool_owner->engine.pool().allocate(bytes); }
 
-void Object::operator delete(void* object, std::size_t bytes) {
+// If only this one were inlined, GCC would take the pool's own `delete` for a mismatch.
+[[gnu::noinline]] void Object::operator delete(void* object, std::size_t bytes) {
   pool_owner->engine.pool().release(object, bytes);
 }
 
