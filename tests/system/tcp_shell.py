@@ -1,6 +1,7 @@
 """Usage: tcp_shell.py HOST COMMAND. Like ssh from the first test host, it carries the command's
 input and output over TCP, where `on-host` would use pipes."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -22,6 +23,8 @@ def carry_input():
 
 
 threading.Thread(target=carry_input, daemon=True).start()
-while chunk := connection.recv(65536):
-    sys.stdout.buffer.write(chunk)
-    sys.stdout.flush()
+# A command that exits with input unread, such as a last heartbeat, resets the connection.
+with contextlib.suppress(ConnectionResetError):
+    while chunk := connection.recv(65536):
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()
