@@ -1,8 +1,9 @@
 """Times Troupe and its peers, interleaved, and prints how they compare.
 
-The tables are messages and collectives (the default), crowded, network (as root), start, one-copy,
-one-sided, files and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place of a
-table's own.
+The tables are messages and collectives (the default), more-collectives, crowded (8 to 32 ranks on
+two cores), network (two hosts, as root), cluster (four hosts of four ranks, as root), start,
+one-copy, one-sided, files and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place
+of a table's own.
 """
 
 import argparse
@@ -21,36 +22,14 @@ import results
 import sweep
 from libraries import ROOT, Library
 from results import Row, Sample
+from tables import CASES, TABLES, Table
 
-
-@dataclass(frozen=True)
-class Table:
-    cases: str
-    ranks: int = 2
-    place: Callable[[Library, bool], list[Library]] = libraries.on_own_cores
-    own_options: str = ""  # For Troupe alone.
-
-
-SIZES = "8 3000 64K 1M"
-OTHER_COLLECTIVES = f"broadcast {SIZES} allgather {SIZES} alltoall {SIZES} comm-split"
-TABLES = {
-    "messages": Table("ping-pong 8 200 3000 24000 64K 1M 64M stream 8 64K strided 64K reverse 8"),
-    "collectives": Table(f"barrier allreduce {SIZES} 64M {OTHER_COLLECTIVES}"),
-    "crowded": Table(f"barrier allreduce {SIZES} {OTHER_COLLECTIVES}", 8, libraries.on_two_cores),
-    "network": Table(
-        f"ping-pong {SIZES} 16M stream {SIZES} 16M allreduce {SIZES} 16M",
-        place=libraries.on_two_hosts,
-    ),
-    "one-sided": Table(f"put {SIZES} get {SIZES} fetch-and-op 8"),
-    "files": Table("write-all 64K 1M 16M"),
-    "one-copy": Table("ping-pong 64K 1M allreduce 64K 1M", own_options="--alloc-mem"),
-}
 TABLE_NAMES = [*TABLES, "start", "sweep"]
-# Every case of cases.c is in some table.
-CASES = sorted(
-    {word for table in TABLES.values() for word in table.cases.split() if word[0].isalpha()}
-)
-SOURCES = {"benchmark": ["benchmark.c", "cases.c"], "empty": ["empty.c"]}
+FOLDER = ROOT / "benchmarks"
+SOURCES = {
+    "benchmark": [FOLDER / "benchmark.c", *sorted(FOLDER.glob("cases/*.c"))],
+    "empty": [FOLDER / "empty.c"],
+}
 
 Run = Callable[[], list[Sample]]
 
@@ -61,6 +40,9 @@ class Comparison:
     with_peers: bool
     rounds: int
     folder: Path
+    with_unchanged: bool = True
+    rank_counts: tuple[int, ...] = ()  # In place of a table's own.
+    peer_names: tuple[str, ...] = ()  # Only these, if there are any.
 
     @property
     def fewest_samples(self) -> int:
@@ -69,7 +51,7 @@ class Comparison:
 
     def program(self, name: str, library: Library) -> str:
         program = self.folder / f"{name}-{library.name.split()[0].strip(',')}"
-        library.compile([ROOT / "benchmarks" / source for source in SOURCES[name]], program)
+        library.compile(SOURCES[name], program)
         return str(program)
 
     def one_round(self, name: str, number: int, runs: list[Run]) -> list[Sample]:
@@ -91,7 +73,10 @@ class Comparison:
         self.save(name, samples)
         case_count = len(set(map(results.label_of, samples)))
         moods = {}
-        for mood, part in results.by_mood(samples).items():
+        parts = results.by_mood(samples)
+        if results.lacking_cases(samples, self.fewest_samples):
+            parts["near and far cores mixed"] = samples
+        for mood, part in parts.items():
             rows = results.rows_of(part, samples, self.fewest_samples)
             extent = f"{len(part) / len(samples):.0%} of samples"
             if len(rows) < case_count:
@@ -102,21 +87,38 @@ class Comparison:
                 print(f"\n{results.table(rows)}", flush=True)
         return moods
 
-    def time_table(self, name: str, cases: list[str]) -> dict[str, list[Row]]:
+    def placed(self, table: Table) -> list[Library]:
+        own, *peers = table.place(self.own, self.with_peers)
+        names = [peer.name for peer in peers]
+        if unknown := [name for name in self.peer_names if name not in names]:
+            sys.exit(f'--peer is "{unknown[0]}", but the peers of this table are {names}')
+        return [own, *(peer for peer in peers if peer.name in (self.peer_names or names))]
+
+    def time_table(self, name: str, cases: list[str]) -> dict[str, dict[str, list[Row]]]:
+        """By title, one for each number of ranks, and then by mood."""
         table = TABLES.get(name, Table(""))
-        placed = table.place(self.own, self.with_peers)
+        return {
+            f"{name}-{ranks}": self.time_on(ranks, f"{name}-{ranks}", table, cases)
+            for ranks in self.rank_counts or table.rank_counts
+        }
+
+    def time_on(
+        self, ranks: int, name: str, table: Table, cases: list[str]
+    ) -> dict[str, list[Row]]:
+        placed = self.placed(table)
 
         def run(library: Library, words: list[str]) -> list[Sample]:
             options = table.own_options.split() if library.name == self.own.name else []
+            options += ["--unchanged"] * self.with_unchanged
             command = [self.program("benchmark", library), *options, *words]
-            return results.parse(library.name, library.run(table.ranks, command))
+            return results.parse(library.name, library.run(ranks, command))
 
         def runs_of(words: list[str]) -> list[Run]:
             return [partial(run, library, words) for library in placed]
 
-        samples = self.interleave(name, runs_of(cases or table.cases.split()))
+        samples = self.interleave(name, runs_of(cases or table.words(ranks)))
         # Moods come by chance, so some cases need more rounds.
-        for number in range(self.rounds, 2 * self.rounds):
+        for number in range(self.rounds, 2 * self.rounds - 1):
             if words := results.lacking_cases(samples, self.fewest_samples):
                 samples += self.one_round(name, number, runs_of(words))
         return self.report(name, samples)
@@ -175,6 +177,13 @@ def main() -> None:
     parser.add_argument("words", nargs="*", metavar="[TABLE] [CASE [BYTES...]]")
     parser.add_argument("--rounds", type=int, default=9, help="runs of each library (default 9)")
     parser.add_argument("--no-peers", action="store_true", help="time only Troupe")
+    parser.add_argument(
+        "--peer", action="append", default=[], help='time only this peer, such as "Open MPI"'
+    )
+    parser.add_argument("--fresh-only", action="store_true", help="leave out unchanged buffers")
+    parser.add_argument(
+        "--ranks", type=int, action="append", default=[], help="in place of the table's own"
+    )
     parser.add_argument("--troupe", type=Path, default=ROOT / "build", help="its prefix")
     parser.add_argument(
         "--output", type=Path, default=ROOT / "build/benchmarks", help="for samples and plots"
@@ -182,27 +191,39 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}, but must be 1 or more")
+    if min(options.ranks, default=2) < 2:
+        parser.error(f"--ranks is {min(options.ranks)}, but must be 2 or more")
     if mistake := mistake_in(options.words):
         parser.error(mistake)
     folder = options.output.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     own = libraries.troupe(options.troupe.resolve())
-    comparison = Comparison(own, not options.no_peers, options.rounds, folder)
+    comparison = Comparison(
+        own,
+        not options.no_peers,
+        options.rounds,
+        folder,
+        not options.fresh_only,
+        tuple(options.ranks),
+        tuple(options.peer),
+    )
 
     tables = {}
     match options.words:
         case []:
-            tables = {name: comparison.time_table(name, []) for name in ("messages", "collectives")}
+            tables = comparison.time_table("messages", []) | comparison.time_table(
+                "collectives", []
+            )
         case ["start"]:
             comparison.time_start()
         case ["sweep", *cases]:
             comparison.time_sweep(cases)
         case [name, *cases] if name in TABLES:
-            tables = {name: comparison.time_table(name, cases)}
+            tables = comparison.time_table(name, cases)
         case cases:
             comparison.time_table("cases", cases)
     if tables and all(tables.values()) and comparison.with_peers:
-        plots.draw_ratios(tables, folder / f"{'-and-'.join(tables)}.png")
+        plots.draw_ratios(tables, folder / "ratios.png")
     print(f"\nSamples and plots are in {folder}.", file=sys.stderr)
 
 

@@ -14,8 +14,18 @@ FIRST_CPU, SECOND_CPU = (sorted(os.sched_getaffinity(0)) * 2)[:2]
 LONGEST_RUN_SECONDS = 120
 ON_HOST = "/run/hosts/bin/on-host"
 UCX_SEGMENT = "256K"  # As Troupe sets it.
+# A shell's own choice of network would handicap the libraries that use UCX, or fail on test hosts.
+NOT_INHERITED = ("UCX_TLS", "UCX_NET_DEVICES")
 # Without this, UCX spends 0.4 s patching mmap as it loads.
 QUICK_START = {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
+OPEN_MPI_YIELDING = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+# MPICH's settings that speak of yielding do nothing here. These make it nap.
+MPICH_YIELDING = {
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "1",
+}
+ON_TWO_CPUS = ("taskset", "-c", f"{FIRST_CPU},{SECOND_CPU}")
+RANKS_PER_HOST = 4  # In the cluster of test hosts.
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Library:
     def compile(self, sources: list[Path], program: Path) -> None:
         """Does nothing if the program is up to date, and records this library's folder."""
         libraries = self.prefix / "lib"
-        inputs = [*sources, *sources[0].parent.glob("*.h"), self.headers / "mpi.h"]
+        inputs = [*sources, *sources[0].parent.rglob("*.h"), self.headers / "mpi.h"]
         changed = max(path.stat().st_mtime for path in inputs)
         is_recent = program.exists() and program.stat().st_mtime > changed
         if is_recent and bytes(libraries) in program.read_bytes():
@@ -44,9 +54,10 @@ class Library:
     def run(self, ranks: int, command: list[str]) -> str:
         tools = self.prefix / "bin"
         launch = [str(tools / "mpiexec"), *self.launcher_options.split(), "-n", str(ranks)]
+        inherited = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
         with subprocess.Popen(
             [*self.around_launcher, *launch, *self.around_rank, *command],
-            env={**os.environ, "PATH": f"{tools}:{os.environ['PATH']}", **self.environment},
+            env={**inherited, "PATH": f"{tools}:{os.environ['PATH']}", **self.environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
@@ -61,6 +72,12 @@ class Library:
         if launcher.returncode != 0:
             sys.exit(f"{self.name} ended with status {launcher.returncode}.\n{output}")
         return output
+
+
+def core_count() -> int:
+    """Of those that this process may use. The threads of a core count once."""
+    folders = (Path(f"/sys/devices/system/cpu/cpu{cpu}") for cpu in os.sched_getaffinity(0))
+    return len({(each / "topology/thread_siblings_list").read_text() for each in folders})
 
 
 def troupe(prefix: Path) -> Library:
@@ -94,7 +111,7 @@ def on_own_cores(own: Library, with_peers: bool) -> list[Library]:
         return [own]
     return [
         own,
-        open_mpi("--bind-to core --mca pml ob1 --mca btl self,sm"),
+        open_mpi("--bind-to core --mca pml ob1 --mca btl self,sm --mca osc ^ucx"),
         mpich("-hosts localhost -bind-to core", UCX_TLS="self,sm"),
         intel(I_MPI_PIN_DOMAIN="core"),
     ]
@@ -105,39 +122,32 @@ def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
     libraries = [own]
     if with_peers:
         libraries += [
-            open_mpi(
-                "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-                " --mca pml ob1 --mca btl self,sm"
-            ),
-            # Its settings that speak of yielding do nothing here. This one makes it nap.
-            mpich(
-                "-hosts localhost",
-                UCX_TLS="self,sm",
-                MPIR_CVAR_CH4_PROGRESS_THROTTLE="1",
-                MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT="1",
-            ),
+            open_mpi(f"{OPEN_MPI_YIELDING} --mca pml ob1 --mca btl self,sm"),
+            mpich("-hosts localhost", UCX_TLS="self,sm", **MPICH_YIELDING),
             intel(I_MPI_PIN="0", I_MPI_WAIT_MODE="1"),
         ]
-    confine = ("taskset", "-c", f"{FIRST_CPU},{SECOND_CPU}")
-    return [replace(each, around_launcher=confine) for each in libraries]
+    return [replace(each, around_launcher=ON_TWO_CPUS) for each in libraries]
+
+
+def peers_over_tcp(open_mpi_options: str, mpich_settings: dict[str, str]) -> list[Library]:
+    """Each has two ways to use TCP, and the better one depends on the size."""
+    remote = f"--prtemca plm_ssh_agent {ON_HOST} -x UCX_MEM_MMAP_HOOK_MODE {open_mpi_options}"
+    over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+    over_ucx += f" -x UCX_TCP_RX_SEG_SIZE={UCX_SEGMENT}"
+    hydra = f"-launcher ssh -launcher-exec {ON_HOST}"
+    ofi = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+    ucx = {"UCX_TLS": "self,sm,tcp", "UCX_TCP_RX_SEG_SIZE": UCX_SEGMENT}
+    return [
+        open_mpi(f"{remote} --mca pml ob1 --mca btl self,sm,tcp"),
+        replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
+        replace(mpich(hydra, **ofi, **mpich_settings), name="MPICH, OFI"),
+        replace(mpich(hydra, **ucx, **mpich_settings), name="MPICH, UCX"),
+    ]
 
 
 def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
-    """Over TCP. Each peer has two ways to use that, and the better one depends on the size."""
-    libraries = [own]
-    if with_peers:
-        remote = f"--prtemca plm_ssh_agent {ON_HOST} --bind-to none -x UCX_MEM_MMAP_HOOK_MODE"
-        over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
-        over_ucx += f" -x UCX_TCP_RX_SEG_SIZE={UCX_SEGMENT}"
-        hydra = f"-launcher ssh -launcher-exec {ON_HOST}"
-        libraries += [
-            open_mpi(f"{remote} --mca pml ob1 --mca btl self,tcp"),
-            replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
-            replace(mpich(hydra, MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp"), name="MPICH, OFI"),
-            replace(
-                mpich(hydra, UCX_TLS="self,tcp", UCX_TCP_RX_SEG_SIZE=UCX_SEGMENT), name="MPICH, UCX"
-            ),
-        ]
+    """Over TCP, with a rank on each host and a core for each rank."""
+    libraries = [own, *(peers_over_tcp("--bind-to none", {}) if with_peers else [])]
     # The hosts share their cores, so every launcher would bind both ranks to the first.
     choose = f"[ $(uname -n) = host1 ] && cpu={FIRST_CPU} || cpu={SECOND_CPU}"
     return [
@@ -146,6 +156,20 @@ def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
             launcher_options=f"{each.launcher_options} -host host1,host2",
             around_launcher=(str(ROOT / "tests/rigs/hosts"), "2", "--"),
             around_rank=("sh", "-c", f'{choose}; exec taskset -c $cpu "$0" "$@"'),
+        )
+        for each in libraries
+    ]
+
+
+def on_four_hosts(own: Library, with_peers: bool) -> list[Library]:
+    """Over TCP, and shared memory within a host. All share two cores, so peers give way."""
+    libraries = [own, *(peers_over_tcp(OPEN_MPI_YIELDING, MPICH_YIELDING) if with_peers else [])]
+    hosts = ",".join(f"host{number}:{RANKS_PER_HOST}" for number in range(1, 5))
+    return [
+        replace(
+            each,
+            launcher_options=f"{each.launcher_options} -host {hosts}",
+            around_launcher=(*ON_TWO_CPUS, str(ROOT / "tests/rigs/hosts"), "4", "--"),
         )
         for each in libraries
     ]

@@ -23,12 +23,14 @@ class Sample:
     microseconds: float
     line_before: float = 0  # Microseconds for a cache line to pass; 0 if not known.
     line_after: float = 0
+    is_fresh: bool = True  # Or the buffers were unchanged.
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
-    medians: dict[str, float]  # By library, Troupe first.
+    medians: dict[str, float]  # With fresh data. By library, Troupe first.
+    unchanged: "Row | None" = None  # The same case with unchanged buffers.
 
     @property
     def ratio(self) -> float:
@@ -41,8 +43,8 @@ def parse(library: str, output: str) -> list[Sample]:
     if library.split(",")[0] not in banner:
         raise RuntimeError(f"the program built for {library} ran on another library: {banner}")
     return [
-        Sample(library, case, int(size), *map(float, times))
-        for case, size, *times in map(str.split, lines)
+        Sample(library, case, int(size), float(time), float(before), float(after), data == "fresh")
+        for case, size, data, time, before, after in map(str.split, lines)
     ]
 
 
@@ -87,14 +89,18 @@ def label_of(sample: Sample) -> str:
 def rows_of(part: list[Sample], whole: list[Sample], fewest: int = FEWEST_SAMPLES) -> list[Row]:
     """One row for each case that every library has enough samples of in this part of the run."""
     libraries = dict.fromkeys(sample.library for sample in whole)
-    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    times: dict[tuple[str, bool, str], list[float]] = defaultdict(list)
     for sample in part:
-        times[label_of(sample), sample.library].append(sample.microseconds)
-    return [
-        Row(label, {name: statistics.median(times[label, name]) for name in libraries})
-        for label in dict.fromkeys(map(label_of, whole))
-        if all(len(times[label, name]) >= fewest for name in libraries)
-    ]
+        times[label_of(sample), sample.is_fresh, sample.library].append(sample.microseconds)
+
+    def row_of(label: str, is_fresh: bool) -> Row | None:
+        by_library = {name: times[label, is_fresh, name] for name in libraries}
+        if min(map(len, by_library.values())) < fewest:
+            return None
+        medians = {name: statistics.median(each) for name, each in by_library.items()}
+        return Row(label, medians, row_of(label, False) if is_fresh else None)
+
+    return [row for label in dict.fromkeys(map(label_of, whole)) if (row := row_of(label, True))]
 
 
 def lacking_cases(samples: list[Sample], fewest: int) -> list[str]:
@@ -124,14 +130,33 @@ def time_text(time: float) -> str:
     return f"{time:.3g}" if time < 100 else f"{time:,.0f}"
 
 
-def table(rows: list[Row], unit: str = "microseconds") -> str:
-    columns = [unit, *rows[0].medians]
-    cells = [[row.label, *map(time_text, row.medians.values())] for row in rows]
-    if len(rows[0].medians) == 1:
-        return markdown(columns, cells)
-    for row, line in zip(rows, cells, strict=True):
-        line.append(f"{row.ratio:.2f}")
-    mean = statistics.geometric_mean(min(row.ratio, LARGEST_RATIO) for row in rows)
+def mean_ratio(rows: list[Row]) -> float:
+    return statistics.geometric_mean(min(row.ratio, LARGEST_RATIO) for row in rows)
+
+
+def summary(rows: list[Row]) -> str:
     worst = min(rows, key=lambda row: row.ratio)
-    summary = f"Geometric mean {mean:.2f}; worst {worst.ratio:.2f} ({worst.label})."
-    return f"{markdown([*columns, 'ratio'], cells)}\n\n{summary}"
+    return f"mean {mean_ratio(rows):.2f}; worst {worst.ratio:.2f} ({worst.label})."
+
+
+def table(rows: list[Row], unit: str = "microseconds") -> str:
+    """The last column is for unchanged buffers: a ratio, or with no peers a time."""
+    has_peers = len(rows[0].medians) > 1
+    unchanged = [row.unchanged for row in rows if row.unchanged]
+
+    def last_cell(row: Row) -> str:
+        return f"{row.ratio:.2f}" if has_peers else time_text(*row.medians.values())
+
+    columns = [unit, *rows[0].medians, *["ratio"] * has_peers, *["unchanged"] * bool(unchanged)]
+    cells = [[row.label, *map(time_text, row.medians.values())] for row in rows]
+    for row, line in zip(rows, cells, strict=True):
+        if has_peers:
+            line.append(last_cell(row))
+        if unchanged:
+            line.append(last_cell(row.unchanged) if row.unchanged else "")
+    text = markdown(columns, cells)
+    if has_peers:
+        text += f"\n\nGeometric {summary(rows)}"
+        if unchanged:
+            text += f"\nWith unchanged buffers: {summary(unchanged)}"
+    return text

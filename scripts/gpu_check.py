@@ -186,8 +186,9 @@ def report_of(machine: Machine, results: list[Result]) -> str:
         f"{machine.cpus} CPUs, {platform.platform()}, Python {platform.python_version()}.\n",
         "| step | ranks | seconds | outcome |\n| --- | ---: | ---: | --- |",
         *map(row_of, results),
-        "\nA line of a host benchmark has the case, the bytes, and the microseconds for one",
-        "operation and for a cache line to pass between two ranks, before and after.",
+        "\nA line of a host benchmark has the case, the bytes, the kind of data, and the",
+        "microseconds for one operation and for a cache line to pass between two ranks,",
+        "before and after.",
     ]
     for result in results:
         if result.step.is_reported or has_failed(result):

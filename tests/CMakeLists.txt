@@ -60,7 +60,7 @@ add_mpi_test(no_unexpected_payload 3 TROUPE_UNEXPECTED_LIMIT=0 "GTEST_FILTER=*Co
 # tests build them again as a user would.
 file(GLOB c_programs CONFIGURE_DEPENDS
   system/*.c ${PROJECT_SOURCE_DIR}/mpi-examples/*.c ${PROJECT_SOURCE_DIR}/mpi-examples/*.cpp
-  ${PROJECT_SOURCE_DIR}/benchmarks/*.c)
+  ${PROJECT_SOURCE_DIR}/benchmarks/*.c ${PROJECT_SOURCE_DIR}/benchmarks/cases/*.c)
 add_library(c_programs OBJECT ${c_programs})
 target_link_libraries(c_programs PRIVATE mpi_abi)
 add_library(simulation OBJECT ${PROJECT_SOURCE_DIR}/benchmarks/scale_simulated.cpp)

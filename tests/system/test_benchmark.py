@@ -5,30 +5,56 @@ import libraries
 import plots
 import results
 import sweep
-from shell import ROOT, run
+import tables
+from shell import run
 
-SIZED_CASES = ["ping-pong", "strided", "stream", "allreduce", "broadcast", "allgather", "alltoall"]
-SIZED_CASES += ["put", "get", "fetch-and-op", "write-all"]
+UNSIZED_CASES = ["reverse", "barrier", "comm-split"]
+SIZED_CASES = [case for case in tables.CASES if case not in UNSIZED_CASES]
 
 
 @pytest.fixture(scope="module")
 def program(prefix):
-    sources = [ROOT / "benchmarks" / name for name in compare.SOURCES["benchmark"]]
+    sources = compare.SOURCES["benchmark"]
     run(prefix / "bin/mpicc", "-O2", *sources, "-o", prefix.parent / "benchmark")
     return prefix.parent / "benchmark"
 
 
 @pytest.mark.parametrize(("ranks", "options"), [(2, "--alloc-mem"), (3, "--offset 24")])
 def test_the_benchmark_runs_and_checks_every_case(mpirun, program, ranks, options):
-    cases = " ".join(f"{case} 8 3000 64K" for case in SIZED_CASES) + " reverse barrier comm-split"
-    output = run(
-        mpirun, "-n", ranks, program, *f"--milliseconds 1 {options} {cases}".split()
-    ).stdout
-    labels = set(map(results.label_of, results.parse("Troupe", output)))
-    assert len(labels) == 3 * len(SIZED_CASES) + 3
+    cases = [f"{case} 8 3000 64K" for case in SIZED_CASES] + UNSIZED_CASES
+    words = f"--milliseconds 1 --unchanged {options} {' '.join(cases)}".split()
+    output = run(mpirun, "-n", ranks, program, *words).stdout
+    parsed = results.parse("Troupe", output)
+    labels = set(map(results.label_of, parsed))
+    assert len(labels) == 3 * len(SIZED_CASES) + len(UNSIZED_CASES)
+    assert [each.is_fresh for each in parsed] == [True, False] * len(labels)
     assert {"stream, 64 KiB", "allreduce, 3000 B", "barrier"} <= labels
     with pytest.raises(RuntimeError, match="another library"):
         results.parse("MPICH", output)
+
+
+def test_every_case_is_in_a_table(mpirun, program):
+    usage = run(mpirun, "-n", 2, program, status=1).stderr
+    assert sorted(usage.split("one of:")[1].splitlines()[0].split()) == tables.CASES
+
+
+# A library that gives the right answer once, and then leaves the buffer as it is.
+STALE_ALLGATHER = """
+#include <mpi.h>
+int MPI_Allgather(const void* in, int n, MPI_Datatype t, void* out, int m, MPI_Datatype u,
+                  MPI_Comm comm) {
+  static int calls;
+  return calls++ == 0 ? PMPI_Allgather(in, n, t, out, m, u, comm) : PMPI_Barrier(comm);
+}
+"""
+
+
+def test_a_stale_result_is_noticed(prefix, mpirun, tmp_path):
+    (tmp_path / "stale.c").write_text(STALE_ALLGATHER)
+    program = tmp_path / "stale"
+    run(prefix / "bin/mpicc", *compare.SOURCES["benchmark"], tmp_path / "stale.c", "-o", program)
+    for size in 8, 1024:  # The scalar loop, and the vector loop.
+        assert "wrong result" in run(mpirun, "-n", 2, program, "allgather", size, status=1).stderr
 
 
 @pytest.mark.parametrize("words", ["", "gossip", "stream 12", "stream 8G", "--offset"])
@@ -37,15 +63,32 @@ def test_the_benchmark_explains_its_arguments(mpirun, program, words):
 
 
 def test_a_comparison_prints_tables_and_keeps_its_samples(prefix, tmp_path, capsys):
-    comparison = compare.Comparison(libraries.troupe(prefix), False, 1, tmp_path)
+    comparison = compare.Comparison(libraries.troupe(prefix), False, 1, tmp_path, rank_counts=(8,))
     comparison.time_table("crowded", ["barrier"])
     comparison.time_start()
     assert "| 8 ranks " in capsys.readouterr().out
-    assert "Troupe,barrier,0," in (tmp_path / "crowded.csv").read_text()
+    assert "Troupe,barrier,0," in (tmp_path / "crowded-8.csv").read_text()
 
 
-def samples(library, time, before, after, count=3):
-    return [results.Sample(library, "case", 1024, time, before, after)] * count
+def test_a_larger_machine_is_filled_within_its_memory():
+    assert tables.rank_counts_for(1) == tables.rank_counts_for(2) == (2,)
+    assert tables.rank_counts_for(24) == (2, 4, 8, 16, 24)
+    assert tables.part_sizes(16, cores=2)[-1] == 1 << 20
+    assert tables.part_sizes(32, cores=2)[-1] == 256 << 10
+    assert tables.part_sizes(512, cores=512)[-1] == 256 << 10
+
+
+def samples(library, time, before, after, count=3, is_fresh=True):
+    return [results.Sample(library, "case", 1024, time, before, after, is_fresh)] * count
+
+
+def test_fresh_data_is_the_headline_and_unchanged_buffers_a_column():
+    fresh = samples("us", 2, 0, 0) + samples("them", 3, 0, 0)
+    both = fresh + samples("us", 1, 0, 0, is_fresh=False) + samples("them", 2, 0, 0, is_fresh=False)
+    text = results.table(results.rows_of(both, both))
+    assert text.splitlines()[2].replace(" ", "") == "|case,1KiB|2|3|1.50|2.00|"
+    assert "Geometric mean 1.50" in text
+    assert "unchanged" not in results.table(results.rows_of(fresh, fresh))
 
 
 def test_like_is_compared_with_like(tmp_path):
