@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <memory>
 #include <new>
 
@@ -17,7 +18,7 @@ constexpr std::size_t page_bytes = 4096;
 constexpr std::size_t line_bytes = 64;
 
 void move_string(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % line_bytes;
+  const std::size_t head = std::min(-reinterpret_cast<std::uintptr_t>(to) % line_bytes, bytes);
   copy_bytes(to, from, head);
   to += head;
   from += head;
@@ -29,11 +30,12 @@ void move_string(std::byte* to, const std::byte* from, std::size_t bytes) {
 #endif
 }
 
-// For a destination that is `lead` bytes past its source within a page.
-Copy quicker_way(std::size_t lead) {
+// The string move's time over the vector loop's, for a destination that is `lead` bytes past its
+// source within a page.
+double measure_string_move(std::size_t lead) {
   constexpr std::size_t bytes = 2 * least_bulk_bytes;
   const std::unique_ptr<std::byte[]> room(new (std::nothrow) std::byte[2 * bytes + lead]());
-  if (!room) return copy_many_bytes;
+  if (!room) return std::numeric_limits<double>::infinity();
   const auto best_time = [&](Copy copy) {
     using Clock = std::chrono::steady_clock;
     auto best = Clock::duration::max();
@@ -42,19 +44,28 @@ Copy quicker_way(std::size_t lead) {
       copy(&room[bytes + lead], room.get(), bytes);
       best = std::min(best, Clock::now() - start);
     }
-    return best;
+    return std::chrono::duration<double>(best);
   };
-  return best_time(move_string) < best_time(copy_many_bytes) ? move_string : copy_many_bytes;
+  return best_time(move_string) / best_time(copy_many_bytes);
+}
+
+double cost_of_string_move(const std::byte* to, const std::byte* from) {
+  static const double usually = measure_string_move(page_bytes / 2 + 16);
+  static const double when_close = measure_string_move(16);
+  const std::size_t lead =
+      (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % page_bytes;
+  return lead > 0 && lead < line_bytes ? when_close : usually;
 }
 
 }  // namespace
 
 void copy_in_bulk(std::byte* to, const std::byte* from, std::size_t bytes) {
-  static const Copy usually = quicker_way(page_bytes / 2 + 16);
-  static const Copy when_close = quicker_way(16);
-  const std::size_t lead =
-      (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % page_bytes;
-  (lead > 0 && lead < line_bytes ? when_close : usually)(to, from, bytes);
+  (cost_of_string_move(to, from) < 1 ? move_string : copy_many_bytes)(to, from, bytes);
+}
+
+void overwrite_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
+  constexpr double most_cost = 2;
+  (cost_of_string_move(to, from) < most_cost ? move_string : copy_many_bytes)(to, from, bytes);
 }
 
 }  // namespace troupe

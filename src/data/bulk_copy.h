@@ -1,4 +1,4 @@
-// Copying a whole buffer on one core, with nobody reading it meanwhile.
+// Copies that may use the CPU's string move.
 #pragma once
 
 #include "data/kernels.h"
@@ -8,7 +8,12 @@ namespace troupe {
 // Below this both sides fit in the first cache, where a vector loop is quickest.
 inline constexpr std::size_t least_bulk_bytes = 32 << 10;
 
+// For a whole buffer on one core, with nobody reading it meanwhile.
 void copy_in_bulk(std::byte* to, const std::byte* from, std::size_t bytes);
+
+// For a destination that another core has in its cache: the string move, unless this CPU is known
+// to be very slow at it for these addresses.
+void overwrite_lines(std::byte* to, const std::byte* from, std::size_t bytes);
 
 inline void copy_whole(std::byte* to, const std::byte* from, std::size_t bytes) {
   bytes < least_bulk_bytes ? copy_bytes(to, from, bytes) : copy_in_bulk(to, from, bytes);

@@ -79,8 +79,9 @@ inline bool Messaging::receive_inline(Member& from, const Envelope& pattern, con
 }
 
 inline bool Messaging::is_next_message(const Member& from, const shm::Cell& cell) const {
-  return cell.kind == Header::Kind::eager && cell.world == from.own_world &&
-         cell.sequence == from.messages_matched && out_of_order_.empty();
+  return cell.is_whole_message() && cell.kind == Header::Kind::eager &&
+         cell.world == from.own_world && cell.sequence == from.messages_matched &&
+         out_of_order_.empty();
 }
 
 inline bool Messaging::take_message(Member& from, const shm::Cell& cell, const Envelope& pattern,

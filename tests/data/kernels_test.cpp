@@ -48,6 +48,17 @@ TEST(Kernels, CopyInBulkAtEveryAlignmentAndNoMore) {
   }
 }
 
+TEST(Kernels, OverwriteLinesOfEverySizeAndNoMore) {
+  const std::vector<std::byte> source = pattern(1, 400);
+  for (std::size_t size = 0; size < 300; ++size) {
+    std::vector<std::byte> target(source.size());
+    std::vector<std::byte> expected = target;
+    std::copy_n(source.data() + 3, size, expected.data() + size % 67);
+    overwrite_lines(target.data() + size % 67, source.data() + 3, size);
+    ASSERT_EQ(target, expected) << size;
+  }
+}
+
 TEST(Kernels, StreamEverySizeAndNoMore) {
   const std::vector<std::byte> source = pattern(1, 400);
   for (const VectorKernels& set : every_set()) {

@@ -255,12 +255,55 @@ static void mixed_types_differ(void) {
   MPI_Gatherv(data + 6, 1, type, data, lengths, displacements, type, 0, WORLD);
 }
 
-static const struct Scenario scenarios[] = {
-    SCENARIO(sends_first),     SCENARIO(cancels),
-    SCENARIO(many_cancelled),  SCENARIO(many_claimed),
-    SCENARIO(many_one_by_one), SCENARIO(many_awaited),
-    SCENARIO(cycles),          SCENARIO(forks),
-    SCENARIO(refuses),         SCENARIO(mixed_types_differ)};
+static long shared_kib(void) {
+  FILE* file = fopen("/proc/self/smaps", "r");
+  CHECK(file != NULL);
+  long kib = 0;
+  int is_troupes = 0;
+  for (char line[512]; fgets(line, sizeof line, file) != NULL;) {
+    if (strchr(line, '-') != NULL) is_troupes = strstr(line, "memfd:troupe-") != NULL;
+    if (is_troupes && strncmp(line, "Pss:", 4) == 0) kib += strtol(line + 4, NULL, 10);
+  }
+  fclose(file);
+  return kib;
+}
+
+/* Every rank sends that many bytes to every other, many times. Prints the mean KiB of shared memory
+   that a rank then has. */
+static void all_pairs(void) {
+  enum { most_ranks = 512, turn_count = 70 };
+  const size_t bytes = strtoul(argument, NULL, 10);
+  char* sent = malloc(bytes);
+  char* arrived = malloc(bytes * (size_t)size);
+  CHECK(size <= most_ranks && sent != NULL && arrived != NULL);
+  for (int turn = 0; turn < turn_count; ++turn) {
+    MPI_Request requests[most_ranks][2];
+    memset(sent, rank + turn, bytes);
+    for (int peer = 0; peer < size; ++peer) {
+      char* block = arrived + bytes * (size_t)peer;
+      MPI_Irecv(block, (int)bytes, MPI_CHAR, peer, 0, WORLD, &requests[peer][0]);
+      MPI_Isend(sent, (int)bytes, MPI_CHAR, peer, 0, WORLD, &requests[peer][1]);
+    }
+    MPI_Waitall(2 * size, requests[0], MPI_STATUSES_IGNORE);
+    for (int peer = 0; peer < size; ++peer) {
+      memset(sent, peer + turn, bytes);
+      CHECK(memcmp(sent, arrived + bytes * (size_t)peer, bytes) == 0);
+    }
+  }
+  MPI_Barrier(WORLD);
+  long kib = shared_kib();
+  MPI_Allreduce(MPI_IN_PLACE, &kib, 1, MPI_LONG, MPI_SUM, WORLD);
+  if (rank == 0) printf("%ld\n", kib / size);
+  free(sent);
+  free(arrived);
+}
+
+static const struct Scenario scenarios[] = {SCENARIO(sends_first),     SCENARIO(cancels),
+                                            SCENARIO(many_cancelled),  SCENARIO(many_claimed),
+                                            SCENARIO(many_one_by_one), SCENARIO(many_awaited),
+                                            SCENARIO(cycles),          SCENARIO(forks),
+                                            SCENARIO(refuses),         SCENARIO(mixed_types_differ),
+                                            SCENARIO(all_pairs)};
 
 int main(int argc, char** argv) {
   return run_scenario(scenarios, sizeof scenarios / sizeof *scenarios, argc, argv);

@@ -38,6 +38,11 @@ def test_very_many_requests_end(scenario, kind):
     scenario(2, f"many_{kind}")
 
 
+def test_a_pair_takes_little_shared_memory(scenario):
+    ranks = 32
+    assert int(scenario(ranks, "all_pairs", 2048).stdout) < 16 * (ranks - 1)
+
+
 def test_partitioned_tags_and_revocations_leave_nothing(scenario):
     scenario(2, "cycles")
 

@@ -3,63 +3,15 @@
 #include <random>
 #include <thread>
 
-#include "support/cluster.h"
-#include "support/errors.h"
-#include "transport/shm/shm_transport.h"
+#include "transport/shm_fixture.h"
 
 namespace troupe::testing {
 namespace {
 
 using Bytes = std::vector<std::byte>;
 
-class SharedMemory : public ::testing::Test {
+class SharedMemory : public SharedMemoryFixture {
  protected:
-  struct Rank {
-    Engine engine;
-    std::optional<shm::ShmTransport> transport;
-  };
-
-  void connect(bool has_membarrier) {
-    std::vector<Engine*> engines;
-    for (auto& [engine, transport] : ranks_) {
-      engine.peers.own_card() = {random_number(), random_number(), {}, has_membarrier};
-      engine.messaging.routes.use_node_transport(
-          &transport.emplace(engine.messaging, engine.peers, engine.heap));
-      engines.push_back(&engine);
-    }
-    worlds_ = make_world(engines, 1 << 24);
-  }
-  Communicator& world(int rank) { return worlds_.at(static_cast<std::size_t>(rank)); }
-  Engine& engine(int rank) { return world(rank).engine(); }
-  Progress& progress(int rank) { return engine(rank).progress; }
-
-  void end_process(int rank) {
-    close_world(world(rank));
-    engine(rank).messaging.routes.use_node_transport(nullptr);
-    ranks_.at(static_cast<std::size_t>(rank)).transport.reset();
-  }
-
-  void receive(int rank, ReceiveRequest& request, Bytes& into) {
-    world(rank).start_receive(request, 0, 0, std::span(into));
-  }
-
-  // Makes the rings between rank 0 and that one.
-  void introduce(int other) {
-    SendRequest send;
-    ReceiveRequest receive;
-    world(0).start_send(send, other, 0, {}, SendMode::synchronous);
-    world(other).start_receive(receive, 0, 0, {});
-    while (!send.is_done || !receive.is_done) {
-      progress(0).catch_up();
-      progress(other).catch_up();
-    }
-  }
-  std::span<std::byte> allocate(int rank, const Bytes& contents) {
-    auto* block = static_cast<std::byte*>(engine(rank).heap.allocate(contents.size()));
-    std::ranges::copy(contents, block);
-    return {block, contents.size()};
-  }
-
   // These engines sleep as soon as they are idle, so a lost wake-up would hang.
   void stream_between_sleepers() {
     std::vector<std::size_t> sizes{
@@ -82,9 +34,6 @@ class SharedMemory : public ::testing::Test {
       EXPECT_TRUE(arrived == pattern(number++, size)) << size;
     }
   }
-
-  std::array<Rank, 4> ranks_;
-  std::vector<Communicator> worlds_;
 };
 
 TEST_F(SharedMemory, CarriesEverySizeWithFences) {
@@ -259,7 +208,7 @@ TEST(Heap, ReusesBlocksUnlessTheyAreCondemned) {
 TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
   connect(false);
   introduce(1);
-  std::vector<SendRequest> sends(shm::cell_count + 1);
+  std::vector<SendRequest> sends(shm::wide_cell_count + 1);
   for (SendRequest& send : sends) world(0).start_send(send, 1, 0, {});
   ASSERT_FALSE(sends.back().is_done);
   progress(1).catch_up();
@@ -268,7 +217,7 @@ TEST_F(SharedMemory, LetsNoSmallMessageOvertakeThoseThatFoundNoRoom) {
   EXPECT_TRUE(world(0).can_send_inline(1, 0));
 }
 
-TEST_F(SharedMemory, PadsNoSampleOverWhatIsUnread) {
+TEST_F(SharedMemory, WritesNoPayloadOverOneThatIsUnread) {
   connect(false);
   introduce(1);
   std::mt19937 random(1);
@@ -321,6 +270,22 @@ TEST(CopyStrategy, StreamsOnlyWhileOrdinaryStoresStaySlow) {
   EXPECT_EQ(strategy.best(), non_temporal);
   strategy.note(ordinary, 1e-7F);
   EXPECT_EQ(strategy.best(), ordinary);
+}
+
+TEST(CopyStrategy, TakesTheStringMoveOnlyWhileItKeepsUp) {
+  using enum shm::CopyStrategy::Way;
+  shm::CopyStrategy strategy;
+  const auto note = [&](shm::CopyStrategy::Way way, float seconds) {
+    for (int count = 0; count < 3; ++count) strategy.note(way, seconds);
+  };
+  note(ordinary, 6e-7F);
+  note(non_temporal, 3e-7F);
+  note(string_move, 3e-7F);
+  EXPECT_EQ(strategy.best(), string_move);
+  EXPECT_TRUE(strategy.is_reader_far());
+  note(ordinary, 1e-7F);
+  EXPECT_EQ(strategy.best(), ordinary);
+  EXPECT_FALSE(strategy.is_reader_far());
 }
 
 TEST(CopyStrategy, StreamsAnySizeAndKeepsToItsLines) {

@@ -97,7 +97,7 @@ struct StrangerOnTheNode : Stranger {
   shm::Heap heap;
   shm::ShmTransport transport{*this, peers, heap};
   Descriptor ring = shm::create_memory("ring", sizeof(shm::Ring));
-  Descriptor buffers = shm::create_memory("buffers", sizeof(shm::BounceBuffers));
+  Descriptor buffers = shm::create_memory("buffers", sizeof(shm::Segment));
   std::vector<Descriptor> callers;
 };
 

@@ -4,7 +4,6 @@
 #include <bit>
 #include <optional>
 
-#include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
 
 namespace troupe::shm {
@@ -22,13 +21,16 @@ class BouncePool {
     bool operator==(const Contents&) const = default;
   };
 
-  BouncePool()
-      : memory_(create_memory("troupe-bounce", sizeof(BounceBuffers))),
-        buffers_(map<BounceBuffers>(memory_)) {}
+  explicit BouncePool(Segment& segment) : data_(segment.bounce_buffers.data()) {}
 
-  const Descriptor& memory() const { return memory_; }
-  std::byte* data() const { return buffers_->data(); }
-  std::size_t free_count() const { return static_cast<std::size_t>(std::popcount(free_)); }
+  std::byte* data() const { return data_; }
+  std::size_t free_count() const {
+    return static_cast<std::size_t>(std::popcount(free_ & usable_));
+  }
+  std::size_t usable_count() const { return static_cast<std::size_t>(std::popcount(usable_)); }
+  // Gives up bounce buffers to pay for that many rings, so that a process has about as much shared
+  // memory with any number of peers.
+  void make_way_for(std::size_t ring_count);
 
   std::optional<BounceIndex> find(const Contents& contents) const {
     for (BounceIndex index = 0; contents.payload_id != 0 && index < bounce_count; ++index) {
@@ -49,14 +51,18 @@ class BouncePool {
   void give_back(BounceSet buffers) {
     for (; buffers != 0; buffers &= buffers - 1) {
       const auto index = static_cast<BounceIndex>(std::countr_zero(buffers));
-      if (--holders_[index] == 0) free_ |= only(index);
+      if (--holders_[index] > 0) continue;
+      free_ |= only(index);
+      if ((usable_ & only(index)) == 0) discard(index);
     }
   }
 
  private:
-  Descriptor memory_;
-  Mapping<BounceBuffers> buffers_;
+  void discard(BounceIndex index);
+
+  std::byte* data_;
   BounceSet free_ = ~BounceSet{0};
+  BounceSet usable_ = ~BounceSet{0};  // The lowest few.
   std::array<unsigned, bounce_count> holders_{};
   std::array<Contents, bounce_count> contents_{};
 };

@@ -4,13 +4,18 @@
 #include <atomic>
 #include <chrono>
 
+#include "data/bulk_copy.h"
 #include "transport/shm/ring.h"
 
 namespace troupe::shm {
 namespace {
 
+// The string move takes a while to start, which counts for more in a sample than in a fragment.
+constexpr float string_move_allowance = 1.25;
+
 void copy_in(CopyStrategy::Way way, std::byte* to, const std::byte* from, std::size_t bytes) {
-  (way == CopyStrategy::non_temporal ? stream_bytes : copy_many_bytes)(to, from, bytes);
+  constexpr std::array copies{copy_many_bytes, stream_bytes, overwrite_lines};
+  copies[way](to, from, bytes);
 }
 
 }  // namespace
@@ -34,32 +39,27 @@ void CopyStrategy::fill(std::byte* area, std::size_t offset, const Buffer& part)
   }
 }
 
-void CopyStrategy::fill_sample(std::byte* area, std::size_t offset, const Buffer& part,
-                               std::size_t bytes) {
-  if (part.device_memory() != nullptr) return fill(area, offset, part);
+void CopyStrategy::fill_sample(Way way, std::byte* sample, const Buffer& part, std::size_t bytes) {
+  if (part.device_memory() != nullptr) return fill(sample, 0, part);
   // Packed first, so that only the stores are timed.
-  alignas(line_bytes) std::array<std::byte, std::max(bounce_sample_bytes, eager_sample_bytes)>
-      packed;
+  alignas(line_bytes) std::array<std::byte, bounce_sample_bytes> packed;
   const std::size_t done = std::min(bytes, part.size());
   part.read(0, std::span(packed).first(done));
   std::fill_n(packed.data() + done, bytes - done, std::byte{});
 
-  const Way way = offset == 0 ? ordinary : non_temporal;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const auto start = std::chrono::steady_clock::now();
-  copy_in(way, area + offset, packed.data(), bytes);
+  copy_in(way, sample, packed.data(), bytes);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   note(way, std::chrono::duration<float>(std::chrono::steady_clock::now() - start).count());
-  fill(area, offset + done, part.slice(done, part.size() - done));
+  fill(sample, done, part.slice(done, part.size() - done));
 }
 
 void CopyStrategy::note(Way way, float seconds) {
   std::shift_right(timings_[way].begin(), timings_[way].end(), 1);
   timings_[way].front() = seconds;
-  // Noise only makes a timing longer, so use the shortest of the last few.
-  best_ = std::ranges::min(timings_[ordinary]) > margin_ * std::ranges::min(timings_[non_temporal])
-              ? non_temporal
-              : ordinary;
+  best_ = is_reader_far() ? non_temporal : ordinary;
+  if (time_of(string_move) < string_move_allowance * time_of(best_)) best_ = string_move;
 }
 
 }  // namespace troupe::shm

@@ -102,10 +102,10 @@ bool is_listening(std::uint64_t identity) {
 }
 
 std::optional<Descriptor> send_handshake(std::uint64_t identity, const Handshake& handshake,
-                                         const Descriptor& ring, const Descriptor& buffers,
+                                         const Descriptor& ring, const Descriptor& segment,
                                          const Descriptor& heap) {
   Packet<3> packet{.secret = handshake.reader_secret};
-  packet.attach({ring.get(), buffers.get(), heap.get()});
+  packet.attach({ring.get(), segment.get(), heap.get()});
   Descriptor connection = new_caller(std::to_string(handshake.writer_name));
   errno = dial(identity, connection);
   if (errno == 0 && sendmsg(connection.get(), &packet.message, MSG_NOSIGNAL) >= 0)
@@ -156,8 +156,7 @@ std::optional<SharedFiles> read_handshake(const Descriptor& connection, std::uin
     return refuse("it does not know the secret");
   packet.require_room_for(files.heap);
   if (!is_safe_to_map(files.ring, sizeof(Ring)) ||
-      !is_safe_to_map(files.buffers, sizeof(BounceBuffers)) ||
-      !is_safe_to_map(files.heap, std::nullopt))
+      !is_safe_to_map(files.segment, sizeof(Segment)) || !is_safe_to_map(files.heap, std::nullopt))
     return refuse("its memory is missing, unsealed or of the wrong size");
   return files;
 }

@@ -26,7 +26,7 @@ struct Caller {
 // What a writer shares, checked to be safe to map.
 struct SharedFiles {
   Descriptor ring;
-  Descriptor buffers;
+  Descriptor segment;
   Descriptor heap;
 };
 
@@ -36,7 +36,7 @@ bool is_listening(std::uint64_t identity);
 
 // Empty if the kernel's queues are full for now. Nothing if no process of this user listens.
 std::optional<Descriptor> send_handshake(std::uint64_t identity, const Handshake& handshake,
-                                         const Descriptor& ring, const Descriptor& buffers,
+                                         const Descriptor& ring, const Descriptor& segment,
                                          const Descriptor& heap);
 
 // Takes the next connection. Nothing, unless it is from a writer of this user and this version.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "transport/shm/mapping.h"
 #include "transport/shm/ring.h"
@@ -11,33 +12,49 @@ namespace troupe::shm {
 // The reading end of a ring.
 class RingReader {
  public:
-  RingReader(Mapping<Ring> ring, Mapping<BounceBuffers> writer_buffers, Waker waker)
-      : ring_(std::move(ring)), buffers_(std::move(writer_buffers)), waker_(std::move(waker)) {}
+  RingReader(Mapping<Ring> ring, Mapping<Segment> writer_segment, Waker waker)
+      : ring_(std::move(ring)), segment_(std::move(writer_segment)), waker_(std::move(waker)) {}
 
   const Descriptor& connection() const { return waker_.connection(); }
+  ReadySet& writer_ready_set() const { return segment_->ready_set; }
+  std::uint32_t cells_read() const { return cells_read_; }
 
   // The oldest unread cell, if there is one within that many looks.
   const Cell* peek(unsigned most_looks = 1) const {
-    const Cell& cell = ring_->cells[cells_read_ % cell_count];
-    for (const auto stamp = static_cast<std::uint8_t>(cells_read_ + 1); most_looks > 0;
-         --most_looks) {
+    const Cell& cell = cells_[cells_read_ & cell_mask_];
+    for (const std::uint8_t stamp = Cell::stamp_of(cells_read_); most_looks > 0; --most_looks) {
       if (cell.stamp.load(std::memory_order_acquire) == stamp) return &cell;
     }
     return nullptr;
   }
 
+  // Of a whole message.
   std::span<const std::byte> payload_of(const Cell& cell) const {
     if (cell.storage == Storage::cell) return {cell.payload.data(), cell.bytes};
-    const std::size_t offset = cell.offset;
+    const std::size_t offset = cell.place.offset;
     const std::size_t bytes = cell.bytes;
-    if (cell.storage == Storage::bounce_buffer) return {buffers_->data() + offset, bytes};
-    // A sample must be taken whole, or its writer would find the padding cheap to store to.
-    for (std::size_t at = bytes; is_sample(offset) && at < eager_sample_bytes; at += line_bytes)
-      __builtin_prefetch(&ring_->eager_buffer[offset + at]);
-    return {ring_->eager_buffer.data() + offset, bytes};
+    if (cell.storage == Storage::own_room) return {&ring_->own_room[offset], bytes};
+    if (cell.storage == Storage::bounce_buffer) return {&segment_->bounce_buffers[offset], bytes};
+    return {&segment_->eager_pages[offset], bytes};
   }
 
-  const std::byte* at(BounceIndex index) const { return buffers_->data() + index * bounce_bytes; }
+  // For a cell that is not a whole message. Returns the payload if that was its last part, and
+  // otherwise an empty vector. A message that its writer withdraws never has a last part.
+  std::vector<std::byte> absorb(const Cell& cell) {
+    if (cell.storage == Storage::widening) {
+      cells_ = ring_->wide_cells.data();
+      cell_mask_ = wide_cell_count - 1;
+      return {};
+    }
+    const auto [offset, begin, end] = cell.place;
+    parts_.resize(cell.bytes);
+    copy_bytes(&parts_[begin], &ring_->own_room[offset], end - begin);
+    return end == cell.bytes ? std::exchange(parts_, {}) : std::vector<std::byte>();
+  }
+
+  const std::byte* at(BounceIndex index) const {
+    return &segment_->bounce_buffers[index * bounce_bytes];
+  }
   void give_back(BounceIndex index) {
     ring_->bounces_returned.store(bounces_returned_ ^= only(index), std::memory_order_release);
     waker_.wake_if(ring_->writer_is_asleep);
@@ -48,23 +65,28 @@ class RingReader {
   void note_bar_explained() { ++bars_explained_; }
   void set_putting(bool is_putting) { ring_->reader_is_putting = is_putting; }
 
-  // Gives the cell, and its room in the eager buffer, back to the writer.
+  // Gives the cell, and the room of an eager payload, back to the writer.
   void pop() {
     ring_->cells_read.store(++cells_read_, std::memory_order_release);
     waker_.wake_if(ring_->writer_is_asleep);
   }
 
-  void set_asleep(bool is_asleep) {
-    ring_->reader_is_asleep.store(is_asleep, std::memory_order_relaxed);
+  // The writer gives it once, for the next cell that it writes.
+  void ask_for(Notice notice) { ring_->wanted_notice.store(notice, std::memory_order_release); }
+  bool awaits_notice() const {
+    return ring_->wanted_notice.load(std::memory_order_acquire) != no_notice;
   }
 
  private:
   Mapping<Ring> ring_;
+  const Cell* cells_ = ring_->narrow_cells.data();
+  std::uint32_t cell_mask_ = narrow_cell_count - 1;
   std::uint32_t cells_read_ = 0;
+  Mapping<Segment> segment_;
+  Waker waker_;
   std::uint32_t bars_explained_ = 0;
   BounceSet bounces_returned_ = 0;
-  Mapping<BounceBuffers> buffers_;
-  Waker waker_;
+  std::vector<std::byte> parts_;
 };
 
 }  // namespace troupe::shm

@@ -37,9 +37,8 @@ Link* ShmTransport::open(PeerId peer) {
 void ShmTransport::send(const Route& route, Outgoing& outgoing) {
   Link& link = link_to(route.peer);
   if (!link.unsent.empty() || (!link.writer && !connect(link)) ||
-      !link.writer->has_room_for(outgoing.payload.size()))
+      !link.writer->try_write(outgoing.header, outgoing.payload))
     return enqueue(link, outgoing);
-  link.writer->write(outgoing.header, outgoing.payload);
   listener_.on_sent(outgoing);
 }
 
@@ -47,8 +46,8 @@ void ShmTransport::post(const Route& route, const Header& header,
                         std::span<const std::byte> payload) {
   Link& link = link_to(route.peer);
   if (link.unsent.empty() && (link.writer || connect(link)) &&
-      link.writer->has_room_for(payload.size()))
-    return link.writer->write(header, payload);
+      link.writer->try_write(header, payload))
+    return;
   auto copy = std::make_unique<Posted>(Posted{{header}, {payload.begin(), payload.end()}});
   copy->payload = std::span(copy->bytes);
   enqueue(link, *copy);
@@ -69,6 +68,7 @@ void ShmTransport::end_send(Outgoing& outgoing) {
 void ShmTransport::withdraw(const Route& route) {
   Link& link = link_to(route.peer);
   Queue<Outgoing> withdrawn;
+  if (link.writer) link.writer->abandon_message();  // If it stays, it is written again.
   for (Queue<Outgoing> all = link.unsent.take_all(); !all.empty();) {
     Outgoing& each = all.pop();
     const bool stays =
@@ -111,15 +111,29 @@ bool ShmTransport::close_unused(PeerId peer) {
 void ShmTransport::close_writer(Link& link) {
   if (!link.writer) return;
   std::erase(writable_, &link);
-  sockets_.remove(link.writer->connection().get());
-  link.writer->reclaim_all();
+  outbox_.bounce_pool.make_way_for(writable_.size());
+  link.writer->stop_writing();
+  if (!std::exchange(link.writer_has_hung_up, false) && link.writer->holds_eager_pages()) {
+    stopped_writers_.push_back(std::move(*link.writer));
+  } else {
+    sockets_.remove(link.writer->connection().get());
+  }
   link.writer.reset();
-  link.writer_has_hung_up = false;
+}
+
+void ShmTransport::drop_stopped_writers(const auto& is_done) {
+  stopped_writers_.remove_if([&](const RingWriter& writer) {
+    if (!is_done(writer)) return false;
+    sockets_.remove(writer.connection().get());
+    return true;
+  });
 }
 
 void ShmTransport::close_reader(Link& link) {
   if (!link.reader) return;
   std::erase(readable_, &link);
+  watch_list_.remove(link);
+  if (link.writer) link.writer->reader_ready_set = nullptr;
   sockets_.remove(link.reader->connection().get());
   link.reader.reset();
   link.heap.reset();
@@ -146,8 +160,8 @@ void ShmTransport::reclaim_bounce_buffers() {
 bool ShmTransport::has_died(PeerId peer) { return !is_listening(peers_.card_of(peer).identity); }
 
 bool ShmTransport::poll() {
-  bool progressed = false;
-  for (Link* link : readable_) progressed |= read(*link);
+  bool progressed = watch_list_.update();
+  for (const WatchList::Entry& entry : watch_list_.watched()) progressed |= read(*entry.link);
   if (!backlog_.empty()) progressed |= work_off_backlog();
   return progressed;
 }
@@ -155,17 +169,24 @@ bool ShmTransport::poll() {
 // At most one lap, so that a fast writer cannot keep us from the other rings.
 [[gnu::always_inline]] inline bool ShmTransport::read(Link& link) {
   RingReader& reader = *link.reader;
-  for (std::uint32_t count = 0; count < cell_count; ++count) {
+  for (std::uint32_t count = 0; count < wide_cell_count; ++count) {
     const Cell* cell = reader.peek();
     if (cell == nullptr) return count > 0;
     const bool should_stop =
-        listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell));
+        cell->is_whole_message()
+            ? listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell))
+            : read_part(link, *cell);
     if (cell->storage == Storage::bounce_buffer)
-      reader.give_back(static_cast<BounceIndex>(cell->offset / bounce_bytes));
+      reader.give_back(static_cast<BounceIndex>(cell->place.offset / bounce_bytes));
     reader.pop();
     if (should_stop) break;
   }
   return true;
+}
+
+[[gnu::noinline]] bool ShmTransport::read_part(Link& link, const Cell& cell) {
+  const std::vector<std::byte> payload = link.reader->absorb(cell);
+  return !payload.empty() && listener_.on_message(link.peer, cell.header(), payload);
 }
 
 void ShmTransport::add_to_backlog(Link& link) {
@@ -173,7 +194,7 @@ void ShmTransport::add_to_backlog(Link& link) {
 }
 
 bool ShmTransport::work_off_backlog() {
-  if (pool_.free_count() == 0) reclaim_bounce_buffers();
+  if (outbox_.bounce_pool.free_count() == 0) reclaim_bounce_buffers();
   bool progressed = false;
   for (std::size_t index = 0; index < backlog_.size();) {  // The listener may add to it.
     Link& link = *backlog_[index];
@@ -194,11 +215,9 @@ bool ShmTransport::work_off_backlog() {
 bool ShmTransport::write(Link& link) {
   RingWriter& writer = *link.writer;
   bool progressed = false;
-  for (; !link.unsent.empty() && writer.has_room_for(link.unsent.front().payload.size());
-       progressed = true) {
-    Outgoing& outgoing = link.unsent.pop();
-    writer.write(outgoing.header, outgoing.payload);
-    end_send(outgoing);
+  for (; !link.unsent.empty(); progressed = true) {
+    if (!writer.try_write(link.unsent.front().header, link.unsent.front().payload)) break;
+    end_send(link.unsent.pop());
   }
   writer.is_behind = !link.unsent.empty();
   for (LinkUser* user : link_users_) progressed |= user->advance(link);
@@ -207,6 +226,22 @@ bool ShmTransport::write(Link& link) {
 
 // No transfer has begun where we run out of descriptors or memory, so the engine can go on.
 bool ShmTransport::connect(Link& link) try {
+  const Dialled outcome = dial(link);
+  if (outcome == Dialled::gone) listener_.on_lost(link.peer, "it has exited");
+  return outcome == Dialled::connected;
+} catch (const Error& error) {
+  listener_.on_exhausted(link.peer, error.what());
+  return false;
+}
+
+// A peer that only ever sends to us learns of our ready set from a ring that carries nothing.
+void ShmTransport::show_ready_set(Link& link) try {
+  if (!link.writer && !link.reader_has_hung_up && peers_.use_count(link.peer) > 0) dial(link);
+} catch (const Error&) {
+  return;  // It goes on giving notice through the socket.
+}
+
+ShmTransport::Dialled ShmTransport::dial(Link& link) {
   const Card& card = peers_.card_of(link.peer);
   const bool has_membarrier = peers_.own_card().has_membarrier;
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
@@ -214,18 +249,18 @@ bool ShmTransport::connect(Link& link) try {
   ring->writer_has_membarrier = has_membarrier;
   std::optional<Descriptor> connection =
       send_handshake(card.identity, {peers_.own_name_for(link.peer), card.secret}, memory,
-                     pool_.memory(), heap_.memory());
-  if (!connection) listener_.on_lost(link.peer, "it has exited");
-  if (!connection || !*connection) return false;
+                     outbox_.memory, heap_.memory());
+  if (!connection) return Dialled::gone;
+  if (!*connection) return Dialled::try_later;
   sockets_.add(connection->get(), EPOLLIN);
   link.writer.emplace(std::move(ring),
-                      Waker(std::move(*connection), has_membarrier && card.has_membarrier), pool_);
+                      Waker(std::move(*connection), has_membarrier && card.has_membarrier),
+                      outbox_);
   link.writer->is_behind = !link.unsent.empty();
+  if (link.reader) link.writer->reader_ready_set = &link.reader->writer_ready_set();
   writable_.push_back(&link);
-  return true;
-} catch (const Error& error) {
-  listener_.on_exhausted(link.peer, error.what());
-  return false;
+  outbox_.bounce_pool.make_way_for(writable_.size());
+  return Dialled::connected;
 }
 
 void ShmTransport::accept(PeerId peer, Descriptor connection, const SharedFiles& files) {
@@ -233,14 +268,16 @@ void ShmTransport::accept(PeerId peer, Descriptor connection, const SharedFiles&
   while (link.reader && read(link)) continue;  // A ring that the peer has closed may hold more.
   close_reader(link);
   Mapping<Ring> ring = map<Ring>(files.ring);
-  Mapping<BounceBuffers> buffers = map<BounceBuffers>(files.buffers);
+  Mapping<Segment> segment = map<Segment>(files.segment);
   const bool both_have_membarrier = peers_.own_card().has_membarrier && ring->writer_has_membarrier;
   link.heap.emplace(files.heap);
   sockets_.add(connection.get(), EPOLLIN);
-  link.reader.emplace(std::move(ring), std::move(buffers),
+  link.reader.emplace(std::move(ring), std::move(segment),
                       Waker(std::move(connection), both_have_membarrier));
   link.reader_number = ++reader_count_;
+  if (link.writer) link.writer->reader_ready_set = &link.reader->writer_ready_set();
   readable_.push_back(&link);
+  watch_list_.add(link);
 }
 
 bool ShmTransport::poll_rarely(Time /*now*/) {
@@ -253,6 +290,7 @@ bool ShmTransport::poll_rarely(Time /*now*/) {
     progressed = true;
   }
   if (!closing_.empty()) std::erase_if(closing_, [&](PeerId peer) { return close_unused(peer); });
+  drop_stopped_writers([](const RingWriter& writer) { return !writer.holds_eager_pages(); });
   return progressed;
 }
 
@@ -261,10 +299,19 @@ void ShmTransport::attend(int socket) try {
     accept(peer, std::move(connection), files);
   };
   if (acceptor_.attend(socket, on_handshake)) return;
-  if (std::array<char, 64> rings; ::read(socket, rings.data(), rings.size()) > 0) return;
+  if (std::array<char, 64> bytes; ::read(socket, bytes.data(), bytes.size()) <= 0)
+    return on_hang_up(socket);
+  if (Link* link = watch_list_.watch_if_parked(socket)) show_ready_set(*link);
+} catch (const Error& error) {
+  acceptor_.set_paused(true);
+  listener_.on_exhausted(std::nullopt, error.what());
+}
 
-  // The peer has closed that ring. If it has died, the launcher or a failure detector will say so.
+// The peer has closed that ring. If it has died, the launcher or a failure detector will say so.
+void ShmTransport::on_hang_up(int socket) {
   sockets_.remove(socket);
+  drop_stopped_writers(
+      [&](const RingWriter& writer) { return writer.connection().get() == socket; });
   for (Link* link : writable_) {
     if (link->writer->connection().get() != socket) continue;
     link->writer_has_hung_up = true;
@@ -276,15 +323,13 @@ void ShmTransport::attend(int socket) try {
     link->reader_has_hung_up = true;
     closing_.insert(link->peer);
   }
-} catch (const Error& error) {
-  acceptor_.set_paused(true);
-  listener_.on_exhausted(std::nullopt, error.what());
 }
 
 Transport::Sleep ShmTransport::prepare_to_sleep() {
   set_asleep(true);
   fence_before_sleeping(peers_.own_card().has_membarrier);
-  if (poll() || std::erase_if(closing_, [&](PeerId peer) { return close_unused(peer); }) > 0)
+  if (watch_list_.sweep() || poll() ||
+      std::erase_if(closing_, [&](PeerId peer) { return close_unused(peer); }) > 0)
     return Sleep::not_now;
   // Nothing signals that a refused connection is worth trying again.
   const bool all_connected =
@@ -293,7 +338,7 @@ Transport::Sleep ShmTransport::prepare_to_sleep() {
 }
 
 void ShmTransport::set_asleep(bool is_asleep) {
-  for (Link* link : readable_) link->reader->set_asleep(is_asleep);
+  watch_list_.set_asleep(is_asleep);
   for (Link* link : writable_)
     link->writer->set_asleep(is_asleep && (link->is_backlogged || closing_.contains(link->peer)));
 }

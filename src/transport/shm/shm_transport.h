@@ -8,6 +8,7 @@
 
 #include "transport/shm/acceptor.h"
 #include "transport/shm/link.h"
+#include "transport/shm/watch_list.h"
 #include "transport/socket_set.h"
 #include "transport/transport.h"
 
@@ -44,10 +45,14 @@ class ShmTransport final : public Transport {
 
   bool poll() override;
   bool poll_rarely(Time now) override;
+  void tick(Time /*now*/) override { watch_list_.sweep(); }
   Sleep prepare_to_sleep() override;
   void stop_sleeping(bool /*is_readable*/) override { set_asleep(false); }
   int descriptor() const override { return sockets_.descriptor(); }
   void on_breakdown(const Error& cause) noexcept override;
+
+  // How many rings a poll looks at.
+  std::size_t watched_ring_count() const { return watch_list_.watched().size(); }
 
   // For the protocols:
 
@@ -69,30 +74,39 @@ class ShmTransport final : public Transport {
     std::vector<std::byte> bytes;
   };
 
+  enum class Dialled : std::uint8_t { connected, try_later, gone };
+
   Link& add_link(PeerId peer);
   bool connect(Link& link);
+  Dialled dial(Link& link);
+  void show_ready_set(Link& link);
   void accept(PeerId peer, Descriptor connection, const SharedFiles& files);
   void enqueue(Link& link, Outgoing& outgoing);
   void end_send(Outgoing& outgoing);
   bool read(Link& link);
+  bool read_part(Link& link, const Cell& cell);
   bool write(Link& link);
   bool work_off_backlog();
   void attend(int socket);
+  void on_hang_up(int socket);
   void close_reader(Link& link);
   void close_writer(Link& link);
   bool close_unused(PeerId peer);
+  void drop_stopped_writers(const auto& is_done);
   void set_asleep(bool is_asleep);
 
   Listener& listener_;
   Peers& peers_;
   Heap& heap_;
-  BouncePool pool_;
+  Outbox outbox_;
+  WatchList watch_list_{outbox_.segment->ready_set};
   std::vector<LinkUser*> link_users_;
   std::vector<std::unique_ptr<Link>> links_;  // By peer.
   std::vector<Link*> readable_;
   std::vector<Link*> writable_;
   std::vector<Link*> backlog_;  // The links with something to write.
   std::set<PeerId> closing_;    // Those that no world uses, and whose rings are still needed.
+  std::list<RingWriter> stopped_writers_;  // Their readers may yet read eager pages.
   std::map<const Outgoing*, std::unique_ptr<Posted>> posted_;
   std::uint64_t reader_count_ = 0;
   SocketSet sockets_;

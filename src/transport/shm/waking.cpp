@@ -21,8 +21,8 @@ void fence_before_sleeping(bool has_membarrier) {
   }
 }
 
-void Waker::ring() const {
-  // It can fail only if the peer is gone, or has rings enough waiting.
+void Waker::wake() const {
+  // It can fail only if the peer is gone, or has bytes enough waiting.
   send(connection_.get(), "", 1, MSG_NOSIGNAL);
 }
 

@@ -24,16 +24,19 @@ class Waker {
 
   const Descriptor& connection() const { return connection_; }
 
-  // After changing the ring.
-  void wake_if(std::atomic<bool>& is_asleep) const {
+  // Between changing the ring and looking at the other end's flag.
+  void fence_if_needed() const {
     if (needs_fence_) std::atomic_thread_fence(std::memory_order_seq_cst);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (is_asleep.load(std::memory_order_relaxed) && is_asleep.exchange(false)) ring();
+  }
+  void wake() const;
+  // After changing the ring.
+  void wake_if(std::atomic<bool>& is_asleep) const {
+    fence_if_needed();
+    if (is_asleep.load(std::memory_order_relaxed) && is_asleep.exchange(false)) wake();
   }
 
  private:
-  void ring() const;
-
   Descriptor connection_;
   bool needs_fence_;
 };
