@@ -6,8 +6,8 @@ namespace troupe::collectives {
 
 void explain(const Team& team, Situation situation, bool is_inline) {
   const Choice choice = choose(situation);
-  std::string where = situation.spans_nodes ? "over UCX" : "over shared memory";
-  if (situation.hierarchy_level == Level::node) where = "over shared memory and UCX";
+  std::string where = situation.spans_nodes ? "over the network" : "over shared memory";
+  if (situation.hierarchy_level == Level::node) where = "over shared memory and the network";
   if (situation.is_inter) where = fmt::format("with a remote group of {}", team.across().size());
   std::string algorithm(facts_of(choice.algorithm).name);
   if (choice.algorithm == Algorithm::hierarchical)

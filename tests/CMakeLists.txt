@@ -49,6 +49,8 @@ endforeach()
 foreach(ranks 2 5)
   add_mpi_test(one_rank_a_node.${ranks} ${ranks} TROUPE_NODE_SIZE=1)
 endforeach()
+add_mpi_test(over_ucx.4 4 TROUPE_NODE_SIZE=2 TROUPE_ALWAYS_UCX=1)
+add_mpi_test(over_ucx.threads 3 TROUPE_NODE_SIZE=1 TROUPE_ALWAYS_UCX=1 TEST_WITH_THREADS=1)
 
 foreach(node_size 0 1)
   add_mpi_test(threads.${node_size} 3 TEST_WITH_THREADS=1 TROUPE_NODE_SIZE=${node_size})

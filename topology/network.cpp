@@ -1,5 +1,6 @@
 #include "topology/network.h"
 
+#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -83,6 +84,13 @@ std::vector<Interface> running_interfaces() {
     }
   }
   return interfaces;
+}
+
+std::string describe(const std::vector<Interface>& interfaces) {
+  std::vector<std::string> addresses;
+  addresses.reserve(interfaces.size());
+  for (const Interface& each : interfaces) addresses.push_back(each.name + " " + each.address);
+  return fmt::format("{}", fmt::join(addresses, ", "));
 }
 
 bool may_lead_to_other_hosts(const std::string& interface, const std::filesystem::path& root) {

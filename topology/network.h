@@ -34,6 +34,9 @@ inline Interface loopback() { return {"lo", "127.0.0.1"}; }
 // The addresses of the running interfaces that another host might reach, IPv4's first.
 std::vector<Interface> running_interfaces();
 
+// Such as "eth0 10.0.0.1, eth1 10.1.0.1".
+std::string describe(const std::vector<Interface>& interfaces);
+
 // False for a bridge that joins only containers or virtual machines, such as docker0.
 bool may_lead_to_other_hosts(const std::string& interface, const std::filesystem::path& root = "/");
 

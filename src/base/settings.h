@@ -18,6 +18,8 @@ struct Settings {
   bool progress_thread{};
   bool reproducible{};
   bool nccl{};
+  bool always_ucx{};
+  std::string tcp_congestion;
   int silence_limit{};
   bool fail_deadlocks{};
   bool strict{};

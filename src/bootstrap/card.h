@@ -31,7 +31,9 @@ struct Card {
   CpuSet cpus;
   bool may_use_nccl = false;  // It has a GPU, and NCCL is not turned off.
   // These are empty in a world of one node.
-  std::string network_address;  // UCX's.
+  std::vector<std::string> tcp_hosts;  // The addresses of the TCP transport, the likeliest first.
+  std::uint16_t tcp_port = 0;
+  std::string network_address;  // UCX's, if the process uses that.
   std::string whereabouts;      // The same for people: the host, and its devices' addresses.
   std::string why_not_verbs;    // If it has fallen back to TCP.
   std::string description;      // Such as "process 12 on a".
@@ -45,9 +47,11 @@ struct Card {
 
   auto fields() {
     return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
-                    network_address, whereabouts, why_not_verbs, description, detector_addresses,
-                    container, world_number, world_secret, name_in_job);
+                    tcp_hosts, tcp_port, network_address, whereabouts, why_not_verbs, description,
+                    detector_addresses, container, world_number, world_secret, name_in_job);
   }
+
+  bool has_network_address() const { return !tcp_hosts.empty() || !network_address.empty(); }
 
   std::string encode() const;
   // Throws if the bytes are not an undamaged card of this version.

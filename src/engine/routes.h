@@ -19,6 +19,8 @@ class Routes {
   // From now on the engine polls it. Null removes it, which needs every world to be closed.
   void use_node_transport(shm::ShmTransport* node);
   void use_network_transport(NetworkTransport* network);
+  // With both, the stream leads to the peers whose cards have no address for the network.
+  void use_stream_transport(StreamTransport* stream, std::size_t most_staged_bytes = 0);
 
   // Chooses on first use.
   Member& open(Member& member) {
@@ -32,18 +34,20 @@ class Routes {
   // instead, some time after this.
   bool has_died(Member& member);
   // Whether closing every world would cut nothing short. Keep advancing the engine until so.
-  bool flush() { return network_ == nullptr || network_->flush(); }
+  bool flush();
   // Ends one use of the peer, and after the last disconnects.
   void release(PeerId peer, bool is_graceful);
 
  private:
   void choose(Member& member);
+  Transport* choose_between_nodes(const Member& member) const;
   void replace(Transport*& kept, Transport* transport);
 
   Engine& engine_;
   Loopback loopback_;
   Transport* node_ = nullptr;
   Transport* network_ = nullptr;
+  Transport* stream_ = nullptr;
 };
 
 }  // namespace troupe

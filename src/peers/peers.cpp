@@ -11,7 +11,7 @@ PeerId Peers::add(const Card& card) {
       card.name_in_job ? find_in_job(*card.name_in_job) : std::nullopt;
   const PeerId peer = in_job ? *in_job : add_by_identity(card.identity);
   // All that changes in a process's card is that it gains a network address.
-  if (!entries_[peer].card || !card.network_address.empty()) set_card(peer, card);
+  if (!entries_[peer].card || card.has_network_address()) set_card(peer, card);
   return peer;
 }
 

@@ -23,10 +23,11 @@ std::vector<std::pair<std::string_view, Situation>> example_messages() {
       {"In a node, synchronous", {node, 0, contiguous, false, contiguous}},
       {"In a node, from `MPI_Alloc_mem` or a Python result", {node, 0, shared, true, contiguous}},
       {"In a node, from a GPU", {node, 0, on_gpu, true, on_gpu}},
-      {"Between nodes", {network, 0, contiguous, true, contiguous}},
+      {"Between nodes by TCP", {network, 0, contiguous, true, contiguous, false, true}},
+      {"Between nodes by UCX", {network, 0, contiguous, true, contiguous}},
+      {"By UCX, into strided data or a reduction", {network, 0, contiguous, true, strided}},
+      {"By UCX, in a world of actors", {network, 0, stoppable, true, stoppable}},
       {"Between nodes, from strided data", {network, 0, strided, true, contiguous}},
-      {"Between nodes, into strided data or a reduction", {network, 0, contiguous, true, strided}},
-      {"Between nodes, in a world of actors", {network, 0, stoppable, true, stoppable}},
       {"Between nodes, from a GPU", {network, 0, on_gpu, true, on_gpu}}};
 }
 

@@ -13,6 +13,7 @@ const ProtocolFacts& facts_of(ProtocolId protocol) {
       {"zero copy", "a round trip, or two above 1 MiB, and no copy but the network's own"},
       {"pipeline", "a round trip, and a copy at each end that overlaps the network"},
       {"device", "a vote, and then NCCL, or copies through pinned memory that overlap"},
+      {"streaming", "no wait for a round trip, and no copy but the kernel's own"},
   }};
   return all.at(static_cast<std::size_t>(protocol));
 }

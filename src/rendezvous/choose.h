@@ -20,8 +20,9 @@ enum class ProtocolId : std::uint8_t {
   zero_copy,
   pipeline,
   device,
+  streaming,
 };
-inline constexpr std::size_t protocol_count = 7;
+inline constexpr std::size_t protocol_count = 8;
 
 struct ProtocolFacts {
   std::string_view name;
@@ -45,6 +46,8 @@ struct Situation {
   // Only the receiver knows these.
   std::optional<Side> destination;
   bool is_buffered = false;
+  // Both know this.
+  bool is_over_stream = false;  // The route is a StreamTransport.
 };
 
 struct Choice {
@@ -78,6 +81,8 @@ constexpr Choice choose(const Situation& situation) {
 
   if (situation.bytes == 0) return {pipeline, "there is no payload to expose"};
   if (!source.is_direct) return {pipeline, "the send buffer is not contiguous host memory"};
+  if (situation.is_over_stream)
+    return {streaming, "the send buffer is contiguous host memory, and the route is TCP"};
   constexpr std::string_view may_be_closed =
       "closing this world must stop its transfers, and spare other worlds' connections";
   if (source.must_be_stoppable) return {pipeline, may_be_closed};

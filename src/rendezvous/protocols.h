@@ -21,6 +21,9 @@ std::unique_ptr<Protocol> make_two_copy(Owner& owner, Sends& sends, shm::ShmTran
 std::unique_ptr<Protocol> make_zero_copy(Owner& owner, Sends& sends, Pool& pool,
                                          NetworkTransport& network);
 std::unique_ptr<Protocol> make_pipeline(Owner& owner, Sends& sends);
+// It holds at most `most_staged_bytes` for messages whose receives have yet to be posted.
+std::unique_ptr<Protocol> make_streaming(Owner& owner, Sends& sends, Pool& pool,
+                                         StreamTransport& transport, std::size_t most_staged_bytes);
 
 }  // namespace rendezvous
 }  // namespace troupe

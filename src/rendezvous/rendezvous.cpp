@@ -46,15 +46,22 @@ void Rendezvous::use_network_transport(NetworkTransport* network) {
   own(ProtocolId::zero_copy, network ? make_zero_copy(owner_, sends_, pool_, *network) : nullptr);
 }
 
+void Rendezvous::use_stream_transport(StreamTransport* stream, std::size_t most_staged_bytes) {
+  stream_ = stream;
+  own(ProtocolId::streaming,
+      stream ? make_streaming(owner_, sends_, pool_, *stream, most_staged_bytes) : nullptr);
+}
+
 Situation Rendezvous::situation_of(const Route& route, const Outgoing& outgoing) const {
   const Buffer& payload = outgoing.payload;
   const bool is_exported = route.distance == Route::Distance::node &&
                            payload.is_host_contiguous() &&
                            node_->heap().offset_of(payload.bytes()) != shm::nowhere;
-  return {route.distance,
-          payload.size(),
-          {payload.device_memory() != nullptr, payload.is_host_contiguous(), is_exported,
-           outgoing.must_be_stoppable}};
+  return {.distance = route.distance,
+          .bytes = payload.size(),
+          .source = {payload.device_memory() != nullptr, payload.is_host_contiguous(), is_exported,
+                     outgoing.must_be_stoppable},
+          .is_over_stream = route.transport == stream_};
 }
 
 bool Rendezvous::start(const Route& route, Outgoing& outgoing, const Side& source,
@@ -87,6 +94,7 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
                       false,          own,          is_buffered(header)};
   situation.source.is_on_device =
       proposal_in(header) == ProtocolId::device && protocol_at(ProtocolId::device) != nullptr;
+  situation.is_over_stream = route.transport == stream_;
   Choice choice = choose(situation);
   if (!protocol_at(choice.protocol)->get(route, incoming)) {
     situation.source.is_exported = false;

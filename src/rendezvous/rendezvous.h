@@ -17,6 +17,7 @@ class Rendezvous {
   // Each adds the protocols that work over that transport, or with null removes them.
   void use_node_transport(shm::ShmTransport* node);
   void use_network_transport(NetworkTransport* network);
+  void use_stream_transport(StreamTransport* stream, std::size_t most_staged_bytes);
   // For a protocol from a higher layer, which must outlive this.
   void use(Protocol& protocol) { protocol_at(protocol.id) = &protocol; }
   Sends& sends() { return sends_; }
@@ -50,6 +51,7 @@ class Rendezvous {
   Pool& pool_;
   Explainer& explainer_;
   shm::ShmTransport* node_ = nullptr;
+  StreamTransport* stream_ = nullptr;
   Sends sends_;
   std::array<Protocol*, 1U << protocol_bits> protocols_{};
   std::array<std::unique_ptr<Protocol>, protocol_count> owned_;

@@ -12,8 +12,8 @@
 
 namespace troupe {
 
-// If so this rank may need UCX even within its host, which it must know before its card goes out.
-// Only PMI-1, whose socket is inherited, reaches into another network namespace.
+// If so this rank may need the network even within its host, which it must know before its card
+// goes out. Only PMI-1, whose socket is inherited, reaches into another network namespace.
 bool LaunchedJob::is_apart_from_launcher() {
   const std::optional<int> socket = to_whole_number(environment_value("PMI_FD"));
   return socket && is_from_another_network_namespace(*socket) && !running_interfaces().empty();

@@ -139,8 +139,8 @@ bool Membership::can_reach(const Cards& cards) {
                                              "TROUPE_NODE_SIZE has kept to loopback"
                                            : "");
   }
-  const auto stale =
-      std::ranges::find(cards, "", [](const auto& each) { return each.second.network_address; });
+  const auto stale = std::ranges::find_if(
+      cards, [](const auto& each) { return !each.second.has_network_address(); });
   if (stale == cards.end()) return true;
   if (!world_->options.is_partial && std::exchange(has_asked_for_new_cards_, true)) {
     fail(ErrorClass::argument,

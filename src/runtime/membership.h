@@ -30,7 +30,8 @@ class Membership {
   const std::string& card() const { return card_; }
 
   // A member's rank is the position of its card. Returns false if the members are on several nodes
-  // and have yet to load UCX; they then all have new cards to exchange. It waits for nobody.
+  // and have yet to open the network; they then all have new cards to exchange. It waits for
+  // nobody.
   bool join(std::span<const std::string> cards);
   // In place of that, any number of times, for a *partial* world: one of `size` ranks, whose
   // members exchange cards only as they need each other. Adds those with these cards, by rank, and

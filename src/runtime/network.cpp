@@ -6,6 +6,8 @@
 #include "topology/caches.h"
 #include "transport/local_sockets.h"
 #include "transport/shm/shm_transport.h"
+#include "transport/tcp/tcp_transport.h"
+#include "transport/ucx/tcp_settings.h"
 #include "transport/ucx/ucx_transport.h"
 
 namespace troupe {
@@ -35,6 +37,7 @@ Network::~Network() {
   engine_.faults.detector = nullptr;
   engine_.messaging.routes.use_node_transport(nullptr);
   engine_.messaging.routes.use_network_transport(nullptr);
+  engine_.messaging.routes.use_stream_transport(nullptr);
 }
 
 void Network::find_place(bool is_worth_finding) {
@@ -49,24 +52,42 @@ void Network::open_within_node() {
       std::make_unique<shm::ShmTransport>(engine_.messaging, engine_.peers, engine_.heap);
 }
 
+// A host with verbs opens both transports, since some of its peers may have only TCP.
 void Network::open_between_nodes(bool is_one_host, int job_size) {
-  if (between_nodes_) return;
+  if (card_.has_network_address()) return;
   std::vector<std::string> nearest;
   if (active_verbs_ports().size() > 1) nearest = topology_().nearest_network_cards(card_.cpus);
   const auto devices = ucx::Devices::find(nearest, is_one_host);
-  between_nodes_ = std::make_unique<ucx::UcxTransport>(
-      engine_.messaging, engine_.peers, engine_.pool(),
-      ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
-  const ucx::Worker& worker = between_nodes_->worker();
-  card_.network_address = to_bytes(worker.address());
-  card_.whereabouts = fmt::format("{} ({})", host_name(), worker.describe_addresses());
-  card_.why_not_verbs = worker.why_not_verbs();
+  tcp::Options options;
+  if (!settings_.always_ucx)
+    options = ucx::configured_tcp_options(ucx::Library::load(), devices.interfaces);
+  std::vector<Interface> used = options.interfaces;
+  const bool has_tcp = !used.empty();
+  if (!has_tcp || !devices.verbs_ports.empty()) start_ucx(devices, job_size, has_tcp);
+  if (has_tcp) {
+    options.silence_limit = std::chrono::seconds(settings_.silence_limit);
+    options.congestion_control = tcp::choose_congestion_control(settings_.tcp_congestion);
+    tcp_ = std::make_unique<tcp::TcpTransport>(engine_.messaging, engine_.peers, engine_.pool(),
+                                               std::move(options));
+  } else {
+    used = ucx_->worker().interfaces().empty() ? devices.interfaces : ucx_->worker().interfaces();
+  }
+  if (ucx_) card_.network_address = to_bytes(ucx_->worker().address());
+  card_.whereabouts = fmt::format("{} ({})", host_name(),
+                                  ucx_ ? ucx_->worker().describe_addresses() : describe(used));
   if (is_one_host) return;
-  std::vector<Interface> used =
-      worker.interfaces().empty() ? devices.interfaces : worker.interfaces();
   std::erase_if(used,
                 [](const Interface& interface) { return interface.address == loopback().address; });
   card_.detector_addresses = detector_.sockets().listen_on(used);
+}
+
+void Network::start_ucx(const ucx::Devices& devices, int job_size, bool is_only_for_verbs) {
+  if (ucx_) return;
+  ucx_ = std::make_unique<ucx::UcxTransport>(
+      engine_.messaging, engine_.peers, engine_.pool(),
+      ucx::WorkerOptions{devices, std::chrono::seconds(settings_.silence_limit), job_size});
+  card_.why_not_verbs = ucx_->worker().why_not_verbs();
+  if (is_only_for_verbs && !ucx_->worker().uses_verbs()) ucx_.reset();
 }
 
 void Network::listen_in_folder(const std::string& folder) {
@@ -85,7 +106,8 @@ std::shared_ptr<World> Network::form_world(bool is_launched) {
 void Network::open_world(World& world, FailureDetector::Options options) {
   engine_.faults.detector = &detector_;
   engine_.messaging.routes.use_node_transport(within_node_.get());
-  engine_.messaging.routes.use_network_transport(between_nodes_.get());
+  engine_.messaging.routes.use_network_transport(ucx_.get());
+  engine_.messaging.routes.use_stream_transport(tcp_.get(), settings_.unexpected_limit / 4);
   if (world.state == World::State::forming) {
     options.rank = world.options.rank;
     options.size = world.options.size;
@@ -103,6 +125,7 @@ void Network::close_world(World& world, const Failure& why) {
 }
 
 void Network::make_connections(World& world) {
+  if (!ucx_) return;
   Routes& routes = engine_.messaging.routes;
   for (auto& [rank, member] : world.members()) {
     if (world.has_failures ||

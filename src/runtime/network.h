@@ -11,9 +11,13 @@
 
 namespace troupe {
 
+namespace tcp {
+class TcpTransport;
+}
 namespace ucx {
 class UcxTransport;
-}
+struct Devices;
+}  // namespace ucx
 
 // How this process is joined to its peers: its card, its transports and its failure detector. There
 // is one of each however many worlds it is in, and it lasts from the first of those to the last.
@@ -41,20 +45,23 @@ class Network {
   void close_world(World& world, const Failure& why);
   FailureDetector& detector() { return detector_; }
 
-  // Connects to the members on other nodes, and waits briefly for that. A process whose peer dies
-  // while they connect may be aborted, so that is better got over with.
+  // Where UCX is in use, connects to the members on other nodes, and waits briefly for that. UCX
+  // may abort a process whose peer dies while they connect, so that is better got over with.
   void make_connections(World& world);
   // Waits until what has been sent has left, or until the time is up.
   void flush(Duration most_to_wait = ucx::workarounds::time_to_flush_before_closing);
 
  private:
+  void start_ucx(const ucx::Devices& devices, int job_size, bool is_only_for_verbs);
+
   Engine& engine_;
   const Settings& settings_;
   std::function<const Topology&()> topology_;
   Card& card_;
   FailureDetector detector_;
   std::unique_ptr<shm::ShmTransport> within_node_;
-  std::unique_ptr<ucx::UcxTransport> between_nodes_;
+  std::unique_ptr<tcp::TcpTransport> tcp_;
+  std::unique_ptr<ucx::UcxTransport> ucx_;
   bool has_place_ = false;
 };
 

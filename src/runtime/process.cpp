@@ -17,6 +17,7 @@
 #include "runtime/thread_safe_state.h"
 #include "topology/caches.h"
 #include "topology/gpus.h"
+#include "transport/tcp/background_writer.h"
 
 namespace troupe {
 namespace {
@@ -406,7 +407,9 @@ void Process::start_progress_thread() {
 std::vector<Thread> Process::active_program_threads() {
   std::vector<Thread> threads =
       active_threads(std::as_bytes(std::span(&engine.progress.lock(), 1)));
-  std::erase_if(threads, [&](const Thread& each) { return library_threads_.contains(each.id); });
+  std::erase_if(threads, [&](const Thread& each) {
+    return library_threads_.contains(each.id) || each.name == tcp::BackgroundWriter::thread_name;
+  });
   return threads;
 }
 

@@ -16,7 +16,7 @@ constexpr std::int64_t lead_in = 1'000'000'000;
 
 std::string describe_paths(std::uint8_t routes) {
   std::vector<std::string_view> names;
-  for (int bit = 1; const char* name : {"a local copy", "shared memory", "UCX", "NCCL"}) {
+  for (int bit = 1; const char* name : {"a local copy", "shared memory", "the network", "NCCL"}) {
     if ((routes & std::exchange(bit, 2 * bit)) != 0) names.emplace_back(name);
   }
   return fmt::format("{}", fmt::join(names, " and "));

@@ -19,6 +19,7 @@
 #include "transport/shm/handshake.h"
 #include "transport/shm/mapping.h"
 #include "transport/shm/waking.h"
+#include "transport/ucx/tcp_settings.h"
 #include "transport/ucx/worker.h"
 
 namespace troupe {
@@ -51,6 +52,17 @@ std::string try_shared_memory() {
   shm::listen_as(random_number());
   return shm::register_for_membarrier() ? "available"
                                         : "available; membarrier is refused, so each send fences";
+}
+
+std::string try_tcp() {
+  const Settings settings = read_settings(environ);
+  if (settings.always_ucx) return "left to UCX, because TROUPE_ALWAYS_UCX is set";
+  const tcp::Options options =
+      ucx::configured_tcp_options(ucx::Library::load(), ucx::Devices::find({}, false).interfaces);
+  if (options.interfaces.empty()) return "ruled out by UCX_TLS or UCX_NET_DEVICES";
+  const std::string congestion_control = tcp::choose_congestion_control(settings.tcp_congestion);
+  return fmt::format("available, at {}, with {} congestion control", describe(options.interfaces),
+                     congestion_control.empty() ? "the host's" : congestion_control);
 }
 
 std::string try_ucx() {
@@ -140,6 +152,7 @@ int run(int argc, char** argv) {
   print_topology();
   fmt::print("\nTransports\n");
   print_attempt("shared memory", try_shared_memory);
+  print_attempt("TCP", try_tcp);
   print_attempt("UCX", try_ucx);
   print_devices();
   print_settings();

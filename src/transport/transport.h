@@ -69,7 +69,7 @@ struct Outgoing {
   Buffer payload;
   // Unless it is zero, payloads with the same id are the same bytes, and need be copied only once.
   std::uint64_t payload_id = 0;
-  // The network lets go of a buffer only when its connection closes, so it must be given copies.
+  // UCX lets go of a buffer only when its connection closes, so it must be given copies.
   bool must_be_stoppable = false;
   Outgoing* next = nullptr;  // For the transport's use.
 };
@@ -152,6 +152,33 @@ class NetworkTransport : public Transport {
   virtual void decline(Key key) = 0;
 
   GetListener* get_listener = nullptr;
+};
+
+// A transport that is a stream of bytes to each peer, as TCP is. Its messages arrive in order, and
+// it can let go of any buffer at once.
+class StreamTransport : public Transport {
+ public:
+  // Takes a *bulk* payload, which may be of any size, as it arrives.
+  class BulkListener {
+   public:
+    // Where its bytes from `offset` on are to go, until the next call of anything else. If there
+    // is no room, the rest of the payload is dropped.
+    virtual std::span<std::byte> room_for(PeerId peer, const Header& header,
+                                          std::size_t offset) = 0;
+    // That many have been put at the start of the room.
+    virtual void on_filled(PeerId peer, const Header& header, std::size_t count) = 0;
+
+   protected:
+    ~BulkListener() = default;
+  };
+
+  // As `send`. The payload is in contiguous host memory, and is not empty.
+  virtual void send_bulk(const Route& route, Outgoing& outgoing) = 0;
+  // As `post`, for a message that `send_bulk` follows at once. The two leave together.
+  virtual void post_before_bulk(const Route& route, const Header& header,
+                                std::span<const std::byte> payload) = 0;
+
+  BulkListener* bulk_listener = nullptr;
 };
 
 }  // namespace troupe

@@ -16,6 +16,7 @@ extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   const std::map<std::string_view, const Target*> targets{{"cards", &cards},
                                                           {"host_files", &host_files},
                                                           {"launcher_stream", &launcher_stream},
+                                                          {"tcp_frames", &tcp_frames},
                                                           {"wire_headers", &wire_headers}};
   chosen = targets.at(environment_value("FUZZ_TARGET"));
   // There is none when one input is replayed.

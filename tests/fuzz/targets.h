@@ -21,6 +21,7 @@ struct Target {
 extern const Target cards;
 extern const Target host_files;
 extern const Target launcher_stream;
+extern const Target tcp_frames;
 extern const Target wire_headers;
 
 inline void require(bool holds) {

@@ -43,6 +43,8 @@ TEST(Choose, GivesEachProtocolWithItsReason) {
       {{network, middling, direct, false, strided}, zero_copy, "the send buffer is contiguous"},
       {{network, middling, direct, false, stoppable}, zero_copy, "the send buffer is contiguous"},
       {{network, large, direct, false, direct}, zero_copy, "both buffers"},
+      {{network, large, stoppable, false, strided, false, true}, streaming, "the route is TCP"},
+      {{network, large, strided, false, direct, false, true}, pipeline, "not contiguous"},
   };
   std::set<std::string_view> names;
   for (int number = 0; const auto& [situation, protocol, words] : cases) {

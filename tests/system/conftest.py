@@ -5,7 +5,7 @@ import pytest
 
 import conda_forge
 from rigs import rig
-from shell import HERE, OVER_UCX, ROOT, run
+from shell import HERE, OVER_TCP, OVER_UCX, ROOT, run
 
 
 def pytest_addoption(parser):
@@ -63,17 +63,28 @@ def hosts():
         yield made
 
 
-@pytest.fixture(params=[{}, OVER_UCX], ids=["shared memory", "UCX"])
+@pytest.fixture(params=[{}, OVER_TCP, OVER_UCX], ids=["shared memory", "TCP", "UCX"])
 def transport(request):
     return request.param
 
 
+def settings_for(way):
+    settings = {} if way == "TCP" else {"TROUPE_ALWAYS_UCX": 1}
+    if way == "UCX 1.22":
+        settings["LD_LIBRARY_PATH"] = conda_forge.install("ucx=1.22") / "lib"
+    return settings
+
+
 @pytest.fixture(params=["the system's UCX", "UCX 1.22"])
 def ucx(request):
-    """Settings that choose the version."""
-    if request.param != "UCX 1.22":
-        return {}
-    return {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
+    """Settings that make that version carry everything between nodes."""
+    return settings_for(request.param)
+
+
+@pytest.fixture(params=["TCP", "the system's UCX", "UCX 1.22"])
+def between_nodes(request):
+    """The same, and also the default, which is Troupe's own transport."""
+    return settings_for(request.param)
 
 
 @pytest.fixture(scope="session")

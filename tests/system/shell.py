@@ -11,8 +11,9 @@ HERE = Path(__file__).resolve().parent
 TIMEOUT = 60
 PYTEST = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider"]
 
-# Settings that send every message between ranks through UCX's TCP, on the loopback interface.
-OVER_UCX = {"TROUPE_NODE_SIZE": "1", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+# Settings that send every message between ranks over TCP, on the loopback interface.
+OVER_TCP = {"TROUPE_NODE_SIZE": "1", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+OVER_UCX = OVER_TCP | {"TROUPE_ALWAYS_UCX": "1"}
 
 
 def environment_with(settings):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_TCP, ROOT, run
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,7 @@ from shell import OVER_UCX, ROOT, run
 )
 def test_large_data_between_nodes_takes_bounded_memory(mpirun, compiled, name, ranks, node_size):
     program = compiled(f"tests/system/{name}.c")
-    settings = OVER_UCX | {"TROUPE_NODE_SIZE": node_size}
+    settings = OVER_TCP | {"TROUPE_NODE_SIZE": node_size}
     lines = run(mpirun, "-n", ranks, program, env=settings, timeout=180).stdout.splitlines()
     assert len(lines) == ranks
     for extra_mib, faults in (map(int, line.split()) for line in lines):

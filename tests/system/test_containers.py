@@ -63,9 +63,11 @@ def test_containers_that_share_a_folder_need_no_ucx(hosts, launch):
     assert node_sizes(launch(NETWORKED, env=unusable)) == [3, 3, 3]
 
 
-def test_ranks_that_share_neither_use_the_network(hosts, launch, ucx):
+def test_ranks_that_share_neither_use_the_network(hosts, launch, between_nodes):
     hosts.run("sh", "-ec", BRIDGE)
-    assert node_sizes(launch(f"{NETWORKED} {OTHER_NAMESPACES} {OWN_FOLDERS}", env=ucx)) == [1, 2, 2]
+    assert node_sizes(
+        launch(f"{NETWORKED} {OTHER_NAMESPACES} {OWN_FOLDERS}", env=between_nodes)
+    ) == [1, 2, 2]
 
 
 def test_other_hosts_need_not_know_of_the_containers(hosts, launch):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shell import HERE, OVER_UCX, eventually, processes_with, run, start
+from shell import HERE, OVER_TCP, eventually, processes_with, run, start
 
 NOT_SAME, OTHER, TRUNCATE, TYPE = 40, 16, 15, 3
 STRICT = {"TROUPE_STRICT": 1}
@@ -146,7 +146,7 @@ def mistakes(compiled):
     return compiled("tests/system/mistakes.c")
 
 
-@pytest.fixture(scope="module", params=[{}, OVER_UCX], ids=["shared memory", "UCX"])
+@pytest.fixture(scope="module", params=[{}, OVER_TCP], ids=["shared memory", "TCP"])
 def results(request, mpirun, mistakes):
     """The cases mostly wait, so they run side by side."""
     with ThreadPoolExecutor(8) as pool:
@@ -203,15 +203,15 @@ def test_a_stopped_rank_is_shown_and_is_no_deadlock(mpirun, mistakes, tmp_path):
 
 
 def test_a_trace(mpirun, mistakes, tmp_path):
-    settings = OVER_UCX | {"TROUPE_NODE_SIZE": 2, "TROUPE_TRACE": tmp_path / "a trace"}
+    settings = OVER_TCP | {"TROUPE_NODE_SIZE": 2, "TROUPE_TRACE": tmp_path / "a trace"}
     errors = run(mpirun, "-n", 4, mistakes, "slow_chain", 500, env=settings).stderr
     assert re.search(r"MPI_Recv +3 +\d\.\d+\n", errors)
     assert "Others waited most for rank 3" in errors
     events = json.loads((tmp_path / "a trace").read_text())["traceEvents"]
     details = {(event["pid"], event["name"]): event["args"] for event in events}
     assert details[0, "MPI_Recv"] == {"route": "shared memory", "bytes": 100, "peer": 1}
-    assert details[2, "MPI_Send"] == {"route": "UCX", "bytes": 100, "peer": 1}
-    assert details[2, "MPI_Allreduce"] == {"route": "shared memory and UCX", "bytes": 4000}
+    assert details[2, "MPI_Send"] == {"route": "the network", "bytes": 100, "peer": 1}
+    assert details[2, "MPI_Allreduce"] == {"route": "shared memory and the network", "bytes": 4000}
 
 
 def test_a_trace_that_cannot_be_written_is_refused_at_the_start(mpirun, mistakes):

@@ -7,7 +7,7 @@ import pytest
 
 import conda_forge
 from mpich_programs import linked_as_by_conda
-from shell import HERE, OVER_UCX, ROOT, run
+from shell import HERE, OVER_TCP, ROOT, run
 
 PROGRAMS = sorted((HERE / "fortran").iterdir())
 EXAMPLE = ROOT / "mpi-examples/plate.f90"
@@ -18,7 +18,7 @@ BY_NAME = pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.stem
 def test_a_program_built_by_troupe(prefix, mpirun, tmp_path, source):
     wrapper = "mpif77" if source.suffix == ".f" else "mpif90"
     run(prefix / "bin" / wrapper, "-O2", source, "-o", "program", cwd=tmp_path)
-    for settings in ({}, OVER_UCX):
+    for settings in ({}, OVER_TCP):
         assert run(mpirun, "-n", 2, tmp_path / "program", env=settings).stdout == "correct\n" * 2
 
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from shell import HERE, OVER_UCX, ROOT, run
+from shell import HERE, OVER_TCP, ROOT, run
 
 HELLO = ["rank 0 of 2, sum 1", "rank 1 of 2, sum 1"]
 
@@ -95,7 +95,7 @@ def test_every_declared_function_is_exported_under_both_names(prefix):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("mpi-examples/*.c")), ids=lambda e: e.stem)
 def test_examples_get_the_right_answer(prefix, mpirun, tmp_path, example, node_size):
     run(prefix / "bin/mpicc", "-O2", example, "-o", tmp_path / "example", "-lm")
-    settings = OVER_UCX | {"TROUPE_NODE_SIZE": node_size}
+    settings = OVER_TCP | {"TROUPE_NODE_SIZE": node_size}
     assert run(
         mpirun,
         "--with-ft",

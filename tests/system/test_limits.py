@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from shell import HERE, OVER_UCX, run, start
+from shell import HERE, OVER_TCP, OVER_UCX, run, start
 
 NAMES = {
     "nofile": "the limit on open files is {} (raise it with `ulimit -n`)",
@@ -49,8 +49,9 @@ def test_in_the_middle_of_a_job(starve, transport, what, limit, amount):
     assert not starve(what, limit, amount, transport)
 
 
-def test_at_every_step_of_starting_ucx(starve):
-    outcomes = [starve("nothing", "nofile", amount, OVER_UCX) for amount in range(12, 42, 2)]
+@pytest.mark.parametrize("settings", [OVER_TCP, OVER_UCX], ids=["TCP", "UCX"])
+def test_at_every_step_of_opening_the_network(starve, settings):
+    outcomes = [starve("nothing", "nofile", amount, settings) for amount in range(12, 42, 2)]
     assert not outcomes[0]
     assert outcomes[-1]
 

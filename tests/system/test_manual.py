@@ -8,7 +8,7 @@ import pytest
 
 import ray_cluster
 from manual import python_of, save_programs, snippets_of, transcripts_of
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_TCP, ROOT, run
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 TUTORIAL = "docs/tutorial.md"
@@ -30,7 +30,7 @@ def test_commands(prefix, tmp_path, page):
         pytest.skip("Troupe was built without gfortran")
     (tmp_path / "mpi-examples").symlink_to(ROOT / "mpi-examples")
     script = "".join(snippets_of(f"docs/{page}.md", "sh"))
-    settings = OVER_UCX | {"TROUPE_NODE_SIZE": 0, "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    settings = OVER_TCP | {"TROUPE_NODE_SIZE": 0, "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
     output = run("bash", "-ec", script, cwd=tmp_path, env=settings).stdout
     assert output.count(": correct\n") == script.count("mpirun")
 

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from shell import OVER_UCX, ROOT, run
+from shell import OVER_TCP, ROOT, run
 
 
-@pytest.mark.parametrize("settings", [{}, OVER_UCX | {"TROUPE_NODE_SIZE": 2}])
+@pytest.mark.parametrize("settings", [{}, OVER_TCP | {"TROUPE_NODE_SIZE": 2}])
 def test_the_example(prefix, tmp_path, settings):
     program = tmp_path / "no_launcher"
     run(prefix / "bin/mpicxx", ROOT / "mpi-examples/no_launcher.cpp", "-o", program)

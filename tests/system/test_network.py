@@ -1,4 +1,4 @@
-"""UCX between test hosts: its versions, awkward networks, and troupe-info --check."""
+"""TCP and UCX between test hosts: UCX's versions, awkward networks, and troupe-info --check."""
 
 import re
 from pathlib import Path
@@ -14,38 +14,40 @@ def test_the_mpi_tests_pass_on_the_newer_ucx(hosts, mpirun, build):
     library = conda_forge.install("ucx=1.22") / "lib"
     options = ["-H", "host1:2,host2,host3", "--bind-to", "none"]
     command = [mpirun, *options, "-x", f"LD_LIBRARY_PATH={library}"]
-    result = hosts.run(*command, build / "tests/mpi_tests", env={"TROUPE_EXPLAIN": 1})
+    settings = {"TROUPE_EXPLAIN": 1, "TROUPE_ALWAYS_UCX": 1}
+    result = hosts.run(*command, build / "tests/mpi_tests", env=settings)
     assert re.search(r"route: UCX 1\.22\S* over tcp/eth0,", result.stderr)
 
 
 @pytest.mark.parametrize("placement", ["host1:3,host2", "host1,host2:3", "host1,host2,host3:2"])
 @pytest.mark.parametrize("size", [8, 1 << 20])
-def test_finalize_ends_at_any_placement(hosts, mpirun, scenarios, ucx, placement, size):
-    result = hosts.run(mpirun, "-H", placement, scenarios, "one_message", size, env=ucx)
+def test_finalize_ends_at_any_placement(hosts, mpirun, scenarios, between_nodes, placement, size):
+    result = hosts.run(mpirun, "-H", placement, scenarios, "one_message", size, env=between_nodes)
     assert (result.stdout, result.stderr) == ("", "")
 
 
 @pytest.mark.slow
 def test_ucx_never_calls_back_a_rank_that_has_finished(mpirun, scenarios):
-    settings = {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib"}
+    settings = {"LD_LIBRARY_PATH": conda_forge.install("ucx=1.22") / "lib", "TROUPE_ALWAYS_UCX": 1}
     for _ in range(100):  # The race has shown only on new hosts, and there in 1 run of 50.
         with rig("hosts", 2) as hosts:
             command = [mpirun, "-H", "host1,host2:3", scenarios, "one_message", 8]
             assert hosts.run(*command, env=settings).stdout == ""
 
 
+@pytest.mark.parametrize("settings", [{}, {"TROUPE_ALWAYS_UCX": 1}], ids=["TCP", "UCX"])
 @pytest.mark.parametrize("size", [8, 1 << 20])
-def test_finalize_survives_a_message_that_nobody_receives(hosts, mpirun, scenarios, size):
-    for _ in range(15):
-        hosts.run(mpirun, "-H", "host1,host2", scenarios, "unreceived", size)
+def test_finalize_survives_a_message_that_nobody_receives(hosts, mpirun, scenarios, settings, size):
+    for _ in range(10):
+        hosts.run(mpirun, "-H", "host1,host2", scenarios, "unreceived", size, env=settings)
 
 
 @pytest.mark.slow
-def test_a_message_that_the_network_swallows_ends_the_job(hosts, mpirun, scenarios, ucx):
+def test_a_message_that_the_network_swallows_ends_the_job(hosts, mpirun, scenarios, between_nodes):
     for host in "host1", "host2":  # The switch between them drops frames of this size.
         hosts.run("on-host", host, "ip link set eth0 mtu 9000 gso_max_segs 1")
     command = [mpirun, "-H", "host1,host2", scenarios, "one_message", 4000]
-    result = hosts.run(*command, env=ucx | {"TROUPE_SILENCE_LIMIT": 3}, status=58)
+    result = hosts.run(*command, env=between_nodes | {"TROUPE_SILENCE_LIMIT": 3}, status=58)
     assert re.search("cannot reach rank.*10.77.0.2.*TROUPE_SILENCE_LIMIT", result.stderr)
 
 
@@ -83,6 +85,10 @@ NETWORKS = {
 }
 
 
+def interfaces_in(explanation):
+    return set(re.findall(r"route: (?:TCP over |UCX \S+ over tcp/)(.*?),", explanation))
+
+
 def set_up(hosts, commands):
     """Runs them on two hosts, and waits until the kernel reports every interface as running."""
     running = "until ! ip -br link | grep -q DOWN; do sleep 0.02; done"
@@ -91,13 +97,13 @@ def set_up(hosts, commands):
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_way_that_works_is_found(hosts, mpirun, scenarios, ucx, network):
+def test_the_way_that_works_is_found(hosts, mpirun, scenarios, between_nodes, network):
     commands, interface = NETWORKS[network]
     set_up(hosts, commands)
     command = [mpirun, "-H", "host1,host2", scenarios, "large_exchange"]
-    result = hosts.run(*command, env=ucx | {"TROUPE_EXPLAIN": 1})
+    result = hosts.run(*command, env=between_nodes | {"TROUPE_EXPLAIN": 1})
     assert result.stdout == "0 wrong\n" * 2
-    assert set(re.findall(r"route: UCX \S+ over (.*?),", result.stderr)) == {f"tcp/{interface}"}
+    assert interfaces_in(result.stderr) == {interface}
 
 
 @pytest.mark.slow
@@ -109,7 +115,7 @@ def test_with_no_way_the_address_is_named(hosts, mpirun, scenarios):
 
 
 @pytest.mark.parametrize("place", ["UCX_CONFIG_DIR", "HOME", "the working directory"])
-def test_the_device_in_ucx_conf_is_used(hosts, mpirun, scenarios, ucx, tmp_path, place):
+def test_the_device_in_ucx_conf_is_used(hosts, mpirun, scenarios, between_nodes, tmp_path, place):
     set_up(
         hosts,
         "ip link add link eth0 name eth1 up type macvlan mode bridge; "
@@ -120,8 +126,8 @@ def test_the_device_in_ucx_conf_is_used(hosts, mpirun, scenarios, ucx, tmp_path,
     wrapper = ["env", f"{place}={tmp_path}"] if is_variable else []
     command = [mpirun, "-H", "host1,host2", *wrapper, scenarios, "one_message", 8]
     cwd = "/" if is_variable else tmp_path
-    errors = hosts.run(*command, env=ucx | {"TROUPE_EXPLAIN": 1}, cwd=cwd).stderr
-    assert set(re.findall(r"tcp/\w+", errors)) == {"tcp/eth1"}
+    errors = hosts.run(*command, env=between_nodes | {"TROUPE_EXPLAIN": 1}, cwd=cwd).stderr
+    assert interfaces_in(errors) == {"eth1"}
 
 
 def test_ucx_conf_comes_between_the_environment_and_our_defaults(hosts, prefix, ucx, tmp_path):
@@ -201,6 +207,6 @@ def test_check_measures_every_pair_and_marks_a_slow_one(hosts, mpirun, prefix):
     )
     command = [mpirun, "-H", "host1:2,host2,host3", "--bind-to", "none", prefix / "bin/troupe-info"]
     output = hosts.run(*command, "--check").stdout
-    rows = re.findall(r"^host(.) .* host(.) .* us .* MB/s +UCX \S+ over tcp/eth0(.*)", output, re.M)
+    rows = re.findall(r"^host(.) .* host(.) .* us .* MB/s +TCP over eth0(.*)", output, re.M)
     assert [row[:2] for row in rows] == [("1", "2"), ("1", "3"), ("2", "3")]
     assert "low bandwidth" in rows[2][2]

@@ -41,15 +41,15 @@ def across_outage(hosts, mpirun, compiled):
         for outage in OUTAGES
     ],
 )
-def test_an_outage_within_the_limit_is_survived(across_outage, ucx, activity, outage):
-    result = across_outage(activity, outage, 4, ucx | {"TROUPE_SILENCE_LIMIT": 5})
+def test_an_outage_within_the_limit_is_survived(across_outage, between_nodes, activity, outage):
+    result = across_outage(activity, outage, 4, between_nodes | {"TROUPE_SILENCE_LIMIT": 5})
     assert result == (0, "0 wrong\n" * 2, "")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("activity", ["first", "idle", "transfer"])
-def test_so_is_one_longer_than_ucxs_own_time_outs(across_outage, ucx, activity):
-    assert across_outage(activity, "dropped", 24, ucx) == (0, "0 wrong\n" * 2, "")
+def test_so_is_one_longer_than_ucxs_own_time_outs(across_outage, between_nodes, activity):
+    assert across_outage(activity, "dropped", 24, between_nodes) == (0, "0 wrong\n" * 2, "")
 
 
 @pytest.mark.parametrize("activity", ["idle", pytest.param("first", marks=pytest.mark.slow)])

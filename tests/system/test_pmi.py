@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from shell import OVER_UCX, TIMEOUT, start
+from shell import OVER_TCP, TIMEOUT, start
 
 
 class Server:
@@ -65,14 +65,14 @@ class Server:
 @pytest.mark.parametrize("limit", [0, 30])
 def test_a_rank_in_finalize_answers_a_peer_that_it_has_never_met(compiled, limit):
     server = Server(4, "(vector,(0,4,1))")
-    settings = OVER_UCX | {"TROUPE_SILENCE_LIMIT": limit}
+    settings = OVER_TCP | {"TROUPE_SILENCE_LIMIT": limit}
     outputs = server.run(compiled("tests/system/late_sender.c"), env=settings)
     assert outputs == ["", "", "", "sent\n"]
 
 
 def test_cards_are_fetched_only_when_needed(scenarios):
     server = Server(8, "(vector,(0,8,1))")
-    server.run(scenarios, "one_message", 8, env=OVER_UCX | {"TROUPE_SILENCE_LIMIT": 0})
+    server.run(scenarios, "one_message", 8, env=OVER_TCP | {"TROUPE_SILENCE_LIMIT": 0})
     # Each rank needs rank 0's, and those of its neighbours in the tree of MPI_Finalize.
     assert 0 < server.card_requests < 3 * 8
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from shell import OVER_UCX, PYTEST, ROOT, run
+from shell import OVER_TCP, PYTEST, ROOT, run
 
 SUITES = ROOT / "tests/python"
 
@@ -21,7 +21,7 @@ def launch(build):
 
 @pytest.mark.parametrize(
     ("ranks", "settings"),
-    [(1, {}), (2, {}), (3, {}), (4, OVER_UCX | {"TROUPE_NODE_SIZE": 2})],
+    [(1, {}), (2, {}), (3, {}), (4, OVER_TCP | {"TROUPE_NODE_SIZE": 2})],
     ids=["alone", "two", "three", "two nodes"],
 )
 def test_arrays(launch, ranks, settings):

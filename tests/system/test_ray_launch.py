@@ -303,7 +303,7 @@ def test_a_program_is_shipped_to_a_node_that_lacks_it(two_nodes, mpirun, scenari
     assert lines(result.stdout) == ["0 host1 0 2", "1 host1 0 2", "2 host2 0 2", "3 host2 0 2"]
     assert 'host2 has no folder "/dev/shm/only here", so its ranks run in "/"' in result.stderr
     assert "route: shared memory" in result.stderr
-    assert "route: UCX" in result.stderr
+    assert "route: TCP" in result.stderr
 
 
 def test_a_program_is_shipped_by_a_python_without_memfd_create(cluster):

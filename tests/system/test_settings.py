@@ -12,8 +12,10 @@ def test_explain_says_each_choice_once(mpirun, scenarios):
     assert len(lines) == len(set(lines))
     assert all("because" in line for line in lines)
     assert errors.count("route: shared memory") == 1
-    assert re.search("route: UCX .*tcp/lo", errors)
-    assert errors.count("allreduce on 4 ranks over shared memory and UCX: hierarchical") == 1
+    assert errors.count("route: TCP over lo") == 1
+    assert (
+        errors.count("allreduce on 4 ranks over shared memory and the network: hierarchical") == 1
+    )
 
 
 def test_a_bad_value_is_reported_once(prefix, mpirun, scenarios):
@@ -35,6 +37,7 @@ def test_info_shows_the_machine_and_every_documented_setting(prefix):
         "hwloc",
         r"\d+ x Core",
         "shared memory +available",
+        "TCP +available, at lo 127.0.0.1",
         "UCX +available.*tcp/lo",
     ):
         assert re.search(fact, info)
@@ -53,3 +56,4 @@ def test_every_setting_that_a_script_reads_is_known(prefix):
 def test_info_says_why_a_transport_is_missing(prefix):
     info = run(prefix / "bin/troupe-info", env={"UCX_TLS": "none_such"}).stdout
     assert re.search("UCX +not available: .*UCX_TLS", info)
+    assert re.search("TCP +ruled out by UCX_TLS", info)

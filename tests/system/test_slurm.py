@@ -113,6 +113,6 @@ def test_the_batch_script_in_the_manual_works(slurm, prefix, example, tmp_path):
     job = slurm.run("sbatch", "--parsable", "job.sh", cwd=tmp_path, env={"HOME": tmp_path}).stdout
     slurm.run("sh", "-c", f'while [ "$(squeue --noheader --jobs {int(job)})" ]; do sleep 0.1; done')
     output = (tmp_path / f"slurm-{int(job)}.out").read_text()
-    assert re.search(r"host1 \(rank 0\) +host2 \(rank 4\) .* tcp/eth0", output)
+    assert re.search(r"host1 \(rank 0\) +host2 \(rank 4\) .* TCP over eth0", output)
     assert "8 ranks" in output
     assert output.endswith(": correct\n")

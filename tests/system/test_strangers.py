@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import conda_forge
-from shell import OVER_UCX, processes_with, start
+from shell import OVER_TCP, OVER_UCX, processes_with, start
 
 UCX_GREETING = struct.pack("Q", 0xCAFEBABE12345678)
 NONSENSE = [
@@ -44,9 +44,9 @@ def listeners_of(process):
             yield socket.AF_UNIX, "\0" + row[7][1:]
 
 
-@pytest.mark.parametrize("way", ["shared memory", "the system's UCX", "UCX 1.22"])
+@pytest.mark.parametrize("way", ["shared memory", "TCP", "the system's UCX", "UCX 1.22"])
 def test_a_scan_harms_nothing(mpirun, compiled, way):
-    transport = {} if way == "shared memory" else dict(OVER_UCX)
+    transport = dict({"shared memory": {}, "TCP": OVER_TCP}.get(way, OVER_UCX))
     if way == "UCX 1.22":
         transport["LD_LIBRARY_PATH"] = conda_forge.install("ucx=1.22") / "lib"
     marker = uuid.uuid4().hex
@@ -69,5 +69,6 @@ def test_a_scan_harms_nothing(mpirun, compiled, way):
     assert errors.count("PMIx port: it is not from a rank of this job\n") == 1
     assert errors.count("shared memory: it is not from Troupe\n") == (0 if transport else 2)
     assert errors.count("failure detector: it is not from a member of this world\n") == 2
-    assert errors.count("UCX port: it is not from a member") == (2 if transport else 0)
+    for port in "TCP", "UCX":
+        assert errors.count(f"{port} port: it is not from a member") == (2 if port in way else 0)
     assert errors.count("\n") == errors.count("troupe: refused a connection")

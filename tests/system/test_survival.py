@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from rigs import with_dev_shm_at
-from shell import OVER_UCX, environment_with, eventually, processes_with, run
+from shell import OVER_TCP, environment_with, eventually, processes_with, run
 
 ULFM = ["--with-ft", "ulfm"]
 
@@ -119,7 +119,7 @@ def test_an_agent_that_goes_silent_is_given_up(hosts, mpirun, losses, options, s
 @pytest.mark.parametrize("seconds", [3, pytest.param(600, marks=pytest.mark.slow)])
 def test_memory_and_descriptors_stay_flat(mpirun, compiled, seconds):
     command = [mpirun, "-n", 8, compiled("tests/system/soak.c"), "soak", seconds]
-    result = run(*command, env=OVER_UCX | {"TROUPE_NODE_SIZE": 4}, timeout=seconds + 60)
+    result = run(*command, env=OVER_TCP | {"TROUPE_NODE_SIZE": 4}, timeout=seconds + 60)
     print(result.stdout, result.stderr)
     memory, descriptors = zip(
         *(map(int, line.split()) for line in result.stdout.splitlines()), strict=True

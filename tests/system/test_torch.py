@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 import ray_cluster
-from shell import OVER_UCX, PYTEST, ROOT, run
+from shell import OVER_TCP, PYTEST, ROOT, run
 
 EXAMPLE = ROOT / "mpi-examples/ray/data_parallel.py"
 SUITE = ROOT / "tests/python/ranks/torch_distributed.py"
@@ -25,7 +25,7 @@ def on_loopback(build, tmp_path):
 
 @pytest.mark.parametrize(
     ("ranks", "settings"),
-    [(2, {}), pytest.param(3, OVER_UCX, marks=pytest.mark.slow)],
+    [(2, {}), pytest.param(3, OVER_TCP, marks=pytest.mark.slow)],
     ids=["one node", "three nodes"],
 )
 def test_calls(on_loopback, build, ranks, settings):

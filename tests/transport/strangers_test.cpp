@@ -209,7 +209,7 @@ TEST_F(StrangerOnTheNetwork, SendsFramesThatDoNotAddUp) {
 
 TEST_F(StrangerOnTheNetwork, HasNoAddressInItsCard) {
   transport.send(route, message);
-  EXPECT_THAT(losses, ::testing::HasSubstr("its card has no network address"));
+  EXPECT_THAT(losses, ::testing::HasSubstr("its card has no address for UCX"));
 }
 
 }  // namespace

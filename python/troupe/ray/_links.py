@@ -150,7 +150,7 @@ class Links:
         turns, link = itertools.count(), None
         with contextlib.ExitStack() as tried:
             while link is None:
-                # Each is kept meanwhile, since closing the last world would unload UCX again.
+                # Each is kept meanwhile, since closing the last world would close the network.
                 tried.callback(self._release, world := self._take_world())
                 place = f"transfer/{transfer}/{next(turns)}"
                 link = self._connect(world, place, int(own > other), other, watch)

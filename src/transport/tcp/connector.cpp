@@ -53,8 +53,11 @@ std::string key_of(const std::vector<Address>& addresses) {
 }  // namespace
 
 Connector::Connector(const std::vector<Address>& addresses, Clock::duration outage,
-                     SocketSet* watcher)
-    : host_key_(key_of(addresses)), watcher_(watcher), time_left_(outage + time_to_recover) {
+                     SocketSet* watcher, Tuner tune)
+    : host_key_(key_of(addresses)),
+      watcher_(watcher),
+      tune_(std::move(tune)),
+      time_left_(outage + time_to_recover) {
   const std::vector<Interface> own =
       addresses.size() > 1 ? running_interfaces() : std::vector<Interface>();
   const std::scoped_lock lock(history().mutex);
@@ -109,7 +112,7 @@ void Connector::start_due_attempts(Clock::time_point now) {
     if (is_due && attempt.error_number != ECONNREFUSED) {
       if (attempt.socket) end_attempt(attempt, ETIMEDOUT);
       attempt.start = now;
-      if (!*attempt.socket.emplace([&] { return start_connecting(attempt.address); })) {
+      if (!*attempt.socket.emplace([&] { return start_connecting(attempt.address, tune_); })) {
         attempt.error_number = errno;
         attempt.socket.reset();
       } else if (watcher_ != nullptr) {

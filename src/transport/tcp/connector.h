@@ -29,7 +29,7 @@ class Connector {
   // `addresses` are in order of preference. It outlasts any outage that is shorter than `outage`.
   // If there is a `watcher`, it becomes readable when an attempt ends.
   Connector(const std::vector<Address>& addresses, Clock::duration outage,
-            SocketSet* watcher = nullptr);
+            SocketSet* watcher = nullptr, Tuner tune = {});
 
   // Call it a few times a second. Time in which it is not called does not count as trying.
   State advance(Clock::duration most_to_wait = {});
@@ -60,6 +60,7 @@ class Connector {
   std::string host_key_;
   std::vector<Attempt> attempts_;
   SocketSet* watcher_;
+  Tuner tune_;
   Clock::duration time_left_;
   Clock::time_point last_advance_ = Clock::now();
   std::optional<PrivateDescriptor> winner_;

@@ -2,7 +2,9 @@
 
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <memory>
@@ -51,8 +53,12 @@ Address address_of(int socket, decltype(getsockname) ask) {
 
 }  // namespace
 
-int listen_at(const Address& address) {
-  return open_socket(address, [](int socket, const addrinfo& where) {
+int listen_at(const Address& address, const Tuner& tune) {
+  return open_socket(address, [&](int socket, const addrinfo& where) {
+    if (tune) tune(socket);
+    const int yes = 1;
+    // The connections of an earlier job would hold a chosen port for a minute.
+    if (address.port != 0) setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     const int no = 0;
     if (where.ai_family == AF_INET6) setsockopt(socket, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
     hold_back_silent_callers(socket);
@@ -60,13 +66,31 @@ int listen_at(const Address& address) {
   });
 }
 
-int start_connecting(const Address& address) {
-  return open_socket(address, [](int socket, const addrinfo& where) {
+int start_connecting(const Address& address, const Tuner& tune) {
+  return open_socket(address, [&](int socket, const addrinfo& where) {
+    if (tune) tune(socket);
     return connect(socket, where.ai_addr, where.ai_addrlen) == 0 || errno == EINPROGRESS;
   });
 }
 
 Address local_address_of(int socket) { return address_of(socket, getsockname); }
 Address remote_address_of(int socket) { return address_of(socket, getpeername); }
+
+bool has_stalled(int socket, std::chrono::seconds limit) {
+  using namespace std::chrono_literals;
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  // The kernel waits at least this long before each retransmission.
+  std::chrono::milliseconds waited{};
+  std::chrono::milliseconds interval = 200ms;
+  for (int count = 0; count < info.tcpi_retransmits; ++count) {
+    waited += interval;
+    interval = std::min<std::chrono::milliseconds>(2 * interval, 120s);
+  }
+  constexpr auto time_to_answer = 2s;
+  return waited > limit + time_to_answer &&
+         std::chrono::milliseconds(info.tcpi_last_data_sent) > time_to_answer;
+}
 
 }  // namespace troupe::tcp

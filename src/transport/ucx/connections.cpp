@@ -103,7 +103,9 @@ void Connections::create_endpoint(PeerId peer) {
   connection_to(peer) = {nullptr, State::lost, address.uses_verbs && worker_.uses_verbs()};
   if (address.packed.empty())
     return listener_.on_lost(
-        peer, "its card has no network address; give every rank the same TROUPE_NODE_SIZE");
+        peer,
+        "its card has no address for UCX; give every rank the same TROUPE_NODE_SIZE, "
+        "TROUPE_ALWAYS_UCX and UCX_TLS");
   // UCX would blame the peer for a lack of descriptors, and abort for a lack of memory.
   if (const std::string limits = limits_nearly_reached(2, 1 << 20); !limits.empty()) {
     connection_to(peer) = {};

@@ -65,24 +65,6 @@ std::optional<Contact> read_contact(int socket, std::chrono::seconds limit) {
   return from_bytes<Contact>(bytes);
 }
 
-// Whether the kernel has been retransmitting for longer than `limit`, and its latest attempt is
-// unacknowledged too. An outage shorter than the limit would have ended before that attempt.
-bool has_stalled(int socket, std::chrono::seconds limit) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
-  // The kernel waits at least this long before each retransmission.
-  std::chrono::milliseconds waited{};
-  std::chrono::milliseconds interval = 200ms;
-  for (int count = 0; count < info.tcpi_retransmits; ++count) {
-    waited += interval;
-    interval = std::min<std::chrono::milliseconds>(2 * interval, 120s);
-  }
-  constexpr auto time_to_answer = 2s;
-  return waited > limit + time_to_answer &&
-         std::chrono::milliseconds(info.tcpi_last_data_sent) > time_to_answer;
-}
-
 }  // namespace
 
 std::vector<tcp::Address> Contact::addresses_of(Alias listener) const {
@@ -238,7 +220,7 @@ void TcpLayer::break_stalled_connections() {
   if (silence_limit_ == 0s) return;
   const std::scoped_lock lock(mutex_);
   for (const auto& [socket, inode] : inodes_) {
-    if (has_stalled(socket, silence_limit_) && inode_of(socket) == inode)
+    if (tcp::has_stalled(socket, silence_limit_) && inode_of(socket) == inode)
       shutdown(socket, SHUT_RDWR);
   }
 }

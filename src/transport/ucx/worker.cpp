@@ -13,6 +13,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "transport/ucx/log_mute.h"
+#include "transport/ucx/tcp_settings.h"
 
 namespace troupe::ucx {
 namespace {
@@ -169,15 +170,7 @@ std::vector<Interface> Worker::choose_interfaces(const Devices& devices, bool ar
       return std::ranges::count(used, "tcp/" + interface.name) == 0;
     });
   }
-  const std::optional<std::string> families = configured_value(library_, "UCX_TCP_AF_PRIO");
-  if (!families) return interfaces;
-  std::vector<Interface> ordered;
-  for (const std::string& family : split(*families, ", ")) {
-    std::ranges::copy_if(interfaces, std::back_inserter(ordered), [&](const Interface& interface) {
-      return family == (interface.is_ipv6() ? "inet6" : "inet");
-    });
-  }
-  return ordered.empty() ? std::vector{loopback()} : ordered;
+  return in_configured_families(library_, std::move(interfaces));
 }
 
 std::string Worker::limits_behind(ucs_status_t status) const {

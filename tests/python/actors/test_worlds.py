@@ -132,4 +132,4 @@ def test_the_routes_are_explained(hire, ask, tmp_path):
     form_world(actors)
     said = ask(actors, talk)[0]
     assert "route: shared memory, because the peer is on this node" in said
-    assert ("over tcp/eth0, because the peer is on another node" in said) == (len(ray.nodes()) == 2)
+    assert ("TCP over eth0, because the peer is on another node" in said) == (len(ray.nodes()) == 2)
