@@ -297,6 +297,28 @@ TEST_F(OverTcp, WhatAPeerHasSentOutlastsItAndThenItIsLost) {
   EXPECT_THAT(world[1].world().losses.at(0).text, HasSubstr("cannot reach rank 0"));
 }
 
+TEST_F(OverTcp, AnEngineThatHasBrokenDownReadsNoSendBufferAgain) {
+  start(2);
+  const std::vector<Communicator> world = form_world();
+  connect(world);
+  begin(world, 0, 1'000'000);
+  Transfer& transfer = transfers.back();
+  std::ranges::fill(transfer.received, 1);
+  processes[0].engine.progress.abandon_requests();
+  std::ranges::fill(transfer.sent, 0);
+  // The socket now has room again, for a transport that would write as it is destroyed.
+  for (int turn = 0; turn < 100; ++turn) processes[1].engine.progress.catch_up();
+  processes[0].engine.messaging.routes.use_stream_transport(nullptr);
+  processes[0].transport.reset();
+
+  ASSERT_TRUE(advance_until({1}, [&] { return transfer.receive.is_done; }));
+  const Words whole = words_of(static_cast<std::size_t>(transfer.tag), transfer.sent.size());
+  const auto written = std::ranges::mismatch(transfer.received, whole).in1;
+  EXPECT_EQ(transfer.receive.has_failed, written != transfer.received.end());
+  EXPECT_LE(std::count_if(written, transfer.received.end(), [](auto word) { return word != 1; }),
+            1);
+}
+
 TEST_F(OverTcp, OnlyPeersThatBothHaveUcxUseIt) {
   start(3);
   std::deque<ucx::UcxTransport> others;

@@ -50,7 +50,7 @@ void Outbox::confirm() {
 }
 
 std::vector<Outgoing*> Outbox::detach() {
-  attach(-1);
+  freeze();
   std::vector<Outgoing*> ended =
       clear_to(std::exchange(is_confirmed_, false) ? unwritten_ : first_);
   const std::scoped_lock lock(mutex_);

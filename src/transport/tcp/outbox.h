@@ -23,6 +23,8 @@ class Outbox {
   // Until `confirm`, frames are kept though they have been written, and go to the next socket too.
   void attach(int socket);
   void confirm();
+  // Writes nothing more to the socket.
+  void freeze() { attach(-1); }
   // Returns the sends that had been written, but not yet taken.
   std::vector<Outgoing*> detach();
 

@@ -242,4 +242,9 @@ Transport::Sleep TcpTransport::prepare_to_sleep() {
   return Sleep::until_woken;
 }
 
+// The sends will never end, and their owners may free the buffers all the same.
+void TcpTransport::on_breakdown(const Error& /*cause*/) noexcept {
+  for (const auto& [socket, connection] : shared_.by_socket) connection->outbox().freeze();
+}
+
 }  // namespace troupe::tcp

@@ -34,7 +34,7 @@ class TcpTransport final : public StreamTransport {
   Sleep prepare_to_sleep() override;
   void stop_sleeping(bool /*is_readable*/) override { has_sleeper_ = false; }
   int descriptor() const override { return shared_.sockets.descriptor(); }
-  void on_breakdown(const Error& /*cause*/) noexcept override { shared_.writer.stop(); }
+  void on_breakdown(const Error& /*cause*/) noexcept override;
 
  private:
   struct Link : Connection {
