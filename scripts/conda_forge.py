@@ -5,6 +5,7 @@ Usage: conda_forge.py SPECIFICATION [COMPANION...], which prints the prefix.
 
 import asyncio
 import fcntl
+import os
 import re
 import subprocess
 import sys
@@ -56,4 +57,5 @@ def _solve(specifications: list[str]) -> list[rattler.RepoDataRecord]:
 
 
 if __name__ == "__main__":
-    print(install(*sys.argv[1:]))
+    print(install(*sys.argv[1:]), flush=True)
+    os._exit(0)  # Rattler's threads may crash an interpreter that is shutting down.
