@@ -24,6 +24,8 @@
 namespace troupe::pmi {
 namespace {
 
+constexpr int milliseconds_to_be_ended = 2000;
+
 // Servers read lines of at most 1,024 bytes, whatever they say of values.
 constexpr std::size_t bytes_per_value = 256;
 
@@ -107,6 +109,10 @@ class Client final : public Bootstrap {
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     tell(fmt::format("abort exitcode={}", code));
+    // The launcher now ends us. If we left first, Intel's could die of writing to our host's proxy,
+    // and lose the code.
+    pollfd hang_up{socket_, POLLRDHUP, 0};
+    poll(&hang_up, 1, milliseconds_to_be_ended);
   }
 
  private:
