@@ -39,10 +39,12 @@ bool CollectiveHistory::is_postponed(std::int32_t tag) const {
 
 const CollectiveHistory::Entry* CollectiveHistory::find(std::int32_t tag) const {
   const Series& series = series_[static_cast<std::size_t>(tag & 1)];
-  if (is_before(series.last_tag, tag) || is_postponed(tag)) return nullptr;
+  if (is_before(series.last_tag, tag)) return nullptr;
   for (std::size_t age = 1; age <= series.entries.size(); ++age) {
     const Entry& entry = series.entries[(series.count - age) % most_entries];
-    if (!is_before(tag, entry.first_tag)) return &entry;
+    if (is_before(tag, entry.first_tag)) continue;
+    // A refusal is never postponed, so another member may dispute it at any time.
+    return entry.signature == refusal_signature || !is_postponed(tag) ? &entry : nullptr;
   }
   return nullptr;
 }
