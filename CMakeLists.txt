@@ -37,6 +37,9 @@ set_source_files_properties(src/data/vector_kernels.cpp
   PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0 SKIP_UNITY_BUILD_INCLUSION ON)
 # Its flattened function would take in the rest of a batch.
 set_source_files_properties(src/engine/messaging.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# In a batch, the compiler runs out of room to inline the path of a small collective.
+set_source_files_properties(collectives/collectives.cpp collectives/node/movement.cpp
+  collectives/node/reductions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 troupe_compile_in_batches(troupe_core)
 set_target_properties(troupe_core PROPERTIES OUTPUT_NAME troupe-core)
 troupe_export_only(troupe_core cmake/core.map)

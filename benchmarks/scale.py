@@ -66,7 +66,8 @@ def simulate(build: Path, node_counts: list[int]) -> None:
     for nodes in node_counts:
         print_heading(
             f"Simulated: {nodes * RANKS_A_NODE:,} ranks on {nodes} nodes",
-            *("collective", "size, B", "rounds", "bound", "messages", "bytes", "bound", "ratio"),
+            *("collective", "size, B", "rounds", "bound", "messages"),
+            *("a rank's bytes", "bytes", "bound", "ratio"),
         )
         for line in run(program, nodes, RANKS_A_NODE).splitlines():
             collective, *words = line.split()

@@ -3,17 +3,25 @@
 
 #include <exception>
 
+#include "collectives/node/opening.h"
 #include "collectives/team.h"
 
 namespace troupe::collectives {
 
+[[gnu::noinline]] inline void block_on(const Team& team, const Task& task) {
+  team.engine().progress.block_until(
+      [&] { return task.is_done(); },
+      [&](Dependencies& dependencies) { dependencies.push_back(team.dependency()); });
+}
+
 // Waits for a task of a blocking call.
-[[gnu::noinline]] inline void finish(const Team& team, const Task& task) {
-  if (!task.is_done())
-    team.engine().progress.block_until(
-        [&] { return task.is_done(); },
-        [&](Dependencies& dependencies) { dependencies.push_back(team.dependency()); });
+[[gnu::always_inline]] inline void finish(const Team& team, const Task& task) {
+  constexpr std::int32_t most_calls_without_polling = 1024;
+  if (!task.is_done()) block_on(team, task);
   task.rethrow_failure();
+  // A rank that never has to wait must still hear from the others.
+  if (team.tag() / 2 % most_calls_without_polling == most_calls_without_polling - 1) [[unlikely]]
+    team.engine().progress.catch_up();
 }
 
 [[gnu::always_inline]] inline void raise_any_error(const Team& team,
@@ -24,18 +32,16 @@ namespace troupe::collectives {
 }
 
 // Runs `start(team)` as the communicator's next collective call, and waits for it. `sign(team)`
-// signs the call. `try_now(team)` may do all of the work instead, and returns whether it has.
-[[gnu::always_inline]] inline void run_to_completion(Communicator& communicator, const auto& start,
-                                                     const auto& sign, const auto& try_now) {
+// signs the call.
+void run_to_completion(Communicator& communicator, const auto& start, const auto& sign) {
   FirstError first_error;
   Team team(communicator, first_error);
   sign(team);
-  if (!try_now(team)) finish(team, start(team));
+  team.use_areas(team.communicator_areas());
+  if (is_time_for_areas(team, 0, true)) [[unlikely]]
+    finish(team, open_areas(team));
+  finish(team, start(team));
   raise_any_error(team, first_error);
-}
-
-void run_to_completion(Communicator& communicator, const auto& start, const auto& sign) {
-  run_to_completion(communicator, start, sign, [](const Team& /*team*/) { return false; });
 }
 
 void run_to_completion(Communicator& communicator, const auto& start) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <span>
 
 #include "data/buffer.h"
@@ -28,11 +29,13 @@ class Blocks {
     return {whole, unit_bytes, starts, 0, 0};
   }
 
-  // `count` blocks that differ by at most one unit.
+  // `count` blocks that differ by at most one unit. Those of any further ranks are empty.
   static Blocks shares(const Buffer& whole, int count, std::size_t unit_bytes) {
     const std::size_t units = whole.size() / unit_bytes;
     const auto parts = static_cast<std::size_t>(count);
-    return {whole, units / parts * unit_bytes, {}, units % parts, unit_bytes};
+    Blocks blocks{whole, units / parts * unit_bytes, {}, units % parts, unit_bytes};
+    blocks.count_ = parts;
+    return blocks;
   }
 
   // The same cuts in another buffer.
@@ -42,14 +45,17 @@ class Blocks {
     return blocks;
   }
 
-  bool are_equal() const { return starts_.empty() && longer_count_ == 0; }
+  bool are_equal(int ranks) const {
+    return starts_.empty() && longer_count_ == 0 && count_ >= static_cast<std::size_t>(ranks);
+  }
 
   std::size_t offset_of(int rank) const {
-    const auto index = static_cast<std::size_t>(rank);
+    const std::size_t index = std::min(static_cast<std::size_t>(rank), count_);
     if (!starts_.empty()) return starts_[index] * unit_bytes_;
     return index * unit_bytes_ + std::min(index, longer_count_) * longer_by_;
   }
   std::size_t bytes_of(Range range) const { return offset_of(range.end) - offset_of(range.first); }
+  std::size_t bytes_of(int rank) const { return bytes_of({rank, rank + 1}); }
 
   Buffer of(Range range) const { return whole_.slice(offset_of(range.first), bytes_of(range)); }
   Buffer of(int rank) const { return of({rank, rank + 1}); }
@@ -73,6 +79,7 @@ class Blocks {
   std::span<const std::size_t> starts_;
   std::size_t longer_count_;  // The first few blocks are longer than the rest.
   std::size_t longer_by_;
+  std::size_t count_ = std::numeric_limits<std::size_t>::max();
 };
 
 }  // namespace troupe::collectives

@@ -7,6 +7,7 @@
 
 #include "base/size_ranges.h"
 #include "collectives/choose.h"
+#include "collectives/forced.h"
 
 namespace troupe::collectives {
 namespace {
@@ -20,14 +21,14 @@ struct Example {
 
 std::vector<Example> examples_for(Collective collective) {
   using enum Collective;
-  const Situation one_node{.ranks = 8};
   const Situation nodes{.ranks = 16, .spans_nodes = true};
-  const Situation full_nodes{.ranks = 64, .spans_nodes = true, .hierarchy_level = Level::node};
+  const Situation full_nodes{.ranks = 64, .spans_nodes = true, .hierarchy = {{Level::node, 8, 8}}};
   std::vector<Example> examples{
-      {"2 ranks of one node", {.ranks = 2}},
-      {"8 ranks of one node", one_node},
-      {"24 ranks of one node", {.ranks = 24}},
-      {"32 ranks in 2 packages", {.ranks = 32, .hierarchy_level = Level::package}},
+      {"2 ranks of one node", {.ranks = 2, .has_area = true}},
+      {"24 ranks of one node", {.ranks = 24, .has_area = true}},
+      {"The same, before they have an area", {.ranks = 24}},
+      {"192 ranks in 2 packages",
+       {.ranks = 192, .hierarchy = {{Level::package, 96, 96}}, .has_area = true}},
       {"3 nodes of 1 rank", {.ranks = 3, .spans_nodes = true}},
       {"16 nodes of 1 rank", nodes},
       {"8 nodes of 8 ranks", full_nodes}};
@@ -38,8 +39,12 @@ std::vector<Example> examples_for(Collective collective) {
         {collective == allgather ? "The same, with unequal blocks" : "The same, in rank order",
          ordered});
   }
-  if (collective == gather || collective == scatter || collective == alltoall)
-    examples.push_back({"Unequal blocks, on any ranks", {.ranks = 8, .is_pairwise = true}});
+  if (collective == gather || collective == scatter || collective == alltoall) {
+    examples.push_back(
+        {"Unequal blocks, in one node", {.ranks = 8, .has_area = true, .is_pairwise = true}});
+    examples.push_back(
+        {"Unequal blocks, between nodes", {.ranks = 8, .spans_nodes = true, .is_pairwise = true}});
+  }
   if (collective == neighborhood) return {{"Any ranks", {.ranks = 8, .is_pairwise = true}}};
   if (collective != barrier)
     examples.push_back({"8 ranks of one node, on GPUs", {.ranks = 8, .memory = MemoryUse::device}});
@@ -64,17 +69,22 @@ std::string algorithm_catalogue() {
       "## Collective algorithms\n\n"
       "Costs are for p ranks and n bytes, where n counts all of a rank's blocks together. A "
       "message has a latency L, takes\nits sender an overhead o, and moves at a bandwidth b.\n\n"
-      "| algorithm | idea | cost |\n| --- | --- | --- |\n";
+      "| algorithm | in `TROUPE_ALGORITHMS` | idea | cost |\n| --- | --- | --- | --- |\n";
   for (std::size_t index = 0; index < algorithm_count; ++index) {
     const AlgorithmFacts facts = facts_of(static_cast<Algorithm>(index));
-    text += fmt::format("| {} | {} | {} |\n", facts.name, facts.idea, facts.cost);
+    std::vector<std::string> calls(facts.collectives.size());
+    std::ranges::transform(facts.collectives, calls.begin(), key_of);
+    const std::string key =
+        calls.empty() ? "" : fmt::format("`{}`, for {}", facts.key, fmt::join(calls, ", "));
+    text += fmt::format("| {} | {} | {} | {} |\n", facts.name, key, facts.idea, facts.cost);
   }
   text += fmt::format(
       "\n## When each is chosen\n\n"
       "The tables show the choice for some example layouts as n grows, on cores with {} of cache "
       "each. A reduction runs\nin rank order if its operation does not commute, or with "
       "`TROUPE_REPRODUCIBLE=1`. Between nodes and on\nintercommunicators, a reduction of more than "
-      "{} runs in segments of that size, and each segment chooses for itself.\n",
+      "{} runs in segments of that size, and each segment chooses for itself.\nLanes cut their "
+      "own, except in a reduce-scatter.\n",
       size_in_words(example_cache_bytes), size_in_words(rules::segment_bytes));
   for (std::size_t index = 0; index < collective_count; ++index) {
     const auto collective = static_cast<Collective>(index);

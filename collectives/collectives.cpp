@@ -2,19 +2,21 @@
 
 #include "collectives/explain.h"
 #include "collectives/messages/algorithms.h"
+#include "collectives/node/algorithms.h"
 
 namespace troupe::collectives {
 namespace {
 
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
-                                                      std::size_t bytes,
-                                                      bool needs_rank_order = false) {
-  return algorithm_for(team, situation_of(team, collective, bytes, needs_rank_order));
+                                                      std::size_t bytes, const auto&... reduction) {
+  return algorithm_for(team, situation_of(team, collective, bytes, reduction...));
 }
 
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
                                                       const Blocks& all) {
-  return algorithm_for(team, collective, all.bytes_of({0, team.size()}), !all.are_equal());
+  Situation situation = situation_of(team, collective, all.offset_of(team.size()));
+  situation.needs_rank_order = !all.are_equal(team.size());
+  return algorithm_for(team, situation);
 }
 
 }  // namespace
@@ -23,8 +25,8 @@ Task barrier(const Team& team) {
   switch (algorithm_for(team, Collective::barrier, 0)) {
     case Algorithm::hierarchical:
       return hierarchical_barrier(team);
-    case Algorithm::flat:
-      return flat_allgather(team, {}, Blocks::equal({}, 0));
+    case Algorithm::shared:
+      return shared_barrier(team);
     default:
       return dissemination_barrier(team);
   }
@@ -34,8 +36,10 @@ Task broadcast(const Team& team, const Buffer& data, int root) {
   switch (algorithm_for(team, Collective::broadcast, data.size())) {
     case Algorithm::hierarchical:
       return hierarchical_broadcast(team, data, root);
-    case Algorithm::flat:
-      return flat_broadcast(team, data, root);
+    case Algorithm::shared:
+      return shared_broadcast(team, data, root);
+    case Algorithm::lanes:
+      return lanes_broadcast(team, data, root);
     case Algorithm::scatter_allgather:
       return scatter_allgather_broadcast(team, data, root);
     default:
@@ -45,7 +49,13 @@ Task broadcast(const Team& team, const Buffer& data, int root) {
 
 Task reduce(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
             int root) {
-  switch (algorithm_for(team, Collective::reduce, input.size(), !reduction.is_commutative)) {
+  switch (algorithm_for(team, Collective::reduce, input.size(), reduction)) {
+    case Algorithm::shared:
+      return shared_reduce(team, input, output, reduction, root);
+    case Algorithm::sliced:
+      return sliced_reduce(team, input, output, reduction, root);
+    case Algorithm::lanes:
+      return lanes_reduce(team, input, output, reduction, root);
     case Algorithm::hierarchical:
       return hierarchical_reduce(team, input, output, reduction, root);
     case Algorithm::halving:
@@ -57,15 +67,17 @@ Task reduce(const Team& team, const Buffer& input, const Buffer& output, const R
 
 Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
                const Reduction& reduction) {
-  switch (algorithm_for(team, Collective::allreduce, input.size(), !reduction.is_commutative)) {
+  switch (algorithm_for(team, Collective::allreduce, input.size(), reduction)) {
+    case Algorithm::shared:
+      return shared_allreduce(team, input, output, reduction);
+    case Algorithm::sliced:
+      return sliced_allreduce(team, input, output, reduction);
+    case Algorithm::lanes:
+      return lanes_allreduce(team, input, output, reduction);
     case Algorithm::hierarchical:
       return hierarchical_allreduce(team, input, output, reduction);
     case Algorithm::halving:
       return halving_allreduce(team, input, output, reduction);
-    case Algorithm::flat:
-      return flat_allreduce(team, input, output, reduction);
-    case Algorithm::flat_shares:
-      return flat_shares_allreduce(team, input, output, reduction);
     case Algorithm::ring:
       return ring_allreduce(team, input, output, reduction);
     default:
@@ -75,6 +87,8 @@ Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
 
 Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
   switch (algorithm_for(team, Collective::gather, all)) {
+    case Algorithm::shared:
+      return shared_gather(team, own, all, root);
     case Algorithm::hierarchical:
       return hierarchical_gather(team, own, all, root);
     case Algorithm::tree:
@@ -86,6 +100,8 @@ Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
 
 Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
   switch (algorithm_for(team, Collective::scatter, all)) {
+    case Algorithm::shared:
+      return shared_scatter(team, all, own, root);
     case Algorithm::hierarchical:
       return hierarchical_scatter(team, all, own, root);
     case Algorithm::tree:
@@ -96,16 +112,35 @@ Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
 }
 
 Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) {
-  const bool forwards =
-      algorithm_for(team, Collective::alltoall, incoming) == Algorithm::dissemination;
-  return forwards ? dissemination_alltoall(team, outgoing, incoming)
-                  : direct_alltoall(team, outgoing, incoming);
+  switch (algorithm_for(team, Collective::alltoall, incoming)) {
+    case Algorithm::shared:
+      return shared_alltoall(team, outgoing, incoming);
+    case Algorithm::node_pairs:
+      return node_pairs_alltoall(team, outgoing, incoming);
+    case Algorithm::dissemination:
+      return dissemination_alltoall(team, outgoing, incoming);
+    default:
+      return direct_alltoall(team, outgoing, incoming);
+  }
+}
+
+Task exchange_pairwise(const Team& team, Collective collective, const Pattern& pattern) {
+  Situation situation = situation_of(team, collective, 0);
+  situation.is_pairwise = true;
+  if (algorithm_for(team, situation) == Algorithm::shared) return shared_exchange(team, pattern);
+  // Each rank of an alltoall begins with itself, so that they do not all send to rank 0 first.
+  return exchange(team, pattern,
+                  collective == Collective::alltoall ? static_cast<std::size_t>(team.rank()) : 0);
 }
 
 Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
                     const Reduction& reduction) {
-  switch (algorithm_for(team, Collective::reduce_scatter, input.bytes_of({0, team.size()}),
-                        !reduction.is_commutative)) {
+  switch (
+      algorithm_for(team, Collective::reduce_scatter, input.offset_of(team.size()), reduction)) {
+    case Algorithm::shared:
+      return shared_reduce_scatter(team, input, output, reduction);
+    case Algorithm::lanes:
+      return lanes_reduce_scatter(team, input, output, reduction);
     case Algorithm::halving:
       return halving_reduce_scatter(team, input, output, reduction);
     case Algorithm::ring:
@@ -117,19 +152,25 @@ Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
 
 Task scan(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
           bool is_exclusive) {
-  // There is only one algorithm, so the choice matters only to TROUPE_EXPLAIN.
-  if (explains(team)) [[unlikely]]
-    explain(team, situation_of(team, is_exclusive ? Collective::exclusive_scan : Collective::scan,
-                               input.size()));
-  return prefix_doubling_scan(team, input, output, reduction, is_exclusive);
+  const Collective which = is_exclusive ? Collective::exclusive_scan : Collective::scan;
+  switch (algorithm_for(team, which, input.size(), reduction)) {
+    case Algorithm::shared:
+      return shared_scan(team, input, output, reduction, is_exclusive);
+    case Algorithm::lanes:
+      return lanes_scan(team, input, output, reduction, is_exclusive);
+    default:
+      return prefix_doubling_scan(team, input, output, reduction, is_exclusive);
+  }
 }
 
 Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
   switch (algorithm_for(team, Collective::allgather, all)) {
     case Algorithm::hierarchical:
       return hierarchical_allgather(team, own, all);
-    case Algorithm::flat:
-      return flat_allgather(team, own, all);
+    case Algorithm::shared:
+      return shared_allgather(team, own, all);
+    case Algorithm::lanes:
+      return lanes_allgather(team, own, all);
     case Algorithm::dissemination:
       return dissemination_allgather(team, own, all);
     default:

@@ -7,6 +7,7 @@
 
 #include "collectives/blocking.h"
 #include "collectives/blocks.h"
+#include "collectives/choose.h"
 #include "collectives/team.h"
 
 namespace troupe::collectives {
@@ -46,5 +47,7 @@ struct Pattern {
 };
 // The sends start in order from the one at index `first`, wrapping round.
 Task exchange(Team team, const Pattern& pattern, std::size_t first = 0);
+// The v and w forms of a gather, a scatter and an alltoall, whose blocks are listed in rank order.
+Task exchange_pairwise(const Team& team, Collective collective, const Pattern& pattern);
 
 }  // namespace troupe::collectives

@@ -2,6 +2,7 @@
 
 #include "collectives/messages/start.h"
 #include "collectives/nccl/start.h"
+#include "collectives/node/opening.h"
 
 namespace troupe::collectives {
 namespace {
@@ -14,6 +15,40 @@ std::vector<Transfer> each_block(const Operation& operation, const Buffer& whole
   transfers.reserve(static_cast<std::size_t>(count));
   for (int rank = 0; rank < count; ++rank) transfers.push_back({rank, blocks.of(rank)});
   return transfers;
+}
+
+[[gnu::always_inline]] inline Task start_on_back_end(const Team& team, const Resources& resources,
+                                                     const Operation& operation) {
+  Situation situation{.collective = operation.collective,
+                      .bytes = operation.total_bytes(team.size()),
+                      .ranks = team.size(),
+                      .is_pairwise = operation.is_pairwise(),
+                      .is_inter = team.is_inter()};
+  if (operation.stream) {
+    situation.memory = MemoryUse::stream;
+  } else if (operation.has_device_buffer()) {
+    situation.memory = MemoryUse::device;
+  } else if (why_not_nccl(situation) == FallbackReason::none &&
+             needs_vote(resources.communicator)) {
+    situation.memory = MemoryUse::device_elsewhere;
+  } else {
+    return start_messages(team, operation);
+  }
+  if (choose(situation).backend() == Backend::nccl) return start_nccl(team, resources, operation);
+  resources.backend.explain(name_of(operation.collective), {.fallback = why_not_nccl(situation)});
+  return start_messages(team, operation);
+}
+
+// Whether no rank can finish it until all have begun.
+bool waits_for_all(Collective collective) {
+  using enum Collective;
+  return collective == barrier || collective == allreduce || collective == allgather ||
+         collective == alltoall || collective == reduce_scatter;
+}
+
+Task start_with_new_areas(Team team, Resources resources, const Operation& operation) {
+  co_await open_areas(team);
+  co_await start_on_back_end(team, resources, operation);
 }
 
 }  // namespace
@@ -67,24 +102,10 @@ Pattern Operation::direct_messages(const Team& team) const {
 }
 
 Task start(const Team& team, const Resources& resources, const Operation& operation) {
-  Situation situation{.collective = operation.collective,
-                      .bytes = operation.total_bytes(team.size()),
-                      .ranks = team.size(),
-                      .is_pairwise = operation.is_pairwise(),
-                      .is_inter = team.is_inter()};
-  if (operation.stream) {
-    situation.memory = MemoryUse::stream;
-  } else if (operation.has_device_buffer()) {
-    situation.memory = MemoryUse::device;
-  } else if (why_not_nccl(situation) == FallbackReason::none &&
-             needs_vote(resources.communicator)) {
-    situation.memory = MemoryUse::device_elsewhere;
-  } else {
-    return start_messages(team, operation);
-  }
-  if (choose(situation).backend == Backend::nccl) return start_nccl(team, resources, operation);
-  resources.backend.explain(name_of(operation.collective), {.fallback = why_not_nccl(situation)});
-  return start_messages(team, operation);
+  const std::size_t bytes = operation.is_pairwise() ? 0 : operation.total_bytes(team.size());
+  if (is_time_for_areas(team, bytes, waits_for_all(operation.collective))) [[unlikely]]
+    return start_with_new_areas(team, resources, operation);
+  return start_on_back_end(team, resources, operation);
 }
 
 }  // namespace troupe::collectives

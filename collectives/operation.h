@@ -9,7 +9,6 @@
 
 #include "collectives/call_signature.h"
 #include "collectives/collectives.h"
-#include "collectives/inline.h"
 #include "device/driver.h"
 
 namespace troupe::collectives {
@@ -58,6 +57,8 @@ struct Operation {
 
   // Whether only the two ends of each message know its size.
   bool is_pairwise() const { return parts && parts->starts.empty(); }
+  // Every rank goes through an area's steps, which those of a sparse call should not have to.
+  bool may_use_areas() const { return !stream && collective != Collective::neighborhood; }
   bool has_device_buffer() const {
     return input.device_memory() != nullptr || output.device_memory() != nullptr ||
            (parts && lists_device_buffer());
@@ -82,12 +83,6 @@ struct Operation {
   bool lists_device_buffer() const;
 };
 
-// An operation whose collective is known when compiling, so that `run` keeps only its inline code.
-template <Collective which>
-struct OperationOf : Operation {
-  OperationOf() { collective = which; }
-};
-
 // What an operation runs on.
 struct Resources {
   NcclBackend& backend;
@@ -107,37 +102,13 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 // operation outlives the task. With a stream, the task may be done once the work is on the stream.
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
-// Does a small operation on host memory inline if it can, and returns whether it has.
-template <Collective which>
-[[gnu::always_inline]] inline bool try_inline(const Team& team,
-                                              const OperationOf<which>& operation) {
-  if (operation.parts || operation.stream || operation.is_reproducible || team.is_inter())
-    return false;
-  const InlineCollectives now(team);
-  if constexpr (which == Collective::barrier) return now.barrier();
-  if constexpr (which == Collective::broadcast)
-    return now.broadcast(operation.output, operation.root);
-  if constexpr (which == Collective::allreduce)
-    return now.allreduce(operation.input, operation.output, operation.reduction);
-  if constexpr (which == Collective::allgather)
-    return now.allgather(operation.input, operation.output);
-  if constexpr (which == Collective::alltoall)
-    return now.alltoall(operation.input, operation.output);
-  return false;
-}
-
 // Signs the operation as the communicator's next blocking call, and waits for it.
-template <Collective which>
-[[gnu::always_inline]] inline void run(const Resources& resources, OperationOf<which>&& operation) {
-  // Only copies leave this function, so an inline call keeps the operation in registers. Storing
-  // it would add 7% to an 8-byte collective.
+[[gnu::always_inline]] inline void run(const Resources& resources, const Operation& operation) {
   FirstError first_error;
   Team team(resources.communicator, first_error);
   operation.signature.sign(team);
-  if (!try_inline(team, operation)) {
-    const Operation stored = std::move(operation);
-    finish(team, start(team, Resources(resources), stored));
-  }
+  if (operation.may_use_areas()) team.use_areas(team.communicator_areas());
+  finish(team, start(team, resources, operation));
   raise_any_error(team, first_error);
 }
 

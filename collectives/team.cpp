@@ -31,14 +31,16 @@ void Team::enter_history() const {
 
 Team Team::own_domain() const {
   const Group& domain = hierarchy()->own_domain;
-  return subteam(domain, domain.own_rank(), Subcontext::domain);
+  Team team = subteam(domain, domain.own_rank(), Subcontext::domain);
+  if (!spans_nodes()) team.area_index_ += AreaSet::to_domain;
+  return team;
 }
 
 Team Team::leaders(int root) const {
   const Hierarchy& parts = *hierarchy();
-  const int root_domain = parts.positions[static_cast<std::size_t>(root)].domain;
+  const int root_domain = parts.position_of(root).domain;
   int rank = parts.leaders.own_rank();
-  if (parts.positions[static_cast<std::size_t>(rank_)].domain == root_domain) {
+  if (parts.position_of(rank_).domain == root_domain) {
     rank = rank_ == root ? root_domain : Group::no_rank;
   }
   Team leaders = subteam(parts.leaders, rank, Subcontext::leaders);
@@ -46,39 +48,55 @@ Team Team::leaders(int root) const {
   leaders.stand_in_ = group_->peer(root);
   leaders.are_leaders_ = true;
   leaders.leaders_span_nodes_ = parts.level == Level::node;
+  leaders.area_index_ += AreaSet::to_leaders;
+  if (leaders.stand_in_ != parts.leaders.peer(root_domain)) leaders.areas_ = nullptr;
   return leaders;
 }
 
-void Team::expect_result_of(std::size_t bytes) {
-  constexpr int most_ranks_a_cache = 8;
-  const int sharers = spans_nodes() ? 1 : std::min(size(), most_ranks_a_cache);
-  is_non_temporal_ |= outgrows_the_cache(bytes * static_cast<std::size_t>(sharers));
+// Leaders never divide, so the contexts below theirs are free for these two.
+Team Team::own_lane(int lane_count) const {
+  const Group& group = hierarchy()->own_lane;
+  Team lane = subteam(group, group.own_rank(), Subcontext::leaders);
+  lane.context_ = subcontext_of(lane.context_, Subcontext::leaders);
+  lane.are_leaders_ = true;
+  lane.leaders_span_nodes_ = spans_nodes();
+  lane.lane_count_ = lane_count;
+  lane.areas_ = nullptr;
+  return lane;
 }
 
-void Team::copy_to_result(const Buffer& from, const Buffer& to) const {
-  if (!is_non_temporal_ || from == to || !from.is_host_contiguous() || !to.is_host_contiguous())
-    return copy(from, to);
-  stream_bytes(to.data(), from.data(), from.size());
+Team Team::node_apart() const {
+  const Group& group = spans_nodes() ? hierarchy()->own_domain : *group_;
+  Team node = subteam(group, group.own_rank(), Subcontext::leaders);
+  node.context_ = subcontext_of(node.context_, Subcontext::domain);
+  node.areas_ = nullptr;
+  return node;
 }
 
-void Team::report_mismatch(const ExactReceive& request) const {
+bool Team::results_outgrow_the_cache(std::size_t bytes) const {
+  const int sharers = are_leaders_ ? 1 : group_->locality(*world_).cache_sharers;
+  return outgrows_the_cache(bytes * static_cast<std::size_t>(sharers)) &&
+         bytes > 2 * core_cache_bytes().value_or(0);
+}
+
+void Team::report_mismatch(int from, std::size_t sent_bytes, TypeCode sent_type,
+                           std::size_t expected_bytes) const {
   if (*first_error_) return;
-  const Member& sender = member(request.matched.source);
+  const Member& sender = member(from);
   std::string text = fmt::format("rank {} of the world sent {} bytes where this rank expected {}",
-                                 sender.rank, request.sent_bytes, request.expected_bytes);
+                                 sender.rank, sent_bytes, expected_bytes);
   const CollectiveHistory::Entry* own = record_ != nullptr ? record_->history.find(tag_) : nullptr;
   if (own != nullptr && own->data.empty()) {
-    const bool is_alike = request.sent_type == type_in(signature_);
+    const bool is_alike = sent_type == type_in(signature_);
     text =
         fmt::format("{}: {} sent {} but {} expected {}",
                     record_->title_of_call(own->arguments().call, tag_), record_->title_of(sender),
-                    describe_data(request.sent_bytes, request.sent_type,
-                                  is_alike ? own->element : std::nullopt),
+                    describe_data(sent_bytes, sent_type, is_alike ? own->element : std::nullopt),
                     record_->title_of(world_->self()),
-                    describe_data(request.expected_bytes, type_in(signature_), own->element));
+                    describe_data(expected_bytes, type_in(signature_), own->element));
   }
   *first_error_ = std::make_exception_ptr(
-      Error(request.is_truncated() ? ErrorClass::truncate : ErrorClass::not_same,
+      Error(sent_bytes > expected_bytes ? ErrorClass::truncate : ErrorClass::not_same,
             text + "; pass counts and types that agree on every rank"));
   // Unless only this pair knows the size, later steps would pass the wrong data on.
   if (own != nullptr && own->bytes) {
@@ -107,12 +125,6 @@ void Step::combine_staged() const {
 void Batch::add(const Send& send) {
   void* place = sends_.bytes().data() + send_count_++ * sizeof(SendRequest);
   team_.start(*new (place) SendRequest, join_, send);
-}
-
-void Batch::send_to_all(const Buffer& data) {
-  const std::uint64_t payload_id = team_.size() > 2 ? team_.engine().messaging.new_payload_id() : 0;
-  for (int distance = 1; distance < team_.size(); ++distance)
-    add(Send{team_.rank_at(distance), data, payload_id});
 }
 
 void Batch::add(const Receive& receive) {

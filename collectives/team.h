@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "data/bulk_copy.h"
 #include "data/reduction.h"
 #include "diagnosis/skip_checker.h"
 #include "engine/communicator.h"
@@ -16,7 +17,6 @@ namespace troupe::collectives {
 struct Send {
   int to;
   Buffer data;
-  std::uint64_t payload_id = 0;  // As in Outgoing.
 };
 
 struct Receive {
@@ -65,13 +65,14 @@ class Team {
   // Has the members check that they agree on this call; see diagnosis/mismatch_checker.h.
   [[gnu::always_inline]] void sign(Signature signature, const char* call, const auto& make_entry) {
     if (record_ == nullptr) return;
+    if (signature != refusal_signature) signature ^= engine_->forcing.salt;
     signature_ = signature;
     record_->history.enter(tag_, signature, call, make_entry);
     engine_->progress.request_tick();
     if (record_->skip_history) [[unlikely]]
       enter_history();
   }
-  // Whether the call must wait before it sends or receives; see held_back.h. For a blocking call,
+  // Whether the call must wait before it sends or receives; see turn.h. For a blocking call,
   // `sign` has waited already.
   bool is_held_back() const {
     return record_ != nullptr &&
@@ -108,34 +109,64 @@ class Team {
   }
 
   // Declares that every rank writes a result of this size, and does not read it again in this
-  // call. If the results outgrow the cache that ranks share, non-temporal stores write them.
-  void expect_result_of(std::size_t bytes);
-  void copy_to_result(const Buffer& from, const Buffer& to) const;
-
-  // Of the first rank, so that all agree on it. Only for a team within a node.
-  std::size_t core_cache_bytes() const {
-    return world_->member(group_->peer(0)).card().core_cache_bytes;
+  // call. If the results outgrow both the cores' caches and the one they share, non-temporal stores
+  // write them.
+  void expect_result_of(std::size_t bytes) {
+    if (bytes >= least_bulk_bytes) is_non_temporal_ |= results_outgrow_the_cache(bytes);
+  }
+  [[gnu::always_inline]] void copy_to_result(const Buffer& from, const Buffer& to) const {
+    if (!from.is_host_contiguous() || !to.is_host_contiguous()) return copy(from, to);
+    if (from.data() == to.data()) return;
+    if (is_non_temporal_) return stream_bytes(to.data(), from.data(), from.size());
+    copy_whole(to.data(), from.data(), from.size());
   }
 
-  // Leaders are each in a domain of their own, so they never divide again.
-  const Hierarchy* hierarchy() const {
+  // Leaders, and the ranks of a lane, are each in a domain of their own, so they never divide
+  // again.
+  [[gnu::always_inline]] const Hierarchy* hierarchy() const {
     return are_leaders_ ? nullptr : group_->locality(*world_).hierarchy.get();
   }
-  bool spans_nodes() const {
+  [[gnu::always_inline]] bool spans_nodes() const {
     return are_leaders_ ? leaders_span_nodes_ : group_->locality(*world_).spans_nodes;
   }
 
-  // The two subteams of a team with a hierarchy. The root stands in as the
-  // leader of its domain, which saves a hop. A rank that leads nothing has no rank among `leaders`.
+  // The subteams of a team with a hierarchy. The root stands in as the leader of its domain, which
+  // saves a hop. A rank that leads nothing has no rank among `leaders`.
   Team own_domain() const;
   Team leaders(int root) const;
+  Team own_lane(int lane_count) const;
+  // How many teams like this one are using the same links at the same time.
+  int lane_count() const { return lane_count_; }
+  // The members on this node, in a context of its own, for making their areas.
+  Team node_apart() const;
+
+  // Lets the call use these areas, or none. It must be the only call that uses them until it ends.
+  void use_areas(AreaSet* areas) { areas_ = areas; }
+  // Those of the communicator's blocking calls, or of its others. Null if it can have none.
+  AreaSet* communicator_areas() const {
+    return record_ == nullptr || is_inter() ? nullptr : &record_->areas[is_blocking() ? 0 : 1];
+  }
+  AreaSet* areas() const { return areas_; }
+  // Null unless this team has one.
+  [[gnu::always_inline]] Area* area() const {
+    return areas_ == nullptr || spans_nodes() ? nullptr : areas_->find(area_index_);
+  }
+  // Null for a call that the library makes on a communicator of its own.
+  CommunicatorRecord* record() const { return record_; }
+  const Group& group() const { return *group_; }
+  Context context() const { return context_; }
+  std::int32_t tag() const { return tag_; }
+  Signature signature() const { return signature_; }
+  Member& member(int rank) const {
+    return world_->member(rank == stand_in_rank_ ? stand_in_ : group_->peer(rank));
+  }
+
   bool is_inter() const { return remote_ != nullptr; }
   // On an intercommunicator, a team is the local group. This one addresses the remote group.
   Team across() const { return subteam(*remote_, rank_, Subcontext::across); }
 
   void start(SendRequest& request, Join& join, const Send& send) const {
     enlist(request, join);
-    request.payload_id = send.payload_id;
     engine_->messaging.start_send(request, member(send.to), {context_, rank_, tag_}, send.data);
   }
   // The request brings its destination.
@@ -147,22 +178,23 @@ class Team {
   }
   bool is_blocking() const { return tag_ % 2 == 0; }
   bool has_failed() const { return *first_error_ != nullptr; }
-  void report_mismatch(const ExactReceive& request) const;
+  void report_mismatch(int from, std::size_t sent_bytes, TypeCode sent_type,
+                       std::size_t expected_bytes) const;
+  void report_mismatch(const ExactReceive& request) const {
+    report_mismatch(request.matched.source, request.sent_bytes, request.sent_type,
+                    request.expected_bytes);
+  }
   // The communicator has failed, so every later step will fail at once.
   void report_failure() const;
   void check_usable() const;
 
  private:
-  friend class InlineCollectives;
-
   void enter_history() const;
+  bool results_outgrow_the_cache(std::size_t bytes) const;
   void enlist(Request& request, Join& join) const {
     request.signature = signature_;
     request.join = &join;
     ++join.pending;
-  }
-  Member& member(int rank) const {
-    return world_->member(rank == stand_in_rank_ ? stand_in_ : group_->peer(rank));
   }
   Team subteam(const Group& group, int rank, Subcontext which) const;
 
@@ -171,6 +203,7 @@ class Team {
   const Group* group_;
   const Group* remote_;
   CommunicatorRecord* record_;
+  AreaSet* areas_ = nullptr;
   FirstError* first_error_;
   Context context_;
   std::int32_t tag_;
@@ -178,6 +211,8 @@ class Team {
   int rank_;
   int stand_in_rank_ = Group::no_rank;
   PeerId stand_in_ = 0;
+  int lane_count_ = 1;
+  std::uint8_t area_index_ = 0;
   bool are_leaders_ = false;
   bool leaders_span_nodes_ = false;
   bool is_non_temporal_ = false;
@@ -265,8 +300,6 @@ class Batch : public Transfers {
         receives_(team.scratch(most_receives * sizeof(ExactReceive))) {}
 
   void add(const Send& send);
-  // To every other rank, beginning with the next, so that they do not all begin with rank 0.
-  void send_to_all(const Buffer& data);
   void add(const Receive& receive);
   void await_resume() const;
 

@@ -56,6 +56,9 @@ foreach(node_size 0 1)
   add_mpi_test(threads.${node_size} 3 TEST_WITH_THREADS=1 TROUPE_NODE_SIZE=${node_size})
   add_mpi_test(progress_thread.${node_size} 3 TROUPE_PROGRESS_THREAD=1 TROUPE_NODE_SIZE=${node_size})
 endforeach()
+# Every communicator has areas from its first call, and small calls go as large ones do.
+add_mpi_test(forced_algorithms 5 TROUPE_NODE_SIZE=3 "GTEST_FILTER=*Collectives.*:Reductions.*"
+  TROUPE_ALGORITHMS=allreduce=lanes,allreduce=sliced,reduce=lanes,bcast=lanes,reduce_scatter=lanes)
 add_mpi_test(no_unexpected_payload 3 TROUPE_UNEXPECTED_LIMIT=0 "GTEST_FILTER=*Collectives.*")
 
 # The C programs are built here so that the compiler's warnings and the linter see them. The system

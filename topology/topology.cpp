@@ -177,6 +177,8 @@ Place Topology::place_of(const CpuSet& cpus) const {
     const auto index = static_cast<std::int32_t>(part->logical_index);
     if (part->type == HWLOC_OBJ_L3CACHE) place.cache = index;
     if (part->type == HWLOC_OBJ_PACKAGE) place.package = index;
+    if (part->memory_first_child != nullptr && place.numa_node == Place::everywhere)
+      place.numa_node = hwloc_bitmap_first(part->memory_first_child->nodeset);
   }
   return place;
 }

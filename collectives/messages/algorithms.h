@@ -9,21 +9,21 @@ namespace troupe::collectives {
 Task dissemination_barrier(Team team);
 Task hierarchical_barrier(Team team);
 
-Task flat_broadcast(Team team, Buffer data, int root);
 Task tree_broadcast(Team team, Buffer data, int root);
 Task scatter_allgather_broadcast(Team team, Buffer data, int root);
 Task hierarchical_broadcast(Team team, Buffer data, int root);
+Task lanes_broadcast(Team team, Buffer data, int root);
 
 Task tree_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root);
 Task halving_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root);
 Task hierarchical_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root);
+Task lanes_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root);
 
-Task flat_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
-Task flat_shares_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 Task doubling_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 Task halving_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 Task ring_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 Task hierarchical_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
+Task lanes_allreduce(Team team, Buffer input, Buffer output, Reduction reduction);
 
 // The part of a rank that is not active in a hypercube: its mate reduces for it.
 Task allreduce_through(Team team, int mate, Buffer input, Buffer output);
@@ -36,19 +36,22 @@ Task direct_scatter(Team team, Blocks all, Buffer own, int root);
 Task tree_scatter(Team team, Blocks all, Buffer own, int root);
 Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root);
 
-Task flat_allgather(Team team, Buffer own, Blocks all);
 Task dissemination_allgather(Team team, Buffer own, Blocks all);
 Task ring_allgather(Team team, Buffer own, Blocks all);
 Task hierarchical_allgather(Team team, Buffer own, Blocks all);
+Task lanes_allgather(Team team, Buffer own, Blocks all);
 
 Task direct_alltoall(Team team, Blocks outgoing, Blocks incoming);
 Task dissemination_alltoall(Team team, Blocks outgoing, Blocks incoming);
+Task node_pairs_alltoall(Team team, Blocks outgoing, Blocks incoming);
 
 Task whole_reduce_scatter(Team team, Blocks input, Buffer output, Reduction reduction);
 Task halving_reduce_scatter(Team team, Blocks input, Buffer output, Reduction reduction);
 Task ring_reduce_scatter(Team team, Blocks input, Buffer output, Reduction reduction);
+Task lanes_reduce_scatter(Team team, Blocks input, Buffer output, Reduction reduction);
 
 Task prefix_doubling_scan(Team team, Buffer input, Buffer output, Reduction reduction,
                           bool is_exclusive);
+Task lanes_scan(Team team, Buffer input, Buffer output, Reduction reduction, bool is_exclusive);
 
 }  // namespace troupe::collectives

@@ -4,22 +4,12 @@
 //
 // Cost: 2 * log p * latency + 2 * n / bandwidth, and a whole transfer more at each end unless p is
 // a power of two. Suits large data.
-#include <algorithm>
-#include <ranges>
-
 #include "collectives/messages/algorithms.h"
 #include "collectives/messages/hypercube.h"
+#include "collectives/messages/shares.h"
 
 namespace troupe::collectives {
 namespace {
-
-// A range of bytes within the data.
-struct Share {
-  std::size_t first;
-  std::size_t end;
-
-  Buffer of(const Buffer& whole) const { return whole.slice(first, end - first); }
-};
 
 // What `corner` holds of `bytes` after crossing `dimension`.
 Share share_at(std::size_t bytes, int corner, int dimension, std::size_t element_bytes) {
@@ -117,29 +107,18 @@ Task halving_reduce_scatter(Team team, Blocks input, Buffer output, Reduction re
     return share_at(whole.size(), corner, cube.size() / 2, unit);
   };
 
-  Pattern pieces;
+  Share held{0, 0};
   if (cube.is_active(team.rank())) {
     co_await reduce_to_shares(team, cube, whole, scratch.buffer(), reduction);
-    const Share share = finished_share(cube.corner_of(team.rank()));
-    int rank = *std::ranges::partition_point(std::views::iota(0, team.size()), [&](int other) {
-      return input.offset_of(other + 1) <= share.first;
-    });
-    for (; rank < team.size() && input.offset_of(rank) < share.end; ++rank) {
-      const Share piece{std::max(share.first, input.offset_of(rank)),
-                        std::min(share.end, input.offset_of(rank + 1))};
-      if (piece.first < piece.end) pieces.sends.push_back({rank, piece.of(scratch.buffer())});
-    }
+    held = finished_share(cube.corner_of(team.rank()));
   } else {
     co_await Step(team, Send{cube.mate_of(team.rank()), whole});
   }
-  const Share own{input.offset_of(team.rank()), input.offset_of(team.rank() + 1)};
-  for (std::size_t next = own.first; next < own.end;) {
-    const int corner = corner_holding(next, whole.size(), cube, unit);
-    const std::size_t end = std::min(finished_share(corner).end, own.end);
-    pieces.receives.push_back(
-        {cube.active_rank_at(corner), output.slice(next - own.first, end - next)});
-    next = end;
-  }
+  const Pattern pieces =
+      deliveries(team, input, held, held.of(scratch.buffer()), output, [&](std::size_t offset) {
+        const int corner = corner_holding(offset, whole.size(), cube, unit);
+        return Holder{cube.active_rank_at(corner), finished_share(corner).end};
+      });
   co_await exchange(team, pieces);
 }
 

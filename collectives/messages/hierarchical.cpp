@@ -1,6 +1,6 @@
 // A collective in three phases: within each domain, between the domains' leaders, and within each
 // domain again. Each phase is a collective that chooses its own algorithm, so a node divides in
-// turn into packages and shared caches.
+// turn into packages, NUMA nodes and shared caches.
 //
 // Cost: the sum of the phases. Only one rank of a domain crosses the slow boundary. Operands are
 // regrouped, so an operation must be commutative; blocks must be equal.
@@ -19,10 +19,8 @@ struct Subteams {
 };
 
 Subteams subteams_of(const Team& team, int root = 0) {
-  const auto& positions = team.hierarchy()->positions;
-  const Hierarchy::Position root_position = positions[static_cast<std::size_t>(root)];
-  const bool has_root =
-      positions[static_cast<std::size_t>(team.rank())].domain == root_position.domain;
+  const Hierarchy::Position root_position = team.hierarchy()->position_of(root);
+  const bool has_root = team.hierarchy()->position_of(team.rank()).domain == root_position.domain;
   return {team.own_domain(), team.leaders(root), has_root ? root_position.rank_in_domain : 0,
           root_position.domain};
 }
@@ -76,9 +74,9 @@ class SortedBlocks {
 
 Task hierarchical_barrier(Team team) {
   const Subteams subteams = subteams_of(team);
-  co_await tree_gather(subteams.domain, {}, Blocks::equal({}, 0), subteams.leader);
+  co_await gather(subteams.domain, {}, Blocks::equal({}, 0), subteams.leader);
   if (subteams.is_leader()) co_await barrier(subteams.leaders);
-  co_await tree_broadcast(subteams.domain, {}, subteams.leader);
+  co_await broadcast(subteams.domain, {}, subteams.leader);
 }
 
 Task hierarchical_broadcast(Team team, Buffer data, int root) {
@@ -137,7 +135,7 @@ Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root) {
 Task hierarchical_allgather(Team team, Buffer own, Blocks all) {
   const Subteams subteams = subteams_of(team);
   const SortedBlocks sorted(team, all, true);
-  const int domain = team.hierarchy()->positions[static_cast<std::size_t>(team.rank())].domain;
+  const int domain = team.hierarchy()->position_of(team.rank()).domain;
   const Buffer part = sorted.by_domain().of(domain);
 
   co_await gather(subteams.domain, own, sorted.within_domain(part), subteams.leader);

@@ -9,7 +9,6 @@ namespace troupe::collectives {
 // Places p ranks at the corners of a hypercube, whose size is a power of two. The first few corners
 // take two neighbouring ranks each: one is *active*, and the other hands over its data and waits.
 //
-//
 // Corners keep rank order, and every algorithm here crosses the lowest dimension first. So all of
 // them group operands in the same way: they suit an operation that does not commute, and they round
 // alike, whatever the count and the root.

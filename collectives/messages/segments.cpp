@@ -1,5 +1,6 @@
 #include "collectives/messages/segments.h"
 
+#include "collectives/explain.h"
 #include "collectives/messages/intercommunicator.h"
 #include "memory/reduce.h"
 
@@ -17,6 +18,16 @@ Reduction reduction_of(const Operation& operation) {
 bool needs_packing(const Operation& operation) {
   return !is_directly_reducible(operation.input, operation.reduction) ||
          !is_directly_reducible(operation.output, operation.reduction);
+}
+
+// Whether the algorithm packs and cuts up the operands itself.
+bool bounds_its_memory(const Team& team, const Operation& operation, std::size_t bytes) {
+  if (team.is_inter()) return false;
+  const Situation situation =
+      situation_of(team, operation.collective, bytes, reduction_of(operation));
+  const Algorithm algorithm = choose(with_forced_algorithm(team, situation)).algorithm;
+  return uses_area(algorithm) ||
+         (algorithm == Algorithm::lanes && operation.collective != Collective::reduce_scatter);
 }
 
 // Packed copies stay on a device only if it can reduce them.
@@ -112,10 +123,12 @@ Task reduce_segment(const Team& team, const Operation& operation, const Buffer& 
 
 Task start_reduction(const Team& team, const Operation& operation) {
   const std::size_t total = operation.total_bytes(team.size());
-  // Within a node the large algorithms reduce straight out of shared memory.
-  const bool is_segmented = total > rules::segment_bytes && (team.is_inter() || team.spans_nodes());
   const bool scatters = operation.collective == Collective::reduce_scatter;
-  if (!is_segmented && !needs_packing(operation)) {
+  const bool is_large = total > rules::segment_bytes;
+  const bool is_bounded = is_large && bounds_its_memory(team, operation, total);
+  // Within a node the large algorithms reduce straight out of shared memory.
+  const bool is_segmented = is_large && !is_bounded && (team.is_inter() || team.spans_nodes());
+  if (is_bounded || (!is_segmented && !needs_packing(operation))) {
     if (!scatters) return reduce_segment(team, operation, operation.input, operation.output);
     return reduce_scatter_segment(
         team, operation, operation.blocks_of(operation.input, team.size()), operation.output);

@@ -1,5 +1,6 @@
 #include "collectives/messages/start.h"
 
+#include "collectives/explain.h"
 #include "collectives/messages/intercommunicator.h"
 #include "collectives/messages/segments.h"
 
@@ -12,10 +13,16 @@ Task exchange_directly(Team team, const Operation& operation) {
   co_await exchange(partners, pattern);
 }
 
-// For pairwise calls and intercommunicators, where each collective has only one algorithm.
+Task exchange_with_root(Team team, const Operation& operation) {
+  const Pattern pattern = operation.direct_messages(team);
+  co_await exchange_pairwise(team, operation.collective, pattern);
+}
+
+// For sparse pairwise calls and intercommunicators, where each collective has only one algorithm.
 Task start_irregular(const Team& team, const Operation& operation) {
   if (team.is_inter() ? team.engine().explainer.enabled() && team.rank() == 0 : explains(team)) {
     Situation situation = situation_of(team, operation.collective, 0);
+    situation.has_area = false;
     situation.is_pairwise = operation.is_pairwise();
     situation.is_inter = team.is_inter();
     explain(team, situation);
@@ -28,18 +35,20 @@ Task start_irregular(const Team& team, const Operation& operation) {
                                         : inter::broadcast(team, operation.output, operation.root);
   }
   if (team.is_inter() || operation.stream) return exchange_directly(team, operation);
-  if (operation.collective == Collective::neighborhood)
-    return exchange(team, operation.parts->listed);
-  // Each rank begins with itself, so that they do not all send to rank 0 first.
-  if (operation.collective == Collective::alltoall)
-    return exchange(team, operation.parts->listed, static_cast<std::size_t>(team.rank()));
-  return exchange_directly(team, operation);
+  return exchange(team, operation.parts->listed);
 }
 
 }  // namespace
 
 Task start_messages(const Team& team, const Operation& operation) {
-  if (team.is_inter() || operation.is_pairwise()) return start_irregular(team, operation);
+  if (team.is_inter()) return start_irregular(team, operation);
+  if (operation.is_pairwise()) {
+    if (operation.stream || operation.collective == Collective::neighborhood)
+      return start_irregular(team, operation);
+    return operation.collective == Collective::alltoall
+               ? exchange_pairwise(team, Collective::alltoall, operation.parts->listed)
+               : exchange_with_root(team, operation);
+  }
   const Buffer& input = operation.input;
   const Buffer& output = operation.output;
   switch (operation.collective) {

@@ -1,4 +1,4 @@
-// The back end that runs a collective as point-to-point messages. It serves every kind of memory.
+// Runs a collective with the algorithms of messages/ and node/, which serve every kind of memory.
 #pragma once
 
 #include "collectives/operation.h"

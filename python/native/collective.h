@@ -2,8 +2,8 @@
 #pragma once
 
 #include "calls.h"
-#include "collectives/held_back.h"
 #include "collectives/operation.h"
+#include "collectives/turn.h"
 #include "methods.h"
 
 namespace troupe::python {
@@ -31,19 +31,20 @@ Operation operation_on(const Request& request, Collective collective,
 Task perform(Request& request, Team team, Operation operation);
 
 // Runs start(team) as the communicator's next collective call. That may be after this has returned,
-// so `start` must own all that it needs but the request.
+// so `start` must own all that it needs but the request. `bytes` is a size that all ranks know.
 template <typename Start>
 nb::object run_collective(Request& request, Form form, const CallSignature& signature,
-                          const Start& start) {
+                          const Start& start, std::size_t bytes = 0) {
   Channel& channel = *request.channel;
   const MethodCalls::Id caller = channel.members.record()->skip_history ? current_method_call() : 0;
   return request.run(form.is_blocking, [&] {
     *form.has_begun = true;
     ++channel.collective_count;
     Process::get().diagnosis.skips.next_caller = caller;
-    const Team team = collectives::begin(channel.members, request.first_error, signature);
+    Team team = collectives::begin(channel.members, request.first_error, signature);
+    if (is_worth_a_turn(team, bytes)) team.use_areas(team.communicator_areas());
     request.dependency = team.dependency();
-    return start_when_allowed(team, start);
+    return start_in_turn(team, start);
   });
 }
 
@@ -56,7 +57,7 @@ nb::object run_collective(Request& request, Form form, CallSignature signature, 
   };
   signature.call += 3 * number_for(op);
   signature.set_described_data(x.hash(), describe);
-  return run_collective(request, form, signature, start);
+  return run_collective(request, form, signature, start, x.bytes());
 }
 
 // For an input that does not suit the call. The other ranks' inputs may, so the error is raised

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <array>
-
-#include <charconv>
-#include <limits>
 #include <map>
 #include <numeric>
 
@@ -30,6 +27,9 @@ constexpr std::array table{
     Setting{"TROUPE_REPRODUCIBLE", "0",
             "Make reductions round alike wherever the ranks are placed, and whatever the count.",
             &Settings::reproducible},
+    Setting{"TROUPE_ALGORITHMS", "",
+            "Force collective algorithms, with rules such as allreduce:1M-=ring between commas.",
+            &Settings::algorithms},
     Setting{"TROUPE_NCCL", "1",
             "Let NCCL carry device buffers; with 0, all are staged through the host.",
             &Settings::nccl},
@@ -75,16 +75,9 @@ const char* parse(std::string_view text, int& value) {
 }
 
 const char* parse(std::string_view text, std::size_t& value) {
-  const std::map<std::string, int> shifts{{"", 0},   {"k", 10},   {"kib", 10}, {"m", 20},
-                                          {"g", 30}, {"mib", 20}, {"gib", 30}};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  const auto shift = shifts.find(lower_case(trimmed({end, text.end()})));
-  if (error != std::errc() || shift == shifts.end() ||
-      value > std::numeric_limits<std::size_t>::max() >> shift->second) {
-    return "a number of bytes, with K, M or G if you like, such as 64M";
-  }
-  value <<= shift->second;
-  return nullptr;
+  const std::optional<std::size_t> valid = to_byte_count(text);
+  value = valid.value_or(0);
+  return valid ? nullptr : "a number of bytes, with K, M or G if you like, such as 64M";
 }
 
 const char* parse(std::string_view text, std::string& value) {

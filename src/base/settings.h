@@ -23,6 +23,7 @@ struct Settings {
   int silence_limit{};
   bool fail_deadlocks{};
   bool strict{};
+  std::string algorithms;
   std::string trace;
   std::string ssh;
   std::string python;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <limits>
+#include <map>
 
 namespace troupe {
 
@@ -40,6 +42,18 @@ std::optional<int> to_whole_number(std::string_view text) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || end != text.end() || number < 0) return std::nullopt;
   return number;
+}
+
+std::optional<std::size_t> to_byte_count(std::string_view text) {
+  const std::map<std::string, int> shifts{{"", 0},   {"k", 10},   {"kib", 10}, {"m", 20},
+                                          {"g", 30}, {"mib", 20}, {"gib", 30}};
+  std::size_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const auto shift = shifts.find(lower_case(trimmed({end, text.end()})));
+  if (error != std::errc() || shift == shifts.end() ||
+      value > std::numeric_limits<std::size_t>::max() >> shift->second)
+    return std::nullopt;
+  return value << shift->second;
 }
 
 }  // namespace troupe

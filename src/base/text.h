@@ -22,5 +22,7 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 // Nothing, unless all of the text is a decimal number from 0 to the largest int.
 std::optional<int> to_whole_number(std::string_view text);
+// The same for a size, which may end in K, M or G.
+std::optional<std::size_t> to_byte_count(std::string_view text);
 
 }  // namespace troupe

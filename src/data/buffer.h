@@ -39,8 +39,16 @@ class Buffer {
         device_(other.device_),
         stride_(other.stride_),
         skipped_(other.skipped_) {}
+  Buffer& operator=(const Buffer& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+    base_ = other.base_;
+    size_ = other.size_;
+    layout_ = other.layout_;
+    device_ = other.device_;
+    stride_ = other.stride_;
+    skipped_ = other.skipped_;
+    return *this;
+  }
   // NOLINTEND(modernize-use-equals-default)
-  Buffer& operator=(const Buffer&) = default;
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }

@@ -56,7 +56,7 @@ void ExitWatcher::check_waits() {
 // waits for the exiting rank.
 void ExitWatcher::check_polling(Time now) {
   if (world_->failure) return;
-  std::uint64_t message_count = 0;
+  std::uint64_t message_count = engine_.areas.resume_count();
   for (const auto& [rank, member] : world_->members())
     message_count += member.messages_sent + member.messages_matched;
   const bool has_paused = now - std::exchange(polling_.latest, now) > longest_pause_in_polling;

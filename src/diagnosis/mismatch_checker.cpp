@@ -34,6 +34,13 @@ std::string describe_mismatch(const CommunicatorRecord& record, std::int32_t tag
                        record.title_of(*first.member), first.arguments.exception);
   }
   if (first.member->rank < second.member->rank) std::swap(first, second);
+  if (!first.arguments.setting.empty() && !second.arguments.setting.empty() &&
+      first.arguments.setting != second.arguments.setting) {
+    return fmt::format("{}: {} has {} but {} has {}; give every rank the same setting",
+                       record.title_of_call(first.arguments.call, tag),
+                       record.title_of(*first.member), first.arguments.setting,
+                       record.title_of(*second.member), second.arguments.setting);
+  }
   const bool is_one_call = first.arguments.call == second.arguments.call;
   const auto deed = [&](const CallArguments& own, const CallArguments& other) {
     return is_one_call ? "passed " + difference(own, other) : "called " + own.call;
@@ -140,9 +147,13 @@ void MismatchChecker::hear(Member& member, const Query& query) {
   const Call call = Call::of(member, query.context, query.tag);
   const CollectiveHistory::Entry* own = own_entry(call.context, call.tag);
   if (!query.is_answer) {
-    engine_.messaging.control.send(member, own != nullptr ? Query{call.context, call.tag, true,
-                                                                  own->signature, own->arguments()}
-                                                          : Query{call.context, call.tag, true});
+    Query answer{call.context, call.tag, true};
+    if (own != nullptr) {
+      answer.signature = own->signature;
+      answer.arguments = own->arguments();
+      answer.arguments.setting = engine_.forcing.text;
+    }
+    engine_.messaging.control.send(member, answer);
   } else if (const auto disputed = disputes_.find(call); disputed != disputes_.end()) {
     // This may answer an older question, from before the peer had made the call.
     if (query.signature == disputed->second.evidence.signature) report(call, query.arguments);
@@ -174,9 +185,10 @@ void MismatchChecker::report(const Call& call, const CallArguments& theirs) {
   World* world = engine_.worlds.find(call.world);
   if (record == nullptr || world != &record->world()) return;
   const CollectiveHistory::Entry* own = record->history.find(call.tag);
-  const Side ours{&world->self(), own != nullptr
-                                      ? own->arguments()
-                                      : CallArguments{"something else, too long ago to say what"}};
+  Side ours{&world->self(), own != nullptr
+                                ? own->arguments()
+                                : CallArguments{"something else, too long ago to say what"}};
+  ours.arguments.setting = engine_.forcing.text;
   latest_finding = describe_mismatch(*record, call.tag, ours, {&world->member(call.peer), theirs});
   engine_.faults.revocations.revoke(*world, record->members(), call.context,
                                     {ErrorClass::not_same, latest_finding});

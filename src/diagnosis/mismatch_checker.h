@@ -20,7 +20,11 @@ class MismatchChecker {
 
   // The peers for whom the checked calls on a communicator are waiting.
   std::set<PeerId> awaited_in(Context context) const;
-  void check_unexpected_messages() { check_unexpected(Snapshot(engine_)); }
+  // Looks at what has been sent or posted for earlier calls, and that nobody has taken.
+  void check_leftovers() {
+    check_unexpected(Snapshot(engine_));
+    engine_.areas.compare_digests();
+  }
   bool has_disputes() const { return !disputes_.empty(); }
 
   bool needs_tick() const { return !questions_.empty() || has_disputes(); }

@@ -9,6 +9,7 @@ Snapshot::Snapshot(const Engine& engine)
               engine.messaging.claimed_messages().end()) {
   for (ReceiveRequest* receive : engine.messaging.posted_receives())
     pending.push_back(Dependency::of(*receive));
+  engine.areas.list_awaited(pending);
   for (Request* request : under_way) {
     if (request->is_send) pending.push_back(Dependency::of(static_cast<SendRequest&>(*request)));
   }

@@ -11,7 +11,8 @@ namespace troupe {
 struct Snapshot {
   explicit Snapshot(const Engine& engine);
 
-  Dependencies pending;             // The receives that are posted, and the sends under way.
+  // The receives that are posted, the sends under way, and the waits on areas.
+  Dependencies pending;
   std::vector<Request*> under_way;  // The sends, and the receives that have been matched.
   std::vector<Message*> unexpected;
   std::vector<Message*> claimed;  // By a matched probe.

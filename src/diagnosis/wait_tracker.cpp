@@ -246,6 +246,9 @@ WaitState WaitTracker::state_in(World& world, const RankSet& counted) const {
     state.outlook = WaitState::stalled;
   }
   count_messages(snapshot, world, counted, state);
+  // Nothing is ever in flight in an area, but the probe must see that this rank has moved.
+  state.sent += engine_.areas.resume_count();
+  state.received += engine_.areas.resume_count();
   return state;
 }
 

@@ -19,8 +19,9 @@ struct CallArguments {
   std::string operation;
   std::string root;
   std::string exception;  // If it has refused its arguments.
+  std::string setting;    // Its TROUPE_ALGORITHMS.
 
-  auto fields() { return std::tie(call, data, operation, root, exception); }
+  auto fields() { return std::tie(call, data, operation, root, exception, setting); }
 };
 
 // Of the barrier that a member makes in place of a call whose arguments it refuses. It matches only

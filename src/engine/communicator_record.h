@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/area_set.h"
 #include "engine/collective_history.h"
 #include "engine/group.h"
 #include "engine/world.h"
@@ -60,6 +61,7 @@ class CommunicatorRecord {
   std::vector<PeerId> lost;  // In the order in which this process heard of them.
   std::size_t acknowledged_count = 0;
   CollectiveHistory history;
+  std::array<AreaSet, 2> areas;               // For blocking calls, and for the others.
   std::shared_ptr<SkipHistory> skip_history;  // Only in an actor; see diagnosis/skip_checker.h.
 
  private:

@@ -18,6 +18,7 @@ enum class ControlKind : std::uint8_t {
   skipped_collective,
   deadlock,
   exit,
+  wake_up,
   // The rest can end a wait, so the deadlock detector counts them as it does messages.
   cancel,
   failure,

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/pool.h"
+#include "engine/areas.h"
 #include "engine/faults.h"
 #include "engine/messaging.h"
 #include "engine/progress.h"
@@ -14,8 +15,12 @@
 
 namespace troupe {
 
+namespace collectives {
+class ForcedAlgorithms;
+}
+
 // Sends, matches and receives messages in any number of worlds, and runs the tasks that wait for
-// them. It is three parts, and what they share. A process has one, and a test may have many.
+// them. It is four parts, and what they share. A process has one, and a test may have many.
 class Engine {
  public:
   explicit Engine(Clock& clock = Clock::steady()) : progress(clock) {}
@@ -29,12 +34,20 @@ class Engine {
   shm::Heap heap;
   Explainer explainer;
   std::unique_ptr<Tracer> tracer;  // Null unless calls are being traced.
+  // TROUPE_ALGORITHMS. Its salt changes the signature of every call, so members that would choose
+  // different algorithms find a mismatch instead.
+  struct Forcing {
+    const collectives::ForcedAlgorithms* algorithms = nullptr;
+    std::string text = "no TROUPE_ALGORITHMS";
+    Signature salt = 0;
+  } forcing;
   Peers peers;
   Worlds worlds{*this};
 
   Progress progress;
   Messaging messaging{*this};
   Faults faults{*this};
+  Areas areas{*this};
 };
 
 }  // namespace troupe

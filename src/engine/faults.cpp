@@ -231,6 +231,7 @@ void Faults::close(World& world, const Failure& why) {
   cut_off_all(world, true);
   engine_.messaging.drop_early_arrivals(world);
   engine_.messaging.sweep_out_failures(world);
+  engine_.areas.close(world);
   if (is_first && on_failure && world.state == World::State::open) on_failure(world, why);
   engine_.progress.run_ready_tasks();
 }

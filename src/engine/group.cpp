@@ -39,10 +39,21 @@ Hierarchy divide(const Group& group, Level level, const Domains& domains) {
     leaders.push_back(group.peer(domain.front()));
     starts.push_back(ranks_by_domain.size());
   }
+  const auto [smallest, largest] =
+      std::ranges::minmax_element(domains, {}, &std::vector<int>::size);
+  const auto own_lane = static_cast<std::size_t>(
+      positions[static_cast<std::size_t>(group.own_rank())].rank_in_domain);
+  std::vector<PeerId> lane;
+  if (own_lane < smallest->size()) {
+    for (const std::vector<int>& domain : domains) lane.push_back(group.peer(domain[own_lane]));
+  }
   const bool is_in_rank_order = std::ranges::is_sorted(ranks_by_domain);
   return {level,
           Group(std::move(neighbours)),
           Group(std::move(leaders)),
+          Group(std::move(lane)),
+          static_cast<int>(smallest->size()),
+          static_cast<int>(largest->size()),
           std::move(ranks_by_domain),
           std::move(starts),
           is_in_rank_order,
@@ -59,17 +70,23 @@ int Group::rank_of_peer(PeerId peer) const {
   return found == peers_.end() ? no_rank : static_cast<int>(found - peers_.begin());
 }
 
-Group::Locality Group::find_locality(const World& world) const {
-  for (const Level level : {Level::node, Level::package, Level::cache}) {
+void Group::find_locality(const World& world) const {
+  Locality locality;
+  for (const Level level : {Level::node, Level::package, Level::numa_node, Level::cache}) {
     const Domains domains = domains_at(level, *this, world);
     if (domains.size() == 1) continue;
-    Locality locality{.spans_nodes = level == Level::node};
-    if (domains.size() < peers_.size()) {
+    locality.spans_nodes = level == Level::node;
+    if (domains.size() < peers_.size())
       locality.hierarchy = std::make_shared<Hierarchy>(divide(*this, level, domains));
-    }
-    return locality;
+    break;
   }
-  return {};
+  if (!locality.spans_nodes) {
+    const auto cache_of = [&](PeerId peer) { return world.member(peer).card().place.cache; };
+    locality.cache_sharers =
+        static_cast<int>(std::ranges::count(peers_, cache_of(this_process), cache_of));
+  }
+  locality_ = std::move(locality);
+  locality_world_ = world.number;
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "collectives/forced.h"
 #include "launcher/agent_start.h"
 #include "launcher/head.h"
 #include "launcher/processes.h"
@@ -34,7 +35,7 @@ void check_settings(Options& options) {
     Environment environment = program.settings;
     environment.insert(options.job.environment.begin(), options.job.environment.end());
     const std::vector<std::string> entries = entries_of(environment);
-    read_settings(pointers_to(entries).data());
+    collectives::ForcedAlgorithms(read_settings(pointers_to(entries).data()).algorithms);
     for (std::string& warning : unknown_setting_warnings(pointers_to(entries).data()))
       options.warnings.push_back(std::move(warning));
   }

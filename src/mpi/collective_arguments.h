@@ -9,7 +9,6 @@ namespace troupe::mpi {
 using collectives::CallSignature;
 using collectives::Collective;
 using collectives::Operation;
-using collectives::OperationOf;
 using collectives::Role;
 
 // The number of a collective function, which its blocking and other forms share.
@@ -20,12 +19,12 @@ struct CallNumber {
 
 // Call it before checking the other arguments: a call that this rank refuses still counts.
 template <Collective which>
-[[gnu::always_inline]] inline OperationOf<which> new_operation(Call& call,
-                                                               Communicator& communicator,
-                                                               CallNumber name) {
+[[gnu::always_inline]] inline Operation new_operation(Call& call, Communicator& communicator,
+                                                      CallNumber name) {
   call.begin_collective(communicator, call.is_blocking() || call.stream());
   call.check_request();
-  OperationOf<which> operation;
+  Operation operation;
+  operation.collective = which;
   operation.signature.name = call.name();
   operation.signature.call = name.number;
   operation.stream = call.stream();
@@ -39,12 +38,11 @@ template <Collective which>
 }
 
 // Runs the operation, or gives the program a request for it, as the call's form says.
-template <Collective which>
 [[gnu::always_inline]] inline void submit(Call& call, UserCommunicator& communicator,
-                                          OperationOf<which>& operation) {
+                                          Operation& operation) {
   const collectives::Resources resources{call.process.nccl_backend, communicator,
                                          communicator.nccl_communicators};
-  if (call.is_blocking() || call.stream()) return run(resources, std::move(operation));
+  if (call.is_blocking() || call.stream()) return run(resources, operation);
   launch_collective(call, communicator, resources, std::move(operation));
 }
 

@@ -241,6 +241,11 @@ void Process::prepare_for_first_network() {
   diagnosis.waits.may_be_certain = chosen.fail_deadlocks;
   if (!chosen.trace.empty()) engine.tracer = std::make_unique<Tracer>();
   inspects_messages = chosen.strict || engine.tracer;
+  if (!chosen.algorithms.empty()) {
+    engine.forcing = {&forced_algorithms_.emplace(chosen.algorithms),
+                      fmt::format("TROUPE_ALGORITHMS={:.1000}", chosen.algorithms),
+                      number_for(chosen.algorithms) << 32};
+  }
   if (chosen.explain) engine.explainer.enable();
   if (!chosen.nccl) nccl_backend.turn_nccl_off();
 }
@@ -367,7 +372,7 @@ void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
   // A script's communicators may be gone by now. It clears each finding that it raises.
   if (!is_managed_) mismatches.latest_finding.clear();
   engine.progress.catch_up();
-  mismatches.check_unexpected_messages();
+  mismatches.check_leftovers();
   engine.progress.wait_until([&] { return !mismatches.has_disputes(); });
   std::vector<UserCommunicator*> communicators = handles.all<UserCommunicator>();
   if (world) communicators.push_back(world.get());

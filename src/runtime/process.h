@@ -7,6 +7,7 @@
 
 #include "base/settings.h"
 #include "base/threads.h"
+#include "collectives/forced.h"
 #include "collectives/nccl/backend.h"
 #include "diagnosis/diagnosis.h"
 #include "runtime/handle_table.h"
@@ -187,6 +188,7 @@ class Process {
   bool joined_first_world_ = false;
   bool is_managed_ = false;  // MPI lasts as long as the process, whatever the program calls.
   std::optional<Settings> settings_;
+  std::optional<collectives::ForcedAlgorithms> forced_algorithms_;
   Reference<Info> environment_info_;
   std::optional<Topology> topology_;
   bool has_had_network_ = false;

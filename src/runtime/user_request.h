@@ -4,8 +4,8 @@
 #include <exception>
 #include <functional>
 
-#include "collectives/held_back.h"
 #include "collectives/operation.h"
+#include "collectives/turn.h"
 #include "engine/request.h"
 #include "runtime/objects.h"
 
@@ -297,7 +297,8 @@ class UserCollective final : public UserRequest {
   void start() override {
     first_error_ = nullptr;
     communicator()->engine().progress.request_tick();
-    task_ = start_when_allowed(team_, [this](const collectives::Team& team) {
+    if (operation_.may_use_areas() && !team_.is_inter()) choose_areas();
+    task_ = start_in_turn(team_, [this](const collectives::Team& team) {
       return collectives::start(team, resources_, operation_);
     });
   }
@@ -310,10 +311,18 @@ class UserCollective final : public UserRequest {
   }
 
  private:
+  // A persistent one has no place in the order of the others, and so needs areas of its own.
+  void choose_areas() {
+    if (is_persistent) return team_.use_areas(&own_areas_);
+    if (is_worth_a_turn(team_, operation_.is_pairwise() ? 0 : operation_.total_bytes(team_.size())))
+      team_.use_areas(team_.communicator_areas());
+  }
+
   collectives::Resources resources_;
   collectives::Operation operation_;
   collectives::FirstError first_error_;
   collectives::Team team_;
+  AreaSet own_areas_;
   Task task_;
 };
 

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "collectives/catalogue.h"
+#include "collectives/forced.h"
 #include "data/kernels.h"
 #include "device/devices.h"
 #include "pmix/client.h"
@@ -158,7 +159,7 @@ int run(int argc, char** argv) {
   print_settings();
   std::fflush(stdout);
   for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
-  read_settings(environ);
+  collectives::ForcedAlgorithms(read_settings(environ).algorithms);
   return 0;
 }
 

@@ -2,7 +2,6 @@
 // passive-target locks.
 #include "base/error.h"
 #include "collectives/blocking.h"
-#include "collectives/inline.h"
 #include "communicator/consensus.h"
 #include "data/stretches.h"
 #include "window/window.h"
@@ -74,10 +73,9 @@ void Window::complete_operations(int rank, bool is_local) {
 
 void Window::barrier(std::string_view occasion) {
   using collectives::Team;
-  collectives::run_to_completion(
-      members_, collectives::barrier,
-      [&](Team& team) { team.sign_as_step(collectives::signature_of_step(occasion)); },
-      [](const Team& team) { return collectives::InlineCollectives(team).barrier(); });
+  collectives::run_to_completion(members_, collectives::barrier, [&](Team& team) {
+    team.sign_as_step(collectives::signature_of_step(occasion));
+  });
 }
 
 // Accesses are issued at once, not queued until the closing fence. So even the opening fence must

@@ -28,6 +28,8 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
   using collectives::Blocks;
   using collectives::Team;
   constexpr std::size_t small = 8;
+  // Every rank of a larger one would hold copies that outgrow the memory of one machine.
+  const std::size_t most_for_alltoall = (std::size_t{1} << 28) / (nodes * node_size);
   const std::size_t ranks = nodes * node_size;
   const std::size_t ranks_elsewhere = ranks - node_size;
   Cluster cluster(static_cast<int>(ranks), {.place_of = [=](int rank) {
@@ -51,9 +53,8 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
     });
     count("allreduce", bytes, 2 * bytes * (nodes - 1) / nodes,
           [&](const Team& team) { return allreduce(team, data, data, sum); });
-    if (bytes == small)
-      count("scan", bytes, bytes,
-            [&](const Team& team) { return scan(team, data, data, sum, false); });
+    count("scan", bytes, bytes,
+          [&](const Team& team) { return scan(team, data, data, sum, false); });
 
     const std::size_t block = bytes == small ? small : bytes / ranks / small * small;
     const std::size_t elsewhere = block * ranks_elsewhere;
@@ -66,7 +67,7 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
           [&](const Team& team) { return allgather(team, all.of(team.rank()), all); });
     count("reduce-scatter", block, elsewhere,
           [&](const Team& team) { return reduce_scatter(team, all, all.of(team.rank()), sum); });
-    if (bytes == small)
+    if (bytes <= most_for_alltoall)
       count("alltoall", block, elsewhere * node_size,
             [&](const Team& team) { return alltoall(team, all, all); });
   }

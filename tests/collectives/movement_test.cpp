@@ -22,18 +22,19 @@ Bytes joined(const std::vector<Bytes>& blocks) {
 
 TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
   for_each<Task(Team)>(
-      {TROUPE_FLAT(dissemination_barrier), TROUPE_HIERARCHICAL(hierarchical_barrier)},
+      {TROUPE_FLAT(dissemination_barrier), TROUPE_SHARED(shared_barrier),
+       TROUPE_HIERARCHICAL(hierarchical_barrier)},
       [](Cluster& cluster, auto candidate) {
         for (const int late : roots()) {
           collectives::FirstError first_error;
           std::vector<Task> tasks;
           for (int rank = 0; rank < size(); ++rank) {
             if (rank != late)
-              tasks.push_back(candidate.start(Team(cluster.world(rank), first_error)));
+              tasks.push_back(candidate.start(cluster.next_call(rank, first_error)));
           }
           cluster.settle();
           EXPECT_TRUE(std::ranges::none_of(tasks, &Task::is_done));
-          tasks.push_back(candidate.start(Team(cluster.world(late), first_error)));
+          tasks.push_back(candidate.start(cluster.next_call(late, first_error)));
           cluster.run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
         }
       });
@@ -41,8 +42,9 @@ TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
 
 TEST_P(EveryAlgorithm, Broadcasts) {
   for_each<Task(Team, Buffer, int)>(
-      {TROUPE_FLAT(flat_broadcast), TROUPE_FLAT(tree_broadcast),
-       TROUPE_FLAT(scatter_allgather_broadcast), TROUPE_HIERARCHICAL(hierarchical_broadcast)},
+      {TROUPE_FLAT(tree_broadcast), TROUPE_FLAT(scatter_allgather_broadcast),
+       TROUPE_SHARED(shared_broadcast), TROUPE_HIERARCHICAL(hierarchical_broadcast),
+       TROUPE_BETWEEN(nodes, lanes_broadcast)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
           for (const std::size_t bytes : {0U, 5U, 5000U}) {
@@ -58,7 +60,7 @@ TEST_P(EveryAlgorithm, Broadcasts) {
 
 TEST_P(EveryAlgorithm, Gathers) {
   for_each<Task(Team, Buffer, Blocks, int)>(
-      {TROUPE_FLAT(direct_gather), TROUPE_FLAT(tree_gather),
+      {TROUPE_FLAT(direct_gather), TROUPE_FLAT(tree_gather), TROUPE_SHARED(shared_gather),
        TROUPE_HIERARCHICAL(hierarchical_gather)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
@@ -81,7 +83,7 @@ TEST_P(EveryAlgorithm, Gathers) {
 
 TEST_P(EveryAlgorithm, Scatters) {
   for_each<Task(Team, Blocks, Buffer, int)>(
-      {TROUPE_FLAT(direct_scatter), TROUPE_FLAT(tree_scatter),
+      {TROUPE_FLAT(direct_scatter), TROUPE_FLAT(tree_scatter), TROUPE_SHARED(shared_scatter),
        TROUPE_HIERARCHICAL(hierarchical_scatter)},
       [](Cluster& cluster, auto candidate) {
         for (const int root : roots()) {
@@ -105,8 +107,9 @@ TEST_P(EveryAlgorithm, Scatters) {
 
 TEST_P(EveryAlgorithm, Allgathers) {
   for_each<Task(Team, Buffer, Blocks)>(
-      {TROUPE_FLAT(flat_allgather), TROUPE_FLAT(dissemination_allgather),
-       TROUPE_FLAT(ring_allgather), TROUPE_HIERARCHICAL(hierarchical_allgather)},
+      {TROUPE_FLAT(dissemination_allgather), TROUPE_FLAT(ring_allgather),
+       TROUPE_SHARED(shared_allgather), TROUPE_HIERARCHICAL(hierarchical_allgather),
+       TROUPE_BETWEEN(equal_nodes, lanes_allgather)},
       [](Cluster& cluster, auto candidate) {
         for (const std::size_t bytes : sizes) {
           std::vector<Bytes> blocks = each_ranks_pattern(ranks(), bytes);
@@ -125,7 +128,8 @@ TEST_P(EveryAlgorithm, Allgathers) {
 
 TEST_P(EveryAlgorithm, Alltoalls) {
   for_each<Task(Team, Blocks, Blocks)>(
-      {TROUPE_FLAT(direct_alltoall), TROUPE_FLAT(dissemination_alltoall)},
+      {TROUPE_FLAT(direct_alltoall), TROUPE_FLAT(dissemination_alltoall),
+       TROUPE_SHARED(shared_alltoall), TROUPE_BETWEEN(nodes, node_pairs_alltoall)},
       [](Cluster& cluster, auto candidate) {
         for (const std::size_t bytes : sizes) {
           std::vector<Bytes> sent = each_ranks_pattern(ranks(), ranks() * bytes);

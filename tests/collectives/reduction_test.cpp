@@ -1,30 +1,9 @@
 // The algorithms that combine data.
-#include "collectives/choose.h"
 #include "collectives/fixture.h"
 #include "memory/opaque_memory.h"
 
 namespace troupe::testing {
 namespace {
-
-using Numbers = std::vector<std::uint64_t>;
-
-// Composes the maps x -> a * x + b, held as two halves of a number. It does not commute.
-class Composition final : public CustomReduceOp {
- public:
-  void apply(const std::byte* left, const std::byte* right, std::byte* result,
-             std::size_t bytes) const override {
-    for (std::size_t at = 0; at < bytes; at += 8) {
-      std::array<std::uint32_t, 2> first{};
-      std::array<std::uint32_t, 2> second{};
-      std::memcpy(first.data(), left + at, 8);
-      std::memcpy(second.data(), right + at, 8);
-      const std::array composed{first[0] * second[0], first[1] * second[0] + second[1]};
-      std::memcpy(result + at, composed.data(), 8);
-    }
-  }
-};
-
-Buffer bytes_of(auto& values) { return std::as_writable_bytes(std::span(values)); }
 
 // One reduction to try. `view` presents a rank's numbers in that rank's kind of memory.
 struct Problem {
@@ -37,10 +16,10 @@ struct Problem {
 enum class Kinds : std::uint8_t { host, device, mixed };
 
 // Calls solve(problem) for each size, each operation that is allowed, and each kind of memory.
-void for_each_problem(std::size_t ranks, bool keeps_rank_order, auto solve) {
+void for_each_problem(std::size_t ranks, const auto& candidate, auto solve) {
   const Composition composition;
   std::vector reductions{predefined_reduction(ReduceOp::sum, Element::uint64)};
-  if (keeps_rank_order)
+  if (candidate.keeps_rank_order)
     reductions.push_back({.custom = &composition, .element_bytes = 8, .is_commutative = false});
   const std::array<std::pair<std::size_t, Kinds>, 5> cases{{{0, Kinds::host},
                                                             {3, Kinds::host},
@@ -65,8 +44,7 @@ void for_each_problem(std::size_t ranks, bool keeps_rank_order, auto solve) {
         return is_hidden ? device.hide(bytes_of(numbers)) : bytes_of(numbers);
       };
       solve(problem);
-      // No algorithm may have moved the work to the host.
-      if (kinds == Kinds::device) {
+      if (kinds == Kinds::device && candidate.reduces_on_device()) {
         EXPECT_GE(device.reduced_bytes, (ranks - 1) * 8 * count);
       }
     }
@@ -76,9 +54,10 @@ void for_each_problem(std::size_t ranks, bool keeps_rank_order, auto solve) {
 TEST_P(EveryAlgorithm, Reduces) {
   for_each<Task(Team, Buffer, Buffer, Reduction, int)>(
       {TROUPE_FLAT(tree_reduce), TROUPE_FLAT(halving_reduce),
-       TROUPE_HIERARCHICAL(hierarchical_reduce)},
+       TROUPE_HIERARCHICAL(hierarchical_reduce), TROUPE_SHARED(shared_reduce),
+       TROUPE_SHARED(sliced_reduce), TROUPE_BETWEEN(nodes, lanes_reduce)},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+        for_each_problem(ranks(), candidate, [&](Problem& problem) {
           for (const int root : roots()) {
             const bool is_in_place = root > 0;
             Numbers result = is_in_place ? problem.inputs[static_cast<std::size_t>(root)]
@@ -98,16 +77,15 @@ TEST_P(EveryAlgorithm, Reduces) {
 
 TEST_P(EveryAlgorithm, Allreduces) {
   for_each<Task(Team, Buffer, Buffer, Reduction)>(
-      {TROUPE_FLAT(flat_allreduce),
-       {.name = "flat_shares_allreduce",
-        .start = collectives::flat_shares_allreduce,
-        .keeps_rank_order = false},
-       TROUPE_FLAT(doubling_allreduce),
+      {TROUPE_FLAT(doubling_allreduce),
        TROUPE_FLAT(halving_allreduce),
        {.name = "ring_allreduce", .start = collectives::ring_allreduce, .keeps_rank_order = false},
-       TROUPE_HIERARCHICAL(hierarchical_allreduce)},
+       TROUPE_HIERARCHICAL(hierarchical_allreduce),
+       TROUPE_SHARED(shared_allreduce),
+       TROUPE_SHARED(sliced_allreduce),
+       TROUPE_BETWEEN(nodes, lanes_allreduce)},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+        for_each_problem(ranks(), candidate, [&](Problem& problem) {
           std::vector results(ranks(), Numbers(problem.total.size()));
           for (auto* outputs : {&results, &problem.inputs}) {
             cluster.run([&](const Team& team) {
@@ -127,9 +105,11 @@ TEST_P(EveryAlgorithm, ReduceScatters) {
        TROUPE_FLAT(halving_reduce_scatter),
        {.name = "ring_reduce_scatter",
         .start = collectives::ring_reduce_scatter,
-        .keeps_rank_order = false}},
+        .keeps_rank_order = false},
+       TROUPE_SHARED(shared_reduce_scatter),
+       TROUPE_BETWEEN(nodes, lanes_reduce_scatter)},
       [](Cluster& cluster, auto candidate) {
-        for_each_problem(ranks(), candidate.keeps_rank_order, [&](Problem& problem) {
+        for_each_problem(ranks(), candidate, [&](Problem& problem) {
           Numbers gathered(problem.total.size());
           cluster.run([&](const Team& team) {
             const Blocks results = Blocks::shares(problem.view(gathered, team), size(), 8);
@@ -143,22 +123,26 @@ TEST_P(EveryAlgorithm, ReduceScatters) {
 }
 
 TEST_P(EveryAlgorithm, Scans) {
-  Cluster cluster(size());
-  for_each_problem(ranks(), true, [&](Problem& problem) {
-    auto running = problem.inputs;
-    for (std::size_t rank = 1; rank < ranks(); ++rank)
-      reduce(problem.reduction, bytes_of(running[rank - 1]), bytes_of(running[rank]),
-             bytes_of(running[rank]));
-    for (const bool is_exclusive : {false, true}) {
-      auto results = problem.inputs;
-      cluster.run([&](const Team& team) {
-        const Buffer data = problem.view(own(results, team), team);
-        return scan(team, data, data, problem.reduction, is_exclusive);
+  for_each<Task(Team, Buffer, Buffer, Reduction, bool)>(
+      {TROUPE_FLAT(prefix_doubling_scan), TROUPE_SHARED(shared_scan),
+       TROUPE_BETWEEN(nodes_in_order, lanes_scan)},
+      [](Cluster& cluster, auto candidate) {
+        for_each_problem(ranks(), candidate, [&](Problem& problem) {
+          auto running = problem.inputs;
+          for (std::size_t rank = 1; rank < ranks(); ++rank)
+            reduce(problem.reduction, bytes_of(running[rank - 1]), bytes_of(running[rank]),
+                   bytes_of(running[rank]));
+          for (const bool is_exclusive : {false, true}) {
+            auto results = problem.inputs;
+            cluster.run([&](const Team& team) {
+              const Buffer data = problem.view(own(results, team), team);
+              return candidate.start(team, data, data, problem.reduction, is_exclusive);
+            });
+            EXPECT_TRUE(results[0] == problem.inputs[0] &&
+                        std::equal(results.begin() + is_exclusive, results.end(), running.begin()));
+          }
+        });
       });
-      EXPECT_TRUE(results[0] == problem.inputs[0] &&
-                  std::equal(results.begin() + is_exclusive, results.end(), running.begin()));
-    }
-  });
 }
 
 TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
@@ -183,40 +167,6 @@ TEST_P(EveryAlgorithm, HypercubesRoundAlike) {
                        size() - 1);
   });
   EXPECT_TRUE(doubled == std::vector(ranks(), reduced.back()) && halved == doubled);
-}
-
-TEST(Choose, WeighsSizeShapeAndOrder) {
-  using enum collectives::Algorithm;
-  const auto allreduce = [](std::size_t bytes, int ranks, std::optional<Level> hierarchy_level,
-                            bool needs_rank_order) {
-    return collectives::choose({collectives::Collective::allreduce, bytes, ranks,
-                                hierarchy_level == Level::node, hierarchy_level, needs_rank_order})
-        .algorithm;
-  };
-  EXPECT_EQ(allreduce(8, 2, {}, false), doubling);
-  EXPECT_EQ(allreduce(8, 6, {}, false), flat);
-  EXPECT_EQ(allreduce(8, 6, {}, true), doubling);
-  EXPECT_EQ(allreduce(1 << 20, 6, {}, false), flat_shares);
-  EXPECT_EQ(allreduce(8, 12, {}, false), doubling);
-  EXPECT_EQ(allreduce(1 << 20, 16, {}, false), halving);
-  EXPECT_EQ(allreduce(1 << 20, 12, {}, false), ring);
-  EXPECT_EQ(allreduce(1 << 20, 6, Level::node, false), hierarchical);
-  EXPECT_EQ(allreduce(1 << 20, 6, Level::node, true), halving);
-  EXPECT_EQ(allreduce(8, 8, Level::package, false), hierarchical);
-  EXPECT_EQ(allreduce(1 << 20, 16, Level::package, false), halving);
-}
-
-TEST(Choose, SendsOnlyLargeCallsOnDeviceMemoryToNccl) {
-  using namespace collectives;
-  const auto backend = [](Collective collective, std::size_t bytes, MemoryUse memory) {
-    return choose({.collective = collective, .bytes = bytes, .ranks = 4, .memory = memory}).backend;
-  };
-  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::host), Backend::messages);
-  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::device), Backend::nccl);
-  EXPECT_EQ(backend(Collective::allreduce, 1 << 20, MemoryUse::device_elsewhere), Backend::nccl);
-  EXPECT_EQ(backend(Collective::allreduce, 8, MemoryUse::device), Backend::messages);
-  EXPECT_EQ(backend(Collective::allreduce, 8, MemoryUse::stream), Backend::nccl);
-  EXPECT_EQ(backend(Collective::scan, 1 << 20, MemoryUse::device), Backend::messages);
 }
 
 }  // namespace

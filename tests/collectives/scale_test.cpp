@@ -30,11 +30,26 @@ TEST(Scale, RoundsAreLogarithmicAndLargeDataCrossesFewTimes) {
       EXPECT_LE(cost.traffic.rounds, 2 * fewest_rounds(nodes));
       EXPECT_GE(cost.traffic.bytes, cost.fewest_bytes);
       if (cost.bytes > small) {
-        EXPECT_LE(cost.traffic.bytes, 3 * cost.fewest_bytes);
+        // A scan sends its data in every round.
+        const std::size_t most = cost.collective == "scan" ? cost.traffic.rounds : 3;
+        EXPECT_LE(cost.traffic.bytes, most * cost.fewest_bytes);
       } else {
-        EXPECT_LE(cost.traffic.messages, 2 * node_size * fewest_rounds(nodes));
+        // An alltoall takes a message for each other node, but only one round.
+        EXPECT_LE(cost.traffic.messages,
+                  cost.collective == "alltoall" ? nodes - 1 : 2 * fewest_rounds(nodes));
       }
     }
+  }
+}
+
+TEST(Scale, EveryRankCarriesAShareOfLargeData) {
+  constexpr std::size_t node_size = 4;
+  constexpr std::size_t bytes = 4 << 20;
+  for (const Cost& cost : count_costs(8, node_size, {bytes})) {
+    // All of a gather's or a scatter's data must pass through its root.
+    if (cost.bytes < 4096 || cost.collective == "gather" || cost.collective == "scatter") continue;
+    EXPECT_LE(cost.traffic.bytes_of_a_rank, cost.traffic.bytes / node_size * 3 / 2)
+        << cost.collective;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <thread>
 
+#include "collectives/node/opening.h"
 #include "diagnosis/diagnosis.h"
 #include "support/memory_network.h"
 
@@ -80,6 +81,7 @@ struct Cluster::Process final : Peers::Job {
                            return cluster.network_->mailboxes[static_cast<std::size_t>(rank)].node;
                          },
                      .unexpected_limit = options.unexpected_limit,
+                     .wait_policy = options.wait_policy,
                      .is_tolerant = options.is_tolerant};
     for (int rank = 0; rank < rank_count; ++rank)
       world.add_member(rank, group->peer(rank), launched_world);
@@ -126,8 +128,11 @@ void Cluster::run_until(const std::function<bool()>& is_met) {
       advance(network_->random() % processes_.size());
       continue;
     }
+    // Only the first to move does, so ranks in an area also run in an order that the seed gives.
     bool has_moved = false;
-    for (std::size_t host = 0; host < processes_.size(); ++host) has_moved |= advance(host);
+    const std::size_t first = network_->random();
+    for (std::size_t turn = 0; turn < processes_.size() && !has_moved; ++turn)
+      has_moved = advance((first + turn) % processes_.size());
     if (!has_moved && network_->in_flight == 0)
       throw std::logic_error("deadlock: nothing is in flight");
   }
@@ -160,13 +165,32 @@ void Cluster::run(const std::function<Task(const collectives::Team&)>& start) {
   std::vector<collectives::FirstError> verdicts(worlds_.size());
   std::vector<Task> tasks;
   for (const std::size_t rank : order) {
-    tasks.push_back(start(collectives::Team(worlds_[rank], verdicts[rank])));
+    tasks.push_back(start(next_call(static_cast<int>(rank), verdicts[rank])));
     if (network_->random() % 8 == 0) settle();
   }
   run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
   for (const Task& task : tasks) task.rethrow_failure();
   for (const collectives::FirstError& verdict : verdicts) {
     if (verdict) std::rethrow_exception(verdict);
+  }
+}
+
+collectives::Team Cluster::next_call(int rank, collectives::FirstError& first_error) {
+  collectives::Team team(world(rank), first_error);
+  team.use_areas(team.communicator_areas());
+  return team;
+}
+
+void Cluster::open_areas() {
+  for (Communicator& each : worlds_) {
+    if (each.record() == nullptr) each.open_record({"the world"});
+  }
+  run([](const collectives::Team& team) {
+    return team.spans_nodes() && team.hierarchy() == nullptr ? Task()
+                                                             : collectives::open_areas(team);
+  });
+  for (const Communicator& each : worlds_) {
+    if (each.record()->areas[0].refusal_count > 0) throw std::logic_error("areas were refused");
   }
 }
 
@@ -208,6 +232,8 @@ Traffic Cluster::measure(const std::function<Task(const collectives::Team&)>& st
       traffic.bytes = std::max(traffic.bytes, link.bytes);
     }
   }
+  for (const auto& [end, bytes] : meter.by_rank)
+    traffic.bytes_of_a_rank = std::max(traffic.bytes_of_a_rank, bytes);
   network_->meter.reset();
   return traffic;
 }

@@ -22,6 +22,7 @@ struct ClusterOptions {
   std::function<Place(int rank)> place_of = [](int /*rank*/) { return Place{}; };
   std::size_t unexpected_limit = 1 << 20;
   bool is_tolerant = false;
+  WaitPolicy wait_policy;
 };
 
 // What a collective asks of the network. Nothing within a node counts.
@@ -30,6 +31,7 @@ struct Traffic {
   // The most that go into, or out of, any one node.
   std::size_t messages = 0;
   std::size_t bytes = 0;
+  std::size_t bytes_of_a_rank = 0;  // The most that any one rank sends, or receives.
 };
 
 class Cluster {
@@ -52,6 +54,10 @@ class Cluster {
   void pass(Duration time);
   // Starts a collective on every rank, at random moments, and finishes it. Throws the first error.
   void run(const std::function<Task(const collectives::Team&)>& start);
+  // Gives the world's communicator a record, and its blocking calls their areas.
+  void open_areas();
+  // The next blocking call of that rank.
+  collectives::Team next_call(int rank, collectives::FirstError& first_error);
   // Runs a collective in lockstep, to count. From then on no large payload is moved, so results
   // mean nothing.
   Traffic measure(const std::function<Task(const collectives::Team&)>& start);

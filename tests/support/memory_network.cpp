@@ -91,6 +91,8 @@ void MemoryTransport::schedule(PeerId peer, const Header& header, std::size_t by
     ++link->messages;
     link->bytes += bytes;
   }
+  network_.meter->by_rank[{self_, false}] += bytes;
+  network_.meter->by_rank[{hosts_.at(peer), true}] += bytes;
   network_.meter->next_round.push_back(std::move(depart));
 }
 

@@ -40,6 +40,7 @@ struct MemoryNetwork {
   struct Meter {
     std::map<std::uint64_t, Link> outward;
     std::map<std::uint64_t, Link> inward;
+    std::map<std::pair<Host, bool>, std::size_t> by_rank;  // Bytes out of each, and into it.
     std::vector<std::function<void()>> next_round;
   };
 

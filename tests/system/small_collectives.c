@@ -6,7 +6,7 @@ int main(int argc, char** argv) {
   const int ones[] = {1, 1};
   const int places[] = {0, 1};
   int result[2];
-  for (int turn = 0; turn < 10; ++turn) { /* The first calls only connect the ranks. */
+  for (int turn = 0; turn < 40; ++turn) { /* The first calls come before there is an area. */
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Allreduce(ones, result, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   }

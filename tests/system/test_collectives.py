@@ -1,8 +1,12 @@
 """Collectives as a user meets them: their memory, their explanations and their catalogue."""
 
+import re
+
 import pytest
 
 from shell import OVER_TCP, ROOT, run
+
+NOT_SAME = 40  # MPI_ERR_NOT_SAME
 
 
 @pytest.mark.parametrize(
@@ -23,14 +27,37 @@ def test_explain_names_what_runs(mpirun, compiled):
     program = compiled("tests/system/small_collectives.c")
     said = run(mpirun, "-n", 2, program, env={"TROUPE_EXPLAIN": 1}).stderr
     for collective, algorithm in [
-        ("allreduce", "recursive doubling, inline"),
-        ("barrier", "flat, inline"),
-        ("scan", "prefix doubling"),
-        ("gather", "direct, because only the two ends"),
-        ("alltoall", "direct, because only the two ends"),
+        ("allreduce", "recursive doubling"),
+        ("barrier", "dissemination"),
+        *((each, "shared area") for each in ("allreduce", "barrier", "scan", "gather", "alltoall")),
     ]:
         assert f"explain: {collective} on 2 ranks over shared memory: {algorithm}" in said
-    assert "allreduce on 2 ranks over shared memory: flat" not in said
+
+
+def test_an_algorithm_can_be_forced(mpirun, compiled):
+    program = compiled("tests/system/small_collectives.c")
+    rules = "allreduce:-4=ring, allreduce=halving, barrier=shared, scan:1K-=doubling"
+    settings = {"TROUPE_EXPLAIN": 1, "TROUPE_ALGORITHMS": rules}
+    said = run(mpirun, "-n", 2, program, env=settings).stderr
+    choices = re.findall(r"(allreduce|barrier|scan) on 2 ranks.*: (.*), because (\w+)", said)
+    assert sorted(choices) == [
+        ("allreduce", "ring", "TROUPE_ALGORITHMS"),
+        ("barrier", "shared area", "TROUPE_ALGORITHMS"),
+        ("scan", "shared area", "the"),
+    ]
+
+
+def test_a_bad_rule_is_reported_once(mpirun, compiled):
+    program = compiled("tests/system/small_collectives.c")
+    said = run(mpirun, "-n", 2, program, env={"TROUPE_ALGORITHMS": "bcast=ring"}, status=1).stderr
+    assert said.count('"ring" is not an algorithm for bcast; use one of shared, tree') == 1
+
+
+def test_ranks_that_force_different_algorithms_are_told(mpirun, compiled):
+    program = compiled("tests/system/small_collectives.c")
+    forced = ["env", "TROUPE_ALGORITHMS=allreduce=ring", program]
+    said = run(mpirun, "-n", 1, program, ":", "-n", 1, *forced, status=NOT_SAME).stderr
+    assert "rank 1 has TROUPE_ALGORITHMS=allreduce=ring but rank 0 has no TROUPE_ALGORITHMS" in said
 
 
 def test_the_catalogue_is_what_the_code_prints(prefix):

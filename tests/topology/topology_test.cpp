@@ -76,6 +76,12 @@ TEST(Topology, FindsPackagesAndCachesAfterATripThroughXml) {
   EXPECT_EQ(place(7, 8), std::pair(Place::everywhere, Place::everywhere));
 }
 
+TEST(Topology, FindsTheNumaNodeWithinAPackage) {
+  const Topology topology = Topology::synthetic("package:2 l3:1 group:2 [numa] core:2 pu:2");
+  EXPECT_EQ(topology.place_of(cpus_from(12, 13)).numa_node, 3);
+  EXPECT_EQ(topology.place_of(cpus_from(0, 7)).numa_node, Place::everywhere);
+}
+
 TEST(Topology, GivesTheSizeOfOneCacheOfEachLevel) {
   const CacheSizes sizes =
       Topology::synthetic("l3:2(size=33554432) l2:4(size=1048576) core:1 pu:2").cache_sizes();
