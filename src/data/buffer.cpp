@@ -1,5 +1,6 @@
 #include "data/buffer.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
@@ -31,10 +32,84 @@ void copy_runs(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from,
       return each_run([](auto* target, auto* source) { std::memcpy(target, source, 8); });
     case 16:
       return each_run([](auto* target, auto* source) { std::memcpy(target, source, 16); });
+    case 32:
+      return each_run([](auto* target, auto* source) { std::memcpy(target, source, 32); });
+    case 64:
+      return each_run([](auto* target, auto* source) { std::memcpy(target, source, 64); });
     default:
       return each_run([=](auto* target, auto* source) { copy_bytes(target, source, run_bytes); });
   }
 }
+
+// Whether items are better copied a member at a time: many records of a few runs each. They must
+// not overlap each other, or the order of the copies would show.
+bool are_many_records(const Layout& layout, std::ptrdiff_t stride, std::size_t count) {
+  constexpr std::size_t fewest_items = 8;
+  constexpr std::size_t most_members = 32;
+  constexpr std::ptrdiff_t widest_stride = 1024;
+  if (count < fewest_items || layout.pieces().size() > most_members ||
+      std::abs(stride) > widest_stride)
+    return false;
+  std::ptrdiff_t lower = layout.pieces().front().displacement;
+  std::ptrdiff_t upper = lower;
+  for (const Layout::Piece& member : layout.pieces()) {
+    if (member.inner || member.count > most_members) return false;
+    const std::ptrdiff_t last =
+        member.displacement + static_cast<std::ptrdiff_t>(member.count - 1) * member.stride;
+    lower = std::min({lower, member.displacement, last});
+    upper = std::max(upper, std::max(member.displacement, last) +
+                                static_cast<std::ptrdiff_t>(member.item_bytes));
+  }
+  return upper - lower <= std::abs(stride);
+}
+
+// A visitor for Layout::walk, which packs or unpacks.
+template <bool is_packing>
+class Packer {
+ public:
+  Packer(std::byte* base, const std::byte* packed) : base_(base), next_(displaced(packed, 0)) {}
+
+  void operator()(std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
+    copy(next_, bytes, at, stride, count, bytes);
+    next_ += count * bytes;
+  }
+
+  // Copies one member of a batch of records, and then the next member, so that each loop has runs
+  // of one size. A batch stays in the first cache.
+  bool take_items(const Layout& layout, std::ptrdiff_t at, std::ptrdiff_t stride,
+                  std::size_t count) {
+    if (!are_many_records(layout, stride, count)) return false;
+    const auto most_in_batch = static_cast<std::size_t>(8192 / std::abs(stride));
+    while (count > 0) {
+      const std::size_t batch = std::min(count, most_in_batch);
+      for (const Layout::Piece& member : layout.pieces()) {
+        for (std::size_t run = 0; run < member.count; ++run) {
+          copy(next_ + member.packed_offset + run * member.item_bytes, layout.bytes(),
+               at + member.displacement + static_cast<std::ptrdiff_t>(run) * member.stride, stride,
+               batch, member.item_bytes);
+        }
+      }
+      next_ += batch * layout.bytes();
+      at += static_cast<std::ptrdiff_t>(batch) * stride;
+      count -= batch;
+    }
+    return true;
+  }
+
+ private:
+  void copy(std::byte* packed, std::size_t packed_stride, std::ptrdiff_t at, std::ptrdiff_t stride,
+            std::size_t count, std::size_t bytes) const {
+    const auto step = static_cast<std::ptrdiff_t>(packed_stride);
+    if constexpr (is_packing) {
+      copy_runs(packed, step, displaced(base_, at), stride, count, bytes);
+    } else {
+      copy_runs(displaced(base_, at), stride, packed, step, count, bytes);
+    }
+  }
+
+  std::byte* base_;
+  std::byte* next_;
+};
 
 }  // namespace
 
@@ -62,23 +137,14 @@ void Buffer::for_each_run(const std::function<void(const Runs&)>& visit) const {
 
 void Buffer::read_indirectly(std::size_t offset, std::span<std::byte> packed) const {
   if (device_ != nullptr) return device_->pack(slice(offset, packed.size()), packed);
-  std::byte* next = packed.data();
-  auto pack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
-    copy_runs(next, static_cast<std::ptrdiff_t>(bytes), displaced(base_, at), stride, count, bytes);
-    next += count * bytes;
-  };
+  Packer<true> pack(base_, packed.data());
   layout_->walk(0, stride_, skipped_ + offset, packed.size(), pack);
 }
 
 void Buffer::write_indirectly(std::size_t offset, std::span<const std::byte> packed) const {
   if (device_ != nullptr)
     return device_->unpack(slice(offset, packed.size()), packed, offset + packed.size() == size_);
-  const std::byte* next = packed.data();
-  auto unpack = [&](std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride,
-                    std::size_t bytes) {
-    copy_runs(displaced(base_, at), stride, next, static_cast<std::ptrdiff_t>(bytes), count, bytes);
-    next += count * bytes;
-  };
+  Packer<false> unpack(base_, packed.data());
   layout_->walk(0, stride_, skipped_ + offset, packed.size(), unpack);
 }
 

@@ -61,6 +61,17 @@ class Buffer {
   std::byte* data() const { return base_; }
   std::span<std::byte> bytes() const { return {base_, size_}; }
 
+  // What it was made from. A contiguous view has no layout, and its base is its first byte.
+  std::byte* base() const { return base_; }
+  const Layout* layout() const { return layout_; }
+  std::ptrdiff_t item_stride() const { return stride_; }
+
+  // The same pattern of bytes, further on in memory.
+  Buffer displaced_by(std::ptrdiff_t displacement) const {
+    Buffer view = *this;
+    view.base_ = displaced(base_, displacement);
+    return view;
+  }
   // The same view, in the given kind of memory.
   Buffer in(DeviceMemory* memory) const {
     Buffer view = *this;

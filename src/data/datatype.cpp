@@ -15,10 +15,6 @@ Bounds sum(Bounds left, Bounds right) {
   return {checked_sum(left.lower, right.lower), checked_sum(left.upper, right.upper)};
 }
 
-Bounds hull(Bounds left, Bounds right) {
-  return {std::min(left.lower, right.lower), std::max(left.upper, right.upper)};
-}
-
 }  // namespace
 
 std::ptrdiff_t checked_product(std::ptrdiff_t left, std::ptrdiff_t right) {

@@ -20,6 +20,10 @@ struct Bounds {
   std::ptrdiff_t extent() const { return upper - lower; }
 };
 
+inline Bounds hull(Bounds left, Bounds right) {
+  return {std::min(left.lower, right.lower), std::max(left.upper, right.upper)};
+}
+
 // What one item is made of and where it lies. Immutable, and cheap to copy.
 class Datatype {
  public:

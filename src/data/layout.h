@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace troupe {
@@ -37,11 +38,22 @@ class Layout {
 
   // Calls visit(displacement, run_count, stride, run_bytes) for the runs that hold packed bytes
   // [skip, skip + bytes) of items that lie `stride` apart from `origin`, in packed order.
+  //
+  // A visitor that has take_items(layout, origin, stride, count) is first offered each sequence of
+  // whole items, and returns whether it has dealt with them.
   template <typename Visitor>
   void walk(std::ptrdiff_t origin, std::ptrdiff_t stride, std::size_t skip, std::size_t bytes,
             Visitor& visit) const {
     origin += static_cast<std::ptrdiff_t>(skip / bytes_) * stride;
+    [[maybe_unused]] bool may_offer = bytes / 2 >= bytes_;
     for (skip %= bytes_; bytes > 0; skip = 0, origin += stride) {
+      if constexpr (requires { &Visitor::take_items; }) {
+        if (skip == 0 && std::exchange(may_offer, false) &&
+            visit.take_items(*this, origin, stride, bytes / bytes_)) {
+          origin += static_cast<std::ptrdiff_t>(bytes / bytes_) * stride;
+          bytes %= bytes_;
+        }
+      }
       auto piece = pieces_.begin();
       if (skip > 0) piece = std::ranges::upper_bound(pieces_, skip, {}, &Piece::packed_offset) - 1;
       for (skip -= piece->packed_offset; piece != pieces_.end() && bytes > 0; ++piece, skip = 0) {

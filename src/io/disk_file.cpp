@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -64,25 +65,44 @@ int set_lock(const Descriptor& file, Bounds range, short type) {
   return despite_signals([&] { return fcntl(file.get(), F_OFD_SETLKW, &lock); });
 }
 
-// An NFS client's cache hides other hosts' writes even after a sync, and is written back in whole
-// pages, which overwrites their bytes. Direct I/O avoids it, and on NFS needs no alignment.
-bool bypass_nfs_cache(const Descriptor& file) {
-  struct statfs system{};
-  if (fstatfs(file.get(), &system) != 0) return false;
-  return system.f_type != NFS_SUPER_MAGIC || fcntl(file.get(), F_SETFL, O_DIRECT) == 0;
+// Those on which a mapping is the one page cache that all writers share, and on which reserved
+// space stays reserved. Where blocks are copied on write, a full disk would raise SIGBUS.
+bool is_safe_to_map(const struct statfs& system) {
+  return system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
+         system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
+
+// Pages that have been touched count as the process's memory, so no more than this is kept.
+constexpr std::int64_t mapping_bytes = 16 << 20;
+// MADV_POPULATE_WRITE, of Linux 5.14, which older headers lack.
+constexpr int populate_for_writing = 23;
 
 }  // namespace
 
 DiskFile::DiskFile(std::string path, int flags)
     : path_(std::move(path)), may_write_((flags & O_ACCMODE) != O_RDONLY) {
-  // Opening a named pipe would wait for its other end. A file is not affected.
-  descriptor_ = Descriptor(
-      despite_signals([&] { return open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666); }));
+  const auto open_for = [&](int access) {
+    may_read_ = access != O_WRONLY;
+    // Opening a named pipe would wait for its other end. A file is not affected.
+    const int all_flags = (flags & ~O_ACCMODE) | access | O_CLOEXEC | O_NONBLOCK;
+    descriptor_ = Descriptor(despite_signals([&] { return open(path_.c_str(), all_flags, 0666); }));
+  };
+  // Mapping and sieving need to read, but a file need not allow it.
+  if ((flags & O_ACCMODE) == O_WRONLY) open_for(O_RDWR);
+  if (!descriptor_) open_for(flags & O_ACCMODE);
   struct stat facts{};
   if (!descriptor_ || fstat(descriptor_.get(), &facts) != 0) refuse("open", path_);
   if (S_ISDIR(facts.st_mode)) refuse("open", path_, EISDIR);
-  if (S_ISREG(facts.st_mode) && !bypass_nfs_cache(descriptor_)) refuse("open", path_);
+  if (S_ISREG(facts.st_mode)) {
+    struct statfs system{};
+    if (fstatfs(descriptor_.get(), &system) != 0) refuse("open", path_);
+    // An NFS client's cache hides other hosts' writes even after a sync, and is written back in
+    // whole pages, which overwrites their bytes. Direct I/O avoids it, and on NFS needs no
+    // alignment.
+    if (system.f_type == NFS_SUPER_MAGIC && fcntl(descriptor_.get(), F_SETFL, O_DIRECT) != 0)
+      refuse("open", path_);
+    may_map_ = may_read_ && is_safe_to_map(system);
+  }
   if ((flags & O_CREAT) == 0) return;
   const std::filesystem::path folder = std::filesystem::path(path_).remove_filename() / ".";
   folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -112,6 +132,35 @@ void DiskFile::write(std::int64_t offset, std::span<const std::byte> data) {
     data = data.subspan(static_cast<std::size_t>(count));
     offset += count;
   }
+}
+
+std::shared_ptr<const DiskFile::Mapping> DiskFile::mapping_around(Bounds range) {
+  const std::lock_guard held(*mapping_lock_);
+  if (latest_mapping_ && latest_mapping_->range.lower <= range.lower &&
+      range.upper <= latest_mapping_->range.upper)
+    return latest_mapping_;
+  range = {range.lower / mapping_bytes * mapping_bytes,
+           (range.upper + mapping_bytes - 1) / mapping_bytes * mapping_bytes};
+  const auto bytes = static_cast<std::size_t>(range.extent());
+  void* address =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.get(), range.lower);
+  if (address == MAP_FAILED) return nullptr;
+  Mapping made{{static_cast<std::byte*>(address), shm::Unmap{bytes}}, range};
+  return latest_mapping_ = std::make_shared<const Mapping>(std::move(made));
+}
+
+// A store has no way to return an error, so whatever could fail is done beforehand.
+std::shared_ptr<const DiskFile::Mapping> DiskFile::try_to_map(Bounds range) {
+  // Unlike ftruncate, this never shortens a file that another rank has just extended.
+  const auto reserve = [&] { return fallocate(descriptor_.get(), 0, range.lower, range.extent()); };
+  if (!may_map_ || despite_signals(reserve) != 0) return nullptr;
+  std::shared_ptr<const Mapping> mapping = mapping_around(range);
+  if (!mapping) return nullptr;
+  const std::int64_t first = range.lower - range.lower % sysconf(_SC_PAGESIZE);
+  const int result = madvise(mapping->pages.get() + (first - mapping->range.lower),
+                             static_cast<std::size_t>(range.upper - first), populate_for_writing);
+  // An older kernel does not know the advice, and reads each page at its first store.
+  return result == 0 || errno == EINVAL ? mapping : nullptr;
 }
 
 std::int64_t DiskFile::size() const {
@@ -148,7 +197,7 @@ void DiskFile::close() { *this = {}; }
 DiskFile::Lock::Lock(const DiskFile& file, Bounds range, Direction direction)
     : file_(file), turn_(*file.one_lock_), range_(range) {
   if (set_lock(file.descriptor_, range, direction == Direction::read ? F_RDLCK : F_WRLCK) != 0)
-    refuse("lock, as atomic mode must, a part of", file.path_);
+    refuse("lock, as atomic mode and romio_ds_write must, a part of", file.path_);
 }
 
 DiskFile::Lock::~Lock() { set_lock(file_.descriptor_, range_, F_UNLCK); }

@@ -9,6 +9,7 @@
 
 #include "base/system.h"
 #include "data/datatype.h"
+#include "transport/shm/mapping.h"
 
 namespace troupe::io {
 
@@ -31,8 +32,22 @@ class DiskFile {
   void sync();
   void close();
 
-  // A byte-range lock for atomic mode: shared for reads, exclusive for writes. Threads of one
-  // process take it in turn.
+  // Whole pages of the file, in which a store is a write.
+  struct Mapping {
+    shm::Mapping<std::byte> pages;
+    Bounds range;
+  };
+  // Extends the file to the end of the range, and returns pages that include it. Null if stores
+  // might be lost or might fail, and `write` will then work or say why not.
+  std::shared_ptr<const Mapping> try_to_map(Bounds range);
+
+  // Once this has been called for every writer of the file, writes may sieve. See close_runs.h.
+  void lock_all_writes() { locks_writes_ = true; }
+  bool locks_writes() const { return locks_writes_; }
+  bool sieves_writes() const { return locks_writes_ && may_read_; }
+
+  // A byte-range lock: shared for reads, exclusive for writes. Threads of one process take it in
+  // turn.
   class Lock {
    public:
     Lock(const DiskFile& file, Bounds range, Direction direction);
@@ -47,12 +62,20 @@ class DiskFile {
   };
 
  private:
+  std::shared_ptr<const Mapping> mapping_around(Bounds range);
+
   std::string path_;
   Descriptor descriptor_;
   Descriptor folder_;  // A new file's folder, kept until `sync` has put the name on disk.
+  bool may_read_ = false;
   bool may_write_ = false;
+  bool may_map_ = false;
+  bool locks_writes_ = false;
   // The kernel treats all locks on a descriptor as one owner's, so threads need a mutex as well.
   std::unique_ptr<std::mutex> one_lock_ = std::make_unique<std::mutex>();
+  // Kept, since the next write is often to the same pages, as for another column of an array.
+  std::shared_ptr<const Mapping> latest_mapping_;
+  std::unique_ptr<std::mutex> mapping_lock_ = std::make_unique<std::mutex>();
   int sync_error_ = 0;
 };
 

@@ -109,6 +109,11 @@ void File::set_striping(Striping hints) {
     striping_.aggregator_count = std::min(hints.aggregator_count, members_.size());
 }
 
+void File::choose_write_sieving(bool is_wanted) {
+  share_from(members_, 0, {&is_wanted, sizeof is_wanted});
+  if (is_wanted) disk_.lock_all_writes();
+}
+
 void File::seek_shared(const std::function<std::int64_t()>& find) {
   collectives::run_to_completion(members_, collectives::barrier);
   on_first_rank([&] { update_shared(find(), true); });

@@ -34,6 +34,8 @@ class File {
   void set_atomic(bool is_atomic);
   // Only rank 0's hints count. A zero leaves that value as it is.
   void set_striping(Striping hints);
+  // Only rank 0's answer counts. It must be given before the first write.
+  void choose_write_sieving(bool is_wanted);
   // Moves the shared pointer to find(), which rank 0 calls after a barrier.
   void seek_shared(const std::function<std::int64_t()>& find);
   // For the ordered reads and writes: moves the shared pointer past every rank's units in rank

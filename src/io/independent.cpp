@@ -8,83 +8,86 @@ namespace troupe::io {
 namespace {
 
 constexpr std::size_t most_bytes_at_once = 4 << 20;
-// Reading this many unwanted bytes costs about as much as one more system call.
-constexpr std::size_t widest_gap_to_read = 8192;
+// A view with gaps is taken a chunk of the file at a time, each in the way that suits it.
+constexpr std::int64_t chunk_bytes = 2 << 20;
 
 // One system call for each run. A write touches no byte between them, which may be another rank's.
 std::size_t transfer_runs(DiskFile& file, Direction direction, const Buffer& places,
                           std::span<std::byte> packed) {
   std::size_t moved = 0;
-  for (const Stretch& each : stretches_of(places)) {
-    for (std::size_t run = 0; run < each.count; ++run, moved += each.bytes) {
-      const std::span<std::byte> bytes = packed.subspan(moved, each.bytes);
+  bool is_at_end = false;
+  for_each_stretch(places, [&](const Stretch& each) {
+    for (std::size_t run = 0; run < each.count && !is_at_end; ++run) {
+      std::span<std::byte> bytes = packed.subspan(moved, each.bytes);
       if (direction == Direction::write) {
         file.write(each.offset_of(run), bytes);
-      } else if (const std::size_t count = file.read(each.offset_of(run), bytes);
-                 count < each.bytes) {
-        return moved + count;
+      } else {
+        bytes = bytes.first(file.read(each.offset_of(run), bytes));
       }
+      moved += bytes.size();
+      is_at_end = bytes.size() < each.bytes;
     }
-  }
+  });
   return moved;
 }
 
-std::size_t transfer_by_packing(DiskFile& file, const Portion& portion) {
-  const Buffer& data = portion.data;
+std::size_t transfer_run_by_run(DiskFile& file, Direction direction, const Buffer& places,
+                                const Buffer& data) {
+  if (data.is_host_contiguous()) return transfer_runs(file, direction, places, data.bytes());
   const std::size_t step = std::min(data.size(), most_bytes_at_once);
   const auto scratch = std::make_unique_for_overwrite<std::byte[]>(step);
   std::size_t moved = 0;
   while (moved < data.size()) {
     const std::span packed(scratch.get(), std::min(step, data.size() - moved));
-    if (portion.direction == Direction::write) data.read(moved, packed);
-    const std::size_t count = transfer_runs(file, portion.direction,
-                                            portion.places().slice(moved, packed.size()), packed);
-    if (portion.direction == Direction::read) copy(packed.first(count), data.slice(moved, count));
+    if (direction == Direction::write) data.read(moved, packed);
+    const std::size_t count =
+        transfer_runs(file, direction, places.slice(moved, packed.size()), packed);
+    if (direction == Direction::read) copy(packed.first(count), data.slice(moved, count));
     moved += count;
     if (count < packed.size()) break;
   }
   return moved;
 }
 
-// Data sieving: reads the gaps too, in large pieces, and copies the wanted runs out.
-std::size_t sieve(const DiskFile& file, const Portion& portion, Bounds span) {
-  const std::size_t step = std::min(static_cast<std::size_t>(span.extent()), most_bytes_at_once);
-  const auto scratch = std::make_unique_for_overwrite<std::byte[]>(step);
-  std::size_t moved = 0;
-  while (moved < portion.data.size()) {
-    const std::int64_t offset = portion.view->offset_of(portion.position + moved);
-    std::span piece(scratch.get(), std::min(step, static_cast<std::size_t>(span.upper - offset)));
-    piece = piece.first(file.read(offset, piece));
-    if (piece.empty()) break;
-    const std::size_t count = portion.bytes_before(offset + std::ssize(piece)) - moved;
-    copy(portion.view->in(piece, offset, portion.position + moved, count),
-         portion.data.slice(moved, count));
-    moved += count;
+std::size_t transfer_chunk(DiskFile& file, Direction direction, const Buffer& places,
+                           const Buffer& data) {
+  if (direction == Direction::read) {
+    if (const auto count = try_to_read_close_runs(file, places, data)) return *count;
+  } else if (try_to_write_close_runs(file, places, data)) {
+    return data.size();
   }
-  return moved;
+  return transfer_run_by_run(file, direction, places, data);
 }
 
 }  // namespace
 
-Footprint::Footprint(const Buffer& places) : bytes(places.size()) {
-  const std::vector<Stretch> stretches = stretches_of(places);
-  span = span_of(stretches);
-  for (const Stretch& each : stretches) run_count += each.count;
-}
-
 std::size_t transfer_independently(DiskFile& file, const Portion& portion) {
-  if (portion.data.size() == 0) return 0;
-  const Footprint footprint(portion.places());
-  std::optional<DiskFile::Lock> lock;
-  if (portion.is_atomic) lock.emplace(file, footprint.span, portion.direction);
+  if (portion.data.empty()) return 0;
+  const Direction direction = portion.direction;
+  const Buffer places = portion.places();
+  const bool is_whole = places.is_contiguous() || !portion.view->is_ascending();
+  const bool must_lock = direction == Direction::write && file.locks_writes();
+  std::optional<DiskFile::Lock> whole_lock;
+  if (portion.is_atomic || (must_lock && is_whole))
+    whole_lock.emplace(file, Footprint(places).span, direction);
+  if (is_whole) return transfer_run_by_run(file, direction, places, portion.data);
 
-  if (portion.direction == Direction::read && portion.view->is_ascending() &&
-      footprint.run_count > 1 &&
-      (static_cast<std::size_t>(footprint.span.extent()) - footprint.bytes) / footprint.run_count <=
-          widest_gap_to_read)
-    return sieve(file, portion, footprint.span);
-  if (!portion.data.is_host_contiguous()) return transfer_by_packing(file, portion);
-  return transfer_runs(file, portion.direction, portion.places(), portion.data.bytes());
+  std::size_t moved = 0;
+  while (moved < places.size()) {
+    const std::int64_t offset = portion.view->offset_of(portion.position + moved);
+    const std::int64_t end = (offset / chunk_bytes + 1) * chunk_bytes;
+    const std::size_t bytes = bytes_below(places.clipped_slice(moved, chunk_bytes), end);
+    std::optional<DiskFile::Lock> lock;
+    if (must_lock && !whole_lock) {
+      const std::int64_t last = portion.view->offset_of(portion.position + moved + bytes - 1);
+      lock.emplace(file, Bounds{offset, last + 1}, direction);
+    }
+    const std::size_t count = transfer_chunk(file, direction, places.slice(moved, bytes),
+                                             portion.data.slice(moved, bytes));
+    moved += count;
+    if (count < bytes) break;
+  }
+  return moved;
 }
 
 }  // namespace troupe::io

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "io/disk_file.h"
+#include "io/close_runs.h"
 #include "io/view.h"
 
 namespace troupe::io {
@@ -17,20 +17,6 @@ struct Portion {
   bool is_atomic;
 
   Buffer places() const { return view->places(position, data.size()); }
-  // How many of its bytes lie before that offset. Only for a view that is ascending.
-  std::size_t bytes_before(std::int64_t offset) const {
-    return std::clamp(view->position_of(offset), position, position + data.size()) - position;
-  }
-};
-
-// The range of the file that an access spans, its size, and its number of contiguous runs.
-struct Footprint {
-  Footprint() = default;
-  explicit Footprint(const Buffer& places);
-
-  Bounds span;
-  std::size_t bytes = 0;
-  std::size_t run_count = 0;
 };
 
 // Returns the number of bytes moved, which is short only at the end of the file.

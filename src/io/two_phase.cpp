@@ -80,15 +80,31 @@ class Stripe {
       for (std::size_t run = 0; run < each.count; ++run)
         std::memset(is_filled_.data() + (each.offset_of(run) - used_.lower), 1, each.bytes);
     }
-    for (std::size_t first = 0; first != std::string::npos;) {
-      const std::size_t end = std::min(is_filled_.find('\0', first), is_filled_.size());
-      file.write(used_.lower + static_cast<std::int64_t>(first),
-                 part(used_).subspan(first, end - first));
-      first = is_filled_.find('\1', end);
+    const std::vector<Stretch> runs = filled_runs();
+    const Layout filled = layout_of(runs);
+    const Buffer places(nullptr, 1, 0, filled);
+    std::optional<DiskFile::Lock> lock;
+    if (file.locks_writes()) lock.emplace(file, used_, Direction::write);
+    if (try_to_write_close_runs(file, places, {displaced(copy_.get(), -offset_), 1, 0, filled}))
+      return;
+    for (const Stretch& each : runs) {
+      for (std::size_t run = 0; run < each.count; ++run)
+        file.write(each.offset_of(run), part({each.offset_of(run), each.end_of(run)}));
     }
   }
 
  private:
+  std::vector<Stretch> filled_runs() const {
+    std::vector<Stretch> runs;
+    for (std::size_t first = 0; first != std::string::npos;) {
+      const std::size_t end = std::min(is_filled_.find('\0', first), is_filled_.size());
+      const Stretch run{used_.lower + static_cast<std::ptrdiff_t>(first), 1, 0, end - first};
+      if (runs.empty() || !runs.back().extend(run)) runs.push_back(run);
+      first = is_filled_.find('\1', end);
+    }
+    return runs;
+  }
+
   std::span<std::byte> part(Bounds range) const {
     return std::span(copy_.get(), bytes_)
         .subspan(static_cast<std::size_t>(range.lower - offset_),
@@ -154,7 +170,7 @@ Task TwoPhaseTransfer::do_round(std::int64_t& next) {
   for (std::int64_t turn = 0; turn < striping_.aggregator_count; ++turn, offset += stripe_bytes) {
     const auto aggregator = static_cast<int>(turn * team_.size() / striping_.aggregator_count);
     if (aggregator == team_.rank()) stripe_.begin(offset);
-    const std::size_t bytes = portion_.bytes_before(offset + stripe_bytes) - moved_;
+    const std::size_t bytes = bytes_below(portion_.places(), offset + stripe_bytes) - moved_;
     if (bytes == 0) continue;
     std::vector<Stretch>& places = own_places[static_cast<std::size_t>(aggregator)];
     places = stretches_of(portion_.places().slice(moved_, bytes));
@@ -199,7 +215,7 @@ Task transfer_collectively(const Team& team, DiskFile& file, Striping striping, 
   const auto summarize = [&] {
     if (portion.is_atomic || !portion.view->is_ascending()) return;
     if (portion.direction == Direction::read)
-      portion.data = portion.data.slice(0, portion.bytes_before(file.size()));
+      portion.data = portion.data.slice(0, bytes_below(portion.places(), file.size()));
     own = {Footprint(portion.places()), true};
   };
   if (!failure) failure = attempt(summarize);

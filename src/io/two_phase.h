@@ -4,7 +4,7 @@
 // The file is cut into *stripes*. In each *round* a few ranks, the *aggregators*, take one stripe
 // each. Every rank tells an aggregator where its pieces of that stripe are, and the data goes
 // straight between the rank's buffer and those places in the aggregator's. An aggregator writes
-// each unbroken run with one system call. It never writes a gap back, so it needs no file lock.
+// each unbroken run with one system call, or many short ones as close_runs.h explains.
 #pragma once
 
 #include "collectives/team.h"

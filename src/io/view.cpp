@@ -25,22 +25,21 @@ View::View(std::int64_t displacement, const Datatype& unit, const Datatype& file
   layout_.append(displacement, filetype_count, filetype.extent(), filetype.layout());
 
   std::int64_t end = 0;
-  for (const Stretch& each :
-       stretches_of(places(0, std::min(layout_.bytes(), filetype.size() + 1)))) {
+  const Buffer first_filetype = places(0, std::min(layout_.bytes(), filetype.size() + 1));
+  for_each_stretch(first_filetype, [&](const Stretch& each) {
     is_ascending_ &= each.offset >= end && (each.count == 1 || each.offset_of(1) >= each.end_of(0));
     end = each.end_of(each.count - 1);
-  }
+  });
 }
 
-Buffer View::in(std::span<std::byte> copy, std::int64_t offset, std::size_t position,
-                std::size_t bytes) const {
+Buffer View::places(std::size_t position, std::size_t bytes) const {
   if (bytes == 0) return {};
   if (position >= layout_.bytes() || bytes > layout_.bytes() - position) {
     fail(ErrorClass::argument,
          "the access is to {} bytes from byte {} of the view, but that has {}", bytes, position,
          layout_.bytes());
   }
-  return Buffer(displaced(copy.data(), -offset), 1, 0, layout_).slice(position, bytes);
+  return Buffer(nullptr, 1, 0, layout_).slice(position, bytes);
 }
 
 std::int64_t View::offset_of(std::size_t position) const {
@@ -53,12 +52,7 @@ std::int64_t View::offset_of(std::size_t position) const {
 }
 
 std::size_t View::position_of(std::int64_t offset) const {
-  std::size_t first = 0;
-  for (std::size_t end = layout_.bytes(); first < end;) {
-    const std::size_t middle = first + (end - first) / 2;
-    offset_of(middle) < offset ? first = middle + 1 : end = middle;
-  }
-  return first;
+  return bytes_below(places(0, layout_.bytes()), offset);
 }
 
 }  // namespace troupe::io

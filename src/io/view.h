@@ -21,12 +21,7 @@ class View {
 
   // The bytes at those positions, as a Buffer whose addresses are file offsets. Throws if they are
   // beyond the view.
-  Buffer places(std::size_t position, std::size_t bytes) const {
-    return in({}, 0, position, bytes);
-  }
-  // The same bytes within `copy`, which holds the file's contents from `offset` on.
-  Buffer in(std::span<std::byte> copy, std::int64_t offset, std::size_t position,
-            std::size_t bytes) const;
+  Buffer places(std::size_t position, std::size_t bytes) const;
   std::int64_t offset_of(std::size_t position) const;
   // The first position at that offset or beyond.
   std::size_t position_of(std::int64_t offset) const;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* stripe_key = "cb_buffer_size";
 constexpr const char* aggregators_key = "cb_nodes";
+constexpr const char* sieving_key = "romio_ds_write";
 
 // Drops a prefix such as "nfs:", by which ROMIO chooses a driver.
 std::string to_path(const char* name) {
@@ -89,6 +90,8 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
   if (file->open->serves_others()) call.process.add_progress_client();
   result = publish(*file);
   take_hints(*file, info);
+  const std::string* sieving = to_hints(info).find(sieving_key);
+  file->open->choose_write_sieving(sieving != nullptr && *sieving == "enable");
 }
 
 void require_no_transfer(const UserFile& file, int count) {
@@ -169,6 +172,7 @@ void get_file_info(Call& call, MPI_File handle, MPI_Info* info) {
   hints.set("filename", file.open->path());
   hints.set(stripe_key, std::to_string(file.open->striping().stripe_bytes));
   hints.set(aggregators_key, std::to_string(file.open->striping().aggregator_count));
+  hints.set(sieving_key, file.open->disk().locks_writes() ? "enable" : "disable");
   hints.set(memory_kinds_key, call.process.memory_kinds_in(file.session));
   output(info, "info object") = publish(std::move(hints));
 }

@@ -1,13 +1,12 @@
 // The wire format of RMA to a target whose memory the origin cannot map.
 //
-// An access is a Command, then the target's layout as stretches, then the operand. They travel in
+// An access is a Command, then the target's description, then the operand. They travel in
 // one message if they fit, and otherwise the last two follow as separate payload messages. The
 // reply to an access that fetches is the result, or an empty message if the target refused it.
 #pragma once
 
-#include "data/datatype.h"
-#include "data/stretches.h"
 #include "window/access.h"
+#include "window/description.h"
 
 namespace troupe::window {
 
@@ -18,11 +17,12 @@ struct Command {
   Kind kind = Kind::access;
   LockKind lock = LockKind::shared;
   Action action;
-  std::size_t stretch_bytes = 0;
+  Placement target;
+  std::size_t description_bytes = 0;
   std::size_t operand_bytes = 0;
 
   bool has_separate_payload() const {
-    return sizeof *this + stretch_bytes + operand_bytes > most_bytes;
+    return sizeof *this + description_bytes + operand_bytes > most_bytes;
   }
 };
 

@@ -40,7 +40,7 @@ void Window::require_no_epoch() const {
 void Window::begin_first_access(int rank, const Buffer& target) {
   if (state_of(rank) != TargetState::none) return take_lock(rank, LockKind::shared);
   if (is_fenced_ && lock_count_ == 0 && !started_) return void(has_fenced_access_ = true);
-  const Bounds span = span_of(stretches_of(target));
+  const Bounds span = span_of_items(target);
   const auto base = reinterpret_cast<std::ptrdiff_t>(part(rank).base);
   fail(ErrorClass::rma_sync,
        "this rank is in no epoch that gives access to {}rank {}'s window; call MPI_Win_fence, "

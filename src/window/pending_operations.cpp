@@ -13,10 +13,11 @@ constexpr std::size_t most_pending_operations = 1024;
 
 // The layouts are passed only so that the coroutine's frame keeps them alive.
 Task run_access(const Wire& wire, int target, Access access, PendingOperations::Layouts /*kept*/) {
-  const std::vector<Stretch> stretches = stretches_of(access.target);
-  const Buffer description = std::as_bytes(std::span(stretches));
+  const std::vector<DescribedPiece> pieces = describe(access.target);
+  const Buffer description = std::as_bytes(std::span(pieces));
   const Command command{.action = access.action,
-                        .stretch_bytes = description.size(),
+                        .target = placement_of(access.target),
+                        .description_bytes = description.size(),
                         .operand_bytes = access.operand.size()};
   const std::size_t inner_bytes =
       command.has_separate_payload() ? 0 : description.size() + access.operand.size();
@@ -31,12 +32,13 @@ Task run_access(const Wire& wire, int target, Access access, PendingOperations::
   if (access.action.fetches) requests.receive(target, reply_tag, access.result);
   requests.send(target, command_tag, message.bytes());
   if (command.has_separate_payload()) {
-    requests.send(target, payload_tag, description);
+    if (!description.empty()) requests.send(target, payload_tag, description);
     if (!access.operand.empty()) requests.send(target, payload_tag, access.operand);
   }
   co_await requests;
+  // The target's own datatype may have been freed by now.
   if (access.action.fetches && requests.received.sent_bytes == 0)
-    refuse_unattached(target, span_of(stretches));
+    refuse_unattached(target, span_of_items(DescribedView(command.target, pieces).at(nullptr)));
 }
 
 Task run_command(const Wire& wire, int target, Command command) {

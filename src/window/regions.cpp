@@ -24,18 +24,18 @@ bool Regions::cover(Bounds range) const {
   return true;
 }
 
-std::optional<Bounds> Regions::find_unattached(std::span<const Stretch> stretches) const {
-  for (const Stretch& each : stretches) {
-    const std::size_t last = each.count - 1;
-    if (cover({std::min(each.offset, each.offset_of(last)),
-               std::max(each.end_of(0), each.end_of(last))}))
-      continue;
-    for (std::size_t run = 0; run < each.count; ++run) {
+std::optional<Bounds> Regions::find_unattached(const Buffer& view) const {
+  if (cover(span_of_items(view))) return std::nullopt;
+  // The gaps need not be attached.
+  std::optional<Bounds> unattached;
+  for_each_stretch(view, [&](const Stretch& each) {
+    if (unattached || cover(each.span())) return;
+    for (std::size_t run = 0; run < each.count && !unattached; ++run) {
       const Bounds range{each.offset_of(run), each.end_of(run)};
-      if (!cover(range)) return range;
+      if (!cover(range)) unattached = range;
     }
-  }
-  return std::nullopt;
+  });
+  return unattached;
 }
 
 void refuse_unattached(int target, Bounds range) {

@@ -15,8 +15,9 @@ class Regions {
   void add(Bounds region) { ends_.emplace(region.lower, region.upper); }
   // Returns false if no region begins there.
   bool remove(std::ptrdiff_t start);
-  // The first run of bytes that is not wholly within the regions, if any.
-  std::optional<Bounds> find_unattached(std::span<const Stretch> stretches) const;
+  // The first run of bytes that is not wholly within the regions, if any. The view begins at
+  // the start of an item, and its addresses are offsets.
+  std::optional<Bounds> find_unattached(const Buffer& view) const;
 
  private:
   bool cover(Bounds range) const;

@@ -46,15 +46,16 @@ Task Server::serve() {
 
 Task Server::carry_out(int origin, Command command, std::span<const std::byte> rest) {
   const Action& action = command.action;
-  std::vector<Stretch> stretches(command.stretch_bytes / sizeof(Stretch));
-  const Buffer description(stretches.data(), command.stretch_bytes);
-  if (command.has_separate_payload()) {
+  std::vector<DescribedPiece> pieces(command.description_bytes / sizeof(DescribedPiece));
+  const Buffer description(pieces.data(), command.description_bytes);
+  if (!command.has_separate_payload()) {
+    description.write(0, rest.first(description.size()));
+  } else if (!description.empty()) {
     co_await receive(wire_, origin, payload_tag, description);
-  } else {
-    description.write(0, rest.first(command.stretch_bytes));
   }
+  const DescribedView target(command.target, std::exchange(pieces, {}));
   const bool awaits_operand = command.has_separate_payload() && command.operand_bytes > 0;
-  if (const std::optional<Bounds> unattached = regions_.find_unattached(stretches)) {
+  if (const std::optional<Bounds> unattached = regions_.find_unattached(target.at(nullptr))) {
     if (awaits_operand) co_await receive(wire_, origin, payload_tag);
     if (action.fetches) {
       co_await send(wire_, origin, reply_tag);
@@ -64,8 +65,7 @@ Task Server::carry_out(int origin, Command command, std::span<const std::byte> r
     co_return;
   }
 
-  const Layout layout = layout_of(stretches);
-  Access access{action, Buffer(base_, 1, 0, layout)};
+  Access access{action, target.at(base_)};
   if (!action.is_atomic && action.fetches) {
     co_await send(wire_, origin, reply_tag, access.target);
   } else if (!action.is_atomic && awaits_operand) {
@@ -76,7 +76,7 @@ Task Server::carry_out(int origin, Command command, std::span<const std::byte> r
     if (awaits_operand) co_await receive(wire_, origin, payload_tag, operand.bytes());
     access.operand = command.has_separate_payload()
                          ? operand.bytes()
-                         : rest.subspan(command.stretch_bytes, command.operand_bytes);
+                         : rest.subspan(command.description_bytes, command.operand_bytes);
     access.result = result.bytes();
     apply(access, locks_, wire_.members());
     if (action.fetches) co_await send(wire_, origin, reply_tag, access.result);

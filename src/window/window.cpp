@@ -120,7 +120,7 @@ Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t
   const Buffer view = type.view(displaced(target.base, first), count);
   if (flavor_ == Flavor::dynamic) {
     if (rank != members_.rank()) return view;  // Only the target knows what is attached.
-    if (const auto unattached = regions_.find_unattached(stretches_of(view)))
+    if (const auto unattached = regions_.find_unattached(view))
       refuse_unattached(rank, *unattached);
   } else if (range.lower < 0 || std::cmp_greater(range.upper, target.bytes)) {
     fail(ErrorClass::rma_range,

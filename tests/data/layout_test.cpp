@@ -6,6 +6,7 @@
 
 #include "data/datatype.h"
 #include "support/cluster.h"
+#include "window/description.h"
 
 namespace troupe::testing {
 namespace {
@@ -43,14 +44,16 @@ Modelled random_layout(std::mt19937& random, int depth) {
 }
 
 TEST(Layout, PacksAndUnpacksFromAnyByteAsTheModelDoes) {
-  constexpr std::ptrdiff_t origin = 4096;
-  constexpr std::ptrdiff_t stride = 24;
+  constexpr std::ptrdiff_t origin = 16384;
   for (unsigned seed = 0; seed < 2000; ++seed) {
     std::mt19937 random(seed);
     const Modelled item = random_layout(random, static_cast<int>(seed % 4));
+    // Many items that do not overlap are copied a member at a time, in batches.
+    const auto [count, stride] = std::array<std::pair<std::size_t, std::ptrdiff_t>, 5>{
+        {{3, 24}, {20, 24}, {30, 400}, {30, -400}, {100, 120}}}[seed % 5];
     std::vector<std::byte> memory = pattern(1, 32768);
-    const Buffer whole(memory.data() + origin, 3, stride, *item.layout);
-    ASSERT_EQ(whole.size(), 3 * item.bytes.size());
+    const Buffer whole(memory.data() + origin, count, stride, *item.layout);
+    ASSERT_EQ(whole.size(), count * item.bytes.size());
     const std::size_t first = random() % (whole.size() + 1);
     const Buffer part = whole.slice(first, random() % (whole.size() - first + 1));
 
@@ -70,6 +73,48 @@ TEST(Layout, PacksAndUnpacksFromAnyByteAsTheModelDoes) {
     part.write(0, fresh);
     ASSERT_EQ(memory, expected_memory) << "seed " << seed;
   }
+}
+
+std::vector<std::ptrdiff_t> offsets_in(const Buffer& view) {
+  std::vector<std::ptrdiff_t> offsets;
+  for_each_stretch(view, [&](const Stretch& each) {
+    for (std::size_t run = 0; run < each.count; ++run) {
+      for (auto byte = each.offset_of(run); byte < each.end_of(run); ++byte)
+        offsets.push_back(byte);
+    }
+  });
+  return offsets;
+}
+
+TEST(Layout, IsDescribedToAnotherProcessAsTheModelHasIt) {
+  constexpr std::ptrdiff_t stride = -24;
+  for (unsigned seed = 0; seed < 2000; ++seed) {
+    std::mt19937 random(seed);
+    const Modelled item = random_layout(random, static_cast<int>(seed % 4));
+    std::vector<std::ptrdiff_t> expected;
+    for (int index = 0; index < 3; ++index) {
+      for (const std::ptrdiff_t byte : item.bytes) expected.push_back(index * stride + byte);
+    }
+    if (expected.empty()) continue;
+    const Buffer whole(nullptr, 3, stride, *item.layout);
+    ASSERT_EQ(span_of_items(whole).lower, std::ranges::min(expected)) << "seed " << seed;
+    ASSERT_EQ(span_of_items(whole).upper, std::ranges::max(expected) + 1) << "seed " << seed;
+
+    expected.resize(1 + random() % expected.size());
+    const Buffer part = whole.slice(0, expected.size());
+    const window::DescribedView copy(window::placement_of(part), window::describe(part));
+    ASSERT_EQ(offsets_in(copy.at(nullptr)), expected) << "seed " << seed;
+  }
+}
+
+TEST(Layout, IsDescribedOnceHoweverOftenItIsUsed) {
+  auto record = std::make_shared<Layout>();
+  record->append_run(0, 4);
+  record->append_run(8, 8);
+  EXPECT_EQ(window::describe({nullptr, 1'000'000, 16, *record}).size(), 2);
+  Layout blocks;
+  for (std::ptrdiff_t block = 0; block < 10; ++block) blocks.append(block * 1000, 50, 16, record);
+  EXPECT_EQ(window::describe({nullptr, 1000, 10'000, blocks}).size(), 2 + 10);
 }
 
 TEST(Layout, StaysAsSmallAsItsDescription) {

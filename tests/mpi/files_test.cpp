@@ -140,6 +140,38 @@ TEST_F(Files, ACollectiveWriteLeavesTheGapsAlone) {
   }
 }
 
+// Clusters of short pieces and lone pieces, over several of the chunks that a call is cut into.
+TEST_F(Files, AnIndependentAccessMixesDenseAndSparsePieces) {
+  std::mt19937 random(1);
+  Ints expected;
+  Ints places;
+  Ints spaced;
+  for (int cluster = 0; cluster < 12; ++cluster) {
+    expected.resize(cluster == 1 ? (1 << 19) - 500 : expected.size() + random() % 400'000);
+    for (int left = cluster % 2 == 1 ? 3000 : 3; left > 0; --left) {
+      const auto place = static_cast<int>(expected.size());
+      expected.push_back(place + 1);
+      if (static_cast<int>(random() % 1024) % size_of() != rank_in()) continue;
+      places.push_back(place);
+      spaced.insert(spaced.end(), {place + 1, 0});
+    }
+  }
+  const auto count = static_cast<int>(places.size());
+  MPI_Datatype tile = MPI_DATATYPE_NULL;
+  MPI_Datatype every_other = MPI_DATATYPE_NULL;
+  MPI_Type_create_indexed_block(count, 1, places.data(), MPI_INT, &tile);
+  MPI_Type_vector(count, 1, 2, MPI_INT, &every_other);
+  view(0, tile);
+  MPI_File_iwrite(file, spaced.data(), 1, committed(every_other), &request);
+  MPI_Wait(&request, &status);
+  EXPECT_EQ(count_in(status), count);
+  EXPECT_TRUE(contents() == expected);
+  Ints back = zeros(2 * count);
+  MPI_File_read_at(file, 0, back.data(), 1, every_other, &status);
+  EXPECT_EQ(back, spaced);
+  MPI_Type_free(&every_other);
+}
+
 TEST_F(Files, ARequestKeepsTheViewThatItStartedWith) {
   interleave(5);
   const Ints sent = values_of(rank_in(), 5);

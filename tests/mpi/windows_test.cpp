@@ -1,4 +1,5 @@
 #include <array>
+#include <cstring>
 
 #include "world.h"
 
@@ -116,6 +117,47 @@ TEST_P(Windows, TakeDerivedTypesThatAreFreedAtOnce) {
   }
 }
 
+TEST_P(Windows, MoveRecordsAndLeaveTheirPaddingAlone) {
+  struct Record {
+    short value;
+    short padding;
+    int location;
+    bool operator==(const Record&) const = default;
+  };
+  for (const int count : {3, 50'000}) {
+    const auto records_of = [&](int owner, short padding) {
+      std::vector<Record> records;
+      records.reserve(static_cast<std::size_t>(count));
+      for (int index = 0; index < count; ++index)
+        records.push_back({static_cast<short>(owner + index % 1000), padding, index});
+      return records;
+    };
+    const auto exposed = [&] {
+      std::vector<Record> records(static_cast<std::size_t>(count));
+      std::memcpy(records.data(), base, records.size() * sizeof(Record));
+      return records;
+    };
+    const std::vector<Record> sent = records_of(rank, 1);
+    const std::vector<Record> larger = records_of(rank + 5, 1);
+    std::vector<Record> fetched = records_of(99, 2);
+    MPI_Datatype type = MPI_SHORT_INT;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win_fence(0, window);
+    MPI_Put(sent.data(), count, type, next, at(next), count, type, window);
+    MPI_Win_fence(0, window);
+    EXPECT_TRUE(exposed() == records_of(previous, 0));
+    MPI_Win_fence(0, window);
+    MPI_Get_accumulate(larger.data(), count, type, fetched.data(), count, type, next, at(next),
+                       count, type, MPI_MAXLOC, window);
+    MPI_Win_fence(0, window);
+    EXPECT_TRUE(fetched == records_of(rank, 2));
+    MPI_Rget(fetched.data(), count, type, next, at(next), count, type, window, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(fetched == records_of(rank + 5, 2));
+    MPI_Win_fence(0, window);
+  }
+}
+
 TEST_P(Windows, AccumulatesAndAtomicsLoseNoUpdate) {
   constexpr int turns = 50;
   constexpr int count = 5000;
@@ -221,7 +263,26 @@ TEST_P(Windows, AnAccessOutsideTheWindowWritesNothing) {
   EXPECT_EQ(values, Ints(2000, 7));
 }
 
-// These calls take a shortcut once an epoch is under way.
+TEST_P(Windows, TheGapsOfADynamicTargetNeedNotBeAttached) {
+  if (GetParam() != MPI_WIN_FLAVOR_DYNAMIC) GTEST_SKIP();
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  MPI_Win_detach(window, base);
+  for (const int first : {0, 4, 8}) MPI_Win_attach(window, base + first, 2 * sizeof(int));
+  MPI_Datatype pairs = MPI_DATATYPE_NULL;
+  MPI_Type_vector(3, 2, 4, MPI_INT, &pairs);
+  MPI_Type_commit(&pairs);
+  const Ints sent{1, 2, 3, 4, 5, 6};
+  const auto put = [&](int index) {
+    const int code = MPI_Put(sent.data(), 6, MPI_INT, next, at(next, index), 1, pairs, window);
+    return std::max(code, MPI_Win_fence(0, window));
+  };
+  MPI_Win_fence(0, window);
+  EXPECT_EQ(put(0), MPI_SUCCESS);
+  EXPECT_THAT(put(4), IsError(MPI_ERR_RMA_RANGE, "not attached"));
+  EXPECT_THAT(own(10), ElementsAre(1, 2, 0, 0, 3, 4, 0, 0, 5, 6));
+  MPI_Type_free(&pairs);
+}
+
 TEST_P(Windows, MistakesAreNamedAfterTheFirstAccessToo) {
   if (GetParam() == MPI_WIN_FLAVOR_DYNAMIC) GTEST_SKIP();
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);

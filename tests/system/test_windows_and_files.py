@@ -33,6 +33,22 @@ def test_a_lock_whose_holder_dies_fails(mpirun, program, flavor):
     )
 
 
+def test_a_million_records_need_no_memory_of_their_own(mpirun, program):
+    run(mpirun, "-n", 2, program, "many_records")
+
+
+@pytest.mark.parametrize("scenario", ["independent_records", "collective_records"])
+@pytest.mark.parametrize("settings", [{}, {"SIEVE": 1}], ids=["mapped", "sieved"])
+def test_short_pieces_share_system_calls_and_spare_the_gaps(
+    mpirun, program, tmp_path, scenario, settings
+):
+    run(mpirun, "-n", 3, program, scenario, tmp_path / "data", env=settings)
+
+
+def test_a_strided_write_that_has_no_room_returns_an_error(mpirun, program, tmp_path):
+    run(mpirun, "-n", 1, program, "strided_write_past_a_limit", tmp_path / "data")
+
+
 def test_a_short_write_fails_on_every_rank(mpirun, program, tmp_path):
     lines = run(mpirun, "-n", 2, program, "short_write", tmp_path / "data").stdout.splitlines()
     assert len(lines) == 2
@@ -66,6 +82,10 @@ cd /; exec "$@"
 @pytest.mark.slow
 def test_hosts_that_share_a_page_on_nfs_see_and_keep_each_others_writes(mpirun, program, tmp_path):
     require_root()
-    job = [mpirun, "-n", 2, program, "hosts_share_a_page", "/run/mounts"]
+    jobs = """set -e
+    "$0" -n 2 "$1" hosts_share_a_page /run/mounts
+    "$0" -n 3 "$1" records_from_two_hosts /run/mounts
+    SIEVE=1 "$0" -n 3 "$1" records_from_two_hosts /run/mounts"""
+    job = ["bash", "-c", jobs, mpirun, program]
     command = [RIGS / "soft-roce", "--", "bash", "-c", TWO_NFS_CLIENTS, "-", *job]
     run(*command, cwd=tmp_path, timeout=600)
