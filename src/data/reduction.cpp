@@ -8,29 +8,27 @@
 namespace troupe {
 namespace {
 
-using Reductions = std::array<Reduction, operation_count>;
-
-std::array<Reductions, element_count> best_reductions() {
-  std::array<Reductions, element_count> table{};
+KernelTable make_kernel_table() {
+  KernelTable table{};
   for (std::size_t row = 0; row < element_count; ++row) {
     for (std::size_t column = 0; column < operation_count; ++column) {
       const auto element = static_cast<Element>(row);
       const auto operation = static_cast<ReduceOp>(column);
       const Kernel vectors = usable_vector_kernels().front().find(operation, element);
-      table[row][column] = {.kernel = vectors ? vectors : find_scalar_kernel(operation, element),
-                            .element_bytes = facts_of(element).bytes,
-                            .arithmetic = Arithmetic{element, operation}};
+      table[row][column] = vectors ? vectors : find_scalar_kernel(operation, element);
     }
   }
   return table;
 }
 
-const Reduction& look_up(ReduceOp operation, Element element) {
-  static const auto table = best_reductions();
-  return table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
+}  // namespace
+
+const KernelTable& best_kernels() {
+  static const KernelTable table = make_kernel_table();
+  return table;
 }
 
-[[noreturn, gnu::noinline]] void refuse(ReduceOp operation, Element element) {
+void refuse_reduction(ReduceOp operation, Element element) {
   std::string allowed;
   for (std::size_t index = 0; index < operation_count; ++index) {
     const auto other = static_cast<ReduceOp>(index);
@@ -41,22 +39,16 @@ const Reduction& look_up(ReduceOp operation, Element element) {
        facts_of(element).name, allowed.empty() ? "no predefined operation" : allowed);
 }
 
-}  // namespace
-
 std::string_view name_of(ReduceOp operation) {
 #define TROUPE_NAME(name, mpi_name) #mpi_name,
   static constexpr std::array names{TROUPE_OPERATIONS(TROUPE_NAME)};
   return names.at(static_cast<std::size_t>(operation));
 }
 
-Kernel find_kernel(ReduceOp operation, Element element) {
-  return look_up(operation, element).kernel;
-}
-
 Reduction predefined_reduction(ReduceOp operation, Element element) {
-  const Reduction& reduction = look_up(operation, element);
-  if (reduction.kernel == nullptr) refuse(operation, element);
-  return reduction;
+  return {.kernel = find_kernel(best_kernels(), operation, element),
+          .element_bytes = facts_of(element).bytes,
+          .arithmetic = Arithmetic{element, operation}};
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string_view>
@@ -51,9 +52,19 @@ struct Reduction {
   }
 };
 
-// Null if the operation does not apply to the element.
-Kernel find_kernel(ReduceOp operation, Element element);
-// Throws if the operation does not apply to the element.
+// By element, and then by operation. A kernel is null if the operation does not apply.
+using KernelTable = std::array<std::array<Kernel, operation_count>, element_count>;
+const KernelTable& best_kernels();
+
+[[noreturn]] void refuse_reduction(ReduceOp operation, Element element);
+
+// These throw if the operation does not apply to the element.
+inline Kernel find_kernel(const KernelTable& table, ReduceOp operation, Element element) {
+  const Kernel kernel =
+      table[static_cast<std::size_t>(element)][static_cast<std::size_t>(operation)];
+  if (kernel == nullptr) refuse_reduction(operation, element);
+  return kernel;
+}
 Reduction predefined_reduction(ReduceOp operation, Element element);
 
 }  // namespace troupe

@@ -96,6 +96,12 @@ inline int to_destination(int rank, const Communicator& communicator,
        rank, communicator.partners().size() - 1);
 }
 
+inline int to_target(int rank, const window::Window& window) {
+  if (window.has_member(rank)) [[likely]]
+    return rank;
+  return to_destination(rank, window.members(), "target");
+}
+
 inline int to_source(int rank, const Communicator& communicator) {
   if (rank >= 0 && rank < communicator.partners().size()) return rank;
   if (rank == MPI_ANY_SOURCE) return any;

@@ -19,6 +19,13 @@ bool is_about_handle(int code) {
 
 }  // namespace
 
+void Call::begin_span() { extras().span = process.engine.tracer->begin(name_); }
+
+void Call::end_extras() noexcept {
+  if (extras_->span != 0) process.engine.tracer->end(extras_->span);
+  std::destroy_at(extras_);
+}
+
 UserCommunicator& Call::intracommunicator(MPI_Comm handle) {
   UserCommunicator& found = communicator(handle);
   if (found.is_inter())
@@ -40,6 +47,11 @@ UserFile& Call::file(MPI_File handle) {
   process.require_connected();
   raise_errors_on(*process.no_file);
   return raise_errors_on(TROUPE_FIND(UserFile, handle, MPI_FILE_NULL, file, "file"));
+}
+
+UserWindow& Call::refuse_window(MPI_Win handle) {
+  refuse_handle(UserWindow::own_kind, number_of(handle), number_of(MPI_WIN_NULL), "MPI_WIN_NULL",
+                ErrorClass::window, "window");
 }
 
 Buffer Call::located_buffer(const void* address, Count count, MPI_Datatype handle,
@@ -96,12 +108,12 @@ int Call::code_for(const std::exception_ptr& failure) const {
 // Enters a collective whose arguments were refused in the collective history. The mismatch checker
 // of any rank that did make the call finds the entry, and revokes the communicator.
 void Call::record_refusal(const Error& error) const {
-  const auto [members, earlier_count, counts_as_blocking] = collective_;
+  Communicator* members = collective_members_;
   if (members == nullptr || members->record() == nullptr ||
-      members->collective_count() != earlier_count)
+      members->collective_count() != earlier_collective_count_)
     return;
   const auto tag =
-      static_cast<std::int32_t>(members->number_next_collective(counts_as_blocking) & 0x7fffffff);
+      static_cast<std::int32_t>(members->number_next_collective(counts_as_blocking_) & 0x7fffffff);
   members->record()->history.end_runs();
   members->record()->history.enter(tag, refusal_signature, name_, [&] {
     return CollectiveHistory::Entry{

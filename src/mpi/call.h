@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include <exception>
+#include <new>
 
 #include "mpi/arguments.h"
 #include "mpi/handles.h"
@@ -21,15 +22,15 @@ class Call {
  public:
   Call(const char* name, Process& process) : process(process), name_(name) {
     if (process.engine.tracer) [[unlikely]]
-      span_ = process.engine.tracer->begin(name);
+      begin_span();
   }
   struct Untraced {};
   Call(const char* name, Process& process, Untraced /*tag*/) : process(process), name_(name) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   [[gnu::always_inline]] ~Call() {
-    if (span_ != 0) [[unlikely]]
-      process.engine.tracer->end(span_);
+    if (extras_ != nullptr) [[unlikely]]
+      end_extras();
   }
 
   void take_form(Form form, MPI_Request* request) {
@@ -54,7 +55,9 @@ class Call {
   // A collective calls this before it checks its arguments. If this rank refuses them the call
   // still counts, so that the other ranks' call cannot match this rank's next one.
   void begin_collective(Communicator& members, bool counts_as_blocking) {
-    collective_ = {&members, members.collective_count(), counts_as_blocking};
+    collective_members_ = &members;
+    earlier_collective_count_ = members.collective_count();
+    counts_as_blocking_ = counts_as_blocking;
   }
 
   // These look up a handle, and make its object's error handler take the call's errors.
@@ -64,9 +67,10 @@ class Call {
   UserCommunicator& intracommunicator(MPI_Comm handle);
   UserCommunicator& intercommunicator(MPI_Comm handle);
   Session& session(MPI_Session handle) { return raise_errors_on(to_session(handle)); }
-  UserWindow& window(MPI_Win handle) {
+  [[gnu::always_inline]] UserWindow& window(MPI_Win handle) {
     process.require_connected();
-    return raise_errors_on(TROUPE_FIND(UserWindow, handle, MPI_WIN_NULL, window, "window"));
+    auto* found = process.handles.find<UserWindow>(number_of(handle));
+    return raise_errors_on(found != nullptr ? *found : refuse_window(handle));
   }
   UserFile& file(MPI_File handle);
   template <typename Target>
@@ -77,10 +81,12 @@ class Call {
 
   // A type that is ready for communication.
   [[gnu::always_inline]] UserDatatype& datatype(MPI_Datatype handle) {
-    const std::optional<Element> element = predefined_datatypes.find(number_of(handle));
-    return element ? process.datatype(*element) : keep_committed(handle);
+    const std::optional<Element>& element = predefined_datatypes.find(number_of(handle));
+    if (element) [[likely]]
+      return process.datatype(*element);
+    return keep_committed(handle);
   }
-  void keep(Object& object) { retained_.add(object); }
+  void keep(Object& object) { extras().retained.add(object); }
 
   // A checked view of `count` items of `type` at `address`.
   [[gnu::always_inline]] Buffer buffer(const void* address, Count count, MPI_Datatype handle,
@@ -101,54 +107,72 @@ class Call {
                                                  MPI_Datatype handle, const char* noun) {
     if (count == 0 && TROUPE_IS(handle, MPI_DATATYPE_NULL)) return {};
     const UserDatatype& type = datatype(handle);
-    Count bytes = 0;
-    const bool overflows = __builtin_mul_overflow(count, type.size(), &bytes);
-    if (count < 0 || overflows || address == MPI_IN_PLACE || (address == nullptr && bytes > 0))
-        [[unlikely]] {
-      check_odd_buffer(address, count, type, noun);
-    }
+    check_buffer(address, count, type, noun);
     return type.view(address, static_cast<std::size_t>(count));
+  }
+  // Returns its size in bytes.
+  [[gnu::always_inline]] static std::size_t check_buffer(const void* address, Count count,
+                                                         const UserDatatype& type,
+                                                         const char* noun) {
+    Count bytes = 0;
+    if (count < 0 || __builtin_mul_overflow(count, static_cast<Count>(type.size()), &bytes) ||
+        address == MPI_IN_PLACE || (address == nullptr && bytes > 0)) [[unlikely]]
+      check_odd_buffer(address, count, type, noun);
+    return static_cast<std::size_t>(bytes);
   }
 
   // The error code for an exception, which MPI_Error_string will turn into the whole message.
   int code_for(const std::exception_ptr& failure) const;
   // Passes an error to the handler, and returns its code if the handler returns.
-  int raise(const std::exception_ptr& failure) noexcept;
+  [[gnu::noinline]] int raise(const std::exception_ptr& failure) noexcept;
   void raise(int code, const std::string& message);
   const char* name() const { return name_; }
 
   Process& process;
 
  private:
+  // What few calls have. A call without them pays one store to begin, and one test to end.
+  struct Extras {
+    std::uint64_t span = 0;  // In the trace.
+    RetainedReferences retained;
+  };
+
+  Extras& extras() {
+    if (extras_ == nullptr) extras_ = new (room_for_extras_) Extras;
+    return *extras_;
+  }
+  [[gnu::cold, gnu::noinline]] void begin_span();
+  [[gnu::noinline]] void end_extras() noexcept;
   [[gnu::cold]] Buffer located_buffer(const void* address, Count count, MPI_Datatype handle,
                                       const char* noun);
-  Buffer locate_among_devices(Buffer view);
-  UserDatatype& keep_committed(MPI_Datatype handle);
-  static void check_odd_buffer(const void* address, Count count, const UserDatatype& datatype,
-                               const char* noun);
+  [[gnu::noinline]] Buffer locate_among_devices(Buffer view);
+  [[gnu::noinline]] UserDatatype& keep_committed(MPI_Datatype handle);
+  [[noreturn, gnu::noinline]] static UserWindow& refuse_window(MPI_Win handle);
+  [[gnu::cold, gnu::noinline]] static void check_odd_buffer(const void* address, Count count,
+                                                            const UserDatatype& datatype,
+                                                            const char* noun);
   void give_up(int code, const std::string& reason);
   void record_refusal(const Error& error) const;
   std::string message_for(const Error& error) const;
 
   const char* name_;
-  std::uint64_t span_ = 0;
   Form form_ = Form::blocking;
   bool has_device_buffer_ = false;
-  MPI_Request* request_ = nullptr;
-  device::Stream stream_ = nullptr;
   Reference<Subject> subject_;
-  RetainedReferences retained_;
-  struct {
-    Communicator* members = nullptr;
-    std::uint64_t earlier_count = 0;
-    bool is_blocking = true;
-  } collective_;
+  Extras* extras_ = nullptr;
+  Communicator* collective_members_ = nullptr;
+  // The rest are set along with the form, the members or the extras.
+  MPI_Request* request_;
+  device::Stream stream_;
+  std::uint64_t earlier_collective_count_;
+  bool counts_as_blocking_;
+  alignas(Extras) std::byte room_for_extras_[sizeof(Extras)];
 };
 
 inline void Call::launch(const Reference<UserRequest>& request) {
   MPI_Request& handle = output(request_, "request");
   request->maker = process.engine.progress.caller;
-  request->retained = std::move(retained_);
+  if (extras_ != nullptr) request->retained = std::move(extras_->retained);
   request->is_persistent = form_ == Form::persistent;
   const auto published = publish<MPI_Request>(*request);
   try {

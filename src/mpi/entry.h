@@ -70,6 +70,18 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
   }                                                                                            \
   static_assert(true)
 
+// For a call that takes only nanoseconds. All that it calls is inlined, unless marked `noinline`.
+// Left to itself, GCC spends its allowance for inlining on the hundreds of other entry points. It
+// then sees that the function cannot throw, and wants the alias to say so, which Clang refuses.
+#ifdef __clang__
+#define TROUPE_INLINED_ENTRY TROUPE_ENTRY
+#else
+#define TROUPE_INLINED_ENTRY(name, parameter_count, ...)   \
+  extern "C" [[gnu::flatten]] decltype(::P##name) P##name; \
+  extern "C" [[gnu::nothrow]] decltype(::P##name) name;    \
+  TROUPE_ENTRY(name, parameter_count, __VA_ARGS__)
+#endif
+
 #define TROUPE_THREAD_SAFE_ENTRY(name, parameter_count, ...)                          \
   TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {          \
     return enter_thread_safe(                                                         \
@@ -80,24 +92,6 @@ using Parameter = std::tuple_element_t<index, decltype(parameters_of(std::declva
 #define TROUPE_ENTRY_AND_LARGE(name, parameter_count, ...) \
   TROUPE_ENTRY(name, parameter_count, __VA_ARGS__);        \
   TROUPE_ENTRY(name##_c, parameter_count, __VA_ARGS__)
-
-// An entry point with a fast path. `shortcut` takes the function's own arguments, and returns
-// whether it has completed the call.
-#define TROUPE_ENTRY_WITH_SHORTCUT(name, parameter_count, shortcut, body)               \
-  TROUPE_DEFINE(name, int)(TROUPE_PARAMETERS_##parameter_count(::P##name)) {            \
-    const auto is_done = [=]() __attribute__((always_inline)) {                         \
-      return TROUPE_WITHOUT_CALL(shortcut, TROUPE_ARGUMENTS_##parameter_count);         \
-    };                                                                                  \
-    if (Process::get().engine.tracer) [[unlikely]]                                      \
-      return enter(#name, [=](Call& call) {                                             \
-        if (!is_done()) body(TROUPE_ARGUMENTS_##parameter_count);                       \
-      });                                                                               \
-    if (is_done()) return MPI_SUCCESS;                                                  \
-    return enter(#name, [=](Call& call) { body(TROUPE_ARGUMENTS_##parameter_count); }); \
-  }                                                                                     \
-  static_assert(true)
-#define TROUPE_WITHOUT_CALL(function, ...) TROUPE_WITHOUT_FIRST(function, __VA_ARGS__)
-#define TROUPE_WITHOUT_FIRST(function, first, ...) function(__VA_ARGS__)
 
 // For a call after which other ranks may rely on this one's progress, as when it makes a window. It
 // starts the progress thread if so, once the engine's lock is released.

@@ -24,8 +24,9 @@ Handle publish(ThreadSafeObject& object) {
   return handle_from<Handle>(ThreadSafeState::Access()->handles.publish(object));
 }
 
-[[noreturn]] void refuse_handle(Object::Kind kind, std::uintptr_t number, std::uintptr_t null,
-                                const char* null_name, ErrorClass error_class, const char* noun);
+[[noreturn, gnu::noinline]] void refuse_handle(Object::Kind kind, std::uintptr_t number,
+                                               std::uintptr_t null, const char* null_name,
+                                               ErrorClass error_class, const char* noun);
 
 // The object behind a handle that is not predefined. Throws if there is none.
 #define TROUPE_FIND(Target, handle, null, error_class, noun) \
@@ -71,8 +72,9 @@ ErrorHandler& to_error_handler(MPI_Errhandler handle);
 bool has_asked_for_codes();
 // None if the handle is not a predefined reduction.
 inline std::optional<ReduceOp> to_predefined_operation(MPI_Op handle) {
-  const std::optional<ReduceOp> operation = predefined_operations.find(number_of(handle));
-  if (operation) return operation;
+  if (const std::optional<ReduceOp>& operation = predefined_operations.find(number_of(handle)))
+      [[likely]]
+    return operation;
   return predefined_operations.find(own_number(Object::Kind::operation, number_of(handle)));
 }
 UserOperation& to_user_operation(MPI_Op handle);

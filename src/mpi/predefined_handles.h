@@ -51,8 +51,10 @@ class PredefinedTable {
     }
   }
 
-  std::optional<Meaning> find(std::uintptr_t number) const {
+  const std::optional<Meaning>& find(std::uintptr_t number) const {
     std::uint8_t position = hash_of(number);
+    if (entries_[position].number == number) [[likely]]
+      return entries_[position].meaning;
     while (entries_[position].meaning && entries_[position].number != number) ++position;
     return entries_[position].meaning;
   }
@@ -71,7 +73,7 @@ class PredefinedTable {
 [[gnu::visibility("hidden")]] extern const AbiHandles& own_handles;
 
 // This ABI's number for a foreign handle. Any other number comes back as it is.
-std::uintptr_t own_number(Object::Kind kind, std::uintptr_t number);
+[[gnu::noinline]] std::uintptr_t own_number(Object::Kind kind, std::uintptr_t number);
 
 // Whether a handle is the one of that name in TROUPE_NAMED_HANDLES, in any ABI.
 #define TROUPE_IS(handle, name) is_named(handle, name, kind_of::handle_##name)
@@ -84,8 +86,9 @@ TROUPE_NAMED_HANDLES(TROUPE_KIND)
 // NOLINTEND(readability-identifier-naming)
 }  // namespace kind_of
 
-[[gnu::cold, gnu::pure]] bool is_foreign_twin(Object::Kind kind, std::uintptr_t number,
-                                              std::uintptr_t own) noexcept;
+[[gnu::cold, gnu::pure, gnu::noinline]] bool is_foreign_twin(Object::Kind kind,
+                                                             std::uintptr_t number,
+                                                             std::uintptr_t own) noexcept;
 
 template <typename Handle>
 bool is_named(Handle handle, std::type_identity_t<Handle> own, Object::Kind kind) {

@@ -1,6 +1,5 @@
 // The RMA synchronisation calls: fence, post-start-complete-wait, locks and flushes.
 #include "mpi/entry.h"
-#include "mpi/window_shortcuts.h"
 
 namespace troupe::mpi {
 namespace {
@@ -66,13 +65,12 @@ void lock(Call& call, int type, int rank, int assertions, MPI_Win handle) {
   }
   const auto kind =
       type == MPI_LOCK_SHARED ? window::LockKind::shared : window::LockKind::exclusive;
-  if (to_destination(rank, window.members(), "target") != nobody)
-    window.lock(rank, kind, is_checked(assertions));
+  if (to_target(rank, window) != nobody) window.lock(rank, kind, is_checked(assertions));
 }
 
 void unlock(Call& call, int rank, MPI_Win handle) {
   UserWindow& window = call.window(handle);
-  if (to_destination(rank, window.members(), "target") != nobody) window.unlock(rank);
+  if (to_target(rank, window) != nobody) window.unlock(rank);
 }
 
 void lock_all(Call& call, int assertions, MPI_Win handle) {
@@ -85,7 +83,7 @@ void unlock_all(Call& call, MPI_Win handle) { call.window(handle).unlock_all(); 
 template <bool is_local>
 void flush(Call& call, int rank, MPI_Win handle) {
   UserWindow& window = call.window(handle);
-  if (to_destination(rank, window.members(), "target") != nobody) window.flush(rank, is_local);
+  if (to_target(rank, window) != nobody) window.flush(rank, is_local);
 }
 
 template <bool is_local>
@@ -107,10 +105,10 @@ TROUPE_ENTRY(MPI_Win_lock, 4, lock);
 TROUPE_ENTRY(MPI_Win_unlock, 2, unlock);
 TROUPE_ENTRY(MPI_Win_lock_all, 2, lock_all);
 TROUPE_ENTRY(MPI_Win_unlock_all, 1, unlock_all);
-TROUPE_ENTRY_WITH_SHORTCUT(MPI_Win_flush, 2, shortcut::flush, flush<false>);
-TROUPE_ENTRY_WITH_SHORTCUT(MPI_Win_flush_local, 2, shortcut::flush, flush<true>);
-TROUPE_ENTRY(MPI_Win_flush_all, 1, flush_all<false>);
-TROUPE_ENTRY(MPI_Win_flush_local_all, 1, flush_all<true>);
+TROUPE_INLINED_ENTRY(MPI_Win_flush, 2, flush<false>);
+TROUPE_INLINED_ENTRY(MPI_Win_flush_local, 2, flush<true>);
+TROUPE_INLINED_ENTRY(MPI_Win_flush_all, 1, flush_all<false>);
+TROUPE_INLINED_ENTRY(MPI_Win_flush_local_all, 1, flush_all<true>);
 TROUPE_ENTRY(MPI_Win_sync, 1, synchronize);
 
 }  // namespace troupe::mpi

@@ -58,7 +58,7 @@ class HandleTableOf {
 
   // Null if the handle is stale, of another kind, or was never one.
   template <typename Target>
-  Target* find(std::uintptr_t handle) const {
+  [[gnu::always_inline]] Target* find(std::uintptr_t handle) const {
     const Entry& entry = entries_[handle & mask_];
     if (entry.handle != handle && entry.handle != without_sign_extension(handle)) return nullptr;
     Base* object = entry.object.get();

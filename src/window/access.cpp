@@ -1,4 +1,3 @@
-// Accumulates and compare-and-swap on window memory that this process maps.
 #include "window/access.h"
 
 #include <algorithm>
@@ -9,8 +8,6 @@ namespace {
 
 using Effect = Action::Effect;
 
-// The most that is combined before the accumulate lock is released, since others spin on it.
-constexpr std::size_t most_bytes_per_lock = 16384;
 using PackingBuffer = std::array<std::byte, most_bytes_per_lock>;
 
 std::span<std::byte> packed(const Buffer& view, PackingBuffer& scratch) {
@@ -28,24 +25,17 @@ void combine(Kernel kernel, const Buffer& operand, const Buffer& target) {
   if (!target.is_host_contiguous()) target.write(0, values);
 }
 
-void swap(const Access& access) {
-  const std::size_t bytes = access.target.size();
-  const bool is_equal =
-      std::ranges::equal(access.target.bytes(), access.operand.bytes().last(bytes));
-  copy(access.target, access.result);
-  if (is_equal) copy(access.operand.slice(0, bytes), access.target);
-}
-
-}  // namespace
-
 void apply_atomically(const Access& access, const WindowLock& locks, const Communicator& members) {
   const Action& action = access.action;
   if (action.effect == Effect::swap_if_equal) {
-    const WindowLock::AccumulateLock held(locks, members);
-    return swap(access);
+    // The result may be in device memory.
+    std::array<std::byte, largest_swapped_bytes> earlier;
+    apply({action, nullptr, access.target.bytes(), access.operand.bytes(), earlier.data()}, locks,
+          members);
+    return access.result.write(0, std::span(earlier).first(access.target.size()));
   }
   const Kernel kernel = action.effect == Effect::combine
-                            ? predefined_reduction(action.operation, action.element).kernel
+                            ? find_kernel(best_kernels(), action.operation, action.element)
                             : nullptr;
   const std::size_t whole = access.target.size();
   const std::size_t step =
@@ -63,6 +53,17 @@ void apply_atomically(const Access& access, const WindowLock& locks, const Commu
     const Buffer target = access.target.slice(offset, operand.size());
     kernel != nullptr ? combine(kernel, operand, target) : copy(operand, target);
   }
+}
+
+}  // namespace
+
+void apply(const Access& access, const WindowLock& locks, const Communicator& members) {
+  if (access.action.is_atomic) return apply_atomically(access, locks, members);
+  const Buffer& from = access.action.fetches ? access.target : access.operand;
+  const Buffer& to = access.action.fetches ? access.result : access.target;
+  from.is_host_contiguous() && to.is_host_contiguous()
+      ? copy_whole(to.data(), from.data(), from.size())
+      : copy(from, to);
 }
 
 }  // namespace troupe::window

@@ -33,15 +33,41 @@ struct Access {
   Buffer result;   // As long as the target, if it fetches.
 };
 
-void apply_atomically(const Access& access, const WindowLock& locks, const Communicator& members);
+// The most that is combined before the accumulate lock is released, since others spin on it.
+inline constexpr std::size_t most_bytes_per_lock = 16384;
 
-inline void apply(const Access& access, const WindowLock& locks, const Communicator& members) {
-  if (access.action.is_atomic) return apply_atomically(access, locks, members);
-  const Buffer& from = access.action.fetches ? access.target : access.operand;
-  const Buffer& to = access.action.fetches ? access.result : access.target;
-  from.is_host_contiguous() && to.is_host_contiguous()
-      ? copy_whole(to.data(), from.data(), from.size())
-      : copy(from, to);
+inline constexpr std::size_t largest_swapped_bytes = 16;
+
+// An Access whose buffers are contiguous in host memory. Unlike an Access it fits in registers.
+struct ContiguousAccess {
+  Action action;
+  Kernel kernel;  // Only if it combines.
+  std::span<std::byte> target;
+  std::span<const std::byte> operand;
+  std::byte* result;
+};
+
+void apply(const Access& access, const WindowLock& locks, const Communicator& members);
+
+// An atomic access may have at most `most_bytes_per_lock`.
+inline void apply(const ContiguousAccess& access, const WindowLock& locks,
+                  const Communicator& members) {
+  using enum Action::Effect;
+  const auto& [action, kernel, target, operand, result] = access;
+  if (!action.is_atomic) {
+    return action.fetches ? copy_whole(result, target.data(), target.size())
+                          : copy_whole(target.data(), operand.data(), operand.size());
+  }
+  const WindowLock::AccumulateLock held(locks, members);
+  if (action.fetches) copy_bytes(result, target.data(), target.size());
+  if (action.effect == combine) {
+    kernel(target.data(), operand.data(), target.data(), operand.size());
+  } else if (action.effect == replace) {
+    copy_bytes(target.data(), operand.data(), operand.size());
+  } else if (action.effect == swap_if_equal &&
+             std::ranges::equal(target, operand.last(target.size()))) {
+    copy_bytes(target.data(), operand.data(), target.size());
+  }
 }
 
 }  // namespace troupe::window

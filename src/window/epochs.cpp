@@ -63,7 +63,7 @@ void Window::synchronize() {
     throw failure->error();
 }
 
-void Window::complete_operations(int rank, bool is_local) {
+void Window::complete_pending(int rank, bool is_local) {
   if (!pending_.is_idle()) {
     if (!is_local) pending_.ask_for_confirmation(rank);
     pending_.finish(rank);
@@ -185,14 +185,13 @@ void Window::unlock_all() {
   complete_operations(any);
 }
 
-void Window::flush(int rank, bool is_local) {
+void Window::require_lock(int rank) {
   if (!has_locked_all_ &&
       (lock_count_ == 0 || (rank != any && state_of(rank) == TargetState::none))) {
     fail(ErrorClass::rma_sync,
          "this rank has not locked {} window; call MPI_Win_lock or MPI_Win_lock_all first",
          rank == any ? "the" : fmt::format("rank {}'s", rank));
   }
-  complete_operations(rank, is_local);
 }
 
 }  // namespace troupe::window

@@ -105,9 +105,9 @@ void Window::close() {
     std::rethrow_exception(incomplete ? incomplete : barrier_failure);
 }
 
-Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
-                              const Datatype& type) const {
-  if (count == 0 || type.size() == 0) return {};
+std::byte* Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
+                                  const Datatype& type) const {
+  if (count == 0 || type.size() == 0) return nullptr;
   const Part& target = part(rank);
   if (displacement < 0 && flavor_ != Flavor::dynamic)
     fail(ErrorClass::displacement, "the displacement is {}, but must be 0 or more", displacement);
@@ -117,10 +117,10 @@ Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t
   const std::ptrdiff_t last = checked_sum(first, checked_product(items - 1, type.extent()));
   const Bounds range{checked_sum(std::min(first, last), type.true_bounds().lower),
                      checked_sum(std::max(first, last), type.true_bounds().upper)};
-  const Buffer view = type.view(displaced(target.base, first), count);
+  std::byte* address = displaced(target.base, first);
   if (flavor_ == Flavor::dynamic) {
-    if (rank != members_.rank()) return view;  // Only the target knows what is attached.
-    if (const auto unattached = regions_.find_unattached(view))
+    if (rank != members_.rank()) return address;  // Only the target knows what is attached.
+    if (const auto unattached = regions_.find_unattached(type.view(address, count)))
       refuse_unattached(rank, *unattached);
   } else if (range.lower < 0 || std::cmp_greater(range.upper, target.bytes)) {
     fail(ErrorClass::rma_range,
@@ -128,7 +128,7 @@ Buffer Window::locate_general(int rank, std::ptrdiff_t displacement, std::size_t
          "displacements there are in units of {}",
          range.lower, range.upper - 1, rank, target.bytes, target.unit);
   }
-  return view;
+  return address;
 }
 
 PendingOperations::Handle Window::send_to_server(int rank, const Access& access,

@@ -32,15 +32,6 @@ class Window {
     std::size_t bytes = 0;
     std::ptrdiff_t unit = 1;
     WindowLock locks;  // Empty if it is not mapped.
-
-    // The offset of a displacement, or none unless `size` bytes from there lie within the part.
-    std::optional<std::ptrdiff_t> offset_of(std::ptrdiff_t displacement, std::size_t size) const {
-      std::ptrdiff_t offset = 0;
-      if (__builtin_mul_overflow(displacement, unit, &offset) || size > bytes ||
-          static_cast<std::size_t>(offset) > bytes - size)
-        return std::nullopt;
-      return offset;
-    }
   };
 
   // Collective over the parent. `policy` names the window in errors, and gives its failure scope.
@@ -60,28 +51,30 @@ class Window {
   // Whether some parts are reached by messages, so that other ranks rely on this one's progress.
   bool is_served() const { return server_.has_value(); }
 
+  // Kept here, since asking for the table takes as long as an accumulate.
+  const KernelTable& kernels() const { return kernels_; }
+
   void attach(Bounds addresses) { regions_.add(addresses); }
   bool detach(std::ptrdiff_t address) { return regions_.remove(address); }
 
-  // A view of a member's part, for an Access. Throws if it does not lie within that.
-  Buffer locate(int rank, std::ptrdiff_t displacement, std::size_t count,
-                const Datatype& type) const {
+  bool has_member(int rank) const { return rank >= 0 && rank < member_count_; }
+  // The address of some items in a member's part, which is an offset if the part is not mapped.
+  // Throws if they do not lie within it.
+  std::byte* locate(int rank, std::ptrdiff_t displacement, std::size_t count,
+                    const Datatype& type) const {
+    const Part& target = part(rank);
     std::size_t bytes = 0;
-    if (type.is_dense() && !__builtin_mul_overflow(count, type.size(), &bytes)) {
-      if (const auto offset = part(rank).offset_of(displacement, bytes))
-        return {displaced(part(rank).base, *offset), bytes};
-    }
+    std::ptrdiff_t offset = 0;
+    if (type.is_dense() && !__builtin_mul_overflow(count, type.size(), &bytes) &&
+        !__builtin_mul_overflow(displacement, target.unit, &offset) && bytes <= target.bytes &&
+        static_cast<std::size_t>(offset) <= target.bytes - bytes) [[likely]]
+      return displaced(target.base, offset);
     return locate_general(rank, displacement, count, type);
   }
-  // The fast path: those bytes of a part, if it is mapped and an epoch gives access to it already.
-  // Otherwise an empty span.
-  std::span<std::byte> reach(int rank, std::ptrdiff_t displacement, std::size_t bytes) {
-    if (!has_member(rank) || (state_of(rank) < TargetState::started && !has_fenced_access_))
-      return {};
-    const Part& target = part(rank);
-    const std::optional<std::ptrdiff_t> offset = target.offset_of(displacement, bytes);
-    return offset && target.locks ? std::span(target.base + *offset, bytes)
-                                  : std::span<std::byte>();
+  // Whether an operation may be applied to the member's part at once: it is mapped, and an epoch
+  // gives access to it already.
+  bool is_open(int rank) {
+    return (state_of(rank) >= TargetState::started || has_fenced_access_) && part(rank).locks;
   }
   // Starts an RMA operation, and returns null if it is complete already. The datatypes are those of
   // the operand and the result, if any.
@@ -108,16 +101,10 @@ class Window {
   void unlock_all();
   // Flushes one rank, or all for `any`. A local flush waits only until the origin's buffers are
   // free.
-  void flush(int rank, bool is_local);
-  // The fast path of a flush. Returns false, having done nothing, if more than a memory barrier is
-  // needed.
-  bool try_flush_inline(int rank) {
-    if (!has_member(rank) || state_of(rank) <= TargetState::started || server_ ||
-        calls_until_catching_up_ == 0 || members_.failure() != nullptr)
-      return false;
-    --calls_until_catching_up_;
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    return true;
+  void flush(int rank, bool is_local) {
+    if (rank == any || state_of(rank) <= TargetState::started) [[unlikely]]
+      require_lock(rank);
+    complete_operations(rank, is_local);
   }
   // Orders this process's loads and stores.
   void synchronize();
@@ -134,11 +121,10 @@ class Window {
     exclusive,
   };
 
-  bool has_member(int rank) const { return static_cast<std::size_t>(rank) < target_states_.size(); }
   TargetState& state_of(int rank) { return target_states_[static_cast<std::size_t>(rank)]; }
   void allocate_parts(std::span<const Arguments> all_arguments);
-  Buffer locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
-                        const Datatype& type) const;
+  std::byte* locate_general(int rank, std::ptrdiff_t displacement, std::size_t count,
+                            const Datatype& type) const;
   PendingOperations::Handle send_to_server(int rank, const Access& access,
                                            const Datatype* operand_type,
                                            const Datatype* result_type);
@@ -149,11 +135,21 @@ class Window {
   void refuse_overlap(const char* epoch) const;
   void take_lock(int rank, LockKind kind);
   void give_up_lock(int rank);
-  void complete_operations(int rank, bool is_local = false);
+  void require_lock(int rank);
+  void complete_operations(int rank, bool is_local = false) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    // With no server there are no pending operations either.
+    if (server_ || calls_until_catching_up_ == 0 || members_.failure() != nullptr) [[unlikely]]
+      return complete_pending(rank, is_local);
+    --calls_until_catching_up_;
+  }
+  void complete_pending(int rank, bool is_local);
   void barrier(std::string_view occasion);
 
   Flavor flavor_;
   Communicator members_;
+  int member_count_ = members_.size();
+  const KernelTable& kernels_ = best_kernels();
   Wire wire_;
   shm::Mapping<std::byte> memory_;
   std::vector<Part> parts_;

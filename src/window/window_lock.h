@@ -38,15 +38,6 @@ class WindowLock {
   Task lock(const Wire& wire, LockKind kind, std::size_t entry, int tag) const;
   void unlock(Wire& wire, LockKind kind) const;
 
-  // Runs `work`, which must not throw, under the accumulate lock. Returns false, having done
-  // nothing, if the lock is busy.
-  bool try_with_accumulate_lock(const Communicator& members, auto work) const {
-    if (!try_to_take(state_->accumulate_lock, members)) return false;
-    work();
-    state_->accumulate_lock.store(0, std::memory_order_release);
-    return true;
-  }
-
   class AccumulateLock {
    public:
     AccumulateLock(const WindowLock& locks, const Communicator& members)
