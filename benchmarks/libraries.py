@@ -95,11 +95,11 @@ def mpich(options: str, **settings: str) -> Library:
     return Library("MPICH", prefix, prefix / "include", "mpi", options, QUICK_START | settings)
 
 
-def intel(**settings: str) -> Library:
+def intel(options: str, **settings: str) -> Library:
     # Intel's package has no header, and shares MPICH's ABI.
     prefix, headers = conda_forge.install("impi_rt"), mpich("").headers
-    settings |= {"I_MPI_FABRICS": "shm"}
-    return Library("Intel", prefix, headers, "mpi", "-hosts localhost", settings)
+    settings = {"I_MPI_FABRICS": "shm", "FI_PROVIDER_PATH": str(prefix / "lib")} | settings
+    return Library("Intel", prefix, headers, "mpi", options, settings)
 
 
 # Each of these gives Troupe with its defaults, and then the peers at their best for the place.
@@ -113,7 +113,7 @@ def on_own_cores(own: Library, with_peers: bool) -> list[Library]:
         own,
         open_mpi("--bind-to core --mca pml ob1 --mca btl self,sm --mca osc ^ucx"),
         mpich("-hosts localhost -bind-to core", UCX_TLS="self,sm"),
-        intel(I_MPI_PIN_DOMAIN="core"),
+        intel("-hosts localhost", I_MPI_PIN_DOMAIN="core"),
     ]
 
 
@@ -124,52 +124,66 @@ def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
         libraries += [
             open_mpi(f"{OPEN_MPI_YIELDING} --mca pml ob1 --mca btl self,sm"),
             mpich("-hosts localhost", UCX_TLS="self,sm", **MPICH_YIELDING),
-            intel(I_MPI_PIN="0", I_MPI_WAIT_MODE="1"),
+            intel("-hosts localhost", I_MPI_PIN="0", I_MPI_WAIT_MODE="1"),
         ]
     return [replace(each, around_launcher=ON_TWO_CPUS) for each in libraries]
 
 
-def peers_over_tcp(open_mpi_options: str, mpich_settings: dict[str, str]) -> list[Library]:
-    """Each has two ways to use TCP, and the better one depends on the size."""
-    remote = f"--prtemca plm_ssh_agent {ON_HOST} -x UCX_MEM_MMAP_HOOK_MODE {open_mpi_options}"
+def over_tcp(own: Library, with_peers: bool, host_count: int, ranks_per_host: int) -> list[Library]:
+    """Open MPI and MPICH have two ways each to use TCP, and the better one depends on the size.
+
+    With several ranks on a host the cores are shared, so peers give way while they wait.
+    """
+    names = [f"host{number}" for number in range(1, host_count + 1)]
+    hosts = "-host " + ",".join(f"{name}:{ranks_per_host}" for name in names)
+    own = replace(own, launcher_options=hosts)
+    if not with_peers:
+        return [own]
+    is_crowded = ranks_per_host > 1
+    remote = f"{hosts} --prtemca plm_ssh_agent {ON_HOST} -x UCX_MEM_MMAP_HOOK_MODE "
+    remote += OPEN_MPI_YIELDING if is_crowded else "--bind-to none"
+    mpich_settings = MPICH_YIELDING if is_crowded else {}
     over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
     over_ucx += f" -x UCX_TCP_RX_SEG_SIZE={UCX_SEGMENT}"
-    hydra = f"-launcher ssh -launcher-exec {ON_HOST}"
+    hydra = f"{hosts} -launcher ssh -launcher-exec {ON_HOST}"
     ofi = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
-    ucx = {"UCX_TLS": "self,sm,tcp", "UCX_TCP_RX_SEG_SIZE": UCX_SEGMENT}
+    ucx = {"UCX_TLS": "self,tcp", "UCX_TCP_RX_SEG_SIZE": UCX_SEGMENT}
     return [
+        own,
         open_mpi(f"{remote} --mca pml ob1 --mca btl self,sm,tcp"),
         replace(open_mpi(f"{remote} {over_ucx}"), name="Open MPI, UCX"),
         replace(mpich(hydra, **ofi, **mpich_settings), name="MPICH, OFI"),
-        replace(mpich(hydra, **ucx, **mpich_settings), name="MPICH, UCX"),
+        # On shared cores this one is several times slower than the rest, and would only cost time.
+        *([] if is_crowded else [replace(mpich(hydra, **ucx), name="MPICH, UCX")]),
+        intel(
+            f"-hosts {','.join(names)} -ppn {ranks_per_host}"
+            f" -bootstrap ssh -bootstrap-exec {ON_HOST}",
+            I_MPI_FABRICS="shm:ofi",
+            FI_PROVIDER="tcp",
+            I_MPI_PIN="0",
+            I_MPI_WAIT_MODE=str(int(is_crowded)),
+        ),
     ]
 
 
 def on_two_hosts(own: Library, with_peers: bool) -> list[Library]:
     """Over TCP, with a rank on each host and a core for each rank."""
-    libraries = [own, *(peers_over_tcp("--bind-to none", {}) if with_peers else [])]
     # The hosts share their cores, so every launcher would bind both ranks to the first.
     choose = f"[ $(uname -n) = host1 ] && cpu={FIRST_CPU} || cpu={SECOND_CPU}"
     return [
         replace(
             each,
-            launcher_options=f"{each.launcher_options} -host host1,host2",
             around_launcher=(str(ROOT / "tests/rigs/hosts"), "2", "--"),
             around_rank=("sh", "-c", f'{choose}; exec taskset -c $cpu "$0" "$@"'),
         )
-        for each in libraries
+        for each in over_tcp(own, with_peers, 2, 1)
     ]
 
 
 def on_four_hosts(own: Library, with_peers: bool) -> list[Library]:
-    """Over TCP, and shared memory within a host. All share two cores, so peers give way."""
-    libraries = [own, *(peers_over_tcp(OPEN_MPI_YIELDING, MPICH_YIELDING) if with_peers else [])]
-    hosts = ",".join(f"host{number}:{RANKS_PER_HOST}" for number in range(1, 5))
+    """Over TCP, and shared memory within a host. All share two cores."""
+    around = (*ON_TWO_CPUS, str(ROOT / "tests/rigs/hosts"), "4", "--")
     return [
-        replace(
-            each,
-            launcher_options=f"{each.launcher_options} -host {hosts}",
-            around_launcher=(*ON_TWO_CPUS, str(ROOT / "tests/rigs/hosts"), "4", "--"),
-        )
-        for each in libraries
+        replace(each, around_launcher=around)
+        for each in over_tcp(own, with_peers, 4, RANKS_PER_HOST)
     ]
