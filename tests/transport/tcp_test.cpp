@@ -345,32 +345,52 @@ TEST_F(OverTcp, OnlyPeersThatBothHaveUcxUseIt) {
   EXPECT_TRUE(advance_until({0, 1, 2}, [&] { return others[0].flush() && others[1].flush(); }));
 }
 
-TEST(TcpBatch, HoldsOnlyWhatFollowsInABurstAndLearnsFromAHoldThatRanOut) {
+struct TcpBatch : ::testing::Test {
   using enum Batch::Verdict;
-  Bursts bursts;
-  Batch batch;
-  Time now = Time() + 1s;
-  const auto send_after = [&](Duration pause) {
+
+  Batch::Verdict send_after(Duration pause) {
     now += pause;
     const Batch::Verdict verdict = batch.add(bursts.number_at(now), now, 64);
     if (verdict == write) batch.note_write(now);
     return verdict;
-  };
-  EXPECT_EQ(send_after(1ms), write);
-  EXPECT_EQ(send_after(50us), write);
-  bursts.end();
-  EXPECT_EQ(send_after(1us), write);
+  }
+  // Returns how many of them have been written at once.
+  int send_burst(int length) {
+    int written = 0;
+    for (int number = 0; number < length; ++number) written += send_after(0us) == write ? 1 : 0;
+    return written;
+  }
+  void poll() {
+    bursts.end();
+    batch.note_write(now);
+  }
+
+  Bursts bursts;
+  Batch batch;
+  Time now = Time() + 1s;
+};
+
+TEST_F(TcpBatch, HoldsNothingThatFollowsAPauseOrAPoll) {
+  for (int number = 0; number < 20; ++number) EXPECT_EQ(send_after(50us), write);
+  for (int number = 0; number < 20; ++number) {
+    poll();
+    EXPECT_EQ(send_burst(4), 4);
+  }
   EXPECT_EQ(send_after(1us), begin_hold);
   EXPECT_EQ(batch.deadline(), now + longest_hold);
   EXPECT_EQ(send_after(1us), hold);
+}
 
-  EXPECT_EQ(send_after(1ms), write);
-  int written = 1;
-  while (send_after(1us) == write) ++written;
-  EXPECT_EQ(written, 8);
-  int held = 1;
-  while (send_after(0us) == hold) ++held;
-  EXPECT_EQ(held, 999);
+TEST_F(TcpBatch, HoldsNoMoreThanAPacket) { EXPECT_EQ(send_burst(3004), 4 + 3); }
+
+TEST_F(TcpBatch, HoldsSoonerOnlyWhileThatPays) {
+  for (const auto& [length, written] : {std::pair(50, 4), {50, 1}, {2, 1}, {2, 2}}) {
+    EXPECT_EQ(send_burst(length), written);
+    poll();
+  }
+  EXPECT_EQ(send_burst(50), 4);
+  now += 1ms;
+  EXPECT_EQ(send_burst(50), 8);
 }
 
 }  // namespace

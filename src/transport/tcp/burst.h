@@ -1,8 +1,9 @@
 // Which messages are *held*, so that they share a system call with those that follow.
 //
-// A *burst* is a run of sends with neither a poll nor a pause between them. A burst's first message
-// to each peer is written at once, so a lone message loses no time. Later ones are held until the
-// next poll, until they fill a packet, or for `longest_hold`, whichever comes first.
+// A *burst* is a run of sends with neither a poll nor a pause between them. A burst's first few
+// messages to each peer are written at once, so a lone message or a collective's step loses no
+// time. Later ones are held until the next poll, until they fill a packet, or for `longest_hold`,
+// whichever comes first.
 #pragma once
 
 #include <algorithm>
@@ -42,19 +43,23 @@ class Batch {
   enum class Verdict : std::uint8_t { write, begin_hold, hold };
 
   Verdict add(std::uint64_t burst, Time now, std::size_t bytes) {
-    if (std::exchange(burst_, burst) != burst) count_ = 0;
     if (held_bytes_ > 0 && now >= deadline_) note_write(now);
+    if (std::exchange(burst_, burst) != burst) count_ = 0;
     const std::size_t most_bytes = std::max(bytes_in_a_packet, fewest_in_a_batch * bytes);
-    if (count_++ < lead_count_ || held_bytes_ + 2 * bytes > most_bytes) return Verdict::write;
+    if (count_++ < unheld_count_ || held_bytes_ + 2 * bytes > most_bytes) return Verdict::write;
     if (std::exchange(held_bytes_, held_bytes_ + bytes) > 0) return Verdict::hold;
     deadline_ = now + longest_hold;
     return Verdict::begin_hold;
   }
 
-  // A program that has left messages waiting will probably do so again. Only its long bursts are
-  // worth that.
+  // The next burst is likely to be like this one. Holding pays if that is long and ends in a poll.
   void note_write(Time now) {
-    if (std::exchange(held_bytes_, 0) > 0) lead_count_ = now < deadline_ ? 1 : wary_lead_count;
+    if (std::exchange(held_bytes_, 0) == 0) return;
+    if (now >= deadline_) {
+      unheld_count_ = 2 * usual_unheld_count;
+    } else {
+      unheld_count_ = count_ > usual_unheld_count ? 1 : usual_unheld_count;
+    }
   }
 
   Time deadline() const { return deadline_; }
@@ -63,11 +68,12 @@ class Batch {
   // The kernel passes this much down its stack at a time.
   static constexpr std::size_t bytes_in_a_packet = 64'000;
   static constexpr std::size_t fewest_in_a_batch = 8;
-  static constexpr unsigned wary_lead_count = 8;
+  static constexpr unsigned usual_unheld_count = 4;
 
   std::uint64_t burst_ = 0;
   unsigned count_ = 0;
-  unsigned lead_count_ = 1;  // How many of a burst's messages are written at once.
+  unsigned unheld_count_ =
+      usual_unheld_count;  // How many of a burst's messages are written at once.
   std::size_t held_bytes_ = 0;
   Time deadline_;
 };

@@ -46,7 +46,7 @@ inline constexpr std::array<std::pair<const char*, const char*>, 3> defaults{{
     // 1.13 writes UCX_TCP_SYN_CNT over this setting, so its default must be given again.
     {"UCX_TCP_TX_MAX_BUFS", "-1"},
     // 1.13 takes sockets' events in batches, and aborts if handling one closes a socket whose event
-    // is later in the batch. Answering a dead peer does that.
+    // is later in the batch. Answering a dead peer does that. Later versions keep the assertion.
     {"UCX_TCP_MAX_POLL", "1"},
 }};
 
