@@ -50,12 +50,13 @@ AlgorithmFacts facts_of(Algorithm algorithm) {
               "In step k each rank passes what it has to the rank 2^k away (Bruck's algorithms).",
               "log p L + n/b; in an alltoall, log p (L + n/2b)"};
     case Algorithm::doubling:
-      return {"recursive doubling",
-              "doubling",
-              {allreduce},
-              "Partners exchange and reduce whole partial results, across one dimension of a "
-              "hypercube after another.",
-              "log p (L + n/b)"};
+      return {
+          "recursive doubling",
+          "doubling",
+          {barrier, allreduce, allgather},
+          "Partners exchange all that they have, and reduce or keep it, across one dimension of a "
+          "hypercube after another.",
+          "log p (L + n/b); in an allgather, log p L + n/b"};
     case Algorithm::halving:
       return {"recursive halving",
               "halving",

@@ -332,6 +332,7 @@ constexpr FallbackReason why_not_nccl(const Situation& situation) {
   const auto ranks = static_cast<std::size_t>(situation.ranks);
   // Within a node, a reduction must round as it will once there is an area, which a ring does not.
   const bool may_regroup = situation.spans_nodes && !situation.needs_rank_order;
+  const Algorithm logarithmic = std::has_single_bit(ranks) ? doubling : dissemination;
   // A ring takes a step for each rank, so there must be few, or each must carry much.
   const auto suits_ring = [&] {
     return situation.ranks <= from.many_ranks || bytes / ranks >= from.large_ring_share;
@@ -339,7 +340,7 @@ constexpr FallbackReason why_not_nccl(const Situation& situation) {
 
   switch (situation.collective) {
     case Collective::barrier:
-      return {dissemination, "there is no data, so the fewest steps win"};
+      return {logarithmic, "there is no data, so the fewest steps win"};
     case Collective::broadcast:
       if (bytes < from.large_broadcast) return {tree, few_steps};
       return situation.ranks < from.many_ranks ? Choice{tree, few_ranks}
@@ -372,8 +373,8 @@ constexpr FallbackReason why_not_nccl(const Situation& situation) {
     case Collective::allgather:
       if (ranks <= most_ranks_for_short_ring)
         return {ring, "with so few ranks a ring takes the fewest steps too"};
-      if (bytes < from.large_allgather) return {dissemination, few_steps};
-      return suits_ring() ? Choice{ring, few_bytes} : Choice{dissemination, small_shares};
+      if (bytes < from.large_allgather) return {logarithmic, few_steps};
+      return suits_ring() ? Choice{ring, few_bytes} : Choice{logarithmic, small_shares};
     case Collective::scan:
     case Collective::exclusive_scan:
       return {prefix_doubling, "it keeps the operands in rank order, in the fewest steps"};

@@ -27,6 +27,8 @@ Task barrier(const Team& team) {
       return hierarchical_barrier(team);
     case Algorithm::shared:
       return shared_barrier(team);
+    case Algorithm::doubling:
+      return doubling_barrier(team);
     default:
       return dissemination_barrier(team);
   }
@@ -171,6 +173,8 @@ Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
       return shared_allgather(team, own, all);
     case Algorithm::lanes:
       return lanes_allgather(team, own, all);
+    case Algorithm::doubling:
+      return doubling_allgather(team, own, all);
     case Algorithm::dissemination:
       return dissemination_allgather(team, own, all);
     default:

@@ -22,6 +22,9 @@ bool can_run(Algorithm algorithm, const Situation& situation) {
       return rules::suits_lanes(situation);
     case node_pairs:
       return situation.hierarchy && situation.spans_nodes;
+    case doubling:
+      return is_reduction(situation.collective) ||
+             std::has_single_bit(static_cast<unsigned>(situation.ranks));
     case ring:
       return !situation.needs_rank_order || !is_reduction(situation.collective);
     default:

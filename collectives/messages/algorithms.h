@@ -7,6 +7,7 @@
 namespace troupe::collectives {
 
 Task dissemination_barrier(Team team);
+Task doubling_barrier(Team team);
 Task hierarchical_barrier(Team team);
 
 Task tree_broadcast(Team team, Buffer data, int root);
@@ -37,6 +38,7 @@ Task tree_scatter(Team team, Blocks all, Buffer own, int root);
 Task hierarchical_scatter(Team team, Blocks all, Buffer own, int root);
 
 Task dissemination_allgather(Team team, Buffer own, Blocks all);
+Task doubling_allgather(Team team, Buffer own, Blocks all);
 Task ring_allgather(Team team, Buffer own, Blocks all);
 Task hierarchical_allgather(Team team, Buffer own, Blocks all);
 Task lanes_allgather(Team team, Buffer own, Blocks all);

@@ -34,6 +34,21 @@ Task doubling_allreduce(Team team, Buffer input, Buffer output, Reduction reduct
   if (mate != Group::no_rank) co_await Step(team, Send{mate, output});
 }
 
+Task doubling_barrier(Team team) { return doubling_allgather(team, {}, Blocks::equal({}, 0)); }
+
+// Only for a power of two. Unlike in dissemination no run of blocks wraps, and each message has one
+// coming back, which carries TCP's acknowledgement.
+Task doubling_allgather(Team team, Buffer own, Blocks all) {
+  copy(own, all.of(team.rank()));
+  for (int dimension = 1; dimension < team.size(); dimension *= 2) {
+    const auto held_by = [&](int rank) {
+      return all.of({rank & -dimension, (rank & -dimension) + dimension});
+    };
+    const int partner = team.rank() ^ dimension;
+    co_await Step(team, Send{partner, held_by(team.rank())}, Receive{partner, held_by(partner)});
+  }
+}
+
 Task tree_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
   const Hypercube cube(team.size(), root);
   const int mate = cube.mate_of(team.rank());

@@ -34,7 +34,15 @@ class Composition final : public CustomReduceOp {
   }
 };
 
-enum class Needs : std::uint8_t { nothing, area, hierarchy, nodes, nodes_in_order, equal_nodes };
+enum class Needs : std::uint8_t {
+  nothing,
+  power_of_two,
+  area,
+  hierarchy,
+  nodes,
+  nodes_in_order,
+  equal_nodes
+};
 
 template <typename Function>
 struct Candidate {
@@ -62,6 +70,7 @@ class EveryAlgorithm : public ::testing::TestWithParam<int> {
   // Placing matters only to the algorithms that look at it.
   static bool is_met(Needs needs, const Communicator& world, unsigned placing) {
     const Group::Locality& locality = world.group().locality(world.world());
+    if (needs == Needs::power_of_two) return placing == 0 && std::has_single_bit(ranks());
     if (needs <= Needs::area) return placing == 0 && (needs == Needs::nothing || size() > 1);
     const Hierarchy* parts = locality.hierarchy.get();
     return parts != nullptr && (needs < Needs::nodes || locality.spans_nodes) &&

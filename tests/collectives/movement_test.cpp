@@ -22,7 +22,9 @@ Bytes joined(const std::vector<Bytes>& blocks) {
 
 TEST_P(EveryAlgorithm, BarrierHoldsEveryoneUntilTheLastArrives) {
   for_each<Task(Team)>(
-      {TROUPE_FLAT(dissemination_barrier), TROUPE_SHARED(shared_barrier),
+      {TROUPE_FLAT(dissemination_barrier),
+       {"doubling_barrier", collectives::doubling_barrier, Needs::power_of_two},
+       TROUPE_SHARED(shared_barrier),
        TROUPE_HIERARCHICAL(hierarchical_barrier)},
       [](Cluster& cluster, auto candidate) {
         for (const int late : roots()) {
@@ -107,8 +109,11 @@ TEST_P(EveryAlgorithm, Scatters) {
 
 TEST_P(EveryAlgorithm, Allgathers) {
   for_each<Task(Team, Buffer, Blocks)>(
-      {TROUPE_FLAT(dissemination_allgather), TROUPE_FLAT(ring_allgather),
-       TROUPE_SHARED(shared_allgather), TROUPE_HIERARCHICAL(hierarchical_allgather),
+      {TROUPE_FLAT(dissemination_allgather),
+       {"doubling_allgather", collectives::doubling_allgather, Needs::power_of_two},
+       TROUPE_FLAT(ring_allgather),
+       TROUPE_SHARED(shared_allgather),
+       TROUPE_HIERARCHICAL(hierarchical_allgather),
        TROUPE_BETWEEN(equal_nodes, lanes_allgather)},
       [](Cluster& cluster, auto candidate) {
         for (const std::size_t bytes : sizes) {

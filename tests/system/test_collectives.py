@@ -28,7 +28,7 @@ def test_explain_names_what_runs(mpirun, compiled):
     said = run(mpirun, "-n", 2, program, env={"TROUPE_EXPLAIN": 1}).stderr
     for collective, algorithm in [
         ("allreduce", "recursive doubling"),
-        ("barrier", "dissemination"),
+        ("barrier", "recursive doubling"),
         *((each, "shared area") for each in ("allreduce", "barrier", "scan", "gather", "alltoall")),
     ]:
         assert f"explain: {collective} on 2 ranks over shared memory: {algorithm}" in said
