@@ -24,8 +24,6 @@ add_link_options(LINKER:--as-needed)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
 endif()
-# Merging copies of adjacent fields makes wide loads, which stall behind the stores that set them.
-add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-tree-slp-vectorize>)
 # Lets a prefetch ask for a line to write to. The few CPUs that lack the instruction ignore it.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mprfchw)

@@ -20,7 +20,8 @@ namespace troupe::collectives {
   if (!task.is_done()) block_on(team, task);
   task.rethrow_failure();
   // A rank that never has to wait must still hear from the others.
-  if (team.tag() / 2 % most_calls_without_polling == most_calls_without_polling - 1) [[unlikely]]
+  if ((team.tag() >> 1 & (most_calls_without_polling - 1)) == most_calls_without_polling - 1)
+      [[unlikely]]
     team.engine().progress.catch_up();
 }
 

@@ -50,8 +50,10 @@ struct CallSignature {
     op = predefined ? static_cast<unsigned>(*predefined) + first_predefined_op : user_op;
   }
 
+  // `entry` gets a copy, so that this one can stay in registers.
   [[gnu::always_inline]] void sign(Team& team) const {
-    team.sign(signature_of(call, root, op, bytes, type), name, [this] { return entry(); });
+    team.sign(signature_of(call, root, op, bytes, type), name,
+              [this] { return CallSignature(*this).entry(); });
     if (Tracer* tracer = team.engine().tracer.get();
         tracer != nullptr && bytes != unequal && describe == nullptr) [[unlikely]]
       tracer->declare(bytes);

@@ -9,19 +9,21 @@ namespace {
 
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
                                                       std::size_t bytes, const auto&... reduction) {
-  return algorithm_for(team, situation_of(team, collective, bytes, reduction...));
+  return algorithm_for(team, [&] { return situation_of(team, collective, bytes, reduction...); });
 }
 
 [[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, Collective collective,
                                                       const Blocks& all) {
-  Situation situation = situation_of(team, collective, all.offset_of(team.size()));
-  situation.needs_rank_order = !all.are_equal(team.size());
-  return algorithm_for(team, situation);
+  return algorithm_for(team, [&] {
+    Situation situation = situation_of(team, collective, all.offset_of(team.size()));
+    situation.needs_rank_order = !all.are_equal(team.size());
+    return situation;
+  });
 }
 
 }  // namespace
 
-Task barrier(const Team& team) {
+[[gnu::flatten]] Task barrier(const Team& team) {
   switch (algorithm_for(team, Collective::barrier, 0)) {
     case Algorithm::hierarchical:
       return hierarchical_barrier(team);
@@ -34,7 +36,7 @@ Task barrier(const Team& team) {
   }
 }
 
-Task broadcast(const Team& team, const Buffer& data, int root) {
+[[gnu::flatten]] Task broadcast(const Team& team, const Buffer& data, int root) {
   switch (algorithm_for(team, Collective::broadcast, data.size())) {
     case Algorithm::hierarchical:
       return hierarchical_broadcast(team, data, root);
@@ -49,8 +51,8 @@ Task broadcast(const Team& team, const Buffer& data, int root) {
   }
 }
 
-Task reduce(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
-            int root) {
+[[gnu::flatten]] Task reduce(const Team& team, const Buffer& input, const Buffer& output,
+                             const Reduction& reduction, int root) {
   switch (algorithm_for(team, Collective::reduce, input.size(), reduction)) {
     case Algorithm::shared:
       return shared_reduce(team, input, output, reduction, root);
@@ -67,8 +69,8 @@ Task reduce(const Team& team, const Buffer& input, const Buffer& output, const R
   }
 }
 
-Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
-               const Reduction& reduction) {
+[[gnu::flatten]] Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
+                                const Reduction& reduction) {
   switch (algorithm_for(team, Collective::allreduce, input.size(), reduction)) {
     case Algorithm::shared:
       return shared_allreduce(team, input, output, reduction);
@@ -87,7 +89,7 @@ Task allreduce(const Team& team, const Buffer& input, const Buffer& output,
   }
 }
 
-Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
+[[gnu::flatten]] Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
   switch (algorithm_for(team, Collective::gather, all)) {
     case Algorithm::shared:
       return shared_gather(team, own, all, root);
@@ -100,7 +102,7 @@ Task gather(const Team& team, const Buffer& own, const Blocks& all, int root) {
   }
 }
 
-Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
+[[gnu::flatten]] Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
   switch (algorithm_for(team, Collective::scatter, all)) {
     case Algorithm::shared:
       return shared_scatter(team, all, own, root);
@@ -113,7 +115,7 @@ Task scatter(const Team& team, const Blocks& all, const Buffer& own, int root) {
   }
 }
 
-Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) {
+[[gnu::flatten]] Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) {
   switch (algorithm_for(team, Collective::alltoall, incoming)) {
     case Algorithm::shared:
       return shared_alltoall(team, outgoing, incoming);
@@ -126,17 +128,19 @@ Task alltoall(const Team& team, const Blocks& outgoing, const Blocks& incoming) 
   }
 }
 
-Task exchange_pairwise(const Team& team, Collective collective, const Pattern& pattern) {
+[[gnu::flatten]] Task exchange_pairwise(const Team& team, Collective collective,
+                                        const Pattern& pattern) {
   Situation situation = situation_of(team, collective, 0);
   situation.is_pairwise = true;
-  if (algorithm_for(team, situation) == Algorithm::shared) return shared_exchange(team, pattern);
+  if (algorithm_for(team, [&] { return situation; }) == Algorithm::shared)
+    return shared_exchange(team, pattern);
   // Each rank of an alltoall begins with itself, so that they do not all send to rank 0 first.
   return exchange(team, pattern,
                   collective == Collective::alltoall ? static_cast<std::size_t>(team.rank()) : 0);
 }
 
-Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
-                    const Reduction& reduction) {
+[[gnu::flatten]] Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
+                                     const Reduction& reduction) {
   switch (
       algorithm_for(team, Collective::reduce_scatter, input.offset_of(team.size()), reduction)) {
     case Algorithm::shared:
@@ -152,8 +156,8 @@ Task reduce_scatter(const Team& team, const Blocks& input, const Buffer& output,
   }
 }
 
-Task scan(const Team& team, const Buffer& input, const Buffer& output, const Reduction& reduction,
-          bool is_exclusive) {
+[[gnu::flatten]] Task scan(const Team& team, const Buffer& input, const Buffer& output,
+                           const Reduction& reduction, bool is_exclusive) {
   const Collective which = is_exclusive ? Collective::exclusive_scan : Collective::scan;
   switch (algorithm_for(team, which, input.size(), reduction)) {
     case Algorithm::shared:
@@ -165,7 +169,7 @@ Task scan(const Team& team, const Buffer& input, const Buffer& output, const Red
   }
 }
 
-Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
+[[gnu::flatten]] Task allgather(const Team& team, const Buffer& own, const Blocks& all) {
   switch (algorithm_for(team, Collective::allgather, all)) {
     case Algorithm::hierarchical:
       return hierarchical_allgather(team, own, all);

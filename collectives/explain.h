@@ -42,13 +42,13 @@ inline bool explains(const Team& team) {
 [[gnu::cold]] Algorithm choose_and_explain(const Team& team, Situation situation);
 [[gnu::cold]] void explain_segments(const Team& team, Collective collective);
 
-// What `choose` says, which is also explained.
-[[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team,
-                                                      const Situation& situation) {
+// What `choose` says of the situation that `describe()` gives, which is also explained. Describing
+// it twice lets the usual case compute only what `choose` looks at.
+[[gnu::always_inline]] inline Algorithm algorithm_for(const Team& team, const auto& describe) {
   const Engine& engine = team.engine();
   if (engine.forcing.algorithms != nullptr || engine.explainer.enabled()) [[unlikely]]
-    return choose_and_explain(team, situation);
-  return choose(situation).algorithm;
+    return choose_and_explain(team, describe());
+  return choose(describe()).algorithm;
 }
 
 }  // namespace troupe::collectives

@@ -102,13 +102,63 @@ inline Team begin(Communicator& communicator, FirstError& first_error,
 // operation outlives the task. With a stream, the task may be done once the work is on the stream.
 Task start(const Team& team, const Resources& resources, const Operation& operation);
 
+// For an operation that needs nothing done to its buffers. It passes on only copies, so that a
+// caller's operation can stay in registers.
+[[gnu::always_inline]] inline Task start_building_block(const Team& team,
+                                                        const Operation& operation) {
+  using enum Collective;
+  const Buffer input = operation.input;
+  const Buffer output = operation.output;
+  const Reduction reduction = operation.reduction;
+  switch (operation.collective) {
+    case barrier:
+      return collectives::barrier(team);
+    case broadcast:
+      return collectives::broadcast(team, output, operation.root);
+    case reduce:
+      return collectives::reduce(team, input, output, reduction, operation.root);
+    case allreduce:
+      return collectives::allreduce(team, input, output, reduction);
+    case gather:
+      return collectives::gather(team, input, Blocks::equal(output, input.size()), operation.root);
+    case scatter:
+      return collectives::scatter(team, Blocks::equal(input, output.size()), output,
+                                  operation.root);
+    case allgather:
+      return collectives::allgather(team, input, operation.blocks_of(output, team.size()));
+    case alltoall: {
+      const Blocks incoming = operation.blocks_of(output, team.size());
+      return collectives::alltoall(team, incoming.over(input), incoming);
+    }
+    case reduce_scatter:
+      return collectives::reduce_scatter(team, operation.blocks_of(input, team.size()), output,
+                                         reduction);
+    default:
+      return collectives::scan(team, input, output, reduction,
+                               operation.collective == exclusive_scan);
+  }
+}
+
+// Whether `start` would find nothing to do for it: no areas to make, vote to hold or data to pack.
+[[gnu::always_inline]] inline bool is_ready_to_run(const Team& team, const Operation& operation) {
+  return team.areas() != nullptr && team.areas()->is_open() && !operation.parts &&
+         !operation.is_reproducible && operation.input.is_host_contiguous() &&
+         operation.output.is_host_contiguous() &&
+         operation.total_bytes(team.size()) < rules::fewest_bytes_for_nccl;
+}
+
 // Signs the operation as the communicator's next blocking call, and waits for it.
-[[gnu::always_inline]] inline void run(const Resources& resources, const Operation& operation) {
+[[gnu::always_inline]] inline void run(const Resources& resources, Operation&& operation) {
   FirstError first_error;
   Team team(resources.communicator, first_error);
   operation.signature.sign(team);
   if (operation.may_use_areas()) team.use_areas(team.communicator_areas());
-  finish(team, start(team, resources, operation));
+  if (is_ready_to_run(team, operation)) {
+    finish(team, start_building_block(team, operation));
+  } else {
+    const Operation stored = std::move(operation);
+    finish(team, start(team, Resources(resources), stored));
+  }
   raise_any_error(team, first_error);
 }
 

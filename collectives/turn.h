@@ -12,7 +12,7 @@
 namespace troupe::collectives {
 
 // A place in the queue, from when it is made until it is destroyed. Await it to be at the front.
-class Turn : public AreaSet::Turn {
+class Turn : public AreaSet::Queued {
  public:
   explicit Turn(const Team& team) : progress_(team.engine().progress), areas_(team.areas()) {
     if (areas_ == nullptr) return;

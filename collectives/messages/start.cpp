@@ -49,26 +49,8 @@ Task start_messages(const Team& team, const Operation& operation) {
                ? exchange_pairwise(team, Collective::alltoall, operation.parts->listed)
                : exchange_with_root(team, operation);
   }
-  const Buffer& input = operation.input;
-  const Buffer& output = operation.output;
-  switch (operation.collective) {
-    case Collective::barrier:
-      return barrier(team);
-    case Collective::broadcast:
-      return broadcast(team, output, operation.root);
-    case Collective::gather:
-      return gather(team, input, Blocks::equal(output, input.size()), operation.root);
-    case Collective::scatter:
-      return scatter(team, Blocks::equal(input, output.size()), output, operation.root);
-    case Collective::allgather:
-      return allgather(team, input, operation.blocks_of(output, team.size()));
-    case Collective::alltoall: {
-      const Blocks incoming = operation.blocks_of(output, team.size());
-      return alltoall(team, incoming.over(input), incoming);
-    }
-    default:
-      return start_reduction(team, operation);
-  }
+  if (is_reduction(operation.collective)) return start_reduction(team, operation);
+  return start_building_block(team, operation);
 }
 
 }  // namespace troupe::collectives

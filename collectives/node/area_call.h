@@ -12,7 +12,9 @@ class AreaCall {
  public:
   class Wait {
    public:
-    explicit Wait(AreaCall& call) : call_(call) {}
+    // If there is data, it is posted once there is room.
+    explicit Wait(AreaCall& call, const Buffer* data = nullptr) : call_(call), data_(data) {}
+
     [[gnu::always_inline]] bool await_ready() const {
       return call_.area_.is_ready() || call_.wait_briefly();
     }
@@ -22,28 +24,21 @@ class AreaCall {
     }
     [[gnu::always_inline]] bool await_resume() const {
       call_.is_suspended_ = false;
-      if (!call_.area_.has_failed()) [[likely]]
-        return true;
-      call_.team_.report_failure();
-      return false;
-    }
-
-   protected:
-    AreaCall& call_;
-  };
-
-  class Posting : public Wait {
-   public:
-    Posting(AreaCall& call, const Buffer& data) : Wait(call), data_(data) {}
-    [[gnu::always_inline]] bool await_resume() const {
-      if (!Wait::await_resume()) return false;
-      call_.area_.fill(0, data_);
-      call_.area_.post();
+      Area& area = call_.area_;
+      if (area.has_failed()) [[unlikely]] {
+        call_.team_.report_failure();
+        return false;
+      }
+      if (data_ != nullptr) {
+        area.fill(0, *data_);
+        area.post();
+      }
       return true;
     }
 
    private:
-    const Buffer& data_;
+    AreaCall& call_;
+    const Buffer* data_;
   };
 
   // All ranks pass the same `bytes`.
@@ -68,9 +63,9 @@ class AreaCall {
     area_.want_room(bytes);
     return Wait(*this);
   }
-  Posting post(const Buffer& data) {
+  Wait post(const Buffer& data) {
     area_.want_room(data.size());
-    return {*this, data};
+    return Wait(*this, &data);
   }
   Wait post_of(int rank, bool compares_types = true) {
     area_.want_posts(rank, rank + 1, compares_types);

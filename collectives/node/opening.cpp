@@ -10,7 +10,7 @@ namespace troupe::collectives {
 namespace {
 
 // What a member says of itself. Their bitwise or is what they all learn.
-enum Fact : std::uint64_t { refuses = 1, lacks_membarrier = 2, is_crowded = 4 };
+enum Fact : std::uint8_t { refuses = 1, lacks_membarrier = 2, is_crowded = 4 };
 
 // Where the first member leaves the memory's descriptor for another.
 class Mailbox {

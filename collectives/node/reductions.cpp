@@ -25,7 +25,37 @@ std::size_t slice_for(const Team& team, const Reduction& reduction, std::size_t 
   return piece_count(piece_bytes, unit * static_cast<std::size_t>(team.size())) * unit;
 }
 
-Task reduce_in_slices(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
+}  // namespace
+
+Task shared_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
+  AreaCall call(team, input.size());
+  const std::size_t most =
+      piece_for(reduction, input.size(), call.pipelined_piece_bytes(input.size()));
+  for (std::size_t offset = 0; offset == 0 || offset < input.size(); offset += most) {
+    const Buffer piece = input.clipped_slice(offset, most);
+    if (team.rank() != root) {
+      if (!co_await call.post(piece)) co_return;
+    } else {
+      if (!co_await call.all_posts()) co_return;
+      fold(team, *call, reduction, 0, piece, output.clipped_slice(offset, most));
+    }
+    call->finish_step();
+  }
+}
+
+Task shared_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
+  AreaCall call(team, input.size());
+  const std::size_t most = piece_for(reduction, input.size(), call.piece_bytes());
+  for (std::size_t offset = 0; offset == 0 || offset < input.size(); offset += most) {
+    const Buffer piece = input.clipped_slice(offset, most);
+    if (!co_await call.post(piece)) co_return;
+    if (!co_await call.all_posts()) co_return;
+    fold(team, *call, reduction, 0, piece, output.clipped_slice(offset, most));
+    call->finish_step();
+  }
+}
+
+Task sliced_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
   AreaCall call(team, input.size());
   const bool wants_result = root == every_rank || root == team.rank();
   const std::size_t most = piece_for(reduction, input.size(), call.piece_bytes());
@@ -68,42 +98,8 @@ Task reduce_in_slices(Team team, Buffer input, Buffer output, Reduction reductio
   }
 }
 
-}  // namespace
-
-Task shared_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
-  AreaCall call(team, input.size());
-  const std::size_t most =
-      piece_for(reduction, input.size(), call.pipelined_piece_bytes(input.size()));
-  for (std::size_t offset = 0; offset == 0 || offset < input.size(); offset += most) {
-    const Buffer piece = input.clipped_slice(offset, most);
-    if (team.rank() != root) {
-      if (!co_await call.post(piece)) co_return;
-    } else {
-      if (!co_await call.all_posts()) co_return;
-      fold(team, *call, reduction, 0, piece, output.clipped_slice(offset, most));
-    }
-    call->finish_step();
-  }
-}
-
-Task shared_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
-  AreaCall call(team, input.size());
-  const std::size_t most = piece_for(reduction, input.size(), call.piece_bytes());
-  for (std::size_t offset = 0; offset == 0 || offset < input.size(); offset += most) {
-    const Buffer piece = input.clipped_slice(offset, most);
-    if (!co_await call.post(piece)) co_return;
-    if (!co_await call.all_posts()) co_return;
-    fold(team, *call, reduction, 0, piece, output.clipped_slice(offset, most));
-    call->finish_step();
-  }
-}
-
-Task sliced_reduce(Team team, Buffer input, Buffer output, Reduction reduction, int root) {
-  return reduce_in_slices(team, input, output, reduction, root);
-}
-
 Task sliced_allreduce(Team team, Buffer input, Buffer output, Reduction reduction) {
-  return reduce_in_slices(team, input, output, reduction, every_rank);
+  co_await sliced_reduce(team, input, output, reduction, every_rank);
 }
 
 // The blocks are the slices. Each post has a chunk of every one, so that all ranks fold at once.

@@ -48,11 +48,11 @@ class AreaSet {
   int refusal_count = 0;
 
   // A non-blocking call's place in the queue; see collectives/turn.h.
-  struct Turn : Join {
-    Turn* earlier = nullptr;
-    Turn* later = nullptr;
+  struct Queued : Join {
+    Queued* earlier = nullptr;
+    Queued* later = nullptr;
   };
-  Turn* last_turn = nullptr;
+  Queued* last_turn = nullptr;
 
  private:
   World* world_ = nullptr;

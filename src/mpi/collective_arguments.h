@@ -42,7 +42,7 @@ template <Collective which>
                                           Operation& operation) {
   const collectives::Resources resources{call.process.nccl_backend, communicator,
                                          communicator.nccl_communicators};
-  if (call.is_blocking() || call.stream()) return run(resources, operation);
+  if (call.is_blocking() || call.stream()) return run(resources, std::move(operation));
   launch_collective(call, communicator, resources, std::move(operation));
 }
 

@@ -30,10 +30,9 @@ namespace {
   const std::optional<ReduceOp> predefined = to_predefined_operation(op);
   operation.signature.set_data(static_cast<std::size_t>(count), type);
   operation.signature.set_op(predefined);
-  // In place, because copying a struct that was just written would stall.
-  new (&operation.reduction)
-      Reduction(predefined && type.element() ? predefined_reduction(*predefined, *type.element())
-                                             : bind(call, op, type));
+  operation.reduction = predefined && type.element()
+                            ? predefined_reduction(*predefined, *type.element())
+                            : bind(call, op, type);
   operation.is_reproducible = call.process.settings().reproducible;
 }
 

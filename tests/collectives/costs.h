@@ -28,7 +28,8 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
   using collectives::Blocks;
   using collectives::Team;
   constexpr std::size_t small = 8;
-  // Every rank of a larger one would hold copies that outgrow the memory of one machine.
+  // In larger ones, all the ranks' copies would outgrow the memory of one machine.
+  const std::size_t most_for_scan = (std::size_t{1} << 32) / (nodes * node_size);
   const std::size_t most_for_alltoall = (std::size_t{1} << 28) / (nodes * node_size);
   const std::size_t ranks = nodes * node_size;
   const std::size_t ranks_elsewhere = ranks - node_size;
@@ -53,8 +54,9 @@ inline std::vector<Cost> count_costs(std::size_t nodes, std::size_t node_size,
     });
     count("allreduce", bytes, 2 * bytes * (nodes - 1) / nodes,
           [&](const Team& team) { return allreduce(team, data, data, sum); });
-    count("scan", bytes, bytes,
-          [&](const Team& team) { return scan(team, data, data, sum, false); });
+    if (bytes <= most_for_scan)
+      count("scan", bytes, bytes,
+            [&](const Team& team) { return scan(team, data, data, sum, false); });
 
     const std::size_t block = bytes == small ? small : bytes / ranks / small * small;
     const std::size_t elsewhere = block * ranks_elsewhere;
