@@ -14,7 +14,7 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "TrpA";
+inline constexpr std::string_view protocol_tag = "TrpU";
 
 // Each process numbers its worlds for itself, and never uses a number twice.
 using WorldNumber = std::uint32_t;

@@ -70,7 +70,9 @@ class Packer {
   Packer(std::byte* base, const std::byte* packed) : base_(base), next_(displaced(packed, 0)) {}
 
   void operator()(std::ptrdiff_t at, std::size_t count, std::ptrdiff_t stride, std::size_t bytes) {
-    copy(next_, bytes, at, stride, count, bytes);
+    const std::size_t done = copy_with_vectors(displaced(base_, at), stride, count, bytes);
+    at += static_cast<std::ptrdiff_t>(done) * stride;
+    copy(next_ + done * bytes, bytes, at, stride, count - done, bytes);
     next_ += count * bytes;
   }
 
@@ -97,6 +99,17 @@ class Packer {
   }
 
  private:
+  // Returns how many of the runs it has done.
+  std::size_t copy_with_vectors(std::byte* first, std::ptrdiff_t stride, std::size_t count,
+                                std::size_t bytes) const {
+    constexpr std::size_t fewest_runs = 128;  // Fewer would not repay the setting up.
+    if (count < fewest_runs) return 0;
+    const VectorKernels& kernels = usable_vector_kernels().front();
+    if (kernels.pack == nullptr) return 0;
+    return is_packing ? kernels.pack(next_, first, count, stride, bytes)
+                      : kernels.unpack(first, next_, count, stride, bytes);
+  }
+
   void copy(std::byte* packed, std::size_t packed_stride, std::ptrdiff_t at, std::ptrdiff_t stride,
             std::size_t count, std::size_t bytes) const {
     const auto step = static_cast<std::ptrdiff_t>(packed_stride);

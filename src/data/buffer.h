@@ -65,6 +65,7 @@ class Buffer {
   std::byte* base() const { return base_; }
   const Layout* layout() const { return layout_; }
   std::ptrdiff_t item_stride() const { return stride_; }
+  std::size_t skipped_bytes() const { return skipped_; }
 
   // The same pattern of bytes, further on in memory.
   Buffer displaced_by(std::ptrdiff_t displacement) const {

@@ -64,7 +64,7 @@ void copy_in_bulk(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 
 void overwrite_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
-  constexpr double most_cost = 2;
+  constexpr double most_cost = 1.75;  // Within one core, where the vector loop is at its best.
   (cost_of_string_move(to, from) < most_cost ? move_string : copy_many_bytes)(to, from, bytes);
 }
 

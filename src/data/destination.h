@@ -4,6 +4,7 @@
 #include <span>
 
 #include "data/buffer.h"
+#include "data/bulk_copy.h"
 #include "data/kernels.h"
 
 namespace troupe {
@@ -23,6 +24,8 @@ struct Destination {
   void write(std::size_t offset, std::span<const std::byte> arrived) const {
     if (is_non_temporal && accepts_direct_copy())
       return stream_bytes(buffer.data() + offset, arrived.data(), arrived.size());
+    if (arrived.size() >= least_string_move_bytes && accepts_direct_copy())
+      return overwrite_lines(buffer.data() + offset, arrived.data(), arrived.size());
     if (kernel == nullptr) return buffer.write(offset, arrived);
     const std::byte* own = operand + offset;
     kernel(operand_is_left ? own : arrived.data(), operand_is_left ? arrived.data() : own,

@@ -38,12 +38,21 @@ inline constexpr std::size_t operation_count =
 using Kernel = void (*)(const std::byte* left, const std::byte* right, std::byte* result,
                         std::size_t bytes);
 
+// Packs, or unpacks, the first of `count` runs that begin `stride` apart, several at a time.
+// Returns how many it has done, which is none unless they are short and close. It never touches a
+// gap.
+using RunCopy = std::size_t (*)(std::byte* to, const std::byte* from, std::size_t count,
+                                std::ptrdiff_t stride, std::size_t run_bytes);
+
 // The kernels of one instruction set. Every set gives the same results.
 struct VectorKernels {
   std::string_view name;
   void (*copy)(std::byte* to, const std::byte* from, std::size_t bytes);
   void (*stream)(std::byte* to, const std::byte* from, std::size_t bytes);
   Kernel (*find)(ReduceOp, Element);  // Null where vectors do not help.
+  // Null without quick masked loads and stores.
+  RunCopy pack = nullptr;
+  RunCopy unpack = nullptr;
 };
 
 // The sets that this CPU can run, best first.

@@ -23,6 +23,7 @@ void Layout::append(std::ptrdiff_t displacement, std::size_t count, std::ptrdiff
 }
 
 void Layout::append_piece(Piece piece) {
+  description_.reset();
   const std::size_t bytes = piece.count * piece.item_bytes;
   if (!piece.inner && piece.stride == static_cast<std::ptrdiff_t>(piece.item_bytes)) {
     piece = {.displacement = piece.displacement, .item_bytes = bytes};

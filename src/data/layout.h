@@ -8,6 +8,8 @@
 
 namespace troupe {
 
+struct DescribedPiece;
+
 // Where the bytes of one item lie in memory, as a tree of strided repetitions. Its size follows the
 // description and not the element count, and a walk can begin at any packed byte.
 class Layout {
@@ -91,6 +93,9 @@ class Layout {
 
   std::vector<Piece> pieces_;  // None is empty.
   std::size_t bytes_ = 0;
+
+  friend const std::vector<DescribedPiece>& kept_description_of(const Layout& layout);
+  mutable std::shared_ptr<const std::vector<DescribedPiece>> description_;
 };
 
 }  // namespace troupe

@@ -1,5 +1,6 @@
 // Highway compiles this file once for each instruction set, each time in a namespace of its own.
 #include <algorithm>
+#include <array>
 #include <type_traits>
 #include <vector>
 
@@ -20,6 +21,47 @@ namespace vectors = hwy::HWY_NAMESPACE;
 [[maybe_unused]] void finish_streaming() { hwy::FlushStream(); }
 
 #include "data/vector_loops.h"
+
+#if HWY_TARGET == HWY_AVX3
+// A RunCopy. One permutation moves all the runs that lie within a vector.
+template <bool packs>
+std::size_t copy_runs(std::byte* to, const std::byte* from, std::size_t count,
+                      std::ptrdiff_t stride, std::size_t run_bytes) {
+  using Lane = std::uint32_t;
+  const vectors::ScalableTag<Lane> tag{};
+  constexpr std::size_t lanes = vectors::MaxLanes(tag);
+  const auto step = static_cast<std::size_t>(stride);
+  if (step > lanes * sizeof(Lane) || run_bytes >= step || (step | run_bytes) % sizeof(Lane) != 0)
+    return 0;
+  const std::size_t run_lanes = run_bytes / sizeof(Lane);
+  const std::size_t step_lanes = step / sizeof(Lane);
+  const std::size_t runs = (lanes - run_lanes) / step_lanes + 1;
+  if (runs < 3) return 0;
+
+  std::array<Lane, lanes> sources{};
+  std::array<Lane, lanes> is_in_run{};
+  for (std::size_t run = 0; run < runs; ++run) {
+    for (std::size_t lane = 0; lane < run_lanes; ++lane) {
+      const std::size_t packed = run * run_lanes + lane;
+      const std::size_t spread = run * step_lanes + lane;
+      sources[packs ? packed : spread] = static_cast<Lane>(packs ? spread : packed);
+      is_in_run[spread] = 1;
+    }
+  }
+  const auto permutation = vectors::SetTableIndices(tag, sources.data());
+  const auto spread = vectors::Eq(vectors::LoadU(tag, is_in_run.data()), vectors::Set(tag, 1));
+  const auto packed = vectors::FirstN(tag, runs * run_lanes);
+  std::size_t done = 0;
+  for (; done + runs <= count; done += runs) {
+    const auto* source = reinterpret_cast<const Lane*>(from + done * (packs ? step : run_bytes));
+    auto* target = reinterpret_cast<Lane*>(to + done * (packs ? run_bytes : step));
+    const auto values = vectors::MaskedLoad(packs ? spread : packed, tag, source);
+    vectors::BlendedStore(vectors::TableLookupLanes(values, permutation), packs ? packed : spread,
+                          tag, target);
+  }
+  return done;
+}
+#endif
 
 }  // namespace
 }  // namespace troupe::HWY_NAMESPACE
@@ -43,7 +85,9 @@ std::vector<VectorKernels> detect() {
                                            __builtin_cpu_supports("avx512bw");
 #endif
 #if HWY_TARGETS & HWY_AVX3
-  if (has_avx512) sets.push_back({"AVX-512", N_AVX3::copy, N_AVX3::stream, N_AVX3::find});
+  if (has_avx512)
+    sets.push_back({"AVX-512", N_AVX3::copy, N_AVX3::stream, N_AVX3::find, N_AVX3::copy_runs<true>,
+                    N_AVX3::copy_runs<false>});
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if (has_avx2) sets.push_back({"AVX2", N_AVX2::copy, N_AVX2::stream, N_AVX2::find});

@@ -11,7 +11,8 @@ namespace {
 // Null if there is nothing to wait for.
 UserRequest* active(MPI_Request handle) {
   if (TROUPE_IS(handle, MPI_REQUEST_NULL)) return nullptr;
-  UserRequest& request = to_request(handle);
+  auto* found = Process::get().handles.find<UserRequest>(number_of(handle));
+  UserRequest& request = found != nullptr ? *found : to_request(handle);  // Which refuses it.
   return request.is_active ? &request : nullptr;
 }
 

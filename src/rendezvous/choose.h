@@ -17,12 +17,13 @@ enum class ProtocolId : std::uint8_t {
   buffered_eager,
   single_copy,
   two_copy,
+  cross_memory,
   zero_copy,
   pipeline,
   device,
   streaming,
 };
-inline constexpr std::size_t protocol_count = 8;
+inline constexpr std::size_t protocol_count = 9;
 
 struct ProtocolFacts {
   std::string_view name;
@@ -48,6 +49,9 @@ struct Situation {
   bool is_buffered = false;
   // Both know this.
   bool is_over_stream = false;  // The route is a StreamTransport.
+  // Within a node, as timings have shown:
+  bool is_far = false;  // The two cores share no cache, and the payload would stay in their own.
+  bool is_cross_memory_quicker = false;
 };
 
 struct Choice {
@@ -58,9 +62,16 @@ struct Choice {
 // From this size up, a payload on a GPU is worth a vote on whether NCCL carries it.
 inline constexpr std::size_t fewest_device_bytes = 128 << 10;
 inline constexpr std::size_t most_buffered_bytes = 512 << 10;
+// For a smaller payload, a round trip costs more than a second copy.
+inline constexpr std::size_t fewest_single_copy_bytes = 256 << 10;
 // Up to this size a sender exposes its buffer to the network unasked, which saves a round trip. A
 // receiver whose own buffer does not suit must then stage the whole payload.
 inline constexpr std::size_t most_bytes_to_expose_unasked = 1 << 20;
+
+constexpr bool may_use_cross_memory(const Situation& situation) {
+  return situation.bytes > most_buffered_bytes && situation.source.is_direct &&
+         situation.destination && situation.destination->is_direct;
+}
 
 constexpr Choice choose(const Situation& situation) {
   using enum ProtocolId;
@@ -71,11 +82,18 @@ constexpr Choice choose(const Situation& situation) {
     return {device, "the payload is large, and on a GPU"};
 
   if (situation.distance == Route::Distance::node) {
-    if (source.is_exported) return {single_copy, "the receiver can map the send buffer"};
     // Reading a device's memory can fail, which must not leave half of a message.
-    if (situation.is_buffered || (situation.may_be_buffered && !source.is_on_device &&
-                                  situation.bytes <= most_buffered_bytes))
-      return {buffered_eager, "the payload fits in the sender's bounce buffers"};
+    const bool can_be_buffered =
+        situation.is_buffered || (situation.may_be_buffered && !source.is_on_device &&
+                                  situation.bytes <= most_buffered_bytes);
+    // From afar, reading the program's buffer makes its next write there wait for every line.
+    if (source.is_exported && !situation.is_far &&
+        (!can_be_buffered || situation.bytes >= fewest_single_copy_bytes))
+      return {single_copy, "the receiver can map the send buffer"};
+    if (can_be_buffered) return {buffered_eager, "the payload fits in the sender's bounce buffers"};
+    if (situation.is_far) return {two_copy, "the two ranks' cores share no cache"};
+    if (situation.is_cross_memory_quicker && may_use_cross_memory(situation))
+      return {cross_memory, "it has measured quicker than two copies, or is being timed"};
     return {two_copy, "the send buffer is private, and the payload cannot wait in bounce buffers"};
   }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 
 #include "base/handle_map.h"
 #include "data/destination.h"
@@ -48,9 +49,11 @@ class Owner {
 };
 
 // The sends that have made a request. A protocol takes one out once the receiver has answered.
+class Offer;
 struct Send {
   Route route;
   Outgoing* outgoing = nullptr;
+  std::shared_ptr<Offer> offer;  // It must not outlast the send; see offer.h.
 };
 using Sends = HandleMap<Send>;
 

@@ -14,10 +14,16 @@ class ShmTransport;
 
 namespace rendezvous {
 
+class Timings;
+
 std::unique_ptr<Protocol> make_local_copy(Owner& owner, Sends& sends);
 std::unique_ptr<Protocol> make_buffered_eager(Owner& owner, Sends& sends, shm::ShmTransport& node);
 std::unique_ptr<Protocol> make_single_copy(Owner& owner, Sends& sends, shm::ShmTransport& node);
-std::unique_ptr<Protocol> make_two_copy(Owner& owner, Sends& sends, shm::ShmTransport& node);
+std::unique_ptr<Protocol> make_two_copy(Owner& owner, Sends& sends, shm::ShmTransport& node,
+                                        Timings& timings);
+// It falls back on `two_copy`, which must outlive it.
+std::unique_ptr<Protocol> make_cross_memory(Owner& owner, Sends& sends, shm::ShmTransport& node,
+                                            Timings& timings, Protocol& two_copy);
 std::unique_ptr<Protocol> make_zero_copy(Owner& owner, Sends& sends, Pool& pool,
                                          NetworkTransport& network);
 std::unique_ptr<Protocol> make_pipeline(Owner& owner, Sends& sends);

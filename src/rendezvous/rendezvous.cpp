@@ -1,5 +1,6 @@
 #include "rendezvous/rendezvous.h"
 
+#include "topology/caches.h"
 #include "transport/shm/shm_transport.h"
 
 namespace troupe::rendezvous {
@@ -39,7 +40,10 @@ void Rendezvous::use_node_transport(shm::ShmTransport* node) {
   node_ = node;
   own(ProtocolId::buffered_eager, node ? make_buffered_eager(owner_, sends_, *node) : nullptr);
   own(ProtocolId::single_copy, node ? make_single_copy(owner_, sends_, *node) : nullptr);
-  own(ProtocolId::two_copy, node ? make_two_copy(owner_, sends_, *node) : nullptr);
+  own(ProtocolId::two_copy, node ? make_two_copy(owner_, sends_, *node, timings_) : nullptr);
+  own(ProtocolId::cross_memory,
+      node ? make_cross_memory(owner_, sends_, *node, timings_, *protocol_at(ProtocolId::two_copy))
+           : nullptr);
 }
 
 void Rendezvous::use_network_transport(NetworkTransport* network) {
@@ -61,14 +65,35 @@ Situation Rendezvous::situation_of(const Route& route, const Outgoing& outgoing)
           .bytes = payload.size(),
           .source = {payload.device_memory() != nullptr, payload.is_host_contiguous(), is_exported,
                      outgoing.must_be_stoppable},
-          .is_over_stream = route.transport == stream_};
+          .is_over_stream = route.transport == stream_,
+          .is_far = is_exported && is_far(route.peer, payload.size())};
+}
+
+bool Rendezvous::is_far(PeerId peer, std::size_t bytes) const {
+  const shm::Link& link = node_->link_to(peer);
+  return link.writer && link.writer->is_reader_far() && !outgrows_the_cache(bytes);
+}
+
+void Rendezvous::measure_distance(PeerId peer, std::size_t bytes) const {
+  if (shm::Link& link = node_->link_to(peer); link.writer) link.writer->measure_distance(bytes);
+}
+
+bool Rendezvous::is_cross_memory_quicker(PeerId peer, std::size_t bytes) {
+  if (!timings_.should_use_cross_memory(peer, bytes)) return false;
+  measure_distance(peer, bytes);
+  return !is_far(peer, bytes);
 }
 
 bool Rendezvous::start(const Route& route, Outgoing& outgoing, const Side& source,
                        ProtocolId protocol) {
   outgoing.header.code =
       static_cast<std::uint8_t>(to_bits(source) << protocol_bits | static_cast<unsigned>(protocol));
-  return protocol_at(protocol)->start(route, outgoing);
+  const std::size_t bytes = outgoing.payload.size();
+  if (!protocol_at(protocol)->start(route, outgoing)) return false;
+  if (source.is_exported &&
+      (protocol != ProtocolId::buffered_eager || bytes >= fewest_single_copy_bytes))
+    measure_distance(route.peer, bytes);
+  return true;
 }
 
 bool Rendezvous::send_buffered(const Route& route, Outgoing& outgoing) {
@@ -95,9 +120,14 @@ void Rendezvous::get(const Route& route, const Header& header, Incoming& incomin
   situation.source.is_on_device =
       proposal_in(header) == ProtocolId::device && protocol_at(ProtocolId::device) != nullptr;
   situation.is_over_stream = route.transport == stream_;
+  situation.is_far = situation.source.is_exported && proposal_in(header) != ProtocolId::single_copy;
+  situation.is_cross_memory_quicker =
+      proposal_in(header) == ProtocolId::two_copy && !situation.is_far &&
+      may_use_cross_memory(situation) &&
+      is_cross_memory_quicker(route.peer, destination.buffer.size());
   Choice choice = choose(situation);
   if (!protocol_at(choice.protocol)->get(route, incoming)) {
-    situation.source.is_exported = false;
+    situation.source.is_exported = situation.is_cross_memory_quicker = false;
     choice = choose(situation);
     protocol_at(choice.protocol)->get(route, incoming);
   }

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "rendezvous/protocols.h"
+#include "rendezvous/timings.h"
 
 namespace troupe::rendezvous {
 
@@ -21,6 +22,7 @@ class Rendezvous {
   // For a protocol from a higher layer, which must outlive this.
   void use(Protocol& protocol) { protocol_at(protocol.id) = &protocol; }
   Sends& sends() { return sends_; }
+  Timings& timings() { return timings_; }
 
   // These two complete the header. The first is for a send that may end before it is matched, and
   // returns whether it has; if not it has done nothing.
@@ -44,6 +46,9 @@ class Rendezvous {
   Protocol*& protocol_at(ProtocolId id) { return protocols_.at(static_cast<std::size_t>(id)); }
   void own(ProtocolId id, std::unique_ptr<Protocol> protocol);
   Situation situation_of(const Route& route, const Outgoing& outgoing) const;
+  bool is_far(PeerId peer, std::size_t bytes) const;
+  void measure_distance(PeerId peer, std::size_t bytes) const;
+  bool is_cross_memory_quicker(PeerId peer, std::size_t bytes);
   bool start(const Route& route, Outgoing& outgoing, const Side& source, ProtocolId protocol);
   void explain(const Choice& choice) const;
 
@@ -53,6 +58,7 @@ class Rendezvous {
   shm::ShmTransport* node_ = nullptr;
   StreamTransport* stream_ = nullptr;
   Sends sends_;
+  Timings timings_;
   std::array<Protocol*, 1U << protocol_bits> protocols_{};
   std::array<std::unique_ptr<Protocol>, protocol_count> owned_;
 };

@@ -2,12 +2,17 @@
 // is, and the receiver *gets* it: copies or reduces it from there. If the destination is in a heap
 // too, the receiver asks the sender to *put* the first half meanwhile, so that both cores work.
 //
+// Each chunk of that half has a *ticket*, a number that either end can claim in the receiver's
+// ring. The receiver claims what is left once it has got its own half, and so never waits for a
+// sender that is away.
+//
 // A process that withdraws such a transfer *bars* the peer from its heap, by a count in its ring
 // that takes effect at once, and then tells it which world that is for. The peer looks at the bar
 // after it has got, and before it puts, having said that it is about to.
 #include <algorithm>
 #include <list>
 
+#include "data/bulk_copy.h"
 #include "rendezvous/protocols.h"
 #include "topology/caches.h"
 #include "transport/shm/shm_transport.h"
@@ -37,14 +42,17 @@ class SingleCopy final : public Protocol, shm::ShmTransport::LinkUser {
     if (!link.heap || !link.heap->reach(incoming.request.key + bytes)) return false;
     Work& work = work_with(route.peer);
     // A peer that is getting from us has enough to do.
-    const bool wants_help =
-        sends_.find(work.latest_send) == nullptr && destination.accepts_direct_copy();
+    const bool wants_help = link.writer && sends_.find(work.latest_send) == nullptr &&
+                            destination.accepts_direct_copy();
     const std::uint64_t target =
         wants_help ? node_.heap().offset_of(destination.buffer.bytes()) : shm::nowhere;
-    const std::size_t share =
-        target == shm::nowhere ? 0 : bytes / 2 / shm::line_bytes * shm::line_bytes;
-    work.gets.push_back({route, &incoming, share, share});
-    if (share > 0) post_step(route, {ask_to_put, incoming.request.send, share}, as_payload(target));
+    Share share{target};
+    if (target != shm::nowhere) {
+      share.bytes = bytes / 2 / shm::line_bytes * shm::line_bytes;
+      share.earlier_ticket = link.writer->issue_tickets(share.chunk_count());
+      post_step(route, {ask_to_put, incoming.request.send}, as_payload(share));
+    }
+    work.gets.push_back({route, &incoming, share});
     node_.add_to_backlog(link);
     return true;
   }
@@ -55,20 +63,13 @@ class SingleCopy final : public Protocol, shm::ShmTransport::LinkUser {
     if (step.kind == barred) {
       link.barred_worlds.insert(static_cast<WorldNumber>(step.number));
       link.reader->note_bar_explained();
-    } else if (step.kind == put_done) {
-      const auto get = std::ranges::find(
-          work.gets, step.handle, [](const Get& each) { return each.incoming->request.send; });
-      // If the sender had no room to map our heap, we copy all of it.
-      if (get != work.gets.end() && std::exchange(get->senders_share, 0) != step.number)
-        get->moved = 0;
     } else if (find_send(peer, step.handle) == nullptr) {
       return false;
     } else if (step.kind == got) {
       owner_.on_send_ended(*sends_.take(step.handle).outgoing);
-    } else {
-      const auto target = from_payload<std::uint64_t>(payload).value();
-      work.puts.push_back(
-          {step.handle, target, link.heap->reach(target + step.number) ? step.number : 0});
+    } else if (const Share share = from_payload<Share>(payload).value();
+               link.heap->reach(share.target + share.bytes)) {
+      work.puts.push_back({step.handle, share, link.reader_number});
       node_.add_to_backlog(link);
     }
     return true;
@@ -110,28 +111,47 @@ class SingleCopy final : public Protocol, shm::ShmTransport::LinkUser {
 
  private:
   // Other rings and other threads wait meanwhile.
-  static constexpr std::size_t most_bytes_a_turn = 256 << 10;
+  static constexpr std::size_t chunk_bytes = 256 << 10;
 
   // All but the last name the sender's handle.
   enum StepKind : std::uint8_t {
-    ask_to_put,  // The first `number` bytes. The payload is the offset in the receiver's heap.
-    put_done,    // Of `number` bytes, which are all or none.
+    ask_to_put,  // The payload is the Share.
     got,
     barred,  // For the world with that `number`.
+  };
+
+  struct Chunk {
+    std::size_t offset;
+    std::size_t bytes;
+  };
+
+  // The start of a payload, which its sender is asked to put.
+  struct Share {
+    std::uint64_t chunk_count() const { return (bytes + chunk_bytes - 1) / chunk_bytes; }
+    bool has_ticket(std::uint64_t ticket) const {
+      return ticket > earlier_ticket && ticket <= earlier_ticket + chunk_count();
+    }
+    Chunk chunk_of(std::uint64_t ticket) const {
+      const std::size_t offset = (ticket - earlier_ticket - 1) * chunk_bytes;
+      return {offset, std::min(bytes - offset, chunk_bytes)};
+    }
+
+    std::uint64_t target = 0;  // In the receiver's heap.
+    std::uint64_t bytes = 0;
+    std::uint64_t earlier_ticket = 0;  // The one before its first.
   };
 
   struct Get {
     Route route;
     Incoming* incoming;
-    std::size_t moved;
-    std::size_t senders_share;  // Zero once it has been put.
+    Share share;
+    std::size_t moved = share.bytes;  // The end of what has been got after the share.
   };
 
   struct Put {
     Handle send;
-    std::uint64_t target;
-    std::size_t bytes;
-    std::size_t moved = 0;
+    Share share;
+    std::uint64_t reader_number;
   };
 
   struct Work {
@@ -146,48 +166,65 @@ class SingleCopy final : public Protocol, shm::ShmTransport::LinkUser {
   }
 
   bool advance_put(shm::Link& link, std::list<Put>& puts) {
-    Put& put = puts.front();
+    const Put& put = puts.front();
     const Send* send = sends_.find(put.send);
-    if (send == nullptr || link.barred_worlds.contains(send->route.own_world)) {
-      puts.pop_front();  // The news that the peer has left will end the send.
+    shm::HeapGuard& guard = link.reader->heap_guard();
+    std::uint64_t claimed = guard.last_ticket_claimed;
+    // If the peer has left, the news of that will end the send.
+    if (send == nullptr || link.barred_worlds.contains(send->route.own_world) ||
+        put.reader_number != link.reader_number || !put.share.has_ticket(claimed + 1)) {
+      puts.pop_front();
       return true;
     }
-    const Buffer& payload = send->outgoing->payload;
-    const std::size_t bytes = std::min(put.bytes - put.moved, most_bytes_a_turn);
-    link.reader->set_putting(true);
+    const std::uint64_t ticket = claimed + 1;
+    guard.ticket_being_put = ticket;
     const bool is_barred = link.reader->is_barred();
-    if (!is_barred && bytes > 0)
-      (outgrows_the_cache(payload.size()) ? stream_bytes : copy_bytes)(
-          link.heap->at(put.target + put.moved), payload.data() + put.moved, bytes);
-    link.reader->set_putting(false);
-    if (is_barred) return false;
-    put.moved += bytes;
-    if (put.moved < put.bytes) return true;
-    post_step(send->route, {put_done, put.send, put.bytes});
-    puts.pop_front();
-    return true;
+    if (!is_barred && guard.last_ticket_claimed.compare_exchange_strong(claimed, ticket)) {
+      const Buffer& payload = send->outgoing->payload;
+      const auto [offset, bytes] = put.share.chunk_of(ticket);
+      (outgrows_the_cache(payload.size()) ? stream_bytes : overwrite_lines)(
+          link.heap->at(put.share.target + offset), payload.data() + offset, bytes);
+    }
+    guard.ticket_being_put = shm::HeapGuard::no_ticket;
+    link.reader->wake_writer();
+    if (!is_barred && !put.share.has_ticket(ticket + 1)) puts.pop_front();
+    return !is_barred;
   }
 
-  // A get whose sender is away must not hold up the next.
+  // The next chunk that nobody has begun: from our own part, and then from the sender's share. Any
+  // earlier tickets that are left are of transfers that have been withdrawn.
+  static std::optional<Chunk> claim_chunk(shm::HeapGuard& guard, Get& get) {
+    if (const std::size_t rest = get.incoming->destination.buffer.size() - get.moved; rest > 0) {
+      const Chunk chunk{get.moved, std::min(rest, chunk_bytes)};
+      get.moved += chunk.bytes;
+      return chunk;
+    }
+    for (std::uint64_t claimed = guard.last_ticket_claimed;;) {
+      const std::uint64_t ticket = std::max(claimed, get.share.earlier_ticket) + 1;
+      if (!get.share.has_ticket(ticket)) return std::nullopt;
+      if (guard.last_ticket_claimed.compare_exchange_strong(claimed, ticket))
+        return get.share.chunk_of(ticket);
+    }
+  }
+
   bool advance_gets(shm::Link& link, std::list<Get>& gets) {
+    shm::HeapGuard& guard = link.writer->heap_guard();
     for (auto get = gets.begin(); get != gets.end(); ++get) {
-      Incoming& incoming = *get->incoming;
-      const std::size_t wanted = incoming.destination.buffer.size();
-      const std::size_t bytes = std::min(wanted - get->moved, most_bytes_a_turn);
       if (link.barred_worlds.contains(get->route.own_world)) continue;
-      if (bytes > 0)
-        incoming.destination.write(get->moved,
-                                   {link.heap->at(incoming.request.key + get->moved), bytes});
-      get->moved += bytes;
-      std::atomic_thread_fence(std::memory_order_acquire);
-      if (get->moved == wanted && get->senders_share == 0 && !link.reader->is_barred() &&
-          link.unsent.empty() && link.writer->has_room_for(0)) {
-        post_step(get->route, {got, incoming.request.send});
-        gets.erase(get);
-        owner_.on_receive_ended(incoming);
+      Incoming& incoming = *get->incoming;
+      if (const std::optional<Chunk> chunk = claim_chunk(guard, *get)) {
+        incoming.destination.write(
+            chunk->offset, {link.heap->at(incoming.request.key + chunk->offset), chunk->bytes});
         return true;
       }
-      if (bytes > 0) return true;
+      std::atomic_thread_fence(std::memory_order_acquire);
+      if (get->share.has_ticket(guard.ticket_being_put) || link.reader->is_barred() ||
+          !link.has_room_for_step())
+        continue;
+      post_step(get->route, {got, incoming.request.send});
+      gets.erase(get);
+      owner_.on_receive_ended(incoming);
+      return true;
     }
     return false;
   }

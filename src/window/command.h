@@ -5,8 +5,8 @@
 // reply to an access that fetches is the result, or an empty message if the target refused it.
 #pragma once
 
+#include "data/description.h"
 #include "window/access.h"
-#include "window/description.h"
 
 namespace troupe::window {
 

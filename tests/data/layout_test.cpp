@@ -5,8 +5,8 @@
 #include <random>
 
 #include "data/datatype.h"
+#include "data/description.h"
 #include "support/cluster.h"
-#include "window/description.h"
 
 namespace troupe::testing {
 namespace {
@@ -102,7 +102,7 @@ TEST(Layout, IsDescribedToAnotherProcessAsTheModelHasIt) {
 
     expected.resize(1 + random() % expected.size());
     const Buffer part = whole.slice(0, expected.size());
-    const window::DescribedView copy(window::placement_of(part), window::describe(part));
+    const DescribedView copy(placement_of(part), describe(part));
     ASSERT_EQ(offsets_in(copy.at(nullptr)), expected) << "seed " << seed;
   }
 }
@@ -111,10 +111,32 @@ TEST(Layout, IsDescribedOnceHoweverOftenItIsUsed) {
   auto record = std::make_shared<Layout>();
   record->append_run(0, 4);
   record->append_run(8, 8);
-  EXPECT_EQ(window::describe({nullptr, 1'000'000, 16, *record}).size(), 2);
+  EXPECT_EQ(describe({nullptr, 1'000'000, 16, *record}).size(), 2);
   Layout blocks;
   for (std::ptrdiff_t block = 0; block < 10; ++block) blocks.append(block * 1000, 50, 16, record);
-  EXPECT_EQ(window::describe({nullptr, 1000, 10'000, blocks}).size(), 2 + 10);
+  EXPECT_EQ(describe({nullptr, 1000, 10'000, blocks}).size(), 2 + 10);
+}
+
+TEST(Layout, PacksManyShortRunsAndLeavesTheGaps) {
+  constexpr std::size_t count = 301;
+  for (std::size_t run = 2; run <= 24; run += 2) {
+    for (std::size_t stride = run + 2; stride <= 40; stride += 2) {
+      Layout layout;
+      layout.append_runs(1, count, static_cast<std::ptrdiff_t>(stride), run);
+      std::vector<std::byte> memory = pattern(1, 1 + (count - 1) * stride + run);
+      const std::vector<std::byte> fresh = pattern(2, count * run);
+      std::vector<std::byte> expected_memory = memory;
+      std::vector<std::byte> expected_packed = fresh;
+      for (std::size_t index = 0; index < fresh.size(); ++index)
+        std::swap(expected_packed[index], expected_memory[1 + index / run * stride + index % run]);
+      const Buffer view(memory.data(), 1, 0, layout);
+      std::vector<std::byte> packed(view.size());
+      view.read(0, packed);
+      ASSERT_EQ(packed, expected_packed) << run << " in " << stride;
+      view.write(0, fresh);
+      ASSERT_EQ(memory, expected_memory) << run << " in " << stride;
+    }
+  }
 }
 
 TEST(Layout, StaysAsSmallAsItsDescription) {

@@ -11,9 +11,10 @@
 
 namespace {
 
-// Ints either side of a cell, an eager message, a bounce buffer, a buffered eager message and an
-// allreduce's share.
-const Ints borders{6, 7, 1024, 1025, 8191, 8192, 8193, 131'072, 131'073, 300'001};
+// Ints either side of a cell, an eager message, a bounce buffer, a reply buffer, the least single
+// copy, a buffered eager message and an allreduce's share.
+const Ints borders{6,      7,      1024,   1025,   8191,    8192,    8193,
+                   32'768, 32'769, 65'535, 65'536, 131'072, 131'073, 300'001};
 
 // From MPI_Alloc_mem or else from the C++ library, and at an odd offset.
 class Memory {

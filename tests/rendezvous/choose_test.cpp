@@ -18,6 +18,15 @@ TEST(Choose, GivesEachProtocolWithItsReason) {
   constexpr std::size_t middling = most_bytes_to_expose_unasked;
   constexpr std::size_t large = middling + 1;
 
+  const auto far = [](Situation situation) {
+    situation.is_far = true;
+    return situation;
+  };
+  const auto timed = [](Situation situation) {
+    situation.is_cross_memory_quicker = true;
+    return situation;
+  };
+
   struct Case {
     Situation situation;
     ProtocolId protocol;
@@ -33,6 +42,13 @@ TEST(Choose, GivesEachProtocolWithItsReason) {
       {{node, most_buffered_bytes, direct, false, direct, true}, buffered_eager, "fits"},
       {{node, most_buffered_bytes, direct}, two_copy, "cannot wait"},
       {{node, most_buffered_bytes + 1, direct, true}, two_copy, "cannot wait"},
+      {{node, fewest_single_copy_bytes - 1, exported, true}, buffered_eager, "fits"},
+      {{node, fewest_single_copy_bytes - 1, exported}, single_copy, "can map the send buffer"},
+      {far({node, most_buffered_bytes, exported, true}), buffered_eager, "fits"},
+      {far({node, large, exported, true}), two_copy, "share no cache"},
+      {timed({node, large, direct, false, direct}), cross_memory, "measured quicker"},
+      {timed({node, large, direct, false, strided}), two_copy, "private"},
+      {timed({node, large, strided, false, direct}), two_copy, "private"},
       {{network, 0, direct}, pipeline, "no payload"},
       {{network, middling, strided}, pipeline, "not contiguous"},
       {{network, fewest_device_bytes - 1, on_gpu}, pipeline, "not contiguous host memory"},

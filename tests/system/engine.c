@@ -255,6 +255,40 @@ static void mixed_types_differ(void) {
   MPI_Gatherv(data + 6, 1, type, data, lengths, displacements, type, 0, WORLD);
 }
 
+/* Rank 0 starts large sends and then stays outside MPI: until rank 1 has made the file that the
+   argument names, or with none for a moment. */
+static void absent_sender(void) {
+  enum { count = 12, most = 600000 };
+  static int data[count][most];
+  MPI_Datatype spaced;
+  MPI_Type_vector(most / 3, 1, 3, MPI_INT, &spaced);
+  MPI_Type_commit(&spaced);
+  MPI_Request requests[count];
+  MPI_Barrier(WORLD);
+  for (int tag = 0; tag < count; ++tag) {
+    const int length = tag % 3 == 0 ? most : most / 8;
+    for (int index = 0; rank == 0 && index < most; ++index) data[tag][index] = tag + index;
+    if (rank == 1) {
+      MPI_Recv(data[tag], most, MPI_INT, 0, tag, WORLD, MPI_STATUS_IGNORE);
+      for (int index = 0; index < length; ++index)
+        CHECK(data[tag][index] == tag + (tag % 3 == 2 ? 3 : 1) * index);
+    } else if (tag % 3 == 2) {
+      MPI_Isend(data[tag], 1, spaced, 1, tag, WORLD, &requests[tag]);
+    } else {
+      MPI_Issend(data[tag], length, MPI_INT, 1, tag, WORLD, &requests[tag]);
+    }
+  }
+  if (rank == 0) {
+    do usleep(200000);
+    while (argument[0] != '\0' && access(argument, F_OK) != 0);
+    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+  } else if (argument[0] != '\0') {
+    FILE* sign = fopen(argument, "w");
+    CHECK(sign != NULL && fclose(sign) == 0);
+  }
+  MPI_Type_free(&spaced);
+}
+
 static long shared_kib(void) {
   FILE* file = fopen("/proc/self/smaps", "r");
   CHECK(file != NULL);
@@ -303,7 +337,7 @@ static const struct Scenario scenarios[] = {SCENARIO(sends_first),     SCENARIO(
                                             SCENARIO(many_one_by_one), SCENARIO(many_awaited),
                                             SCENARIO(cycles),          SCENARIO(forks),
                                             SCENARIO(refuses),         SCENARIO(mixed_types_differ),
-                                            SCENARIO(all_pairs)};
+                                            SCENARIO(all_pairs),       SCENARIO(absent_sender)};
 
 int main(int argc, char** argv) {
   return run_scenario(scenarios, sizeof scenarios / sizeof *scenarios, argc, argv);

@@ -1,7 +1,11 @@
 """Buffering, cancelling, costs, leaks and refusals, between real processes."""
 
+import os
+from pathlib import Path
+
 import pytest
 
+from rigs import require_root
 from shell import run
 
 NOT_SAME, OTHER = 40, 16
@@ -36,6 +40,25 @@ def test_a_receiver_on_another_host_is_woken_for_a_cancelled_send(
 @pytest.mark.parametrize("kind", ["cancelled", "claimed", "one_by_one", "awaited"])
 def test_very_many_requests_end(scenario, kind):
     scenario(2, f"many_{kind}")
+
+
+def test_a_receiver_finishes_while_its_sender_is_away(scenario, tmp_path):
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and int(scope.read_text()) > (2 if os.geteuid() == 0 else 0):
+        pytest.skip("Yama forbids cross-memory attach")
+    scenario(2, "absent_sender", tmp_path / "received")
+
+
+@pytest.mark.parametrize("settings", [{}, {"KILLS": 1}], ids=["refused", "fatal"])
+def test_a_receiver_waits_where_seccomp_forbids_reading_its_sender(mpirun, compiled, settings):
+    programs = compiled("tests/system/restricted.c"), compiled("tests/system/engine.c")
+    run(mpirun, "-n", 2, *programs, "absent_sender", env=settings)
+
+
+def test_a_receiver_waits_for_a_sender_in_another_pid_namespace(mpirun, compiled):
+    require_root()
+    program = compiled("tests/system/engine.c")
+    run(mpirun, "-n", 2, "unshare", "--pid", "--fork", program, "absent_sender")
 
 
 def test_a_pair_takes_little_shared_memory(scenario):

@@ -127,14 +127,89 @@ TEST_F(SharedMemory, PutsHalfUnlessTheReceiverHasGivenUp) {
     const std::span room = allocate(1, Bytes(sent.size()));
     ReceiveRequest request;
     world(1).start_receive(request, 0, 0, room);
-    progress(1).catch_up();
-    EXPECT_TRUE(!request.is_done && room.front() == std::byte() && room.back() == sent.back());
+    progress(1).advance();
     if (gives_up) close_world(world(1));
-    for (const int rank : {0, 1, 0}) progress(rank).catch_up();
+    progress(0).catch_up();
     EXPECT_EQ(room.front(), gives_up ? std::byte() : sent.front());
-    EXPECT_EQ(send.is_done, !gives_up);
+    for (const int rank : {1, 0}) progress(rank).catch_up();
+    EXPECT_EQ(send.is_done && std::ranges::equal(room, sent), !gives_up);
     if (gives_up) close_world(world(0));
   }
+}
+
+TEST_F(SharedMemory, TakesBackWhatASenderHasNotPutBeforeGoingAway) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 3'000'001);
+  // The first three are too few to have shown the cores to be far apart.
+  for (const int turns : {0, 1, 2}) {
+    SendRequest send;
+    world(0).start_send(send, 1, 0, allocate(0, sent));
+    const std::span room = allocate(1, Bytes(sent.size()));
+    ReceiveRequest request;
+    world(1).start_receive(request, 0, 0, room);
+    progress(1).advance();
+    for (int turn = 0; turn < turns; ++turn) progress(0).advance();
+    finish(request, {1});
+    EXPECT_TRUE(std::ranges::equal(room, sent)) << turns;
+    std::ranges::fill(room, std::byte());
+    finish(send, {0});
+    EXPECT_TRUE(std::ranges::equal(room, Bytes(sent.size()))) << turns;
+  }
+}
+
+TEST_F(SharedMemory, CarriesRepliesInAnyOrderInTwoWorlds) {
+  connect(false);
+  introduce(1);
+  const std::vector<Communicator> pair = make_world({&engine(0), &engine(1)}, 1 << 24);
+  struct Sent {
+    Bytes payload;
+    SendRequest request;
+  };
+  std::array<std::deque<Sent>, 4> unreceived;  // By world and sender.
+  std::mt19937 random(1);
+  const auto step = [&](std::size_t way, bool may_send) {
+    const int sender = static_cast<int>(way % 2);
+    const std::vector<Communicator>& ranks = way < 2 ? worlds_ : pair;
+    if (may_send && (unreceived[way].empty() || random() % 4 == 0)) {
+      Sent& sent = unreceived[way].emplace_back();
+      sent.payload = pattern(static_cast<int>(random() % 1000), 4000 + random() % 140'000);
+      return ranks[way % 2].start_send(sent.request, 1 - sender, 0, std::span(sent.payload));
+    }
+    Sent& sent = unreceived[way].front();
+    Bytes arrived(sent.payload.size());
+    ReceiveRequest request;
+    ranks[1 - way % 2].start_receive(request, sender, 0, std::span(arrived));
+    finish(request, {0, 1});
+    finish(sent.request, {0, 1});
+    EXPECT_TRUE(arrived == sent.payload);
+    unreceived[way].pop_front();
+  };
+  for (int turn = 0; turn < 600; ++turn) step(random() % 4, true);
+  for (std::size_t way = 0; way < unreceived.size(); ++way) {
+    while (!unreceived[way].empty()) step(way, false);
+  }
+  for (const Communicator& each : pair) close_world(each);
+}
+
+TEST_F(SharedMemory, KeepsAReplyWhoseSenderHasGone) {
+  connect(false);
+  introduce(1);
+  const Bytes sent = pattern(0, 100'000);
+  for (const int sender : {0, 1, 0}) {
+    SendRequest send;
+    world(sender).start_send(send, 1 - sender, 0, std::span(sent));
+    progress(1 - sender).catch_up();
+    Bytes arrived(sent.size());
+    ReceiveRequest request;
+    if (sender == 0 && transport(1).link_to(world(1).partner(0).peer).writer->reply_buffer()) {
+      end_process(0);
+      engine(1).faults.report(world(1).world(), {ErrorClass::peer_lost, "it has left", 0});
+    }
+    world(1 - sender).start_receive(request, sender, 0, std::span(arrived));
+    EXPECT_TRUE(request.is_done && !request.has_failed && arrived == sent);
+  }
+  EXPECT_FALSE(ranks_[0].transport);
 }
 
 TEST_F(SharedMemory, DoesNotTrustWhatItGetsFromASenderThatHasGivenUp) {

@@ -44,6 +44,9 @@ class BouncePool {
     contents_[index] = contents;
     return index;
   }
+  bool is_free(BounceIndex index) const { return (free_ & only(index)) != 0; }
+  // For a free one that the caller fills with no payload.
+  void clear(BounceIndex index) { contents_[index] = {}; }
   void hold(BounceIndex index) {
     ++holders_[index];
     free_ &= ~only(index);
@@ -51,18 +54,18 @@ class BouncePool {
   void give_back(BounceSet buffers) {
     for (; buffers != 0; buffers &= buffers - 1) {
       const auto index = static_cast<BounceIndex>(std::countr_zero(buffers));
-      if (--holders_[index] > 0) continue;
-      free_ |= only(index);
-      if ((usable_ & only(index)) == 0) discard(index);
+      if (--holders_[index] == 0) free_ |= only(index);
     }
+    if (has_pages_to_release_) release_unusable_pages();
   }
 
  private:
-  void discard(BounceIndex index);
+  void release_unusable_pages();
 
   std::byte* data_;
   BounceSet free_ = ~BounceSet{0};
   BounceSet usable_ = ~BounceSet{0};  // The lowest few.
+  bool has_pages_to_release_ = false;
   std::array<unsigned, bounce_count> holders_{};
   std::array<Contents, bounce_count> contents_{};
 };

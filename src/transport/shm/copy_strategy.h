@@ -28,7 +28,10 @@ class CopyStrategy {
   explicit CopyStrategy(float margin = 1) : margin_(margin) {}
 
   // Packs all of `part` into the area, from `offset` on.
-  void fill(std::byte* area, std::size_t offset, const Buffer& part) const;
+  void fill(std::byte* area, std::size_t offset, const Buffer& part) const {
+    fill_by(best_, area + offset, part);
+  }
+  static void fill_by(Way way, std::byte* to, const Buffer& part);
   // The same at a sample, which has that many bytes. A shorter part is padded.
   void fill_sample(Way way, std::byte* sample, const Buffer& part, std::size_t bytes);
   // For an area with two samples, of which the ordinary one is at its start.

@@ -16,7 +16,7 @@ namespace troupe::shm {
 // *Blocks* are whole pages of one sparse file. Any thread may call it, without the engine's lock.
 class Heap {
  public:
-  // A smaller message is quicker through the bounce buffers.
+  // A smaller message is always quicker through the bounce buffers.
   static constexpr std::size_t fewest_bytes = 32768;
 
   Heap() = default;

@@ -13,6 +13,7 @@ struct Outbox {
   BouncePool bounce_pool{*segment};
   EagerPool eager_pool{*segment};
   unsigned wide_ring_count = 0;
+  unsigned reply_buffer_count = 0;
 };
 
 }  // namespace troupe::shm

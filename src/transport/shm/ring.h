@@ -28,6 +28,11 @@ inline constexpr std::size_t eager_page_count = 128;
 inline constexpr std::size_t largest_eager_payload = 4 * eager_page_bytes;
 inline constexpr std::size_t bounce_bytes = 32768;
 inline constexpr std::size_t bounce_count = 64;
+inline constexpr std::size_t reply_buffer_bytes = 4 * bounce_bytes;
+
+// Bounce buffers and reply buffers begin in the middle of a page. A large array from malloc begins
+// just past the start of one, and copying to it from the very start stalls on false dependencies.
+inline constexpr std::size_t half_page_bytes = 2048;
 
 // The first few bounce buffers begin with *samples*; see copy_strategy.h.
 inline constexpr std::size_t sample_count = 3;
@@ -50,6 +55,7 @@ enum class Storage : std::uint8_t {
   eager_pages,
   bounce_buffer,
   part,      // Only a part of it is in the ring's own room, and the reader puts the parts together.
+  sample,    // There is no message. The reader must read a bounce buffer's sample.
   widening,  // There is no message. The next cell is among the wide ones.
 };
 
@@ -100,19 +106,30 @@ using Notice = std::uint8_t;
 inline constexpr Notice no_notice = 0;
 constexpr Notice notice_by(unsigned bit) { return static_cast<Notice>(bit + 1); }
 
+// Says who may write to the heap of a ring's writer; see rendezvous/single_copy.cpp.
+struct HeapGuard {
+  static constexpr std::uint64_t no_ticket = 0;
+
+  std::atomic<std::uint32_t> bar_count;
+  std::atomic<std::uint64_t> last_ticket_claimed;
+  std::atomic<std::uint64_t> ticket_being_put;  // By the reader.
+};
+
 struct Ring {
   // Two lines apart, because CPUs fetch lines in pairs.
   alignas(2 * line_bytes) std::atomic<std::uint32_t> cells_read;
   std::atomic<BounceSet> bounces_returned;  // A buffer's bit flips each time that it is returned.
   alignas(2 * line_bytes) std::atomic<Notice> wanted_notice;  // The writer clears it.
   std::atomic<bool> writer_is_asleep;
-  // These two guard the writer's heap; see rendezvous/single_copy.cpp.
-  alignas(2 * line_bytes) std::atomic<std::uint32_t> bar_count;
-  std::atomic<bool> reader_is_putting;
+  alignas(2 * line_bytes) HeapGuard heap_guard;
+  std::uint32_t number;  // Tells it from its writer's other rings, past ones included.
   bool writer_has_membarrier;
   alignas(2 * line_bytes) std::array<Cell, narrow_cell_count> narrow_cells;
   std::array<std::byte, own_room_bytes> own_room;
-  std::array<Cell, wide_cell_count> wide_cells;  // They take no memory until they are used.
+  // These take no memory until they are used.
+  std::array<Cell, wide_cell_count> wide_cells;
+  std::array<std::byte, half_page_bytes> padding;
+  std::array<std::byte, reply_buffer_bytes> reply_buffer;  // See reply_buffer.h.
 };
 static_assert(offsetof(Ring, wide_cells) == 4096);
 
@@ -125,9 +142,9 @@ struct ReadySet {
 };
 
 struct Segment {
-  std::array<std::byte, bounce_count * bounce_bytes> bounce_buffers;
   std::array<std::byte, eager_page_count * eager_page_bytes> eager_pages;
   ReadySet ready_set;
+  alignas(half_page_bytes) std::array<std::byte, bounce_count * bounce_bytes> bounce_buffers;
 };
 
 }  // namespace troupe::shm

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "transport/shm/mapping.h"
+#include "transport/shm/reply_buffer.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/waking.h"
 
@@ -47,6 +49,12 @@ class RingReader {
       return {};
     }
     const auto [offset, begin, end] = cell.place;
+    if (cell.storage == Storage::sample) {
+      const volatile std::byte* sample = &segment_->bounce_buffers[offset];
+      for (std::size_t at = 0; at < bounce_sample_bytes; at += line_bytes)
+        std::ignore = std::byte{sample[at]};
+      return {};
+    }
     parts_.resize(cell.bytes);
     copy_bytes(&parts_[begin], &ring_->own_room[offset], end - begin);
     return end == cell.bytes ? std::exchange(parts_, {}) : std::vector<std::byte>();
@@ -57,18 +65,22 @@ class RingReader {
   }
   void give_back(BounceIndex index) {
     ring_->bounces_returned.store(bounces_returned_ ^= only(index), std::memory_order_release);
-    waker_.wake_if(ring_->writer_is_asleep);
+    wake_writer();
   }
 
+  const std::shared_ptr<ReplyBuffer>& reply_buffer() const { return reply_buffer_; }
+
+  HeapGuard& heap_guard() const { return ring_->heap_guard; }
   // Whether the writer has barred us from its heap, and has yet to say for which world.
-  bool is_barred() const { return ring_->bar_count != bars_explained_; }
+  bool is_barred() const { return heap_guard().bar_count != bars_explained_; }
   void note_bar_explained() { ++bars_explained_; }
-  void set_putting(bool is_putting) { ring_->reader_is_putting = is_putting; }
+  // After changing anything that the writer may be waiting for.
+  void wake_writer() { waker_.wake_if(ring_->writer_is_asleep); }
 
   // Gives the cell, and the room of an eager payload, back to the writer.
   void pop() {
     ring_->cells_read.store(++cells_read_, std::memory_order_release);
-    waker_.wake_if(ring_->writer_is_asleep);
+    wake_writer();
   }
 
   // The writer gives it once, for the next cell that it writes.
@@ -78,7 +90,7 @@ class RingReader {
   }
 
  private:
-  Mapping<Ring> ring_;
+  std::shared_ptr<Ring> ring_;
   const Cell* cells_ = ring_->narrow_cells.data();
   std::uint32_t cell_mask_ = narrow_cell_count - 1;
   std::uint32_t cells_read_ = 0;
@@ -87,6 +99,7 @@ class RingReader {
   std::uint32_t bars_explained_ = 0;
   BounceSet bounces_returned_ = 0;
   std::vector<std::byte> parts_;
+  std::shared_ptr<ReplyBuffer> reply_buffer_ = std::make_shared<ReplyBuffer>(ReplyBuffer{ring_});
 };
 
 }  // namespace troupe::shm

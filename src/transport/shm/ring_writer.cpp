@@ -13,6 +13,11 @@ namespace {
 constexpr std::uint32_t cells_of_a_busy_ring = 128;
 constexpr unsigned most_busy_wide_rings = 8;
 constexpr unsigned most_wide_rings = 24;
+constexpr unsigned most_reply_buffers = 2;
+
+// Measuring costs about 1% of moving this much. A new ring measures sooner, until it knows.
+constexpr std::size_t bytes_between_measurements = 1 << 20;
+constexpr unsigned early_measurement_count = 4;
 
 constexpr std::size_t count_of(std::size_t bytes, std::size_t unit) {
   return (bytes + unit - 1) / unit;
@@ -25,6 +30,7 @@ RingWriter::~RingWriter() {
   close_window();
   outbox_.eager_pool.forget(*ring_);
   if (is_wide()) --outbox_.wide_ring_count;
+  if (reply_buffer_) --outbox_.reply_buffer_count;
 }
 
 void RingWriter::stop_writing() {
@@ -179,7 +185,7 @@ bool RingWriter::write_parts(const Header& header, const Buffer& payload) {
 // is cut into several. Very small ones would cost more in cells, and in fences, than they gain.
 std::size_t RingWriter::fragment_bytes(std::size_t payload_bytes) const {
   const std::size_t parts = bounce_strategy_.best() == CopyStrategy::ordinary ? 8 : 4;
-  return std::clamp<std::size_t>(std::bit_ceil(payload_bytes / parts), 4096, bounce_bytes);
+  return std::clamp<std::size_t>(std::bit_ceil(payload_bytes / parts), 8192, bounce_bytes);
 }
 
 bool RingWriter::write_fragment(Header header, const Outgoing& outgoing, std::size_t& moved) {
@@ -206,6 +212,33 @@ bool RingWriter::write_fragment(Header header, const Outgoing& outgoing, std::si
   }
   moved += header.bytes;
   return true;
+}
+
+void RingWriter::open_reply_buffer(WorldNumber held_for) {
+  if (reply_buffer_ || outbox_.reply_buffer_count == most_reply_buffers) return;
+  reply_buffer_ = std::make_shared<ReplyBuffer>(ReplyBuffer{.ring = ring_, .held_for = held_for});
+  ++outbox_.reply_buffer_count;
+}
+
+void RingWriter::measure_distance(std::size_t payload_bytes) {
+  bytes_since_measuring_ += payload_bytes;
+  if (bytes_since_measuring_ < bytes_between_measurements &&
+      measurement_count_ >= early_measurement_count)
+    return;
+  bytes_since_measuring_ = 0;
+  ++measurement_count_;
+  reclaim_bounce_buffers();
+  for (const CopyStrategy::Way way : {CopyStrategy::ordinary, CopyStrategy::non_temporal}) {
+    if (!outbox_.bounce_pool.is_free(way) || !has_cells(1)) continue;
+    outbox_.bounce_pool.clear(way);
+    hold(way);
+    const auto offset = static_cast<std::uint32_t>(way * bounce_bytes);
+    bounce_strategy_.fill_sample(way, outbox_.bounce_pool.data() + offset, {}, bounce_sample_bytes);
+    Cell& cell = next_cell();
+    cell.storage = Storage::sample;
+    cell.place = {offset};
+    publish(cell);
+  }
 }
 
 void RingWriter::fill_bounce_buffer(std::size_t offset, const Buffer& part) {

@@ -4,6 +4,7 @@
 
 #include "transport/shm/copy_strategy.h"
 #include "transport/shm/outbox.h"
+#include "transport/shm/reply_buffer.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/waking.h"
 
@@ -84,9 +85,20 @@ class RingWriter {
   // After that, whether destroying it would let other messages overwrite one that is unread.
   bool holds_eager_pages() const { return outbox_.eager_pool.is_held_by(*ring_); }
 
-  // Keeps the reader out of our heap, once it has stopped putting.
-  void bar_reader() { ++ring_->bar_count; }
-  bool is_reader_putting() const { return ring_->reader_is_putting; }
+  // Null until it is opened, which only a few rings' can be.
+  const std::shared_ptr<ReplyBuffer>& reply_buffer() const { return reply_buffer_; }
+  void open_reply_buffer(WorldNumber held_for);
+
+  // Whether the reader's core shares no cache with ours, as far as is known.
+  bool is_reader_far() const { return bounce_strategy_.is_reader_far(); }
+  // Keeps that up to date, for a payload of that size that may not go through bounce buffers.
+  void measure_distance(std::size_t payload_bytes);
+
+  HeapGuard& heap_guard() const { return ring_->heap_guard; }
+  // Returns the one before the first.
+  std::uint64_t issue_tickets(std::uint64_t count) {
+    return std::exchange(tickets_issued_, tickets_issued_ + count);
+  }
 
   void set_asleep(bool is_asleep) {
     ring_->writer_is_asleep.store(is_asleep, std::memory_order_relaxed);
@@ -140,7 +152,7 @@ class RingWriter {
   bool write_parts(const Header& header, const Buffer& payload);
   void hold(BounceIndex index);
 
-  Mapping<Ring> ring_;
+  std::shared_ptr<Ring> ring_;
   Cell* cells_ = ring_->narrow_cells.data();
   std::uint32_t cell_mask_ = narrow_cell_count - 1;
   // All counts of cells go up for ever, and wrap together.
@@ -158,6 +170,10 @@ class RingWriter {
   CopyStrategy bounce_strategy_;
   BounceSet bounces_held_ = 0;
   BounceSet bounces_returned_ = 0;  // As the ring last said.
+  std::shared_ptr<ReplyBuffer> reply_buffer_;
+  std::size_t bytes_since_measuring_ = 0;
+  unsigned measurement_count_ = 0;
+  std::uint64_t tickets_issued_ = 0;
 };
 
 }  // namespace troupe::shm

@@ -137,6 +137,7 @@ void ShmTransport::close_reader(Link& link) {
   sockets_.remove(link.reader->connection().get());
   link.reader.reset();
   link.heap.reset();
+  link.memory.reset();
   link.reader_has_hung_up = false;
 }
 
@@ -146,9 +147,11 @@ void ShmTransport::on_breakdown(const Error& /*cause*/) noexcept {
 
 void ShmTransport::bar_from_heap(Link& link) noexcept {
   if (!link.writer) return;
-  link.writer->bar_reader();
+  HeapGuard& guard = link.writer->heap_guard();
+  ++guard.bar_count;
   pollfd hang_up{.fd = link.writer->connection().get(), .events = POLLRDHUP};
-  for (int waited = 0; link.writer->is_reader_putting() && ::poll(&hang_up, 1, 1) <= 0; ++waited) {
+  for (int waited = 0;
+       guard.ticket_being_put != HeapGuard::no_ticket && ::poll(&hang_up, 1, 1) <= 0; ++waited) {
     if (waited == most_milliseconds_to_put) return heap_.retire_blocks_in_use();
   }
 }
@@ -176,7 +179,7 @@ bool ShmTransport::poll() {
         cell->is_whole_message()
             ? listener_.on_message(link.peer, cell->header(), reader.payload_of(*cell))
             : read_part(link, *cell);
-    if (cell->storage == Storage::bounce_buffer)
+    if (cell->storage == Storage::bounce_buffer || cell->storage == Storage::sample)
       reader.give_back(static_cast<BounceIndex>(cell->place.offset / bounce_bytes));
     reader.pop();
     if (should_stop) break;
@@ -247,6 +250,7 @@ ShmTransport::Dialled ShmTransport::dial(Link& link) {
   const Descriptor memory = create_memory("troupe-ring", sizeof(Ring));
   Mapping<Ring> ring = map<Ring>(memory);
   ring->writer_has_membarrier = has_membarrier;
+  ring->number = ++writer_count_;
   std::optional<Descriptor> connection =
       send_handshake(card.identity, {peers_.own_name_for(link.peer), card.secret}, memory,
                      outbox_.memory, heap_.memory());
@@ -271,6 +275,7 @@ void ShmTransport::accept(PeerId peer, Descriptor connection, const SharedFiles&
   Mapping<Segment> segment = map<Segment>(files.segment);
   const bool both_have_membarrier = peers_.own_card().has_membarrier && ring->writer_has_membarrier;
   link.heap.emplace(files.heap);
+  link.memory.emplace(connection);
   sockets_.add(connection.get(), EPOLLIN);
   link.reader.emplace(std::move(ring), std::move(segment),
                       Waker(std::move(connection), both_have_membarrier));
@@ -280,8 +285,9 @@ void ShmTransport::accept(PeerId peer, Descriptor connection, const SharedFiles&
   watch_list_.add(link);
 }
 
-bool ShmTransport::poll_rarely(Time /*now*/) {
+bool ShmTransport::poll_rarely(Time now) {
   bool progressed = false;
+  for (LinkUser* user : link_users_) progressed |= user->poll_rarely(now);
   for (Link* link : backlog_) progressed |= !link->writer && connect(*link);
   for (int count = 0; count < most_events_a_turn; ++count) {
     const std::optional<int> socket = sockets_.next_ready();
@@ -334,7 +340,9 @@ Transport::Sleep ShmTransport::prepare_to_sleep() {
   // Nothing signals that a refused connection is worth trying again.
   const bool all_connected =
       std::ranges::all_of(backlog_, [](Link* link) { return link->writer.has_value(); });
-  return all_connected ? Sleep::until_woken : Sleep::briefly;
+  return all_connected && std::ranges::none_of(link_users_, &LinkUser::has_time_limit)
+             ? Sleep::until_woken
+             : Sleep::briefly;
 }
 
 void ShmTransport::set_asleep(bool is_asleep) {

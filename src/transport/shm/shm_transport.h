@@ -23,6 +23,9 @@ class ShmTransport final : public Transport {
     // Does a little of its work with that peer, whose link has a writer. Returns whether it could.
     virtual bool advance(Link& link) = 0;
     virtual bool has_work(PeerId peer) const = 0;
+    // For one that stops waiting for a peer after a time. As in ProgressSource.
+    virtual bool poll_rarely(Time /*now*/) { return false; }
+    virtual bool has_time_limit() const { return false; }
 
    protected:
     ~LinkUser() = default;
@@ -60,11 +63,12 @@ class ShmTransport final : public Transport {
   Link& link_to(PeerId peer) {
     return peer < links_.size() && links_[peer] ? *links_[peer] : add_link(peer);
   }
-  // Has the workers advanced until they have no more work with that peer.
+  // Has the link users advanced until they have no more work with that peer.
   void add_to_backlog(Link& link);
   // Takes back the bounce buffers that any reader has finished with.
   void reclaim_bounce_buffers();
   Heap& heap() const { return heap_; }
+  Peers& peers() const { return peers_; }
   // Once it returns, the peer touches our heap no more until it is told which world that is for.
   void bar_from_heap(Link& link) noexcept;
 
@@ -109,6 +113,7 @@ class ShmTransport final : public Transport {
   std::list<RingWriter> stopped_writers_;  // Their readers may yet read eager pages.
   std::map<const Outgoing*, std::unique_ptr<Posted>> posted_;
   std::uint64_t reader_count_ = 0;
+  std::uint32_t writer_count_ = 0;
   SocketSet sockets_;
   Acceptor acceptor_{peers_, sockets_};
 };

@@ -1,8 +1,8 @@
-#include "window/description.h"
+#include "data/description.h"
 
 #include <unordered_map>
 
-namespace troupe::window {
+namespace troupe {
 namespace {
 
 class Describer {
@@ -52,6 +52,16 @@ std::vector<DescribedPiece> describe(const Buffer& view) {
   return std::move(describer.pieces);
 }
 
+const std::vector<DescribedPiece>& kept_description_of(const Layout& layout) {
+  if (!layout.description_) {
+    Describer describer;
+    describer.add(layout, layout.bytes());
+    layout.description_ =
+        std::make_shared<std::vector<DescribedPiece>>(std::move(describer.pieces));
+  }
+  return *layout.description_;
+}
+
 DescribedView::DescribedView(Placement placement, std::span<const DescribedPiece> description)
     : placement_(placement) {
   std::vector<std::shared_ptr<const Layout>> layouts;
@@ -75,4 +85,4 @@ Buffer DescribedView::at(const std::byte* base) const {
   return Buffer(displaced(base, offset), count, item_stride, *layout_).slice(0, bytes);
 }
 
-}  // namespace troupe::window
+}  // namespace troupe

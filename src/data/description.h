@@ -1,4 +1,4 @@
-// A target's layout as plain numbers, for the process that owns the memory.
+// A layout as plain numbers, for another process: a window's target, or a message's receiver.
 //
 // It keeps the layout's tree, so its size follows the datatype's definition and not the number of
 // items. A million records take no more to describe than two.
@@ -9,7 +9,7 @@
 
 #include "data/stretches.h"
 
-namespace troupe::window {
+namespace troupe {
 
 // One Layout::Piece. A description lists each layout's pieces after those of the layouts in it.
 struct DescribedPiece {
@@ -29,6 +29,10 @@ struct Placement {
 Placement placement_of(const Buffer& view);
 std::vector<DescribedPiece> describe(const Buffer& view);
 
+// Of a whole layout that is not empty. It is made once, by a thread that has the layout to itself,
+// and lasts as long as the layout.
+const std::vector<DescribedPiece>& kept_description_of(const Layout& layout);
+
 class DescribedView {
  public:
   DescribedView(Placement placement, std::span<const DescribedPiece> description);
@@ -41,4 +45,4 @@ class DescribedView {
   std::shared_ptr<const Layout> layout_;  // Null if the view is contiguous.
 };
 
-}  // namespace troupe::window
+}  // namespace troupe
