@@ -3,20 +3,20 @@
 The tables are messages and collectives (the default), more-collectives, crowded (8 to 32 ranks on
 two cores), network (two hosts, as root), cluster (four hosts of four ranks, as root), start,
 one-copy, one-sided, files and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place
-of a table's own.
+of a table's own. `manual` times the tables of docs/performance.md, and writes them into it.
 """
 
 import argparse
-import csv
 import math
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import libraries
+import performance_page
 import plots
 import results
 import sweep
@@ -24,7 +24,8 @@ from libraries import ROOT, Library
 from results import Row, Sample
 from tables import CASES, TABLES, Table
 
-TABLE_NAMES = [*TABLES, "start", "sweep"]
+TABLE_NAMES = [*TABLES, "start", "sweep", "manual"]
+PLOTTED_IN_MANUAL = ["messages-2", "collectives-2", "crowded-16"]
 FOLDER = ROOT / "benchmarks"
 SOURCES = {
     "benchmark": [FOLDER / "benchmark.c", *sorted(FOLDER.glob("cases/*.c"))],
@@ -65,9 +66,7 @@ class Comparison:
         ]
 
     def save(self, name: str, samples: list[Sample]) -> None:
-        with (self.folder / f"{name}.csv").open("w") as file:
-            columns = [field.name for field in fields(Sample)]
-            csv.writer(file, lineterminator="\n").writerows([columns, *map(astuple, samples)])
+        results.save(samples, self.folder / f"{name}.csv")
 
     def report(self, name: str, samples: list[Sample]) -> dict[str, list[Row]]:
         self.save(name, samples)
@@ -136,6 +135,25 @@ class Comparison:
         ]
         self.report("start", self.interleave("start", runs))
 
+    def write_manual(self, docs: Path, may_reuse: bool) -> None:
+        page = docs / "performance.md"
+        for name in performance_page.names_in(page.read_text()):
+            table, _, ranks = name.rpartition("-")
+            if may_reuse and (self.folder / f"{name}.csv").exists():
+                continue
+            if name == "start":
+                self.time_start()
+            else:
+                self.time_on(int(ranks), name, TABLES[table], [])
+        tables = performance_page.rewrite(page, self.folder, self.fewest_samples)
+        panels = {}
+        for name in PLOTTED_IN_MANUAL:
+            figures = tables[name]
+            panels[name] = {f"{figures.cores} cores": figures.rows}
+            if figures.far_rows:
+                panels[name]["far cores"] = figures.far_rows
+        plots.draw_ratios(panels, docs / "ratios.png")
+
     def time_sweep(self, cases: list[str]) -> None:
         program = self.program("benchmark", self.own)
 
@@ -164,8 +182,8 @@ def mistake_in(words: list[str]) -> str | None:
         if word in TABLE_NAMES:
             if place > 0:
                 return f'"{word}" is a table, and only the first word may be; time one at a time'
-        elif words[0] == "start":
-            return f'start takes no cases, but is followed by "{word}"'
+        elif words[0] in ("start", "manual"):
+            return f'{words[0]} takes no cases, but is followed by "{word}"'
         elif word[:1].isalpha() and word not in CASES:
             tables = f" or a table ({', '.join(TABLE_NAMES)})" if place == 0 else ""
             return f'"{word}" is not a case ({", ".join(CASES)}){tables}'
@@ -184,6 +202,9 @@ def main() -> None:
     parser.add_argument(
         "--ranks", type=int, action="append", default=[], help="in place of the table's own"
     )
+    parser.add_argument(
+        "--reuse", action="store_true", help="for manual: time only the tables that have no samples"
+    )
     parser.add_argument("--troupe", type=Path, default=ROOT / "build", help="its prefix")
     parser.add_argument(
         "--output", type=Path, default=ROOT / "build/benchmarks", help="for samples and plots"
@@ -193,6 +214,8 @@ def main() -> None:
         parser.error(f"--rounds is {options.rounds}, but must be 1 or more")
     if min(options.ranks, default=2) < 2:
         parser.error(f"--ranks is {min(options.ranks)}, but must be 2 or more")
+    if options.words == ["manual"] and options.no_peers:
+        parser.error("manual needs the peers; leave out --no-peers")
     if mistake := mistake_in(options.words):
         parser.error(mistake)
     folder = options.output.resolve()
@@ -216,6 +239,8 @@ def main() -> None:
             )
         case ["start"]:
             comparison.time_start()
+        case ["manual"]:
+            comparison.write_manual(ROOT / "docs", options.reuse)
         case ["sweep", *cases]:
             comparison.time_sweep(cases)
         case [name, *cases] if name in TABLES:

@@ -1,10 +1,12 @@
 """From the benchmark's samples to tables."""
 
+import csv
 import itertools
 import math
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
 
 FEWEST_SAMPLES = 3
 # Cache lines that take this many times as long as others are passing between dies.
@@ -48,9 +50,32 @@ def parse(library: str, output: str) -> list[Sample]:
     ]
 
 
-def far_limit(line_times: list[float]) -> float:
-    """The time that best parts near from far, by Otsu's method. Infinite if all are alike."""
-    logarithms = sorted(map(math.log, line_times))
+def save(samples: list[Sample], path: Path) -> None:
+    with path.open("w") as file:
+        columns = [field.name for field in fields(Sample)]
+        csv.writer(file, lineterminator="\n").writerows([columns, *map(astuple, samples)])
+
+
+def load(path: Path) -> list[Sample]:
+    _, *lines = csv.reader(path.read_text().splitlines())
+    return [
+        Sample(library, case, int(size), float(time), float(before), float(after), fresh == "True")
+        for library, case, size, time, before, after, fresh in lines
+    ]
+
+
+def with_line_times(samples: list[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.line_before and sample.line_after]
+
+
+def far_limit(samples: list[Sample]) -> float:
+    """The line time that best parts near from far, by Otsu's method. Infinite if all are alike."""
+    known = with_line_times(samples)
+    if not known:
+        return math.inf
+    logarithms = sorted(
+        math.log(time) for each in known for time in (each.line_before, each.line_after)
+    )
     total, count = sum(logarithms), len(logarithms)
     splits = []
     for near_count, near_total in enumerate(itertools.accumulate(logarithms[:-1]), 1):
@@ -60,17 +85,22 @@ def far_limit(line_times: list[float]) -> float:
     return math.exp((near + far) / 2) if far - near > math.log(FAR_FACTOR) else math.inf
 
 
+def near_and_far(samples: list[Sample], limit: float) -> tuple[list[Sample], list[Sample]]:
+    """Leaves out the samples during which the distance between the cores changed."""
+    known = with_line_times(samples)
+    return (
+        [each for each in known if max(each.line_before, each.line_after) <= limit],
+        [each for each in known if min(each.line_before, each.line_after) > limit],
+    )
+
+
 def by_mood(samples: list[Sample]) -> dict[str, list[Sample]]:
-    """Groups samples by how far apart the cores were, and drops those in which that changed."""
-    known = [sample for sample in samples if sample.line_before and sample.line_after]
-    if not known:
+    """Groups samples by how far apart the cores were."""
+    if not with_line_times(samples):
         return {"all samples": samples}
-    limit = far_limit([time for each in known for time in (each.line_before, each.line_after)])
-    near = [each for each in known if max(each.line_before, each.line_after) <= limit]
-    far = [each for each in known if min(each.line_before, each.line_after) > limit]
     return {
         f"cache line {statistics.median(each.line_before for each in part):.2f} µs": part
-        for part in (near, far)
+        for part in near_and_far(samples, far_limit(samples))
         if part
     }
 
@@ -139,8 +169,8 @@ def summary(rows: list[Row]) -> str:
     return f"mean {mean_ratio(rows):.2f}; worst {worst.ratio:.2f} ({worst.label})."
 
 
-def table(rows: list[Row], unit: str = "microseconds") -> str:
-    """The last column is for unchanged buffers: a ratio, or with no peers a time."""
+def cells_of(rows: list[Row], unit: str) -> tuple[list[str], list[list[str]]]:
+    """A table's headings and lines. Unchanged buffers get a ratio, or with no peers a time."""
     has_peers = len(rows[0].medians) > 1
     unchanged = [row.unchanged for row in rows if row.unchanged]
 
@@ -154,9 +184,13 @@ def table(rows: list[Row], unit: str = "microseconds") -> str:
             line.append(last_cell(row))
         if unchanged:
             line.append(last_cell(row.unchanged) if row.unchanged else "")
-    text = markdown(columns, cells)
-    if has_peers:
+    return columns, cells
+
+
+def table(rows: list[Row], unit: str = "microseconds") -> str:
+    text = markdown(*cells_of(rows, unit))
+    if len(rows[0].medians) > 1:
         text += f"\n\nGeometric {summary(rows)}"
-        if unchanged:
+        if unchanged := [row.unchanged for row in rows if row.unchanged]:
             text += f"\nWith unchanged buffers: {summary(unchanged)}"
     return text

@@ -2,11 +2,12 @@ import pytest
 
 import compare
 import libraries
+import performance_page
 import plots
 import results
 import sweep
 import tables
-from shell import run
+from shell import ROOT, run
 
 UNSIZED_CASES = ["reverse", "barrier", "comm-split"]
 SIZED_CASES = [case for case in tables.CASES if case not in UNSIZED_CASES]
@@ -107,6 +108,34 @@ def test_like_is_compared_with_like(tmp_path):
     assert list(results.by_mood(steady).values()) == [steady]
     plots.draw_ratios({"title": {"near": [row]}}, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_saved_samples_are_written_into_the_page(tmp_path):
+    near = samples("us", 1, 0.05, 0.05) + samples("them", 2, 0.05, 0.05)
+    far = samples("us", 4, 0.25, 0.25) + samples("them", 6, 0.25, 0.25)
+    results.save(near + far, tmp_path / "both-2.csv")
+    results.save(far, tmp_path / "far-8.csv")
+    page = tmp_path / "page.md"
+    page.write_text(
+        "<!-- table: summary -->\n\n\n## Two, kinds\n\n<!-- table: both-2 -->\n\n| old |\n\nText.\n"
+        "\n<!-- table: far-8 -->\n\n| old |\n"
+    )
+    performance_page.rewrite(page, tmp_path, 3)
+    text = page.read_text()
+    lines = text.replace(" ", "").splitlines()
+    assert "|[Two,kinds](#two-kinds),2ranks|near|2.00|2.00|||1.50|1.50|" in lines
+    assert "|case,1KiB|1|2|2.00|1.50|" in lines
+    assert "|µs,farcores|us|them|ratio|" in lines
+    assert "Text." in lines
+    assert "|old|" not in lines
+    performance_page.rewrite(page, tmp_path, 3)
+    assert page.read_text() == text
+
+
+def test_the_manual_marks_only_tables_that_can_be_timed():
+    names = performance_page.names_in((ROOT / "docs/performance.md").read_text())
+    assert {name.rpartition("-")[0] for name in names if name != "start"} == set(tables.TABLES)
+    assert set(compare.PLOTTED_IN_MANUAL) <= set(names)
 
 
 def test_a_cliff_is_measured_from_the_slowest_smaller_size(tmp_path):
