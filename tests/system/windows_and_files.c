@@ -210,15 +210,18 @@ static long write_records(const char* path, int count, int is_collective) {
   const long calls = write_calls() - before;
   MPI_File_close(&file);
 
-  FILE* written = fopen(path, "r");
-  int value = 0;
-  for (MPI_Offset index = 0; index < count * record_ints - 1; ++index) {
+  static int written[4 * most];
+  MPI_Status status;
+  int found = 0;
+  MPI_File_open(WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+  MPI_File_read(file, written, 4 * most, MPI_INT, &status);
+  MPI_File_close(&file);
+  MPI_Get_count(&status, MPI_INT, &found);
+  CHECK(found == count * record_ints - 1);
+  for (int index = 0; index < found; ++index) {
     const MPI_Offset owner = index % record_ints;
-    CHECK(fread(&value, sizeof value, 1, written) == 1);
-    CHECK(value == (owner == size ? 0 : 1 + index / record_ints * size + owner));
+    CHECK(written[index] == (owner == size ? 0 : 1 + index / record_ints * size + owner));
   }
-  CHECK(fread(&value, 1, 1, written) == 0);
-  fclose(written);
   return calls;
 }
 
