@@ -161,7 +161,7 @@ inline constexpr std::size_t fewest_bytes_for_lanes = 2 * fewest_bytes_in_a_shar
 inline constexpr std::size_t fewest_block_bytes_for_lanes = 4 * kib;
 // An alltoall goes through carriers while the messages cost more than the copies, and the carriers
 // hold little.
-inline constexpr std::size_t most_block_for_carriers = 8 * kib;
+inline constexpr std::size_t most_block_for_carriers = 32 * kib;
 inline constexpr std::size_t most_for_a_carrier = 8192 * kib;
 
 inline int lane_count(std::size_t bytes, int smallest_node) {

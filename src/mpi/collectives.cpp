@@ -149,6 +149,24 @@ void scatter_varying(Call& call, const void* send, Integers counts, Integers dis
   submit(call, communicator, operation);
 }
 
+// Every rank knows every size, so one buffer can be all the blocks. It needs a layout of its own
+// only if they do not follow each other.
+Buffer all_blocks(Parts& parts, void* base, Integers counts, Integers displacements,
+                  const Datatype& item) {
+  const int size = static_cast<int>(parts.listed.receives.size());
+  Count end = displacements[0];
+  int rank = 0;
+  for (; rank < size && displacements[rank] == end; ++rank) end += counts[rank];
+  if (rank == size)
+    return item.view(displaced(base, displacements[0] * item.extent()),
+                     static_cast<std::size_t>(end - displacements[0]));
+
+  Datatype::Builder builder;
+  for (rank = 0; rank < size; ++rank)
+    builder.add(displacements[rank] * item.extent(), static_cast<std::size_t>(counts[rank]), item);
+  return parts.layout.emplace(builder.build()).view(base, 1);
+}
+
 void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datatype send_type,
                        void* receive, Integers counts, Integers displacements,
                        MPI_Datatype receive_type, MPI_Comm comm) {
@@ -163,15 +181,13 @@ void allgather_varying(Call& call, const void* send, Count send_count, MPI_Datat
     return submit(call, communicator, operation);
   }
 
-  // Every rank knows every size, so one layout can describe all the blocks.
   const Datatype& item = call.datatype(receive_type);
-  Datatype::Builder builder;
-  parts.starts = {0};
-  for (const auto& [rank, block] : parts.listed.receives) {
-    parts.starts.push_back(parts.starts.back() + block.size());
-    builder.add(displacements[rank] * item.extent(), static_cast<std::size_t>(counts[rank]), item);
+  parts.starts.resize(parts.listed.receives.size() + 1);
+  for (std::size_t next = 1; const Receive& each : parts.listed.receives) {
+    parts.starts[next] = parts.starts[next - 1] + each.into.size();
+    ++next;
   }
-  operation.output = call.locate(parts.layout.emplace(builder.build()).view(receive, 1));
+  operation.output = call.locate(all_blocks(parts, receive, counts, displacements, item));
   const Buffer place =
       operation.blocks_of(operation.output, communicator.size()).of(communicator.rank());
   operation.input = own_block(call, send, send_count, send_type, all, place);
