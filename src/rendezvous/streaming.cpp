@@ -32,12 +32,12 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
   // A request's key is the size of its lead.
   bool start(const Route& route, Outgoing& outgoing) override {
     const std::size_t bytes = outgoing.payload.size();
-    Lane& lane = lanes_[route.peer];
-    const std::size_t room = lane.is_receiver_behind ? 0 : most_lead_bytes - lane.lead_bytes;
+    Outflow& outflow = outflows_[route.peer];
+    const std::size_t room = outflow.is_receiver_behind ? 0 : most_lead_bytes - outflow.lead_bytes;
     const std::size_t lead = bytes <= room              ? bytes
                              : short_lead_bytes <= room ? short_lead_bytes
                                                         : 0;
-    lane.lead_bytes += lead;
+    outflow.lead_bytes += lead;
     const Handle handle = active_.add({{}, route, &outgoing, lead});
     ActiveSend& send = *active_.find(handle);
     send.handle = handle;
@@ -73,7 +73,8 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
     receive.incoming = &incoming;
     staging_left_ += receive.buffer.bytes().size();
     const Answer answer{receive.lead, receive.wanted()};
-    post_step(route, {receive.has_waited ? late : prompt, incoming.request.send},
+    const bool can_take_leads = !receive.has_waited || staging_left_ >= most_lead_bytes;
+    post_step(route, {can_take_leads ? caught_up : behind, incoming.request.send},
               as_payload(answer));
     if (incoming.destination.accepts_direct_copy()) {
       empty_buffer(receive);
@@ -95,14 +96,14 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
     if (send == nullptr || send->route.peer != peer || send->rest || !answer ||
         answer->end > send->outgoing->payload.size())
       return false;
-    Lane& lane = lanes_.at(peer);
-    lane.lead_bytes -= send->lead;
-    if (step.kind == prompt) lane.is_receiver_behind = false;
-    if (answer->begin < send->lead) lane.is_receiver_behind = true;
+    Outflow& outflow = outflows_.at(peer);
+    outflow.lead_bytes -= send->lead;
+    outflow.is_receiver_behind =
+        step.kind == behind && (outflow.is_receiver_behind || answer->begin < send->lead);
     send->rest = answer;
     if (!send->has_sent_all()) {
-      lane.answered.push_back(step.handle);
-      send_next_piece(lane);
+      outflow.answered.push_back(step.handle);
+      send_next_piece(outflow);
     } else if (!send->is_in_flight) {
       end(*send);
     }
@@ -114,7 +115,8 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
     const PeerId peer = send.route.peer;
     send.is_in_flight = false;
     if (send.has_sent_all()) end(send);
-    if (const auto lane = lanes_.find(peer); lane != lanes_.end()) send_next_piece(lane->second);
+    if (const auto outflow = outflows_.find(peer); outflow != outflows_.end())
+      send_next_piece(outflow->second);
   }
 
   // The transport ends the pieces that are in flight, and so their sends.
@@ -124,16 +126,16 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
       const auto receive = next++;
       if (receive->second.world == route.own_world) end(receive);
     }
-    const auto lane = lanes_.find(route.peer);
-    if (lane == lanes_.end()) return;
+    const auto outflow = outflows_.find(route.peer);
+    if (outflow == outflows_.end()) return;
     for (const Handle handle :
          active_.handles_where([&](const ActiveSend& each) { return each.route == route; })) {
       ActiveSend& send = *active_.find(handle);
-      if (!send.rest) lane->second.lead_bytes -= send.lead;
+      if (!send.rest) outflow->second.lead_bytes -= send.lead;
       send.rest = Answer();
       if (!send.is_in_flight) end(send);
     }
-    send_next_piece(lane->second);
+    send_next_piece(outflow->second);
   }
 
  private:
@@ -147,9 +149,9 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
   static constexpr std::size_t bounce_bytes = 256 << 10;
 
   enum StepKind : std::uint8_t {
-    piece,   // At the offset `number`.
-    prompt,  // An answer, from a receive that was posted when the request came.
-    late,    // Any other answer.
+    piece,      // At the offset `number`.
+    caught_up,  // An answer, if the receive was posted in time or there is room to stage a lead.
+    behind,     // Any other answer.
   };
 
   // The range of bytes that the receiver still needs, which may be empty.
@@ -171,7 +173,7 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
   };
 
   // What goes to one peer.
-  struct Lane {
+  struct Outflow {
     std::deque<Handle> answered;  // Only the first is sending.
     std::size_t lead_bytes = 0;
     bool is_receiver_behind = false;
@@ -199,9 +201,9 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
     transport_.send_bulk(send.route, send);
   }
 
-  void send_next_piece(Lane& lane) {
-    for (; !lane.answered.empty(); lane.answered.pop_front()) {
-      ActiveSend* send = active_.find(lane.answered.front());
+  void send_next_piece(Outflow& outflow) {
+    for (; !outflow.answered.empty(); outflow.answered.pop_front()) {
+      ActiveSend* send = active_.find(outflow.answered.front());
       if (send == nullptr) continue;
       if (send->is_in_flight) return;
       Answer& rest = *send->rest;
@@ -271,7 +273,7 @@ class Streaming final : public Protocol, StreamTransport::BulkListener {
   Pool& pool_;
   StreamTransport& transport_;
   HandleMap<ActiveSend> active_;
-  std::map<PeerId, Lane> lanes_;
+  std::map<PeerId, Outflow> outflows_;
   Receives receives_;
   std::size_t staging_left_;
 };

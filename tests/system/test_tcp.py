@@ -14,9 +14,15 @@ def test_the_messages_of_a_burst_share_system_calls(mpirun, compiled):
     run(mpirun, "-n", 2, compiled("tests/system/bursts.c"), "share_system_calls", env=OVER_TCP)
 
 
-def test_nothing_is_held_back_while_the_sender_computes(mpirun, compiled, tmp_path):
-    program = [compiled("tests/system/bursts.c"), "arrive_while_the_sender_computes"]
-    run(mpirun, "-n", 2, *program, tmp_path / "arrived", env=OVER_TCP)
+@pytest.mark.parametrize(
+    ("scenario", "ranks"),
+    [("while_the_sender_computes", 2), ("after_slow_packing", 2), ("after_an_overflow", 3)],
+)
+def test_nothing_is_held_back_while_the_sender_computes(
+    mpirun, compiled, tmp_path, scenario, ranks
+):
+    program = [compiled("tests/system/bursts.c"), f"arrive_{scenario}", tmp_path / "arrived"]
+    run(mpirun, "-n", ranks, *program, env=OVER_TCP | {"TROUPE_UNEXPECTED_LIMIT": "16M"})
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ void TcpTransport::send(const Route& route, Outgoing& outgoing) {
   const bool ends_now = is_held && is_copied && route.own_world == launched_world;
   link.outbox().add({outgoing.header}, payload, is_copied, route.own_world,
                     ends_now ? nullptr : &outgoing);
-  if (!is_held) write_soon(link);
+  write_unless_held(link, is_held);
   if (ends_now) shared_.listener.on_sent(outgoing);
 }
 
@@ -92,7 +92,7 @@ void TcpTransport::post(const Route& route, const Header& header,
   Link& link = prepare_link(route.peer);
   const bool is_held = header.is_request() && decide_to_hold(link, payload.size());
   link.outbox().add({header}, payload, true, route.own_world, nullptr);
-  if (!is_held) write_soon(link);
+  write_unless_held(link, is_held);
 }
 
 void TcpTransport::post_before_bulk(const Route& route, const Header& header,
@@ -116,6 +116,11 @@ bool TcpTransport::decide_to_hold(Link& link, std::size_t payload_bytes) {
   if (verdict != Batch::Verdict::begin_hold) return verdict == Batch::Verdict::hold;
   mark_pending(link);
   return shared_.writer.write_at(link.outbox(), link.batch.deadline());
+}
+
+// If packing the frame has taken until the deadline, the background writer may have come and gone.
+void TcpTransport::write_unless_held(Link& link, bool is_held) {
+  if (!is_held || time_now() >= link.batch.deadline()) write_soon(link);
 }
 
 void TcpTransport::mark_pending(Link& link) {

@@ -48,6 +48,7 @@ class TcpTransport final : public StreamTransport {
   Link& prepare_link(PeerId peer);
   // For a frame of that size that is about to be added.
   bool decide_to_hold(Link& link, std::size_t payload_bytes);
+  void write_unless_held(Link& link, bool is_held);
   void mark_pending(Link& link);
   void write_soon(Link& link);
   void write(Link& link);
