@@ -41,8 +41,6 @@ class Messaging final : public Transport::Listener, public rendezvous::Owner, Pr
   void start_receive(ReceiveRequest& receive, Message& claimed);
   // Completes the receive, and returns true, if it has not been matched.
   bool cancel(ReceiveRequest& receive);
-  // A number for Outgoing::payload_id.
-  std::uint64_t new_payload_id() { return ++payload_count_; }
 
   // In inline.h:
   bool can_send_inline(const Member& to, Context context, std::size_t bytes) const;
@@ -143,7 +141,6 @@ class Messaging final : public Transport::Listener, public rendezvous::Owner, Pr
   std::map<std::pair<const Member*, std::uint32_t>, Message*> out_of_order_;  // By sequence.
   std::list<ReceiveRequest> drains_;  // Each receives a message that is not wanted.
   std::size_t drains_after_sweep_ = 0;
-  std::uint64_t payload_count_ = 0;
   unsigned inline_count_ = 0;
 };
 

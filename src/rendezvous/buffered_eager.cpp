@@ -98,10 +98,9 @@ class BufferedEager final : public Protocol {
     bool is_unanswered = false;  // We have sent it no payload since.
   };
 
-  // A payload for several readers is better off in bounce buffers, where it is copied in once.
   bool start_in_reply_buffer(shm::Link& link, const Route& route, const Outgoing& outgoing) {
-    if (outgoing.payload.size() > shm::reply_buffer_bytes || outgoing.payload_id != 0 ||
-        route.peer >= senders_.size() || !link.reader)
+    if (outgoing.payload.size() > shm::reply_buffer_bytes || route.peer >= senders_.size() ||
+        !link.reader)
       return false;
     const bool is_reply = std::exchange(senders_[route.peer].is_unanswered, false);
     shm::ReplyBuffer* buffer = link.reader->reply_buffer().get();
@@ -113,7 +112,7 @@ class BufferedEager final : public Protocol {
       if (buffer == nullptr || buffer->held_for != route.own_world) return false;
     }
     buffer->held_for.reset();
-    send(*link.writer, route, outgoing, {.place = place, .ring_number = buffer->ring_number}, 0,
+    send(*link.writer, route, outgoing, {.place = place, .ring_number = buffer->ring_number},
          [&](std::size_t offset, const Buffer& part) {
            shm::CopyStrategy::fill_by(shm::CopyStrategy::string_move, buffer->data() + offset,
                                       part);
@@ -130,15 +129,9 @@ class BufferedEager final : public Protocol {
       if (!writer.may_take(count, kept_for_two_copy)) return false;
     }
     Placement placement;
-    std::size_t filled = 0;  // The first buffers may have been filled for another reader.
-    for (std::size_t index = 0, offset = 0; index < count; ++index, offset += shm::bounce_bytes) {
-      const shm::BouncePool::Contents contents{outgoing.payload_id, offset,
-                                               std::min(shm::bounce_bytes, bytes - offset)};
-      const auto found = filled == offset ? writer.take_filled(contents) : std::nullopt;
-      if (found) filled += contents.bytes;
-      placement.buffers[index] = found ? *found : writer.take_empty(contents);
-    }
-    send(writer, route, outgoing, placement, filled, [&](std::size_t offset, const Buffer& part) {
+    for (std::size_t index = 0; index < count; ++index)
+      placement.buffers[index] = writer.take_bounce_buffer();
+    send(writer, route, outgoing, placement, [&](std::size_t offset, const Buffer& part) {
       const shm::BounceIndex index = placement.buffers[offset / shm::bounce_bytes];
       writer.fill_bounce_buffer(index * shm::bounce_bytes + offset % shm::bounce_bytes, part);
     });
@@ -147,19 +140,19 @@ class BufferedEager final : public Protocol {
 
   // The request goes first, so that the receiver matches it while the first fragment is copied.
   void send(shm::RingWriter& writer, const Route& route, const Outgoing& outgoing,
-            Placement placement, std::size_t filled, const auto& fill) const {
+            Placement placement, const auto& fill) const {
     const Buffer& payload = outgoing.payload;
     placement.bytes = payload.size() & 0xffffff;
     Header header = outgoing.header;
     header.bytes = sizeof placement;
     writer.write(header, as_payload(placement));
     const std::size_t fragment = writer.fragment_bytes(payload.size());
-    do {
-      const std::size_t bytes = std::min(fragment, payload.size() - filled);
-      if (bytes > 0) fill(filled, payload.slice(filled, bytes));
-      filled += bytes;
+    for (std::size_t filled = 0; filled < payload.size();) {
+      const Buffer part = payload.clipped_slice(filled, fragment);
+      fill(filled, part);
+      filled += part.size();
       writer.write(Step{.number = filled}.header(id, route));
-    } while (filled < payload.size());
+    }
   }
 
   // Null if it names none, or one whose ring we have closed.

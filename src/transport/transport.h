@@ -67,8 +67,6 @@ struct Route {
 struct Outgoing {
   Header header;
   Buffer payload;
-  // Unless it is zero, payloads with the same id are the same bytes, and need be copied only once.
-  std::uint64_t payload_id = 0;
   // UCX lets go of a buffer only when its connection closes, so it must be given copies.
   bool must_be_stoppable = false;
   Outgoing* next = nullptr;  // For the transport's use.

@@ -84,24 +84,6 @@ TEST_F(SharedMemory, KeepsABufferedMessageWhoseSenderHasGone) {
   EXPECT_TRUE(request.is_done && !request.has_failed && arrived == sent);
 }
 
-TEST_F(SharedMemory, CopiesAPayloadInOnceForAllItsReaders) {
-  connect(false);
-  const Bytes first = pattern(0, 100'000);
-  const Bytes second = pattern(1, first.size());
-  for (int reader = 1; reader < 4; ++reader) {
-    introduce(reader);
-    // Only a test would give other bytes the same payload_id.
-    SendRequest send;
-    send.payload_id = reader < 3 ? 7 : 8;
-    world(0).start_send(send, reader, 0, std::span(reader == 1 ? first : second));
-    Bytes arrived(first.size());
-    ReceiveRequest request;
-    receive(reader, request, arrived);
-    progress(reader).wait_until([&] { return request.is_done; });
-    EXPECT_TRUE(arrived == (reader < 3 ? first : second)) << reader;
-  }
-}
-
 TEST_F(SharedMemory, GetsFromAHeapWhileItsOwnerIsAway) {
   connect(false);
   introduce(1);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace troupe::shm {
@@ -24,7 +23,6 @@ void BouncePool::release_unusable_pages() {
   if (~(usable_ | free_) != 0) return;
   has_pages_to_release_ = false;
   const std::size_t count = usable_count();
-  std::ranges::fill(std::span(contents_).subspan(count), Contents());
   void* start = data_ + count * bounce_bytes;
   std::size_t bytes = (bounce_count - count) * bounce_bytes;
   const auto page_bytes = static_cast<std::size_t>(getpagesize());

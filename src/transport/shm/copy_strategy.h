@@ -34,10 +34,6 @@ class CopyStrategy {
   static void fill_by(Way way, std::byte* to, const Buffer& part);
   // The same at a sample, which has that many bytes. A shorter part is padded.
   void fill_sample(Way way, std::byte* sample, const Buffer& part, std::size_t bytes);
-  // For an area with two samples, of which the ordinary one is at its start.
-  void fill_sample(std::byte* area, std::size_t offset, const Buffer& part, std::size_t bytes) {
-    fill_sample(offset == 0 ? ordinary : non_temporal, area + offset, part, bytes);
-  }
 
   void note(Way way, float seconds);
   Way best() const { return best_; }

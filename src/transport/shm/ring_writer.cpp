@@ -193,10 +193,8 @@ bool RingWriter::write_fragment(Header header, const Outgoing& outgoing, std::si
   const Buffer& payload = outgoing.payload;
   header.bytes = std::min(fragment_bytes(payload.size()), payload.size() - moved);
   if (may_take(1, 0)) {
-    const BouncePool::Contents contents{outgoing.payload_id, moved, header.bytes};
-    const std::optional<BounceIndex> filled = take_filled(contents);
-    const std::size_t offset = (filled ? *filled : take_empty(contents)) * bounce_bytes;
-    if (!filled) fill_bounce_buffer(offset, payload.slice(moved, header.bytes));
+    const std::size_t offset = take_bounce_buffer() * bounce_bytes;
+    fill_bounce_buffer(offset, payload.slice(moved, header.bytes));
     Cell& cell = next_cell();
     cell.storage = Storage::bounce_buffer;
     cell.place.offset = static_cast<std::uint32_t>(offset);
@@ -230,7 +228,6 @@ void RingWriter::measure_distance(std::size_t payload_bytes) {
   reclaim_bounce_buffers();
   for (const CopyStrategy::Way way : {CopyStrategy::ordinary, CopyStrategy::non_temporal}) {
     if (!outbox_.bounce_pool.is_free(way) || !has_cells(1)) continue;
-    outbox_.bounce_pool.clear(way);
     hold(way);
     const auto offset = static_cast<std::uint32_t>(way * bounce_bytes);
     bounce_strategy_.fill_sample(way, outbox_.bounce_pool.data() + offset, {}, bounce_sample_bytes);
@@ -262,16 +259,8 @@ bool RingWriter::may_take(std::size_t count, std::size_t reserve) {
   return has_enough();
 }
 
-// A ring can hold a bounce buffer only once.
-std::optional<BounceIndex> RingWriter::take_filled(const BouncePool::Contents& contents) {
-  const std::optional<BounceIndex> index = outbox_.bounce_pool.find(contents);
-  if (!index || (bounces_held_ & only(*index)) != 0) return std::nullopt;
-  hold(*index);
-  return index;
-}
-
-BounceIndex RingWriter::take_empty(const BouncePool::Contents& contents) {
-  const BounceIndex index = outbox_.bounce_pool.assign(contents);
+BounceIndex RingWriter::take_bounce_buffer() {
+  const BounceIndex index = outbox_.bounce_pool.next_free();
   hold(index);
   return index;
 }

@@ -68,10 +68,8 @@ class RingWriter {
   bool has_cells(std::size_t count) { return free_cell_count() >= count || find_cells(count); }
   // Whether it may take `count` of them, and leave `reserve` more.
   bool may_take(std::size_t count, std::size_t reserve);
-  // Each holds one until the reader gives it back: one that has those contents already, or else one
-  // that the caller must fill.
-  std::optional<BounceIndex> take_filled(const BouncePool::Contents& contents);
-  BounceIndex take_empty(const BouncePool::Contents& contents);
+  // The ring holds it until the reader gives it back.
+  BounceIndex take_bounce_buffer();
   // `offset` counts from the first of them.
   void fill_bounce_buffer(std::size_t offset, const Buffer& part);
   bool holds_bounce_buffers() const { return bounces_held_ != 0; }
