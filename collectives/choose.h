@@ -60,7 +60,9 @@ enum class Algorithm : std::uint8_t {
 };
 inline constexpr std::size_t algorithm_count = static_cast<std::size_t>(Algorithm::nccl) + 1;
 
-constexpr bool uses_area(Algorithm algorithm) { return algorithm <= Algorithm::sliced; }
+constexpr bool uses_area(Algorithm algorithm) {
+  return algorithm == Algorithm::shared || algorithm == Algorithm::sliced;
+}
 
 struct AlgorithmFacts {
   std::string_view name;
@@ -234,7 +236,9 @@ inline bool suits_lanes(const Situation& situation) {
     if (situation.ranks <= most_ranks_without_levels || bytes > most_for_leaders_within_node)
       return std::nullopt;
     if (collective == reduce_scatter) return Choice{Algorithm::whole, few_steps};
-    return when(collective <= allreduce || collective == allgather, through_leaders);
+    return when(collective == barrier || collective == broadcast || collective == reduce ||
+                    collective == allreduce || collective == allgather,
+                through_leaders);
   }
 
   const Situation::Domains& nodes = *situation.hierarchy;

@@ -11,7 +11,8 @@
 
 namespace troupe::collectives {
 
-// A place in the queue, from when it is made until it is destroyed. Await it to be at the front.
+// A place in the queue, from when it is made until it is destroyed. A call must make it before it
+// first suspends, which keeps the queue in the order of the calls. Await it to be at the front.
 class Turn : public AreaSet::Queued {
  public:
   explicit Turn(const Team& team) : progress_(team.engine().progress), areas_(team.areas()) {

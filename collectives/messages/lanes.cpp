@@ -25,11 +25,11 @@ class Lanes {
         segment_bytes_(std::max<std::size_t>(
             is_one_segment ? bytes : rules::lane_segment_bytes(bytes, count) / unit * unit, unit)),
         segment_count_(std::max<std::size_t>((bytes + segment_bytes_ - 1) / segment_bytes_, 1)),
-        share_bytes_(is_carrier() ? segment_bytes_ / static_cast<std::size_t>(count) + unit : 0) {}
+        share_bytes_(has_share() ? segment_bytes_ / static_cast<std::size_t>(count) + unit : 0) {}
 
   Pool& pool() const { return node.pool(); }
   std::size_t segment_count() const { return segment_count_; }
-  bool is_carrier() const { return node.rank() < count; }
+  bool has_share() const { return node.rank() < count; }
   Buffer segment_of(const Buffer& whole, std::size_t segment) const {
     return whole.clipped_slice(segment * segment_bytes_, segment_bytes_);
   }
@@ -61,7 +61,7 @@ Task overlap(const Lanes& lanes, auto before, auto between, auto after) {
   const std::size_t count = lanes.segment_count();
   co_await before(0);
   for (std::size_t segment = 0; segment < count; ++segment) {
-    const Task crossing = lanes.is_carrier() ? between(segment) : Task();
+    const Task crossing = lanes.has_share() ? between(segment) : Task();
     if (segment > 0) co_await after(segment - 1);
     if (segment + 1 < count) co_await before(segment + 1);
     co_await crossing;
@@ -184,7 +184,7 @@ Task lanes_reduce_scatter(Team team, Blocks input, Buffer output, Reduction redu
   };
   const Share held = part_at(hierarchy.position_of(team.rank()));
   const Buffer finished = share.slice(0, held.end - held.first);
-  if (lanes.is_carrier())
+  if (lanes.has_share())
     co_await reduce_scatter(lanes.lane, Blocks::shares(share, node_count, unit), finished,
                             reduction);
 

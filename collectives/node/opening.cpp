@@ -82,7 +82,7 @@ Task open_areas(Team team) {
   const std::size_t bytes = AreaSet::bytes_for(node.group(), team.world());
   const bool is_first = node.rank() == 0;
   std::uint64_t facts = 0;
-  if (!engine.areas.has_room_for_a_set() || !are_all_near(node)) facts |= refuses;
+  if (!are_all_near(node) || !areas.reserve(team.world())) facts |= refuses;
   if (!engine.peers.own_card().has_membarrier) facts |= lacks_membarrier;
   if (engine.progress.wait_policy().spin.count() == 0) facts |= is_crowded;
 
@@ -104,8 +104,9 @@ Task open_areas(Team team) {
     mapping = {static_cast<std::byte*>(shm::map_memory(memory, bytes)), shm::Unmap{bytes}};
   });
 
-  if ((facts & refuses) != 0 || team.has_failed()) {
+  if ((facts & refuses) != 0 || team.has_failed() || team.world().failure) {
     ++areas.refusal_count;
+    areas.close();
     co_return;
   }
   areas.open(*team.record(), node.group(), std::move(mapping), (facts & lacks_membarrier) == 0,

@@ -34,6 +34,7 @@ Area::Area(CommunicatorRecord& record, const Group& group, std::byte* memory, Tr
 
 bool Area::take_room() {
   constexpr std::size_t half = AreaLayout::half_bytes;
+  if (want_.is_granted) return true;
   if (step_ - finished_by_all_ > slot_count) return false;
   Post& post = post_of(rank_, step_);
   if (want_.bytes <= post.data.size()) {
@@ -43,8 +44,7 @@ bool Area::take_room() {
   if (!swap_buffers_.empty() && want_.bytes <= AreaLayout::swap_bytes) {
     room_ = shared_.start + swap_buffers_.back();
     swap_buffers_.pop_back();
-    want_ = {.bytes = want_.bytes};  // So that asking again takes no more.
-    return true;
+    return want_.is_granted = true;
   }
   const std::size_t bytes = (want_.bytes + shm::line_bytes - 1) / shm::line_bytes * shm::line_bytes;
   const std::uint64_t reclaimed = finished_[finished_by_all_ % slot_count].written;
@@ -56,8 +56,7 @@ bool Area::take_room() {
   if (!fits_at(start)) return false;
   room_ = shared_.start + static_cast<std::size_t>(rank_) * 2 * half + start % (2 * half);
   written_ = start + bytes;
-  want_ = {.bytes = want_.bytes};
-  return true;
+  return want_.is_granted = true;
 }
 
 // The others tell how far they have got in lines that they own, so we look only when we run out.
@@ -156,6 +155,26 @@ void Area::tick() {
        fmt::format("the ranks of {} disagreed on collective {} or an earlier one; every rank must "
                    "make the same calls, with arguments that agree",
                    record_.title(), tag_ / 2 + 1)});
+}
+
+// Of two members that leave at once, at least one sees that the other has.
+bool Area::warn_of_unmatched_calls(bool is_leaving) {
+  if (world_.failure_of(context_) != nullptr || !record_.lost.empty()) return false;
+  if (is_leaving) shared_.statuses[rank_].has_left = true;
+  const std::uint64_t own = shared_.statuses[rank_].finished;
+  for (int rank = 0; rank < size_; ++rank) {
+    const bool has_left = shared_.statuses[rank].has_left;
+    const std::uint64_t theirs = shared_.statuses[rank].finished;
+    const auto lead = static_cast<std::int32_t>(theirs - own);
+    if (theirs == own || (lead < 0 && !has_left)) continue;
+    log_line(fmt::format(
+        "rank {}: warning: a collective on {} was called by {}, but never matched by {}",
+        world_.options.rank, record_.title(),
+        lead < 0 ? "this rank" : record_.title_of(member(rank)),
+        lead < 0 ? record_.title_of(member(rank)) : "this rank"));
+    return true;
+  }
+  return false;
 }
 
 void Area::trace(int rank, std::size_t bytes) const {

@@ -91,6 +91,8 @@ class Area {
   void compare_digests();
   // The same at a tick. It revokes the communicator itself if no post says which call that was.
   void tick();
+  // For a member that will make no more calls. Returns whether it has printed a warning.
+  bool warn_of_unmatched_calls(bool is_leaving);
 
  private:
   using Post = AreaLayout::Post;
@@ -100,6 +102,7 @@ class Area {
 
   struct Want {
     bool is_room = false;
+    bool is_granted = false;  // The room, which asking again must not take twice.
     bool compares_types = true;
     bool is_of_all = false;
     int rank = 0;  // The one that it waits for now.

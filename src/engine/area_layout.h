@@ -35,6 +35,7 @@ struct AreaLayout {
     alignas(spacing) std::atomic<std::uint64_t> finished;
     alignas(spacing) std::atomic<bool> is_awaited;  // By a member that is asleep.
     std::atomic<int> sleeps_on;                     // One more than the rank that it awaits, or 0.
+    std::atomic<bool> has_left;  // It has freed the communicator, which had not failed.
   };
 
   using Buffer = std::array<std::byte, 2 * half_bytes>;

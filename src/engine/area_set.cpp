@@ -9,10 +9,30 @@
 
 namespace troupe {
 
-AreaSet::AreaSet() = default;
+AreaSet::AreaSet(bool is_for_one_request) : is_for_one_request_(is_for_one_request) {}
 
-AreaSet::~AreaSet() {
-  if (is_open()) world_->engine.areas.remove(*this);
+AreaSet::~AreaSet() { close(); }
+
+// Each open set may come to take memory, and one that is opening has a descriptor.
+bool AreaSet::reserve(World& world) {
+  constexpr std::size_t most_sets = 32;
+  if (world.engine.areas.set_count() >= (is_for_one_request_ ? most_sets / 2 : most_sets))
+    return false;
+  world.engine.areas.add(*this);
+  world_ = &world;
+  return true;
+}
+
+void AreaSet::close() {
+  if (world_ == nullptr) return;
+  warn_of_unmatched_calls(true);
+  std::exchange(world_, nullptr)->engine.areas.remove(*this);
+}
+
+void AreaSet::warn_of_unmatched_calls(bool is_leaving) const {
+  for (const std::unique_ptr<Area>& area : areas_) {
+    if (area && area->warn_of_unmatched_calls(is_leaving)) return;
+  }
 }
 
 // Each index has room for all of the node's members. Pages that are never touched take no memory.
@@ -23,7 +43,6 @@ std::size_t AreaSet::bytes_for(const Group& node, const World& world) {
 
 void AreaSet::open(CommunicatorRecord& record, const Group& node, shm::Mapping<std::byte> memory,
                    bool has_membarrier, bool is_crowded) {
-  world_ = &record.world();
   memory_ = std::move(memory);
   const Area::Traits traits{has_membarrier, is_crowded,
                             world_->member(node.peer(0)).card().core_cache_bytes};
@@ -43,10 +62,10 @@ void AreaSet::open(CommunicatorRecord& record, const Group& node, shm::Mapping<s
     first += parts->start_of(parts->position_of(group->own_rank()).domain);
     add(parts->own_domain);
   }
-  world_->engine.areas.add(*this);
 }
 
 void AreaSet::release_memory() {
+  if (!is_open()) return;
   std::ignore = mmap(memory_.get(), memory_.get_deleter().bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }

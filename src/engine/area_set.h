@@ -23,7 +23,9 @@ class AreaSet {
   static constexpr int to_leaders = 1;
   static constexpr int to_domain = 2;
 
-  AreaSet();
+  // Those of one persistent request leave room for communicators' own.
+  explicit AreaSet(bool is_for_one_request);
+  AreaSet() : AreaSet(false) {}
   AreaSet(const AreaSet&) = delete;
   AreaSet& operator=(const AreaSet&) = delete;
   ~AreaSet();
@@ -35,6 +37,11 @@ class AreaSet {
   const std::vector<std::unique_ptr<Area>>& all() const { return areas_; }
   bool is_open() const { return !areas_.empty(); }
   World& world() const { return *world_; }
+
+  // Takes one of the process's places for a set, if there is one. `close` gives it back.
+  bool reserve(World& world);
+  void close();
+  void warn_of_unmatched_calls(bool is_leaving) const;
 
   // For the members of `node`.
   static std::size_t bytes_for(const Group& node, const World& world);
@@ -55,7 +62,8 @@ class AreaSet {
   Queued* last_turn = nullptr;
 
  private:
-  World* world_ = nullptr;
+  bool is_for_one_request_;
+  World* world_ = nullptr;  // From when it is reserved.
   shm::Mapping<std::byte> memory_;
   std::vector<std::unique_ptr<Area>> areas_;
 };

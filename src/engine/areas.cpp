@@ -9,8 +9,6 @@
 namespace troupe {
 namespace {
 
-constexpr std::size_t most_open_sets = 32;
-
 void for_each_area(const std::vector<AreaSet*>& sets, void (Area::*act)()) {
   for (const AreaSet* set : sets) {
     for (const std::unique_ptr<Area>& area : set->all()) {
@@ -25,8 +23,6 @@ Areas::Areas(Engine& engine) : engine_(engine) {
   engine.messaging.control.subscribe<WakeUp>([](Member& /*waker*/, WakeUp) { return true; });
   engine.progress.add(*this, Progress::Polling::always);
 }
-
-bool Areas::has_room_for_a_set() const { return sets_.size() < most_open_sets; }
 
 void Areas::remove(AreaSet& set) { std::erase(sets_, &set); }
 
@@ -65,6 +61,10 @@ void Areas::list_awaited(Dependencies& dependencies) const {
 }
 
 void Areas::compare_digests() const { for_each_area(sets_, &Area::compare_digests); }
+
+void Areas::warn_of_unmatched_calls() const {
+  for (const AreaSet* set : sets_) set->warn_of_unmatched_calls(false);
+}
 
 void Areas::tick(Time /*now*/) { for_each_area(sets_, &Area::tick); }
 

@@ -17,8 +17,7 @@ class Areas final : ProgressSource {
  public:
   explicit Areas(Engine& engine);
 
-  // Each open set may come to take memory, so a process has only so many.
-  bool has_room_for_a_set() const;
+  std::size_t set_count() const { return sets_.size(); }
   void add(AreaSet& set) { sets_.push_back(&set); }
   void remove(AreaSet& set);
   // Ends the waits in a world that has failed, and frees its memory.
@@ -31,6 +30,8 @@ class Areas final : ProgressSource {
   // For diagnosis:
   void list_awaited(Dependencies& dependencies) const;
   void compare_digests() const;
+  // For when no rank will make another call.
+  void warn_of_unmatched_calls() const;
   // It changes whenever a task has got further.
   std::uint32_t resume_count() const { return resume_count_; }
 

@@ -17,7 +17,10 @@ CommunicatorRecord::CommunicatorRecord(World& world, const Group& group, const G
   world.engine.faults.add(*this);
 }
 
-CommunicatorRecord::~CommunicatorRecord() { world_.engine.faults.remove(*this); }
+CommunicatorRecord::~CommunicatorRecord() {
+  for (AreaSet& each : areas) each.close();
+  world_.engine.faults.remove(*this);
+}
 
 std::vector<PeerId> CommunicatorRecord::members() const {
   std::vector<PeerId> peers = group_->peers();

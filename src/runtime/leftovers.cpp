@@ -55,6 +55,7 @@ void list_leftovers(Process& process) {
   });
   std::ranges::sort(messages, {}, [](const Message* message) { return message->stamp; });
   list(messages);
+  process.engine.areas.warn_of_unmatched_calls();
   if (is_strict) list(process.handles.all<UserRequest>());
 }
 

@@ -322,7 +322,7 @@ class UserCollective final : public UserRequest {
   collectives::Operation operation_;
   collectives::FirstError first_error_;
   collectives::Team team_;
-  AreaSet own_areas_;
+  AreaSet own_areas_{true};
   Task task_;
 };
 

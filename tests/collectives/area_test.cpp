@@ -234,6 +234,25 @@ TEST(Areas, AreMadeOnlyForCommunicatorsThatAreUsedMuchAndOnlyForSoMany) {
   EXPECT_EQ(mapped_area_count(), 0);
 }
 
+TEST(Areas, ThoseOfRequestsThatOpenAtOnceKeepToTheirShare) {
+  Cluster cluster(2);
+  std::deque<AreaSet> sets;
+  std::deque<collectives::FirstError> errors;
+  std::vector<Task> tasks;
+  for (const int rank : {0, 1}) {
+    cluster.world(rank).open_record({});
+    for (int request = 0; request < 50; ++request) {
+      Team team(cluster.world(rank), errors.emplace_back(), false);
+      team.use_areas(&sets.emplace_back(true));
+      tasks.push_back(open_areas(team));
+    }
+  }
+  cluster.run_until([&] { return std::ranges::all_of(tasks, &Task::is_done); });
+  EXPECT_EQ(mapped_area_count(), 2 * 16);
+  cluster.open_areas();
+  EXPECT_EQ(mapped_area_count(), 2 * 17);
+}
+
 TEST(Areas, NonblockingCallsTakeTurns) {
   constexpr int size = 4;
   constexpr std::size_t call_count = 20;

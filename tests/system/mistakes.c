@@ -192,16 +192,51 @@ static void leaves_things(void) {
   if (rank == 1) MPI_Irecv(in, 4, MPI_INT, 0, 8, WORLD, &request);
 }
 
+/* Enough calls for the communicator to have a shared area. */
+static void use_much(MPI_Comm comm) {
+  for (int turn = 0; turn < 40; ++turn) MPI_Barrier(comm);
+}
+
+static void extra_call_in_an_area(void) {
+  use_much(MPI_COMM_WORLD);
+  if (rank == 0) MPI_Bcast(&size, 1, MPI_INT, 0, MPI_COMM_WORLD);
+}
+
+static void roots_and_free_in_an_area(void) {
+  MPI_Comm copy;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  use_much(copy);
+  MPI_Bcast(&size, 1, MPI_INT, rank, copy);
+  MPI_Comm_free(&copy);
+}
+
 int main(int argc, char** argv) {
-  const struct Scenario table[] = {
-      SCENARIO(counts_differ),        SCENARIO(operations_differ), SCENARIO(types_differ),
-      SCENARIO(all_are_roots),        SCENARIO(none_is_root),      SCENARIO(calls_differ),
-      SCENARIO(root_leaves),          SCENARIO(pair_differs),      SCENARIO(legal_variety),
-      SCENARIO(roots_and_many_more),  SCENARIO(roots_and_free),    SCENARIO(cuts_differ),
-      SCENARIO(third_is_away),        SCENARIO(slow_operation),    SCENARIO(detaches_unreceived),
-      SCENARIO(agrees_alone),         SCENARIO(both_receive),      SCENARIO(both_send),
-      SCENARIO(sender_has_finalized), SCENARIO(forms_differ),      SCENARIO(goes_on_after_deadlock),
-      SCENARIO(thread_sends_late),    SCENARIO(slow_chain),        SCENARIO(receives_as),
-      SCENARIO(leaves_things)};
+  const struct Scenario table[] = {SCENARIO(counts_differ),
+                                   SCENARIO(operations_differ),
+                                   SCENARIO(types_differ),
+                                   SCENARIO(all_are_roots),
+                                   SCENARIO(none_is_root),
+                                   SCENARIO(calls_differ),
+                                   SCENARIO(root_leaves),
+                                   SCENARIO(pair_differs),
+                                   SCENARIO(legal_variety),
+                                   SCENARIO(roots_and_many_more),
+                                   SCENARIO(roots_and_free),
+                                   SCENARIO(cuts_differ),
+                                   SCENARIO(third_is_away),
+                                   SCENARIO(slow_operation),
+                                   SCENARIO(detaches_unreceived),
+                                   SCENARIO(agrees_alone),
+                                   SCENARIO(both_receive),
+                                   SCENARIO(both_send),
+                                   SCENARIO(sender_has_finalized),
+                                   SCENARIO(forms_differ),
+                                   SCENARIO(goes_on_after_deadlock),
+                                   SCENARIO(thread_sends_late),
+                                   SCENARIO(slow_chain),
+                                   SCENARIO(receives_as),
+                                   SCENARIO(leaves_things),
+                                   SCENARIO(extra_call_in_an_area),
+                                   SCENARIO(roots_and_free_in_an_area)};
   return run_scenario(table, sizeof table / sizeof table[0], argc, argv);
 }
