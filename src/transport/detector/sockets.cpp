@@ -119,13 +119,15 @@ void Sockets::send(Id connection, const Frame& frame) {
   flush(found->second);
 }
 
-// If the connection has broken, reading will tell.
+// If the connection has broken, reading will tell. But the kernel gives the cause only once, and
+// without it an outage would look like the peer's end.
 void Sockets::flush(Connection& connection) {
   std::string& unsent = connection.unsent;
   if (unsent.empty() || !connection.socket) return;
   const ssize_t count =
       ::send(connection.socket->get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
   if (count > 0) unsent.erase(0, static_cast<std::size_t>(count));
+  if (count < 0 && errno != EAGAIN && errno != EPIPE) connection.write_error = errno;
 }
 
 void Sockets::close(Id connection) {
@@ -204,7 +206,7 @@ std::optional<int> Sockets::read_frames(Id id) {
   for (;;) {
     const ssize_t count = recv(connection->socket->get(), chunk.data(), chunk.size(), 0);
     if (count < 0 && errno == EAGAIN) break;
-    if (count <= 0) return count == 0 ? 0 : errno;
+    if (count <= 0) return count == 0 ? connection->write_error : errno;
     std::string& received = connection->received;
     received.append(chunk.data(), static_cast<std::size_t>(count));
     std::string frame;

@@ -60,6 +60,7 @@ class Sockets {
   struct Connection {
     std::optional<PrivateDescriptor> socket;
     bool is_stranger = false;  // It has called us, and has yet to show the secret.
+    int write_error = 0;
     std::string received;
     std::string unsent;
   };
