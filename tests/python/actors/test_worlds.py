@@ -124,7 +124,7 @@ def test_async_and_threaded_actors_under_a_launchers_variables(hire):
 
 def test_the_routes_are_explained(hire, ask, tmp_path):
     def talk():
-        troupe.world().alltoall(np.ones(3))
+        troupe.world().allreduce(np.ones(3))
         return (tmp_path / str(os.getpid())).read_text()
 
     actors = hire(3, runtime_env={"env_vars": {"TROUPE_EXPLAIN": "1"}})
