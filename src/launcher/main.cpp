@@ -35,7 +35,8 @@ void check_settings(Options& options) {
     Environment environment = program.settings;
     environment.insert(options.job.environment.begin(), options.job.environment.end());
     const std::vector<std::string> entries = entries_of(environment);
-    collectives::ForcedAlgorithms(read_settings(pointers_to(entries).data()).algorithms);
+    const Settings settings = read_settings(pointers_to(entries).data());
+    const collectives::ForcedAlgorithms checked(settings.algorithms);
     for (std::string& warning : unknown_setting_warnings(pointers_to(entries).data()))
       options.warnings.push_back(std::move(warning));
   }

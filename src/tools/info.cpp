@@ -159,7 +159,7 @@ int run(int argc, char** argv) {
   print_settings();
   std::fflush(stdout);
   for (const std::string& warning : unknown_setting_warnings(environ)) log_line(warning);
-  collectives::ForcedAlgorithms(read_settings(environ).algorithms);
+  const collectives::ForcedAlgorithms checked(read_settings(environ).algorithms);
   return 0;
 }
 
