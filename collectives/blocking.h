@@ -14,15 +14,21 @@ namespace troupe::collectives {
       [&](Dependencies& dependencies) { dependencies.push_back(team.dependency()); });
 }
 
+// A rank whose calls in an area never have to wait must still hear from the others, or what they
+// send piles up. Looking for new peers costs more, and so is done less often.
+[[gnu::noinline]] inline void poll_between_calls(Progress& progress, std::int32_t call_number) {
+  constexpr std::int32_t calls_between_rare_polls = 1024;
+  call_number % calls_between_rare_polls == 0 ? progress.catch_up() : void(progress.advance());
+}
+
 // Waits for a task of a blocking call.
 [[gnu::always_inline]] inline void finish(const Team& team, const Task& task) {
-  constexpr std::int32_t most_calls_without_polling = 1024;
+  constexpr std::int32_t calls_between_polls = 16;
   if (!task.is_done()) block_on(team, task);
   task.rethrow_failure();
-  // A rank that never has to wait must still hear from the others.
-  if ((team.tag() >> 1 & (most_calls_without_polling - 1)) == most_calls_without_polling - 1)
-      [[unlikely]]
-    team.engine().progress.catch_up();
+  const std::int32_t call_number = (team.tag() >> 1) + 1;
+  if ((call_number & (calls_between_polls - 1)) == 0) [[unlikely]]
+    poll_between_calls(team.engine().progress, call_number);
 }
 
 [[gnu::always_inline]] inline void raise_any_error(const Team& team,

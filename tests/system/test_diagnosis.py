@@ -88,7 +88,7 @@ CASES = [
     (2, "roots_and_many_more", {}, NOT_SAME, ["MPI_COMM_WORLD, collective 1: "]),
     (2, "roots_and_free", {}, 0, ["warning: collective 1 .* never matched by this rank"]),
     (2, "extra_call_in_an_area", {}, 0, ["rank 1: warning: .* by rank 0, but never matched"]),
-    (2, "roots_and_free_in_an_area", {}, 0, ["warning: a collective .* never matched"]),
+    (2, "roots_and_free_in_an_area", {}, 0, ["warning: .*collective .* never matched"]),
     (4, "cuts_differ", {}, NOT_SAME, ["MPI_Allgatherv on .*rank 3 passed other arguments"]),
     (3, "third_is_away", {}, NOT_SAME, ["rank 2 is back in MPI: .*passed 50000 x MPI_INT"]),
     (4, "slow_operation", {"TROUPE_PROGRESS_THREAD": 1}, 0, []),
