@@ -57,6 +57,45 @@ class Chunks {
   std::size_t offset_ = 0;
 };
 
+// For an alltoall that takes several posts. A chunk of every block would be a few KiB on many
+// ranks, too short for the CPU's prefetcher, so each post has long chunks for a few partners. Two
+// ranks are partners in the turn that is the sum of their ranks, so in place needs no copy.
+Task alltoall_in_pairs(Team team, Blocks outgoing, Blocks incoming) {
+  const std::size_t block_bytes = incoming.bytes_of(0);
+  AreaCall call(team, block_bytes);
+  const auto ranks = static_cast<std::size_t>(team.size());
+  const std::size_t turns_per_post = std::max<std::size_t>(Area::most_bytes / block_bytes, 1);
+  team.expect_result_of(incoming.offset_of(team.size()));
+  for (std::size_t first = 0; first < ranks; first += turns_per_post) {
+    const std::size_t turns = std::min(turns_per_post, ranks - first);
+    const auto partner_in = [&](std::size_t turn) {
+      return (static_cast<int>(first + turn) + team.size() - team.rank()) % team.size();
+    };
+    for (std::size_t offset = 0; offset < block_bytes; offset += Area::most_bytes) {
+      const std::size_t bytes = std::min(Area::most_bytes, block_bytes - offset);
+      if (!co_await call.room(turns * bytes)) co_return;
+      for (std::size_t turn = 0; turn < turns; ++turn) {
+        const int partner = partner_in(turn);
+        const Buffer chunk = outgoing.of(partner).slice(offset, bytes);
+        if (partner == team.rank()) {
+          team.copy_to_result(chunk, incoming.of(partner).slice(offset, bytes));
+        } else {
+          call->fill(turn * bytes, chunk);
+        }
+      }
+      call->post();
+      if (!co_await call.all_posts()) co_return;
+      for (std::size_t turn = 0; turn < turns; ++turn) {
+        const int partner = partner_in(turn);
+        if (partner == team.rank()) continue;
+        team.copy_to_result(call->data_of(partner).subspan(turn * bytes, bytes),
+                            incoming.of(partner).slice(offset, bytes));
+      }
+      call->finish_step();
+    }
+  }
+}
+
 }  // namespace
 
 Task shared_barrier(Team team) {
@@ -140,6 +179,8 @@ Task shared_scatter(Team team, Blocks all, Buffer own, int root) {
 
 // A chunk of every block has left before any is overwritten, so in place needs no copy.
 Task shared_alltoall(Team team, Blocks outgoing, Blocks incoming) {
+  if (team.size() > 2 && incoming.offset_of(team.size() - 1) > Area::most_bytes)
+    co_return co_await alltoall_in_pairs(team, outgoing, incoming);
   const int own = team.rank();
   AreaCall call(team, incoming.bytes_of(0));
   Chunks chunks(team, incoming.bytes_of(0),

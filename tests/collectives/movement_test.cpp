@@ -1,5 +1,6 @@
 // The algorithms that move data without combining it.
 #include "collectives/fixture.h"
+#include "engine/area.h"
 #include "support/errors.h"
 
 namespace troupe::testing {
@@ -131,27 +132,32 @@ TEST_P(EveryAlgorithm, Allgathers) {
       });
 }
 
+// Into another buffer, and then in place.
+void check_alltoall(Cluster& cluster, auto start, std::size_t ranks, std::size_t bytes) {
+  std::vector<Bytes> sent = each_ranks_pattern(ranks, ranks * bytes);
+  std::vector<Bytes> expected(ranks);
+  for (std::size_t to = 0; to < ranks; ++to) {
+    for (const Bytes& from : sent)
+      expected[to].insert(expected[to].end(), from.data() + to * bytes,
+                          from.data() + (to + 1) * bytes);
+  }
+  std::vector arrived(ranks, Bytes(ranks * bytes));
+  for (auto* results : {&arrived, &sent}) {
+    cluster.run([&](const Team& team) {
+      return start(team, Blocks::equal(std::span(own(sent, team)), bytes),
+                   Blocks::equal(std::span(own(*results, team)), bytes));
+    });
+    EXPECT_TRUE(*results == expected) << bytes << (results == &sent ? " in place" : "");
+  }
+}
+
 TEST_P(EveryAlgorithm, Alltoalls) {
   for_each<Task(Team, Blocks, Blocks)>(
       {TROUPE_FLAT(direct_alltoall), TROUPE_FLAT(dissemination_alltoall),
        TROUPE_SHARED(shared_alltoall), TROUPE_BETWEEN(nodes, node_pairs_alltoall)},
       [](Cluster& cluster, auto candidate) {
-        for (const std::size_t bytes : sizes) {
-          std::vector<Bytes> sent = each_ranks_pattern(ranks(), ranks() * bytes);
-          std::vector<Bytes> expected(ranks());
-          for (std::size_t to = 0; to < ranks(); ++to) {
-            for (const Bytes& from : sent)
-              std::copy_n(from.data() + to * bytes, bytes, std::back_inserter(expected[to]));
-          }
-          std::vector arrived(ranks(), Bytes(ranks() * bytes));
-          for (auto* results : {&arrived, &sent}) {
-            cluster.run([&](const Team& team) {
-              return candidate.start(team, Blocks::equal(std::span(own(sent, team)), bytes),
-                                     Blocks::equal(std::span(own(*results, team)), bytes));
-            });
-            EXPECT_TRUE(*results == expected) << bytes << (results == &sent ? " in place" : "");
-          }
-        }
+        for (const std::size_t bytes : sizes)
+          check_alltoall(cluster, candidate.start, ranks(), bytes);
       });
 }
 
@@ -159,6 +165,17 @@ INSTANTIATE_TEST_SUITE_P(Few, EveryAlgorithm, ::testing::Range(1, 18),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Many, EveryAlgorithm, ::testing::Values(64),
                          ::testing::PrintToStringParamName());
+
+TEST(Collectives, AlltoallInAnAreaWithSeveralBlocksToAPostOrSeveralPostsToABlock) {
+  constexpr std::size_t post = Area::most_bytes;
+  for (const std::size_t ranks : {3U, 4U}) {
+    SCOPED_TRACE(ranks);
+    Cluster cluster(static_cast<int>(ranks));
+    cluster.open_areas();
+    for (const std::size_t bytes : {post / 3 + 1, post / 2 + 1, post + 1})
+      check_alltoall(cluster, collectives::shared_alltoall, ranks, bytes);
+  }
+}
 
 TEST(Collectives, CrossTheNetworkOnceForEachOtherNode) {
   Cluster cluster(
