@@ -4,9 +4,7 @@ PyTorch itself refuses, by name, the calls that are not here. Every collective u
 form, since ranks need not agree on `async_op`.
 """
 
-import atexit
 import datetime
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -14,7 +12,7 @@ import torch
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
-from troupe import _torch_rendezvous
+from troupe import _leaving, _torch_rendezvous
 from troupe._arrays import check_has_data
 from troupe._core import Request
 from troupe._torch_refusals import collective
@@ -32,17 +30,6 @@ _OPS: dict[str, _Op] = {
     "BOR": "or",
     "BXOR": "xor",
 }
-_TIME_TO_LEAVE = 10.0
-
-_memberships: list[Membership] = []
-
-
-@atexit.register
-def _leave_all() -> None:
-    """Sees what has been sent to its receivers, and tells them that this rank has not died."""
-    has_crashed = hasattr(sys, "last_value")
-    while _memberships and not has_crashed:
-        _memberships.pop().leave(_TIME_TO_LEAVE)
 
 
 def _only(call: str, tensors: Sequence[Any]) -> Any:
@@ -69,16 +56,11 @@ class Backend(c10d.Backend):
     def __init__(self, group: Any, _options: object = None) -> None:
         super().__init__(group.group_rank, group.group_size)
         self._timeout: float = group.timeout.total_seconds()
-        self._membership = Membership(f"torch.distributed group {group.group_id}", is_private=True)
-        try:
-            self._members = _torch_rendezvous.join(
-                self._membership, group.store, group.group_rank, group.group_size
-            )
-            self._members.barrier(timeout=self._timeout)  # Rank 0 may take the store with it.
-        except BaseException:
-            self._membership.leave(0)
-            raise
-        _memberships.append(self._membership)
+        name = f"torch.distributed group {group.group_id}"
+        self._membership = Membership(name, is_private=True)
+        self._members = _torch_rendezvous.join(
+            self._membership, name, group.store, group.group_rank, group.group_size
+        )
 
     def getBackendName(self) -> str:
         return "troupe"
@@ -87,10 +69,10 @@ class Backend(c10d.Backend):
         self._timeout = timeout.total_seconds()
 
     def shutdown(self) -> None:
-        self._leave(_TIME_TO_LEAVE)
+        _leaving.leave_now(self._membership, _leaving.TIME_TO_LEAVE)
 
     def abort(self) -> None:
-        self._leave(0)
+        _leaving.leave_now(self._membership, 0)
 
     @collective
     def barrier(self, options: Any) -> Work:
@@ -231,11 +213,6 @@ class Backend(c10d.Backend):
 
     def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
         return self.recv(tensors, None, tag)
-
-    def _leave(self, timeout: float) -> None:
-        if self._membership in _memberships:
-            _memberships.remove(self._membership)
-            self._membership.leave(timeout)
 
     def _seconds(self, options: Any) -> float:
         seconds: float = options.timeout.total_seconds()

@@ -3,6 +3,7 @@
 import datetime
 import importlib
 import json
+import math
 import os
 import urllib.parse
 from collections.abc import Iterator
@@ -12,29 +13,29 @@ import numpy
 from torch._C._distributed_c10d import Store, TCPStore
 from torch.distributed import constants
 
-from troupe import _worlds
+from troupe import _leaving, _rendezvous, _worlds
 from troupe._addresses import own_addresses, reachable_address
 from troupe._core import Communicator
-from troupe._errors import Error, TimeoutError
+from troupe._errors import Error
+from troupe._exchange import Meeting
+from troupe._stores import open_store
 
 
-def join(membership: _worlds.Membership, store: Store, rank: int, size: int) -> Communicator:
-    """Exchanges cards through the store, which may still hold those of an earlier group."""
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    while membership.communicator is None:
-        turn = store.add(f"{attempt}/turns/{rank}", 1)
-        keys = [f"{attempt}/card/{turn}/{member}" for member in range(size)]
-        store.set(keys[rank], membership.card)
-        try:
-            store.wait(keys)
-        except RuntimeError as error:
-            missing = [member for member, key in enumerate(keys) if not store.check([key])]
-            raise TimeoutError(
-                f"ranks {missing} did not join the process group in time; make it on every rank"
-            ) from error
-        membership.join([card.decode() for card in store.multi_get(keys)])
-    membership.make_connections()
-    return membership.communicator
+def join(
+    membership: _worlds.Membership,
+    title: str,
+    store: Any,
+    rank: int,
+    size: int,
+    timeout: float | None = None,
+) -> Communicator:
+    """Forms a world through a group's own store, by default within the store's time-out."""
+    if timeout is None:
+        timeout = store.timeout.total_seconds() or math.inf  # To PyTorch, 0 is no limit.
+    meeting = Meeting(open_store(title, store), title, rank, size, timeout)
+    communicator = _rendezvous.join_together(meeting, "troupe.group", membership)
+    _leaving.leave_at_exit(membership)
+    return communicator
 
 
 def stand_in_for_master() -> None:

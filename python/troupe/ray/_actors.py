@@ -1,6 +1,5 @@
 """Checking a list of actors, and calling a function in each."""
 
-import numbers
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +7,8 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import TimeoutError, peer_lost
+from troupe._timeouts import check_join_timeout as check_join_timeout
+from troupe._timeouts import check_timeout as check_timeout
 
 LONGEST_TIMEOUT = 1e6  # The most that is passed to Ray, which cannot take infinity.
 
@@ -26,21 +27,6 @@ def checked_actors(
         if must_differ and (first := first_places.setdefault(actor._actor_id, place)) != place:
             raise ValueError(f"{call}: {noun}[{first}] and {noun}[{place}] are the same actor")
     return members
-
-
-def check_join_timeout(call: str, timeout: object, *, may_be_zero: bool = True) -> None:
-    """Checks how long a call waits for a busy actor. None is not allowed."""
-    if not isinstance(timeout, numbers.Real):
-        raise TypeError(f"{call}: timeout is {timeout!r}, but must be a number of seconds")
-    if not (float(timeout) >= 0 if may_be_zero else float(timeout) > 0):
-        least = "0 or more" if may_be_zero else "more than 0"
-        raise ValueError(f"{call}: timeout is {timeout}, but must be {least} seconds")
-
-
-def check_timeout(call: str, timeout: float | None) -> None:
-    """Checks a timeout that may be None, for no limit."""
-    if timeout is not None:
-        check_join_timeout(call, timeout)
 
 
 def call_in(actor: "ActorHandle[Any]", function: Callable[..., Any], *arguments: Any) -> Any:
