@@ -52,7 +52,7 @@ autodoc_default_options = {
 }
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
-autodoc_mock_imports = ["ml_dtypes", "numpy", "ray"]
+autodoc_mock_imports = ["distributed", "ml_dtypes", "numpy", "ray"]
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 
@@ -71,7 +71,8 @@ def _import_without_building() -> None:
     exec(compile(stub.read_text(), stub, "exec", __future__.annotations.compiler_flag), vars(core))
 
     # These check a framework's version or patch it, and have nothing public.
-    for name in ("_torch_backend", "_torch_refusals", "_torch_rendezvous", "ray._support"):
+    torchs = ("_torch_backend", "_torch_refusals", "_torch_rendezvous", "_torch_worlds")
+    for name in (*torchs, "ray._support"):
         sys.modules[f"troupe.{name}"] = mock.Mock()
     sys.modules["torch"] = mock.MagicMock(__version__="999")
 

@@ -1,7 +1,7 @@
 """MPI for arrays and actors.
 
-`troupe.world()` gives the communicator of a script under mpirun, or of an actor that
-`troupe.ray.form_world` has put in a world.
+`troupe.world()` gives the communicator of a script under mpirun, or of a process that
+`troupe.ray.form_world`, `troupe.dask.form_world` or `troupe.join` has put in a world.
 """
 
 import importlib
@@ -22,14 +22,21 @@ __all__ = [
     "Request",
     "TimeoutError",
     "__version__",
+    "join",
+    "leave",
     "world",
 ]
 
 if TYPE_CHECKING:
+    from troupe import dask as dask
     from troupe import ray as ray
+    from troupe import torch as torch
+    from troupe._joining import join, leave
 else:
-
+    # Each is loaded on first use, so that a rank starts quickly.
     def __getattr__(name):
-        if name == "ray":
-            return importlib.import_module("troupe.ray")
+        if name in ("dask", "ray", "torch"):
+            return importlib.import_module(f"troupe.{name}")
+        if name in ("join", "leave"):
+            return getattr(importlib.import_module("troupe._joining"), name)
         raise AttributeError(f"module 'troupe' has no attribute {name!r}")

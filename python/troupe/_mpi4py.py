@@ -1,5 +1,6 @@
 """Putting mpi4py on top of Troupe."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from troupe._other_mpis import load_stand_ins
 
 _ADVICE = (
     "Start a new process, and import mpi4py.MPI only after the world is formed: in an actor, "
-    "inside the methods that use it"
+    "inside the methods that use it. Or on Ray give the actor troupe.ray.runtime_env()"
 )
 
 
@@ -20,6 +21,36 @@ def lead_to_troupe() -> None:
     os.environ["MPI4PY_LIBMPI"] = str(PREFIX / "lib/troupe/mpich/libmpi.so.12")
     os.environ.pop("MPI4PY_MPIABI", None)  # With it, mpi4py would ignore the other.
     load_stand_ins()  # For any other build of it.
+
+
+def lead_to_troupe_unless_chosen() -> None:
+    if "mpi4py.MPI" not in sys.modules and "MPI4PY_LIBMPI" not in os.environ:
+        lead_to_troupe()
+
+
+def defer_initialization() -> None:
+    """Lets mpi4py be imported before a world is formed. The first call after that starts MPI.
+
+    It sets no variable, since programs that this process starts would inherit that.
+    """
+    with contextlib.suppress(ModuleNotFoundError):
+        import mpi4py
+
+        mpi4py.rc.initialize = False
+        mpi4py.rc.fast_reduce = False  # For the check on skipped collectives; see ray/_methods.py.
+
+
+def is_initialized() -> bool:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi is not None and bool(mpi.Is_initialized())
+
+
+def finish_initialization() -> None:
+    """After the first world has formed: does what an import before that has had to leave out."""
+    if is_initialized() and sys.modules["mpi4py"].rc.errors == "exception":
+        mpi = sys.modules["mpi4py.MPI"]
+        for communicator in (mpi.COMM_SELF, mpi.COMM_WORLD):
+            communicator.Set_errhandler(mpi.ERRORS_RETURN)
 
 
 def _other_library(mpi: Any) -> str | None:

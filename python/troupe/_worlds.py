@@ -4,8 +4,9 @@ import importlib
 import os
 import sys
 import threading
+import warnings
 
-from troupe import _core, _mpi4py
+from troupe import _core, _mpi4py, _pools
 from troupe._errors import Error
 
 DEFAULT = "default"
@@ -13,17 +14,19 @@ DEFAULT = "default"
 _lock = threading.RLock()
 _communicators: dict[str, _core.Communicator] = {}
 _has_asked_to_join = False
+_world_of_one: _core.Communicator | None = None  # The default world, unless it is a launcher's.
 
 
 def world(name: str = DEFAULT) -> _core.Communicator:
     """Finds a world that this process belongs to.
 
-    In a Ray actor, that is a world from `troupe.ray.form_world`. In any other process, the default
+    That is one from `troupe.join` or a `form_world`. In a script that has joined none, the default
     world is the job that its launcher started, or a world of one rank if there is no launcher. The
-    first call there initialises MPI.
+    first call there initialises MPI. A worker of Ray, Dask or `multiprocessing` never gets such a
+    world of one.
 
     Args:
-        name: The name that was given to `form_world`.
+        name: The name that was given to `join` or `form_world`.
 
     Returns:
         The communicator of all of the world's ranks.
@@ -32,25 +35,63 @@ def world(name: str = DEFAULT) -> _core.Communicator:
         troupe.Error: This process is in no world of that name.
     """
     found = _communicators.get(name)
-    if found is not None:
+    if found is not None and found is not _world_of_one:
         return found
     with _lock:
         if name == DEFAULT and name not in _communicators and not _is_actor():
-            _mpi4py.lead_to_troupe()
-            _communicators[name] = _core.launched_world(f'world "{name}"')
+            _open_launched_world()
         if name not in _communicators:
             known = ", ".join(map(repr, _communicators)) or "none"
             raise Error(
                 f"troupe.world: this process is in no world named {name!r} (it is in {known}); "
-                "form one with troupe.ray.form_world first"
+                "form one with form_world or troupe.join first"
             )
+        if _communicators[name] is _world_of_one:
+            _refuse_in_pool()
         return _communicators[name]
+
+
+def _open_launched_world() -> None:
+    global _world_of_one
+    if not _is_launched():
+        _refuse_in_pool()  # Before MPI is initialised, so that the worker can still join a world.
+    _mpi4py.lead_to_troupe()
+    opened = _communicators[DEFAULT] = _core.launched_world(f'world "{DEFAULT}"')
+    is_starting = _pools.is_importing_main_module()
+    # A rank's children inherit its launcher's variables, but only one process can be that rank.
+    if opened.size > 1 or (_is_launched() and not is_starting and not _pools.pool_of_caller()):
+        return
+    _world_of_one = opened
+    if is_starting:  # After an exception here, a Pool would start new workers for ever.
+        warnings.warn(
+            "troupe.world: a new worker of multiprocessing is running this line, and is alone in "
+            'the world that it gets; put the call under `if __name__ == "__main__":`',
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+def _refuse_in_pool() -> None:
+    if pool := _pools.pool_of_caller():
+        way = "troupe.dask.form_world" if pool == "Dask" else "troupe.join"
+        raise Error(
+            f"troupe.world: this is a worker of {pool} that has joined no world, so it would be "
+            f"alone in one of its own; form a world with {way} first"
+        )
+
+
+def _is_launched() -> bool:
+    return "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
 
 
 def has_default_world() -> bool:
     """Whether this process has one already, or a launcher that would give it one."""
-    is_launched = "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
-    return is_launched or DEFAULT in _communicators
+    return _is_launched() or DEFAULT in _communicators
+
+
+def can_join_for_mpi() -> bool:
+    """False if MPI_COMM_WORLD is, or is to be, a launched job or a world of one."""
+    return _has_asked_to_join or not (has_default_world() or _mpi4py.is_initialized())
 
 
 def is_ray_worker() -> bool:
@@ -79,6 +120,7 @@ class Membership:
             self._check_name()
             _mpi4py.check_not_too_early()
             _has_asked_to_join = True
+        self._is_before_mpi = not is_private and not _mpi4py.is_initialized()
         if is_ray_worker():
             importlib.import_module("troupe.ray._methods").watch()
         self._member = _core.Member(is_private)
@@ -104,6 +146,8 @@ class Membership:
             if self.communicator is not None and not self._is_private:
                 _communicators[self._name] = self.communicator
                 _mpi4py.lead_to_troupe()
+                if self._is_before_mpi:
+                    _mpi4py.finish_initialization()
             return self.communicator is not None
 
     def connect(

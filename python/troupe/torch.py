@@ -1,4 +1,4 @@
-"""Importing this makes "troupe" a backend of torch.distributed."""
+"""Importing this makes "troupe" a backend of torch.distributed. `world` serves any backend."""
 
 try:
     import torch
@@ -15,10 +15,11 @@ if torch.__version__ < "2.16" or not torch.distributed.is_available():
         f"{torch.__version__}; upgrade it with `pip install --upgrade torch`"
     )
 
-from troupe import _torch_refusals, _torch_rendezvous
+from troupe import _torch_refusals, _torch_rendezvous, _torch_worlds
+from troupe._core import Communicator
 from troupe._torch_backend import Backend
 
-__all__ = ["register"]
+__all__ = ["register", "world"]
 
 
 def register() -> None:
@@ -33,6 +34,31 @@ def register() -> None:
         )
         _torch_rendezvous.stand_in_for_master()
         _torch_refusals.watch_own_checks(Backend)
+
+
+def world(
+    group: "torch.distributed.ProcessGroup | None" = None, timeout: float | None = None
+) -> Communicator:
+    """Gives the communicator of a process group, whatever the group's backend.
+
+    The first call for a group is collective: it forms a world, and returns when all of the group's
+    ranks have made it. Later calls return the same communicator at once. Do not use it after the
+    group has been destroyed.
+
+    Args:
+        group: A process group that has this rank, or None for the default group.
+        timeout: Seconds that the first call waits for the other ranks, or None for the time-out
+            that `init_process_group` was given.
+
+    Returns:
+        A communicator in which each process has its rank in the group.
+
+    Raises:
+        ValueError: This rank is not in the group, or the group has been destroyed.
+        troupe.TimeoutError: A rank has not made the call in time. The message names it.
+        troupe.Error: There is no process group yet.
+    """
+    return _torch_worlds.communicator_of(group, timeout)
 
 
 register()

@@ -39,7 +39,7 @@ def test_frameworks(launch, framework):
 def test_importing_loads_no_framework(launch):
     source = "import sys, troupe; troupe.world().allreduce(1); print(*sys.modules)"
     loaded = launch(1, sys.executable, "-c", source).stdout.split()
-    assert {"ray", "torch", "jax", "tensorflow", "cupy", "mpi4py"}.isdisjoint(loaded)
+    assert {"ray", "distributed", "torch", "jax", "tensorflow", "cupy", "mpi4py"}.isdisjoint(loaded)
 
 
 @pytest.mark.parametrize(("ending", "status"), [("raise KeyError", 1), ("sys.exit(3)", 3)])

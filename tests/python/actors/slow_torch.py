@@ -1,6 +1,7 @@
 import pytest
 import ray
 
+import troupe
 from troupe.ray import form_world
 
 
@@ -40,3 +41,20 @@ def test_the_call_that_makes_the_first_group_is_checked_for_skips(hire, tmp_path
     bad.step.remote(1, 100)
     with pytest.raises(RuntimeError, match=r"rank 1 has skipped .*a bad batch"):
         ray.get(first, timeout=60)
+
+
+def test_a_gloo_group_has_a_communicator_that_serves_mpi(hire, tmp_path):
+    def train(_self, rank):
+        import torch.distributed
+
+        totals = []
+        for turn in range(2):
+            store = f"file://{tmp_path}/store{turn}"
+            torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+            comm = troupe.torch.world()
+            totals += [int(comm.allreduce(1)), comm.mpi4py().allreduce(1)]
+            torch.distributed.destroy_process_group()
+        return totals
+
+    calls = [actor.__ray_call__.remote(train, rank) for rank, actor in enumerate(hire(2))]
+    assert ray.get(calls, timeout=120) == [[2] * 4] * 2

@@ -133,3 +133,15 @@ def test_the_routes_are_explained(hire, ask, tmp_path):
     said = ask(actors, talk)[0]
     assert "route: shared memory, because the peer is on this node" in said
     assert ("TCP over eth0, because the peer is on another node" in said) == (len(ray.nodes()) == 2)
+
+
+def test_actors_join_through_rays_store(veterans):
+    def take_part(_self, rank):
+        from ray.experimental import internal_kv
+
+        total = int(troupe.join("stored", rank, 4, internal_kv).allreduce(rank))
+        troupe.leave("stored")
+        return total, internal_kv._internal_kv_list("namespace/", namespace=b"troupe")
+
+    calls = [actor.__ray_call__.remote(take_part, rank) for rank, actor in enumerate(veterans)]
+    assert ray.get(calls, timeout=60) == [(6, [])] * 4

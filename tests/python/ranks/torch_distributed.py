@@ -148,7 +148,7 @@ def test_what_has_returned_outlasts_the_group_of_its_rank(rank, size, monkeypatc
         dist.gather(block(rank), parts, 1, group)
         assert rank != 1 or torch.stack(parts).equal(blocks(size))
 
-    monkeypatch.setattr("troupe._torch_backend._TIME_TO_LEAVE", 0.01)
+    monkeypatch.setattr("troupe._leaving.TIME_TO_LEAVE", 0.01)
     group = dist.new_group()
     if rank == 0:
         dist.send(block(0), 1, group)
@@ -268,6 +268,51 @@ def test_unused_parameters_and_buffers(rank, size):
     model(float(size * rank)).backward()
     assert [scale.grad.item() for scale in model.module.scales] == pytest.approx(range(size))
     assert model.module.origin == 0
+
+
+def test_a_group_of_any_backend_has_a_communicator(rank, size):
+    everyone = troupe.torch.world()
+    assert everyone is troupe.torch.world(dist.group.WORLD)
+    assert everyone.allgather(torch.tensor(rank)).tolist() == list(range(size))
+    last_two = dist.new_group([size - 2, size - 1], backend="gloo")
+    if rank < size - 2:
+        with pytest.raises(ValueError, match="this rank is not in the group"):
+            troupe.torch.world(last_two)
+        return
+    pair = troupe.torch.world(last_two)
+    assert (pair.rank, int(pair.allreduce(rank))) == (dist.get_rank(last_two), 2 * size - 3)
+    dist.destroy_process_group(last_two)
+    with pytest.raises(ValueError, match="has been destroyed"):
+        troupe.torch.world(last_two)
+    with pytest.raises(troupe.Error, match="closed the world"):
+        pair.barrier()
+
+
+def test_a_rank_that_does_not_ask_for_the_communicator_is_named(rank):
+    group = dist.new_group([0, 1], backend="gloo")
+    if rank == 0:
+        with pytest.raises(troupe.TimeoutError, match=r"troupe\.torch\.world: rank 1 did not join"):
+            troupe.torch.world(group, timeout=0.05)
+    dist.barrier()
+
+
+@pytest.mark.parametrize("kind", ["TCP", "file", "Python"])
+def test_a_world_forms_through_a_store(rank, size, tmp_path, kind):
+    class InPython(dist.Store):
+        def set(self, key, value):
+            served.set(key, value)
+
+        def get(self, key):
+            return served.get(key)
+
+    served = dist.PrefixStore(kind, dist.group.WORLD.get_group_store())
+    dist.broadcast_object_list(paths := [tmp_path / "store"])
+    store = {"TCP": served, "file": dist.FileStore(str(paths[0])), "Python": InPython()}[kind]
+    for _ in range(2):
+        assert troupe.join("stored", rank, size, store).allreduce(1) == size
+        assert (paths[0].stat().st_mode & 0o077 == 0) or kind != "file"
+        troupe.leave("stored")
+    dist.barrier()
 
 
 def test_the_group_can_be_made_again(rank, size):
