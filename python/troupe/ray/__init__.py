@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from troupe.ray._placement import Placement, ResourceError
     from troupe.ray._register import register
     from troupe.ray._reshard import Resharding, reshard
+    from troupe.ray._runtime_env import runtime_env
     from troupe.ray._world import World, form_world
 else:
     # Each is loaded on first use, so that an actor that only joins a world does so quickly, and the
@@ -35,6 +36,7 @@ else:
         "pipe": "_pipe",
         "register": "_register",
         "reshard": "_reshard",
+        "runtime_env": "_runtime_env",
     }
 
     def __getattr__(name):
@@ -62,6 +64,7 @@ __all__ = [
     "register",
     "reshard",
     "run",
+    "runtime_env",
 ]
 
 _Result = TypeVar("_Result")

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,46 @@ def test_the_first_world_is_comm_world_for_good(hire, ask):
     ask(actors, err_fatally)
     with form_world(actors):
         assert ask(actors, lambda: int(troupe.world().allreduce(1))) == [2, 2]
+
+
+ACTORS_FILE = """
+import ctypes, os
+from mpi4py import MPI
+
+LIBRARY = ctypes.CDLL(os.environ["LIBRARY"])
+COMM = MPI.COMM_WORLD
+try:
+    COMM.Get_rank()
+except MPI.Exception as error:
+    assert "not been initialised" in str(error)
+else:
+    raise AssertionError("there is no world yet")
+
+def count_ranks():
+    try:
+        COMM.send(1, dest=17)
+    except MPI.Exception:  # As is usual with mpi4py, that harms nothing.
+        return COMM.allreduce(1), LIBRARY.count_ranks()
+"""
+
+
+def test_a_runtime_env_lets_mpi_be_loaded_before_the_world_is_formed(hire, tmp_path):
+    class Early:
+        def __init__(self):
+            self.file = runpy.run_path(str(tmp_path / "actors_file.py"))
+
+        def count_ranks(self):
+            return self.file["count_ranks"]()
+
+    (tmp_path / "actors_file.py").write_text(ACTORS_FILE)
+    library = library_for_mpich(Path(os.environ["MPICH_PREFIX"]), tmp_path)
+    own = {"env_vars": {"LIBRARY": str(library)}}
+    environment = troupe.ray.runtime_env(own)
+    assert own == {"env_vars": {"LIBRARY": str(library)}}
+    assert str(Path(troupe.__file__).parent) not in str(environment)
+    actors = hire(2, Early, runtime_env=environment)
+    form_world(actors)
+    assert ray.get([actor.count_ranks.remote() for actor in actors], timeout=60) == [(2, 2)] * 2
 
 
 def test_initialising_too_early_is_explained(hire, ask):
