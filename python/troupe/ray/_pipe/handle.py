@@ -1,46 +1,41 @@
-"""Streams of items from one group of actors to another."""
+"""The calls that a program makes on a pipe."""
 
 import contextlib
 import functools
+import numbers
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-import ray
 from ray.actor import ActorHandle
 
-from troupe._errors import Error, PeerLostError, TimeoutError
-from troupe.ray._actors import LONGEST_TIMEOUT, check_join_timeout, check_timeout
-from troupe.ray._consumer import Consumer
-from troupe.ray._fan_out import FanOut, Layout, PipeFailure, PipeWorld
-from troupe.ray._items import PackedItem, number_of, pack, unpack
-from troupe.ray._producer import Producer
-from troupe.ray._sides import checked_side, connect
-
-
-class _Ends(NamedTuple):
-    producer: Producer | None = None
-    consumer: Consumer | None = None
-
-
-_NO_ENDS = _Ends()
-_ends: dict[str, _Ends] = {}  # In an actor, by the pipe's token.
+from troupe._errors import Error, TimeoutError
+from troupe._timeouts import check_join_timeout, check_timeout
+from troupe.ray._actors import checked_actors
+from troupe.ray._pipe.consumer import Consumer
+from troupe.ray._pipe.directory import Directory
+from troupe.ray._pipe.fan_out import PipeFailure
+from troupe.ray._pipe.items import PackedItem, number_of, pack, unpack
+from troupe.ray._pipe.layout import Roster, Terms
+from troupe.ray._pipe.member import fail_member, members
+from troupe.ray._pipe.producer import Producer
+from troupe.ray._sides import checked_side
 
 
 class Pipe:
     """A stream of items from producers to consumers, as returned by `pipe`.
 
-    Pass it to the actors' methods. The methods have these exceptions in common.
+    Pass it to the actors' methods. A copy that was passed before an `add` goes on working.
+    The methods have these exceptions in common.
 
     Raises:
-        troupe.PeerLostError: A member has died before finishing its part. The error's `rank`
-            counts the producers first, and then the consumers.
+        troupe.PeerLostError: A member has died before finishing its part. With
+            `on_loss="continue"`, only if its whole side is gone and nobody has been added in time.
+            The error's `rank` counts the producers first, and then the consumers.
         troupe.Error: The pipe has been aborted, or this process is not the producer or consumer
             that the method needs.
 
     Attributes:
-        producer_count: The number of producers.
-        consumer_count: The number of consumers.
         capacity: How many bytes each producer may have put that no consumer has taken yet.
         is_broadcast: Whether every consumer gets every item.
     """
@@ -48,33 +43,76 @@ class Pipe:
     def __init__(
         self, producer_count: int, consumer_count: int, capacity: int, is_broadcast: bool
     ) -> None:
-        self.producer_count = producer_count
-        self.consumer_count = consumer_count
         self.capacity = capacity
         self.is_broadcast = is_broadcast
         self._token = uuid.uuid4().hex
-        self._actors: list[ActorHandle[Any]] = []
+        self._known_roster = Roster(producer_count, consumer_count, tuple(range(consumer_count)))
+        self._directory: Directory | None = None  # Only in the process that made the pipe.
 
     def __getstate__(self) -> dict[str, Any]:
         # An actor that kept the handle would otherwise keep itself and the others alive.
-        return self.__dict__ | {"_actors": []}
+        return self.__dict__ | {"_directory": None, "_known_roster": self._roster()}
 
     def __repr__(self) -> str:
         return f"<troupe.ray.Pipe from {self.producer_count} to {self.consumer_count} actors>"
 
+    @property
+    def producer_count(self) -> int:
+        """The number of producers, including those that have closed or been lost."""
+        return self._roster().producer_count
+
+    @property
+    def consumer_count(self) -> int:
+        """The number of consumers, including those that have stopped or been lost."""
+        return self._roster().consumer_count
+
+    def add(
+        self,
+        producers: Iterable["ActorHandle[Any]"] = (),
+        consumers: Iterable["ActorHandle[Any]"] = (),
+        *,
+        timeout: float = 60,
+    ) -> None:
+        """Connects more actors to a running pipe. Call it in the process that made the pipe.
+
+        The present members may be busy, in the pipe or elsewhere. The stream does not end while the
+        call runs. A new consumer takes over the keys of one that has stopped or been lost.
+
+        Args:
+            producers: Actors that will put items. The stream then lasts until they close too.
+            consumers: Actors that will get items. In a broadcast pipe, those put from now on.
+            timeout: Seconds that the new actors have to join, and the members to answer.
+
+        Raises:
+            ValueError: An actor is listed twice, or is on that side of the pipe already.
+            troupe.TimeoutError: A new actor was still busy or starting after `timeout`. The pipe
+                goes on as it was.
+            troupe.PeerLostError: A new actor has died. The pipe goes on as it was.
+            troupe.Error: The stream has ended, or the pipe has failed.
+        """
+        senders = checked_actors("add", producers, "producers", must_differ=True)
+        receivers = checked_actors("add", consumers, "consumers", must_differ=True)
+        check_join_timeout("add", timeout)
+        if self._directory is None:
+            raise Error("add: this is a copy of the pipe; call it on what troupe.ray.pipe returned")
+        if senders or receivers:
+            self._directory.add(senders, receivers, timeout)
+
     def consumer_of(self, key: Any) -> int:
-        """Says where items with a key go. The answer is the same in every process.
+        """Says where items with a key go. The answer is the same in the driver and every member.
 
         Args:
             key: An integer, a float, a string, bytes, or a tuple of those.
 
         Returns:
-            An index into the consumers. For an integer it is `key % consumer_count`.
+            An index into the consumers, in which added ones come last. For an integer it is `key`
+            modulo the first number of consumers, unless an added one has taken that one's place.
 
         Raises:
             TypeError: The key has another type, or is NaN.
         """
-        return number_of(key) % self.consumer_count
+        owners = self._roster().key_owners
+        return owners[number_of(key) % len(owners)]
 
     def put(
         self, item: Any, key: Any = None, *, copy: bool = True, timeout: float | None = None
@@ -85,7 +123,7 @@ class Pipe:
             item: An array, or dicts, lists and tuples of arrays and plain values.
             key: Sends the item to consumer `consumer_of(key)`. With None, any consumer gets it.
             copy: Whether to copy the item's arrays. With False, they must not change until `close`
-                has returned.
+                has returned. A pipe that may have to send the item again always copies.
             timeout: Seconds to wait for room, or None for no limit.
 
         Raises:
@@ -108,6 +146,8 @@ class Pipe:
 
     def close(self, timeout: float | None = None) -> None:
         """Ends this producer's stream, and waits until the consumers' memory has all of its items.
+
+        With `on_loss="continue"` it waits until they are taken, as long as consumers keep taking.
 
         Args:
             timeout: Seconds to wait, or None for no limit.
@@ -142,12 +182,12 @@ class Pipe:
             troupe.TimeoutError: No item came. The pipe stays usable.
         """
         consumer = self._consumer("get", timeout)
-        return _unpacked(consumer.monitor.wait(consumer.try_get, timeout), timeout)
+        return _unpacked(consumer.get(timeout), timeout)
 
     async def get_async(self, timeout: float | None = None) -> Any:
         """The `async` form of `get`."""
         consumer = self._consumer("get", timeout)
-        return _unpacked(await consumer.monitor.wait_async(consumer.try_get, timeout), timeout)
+        return _unpacked(await consumer.get_async(timeout), timeout)
 
     def __iter__(self) -> Iterator[Any]:
         """`for item in pipe` calls `get` until the stream ends.
@@ -158,7 +198,7 @@ class Pipe:
         consumer = self._consumer("get", None)
         while True:
             try:
-                packed = consumer.monitor.wait(consumer.try_get, None)
+                packed = consumer.get(None)
             except EOFError:
                 return
             yield _unpacked(packed, None)
@@ -172,7 +212,7 @@ class Pipe:
         consumer = self._consumer("get", None)
         while True:
             try:
-                packed = await consumer.monitor.wait_async(consumer.try_get, None)
+                packed = await consumer.get_async(None)
             except EOFError:
                 return
             yield _unpacked(packed, None)
@@ -211,12 +251,12 @@ class Pipe:
         Args:
             reason: What to tell the members.
         """
-        if self._token not in _ends and not self._actors:
+        if self._token not in members and self._directory is None:
             raise Error("abort: this process is no member of the pipe, and did not make it")
         failure = PipeFailure(False, f"the pipe has been aborted: {reason}")
-        _fail(None, self._token, failure)
-        for actor in self._actors:
-            actor.__ray_call__.remote(_fail, self._token, failure)
+        fail_member(None, self._token, failure)
+        if self._directory:
+            self._directory.abort(failure)
 
     def __enter__(self) -> "Pipe":
         """Begins a `with` block whose end calls `close` in a producer, or `abort` on an exception.
@@ -232,7 +272,7 @@ class Pipe:
                 self.close()
         elif error is not None:
             self.abort(f"{error!r:.1000}")
-        elif _ends.get(self._token, _NO_ENDS).producer:
+        elif self._own_producer():
             self.close()
 
     async def __aenter__(self) -> "Pipe":
@@ -249,23 +289,33 @@ class Pipe:
                 await self.close_async()
         elif error is not None:
             self.abort(f"{error!r:.1000}")
-        elif _ends.get(self._token, _NO_ENDS).producer:
+        elif self._own_producer():
             await self.close_async()
+
+    def _roster(self) -> Roster:
+        """The latest that this process has heard of."""
+        sources = self._directory, members.get(self._token)
+        return max([self._known_roster, *(source.roster for source in sources if source)])
+
+    def _own_producer(self) -> Producer | None:
+        member = members.get(self._token)
+        return member.producer if member else None
 
     def _is_unwanted(self, error: BaseException | None) -> bool:
         """Whether the error only says that all consumers have stopped, which is no abort."""
-        producer = _ends.get(self._token, _NO_ENDS).producer
+        producer = self._own_producer()
         return isinstance(error, BrokenPipeError) and producer is not None and producer.is_unwanted
 
     def _producer(self, call: str, timeout: float | None) -> Producer:
         check_timeout(call, timeout)
-        if (producer := _ends.get(self._token, _NO_ENDS).producer) is None:
+        if (producer := self._own_producer()) is None:
             raise _not_a_member(call, "producers")
         return producer
 
     def _consumer(self, call: str, timeout: float | None) -> Consumer:
         check_timeout(call, timeout)
-        if (consumer := _ends.get(self._token, _NO_ENDS).consumer) is None:
+        member = members.get(self._token)
+        if member is None or (consumer := member.consumer) is None:
             raise _not_a_member(call, "consumers")
         return consumer
 
@@ -277,8 +327,10 @@ class Pipe:
                 f"put: key is {key!r:.100}, but a broadcast pipe gives every consumer every item; "
                 "leave the key off"
             )
-        consumer = None if key is None else self.consumer_of(key)
-        return functools.partial(producer.try_put, pack(item, copies), consumer)
+        number = None if key is None else number_of(key)
+        return functools.partial(
+            producer.try_put, pack(item, copies or producer.keeps_items, number)
+        )
 
 
 def _unpacked(packed: PackedItem | None, timeout: float | None) -> Any:
@@ -300,33 +352,8 @@ def _unfinished(call: str, timeout: float | None) -> TimeoutError:
 def _not_a_member(call: str, side: str) -> Error:
     return Error(
         f"{call}: this process is not one of the pipe's {side}; call it in one of those actors, "
-        "and make a new pipe for an actor that has restarted"
+        "or have the driver pass this one, if it is new or has restarted, to the pipe's add"
     )
-
-
-def _open(
-    _actor: object, handle: Pipe, layout: Layout, producer: int | None, consumer: int | None
-) -> None:
-    end_count = (producer is not None) + (consumer is not None) * layout.producer_count
-    world = PipeWorld(layout, end_count)
-    fan_outs = [
-        FanOut(world, place)
-        for place in range(layout.producer_count)
-        if place == producer or consumer is not None
-    ]
-    own_fan_out = None if producer is None else fan_outs[0 if consumer is None else producer]
-    _ends[handle._token] = _Ends(
-        None
-        if own_fan_out is None
-        else Producer(own_fan_out, handle.capacity, handle.is_broadcast),
-        None if consumer is None else Consumer(fan_outs, consumer, handle.capacity),
-    )
-
-
-def _fail(_actor: object, token: str, failure: PipeFailure) -> None:
-    for end in _ends.get(token, _NO_ENDS):
-        if end is not None:
-            end.fail(failure)
 
 
 def pipe(
@@ -336,6 +363,8 @@ def pipe(
     capacity: int = 64 << 20,
     broadcast: bool = False,
     timeout: float = 60,
+    on_loss: Literal["raise", "continue"] = "raise",
+    replacement_timeout: float = 10,
 ) -> Pipe:
     """Connects every producer with every consumer. Call it in the driver.
 
@@ -345,12 +374,16 @@ def pipe(
         capacity: How many bytes each producer may have put that no consumer has taken yet.
         broadcast: Whether every consumer gets every item. Otherwise each item goes to one.
         timeout: Seconds that the actors have to join.
+        on_loss: What a member's death does. With "raise" it fails the pipe. With "continue" the
+            others go on, and get the items that a lost consumer had not taken.
+        replacement_timeout: With "continue", seconds that the pipe waits for a call of `add` after
+            it has lost a producer, or its last consumer.
 
     Returns:
         The pipe, to pass to the actors' methods.
 
     Raises:
-        ValueError: A side is empty or lists an actor twice, or `capacity` is less than 1.
+        ValueError: A side is empty or lists an actor twice, or an option has a wrong value.
         troupe.TimeoutError: An actor was still busy or restarting after `timeout`.
         troupe.PeerLostError: An actor has died.
     """
@@ -361,27 +394,19 @@ def pipe(
         raise TypeError(f"pipe: capacity is {capacity!r}, but must be a whole number of bytes")
     if capacity < 1:
         raise ValueError(f"pipe: capacity is {capacity}, but must be 1 or more bytes")
+    if on_loss not in ("raise", "continue"):
+        raise ValueError(f'pipe: on_loss is {on_loss!r}, but must be "raise" or "continue"')
+    _check_replacement_timeout(replacement_timeout)
+    terms = Terms(capacity, broadcast, on_loss == "continue", float(replacement_timeout))
     handle = Pipe(len(senders), len(receivers), capacity, broadcast)
-    handle._actors = list({actor._actor_id: actor for actor in [*senders, *receivers]}.values())
-    places = [
-        {actor._actor_id: place for place, actor in enumerate(side)}
-        for side in (senders, receivers)
-    ]
-    with contextlib.ExitStack() as undoing:
-        world, ranks = connect("pipe", senders, receivers, timeout)
-        undoing.callback(world.close, 0)
-        layout = Layout(world.token, len(senders), ranks)
-        calls = [
-            actor.__ray_call__.remote(
-                _open, handle, layout, *(side.get(actor._actor_id) for side in places)
-            )
-            for actor in handle._actors
-        ]
-        try:
-            ray.get(calls, timeout=min(timeout, LONGEST_TIMEOUT))
-        except ray.exceptions.RayActorError as error:
-            raise PeerLostError("pipe: one of the actors has died; replace it") from error
-        except ray.exceptions.GetTimeoutError as error:
-            raise TimeoutError(f"pipe: an actor was still busy after {timeout:g} s") from error
-        undoing.pop_all()
+    handle._directory = Directory(handle._token, terms, handle._known_roster)
+    handle._directory.open(senders, receivers, timeout)
     return handle
+
+
+def _check_replacement_timeout(seconds: object) -> None:
+    problem = f"pipe: replacement_timeout is {seconds!r}, but must be"
+    if not isinstance(seconds, numbers.Real):
+        raise TypeError(f"{problem} a number of seconds")
+    if not float(seconds) >= 0:
+        raise ValueError(f"{problem} 0 or more seconds")

@@ -22,6 +22,7 @@ class PackedItem(NamedTuple):
     pickled: bytes
     arrays: list[Any]
     size: int
+    key: int | None = None  # As `number_of` gives it. Only the producer knows it.
 
 
 class _Packer(cloudpickle.CloudPickler):
@@ -64,7 +65,7 @@ def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
     return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
 
 
-def pack(item: Any, copies: bool) -> PackedItem:
+def pack(item: Any, copies: bool, key: int | None) -> PackedItem:
     file = io.BytesIO()
     packer = _Packer(file, copies)
     try:
@@ -74,7 +75,8 @@ def pack(item: Any, copies: bool) -> PackedItem:
             f"put: the item cannot be sent: {error}; pass arrays, or dicts, lists and tuples of "
             "arrays and plain values"
         ) from error
-    return PackedItem(file.getvalue(), packer.arrays, file.tell() + packer.array_bytes + _OVERHEAD)
+    size = file.tell() + packer.array_bytes + _OVERHEAD
+    return PackedItem(file.getvalue(), packer.arrays, size, key)
 
 
 def unpack(packed: PackedItem) -> Any:

@@ -29,16 +29,17 @@ class Monitor:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(has_changed.set)
 
-    def call_later(self, seconds: float, function: Callable[[], None]) -> None:
+    def call_later(self, seconds: float, function: Callable[[], None]) -> threading.Timer:
         """Calls the function after a delay, in a new thread and with the lock held."""
 
         def call() -> None:
             with self.lock:
                 function()
 
-        timer = threading.Timer(seconds, call)
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), call)
         timer.daemon = True
         timer.start()
+        return timer
 
     def wait(self, attempt: Callable[[], Result], timeout: float | None) -> Result:
         with self.lock:
