@@ -23,6 +23,8 @@ _SHORTEST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.05
 _PAUSE_PER_RANK = 0.001  # Keeps a large world from swamping its store.
 _TIME_TO_HEAR_OF_MISMATCH = 1.0
+_TIME_FOR_LEADER_TO_ANSWER = 1.0
+_QUESTION = "?"
 _MOST_RANKS_NAMED = 8
 _ERRORS = {error.__name__: error for error in (Error, MismatchError, TimeoutError)}
 
@@ -71,7 +73,7 @@ def _box_of(entry: Entry) -> str:
 
 
 def _under(token: str, name: int | str) -> str:
-    """A rank's slot; or "objection", for a mismatch; or "heard", for the entries seen so far."""
+    """A rank's slot; or "objection", for a mismatch; or "awaited", for the absent ranks."""
     return f"troupe.{token}.{name}"
 
 
@@ -175,11 +177,10 @@ class _Leader(_Role):
                 self._keys.erase([self._call_key])
 
     def _keys_under_token(self) -> list[str]:
-        names: list[int | str] = [*self._followers, "objection", "heard"]
+        names: list[int | str] = [*self._followers, "objection", "awaited"]
         return [_under(self._token, name) for name in names]
 
     def _collect(self) -> _Outcome:
-        heard: dict[str, int] = {}
         while True:
             awaited = self._poll()
             # A follower objects before it posts its entry, so no objection is missed.
@@ -192,8 +193,8 @@ class _Leader(_Role):
                 return self._absence_of(awaited)
             if rival := self._renew_call():
                 return self._object_to_duplicate(rival)
-            if heard != (boxes := {entry["box"]: rank for rank, entry in self._entries.items()}):
-                self._keys.post(_under(self._token, "heard"), heard := boxes)
+            if self._keys.read(_under(self._token, "awaited")) == _QUESTION:
+                self._keys.post(_under(self._token, "awaited"), awaited)
             self._meeting.watch(awaited)
             self._pause()
 
@@ -247,8 +248,7 @@ class _Follower(_Role):
                 if outcome := self._keys.read(box) or (call and self._answer(call)):
                     return dict(outcome)
                 if meeting.seconds_left() < 0:
-                    absentees = self._absentees()  # They are right unless the leader has ended.
-                    return dict(self._keys.read(box) or self._absence_of(absentees))
+                    return self._give_up()
                 meeting.watch(others)
                 self._pause()
         finally:
@@ -272,11 +272,23 @@ class _Follower(_Role):
         self._keys.post(slot, self._own)
         return None
 
-    def _absentees(self) -> list[int]:
-        """Blames the leader unless it has heard this member, and still awaits others."""
-        token = self._token
-        heard = token and self._keys.read(_under(token, "heard"))
-        if not token or not heard or self._own["box"] not in heard:
-            return [0]
-        unheard = sorted(set(range(1, self._meeting.size)) - set(heard.values()))
-        return [rank for rank in unheard if not self._keys.read(_under(token, rank))] or [0]
+    def _give_up(self) -> _Outcome:
+        """Asks the leader which ranks are absent. If it does not answer, it is the absent one."""
+        if self._token is None:
+            return self._absence_of([0])
+        key = _under(self._token, "awaited")
+        end = time.monotonic() + _TIME_FOR_LEADER_TO_ANSWER + _PAUSE_PER_RANK * self._meeting.size
+        self._keys.post(key, _QUESTION)
+        try:
+            while time.monotonic() < end:
+                self._pause()
+                answer = self._keys.read(key)
+                if outcome := self._keys.read(_box_of(self._own)):
+                    return dict(outcome)
+                if isinstance(answer, list):
+                    return self._absence_of(answer)
+                if answer is None:  # Another follower has asked too, and has cleared the key.
+                    self._keys.post(key, _QUESTION)
+            return self._absence_of([0])
+        finally:
+            self._keys.erase([key])

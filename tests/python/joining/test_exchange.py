@@ -135,10 +135,19 @@ def test_absent_ranks_are_named(start, impatient):
             call.result()
 
 
-def test_an_absent_leader_is_named_though_an_old_call_is_there(store, start):
-    store.set("call", json.dumps({"token": "old", "size": 7}))
+def test_a_leader_that_has_died_is_named_and_not_those_that_it_awaited(start):
+    store = open_store("test", shared := {})
+
+    def die_once_heard(awaited):
+        if awaited == [1] or follower.done():
+            store.delete = lambda _key: None  # It clears nothing.
+            raise SystemExit
+
+    follower = start(open_store("test", shared), 2, 3, timeout=0.3)
+    with pytest.raises(SystemExit):
+        exchange(Meeting(store, "title", 0, 3, 20, die_once_heard), "call")
     with pytest.raises(troupe.TimeoutError, match="title: rank 0 did not join"):
-        start(store, 1, 3, timeout=0.02).result()
+        follower.result()
 
 
 @pytest.mark.parametrize(("sizes", "odd"), [((2, 3, 3), 3), ((3, 2, 3), 2)])
