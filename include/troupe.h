@@ -46,6 +46,8 @@ const char* troupe_card(const troupe_member* member);
 /**
  * Joins the world of the members whose cards are given. All of them must call it, with the same
  * list. The first world that a process joins is its `MPI_COMM_WORLD`, and needs no `MPI_Init`.
+ * If that world fails or closes before MPI has been used, the next one takes its place. Otherwise
+ * `MPI_COMM_WORLD` never changes, and gives errors in a newcomer to a later world of its members.
  *
  * :param member: This process's member. It can join only one world.
  * :param size: The number of cards, which is the number of ranks in the world.

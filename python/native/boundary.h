@@ -54,4 +54,14 @@ auto as_call(std::string_view call, Work work) {
   }
 }
 
+// Runs work(process) in the engine.
+auto in_engine(std::string_view call, auto work) {
+  return as_call(call, [&] {
+    // A program that has initialised MPI may have turned the lock off.
+    if (!is_forked_child()) Process::get().engine.progress.lock().set_enabled(true);
+    const InEngine entered;
+    return work(Process::get());
+  });
+}
+
 }  // namespace troupe::python

@@ -32,6 +32,7 @@ class Channel {
   const Communicator payloads;  // For payloads that follow a header.
   const bool is_private;        // A library's own, whose threads may rightly wait for ever.
   collectives::NcclCommunicators nccl_communicators;
+  bool is_whole_world = false;  // It has all of its world's members, or all that are left.
   std::uint64_t collective_count = 0;
   std::uint32_t payload_count = 0;
   std::uint64_t split_count = 0;

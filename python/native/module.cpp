@@ -8,6 +8,7 @@
 
 #include "calls.h"
 #include "methods.h"
+#include "mpi4py.h"
 #include "runtime/membership.h"
 #include "runtime/other_mpi.h"
 #include "transport/detector/queries.h"
@@ -81,30 +82,6 @@ void define(nb::class_<Comm>& type, const char* name, const auto&... arguments) 
   define_forms<body>(type, body, name, arguments...);
 }
 
-// Runs work(process) in the engine.
-auto in_engine(std::string_view call, auto work) {
-  return as_call(call, [&] {
-    // A program that has initialised MPI may have turned the lock off.
-    if (!is_forked_child()) Process::get().engine.progress.lock().set_enabled(true);
-    const InEngine entered;
-    return work(Process::get());
-  });
-}
-
-nb::object to_mpi4py(const Comm& self) {
-  Channel& channel = *self.channel;
-  if (channel.mpi4py) return channel.mpi4py;
-  const nb::object adopt = nb::module_::import_("troupe._mpi4py").attr("adopter")();
-  const auto handle = in_engine("mpi4py", [&](Process& process) -> std::optional<int> {
-    process.require_running();
-    if (channel.for_mpi.context() == process.everyone().context()) return std::nullopt;
-    return static_cast<int>(process.handles.publish(*make<UserCommunicator>(
-        channel.for_mpi, process.error_handler(ErrorHandler::Action::return_code),
-        CommunicatorRecord::Options{channel.name(), channel.record_options().failure_scope})));
-  });
-  return channel.mpi4py = adopt(handle);
-}
-
 // Each of those ranks makes it for itself, with no exchange. `number` tells it from all others.
 Comm subset(const Comm& self, const std::vector<int>& ranks, std::uint64_t number) {
   const Channel& parent = *self.channel;
@@ -126,7 +103,7 @@ void define_communicator(nb::module_& module) {
   nb::class_<Comm> type(module, "Communicator");
   type.def_prop_ro("rank", [](const Comm& self) { return self.channel->members.rank(); })
       .def_prop_ro("size", [](const Comm& self) { return self.channel->members.size(); })
-      .def("mpi4py", to_mpi4py)
+      .def("mpi4py", [](const Comm& self) { return to_mpi4py(*self.channel); })
       .def(
           "shrink",
           [](const Comm& self, Timeout timeout) {
@@ -156,6 +133,8 @@ void define_communicator(nb::module_& module) {
            })
       .def_prop_ro("_collective_count",
                    [](const Comm& self) { return self.channel->collective_count; })
+      .def_prop_ro("_world_number",
+                   [](const Comm& self) { return self.channel->members.world().number; })
       .def("_count_calls_from",
            [](const Comm& self, const MethodCalls::Mark& mark) {
              in_engine("joining a world", [&](Process& process) {
@@ -246,24 +225,33 @@ std::optional<Comm> connect(MembershipHandle& self, int size,
   });
 }
 
+Comm open_world(const Communicator& everyone, const std::string& name, bool is_private) {
+  Comm opened{Channel::open(everyone, {name}, is_private)};
+  opened.channel->is_whole_world = true;
+  return opened;
+}
+
 void define_worlds(nb::module_& module) {
   nb::class_<MembershipHandle>(module, "Member")
-      .def("__init__",
-           [](MembershipHandle* self, bool is_private) {
-             using enum Membership::Purpose;
-             new (self) MembershipHandle{in_engine("joining a world", [&](Process& process) {
-               return decltype(self->membership)(
-                   new Membership(process, is_private ? library : program));
-             })};
-           })
+      .def(
+          "__init__",
+          [](MembershipHandle* self, bool is_private, const MembershipHandle* predecessor) {
+            using enum Membership::Purpose;
+            free_unused_handles();
+            new (self) MembershipHandle{in_engine("joining a world", [&](Process& process) {
+              return decltype(self->membership)(
+                  new Membership(process, is_private ? library : program,
+                                 predecessor != nullptr ? predecessor->membership.get() : nullptr));
+            })};
+          },
+          "is_private"_a, "predecessor"_a.none() = nb::none())
       .def_prop_ro("card", [](const MembershipHandle& self) { return self.membership->card(); })
       .def("join",
            [](MembershipHandle& self, const std::vector<std::string>& cards,
               const std::string& name) {
              return in_engine("joining a world", [&](Process& /*process*/) -> std::optional<Comm> {
                if (!self.membership->join(cards)) return std::nullopt;
-               return Comm{Channel::open(self.membership->everyone(), {name},
-                                         self.membership->is_private())};
+               return open_world(self.membership->everyone(), name, self.membership->is_private());
              });
            })
       .def("connect", connect)
@@ -285,6 +273,17 @@ void define_worlds(nb::module_& module) {
              in_engine("joining a world",
                        [&](Process& /*process*/) { self.membership->make_connections(); });
            })
+      .def("take_over",
+           [](MembershipHandle& self, MembershipHandle& predecessor, const std::string& reason) {
+             in_engine("reforming a world", [&](Process& /*process*/) {
+               self.membership->take_over(*predecessor.membership, reason);
+             });
+           })
+      .def("abandon",
+           [](MembershipHandle& self, const std::string& reason) {
+             in_engine("leaving a world",
+                       [&](Process& /*process*/) { self.membership->abandon(reason); });
+           })
       .def("leave", [](MembershipHandle& self, double timeout) {
         in_engine("closing a world", [&](Process& /*process*/) {
           self.membership->leave(deadline_after(timeout));
@@ -297,7 +296,7 @@ void define_worlds(nb::module_& module) {
   module.def("launched_world", [](const std::string& name) {
     return in_engine("troupe.world", [&](Process& process) {
       process.initialize_for_script();
-      return Comm{Channel::open(process.everyone(), {name}, false)};
+      return open_world(process.everyone(), name, false);
     });
   });
 }

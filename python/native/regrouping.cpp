@@ -66,6 +66,7 @@ nb::object shrink(Self self, Timeout timeout) {
                                    ? self->name()
                                    : "what is left of " + self->name();
       left.channel = Channel::open(survivors, {name, survivors.shared_group()}, self->is_private);
+      left.channel->is_whole_world = self->is_whole_world;
     } else if (long_wait.is_deadlocked()) {
       throw engine.progress.latest_deadlock.error();
     } else if (now >= deadline) {
@@ -74,7 +75,9 @@ nb::object shrink(Self self, Timeout timeout) {
            self->name());
     }
   }
-  return nb::cast(std::move(left));
+  nb::object result = nb::cast(std::move(left));
+  if (self->is_whole_world) nb::module_::import_("troupe._worlds").attr("note_shrink")(result);
+  return result;
 }
 
 }  // namespace troupe::python

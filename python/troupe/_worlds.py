@@ -29,7 +29,8 @@ def world(name: str = DEFAULT) -> _core.Communicator:
         name: The name that was given to `join` or `form_world`.
 
     Returns:
-        The communicator of all of the world's ranks.
+        The communicator of all of the world's ranks. After a reform, or a `shrink` of that
+        communicator, it is the new one.
 
     Raises:
         troupe.Error: This process is in no world of that name.
@@ -84,6 +85,17 @@ def _is_launched() -> bool:
     return "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ
 
 
+def note_shrink(survivors: _core.Communicator) -> None:
+    """The library calls it when the communicator of a whole world has been shrunk."""
+    global _world_of_one
+    with _lock:
+        for name, communicator in _communicators.items():
+            if communicator._world_number == survivors._world_number:
+                _communicators[name] = survivors
+                if communicator is _world_of_one:
+                    _world_of_one = survivors
+
+
 def has_default_world() -> bool:
     """Whether this process has one already, or a launcher that would give it one."""
     return _is_launched() or DEFAULT in _communicators
@@ -110,12 +122,20 @@ class Membership:
 
     A private world is a library's own: `world()` does not find it, and it never serves as
     MPI_COMM_WORLD. Its name is only for messages.
+
+    To reform a world, each member of the new one makes a membership, and passes the one that it has
+    in the old, if any, as `predecessor`. Each calls `prepare`. Once all have, each calls `commit`.
+    Until then, `leave` undoes it, and the old world is as it was.
     """
 
-    def __init__(self, name: str, is_private: bool = False) -> None:
+    def __init__(
+        self, name: str, is_private: bool = False, predecessor: "Membership | None" = None
+    ) -> None:
         global _has_asked_to_join
         self._name = name
         self._is_private = is_private
+        self._predecessor = predecessor
+        self._holds_name = False
         if not is_private:
             self._check_name()
             _mpi4py.check_not_too_early()
@@ -123,11 +143,16 @@ class Membership:
         self._is_before_mpi = not is_private and not _mpi4py.is_initialized()
         if is_ray_worker():
             importlib.import_module("troupe.ray._methods").watch()
-        self._member = _core.Member(is_private)
+        self._member: _core.Member = (
+            _core.Member(is_private, predecessor._member)
+            if predecessor
+            else _core.Member(is_private)
+        )
         self.communicator: _core.Communicator | None = None
 
     def _check_name(self) -> None:
-        if self._name in _communicators:
+        inherits_name = self._predecessor is not None and self._predecessor._holds_name
+        if self._name in _communicators and not inherits_name:
             raise ValueError(
                 f"this process is in a world named {self._name!r} already; close that first, or "
                 "choose another name"
@@ -140,15 +165,36 @@ class Membership:
     def join(self, cards: list[str]) -> bool:
         """Waits for nobody. False if every member has a new card, to be exchanged again."""
         with _lock:
-            if not self._is_private:
-                self._check_name()
-            self.communicator = self._member.join(cards, f'world "{self._name}"')
-            if self.communicator is not None and not self._is_private:
-                _communicators[self._name] = self.communicator
-                _mpi4py.lead_to_troupe()
-                if self._is_before_mpi:
-                    _mpi4py.finish_initialization()
-            return self.communicator is not None
+            has_joined = self.prepare(cards)
+            if has_joined and not self._is_private:
+                self.commit()
+            return has_joined
+
+    def prepare(self, cards: list[str]) -> bool:
+        """Like `join`, but `world()` does not give the new world yet."""
+        if not self._is_private:
+            self._check_name()
+        self.communicator = self._member.join(cards, f'world "{self._name}"')
+        return self.communicator is not None
+
+    def commit(self) -> None:
+        """Makes `world()` give the new world, and leaves the predecessor's."""
+        assert self.communicator is not None
+        with _lock:
+            self._check_name()
+            predecessor, self._predecessor = self._predecessor, None
+            _communicators[self._name] = self.communicator
+            self._holds_name = True
+            _mpi4py.lead_to_troupe()
+            if predecessor:
+                predecessor._holds_name = False
+                self._member.take_over(
+                    predecessor._member,
+                    f'world "{self._name}" has been reformed; troupe.world() gives its new '
+                    "communicator, and troupe.world().mpi4py() the same for MPI code",
+                )
+            if self._is_before_mpi:
+                _mpi4py.finish_initialization()
 
     def connect(
         self, size: int, cards: dict[int, str], token: int, name: str
@@ -175,7 +221,16 @@ class Membership:
 
     def leave(self, timeout: float) -> None:
         """Waits that long for the other members to leave too."""
-        with _lock:
-            if self._name in _communicators and _communicators[self._name] is self.communicator:
-                del _communicators[self._name]
+        self._free_name()
         self._member.leave(timeout)
+
+    def abandon(self, reason: str) -> None:
+        """Leaves at once, even if MPI code uses the world. Calls on it then fail with `reason`."""
+        self._free_name()
+        self._member.abandon(reason)
+
+    def _free_name(self) -> None:
+        with _lock:
+            if self._holds_name:
+                self._holds_name = False
+                del _communicators[self._name]

@@ -14,11 +14,20 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "TrpU";
+inline constexpr std::string_view protocol_tag = "TrpV";
 
 // Each process numbers its worlds for itself, and never uses a number twice.
 using WorldNumber = std::uint32_t;
 inline constexpr WorldNumber launched_world = 0;
+
+// What a process has as its MPI_COMM_WORLD when it is about to join a world.
+enum class CommWorldState : std::uint8_t {
+  none,
+  unused,   // A world that is over, before MPI was initialised on it. Another can take its place.
+  current,  // A world that goes on beside the new one.
+  outdated  // For good, a world that the program has moved on from.
+};
+constexpr CommWorldState last_of(CommWorldState /*any*/) { return CommWorldState::outdated; }
 
 // How to reach a process. A world is a list of cards.
 struct Card {
@@ -44,11 +53,13 @@ struct Card {
   WorldNumber world_number = launched_world;
   std::uint64_t world_secret = 0;            // Random. The world's contexts are derived from it.
   std::optional<std::uint64_t> name_in_job;  // If the process has a launcher too.
+  CommWorldState comm_world = CommWorldState::none;
 
   auto fields() {
     return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
                     tcp_hosts, tcp_port, network_address, whereabouts, why_not_verbs, description,
-                    detector_addresses, container, world_number, world_secret, name_in_job);
+                    detector_addresses, container, world_number, world_secret, name_in_job,
+                    comm_world);
   }
 
   bool has_network_address() const { return !tcp_hosts.empty() || !network_address.empty(); }

@@ -36,6 +36,19 @@ Task start_barrier(Communicator& members, collectives::FirstError& first_error,
                                 predefined_reduction(ReduceOp::bitwise_or, Element::byte));
 }
 
+bool is_replaceable(CommWorldState state) {
+  return state == CommWorldState::none || state == CommWorldState::unused;
+}
+
+// Not if some survivors of an earlier world would take the new one as MPI_COMM_WORLD, or newcomers
+// would, while other survivors keep the old: a collective on it would wait for those for ever.
+bool can_be_comm_world(const std::map<int, Card>& cards) {
+  using enum CommWorldState;
+  std::set<CommWorldState> states;
+  for (const auto& [rank, card] : cards) states.insert(card.comm_world);
+  return !states.contains(outdated) && !(states.contains(unused) && states.contains(current));
+}
+
 }  // namespace
 
 Card card_from_text(std::string_view text) {
@@ -48,9 +61,10 @@ Card card_from_text(std::string_view text) {
   return Card::decode(text.empty() ? bytes : "");
 }
 
-Membership::Membership(Process& process, Purpose purpose)
+Membership::Membership(Process& process, Purpose purpose, const Membership* predecessor)
     : process_(process),
       purpose_(purpose),
+      replaced_(predecessor != nullptr ? predecessor->world_ : nullptr),
       nodes_(std::make_shared<std::map<int, std::uint64_t>>()) {
   if (purpose == Purpose::program) process.become_actor();
   if (purpose != Purpose::bridge && !process.engine.progress.lock().is_enabled()) {
@@ -80,6 +94,7 @@ void Membership::write_card() {
   card.world_number = world_->number;
   card.world_secret = secret_;
   card.name_in_job = process_.name_in_job();
+  card.comm_world = comm_world_on_card_ = process_.comm_world_state(replaced_.get());
   card_ = to_text(card);
 }
 
@@ -224,8 +239,43 @@ bool Membership::join(std::span<const std::string> texts) {
   const Context context = derive_context(cards.at(0).world_secret, 0);
   world_->options.name = [context] { return context; };
   everyone_ = add_members(static_cast<int>(cards.size()), cards, context);
-  if (purpose_ == Purpose::program) process_.adopt_as_mpi_world_if_first(*everyone_);
+  can_be_comm_world_ = can_be_comm_world(cards);
+  if (purpose_ == Purpose::program && !replaced_) offer_to_mpi();
   return true;
+}
+
+// MPI code may have stored its rank and size, so once MPI is initialised MPI_COMM_WORLD never
+// changes. Until then it is the latest world that has found the place vacant.
+void Membership::offer_to_mpi() {
+  const Failure refusal{
+      ErrorClass::communicator,
+      "this world cannot be MPI_COMM_WORLD, because some of its members have an earlier world as "
+      "theirs; use the world's own communicator on every rank, which in Python is "
+      "troupe.world().mpi4py()"};
+  if (is_replaceable(comm_world_on_card_)) {
+    const CommWorldState state = process_.comm_world_state();
+    if (is_replaceable(state)) {
+      process_.adopt_as_mpi_world(can_be_comm_world_ ? everyone()
+                                                     : failed_copy_of_everyone(refusal));
+    } else if (can_be_comm_world_ && state == CommWorldState::outdated) {
+      // The others have adopted this world on the word of a card that is no longer true.
+      everyone().revoke({ErrorClass::communicator,
+                         fmt::format("rank {} initialised MPI while this world was forming; form "
+                                     "or reform it again",
+                                     world_->options.rank)});
+    }
+  }
+  process_.offer_for_self(*world_);
+}
+
+// It has a closed world of its own, since any failure in this one would slow all of its messages.
+Communicator Membership::failed_copy_of_everyone(const Failure& why) {
+  const std::shared_ptr<World> copy = process_.network().form_world(false);
+  copy->options = world_->options;
+  for (const auto& [rank, member] : world_->members())
+    copy->add_member(rank, member.peer, member.their_world);
+  process_.close_world(*copy, why);
+  return {*copy, everyone().shared_group(), derive_context(random_number(), 0)};
 }
 
 bool Membership::can_connect(int rank, const std::string& card) const {
@@ -309,7 +359,10 @@ void Membership::leave(Time deadline) {
     } else if (are_all_here && engine.tracer && !is_private()) {
       trace.emplace(everyone(), process_.settings().trace).finish();
     }
-    if (are_all_here && stays.front() && (!trace || trace->is_done())) return;
+    if (are_all_here && stays.front() && (!trace || trace->is_done())) {
+      if (process_.is_first_world(*world_)) process_.note_kept_for_mpi();
+      return;
+    }
     // Members that are not leaving yet may still want what this one has sent.
     if (may_wait) process_.network().flush(std::chrono::seconds(process_.settings().silence_limit));
     process_.network().flush();
@@ -319,6 +372,24 @@ void Membership::leave(Time deadline) {
   const int rank = world_->options.rank;
   process_.close_world(
       *world_, {ErrorClass::communicator, fmt::format("rank {} has closed the world", rank), rank});
+}
+
+void Membership::abandon(const std::string& reason) {
+  if (std::exchange(has_left_, true)) return;
+  const Failure why{ErrorClass::communicator, reason, world_->options.rank};
+  try {
+    if (world_->state == World::State::open) process_.network().flush();
+  } catch (const Error& error) {
+    log_line(fmt::format("while leaving a world: {}", error.what()));
+  }
+  process_.close_world(*world_, why);
+  world_->failure = why;  // In place of any earlier loss, which the program has dealt with.
+}
+
+void Membership::take_over(Membership& predecessor, const std::string& reason) {
+  predecessor.abandon(reason);
+  replaced_.reset();
+  offer_to_mpi();
 }
 
 Time deadline_after(double seconds) {

@@ -14,13 +14,15 @@ namespace troupe {
 class Membership {
  public:
   enum class Purpose : std::uint8_t {
-    program,  // The first such world serves as MPI_COMM_WORLD.
+    program,  // It may serve as MPI_COMM_WORLD; see `offer_to_mpi`.
     library,  // A library's own, which never does.
     bridge,   // For an intercommunicator whose groups are from different worlds.
   };
 
-  // For the program, it throws if MPI has been initialised too early.
-  explicit Membership(Process& process, Purpose purpose = Purpose::program);
+  // For the program, it throws if MPI has been initialised too early. With a `predecessor`, the
+  // world is to replace that one's, in `take_over`.
+  explicit Membership(Process& process, Purpose purpose = Purpose::program,
+                      const Membership* predecessor = nullptr);
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   // A world that it has joined stays open.
@@ -48,6 +50,11 @@ class Membership {
   // Waits for the others to leave too, and at the deadline leaves without them. A world that is in
   // use as a member's MPI_COMM_WORLD stays open if it is in good order.
   void leave(Time deadline);
+  // Leaves at once, whatever uses the world. Calls on it then fail with `reason`.
+  void abandon(const std::string& reason);
+  // Abandons the predecessor's world for this one. Call it once every member has joined: each then
+  // uses the connections between the survivors, and so none closes them.
+  void take_over(Membership& predecessor, const std::string& reason);
 
   World& world() const { return *world_; }
   // Only once it has joined.
@@ -63,12 +70,17 @@ class Membership {
   bool can_reach(const Cards& cards);
   Communicator add_members(int size, const Cards& cards, Context context);
   void set_options(int size, const Cards& cards);
+  void offer_to_mpi();
+  Communicator failed_copy_of_everyone(const Failure& why);
 
   Process& process_;
   Purpose purpose_;
   std::shared_ptr<World> world_;
+  std::shared_ptr<World> replaced_;  // The predecessor's, until `take_over`.
   std::uint64_t secret_ = random_number();
   std::string card_;
+  CommWorldState comm_world_on_card_ = CommWorldState::none;
+  bool can_be_comm_world_ = true;  // As the cards of all members have it.
   bool has_asked_for_new_cards_ = false;
   bool has_left_ = false;
   std::shared_ptr<std::map<int, std::uint64_t>> nodes_;  // By rank. The world shares it.

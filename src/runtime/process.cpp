@@ -78,12 +78,7 @@ void Process::start(ThreadLevel level) {
   ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
   world = make<UserCommunicator>(everyone(), fatal, CommunicatorRecord::Options{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
-  const std::shared_ptr<const Group> alone =
-      std::make_shared<const Group>(std::vector{this_process});
-  self = make<UserCommunicator>(
-      Communicator(everyone().world(), alone, derive_context(random_number(), 0)), fatal,
-      CommunicatorRecord::Options{"MPI_COMM_SELF", alone});
-  self->name = "MPI_COMM_SELF";
+  open_self(world_of_self_ ? *world_of_self_ : everyone().world());
   default_error_target = world.get();
 
   if (!is_actor_ && everyone().size() > 1) interpreter::limit_wait_for_threads();
@@ -92,6 +87,20 @@ void Process::start(ThreadLevel level) {
   engine.progress.lock().set_enabled(level == ThreadLevel::multiple || has_had_session_ ||
                                      progress_thread_);
   phase_.store(Phase::running, std::memory_order_release);
+}
+
+void Process::open_self(World& home) {
+  const auto alone = std::make_shared<const Group>(std::vector{this_process});
+  const Reference<UserCommunicator> earlier = std::exchange(
+      self, make<UserCommunicator>(Communicator(home, alone, derive_context(random_number(), 0)),
+                                   error_handler(ErrorHandler::Action::end_job),
+                                   CommunicatorRecord::Options{"MPI_COMM_SELF", alone}));
+  self->name = "MPI_COMM_SELF";
+  if (!earlier) return;
+  const ThreadSafeState::Access held;
+  self->error_handler = earlier->error_handler;
+  self->attributes = std::move(earlier->attributes);
+  if (default_error_target == earlier.get()) default_error_target = self.get();
 }
 
 bool Process::start_if_actor() {
@@ -338,11 +347,27 @@ void Process::become_actor() {
   }
 }
 
-void Process::adopt_as_mpi_world_if_first(const Communicator& everyone) {
-  if (has_connected()) return;
+CommWorldState Process::comm_world_state(const World* replaced) const {
+  using enum CommWorldState;
+  if (!has_connected()) return none;
+  const World& first = everyone().world();
+  const bool is_over = !job_ && (&first == replaced || first.failure || !first.losses.empty());
+  if (is_over && !uses_as_mpi_world(first)) return unused;
+  return is_over || has_left_first_world_ || replaced != nullptr ? outdated : current;
+}
+
+void Process::adopt_as_mpi_world(const Communicator& everyone) {
   everyone_ = everyone;
-  is_managed_ = joined_first_world_ = true;
-  warn_of_unknown_settings();
+  is_managed_ = true;
+  has_left_first_world_ = false;
+  if (!std::exchange(joined_first_world_, true)) warn_of_unknown_settings();
+}
+
+void Process::offer_for_self(World& joined) {
+  const bool has_one = world_of_self_ && world_of_self_->state != World::State::closed;
+  if (job_ || (has_one && !is_first_world(joined))) return;
+  world_of_self_ = joined.shared_from_this();
+  if (self) open_self(joined);
 }
 
 void Process::warn_of_unknown_settings() const {

@@ -58,7 +58,14 @@ class Process {
 
   // For a Membership. The first world that an actor joins serves as MPI_COMM_WORLD.
   void become_actor();
-  void adopt_as_mpi_world_if_first(const Communicator& everyone);
+  // As it will be once the world `replaced`, if there is one, has been closed.
+  CommWorldState comm_world_state(const World* replaced = nullptr) const;
+  // Only while that state is `none` or `unused`.
+  void adopt_as_mpi_world(const Communicator& everyone);
+  // For a world that the program has left, and that stays open as its MPI_COMM_WORLD.
+  void note_kept_for_mpi() { has_left_first_world_ = true; }
+  // Keeps MPI_COMM_SELF working: it moves to this world if its own has been closed.
+  void offer_for_self(World& joined);
   void note_joined();
   bool is_first_world(const World& world) const {
     return everyone_ && &everyone_->world() == &world;
@@ -162,6 +169,7 @@ class Process {
   [[noreturn]] void refuse_phase() const;
   Settings& read_settings_now();
   void start(ThreadLevel level);
+  void open_self(World& home);
   void connect();
   void start_progress_thread();
   void warn_of_unknown_settings() const;
@@ -186,6 +194,7 @@ class Process {
   bool has_left_ = false;
   std::atomic<bool> is_actor_ = false;
   bool joined_first_world_ = false;
+  bool has_left_first_world_ = false;
   bool is_managed_ = false;  // MPI lasts as long as the process, whatever the program calls.
   std::optional<Settings> settings_;
   std::optional<collectives::ForcedAlgorithms> forced_algorithms_;
@@ -196,6 +205,7 @@ class Process {
   std::unique_ptr<LaunchedJob> job_;                                      // Null in an actor.
   std::map<std::pair<WorldNumber, std::uint64_t>, WorldNumber> bridges_;  // By parent and name.
   std::optional<Communicator> everyone_;
+  std::shared_ptr<World> world_of_self_;  // Null unless it is an actor.
   std::atomic<int> progress_client_count_ = 0;
   std::optional<ProgressThread> progress_thread_;
   std::optional<StandbyThread> standby_thread_;

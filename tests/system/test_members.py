@@ -26,6 +26,23 @@ def test_survivors_name_the_dead_and_form_a_new_world(build, transport, rounds):
     run(sys.executable, ROOT / "tests/python/kill_members.py", rounds, env=settings, timeout=300)
 
 
+# Not over UCX, which may abort a process whose peer dies while the two are connecting.
+@pytest.mark.parametrize("transport", [{}, OVER_TCP], ids=["shared memory", "TCP"])
+@pytest.mark.parametrize("kills", [5, pytest.param(100, marks=pytest.mark.slow)])
+def test_kills_during_reforms_leave_nothing_behind(build, transport, kills):
+    script, settings = ROOT / "tests/python/reforms.py", {"PYTHONPATH": build / "python"}
+    result = run(sys.executable, script, "kill", kills, env=transport | settings, timeout=300)
+    assert (result.stdout, result.stderr) == (f"{kills} kills\n", "")
+
+
+@pytest.mark.parametrize(
+    "scenario", ["comm_world", "stale_card", pytest.param("repeat", marks=pytest.mark.slow)]
+)
+def test_reforms(build, scenario):
+    settings = {"PYTHONPATH": build / "python"}
+    run(sys.executable, ROOT / "tests/python/reforms.py", scenario, env=settings, timeout=120)
+
+
 def test_further_worlds_cost_little(compiled, transport):
     lines = run(compiled("tests/system/further_worlds.c"), env=transport).stdout.splitlines()
     (descriptors, probe), (more_descriptors, later_probe) = (map(int, x.split()) for x in lines)

@@ -99,6 +99,15 @@ def test_ranks_that_all_take_themselves_for_the_root_find_out(comm):
         broadcast_and_wait()
 
 
+def test_the_world_is_its_latest_shrink():
+    first = troupe.world()
+    first.split(0).shrink()
+    assert troupe.world() is first
+    for _ in range(2):
+        left = first.shrink()
+        assert troupe.world() is left
+
+
 def test_shrinking_mends_a_communicator_that_has_failed(comm):
     with pytest.raises(troupe.MismatchError):
         comm.allreduce(np.ones(1 + comm.rank))
