@@ -1,5 +1,5 @@
 """Power iteration on four actors, one of which dies. The others shrink their world and finish, and
-a replacement then joins them in a new one."""
+a replacement then joins them."""
 
 import os
 import signal
@@ -42,11 +42,11 @@ def main() -> None:
     ray.init()
     exact = 2 + 2 * np.cos(np.pi / (ORDER + 1))
     solvers = [Solver.remote() for _ in range(4)]
-    with troupe.ray.form_world(solvers):
+    with troupe.ray.form_world(solvers) as world:
         calls = [solver.solve.remote(victim=1) for solver in solvers]
         results = ray.get(calls[:1] + calls[2:])
-    solvers[1] = Solver.remote()
-    with troupe.ray.form_world(solvers):
+        solvers[1] = Solver.remote()
+        world.reform(solvers)
         results += ray.get([solver.solve.remote() for solver in solvers])
     assert np.allclose(results, [(exact, 3)] * 3 + [(exact, 4)] * 4, rtol=0, atol=1e-9), results
     print(f"eigenvalue {exact:.9f} on 3 survivors, and again with a replacement: correct")

@@ -64,8 +64,8 @@ class Cluster:
     def run(self, *words, cwd="/", env=None, **options):
         return shell.run(*self.command(words, cwd), env=self.settings | (env or {}), **options)
 
-    def start(self, *words, cwd="/", env=None):
-        return shell.start(*self.command(words, cwd), env=self.settings | (env or {}))
+    def start(self, *words, cwd="/", env=None, **options):
+        return shell.start(*self.command(words, cwd), env=self.settings | (env or {}), **options)
 
     def python(self, source, *arguments, **options):
         return self.run(sys.executable, "-c", textwrap.dedent(source), *arguments, **options)
@@ -96,6 +96,15 @@ class Cluster:
                     process.wait(TIME_TO_STOP)
                 process.kill()
 
+    def node_on(self, number, cpus, gpus=0):
+        """A context manager that adds a node to a running cluster, on that test host."""
+        folder = f"/run/hosts/host{number}"
+        keeper = self.rig.run("cat", f"{folder}/pid").stdout.strip()
+        # Unlike on-host, this keeps the environment.
+        host = ["nsenter", "--target", keeper, "--net", "--uts", "--ipc", "--mount"]
+        entry = self.rig.command([*host, "env", f"TMPDIR={folder}/tmp"], "/")
+        return self.node(entry, f"10.77.0.{number}", cpus, gpus, self.settings["RAY_ADDRESS"])
+
 
 def only_loopback():
     """Words that run a command with no network but loopback; none where that is not allowed."""
@@ -121,18 +130,14 @@ def one_node(build, cpus=4, gpus=0):
 
 
 @contextlib.contextmanager
-def two_nodes(build, cpus=4, gpus=0):
+def two_nodes(build, cpus=4, gpus=0, spare_hosts=0, settings=None):
     """On host1 (10.77.0.1) and host2, each with that many. Skips the test without root.
 
     The hosts share files, but what is under /dev/shm on one is not on the other.
     """
-    with short_folder() as home, rigs.rig("hosts", 2) as rig:
+    with short_folder() as home, rigs.rig("hosts", 2 + spare_hosts) as rig:
         cluster = Cluster(build, Path(home), rig)
-        cluster.settings["GLOO_SOCKET_IFNAME"] = "eth0"
-        with cluster.node(rig.command([], "/"), "10.77.0.1", cpus, gpus):
-            keeper = rig.run("cat", "/run/hosts/host2/pid").stdout.strip()
-            # Unlike on-host, this keeps the environment.
-            host2 = ["nsenter", "--target", keeper, "--net", "--uts", "--ipc", "--mount"]
-            entry = rig.command([*host2, "env", "TMPDIR=/run/hosts/host2/tmp"], "/")
-            with cluster.node(entry, "10.77.0.2", cpus, gpus, cluster.settings["RAY_ADDRESS"]):
-                yield cluster
+        cluster.settings |= {"GLOO_SOCKET_IFNAME": "eth0"} | (settings or {})
+        head = cluster.node(rig.command([], "/"), "10.77.0.1", cpus, gpus)
+        with head, cluster.node_on(2, cpus, gpus):
+            yield cluster

@@ -45,9 +45,9 @@ def succeeds(*command):
     return subprocess.run(["env", *command], capture_output=True, timeout=TIMEOUT).returncode == 0
 
 
-def start(*command, env=None, **options):
+def start(*command, env=None, timeout=TIMEOUT, **options):
     return subprocess.Popen(
-        ["timeout", "--foreground", "--signal=KILL", str(TIMEOUT), *map(str, command)],
+        ["timeout", "--foreground", "--signal=KILL", str(timeout), *map(str, command)],
         env=environment_with(env),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -49,6 +49,7 @@ def test_survivors_shrink_twice(veterans, hire, start, ask):
             with pytest.raises(troupe.PeerLostError):
                 comm.recv(None, timeout=20)
             comm = comm.shrink(timeout=20)
+            assert troupe.world() is comm
             sizes.append(int(comm.split(0).allreduce(1)))
             if comm.size == 3 and comm.rank == 1:
                 time.sleep(0.5)
@@ -60,6 +61,8 @@ def test_survivors_shrink_twice(veterans, hire, start, ask):
         calls = start([*veterans[:2], second], outlive)
         ray.kill(first)
         assert ray.get(calls[:2], timeout=60) == [[3, 2]] * 2
+    with pytest.raises(troupe.Error, match="no world named 'default'"):
+        ask(veterans[:1], troupe.world)
 
 
 def test_status_and_a_deadlock(veterans, start, ask):
