@@ -122,13 +122,11 @@ def time_calls(actors: list[Any], rounds: int) -> None:
     print(f"\nAllreduce of 8 B: {own:.2f}, and with mpi4py on MPICH {theirs:.2f}. All in us.")
 
 
-def time_forming(rounds: int) -> None:
-    actors: list[Any] = [ray.remote(num_cpus=0)(type("Idle", (), {})).remote() for _ in range(8)]
+def ask_all(actors: list[Any], function: Callable[[], Any]) -> list[Any]:
+    return list(ray.get([each.__ray_call__.remote(lambda _: function()) for each in actors]))
 
-    def ask_all(function: Callable[[], Any]) -> list[Any]:
-        return list(ray.get([each.__ray_call__.remote(lambda _: function()) for each in actors]))
 
-    ask_all(os.getpid)
+def time_forming(actors: list[Any], rounds: int) -> None:
     times = []
     for turn in range(rounds):
         start = time.perf_counter()
@@ -139,6 +137,29 @@ def time_forming(rounds: int) -> None:
     )
 
 
+def time_reforming(actors: list[Any], spare: Any, rounds: int) -> None:
+    """Each reform drops rank 0, moves the others down, and adds the actor that was left out."""
+
+    def exchange() -> int:
+        comm = troupe.world()
+        return int(comm.alltoall(np.ones(comm.size)).sum())
+
+    times = []
+    with troupe.ray.form_world(actors) as world:
+        for _ in range(rounds + 1):
+            ask_all(world.actors, exchange)  # So that there are connections to keep and to close.
+            members, spare = [*world.actors[1:], spare], world.actors[0]
+            start = time.perf_counter()
+            world.reform(members)
+            times.append(1e3 * (time.perf_counter() - start))
+        assert ask_all(world.actors, exchange) == [len(actors)] * len(actors)
+    first, *later = times
+    print(
+        f"Reforming a world of 8: {statistics.median(later):.1f} ms, and at most {max(later):.1f}. "
+        f"With a newcomer that has yet to import Troupe, {first:.1f} ms."
+    )
+
+
 def main() -> None:
     rounds = command_line.read_rounds("actors", __doc__)
     ray.init(log_to_driver=False)
@@ -146,7 +167,10 @@ def main() -> None:
     ray.get([actors[rank].meet.remote(actors[1 - rank]) for rank in range(2)])
     with troupe.ray.form_world(actors):
         time_calls(actors, rounds)
-    time_forming(rounds)
+    idle: list[Any] = [ray.remote(num_cpus=0)(type("Idle", (), {})).remote() for _ in range(9)]
+    ask_all(idle, os.getpid)
+    time_forming(idle[:8], rounds)
+    time_reforming(idle[:8], idle[8], rounds)
 
 
 if __name__ == "__main__":
