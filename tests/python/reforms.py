@@ -191,17 +191,19 @@ def kill(count):
 
 def repeat():
     """A thousand reforms, with MPI in use, leave each member holding no more than before."""
-    pool, members, marks = hire(4), [], []
+    pool, members = hire(4), []
     for turn in range(1200):
         members = reform(members, (pool * 2)[turn % 4 :][:3])
         assert [own for _, own in ask(members, "count_with_mpi")] == [3] * 3
-        if turn in (199, 1199):
-            time.sleep(0.2)  # For the members to see that the leaver has hung up.
-            marks.append((np.array(ask(pool, "holdings")), np.array(ask(pool, "heap_bytes"))))
-    (early, early_bytes), (late, late_bytes) = marks
-    assert (late <= early).all(), marks
+        if turn == 199:
+            early, early_bytes = ask(pool, "holdings"), ask(pool, "heap_bytes")
+    deadline = time.monotonic() + TIME_TO_ANSWER
+    while np.greater(late := ask(pool, "holdings"), early).any():  # The leaver is still hanging up.
+        assert time.monotonic() < deadline, (early, late)
+        time.sleep(0.05)
     # A process keeps 200 bytes for each peer that it has known, and one that returns is new.
-    assert (late_bytes - early_bytes < 1 << 20).all(), marks
+    growth = np.subtract(ask(pool, "heap_bytes"), early_bytes)
+    assert (growth < 1 << 20).all(), growth
 
 
 def comm_world():
