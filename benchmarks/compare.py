@@ -1,7 +1,7 @@
 """Times Troupe and its peers, interleaved, and prints how they compare.
 
 The tables are messages and collectives (the default), more-collectives, crowded (8 to 32 ranks on
-two cores), network (two hosts, as root), cluster (four hosts of four ranks, as root), start,
+two cores), network (two hosts, as root), cluster (four hosts of four ranks, as root), start, spawn,
 one-copy, one-sided, files and sweep. Cases, as in `crowded allreduce 8 64K barrier`, take the place
 of a table's own. `manual` times the tables of docs/performance.md, and writes them into it.
 """
@@ -24,12 +24,13 @@ from libraries import ROOT, Library
 from results import Row, Sample
 from tables import CASES, TABLES, Table
 
-TABLE_NAMES = [*TABLES, "start", "sweep", "manual"]
+TABLE_NAMES = [*TABLES, "start", "spawn", "sweep", "manual"]
 PLOTTED_IN_MANUAL = ["messages-2", "collectives-2", "crowded-16"]
 FOLDER = ROOT / "benchmarks"
 SOURCES = {
     "benchmark": [FOLDER / "benchmark.c", *sorted(FOLDER.glob("cases/*.c"))],
     "empty": [FOLDER / "empty.c"],
+    "spawn": [FOLDER / "spawn.c"],
 }
 
 Run = Callable[[], list[Sample]]
@@ -135,6 +136,16 @@ class Comparison:
         ]
         self.report("start", self.interleave("start", runs))
 
+    def time_spawn(self) -> None:
+        def run(library: Library, program: str) -> list[Sample]:
+            return results.parse(library.name, library.run(1, [program]))
+
+        runs: list[Run] = [
+            partial(run, library, self.program("spawn", library))
+            for library in libraries.for_spawning(self.own, self.with_peers)
+        ]
+        self.report("spawn", self.interleave("spawn", runs))
+
     def write_manual(self, docs: Path, may_reuse: bool) -> None:
         page = docs / "performance.md"
         for name in performance_page.names_in(page.read_text()):
@@ -143,6 +154,8 @@ class Comparison:
                 continue
             if name == "start":
                 self.time_start()
+            elif name == "spawn":
+                self.time_spawn()
             else:
                 self.time_on(int(ranks), name, TABLES[table], [])
         tables = performance_page.rewrite(page, self.folder, self.fewest_samples)
@@ -182,7 +195,7 @@ def mistake_in(words: list[str]) -> str | None:
         if word in TABLE_NAMES:
             if place > 0:
                 return f'"{word}" is a table, and only the first word may be; time one at a time'
-        elif words[0] in ("start", "manual"):
+        elif words[0] in ("start", "spawn", "manual"):
             return f'{words[0]} takes no cases, but is followed by "{word}"'
         elif word[:1].isalpha() and word not in CASES:
             tables = f" or a table ({', '.join(TABLE_NAMES)})" if place == 0 else ""
@@ -239,6 +252,8 @@ def main() -> None:
             )
         case ["start"]:
             comparison.time_start()
+        case ["spawn"]:
+            comparison.time_spawn()
         case ["manual"]:
             comparison.write_manual(ROOT / "docs", options.reuse)
         case ["sweep", *cases]:

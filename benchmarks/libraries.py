@@ -129,6 +129,27 @@ def on_two_cores(own: Library, with_peers: bool) -> list[Library]:
     return [replace(each, around_launcher=ON_TWO_CPUS) for each in libraries]
 
 
+def for_spawning(own: Library, with_peers: bool) -> list[Library]:
+    """As on two cores. The peers join their jobs over TCP, which is kept to loopback."""
+    libraries = [own]
+    if with_peers:
+        ofi = {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+        over_loopback = "--mca pml ob1 --mca btl self,sm,tcp --mca btl_tcp_if_include lo"
+        libraries += [
+            open_mpi(f"{OPEN_MPI_YIELDING} {over_loopback}"),
+            mpich("-hosts localhost", MPIR_CVAR_CH4_NETMOD="ofi", **ofi, **MPICH_YIELDING),
+            intel(
+                "-hosts localhost",
+                I_MPI_PIN="0",
+                I_MPI_WAIT_MODE="1",
+                I_MPI_FABRICS="shm:ofi",
+                I_MPI_SPAWN="1",
+                **ofi,
+            ),
+        ]
+    return [replace(each, around_launcher=ON_TWO_CPUS) for each in libraries]
+
+
 def over_tcp(own: Library, with_peers: bool, host_count: int, ranks_per_host: int) -> list[Library]:
     """Open MPI and MPICH have two ways each to use TCP, and the better one depends on the size.
 

@@ -13,6 +13,7 @@
 #include "base/environment_defaults.h"
 #include "base/settings.h"
 #include "base/system.h"
+#include "pmix/requests.h"
 #include "pmix/values.h"
 #include "pmix/workarounds.h"
 #include "topology/caches.h"
@@ -102,6 +103,15 @@ class Client final : public Bootstrap {
     const Value xml = get_if_known(PMIX_RANK_WILDCARD, topology_key, PMIX_STRING);
     return xml ? std::optional<std::string>(xml->data.string) : std::nullopt;
   }
+
+  Universe universe() const override {
+    if (const Value own = get_if_known(PMIX_RANK_WILDCARD, universe_key, PMIX_BYTE_OBJECT))
+      return from_bytes<Universe>(bytes_in(*own)).value();
+    const Value size = get_if_known(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, PMIX_UINT32);
+    return {size ? static_cast<int>(size->data.uint32) : 0};
+  }
+
+  LauncherAnswer ask(const LauncherRequest& request) override { return ask_server(request); }
 
   void publish(const std::string& card) override {
     // A card leaves its host only if someone looks it up. But if a script has run an MPI program

@@ -65,13 +65,13 @@ void require_loopback() {
 }  // namespace
 
 Server::Server(std::uint64_t job, const std::vector<RankLocation>& locations, int own_node,
-               const Topology& topology, bool is_tolerant)
+               const Topology& topology, bool is_tolerant, const Universe& universe)
     : job_(fmt::format("{}{:016x}", own_job_prefix, job)) {
   only_server = this;
   accept_only(job_);
   start(own_node, topology);
   watch_connections();
-  register_job(locations, own_node, topology, is_tolerant);
+  register_job(locations, own_node, topology, is_tolerant, universe);
 }
 
 void Server::start(int own_node, const Topology& topology) {
@@ -177,7 +177,7 @@ void Server::watch_connections() {
 }
 
 void Server::register_job(const std::vector<RankLocation>& locations, int own_node,
-                          const Topology& topology, bool is_tolerant) {
+                          const Topology& topology, bool is_tolerant, const Universe& universe) {
   std::map<int, std::vector<int>> ranks_by_node;
   for (int rank = 0; const RankLocation& location : locations)
     ranks_by_node[location.node].push_back(rank++);
@@ -190,9 +190,9 @@ void Server::register_job(const std::vector<RankLocation>& locations, int own_no
 
   InfoList facts;
   const auto size = static_cast<std::uint32_t>(locations.size());
-  for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) {
-    facts.add(key, &size, PMIX_UINT32);
-  }
+  for (const char* key : {PMIX_JOB_SIZE, PMIX_MAX_PROCS}) facts.add(key, &size, PMIX_UINT32);
+  facts.add(PMIX_UNIV_SIZE, &universe.size, PMIX_UINT32);
+  facts.add_bytes(universe_key, to_bytes(universe));
   // From these two maps PMIx derives each rank's node and local peers.
   facts.add(PMIX_NODE_MAP, fmt::format("{}", fmt::join(nodes, ",")).c_str(), PMIX_STRING);
   facts.add(PMIX_PROC_MAP, fmt::format("{}", fmt::join(rank_lists, ";")).c_str(), PMIX_STRING);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/system.h"
+#include "bootstrap/launcher_request.h"
 #include "topology/topology.h"
 
 namespace troupe::pmix {
@@ -46,7 +47,7 @@ class Server {
 
   // `locations` has every rank of the job. The topology must last as long as the server.
   Server(std::uint64_t job, const std::vector<RankLocation>& locations, int own_node,
-         const Topology& topology, bool is_tolerant);
+         const Topology& topology, bool is_tolerant, const Universe& universe);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() = delete;
@@ -70,7 +71,7 @@ class Server {
   void start(int own_node, const Topology& topology);
   void watch_connections();
   void register_job(const std::vector<RankLocation>& locations, int own_node,
-                    const Topology& topology, bool is_tolerant);
+                    const Topology& topology, bool is_tolerant, const Universe& universe);
   static int record(Event event, Reply reply = {});
 
   std::string job_;

@@ -27,6 +27,9 @@ inline constexpr const char* local_cards_key = "troupe.local-cards";
 // The node's CacheSizes, from our own launcher, so that a rank need not load the topology for them.
 inline constexpr const char* cache_sizes_key = "troupe.cache-sizes";
 
+// The Universe, from our own launcher.
+inline constexpr const char* universe_key = "troupe.universe";
+
 inline void check(pmix_status_t status, const char* call) {
   // A call that is given no callback blocks, and then reports the second of these.
   if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {

@@ -49,6 +49,7 @@ endforeach()
 foreach(ranks 2 5)
   add_mpi_test(one_rank_a_node.${ranks} ${ranks} TROUPE_NODE_SIZE=1)
 endforeach()
+add_mpi_test(merged_with_children 2 TEST_CHILDREN=2 TROUPE_NODE_SIZE=3)
 add_mpi_test(over_ucx.4 4 TROUPE_NODE_SIZE=2 TROUPE_ALWAYS_UCX=1)
 add_mpi_test(over_ucx.threads 3 TROUPE_NODE_SIZE=1 TROUPE_ALWAYS_UCX=1 TEST_WITH_THREADS=1)
 

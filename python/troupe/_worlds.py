@@ -143,6 +143,7 @@ class Membership:
         self._is_before_mpi = not is_private and not _mpi4py.is_initialized()
         if is_ray_worker():
             importlib.import_module("troupe.ray._methods").watch()
+            importlib.import_module("troupe.ray._cluster").show_cluster_to_library()
         self._member: _core.Member = (
             _core.Member(is_private, predecessor._member)
             if predecessor

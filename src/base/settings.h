@@ -21,6 +21,8 @@ struct Settings {
   bool always_ucx{};
   std::string tcp_congestion;
   int silence_limit{};
+  int connect_timeout{};
+  std::string name_folder;
   bool fail_deadlocks{};
   bool strict{};
   std::string algorithms;

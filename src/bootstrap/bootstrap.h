@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "bootstrap/launcher_request.h"
 
 namespace troupe {
 
@@ -41,6 +42,12 @@ class Bootstrap {
   // Tells our own launcher that this rank is in the job, and how to reach its failure detector.
   virtual void introduce(const std::string& /*card*/) {}
 
+  virtual Universe universe() const { return {}; }
+  // For another's launcher. It blocks. Troupe's own is asked at the universe's socket.
+  virtual LauncherAnswer ask(const LauncherRequest& request) {
+    return refuse(request, "it does not speak PMIx");
+  }
+
   // It waits for nobody. A barrier must follow, and then `finish_publishing`, which throws if a
   // rank was lost meanwhile. After that any rank's card can be looked up.
   virtual void publish(const std::string& card) = 0;
@@ -58,6 +65,9 @@ class Bootstrap {
   virtual void leave() = 0;
   // Asks the launcher to end the job.
   virtual void abort(int code, const std::string& reason) = 0;
+
+  // The answer of a launcher that cannot meet the request, and what to do instead.
+  static LauncherAnswer refuse(const LauncherRequest& request, std::string_view reason);
 
  protected:
   // For when the connection to the launcher breaks. Nothing else would end a rank that is behind a

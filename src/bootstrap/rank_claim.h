@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/system.h"
+#include "bootstrap/launcher_request.h"
 
 namespace troupe {
 
@@ -17,8 +18,8 @@ bool is_local_place_claimed_by_ancestor();
 // Those that `claim_rank` changes. It sets the first. It removes the rest, so that a child which
 // uses another MPI is a world of one too.
 inline constexpr std::array claim_variables{
-    "_TROUPE_CLAIMED_RANK",           "PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "PMI_ID",
-    "OMPI_MCA_orte_local_daemon_uri", "OMPI_MCA_op"};
+    "_TROUPE_CLAIMED_RANK",           "PMIX_NAMESPACE", "PMI_FD",       "PMI_PORT", "PMI_ID",
+    "OMPI_MCA_orte_local_daemon_uri", "OMPI_MCA_op",    parent_variable};
 
 // Takes the rank, for as long as the descriptors are open. It removes the launcher's variables, so
 // the launcher's client must have read them.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "collectives/collectives.h"
@@ -16,6 +17,15 @@ Buffer bytes_of(const std::vector<Value>& values) {
 inline void share_from(Communicator& communicator, int root, const Buffer& data) {
   collectives::run_to_completion(
       communicator, [&](const collectives::Team& team) { return broadcast(team, data, root); });
+}
+
+// The root's text, whose length the others need not know.
+inline std::string share_text(Communicator& communicator, int root, std::string text) {
+  std::size_t size = text.size();
+  share_from(communicator, root, {&size, sizeof size});
+  text.resize(size);
+  share_from(communicator, root, {text.data(), size});
+  return text;
 }
 
 // Every member's value, by rank.

@@ -100,7 +100,7 @@ bool Area::find_failure() {
   has_failed_ |= world_.failure_of(context_) != nullptr;
   for (int rank = 0; rank < size_ && !has_failed_ && !record_.lost.empty(); ++rank) {
     if (member(rank).loss == nullptr || last_finished_by(rank) >= step_) continue;
-    world_.engine.faults.apply_deferred_loss(member(rank), context_);
+    world_.engine.faults.apply_deferred_loss(member(rank), for_collectives(context_));
     has_failed_ = true;
   }
   return has_failed_;

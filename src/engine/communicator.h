@@ -66,7 +66,9 @@ class Communicator {
   const Failure* unacknowledged_loss() const {
     if (!record_) return nullptr;
     for (const PeerId peer : std::span(record_->lost).subspan(record_->acknowledged_count)) {
-      if (!remote_ || remote_->contains(peer)) return world_->member(peer).loss;
+      const Failure* loss = world_->member(peer).loss;
+      if ((!remote_ || remote_->contains(peer)) && !record_->overlooks(*loss, context_))
+        return loss;
     }
     return nullptr;
   }
@@ -110,7 +112,8 @@ class Communicator {
     if (!world_->has_failures) return message;
     if (failure() != nullptr) throw failure()->error();
     const Failure* loss = source == any ? unacknowledged_loss() : partner(source).loss;
-    if (message == nullptr && loss != nullptr) throw loss->error();
+    if (message == nullptr && loss != nullptr && !(record_ && record_->overlooks(*loss, context_)))
+      throw loss->error();
     return message;
   }
 

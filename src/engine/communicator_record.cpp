@@ -14,6 +14,8 @@ CommunicatorRecord::CommunicatorRecord(World& world, const Group& group, const G
       group_(&group),
       remote_(remote),
       context_(context) {
+  if (world.options.is_bridge && this->options.deferral == Deferral::none)
+    this->options.deferral = Deferral::departures;
   world.engine.faults.add(*this);
 }
 

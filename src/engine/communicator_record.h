@@ -50,6 +50,13 @@ class CommunicatorRecord {
            (options.deferral == Deferral::departures && loss.is_departure());
   }
 
+  // Between joined jobs, a program may go on probing for a process that has finished, or keep a
+  // receive posted until it cancels that. Such a loss fails only collectives and sends to it.
+  bool overlooks(const Failure& loss, Context context) const {
+    return world_.options.is_bridge && loss.is_departure() && !options.needs_all_members &&
+           !is_for_collectives(context);
+  }
+
   // Such as "MPI_COMM_WORLD", and "rank 3".
   std::string title() const;
   std::string title_of(const Member& member) const;

@@ -20,13 +20,19 @@ const Failure* loss_that_fails_any_source(const CommunicatorRecord& record) {
 
 }  // namespace
 
+bool Faults::fails_receives(const Member& source, Context context) const {
+  if (source.loss == nullptr) return false;
+  const CommunicatorRecord* record = record_of(context);
+  return record == nullptr || !record->overlooks(*source.loss, context);
+}
+
 void Faults::apply_deferred_loss(const Member& member, Context context, bool has_any_source) {
   const CommunicatorRecord* record = record_of(context);
   if (record == nullptr || record->options.deferral == CommunicatorRecord::Deferral::none ||
       record->lost.empty())
     return;
   const Failure* loss = has_any_source ? loss_that_fails_any_source(*record) : member.loss;
-  if (loss != nullptr && record->defers(*loss))
+  if (loss != nullptr && record->defers(*loss) && !record->overlooks(*loss, context))
     revocations.revoke(*member.world, record->members(), context, *loss);
 }
 
@@ -36,11 +42,11 @@ void Faults::apply_deferred_loss_to_pending(const Member& member, bool has_cut_o
   for (const ReceiveRequest* receive : engine_.messaging.posted_receives()) {
     const Envelope& pattern = receive->link.key;
     if (pattern.source == any ? receive->member->world == member.world : receive->member == &member)
-      affected.emplace(family_of(pattern.context), pattern.source == any);
+      affected.emplace(pattern.context, pattern.source == any);
   }
   for (const auto& [context, record] : records.all()) {
     if (has_cut_off_transfer && &record->world() == member.world && record->has_member(member.peer))
-      affected.emplace(context, false);
+      affected.emplace(for_collectives(context), false);
   }
   for (const auto& [context, has_any_source] : affected)
     apply_deferred_loss(member, context, has_any_source);

@@ -55,7 +55,8 @@ void Messaging::sweep_out_failures(const World& world) {
     const Envelope& pattern = receive->link.key;
     if (receive->member->world == &world &&
         (world.failure_of(pattern.context) != nullptr ||
-         (pattern.source != any && receive->member->loss != nullptr)))
+         (pattern.source != any &&
+          engine_.faults.fails_receives(*receive->member, pattern.context))))
       fail_if_unmatched(*receive);
   }
   const auto may_drop = [&](const Message& message) {

@@ -208,7 +208,7 @@ void Faults::apply_loss(CommunicatorRecord& record, const Member& member) {
   const std::shared_ptr<const Group>& scope = record.options.failure_scope;
   if (world.options.is_tolerant && !record.options.needs_all_members) {
     if (is_member) revocations.mark(world.self(), for_collectives(record.context()), loss);
-  } else if (!scope || scope->contains(member.peer)) {
+  } else if (scope ? scope->contains(member.peer) : is_member || !world.options.is_bridge) {
     revocations.mark(world.self(), record.context(), loss);
     // A lost member matters more than an earlier mistake, since a new communicator will not help.
     Failure& kept = world.revoked.at(record.context()).failure;

@@ -46,6 +46,8 @@ class Faults final : ProgressSource {
     return records.find(family_of(context));
   }
 
+  // Whether that member's loss means that a receive from it, which has no message, fails.
+  bool fails_receives(const Member& source, Context context) const;
   // For a call that cannot end without that member; see deferred_losses.cpp.
   void apply_deferred_loss(const Member& member, Context context, bool has_any_source = false);
 

@@ -129,7 +129,8 @@ void Messaging::start_receive(ReceiveRequest& receive, Member& from, Envelope pa
       if (probe(pattern) == nullptr)
         engine_.faults.apply_deferred_loss(from, pattern.context, pattern.source == any);
       if (fail_if_context_has_failed(receive, from, pattern.context)) return;
-      if (pattern.source != any && from.loss != nullptr && probe(pattern) == nullptr)
+      if (pattern.source != any && engine_.faults.fails_receives(from, pattern.context) &&
+          probe(pattern) == nullptr)
         return finish(receive, true);
     }
     Message* message = matcher_.find_message(pattern);

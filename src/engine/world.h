@@ -68,6 +68,19 @@ class World : public std::enable_shared_from_this<World> {
     bool is_strict = false;    // No send of the program's is done until it is matched.
     bool is_for_mpi = true;    // Not a library's own.
     bool is_partial = false;   // Members are added as they are needed, so some ranks have none.
+    bool is_bridge = false;    // It joins two groups, and each member leaves when it has finished.
+  };
+
+  // Held by each of the program's communicators, windows and files. A bridge lasts while any is.
+  class Use {
+   public:
+    explicit Use(World& world) : world_(world) { ++world.use_count; }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use() { --world_.use_count; }
+
+   private:
+    World& world_;
   };
 
   // Credit that a member has beyond its share.
@@ -125,6 +138,7 @@ class World : public std::enable_shared_from_this<World> {
   const WorldNumber number;
   State state = State::forming;
   Options options;
+  std::size_t use_count = 0;
 
   // Messaging's:
   std::array<CreditPool, 2> pools;

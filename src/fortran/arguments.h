@@ -35,6 +35,9 @@ SHARED MPI_Status modern_statuses_ignore __asm__("MPIR_F08_MPI_STATUSES_IGNORE_O
 MARKER(int, modern_unweighted, "__mpi_f08_link_constants_MOD_mpi_unweighted");
 MARKER(int, modern_weights_empty, "__mpi_f08_link_constants_MOD_mpi_weights_empty");
 MARKER(int, modern_automatic, "__mpi_f08_link_constants_MOD_mpi_buffer_automatic");
+MARKER(int, modern_codes_ignore, "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore");
+MARKER(char, modern_argv_null, "__mpi_f08_link_constants_MOD_mpi_argv_null");
+MARKER(char, modern_argvs_null, "__mpi_f08_link_constants_MOD_mpi_argvs_null");
 /* NOLINTEND(readability-identifier-naming, misc-definitions-in-headers) */
 
 static void* to_buffer(void* address) {
@@ -109,19 +112,21 @@ static void give_indices(int* indices, int count) {
   for (int each = 0; each < count; ++each) ++indices[each];
 }
 
-/* Only datatypes and requests come in arrays. */
-#define HANDLE_ARRAYS(Handle, prefix)                                                        \
-  static Handle* to_##Handle##_array(const int* integers, MPI_Count count) {                 \
-    Handle* handles = malloc(sizeof(Handle) * (size_t)(count > 0 ? count : 1));              \
-    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                        \
-      handles[each] = prefix##_fromint(integers[each]);                                      \
-    return handles;                                                                          \
-  }                                                                                          \
-  static void give_##Handle##_array(const Handle* handles, int* integers, MPI_Count count) { \
-    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                        \
-      integers[each] = prefix##_toint(handles[each]);                                        \
+/* Only these handles come in arrays. */
+#define HANDLE_ARRAYS(Handle, prefix)                                                             \
+  static Handle* to_##Handle##_array(const int* integers, MPI_Count count) {                      \
+    Handle* handles = malloc(sizeof(Handle) * (size_t)(count > 0 ? count : 1));                   \
+    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                             \
+      handles[each] = prefix##_fromint(integers[each]);                                           \
+    return handles;                                                                               \
+  }                                                                                               \
+  __attribute__((unused)) static void give_##Handle##_array(const Handle* handles, int* integers, \
+                                                            MPI_Count count) {                    \
+    for (MPI_Count each = 0; handles != NULL && each < count; ++each)                             \
+      integers[each] = prefix##_toint(handles[each]);                                             \
   }
 HANDLE_ARRAYS(MPI_Datatype, PMPI_Type)
+HANDLE_ARRAYS(MPI_Info, PMPI_Info)
 HANDLE_ARRAYS(MPI_Request, PMPI_Request)
 
 /* How many datatypes the w forms take. */

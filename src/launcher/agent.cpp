@@ -22,6 +22,7 @@
 #include "launcher/program.h"
 #include "launcher/rank_environment.h"
 #include "launcher/rank_resources.h"
+#include "launcher/request_listener.h"
 #include "pmix/server.h"
 #include "topology/placement.h"
 #include "transport/detector/queries.h"
@@ -80,7 +81,10 @@ class Agent {
     // We hold three descriptors for each rank, and a rank may hold two for each of its peers.
     make_room_for_descriptors(2 * job.locations.size() + ranks.size(),
                               fmt::format("{} ranks", job.locations.size()));
-    server_ = new pmix::Server(job.identity, job.locations, node, topology_, job.is_tolerant);
+    Universe universe = job.universe;
+    universe.request_socket = requests_.name();
+    server_ =
+        new pmix::Server(job.identity, job.locations, node, topology_, job.is_tolerant, universe);
     has_mpich_abi_ = job.has_mpich_abi;
     const Descriptor first_folder(open(".", O_PATH | O_CLOEXEC));
     std::vector<RankResources> resources;
@@ -132,7 +136,9 @@ class Agent {
     }
     options.path = program.copy.empty() ? find_program(program.command.at(0), options.environment)
                                         : program.copy;
-    substitute_troupe(options.path, job.has_mpich_abi, options.environment);
+    // A spawn has no way to say --abi.
+    const bool has_mpich_abi = job.has_mpich_abi || (job.is_spawned && needs_mpich(options.path));
+    substitute_troupe(options.path, has_mpich_abi, options.environment);
     return options;
   }
 
@@ -163,14 +169,15 @@ class Agent {
 
   // Waits for something to happen, and deals with it.
   void serve() {
-    enum : std::uint8_t { head, input = 2, server, children, other_mpi, first_output };
+    enum : std::uint8_t { head, input = 2, server, children, other_mpi, requests, first_output };
     const bool reads_output = untaken_bytes_ < most_untaken_bytes;
     std::vector<pollfd> ready{head_.events()[0],
                               head_.events()[1],
                               {unwritten_input_.empty() ? -1 : input_.get(), POLLOUT},
                               {server_ == nullptr ? -1 : server_->descriptor(), POLLIN},
                               {children_.get(), POLLIN},
-                              {other_mpis_.descriptor(), POLLIN}};
+                              {other_mpis_.descriptor(), POLLIN},
+                              {requests_.descriptor(), POLLIN}};
     Clock::time_point deadline = timers_.empty() ? never : timers_.begin()->first;
     for (const Output& output : std::span(outputs_).first(reads_output ? outputs_.size() : 0)) {
       ready.push_back({output.lines.descriptor(), POLLIN});
@@ -190,6 +197,7 @@ class Agent {
     }
     if (ready[server].revents != 0) handle_pmix_events();
     if (ready[other_mpi].revents != 0) handle_other_mpi();
+    if (ready[requests].revents != 0) forward_requests();
     if (ready[children].revents != 0) reap();
     if (ready[input].revents != 0) write_input();
     is_attached_ &= head_.transfer(&ready[head]);
@@ -208,6 +216,11 @@ class Agent {
   void drain_output_of(int rank) {
     for (Output& output : std::ranges::equal_range(outputs_, rank, {}, &Output::rank))
       forward(output, output.lines.drain());
+  }
+
+  void forward_requests() {
+    handle_pmix_events();  // The head must know that the rank has joined.
+    for (const AgentMessage& message : requests_.take_messages()) head_.send(message);
   }
 
   void write_input() {
@@ -240,6 +253,8 @@ class Agent {
         losses_.push_back({ErrorClass::peer_lost, message.text, message.rank});
         for (const auto& [rank, card] : cards_) tell_member(card, losses_.back());
         return;
+      case answer:
+        return requests_.answer(message.number, message.text);
       case heartbeat:
         if (!std::exchange(is_probing_head_, true)) probe_head();
         return head_.send(message);
@@ -354,6 +369,7 @@ class Agent {
   const Topology& topology_ = *new Topology(Topology::discover());
   pmix::Server* server_ = nullptr;  // Until there is a job.
   OtherMpis other_mpis_;
+  RequestListener requests_;
   bool has_mpich_abi_ = false;
   std::map<pid_t, int> ranks_;  // Those still running.
   std::map<int, Card> cards_;   // Of those in MPI.

@@ -80,14 +80,18 @@ Link start_through(const std::vector<std::string>& command, Environment environm
 
 }  // namespace
 
-std::vector<Link> start_agents(std::vector<std::string> hosts) {
+std::vector<Link> start_agents(std::vector<std::string> hosts, bool may_fork) {
   make_room_for_descriptors(2 * hosts.size(), fmt::format("{} hosts", hosts.size()));
+  const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<Link> agents;
-  // First, or the fork would hold the other agents' channels open.
-  if (std::erase(hosts, "localhost") > 0) agents.push_back(start_here());
+  if (std::erase(hosts, "localhost") > 0) {
+    agents.push_back(may_fork ? start_here()
+                              : start_through({mpirun, std::string(agent_option)},
+                                              own_environment(), "localhost"));
+    agents.back().means.clear();
+  }
   const std::vector<Host> allocation = read_slurm_nodes(
       environment_value("SLURM_JOB_NODELIST"), environment_value("SLURM_JOB_CPUS_PER_NODE"));
-  const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
   std::optional<ResourcesByNode> resources;
   for (const std::string& host : hosts) {
     const auto node = std::ranges::find(allocation, host, &Host::name);

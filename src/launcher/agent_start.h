@@ -11,9 +11,10 @@ namespace troupe::launcher {
 // The argument that makes mpirun an agent, whose channel is its standard input and output.
 inline constexpr std::string_view agent_option = "--agent";
 
-// Starts an agent on each host: by fork for "localhost", by srun for a node of our Slurm
-// allocation, and otherwise by ssh. It forks, so this process must not have started a thread.
-std::vector<Link> start_agents(std::vector<std::string> hosts);
+// Starts an agent on each host: directly for "localhost", by srun for a node of our Slurm
+// allocation, and otherwise by ssh. A fork is quicker than an exec, but `may_fork` only while this
+// process has no threads, and no other agents whose channels the fork would hold open.
+std::vector<Link> start_agents(std::vector<std::string> hosts, bool may_fork);
 
 // What `mpirun --agent` runs, at the far end of ssh, srun or a Ray actor.
 int run_as_remote_agent();

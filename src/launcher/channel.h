@@ -26,6 +26,7 @@ struct AgentMessage {
     pause,      // Stop the ranks, or if `number` is zero let them go on.
     stop,       // The job has failed; end the ranks.
     lost,       // The rank is gone, with status `number`, and the job goes on. The text says how.
+    answer,     // The text is a LauncherAnswer, for request `number`.
     // From the head, and then back with the answer:
     heartbeat,
     status,  // The answer's text is the wait state of each of the agent's ranks.
@@ -36,10 +37,12 @@ struct AgentMessage {
     // From an agent:
     ready,  // The text is its host's Capacity.
     wants_input,
-    output,     // Of a rank, on descriptor `number`.
-    remark,     // A line for the user, from the agent itself.
-    connected,  // A rank is initialising MPI.
-    joined,     // It has done so.
+    output,      // Of a rank, on descriptor `number`.
+    remark,      // A line for the user, from the agent itself.
+    request,     // The text is a LauncherRequest, which the agent has given `number`.
+    withdrawal,  // Whoever made request `number` has hung up.
+    connected,   // A rank is initialising MPI.
+    joined,      // It has done so.
     finalized,
     aborted,       // With code `number`, and the reason in the text.
     exited,        // With wait status `number`, and the host's name in the text.

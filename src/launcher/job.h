@@ -36,12 +36,15 @@ struct Job {
   bool has_mpich_abi = false;
   bool is_on_ray = false;
   bool is_tolerant = false;  // Whether the job goes on when a rank dies.
+  bool is_spawned = false;
+  Universe universe;  // Each agent adds its socket.
   // The GPUs that Ray reserved for each rank on the agent's node.
   std::vector<std::string> reserved_gpus;
 
   auto fields() {
     return std::tie(identity, programs, locations, environment, binding, gpus_per_rank,
-                    reports_bindings, has_mpich_abi, is_on_ray, is_tolerant, reserved_gpus);
+                    reports_bindings, has_mpich_abi, is_on_ray, is_tolerant, is_spawned, universe,
+                    reserved_gpus);
   }
 };
 

@@ -35,7 +35,12 @@ std::optional<std::string> JobMonitor::lose(int rank, int status, const std::str
   if (is_tolerant_ && state < RankState::joined)
     return end_job(status, reason + " before it had finished MPI_Init, so the job cannot go on",
                    rank);
-  if (!is_tolerant_ || has_ended_ || is_last) return end_job(status, reason, rank);
+  if (has_ended_) return std::nullopt;
+  if (!is_tolerant_ || is_last) {
+    end_job(status, reason, rank);
+    result_.has_lost_all = is_tolerant_;
+    return reason;
+  }
   state = RankState::lost;
   losses_.push_back({AgentMessage::Kind::lost, rank, status, reason});
   return std::nullopt;

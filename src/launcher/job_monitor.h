@@ -14,18 +14,19 @@ struct JobResult {
   int status = 0;
   std::optional<int> rank;  // The rank that failed, if one did.
   std::string reason;
+  bool has_lost_all = false;  // It was fault-tolerant, and its last rank has died.
 };
 
 // Follows what the ranks do, and decides whether the job has failed and what its exit status is.
 // Only the first failure counts: the rest are its consequences.
 class JobMonitor {
  public:
-  // In a fault-tolerant job, a rank that dies after MPI_Init does not end the job, unless it was
-  // the last.
-  void expect_ranks(std::size_t count, bool is_tolerant) {
+  void expect_ranks(std::size_t count, bool must_use_mpi) {
     states_.resize(count);
-    is_tolerant_ = is_tolerant;
+    uses_mpi_ = must_use_mpi;
   }
+  // From now on a rank that dies after MPI_Init does not end the job, unless it was the last.
+  void tolerate_losses() { is_tolerant_ = true; }
 
   // These three return the message for the user if the event ends the job.
   std::optional<std::string> handle(const AgentMessage& message);
@@ -37,6 +38,12 @@ class JobMonitor {
   // For a status report: where a rank that gave no answer is, as far as the head knows.
   std::string describe_state_of(int rank) const;
   const JobResult& result() const { return result_; }
+  bool has_ended() const { return has_ended_; }
+  // Until it has finalized or been lost.
+  bool is_live(int rank) const {
+    return !has_ended_ && std::cmp_less(rank, states_.size()) &&
+           states_[static_cast<std::size_t>(rank)] < RankState::finalized;
+  }
 
  private:
   enum class RankState : std::uint8_t { started, connected, joined, finalized, lost };

@@ -18,6 +18,7 @@ struct Link {
   // Empty once the agent has finished, or the head has given up on it.
   std::optional<Channel> channel;
   bool has_greeted = false;
+  bool has_exited = false;  // Its process, which has been reaped.
   std::size_t untaken_bytes = 0;
   int missed_heartbeats = 0;
 

@@ -1,5 +1,6 @@
 // mpirun: a head, which faces the user, and on each host an agent, which runs the ranks.
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -45,6 +46,11 @@ void check_settings(Options& options) {
 int run(const std::vector<std::string>& arguments) {
   prepare_to_have_children();
   if (arguments.size() == 1 && arguments.front() == agent_option) return run_as_remote_agent();
+  if (arguments.size() == 2 && arguments.front() == serve_option) {
+    // The served program may be waiting for the end of a pipe that we have inherited.
+    syscall(SYS_close_range, serve_descriptor + 1, ~0U, 0);
+    return run_head(options_for_serving(arguments.back()));
+  }
   Options options;
   try {
     options = parse_options(arguments);

@@ -1,6 +1,7 @@
 #include "launcher/mapping.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -68,6 +69,39 @@ std::vector<std::string> list_slots(std::vector<Host> hosts, const Density& dens
 }
 
 }  // namespace
+
+int fit(Mapping& mapping, int room) {
+  int total = 0;
+  for (ProgramRequest& each : mapping.program_requests) {
+    if (!each.choices.empty()) each.rank_count = each.choices.back();
+    total += each.rank_count;
+  }
+  for (ProgramRequest& each : mapping.program_requests) {
+    const auto best = std::ranges::find_if(
+        each.choices, [&](int count) { return total + count - each.rank_count <= room; });
+    if (best != each.choices.end()) total += *best - std::exchange(each.rank_count, *best);
+  }
+  return total;
+}
+
+std::vector<std::string> all_slots(const Mapping& mapping, const Capacities& capacities) {
+  std::vector<std::string> slots;
+  std::map<std::string, int> counts;
+  Density density;
+  for (const ProgramRequest& each : mapping.program_requests) {
+    if (each.density.ranks > 0) density = each.density;
+    const bool is_default = each.hosts == std::vector<Host>{{"localhost"}} && density.ranks == 0;
+    // Programs may name the same slots.
+    std::map<std::string, int> own_counts;
+    for (std::string& host : list_slots(each.hosts, is_default ? Density{1, Unit::core} : density,
+                                        mapping, capacities)) {
+      if (++own_counts[host] <= counts[host]) continue;
+      ++counts[host];
+      slots.push_back(std::move(host));
+    }
+  }
+  return slots;
+}
 
 Assignment assign_ranks(const Mapping& mapping, const std::map<std::string, Capacity>& capacities) {
   Assignment assignment;

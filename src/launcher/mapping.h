@@ -22,6 +22,8 @@ struct ProgramRequest {
   int rank_count = 0;  // Zero if not said.
   std::vector<Host> hosts;
   Density density;
+  // For a soft spawn: the numbers of ranks that would do, largest first. `fit` chooses among them.
+  std::vector<int> choices;
 };
 
 struct Mapping {
@@ -29,6 +31,14 @@ struct Mapping {
   bool alternates_hosts = false;
   int cores_per_rank = 1;
 };
+
+// Gives each program the most ranks that keep the total within `room`, earlier programs first; but
+// never fewer than it can do with. Returns the total.
+int fit(Mapping& mapping, int room);
+
+// The host of each slot that the mapping names, in the order that they are filled.
+std::vector<std::string> all_slots(const Mapping& mapping,
+                                   const std::map<std::string, Capacity>& capacities);
 
 struct Assignment {
   std::vector<std::string> nodes;  // The hosts that have ranks.

@@ -33,6 +33,19 @@ bool is_valid(const std::optional<Job>& job, int node) {
 
 }  // namespace
 
+bool is_valid_request(std::string_view bytes) {
+  const std::optional<LauncherRequest> request = from_bytes<LauncherRequest>(bytes);
+  const auto is_real = [](const SpawnProgram& program) {
+    return !program.command.empty() && !program.counts.empty() &&
+           std::ranges::all_of(program.counts,
+                               [](int count) { return count > 0 && count <= Job::most_ranks; });
+  };
+  return request && is_below(request->rank, Job::most_ranks) &&
+         request->programs.size() <= Job::most_ranks &&
+         request->programs.empty() != (request->kind == LauncherRequest::Kind::spawn) &&
+         std::ranges::all_of(request->programs, is_real);
+}
+
 bool is_valid(const AgentMessage& message) {
   if (!is_below(message.rank, Job::most_ranks)) return false;
   switch (message.kind) {
@@ -40,6 +53,8 @@ bool is_valid(const AgentMessage& message) {
       return is_valid(from_bytes<Job>(message.text), message.number);
     case AgentMessage::Kind::ready:
       return is_valid(from_bytes<Capacity>(message.text));
+    case AgentMessage::Kind::request:
+      return is_valid_request(message.text);
     case AgentMessage::Kind::taken:
       return message.number >= 0;
     case AgentMessage::Kind::signal:

@@ -95,7 +95,7 @@ class Parser {
          [this] { read_variable(settings_for_all_); }},
         {"-wdir -wd", "FOLDER", "Where to run this program, and later ones",
          [this] { program().folder = value(); }},
-        {"--tag-output", "", "Begin each line with [1,RANK]<STREAM>:",
+        {"--tag-output", "", "Begin each line with [JOB,RANK]<STREAM>:",
          [this] { options_.tag = OutputForwarder::Tag::rank_and_stream; }},
         {"-l -prepend-rank", "", "Begin each line with [RANK]",
          [this] { options_.tag = OutputForwarder::Tag::rank; }},
@@ -274,6 +274,12 @@ class Parser {
 
 Options parse_options(const std::vector<std::string>& arguments) {
   return Parser(arguments).parse();
+}
+
+Options options_for_serving(const std::string& value) {
+  Options options{.job = {.environment = own_environment(), .is_on_ray = value == "--ray"}};
+  options.served_slots = options.job.is_on_ray ? 1 : read_count(value, "slots");
+  return options;
 }
 
 }  // namespace troupe::launcher

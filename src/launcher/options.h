@@ -22,10 +22,14 @@ struct Options {
   std::optional<std::chrono::seconds> time_limit;
   std::string_view time_limit_source;
   std::vector<std::string> warnings;
+  // If it has no job of its own, and serves the process that started it: the slots on this host.
+  std::optional<int> served_slots;
   std::string answer;  // If not empty, as after --help, there is only this to print.
 };
 
 // Reads the environment too. Throws on a mistake.
 Options parse_options(const std::vector<std::string>& arguments);
+// For the value that follows `serve_option`.
+Options options_for_serving(const std::string& value);
 
 }  // namespace troupe::launcher

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "launcher/job.h"
 
 namespace troupe::launcher {
 namespace {
@@ -27,7 +28,9 @@ OutputForwarder::OutputForwarder(Tag tag)
       open_output_rank_(no_rank),
       open_error_rank_(no_rank) {}
 
-void OutputForwarder::show(AgentMessage output) {
+// From here on, one number tells the ranks of all jobs apart.
+void OutputForwarder::show(int job, AgentMessage output) {
+  output.rank += (job - 1) % (INT32_MAX / Job::most_ranks) * Job::most_ranks;
   queue(lines_.pass(std::move(output), Clock::now()));
 }
 
@@ -68,9 +71,11 @@ void OutputForwarder::write(const AgentMessage& message) {
   int& open_rank = is_error && !are_one_file_ ? open_error_rank_ : open_output_rank_;
   std::string tag;
   if (tag_ != Tag::none && message.rank != launcher_rank) {
-    tag = tag_ == Tag::rank
-              ? fmt::format("[{}] ", message.rank)
-              : fmt::format("[1,{}]<{}>: ", message.rank, is_error ? "stderr" : "stdout");
+    const int job = message.rank / Job::most_ranks + 1;
+    const int rank = message.rank % Job::most_ranks;
+    tag = tag_ == Tag::rank && job == 1 ? fmt::format("[{}]", rank)
+                                        : fmt::format("[{},{}]", job, rank);
+    tag += tag_ == Tag::rank ? " " : is_error ? "<stderr>: " : "<stdout>: ";
   }
   std::string shown;
   for (std::string_view text = message.text; !text.empty();) {

@@ -23,7 +23,8 @@ class OutputForwarder {
   explicit OutputForwarder(Tag tag);
   ~OutputForwarder() = delete;
 
-  void show(AgentMessage output);
+  // Jobs are numbered from 1.
+  void show(int job, AgentMessage output);
   // Prints a line of Troupe's own, after any output that was being held back.
   void say(std::string_view text);
   // Shows the output that is held back if its deadline is past. Pass `never` to force that.

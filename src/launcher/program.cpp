@@ -32,6 +32,11 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
   return std::ranges::count(names, name) > 0;
 }
 
+bool is_of_mpich(const std::string& library) {
+  return is_among(library,
+                  {"libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12"});
+}
+
 std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + ":" + second;
 }
@@ -48,6 +53,10 @@ std::string find_program(const std::string& name, const Environment& environment
     if (is_runnable(candidate)) return candidate;
   }
   throw CannotRun(name, access(name.c_str(), F_OK) == 0 ? EACCES : ENOENT);
+}
+
+bool needs_mpich(const std::string& program) {
+  return std::ranges::any_of(read_linkage(program).libraries, is_of_mpich);
 }
 
 void substitute_troupe(const std::string& program, bool has_mpich_abi, Environment& environment) {
@@ -76,8 +85,7 @@ void substitute_troupe(const std::string& program, bool has_mpich_abi, Environme
     if (library == "libmpi_abi.so.1" && linkage.has_rpath)
       preload(fmt::format("{}/{}", folder, library));
     // MPICH itself would find no launcher that it knows, and run every rank as a world of one.
-    if (is_among(library,
-                 {"libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12"})) {
+    if (is_of_mpich(library)) {
       fail(ErrorClass::other, "\"{}\" was built for MPICH or Intel MPI ({}); add --abi mpich",
            program, library);
     }

@@ -34,7 +34,8 @@ constexpr std::array outer_job_prefixes{"PMI_FD",
                                         "OMPI_MCA_ess_base_",
                                         "OMPI_MCA_orte_ess_",
                                         "OMPI_MCA_num_procs",
-                                        "MV2_COMM_WORLD_"};
+                                        "MV2_COMM_WORLD_",
+                                        parent_variable};
 
 }  // namespace
 

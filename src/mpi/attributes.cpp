@@ -25,7 +25,7 @@ std::optional<const void*> find_predefined(const UserCommunicator& /*owner*/, in
     case MPI_APPNUM:
       return &(program_number = process.program_number());
     case MPI_UNIVERSE_SIZE:
-      return &(universe = process.everyone().size());
+      return &(universe = process.jobs.universe_size());
     case MPI_LASTUSEDCODE: {
       const ThreadSafeState::Access state;
       const AddedErrors& added = state->added_errors;

@@ -49,6 +49,14 @@ UserFile& Call::file(MPI_File handle) {
   return raise_errors_on(TROUPE_FIND(UserFile, handle, MPI_FILE_NULL, file, "file"));
 }
 
+void Call::free_subject(Subject& subject, const std::exception_ptr& failure) {
+  process.handles.release(subject);
+  if (failure) std::rethrow_exception(failure);
+  if (process.bridges.empty()) return;
+  subject_ = {};
+  process.jobs.note_release();
+}
+
 UserWindow& Call::refuse_window(MPI_Win handle) {
   refuse_handle(UserWindow::own_kind, number_of(handle), number_of(MPI_WIN_NULL), "MPI_WIN_NULL",
                 ErrorClass::window, "window");

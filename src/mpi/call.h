@@ -79,6 +79,10 @@ class Call {
     return subject;
   }
 
+  // Releases the handle of a communicator, window or file. Throws `failure` if there is one, and
+  // otherwise the object may be gone.
+  void free_subject(Subject& subject, const std::exception_ptr& failure = {});
+
   // A type that is ready for communication.
   [[gnu::always_inline]] UserDatatype& datatype(MPI_Datatype handle) {
     const std::optional<Element>& element = predefined_datatypes.find(number_of(handle));

@@ -74,9 +74,15 @@ void get_info(Call& call, MPI_Comm comm, MPI_Info* handle) {
   output(handle, "info object") = publish(std::move(hints));
 }
 
-// Troupe spawns no processes, so none has a parent.
-void get_parent(Call& /*call*/, MPI_Comm* handle) {
-  output(handle, "communicator") = MPI_COMM_NULL;
+// The processes part whatever has become of the others, so a loss is no error.
+void await_disconnection(Process& process, UserCommunicator& communicator) try {
+  process.bridges.await_sends(communicator.world(), communicator.context());
+  collectives::run_to_completion(communicator, [&](const collectives::Team& team) {
+    return communicator.is_inter() ? collectives::inter::barrier(team) : collectives::barrier(team);
+  });
+} catch (const Error& error) {
+  if (error.error_class() == ErrorClass::not_same || error.error_class() == ErrorClass::deadlock)
+    throw;
 }
 
 template <bool waits_for_all>
@@ -89,14 +95,10 @@ void free_communicator(Call& call, MPI_Comm* handle) {
   }
   communicator.attributes.clear(communicator);
   communicator.send_buffer.detach(communicator.engine());
-  if (waits_for_all) {
-    collectives::run_to_completion(communicator, [&](const collectives::Team& team) {
-      return communicator.is_inter() ? collectives::inter::barrier(team)
-                                     : collectives::barrier(team);
-    });
-  }
-  call.process.handles.release(communicator);
+  if (waits_for_all) await_disconnection(call.process, communicator);
   *handle = MPI_COMM_NULL;
+  call.free_subject(communicator);
+  if (waits_for_all) call.process.jobs.note_disconnection();
 }
 
 }  // namespace
@@ -126,7 +128,6 @@ TROUPE_ENTRY(MPI_Comm_remote_group, 2, remote_group);
 TROUPE_ENTRY(MPI_Comm_compare, 3, compare_communicators);
 TROUPE_ENTRY(MPI_Comm_set_info, 2, set_info);
 TROUPE_ENTRY(MPI_Comm_get_info, 2, get_info);
-TROUPE_ENTRY(MPI_Comm_get_parent, 1, get_parent);
 TROUPE_ENTRY(MPI_Comm_free, 1, free_communicator<false>);
 TROUPE_ENTRY(MPI_Comm_disconnect, 1, free_communicator<true>);
 

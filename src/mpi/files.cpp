@@ -80,6 +80,7 @@ void open_file(Call& call, MPI_Comm comm, const char* name, int mode, MPI_Info i
   require_same(parent, mode, "access mode");
 
   const auto file = make<UserFile>(*no_file.error_handler);
+  file->use.emplace(parent.world());
   file->open = std::make_unique<io::File>(
       parent, parent.options_for_shared_object(fmt::format("the file \"{:.200}\"", path)), path,
       to_mode(mode));
@@ -110,9 +111,8 @@ void close_file(Call& call, MPI_File* handle) {
     std::rethrow_exception(refusal);
   const std::exception_ptr failure = attempt([&] { file.open->close(); });
   if (file.open->serves_others()) call.process.remove_progress_client();
-  call.process.handles.release(file);
   *handle = MPI_FILE_NULL;
-  if (failure) std::rethrow_exception(failure);
+  call.free_subject(file, failure);
 }
 
 void remove(Call& call, const char* name, MPI_Info /*info*/) {

@@ -105,9 +105,8 @@ void free_window(Call& call, MPI_Win* handle) {
   window.attributes.clear(window);
   const std::exception_ptr failure = attempt([&] { window.close(); });
   if (window.is_served()) call.process.remove_progress_client();
-  call.process.handles.release(window);
   *handle = MPI_WIN_NULL;
-  if (failure) std::rethrow_exception(failure);
+  call.free_subject(window, failure);
 }
 
 UserWindow& dynamic_window(Call& call, MPI_Win handle) {

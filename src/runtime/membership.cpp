@@ -188,6 +188,8 @@ void Membership::set_options(int size, const Cards& cards) {
       wait_policy_for(host_count, host_cpus, static_cast<int>(ranks_so_far.size()) - 1);
   options.is_strict = process_.settings().strict && purpose_ != Purpose::library;
   options.is_for_mpi = purpose_ != Purpose::library;
+  options.is_bridge = purpose_ == Purpose::bridge;
+  if (own->second.cpus != host_cpus) options.wait_policy.home_cpu.reset();  // It is bound.
   if (purpose_ == Purpose::program && !process_.has_connected())
     process_.cpus_of_ranks_so_far = std::move(ranks_so_far);
 }

@@ -96,6 +96,16 @@ void Network::listen_in_folder(const std::string& folder) {
   detector_.sockets().listen_locally(card_, true);
 }
 
+// A port needs TCP even if the settings keep messages to verbs.
+tcp::Options Network::options_for_port(bool is_for_this_host) const {
+  const std::vector<Interface> usual = ucx::Devices::find({}, is_for_this_host).interfaces;
+  tcp::Options options;
+  if (!is_for_this_host) options = ucx::configured_tcp_options(ucx::Library::load(), usual);
+  if (options.interfaces.empty()) options.interfaces = usual;
+  options.silence_limit = std::chrono::seconds(settings_.silence_limit);
+  return options;
+}
+
 std::shared_ptr<World> Network::form_world(bool is_launched) {
   std::shared_ptr<World> world = engine_.worlds.form(is_launched);
   detector_.add_world(world->number);
@@ -112,6 +122,7 @@ void Network::open_world(World& world, FailureDetector::Options options) {
     options.rank = world.options.rank;
     options.size = world.options.size;
     options.is_partial = world.options.is_partial;
+    options.is_bridge = world.options.is_bridge;
     detector_.start(world.number, std::move(options), engine_.progress.now());
     if (world.options.rank == 0)
       engine_.explainer.say_once(fmt::format("waiting: {}", world.options.wait_policy.description));

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "topology/topology.h"
 #include "transport/detector/failure_detector.h"
+#include "transport/tcp/options.h"
 #include "transport/ucx/workarounds.h"
 
 namespace troupe {
@@ -38,6 +39,9 @@ class Network {
   void open_between_nodes(bool is_one_host, int job_size = 1);
   // For ranks in separate network namespaces, before any has called.
   void listen_in_folder(const std::string& folder);
+
+  // Where an MPI port should listen.
+  tcp::Options options_for_port(bool is_for_this_host) const;
 
   std::shared_ptr<World> form_world(bool is_launched);
   // Once it has its options and its members. For a partial world, again after adding any.

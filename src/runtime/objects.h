@@ -81,6 +81,7 @@ struct UserCommunicator final : Subject, Communicator {
 
   const Communicator* communicator() const override { return this; }
 
+  World::Use use{world()};
   std::string name;
   bool has_raised_mismatch = false;
   Attributes attributes;

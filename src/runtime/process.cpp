@@ -75,10 +75,13 @@ void Process::initialize(ThreadLevel level) {
 void Process::start(ThreadLevel level) {
   connect();
   reach_everyone();
-  ErrorHandler& fatal = error_handler(ErrorHandler::Action::end_job);
-  world = make<UserCommunicator>(everyone(), fatal, CommunicatorRecord::Options{"MPI_COMM_WORLD"});
+  jobs.attach_to_parents();
+  ErrorHandler& initial = error_handler(jobs.initial_error_action());
+  world =
+      make<UserCommunicator>(everyone(), initial, CommunicatorRecord::Options{"MPI_COMM_WORLD"});
   world->name = "MPI_COMM_WORLD";
   open_self(world_of_self_ ? *world_of_self_ : everyone().world());
+  self->error_handler = initial;
   default_error_target = world.get();
 
   if (!is_actor_ && everyone().size() > 1) interpreter::limit_wait_for_threads();
@@ -147,6 +150,8 @@ void Process::open_session() {
   connect();
   engine.progress.lock().set_enabled(true);
   if (std::exchange(has_had_session_, true)) return;
+  if (jobs.parentage()) reach_everyone();  // The parents are waiting.
+  jobs.attach_to_parents();
   std::atexit([] {
     Process& process = get();
     if (process.users_ == 0 && !process.is_managed_) process.disconnect_at_exit();
@@ -202,7 +207,10 @@ void Process::connect_first_world() {
   const NewThreads new_threads;
   // The network comes first, to register for membarrier before the launcher's library starts a
   // thread.
+  std::optional<Parentage> parentage = Parentage::of_this_process();
   job_ = std::make_unique<LaunchedJob>(engine, network(), settings());
+  if (dynamic_cast<Alone*>(&job_->bootstrap()) == nullptr)
+    jobs.use_launcher(job_->bootstrap(), std::move(parentage));
   everyone_.emplace(job_->world(), job_->all_members(), 0);
   warn_of_unknown_settings();
   if (engine.tracer && job_->rank() == 0) TraceDelivery::check_path(settings().trace);
@@ -225,8 +233,15 @@ void Process::reach(const Group& members) {
   if (std::exchange(has_reached_anyone_, true)) return;
   job_->open(answerer_for(job_->world()));
   if (settings().progress_thread) start_progress_thread();
-  if (job_->size() > 1)
-    library_threads_.insert(standby_thread_.emplace(engine, engine.peers.own_card()).id());
+  if (job_->size() > 1) keep_standby_thread_reachable();
+}
+
+void Process::keep_standby_thread_reachable() {
+  const Card& card = engine.peers.own_card();
+  if (!job_ || has_left_ || (standby_thread_ && standby_thread_->listens_as(card))) return;
+  standby_thread_.reset();  // Other threads may come in meanwhile.
+  if (!standby_thread_) standby_thread_ = std::make_unique<StandbyThread>(engine, card);
+  library_threads_.insert(standby_thread_->id());
 }
 
 void Process::reach_everyone() {
@@ -275,21 +290,11 @@ Network& Process::network() {
 
 void Process::close_world(World& world, const Failure& why) {
   if (is_forked_from_member) return;
-  const auto first_bridge = [&] { return bridges_.lower_bound({world.number, 0}); };
-  while (first_bridge() != bridges_.end() && first_bridge()->first.first == world.number) {
-    World& formed = *engine.worlds.find(bridges_.extract(first_bridge()).mapped());
-    network_->flush();
-    close_world(formed, {why.error_class, why.text, formed.options.rank});
-  }
+  bridges.close_formed_from(world, why);
   const WorldNumber number = world.number;
   network_->close_world(world, why);
   agreements.forget(number);
   if (engine.worlds.empty()) network_.reset();
-}
-
-World* Process::find_bridge(const World& parent, std::uint64_t name) {
-  const auto found = bridges_.find({parent.number, name});
-  return found == bridges_.end() ? nullptr : engine.worlds.find(found->second);
 }
 
 World& Process::world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely) {
@@ -310,7 +315,12 @@ World& Process::world_of(const std::vector<PeerId>& peers, std::optional<WorldNu
 }
 
 std::optional<std::uint64_t> Process::name_in_job() const {
-  return has_reached_everyone_ && !has_left_ ? std::optional(job_->own_name()) : std::nullopt;
+  return has_reached_anyone_ && !has_left_ ? std::optional(job_->own_name()) : std::nullopt;
+}
+
+int Process::program_number() const {
+  if (jobs.parentage()) return jobs.parentage()->program_number;
+  return job_ ? job_->bootstrap().program_number() : 0;
 }
 
 std::function<std::string()> Process::answerer_for(World& world) {
@@ -391,11 +401,8 @@ void Process::fail_world(const Communicator* communicator, const std::string& re
        fmt::format("rank {} {}", rank, reason).substr(0, Failure::most_text_bytes), rank});
 }
 
-// Every rank is finalizing, so what has not been received never will be.
-void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
+void Process::find_last_mismatches() {
   MismatchChecker& mismatches = diagnosis.mismatches;
-  // A script's communicators may be gone by now. It clears each finding that it raises.
-  if (!is_managed_) mismatches.latest_finding.clear();
   engine.progress.catch_up();
   mismatches.check_leftovers();
   engine.progress.wait_until([&] { return !mismatches.has_disputes(); });
@@ -407,8 +414,15 @@ void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
         !each->has_raised_mismatch)
       unreported_mismatch.emplace(*each, failure->error());
   }
-  if (!unreported_mismatch && !mismatches.latest_finding.empty())
-    log_line(rank_prefix() + mismatches.latest_finding);
+}
+
+// Every rank is finalizing, so what has not been received never will be.
+void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
+  std::string& finding = diagnosis.mismatches.latest_finding;
+  // A script's communicators may be gone by now. It clears each finding that it raises.
+  if (!is_managed_) finding.clear();
+  find_last_mismatches();
+  if (!unreported_mismatch && !finding.empty()) log_line(rank_prefix() + finding);
   list_leftovers(*this);
   if (engine.tracer) trace.emplace(*everyone_, settings().trace).finish();
 }
@@ -416,7 +430,10 @@ void Process::finish_diagnosis(std::optional<TraceDelivery>& trace) {
 void Process::disconnect() {
   if (is_forked_from_member) return;
   reach_everyone();
-  if (engine.worlds.all_open().size() == 1 + bridges_.size()) progress_thread_.reset();
+  jobs.finish();
+  if (!bridges.empty()) find_last_mismatches();
+  bridges.leave_all();
+  if (engine.worlds.all_open().size() == 1) progress_thread_.reset();
   standby_thread_.reset();
   nccl_backend.close();
   std::optional<TraceDelivery> trace;
@@ -501,7 +518,7 @@ void Process::adopt(UserRequest& request) {
   if (!request.is_active || request.is_done()) return;
   // Sweeping only when the list is full keeps the cost of each constant.
   if (orphans_.size() == orphans_.capacity()) {
-    std::erase_if(orphans_, [](const auto& orphan) { return orphan->is_done(); });
+    forget_finished_orphans();
     orphans_.reserve(2 * orphans_.size());
   }
   orphans_.emplace_back(request);

@@ -10,6 +10,8 @@
 #include "collectives/forced.h"
 #include "collectives/nccl/backend.h"
 #include "diagnosis/diagnosis.h"
+#include "runtime/bridges.h"
+#include "runtime/dynamic/joined_jobs.h"
 #include "runtime/handle_table.h"
 #include "runtime/launched_job.h"
 #include "runtime/objects.h"
@@ -48,10 +50,6 @@ class Process {
   Network& network();
   // With it go the worlds that were formed for its intercommunicators.
   void close_world(World& world, const Failure& why);
-  void keep_bridge(const World& parent, std::uint64_t name, const World& bridge) {
-    bridges_[{parent.number, name}] = bridge.number;
-  }
-  World* find_bridge(const World& parent, std::uint64_t name);
   // An open one that has all of those peers: the launched world if it does, or else that with the
   // number `likely`. Throws if there is none.
   World& world_of(const std::vector<PeerId>& peers, std::optional<WorldNumber> likely = {});
@@ -102,7 +100,7 @@ class Process {
   // The members of the first world. Only when connected; and with sessions alone, only its group
   // may be used.
   const Communicator& everyone() const { return *everyone_; }
-  int program_number() const { return job_ ? job_->bootstrap().program_number() : 0; }
+  int program_number() const;
   std::vector<Topology::Part> own_parts();
   // How this process was started, as far as is known yet. Any thread may ask.
   Info& environment_info();
@@ -133,17 +131,24 @@ class Process {
   void wake_progress_thread() const {
     if (progress_thread_) progress_thread_->wake();
   }
+  // For a launched process that has new peers, and perhaps new addresses.
+  void keep_standby_thread_reachable();
   // The ordinal of the GPU that suits this rank's CPUs. Initialises CUDA.
   int nearest_gpu();
 
   // Keeps a request that the program has freed until it is done.
   void adopt(UserRequest& request);
+  void forget_finished_orphans() {
+    std::erase_if(orphans_, [](const auto& orphan) { return orphan->is_done(); });
+  }
 
   // Whether sends and receives must be looked at, for TROUPE_STRICT or TROUPE_TRACE.
   bool inspects_messages = false;
   Engine engine;
   Diagnosis diagnosis{engine};
   Agreements agreements;
+  Bridges bridges{*this, engine};
+  JoinedJobs jobs{*this, engine};
   device::Devices devices;
   collectives::NcclBackend nccl_backend{engine, devices};
   HandleTable handles;
@@ -177,6 +182,7 @@ class Process {
   const Topology& topology();
   void connect_first_world();
   void reach_everyone();
+  void find_last_mismatches();
   void finish_diagnosis(std::optional<TraceDelivery>& trace);
   void disconnect();
   void disconnect_at_exit();
@@ -202,13 +208,12 @@ class Process {
   std::optional<Topology> topology_;
   bool has_had_network_ = false;
   std::unique_ptr<Network> network_;
-  std::unique_ptr<LaunchedJob> job_;                                      // Null in an actor.
-  std::map<std::pair<WorldNumber, std::uint64_t>, WorldNumber> bridges_;  // By parent and name.
+  std::unique_ptr<LaunchedJob> job_;  // Null in an actor.
   std::optional<Communicator> everyone_;
   std::shared_ptr<World> world_of_self_;  // Null unless it is an actor.
   std::atomic<int> progress_client_count_ = 0;
   std::optional<ProgressThread> progress_thread_;
-  std::optional<StandbyThread> standby_thread_;
+  std::unique_ptr<StandbyThread> standby_thread_;
   std::array<Reference<UserDatatype>, element_count> datatypes_;
   std::array<Reference<ErrorHandler>, 3> error_handlers_;
   std::vector<Reference<UserRequest>> orphans_;

@@ -8,7 +8,7 @@
 namespace troupe {
 
 StandbyThread::StandbyThread(Engine& engine, const Card& own_card)
-    : engine_(engine), socket_(own_card) {
+    : engine_(engine), addresses_(own_card.detector_addresses), socket_(own_card) {
   thread_ = start_library_thread([this] { run(); });
   pthread_setname_np(thread_.native_handle(), "troupe-standby");
 }

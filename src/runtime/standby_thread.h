@@ -19,11 +19,14 @@ class StandbyThread {
 
   // As `running_threads` has it.
   pid_t id() const;
+  // A card gains addresses when its process first meets another host's.
+  bool listens_as(const Card& own_card) const { return addresses_ == own_card.detector_addresses; }
 
  private:
   void run();
 
   Engine& engine_;
+  std::vector<std::string> addresses_;
   WakeSocket socket_;
   std::atomic<pid_t> id_ = 0;
   std::atomic<bool> should_stop_ = false;

@@ -15,6 +15,7 @@ struct UserFile final : Subject {
   const Communicator* communicator() const override { return open ? &open->members() : nullptr; }
 
   std::unique_ptr<io::File> open;  // Null for MPI_FILE_NULL, which has only an error handler.
+  std::optional<World::Use> use;
   Reference<Session> session;
   unsigned access_mode = 0;  // A bit for each of `mode_flags` in src/mpi/files.cpp.
 

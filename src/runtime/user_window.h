@@ -18,6 +18,7 @@ struct UserWindow final : Subject, window::Window {
 
   const Communicator* communicator() const override { return &members(); }
 
+  World::Use use{members().world()};
   std::string name;
   Attributes attributes;
   Reference<Session> session;

@@ -15,6 +15,11 @@ void rely_on(const AgentMessage& message) {
   require(message.rank >= 0 && message.rank < Job::most_ranks);
   if (message.kind == AgentMessage::Kind::ready)
     require(from_bytes<Capacity>(message.text).value().cores >= 0);
+  if (message.kind == AgentMessage::Kind::request) {
+    const LauncherRequest request = from_bytes<LauncherRequest>(message.text).value();
+    for (const SpawnProgram& program : request.programs)
+      require(!program.command.empty() && program.counts.at(0) > 0);
+  }
   if (message.kind != AgentMessage::Kind::start) return;
   const Job job = from_bytes<Job>(message.text).value();
   require(job.binding.unit <= Unit::package && job.binding.region <= Unit::package);
@@ -49,7 +54,9 @@ std::vector<std::string> seeds_of_launcher_stream() {
                 .locations = {{0, 0}, {1, 0}},
                 .environment = {{"B", "2"}},
                 .binding = {.unit = Unit::core}};
-  return {stream_of({AgentMessage::Kind::start, 0, 1, to_bytes(job)}),
+  const LauncherRequest spawn{.programs = {{.command = {"a.out"}, .counts = {4, 2}}}};
+  return {stream_of({AgentMessage::Kind::request, 0, 1, to_bytes(spawn)}),
+          stream_of({AgentMessage::Kind::start, 0, 1, to_bytes(job)}),
           stream_of({.kind = AgentMessage::Kind::ready, .text = to_bytes(Capacity())}),
           stream_of({AgentMessage::Kind::output, 3, STDOUT_FILENO, "a line\n"})};
 }

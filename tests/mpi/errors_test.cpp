@@ -6,7 +6,7 @@ namespace {
 
 TEST_F(Errors, NameTheRankTheCallTheValueAndTheRange) {
   const int value = 0;
-  const std::string expected = "rank " + std::to_string(rank_in()) +
+  const std::string expected = "rank " + std::to_string(rank_in(MPI_COMM_WORLD)) +
                                ": MPI_Send: the destination rank is 99, but must be from 0 to " +
                                std::to_string(size_of() - 1);
   EXPECT_THAT(MPI_Send(&value, 1, MPI_INT, 99, 0, world), IsError(MPI_ERR_RANK, expected));
@@ -45,11 +45,11 @@ TEST_F(Errors, HaveTheRightClassForEachBadArgument) {
   EXPECT_THAT(MPI_Allgather(&value, 1, MPI_INT, &real, 1, MPI_CHAR, MPI_COMM_SELF),
               IsError(MPI_ERR_TRUNCATE, "4 bytes"));
   EXPECT_THAT(MPI_Comm_split(world, -5, 0, &comm), IsError(MPI_ERR_ARG, "-5"));
-  comm = world;
+  comm = MPI_COMM_WORLD;
   EXPECT_THAT(MPI_Comm_free(&comm), IsError(MPI_ERR_COMM, "MPI_COMM_WORLD"));
   EXPECT_THAT(MPI_Error_class(-1, &value), IsError(MPI_ERR_ARG, "-1"));
   EXPECT_THAT(MPI_Init(nullptr, nullptr), IsError(MPI_ERR_OTHER, "already"));
-  EXPECT_THAT(MPI_Close_port("x"), IsError(MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Close_port"));
+  EXPECT_THAT(MPI_Close_port("x"), IsError(MPI_ERR_PORT, "MPI_Close_port"));
   EXPECT_EQ(text_of(MPI_ERR_TAG), "invalid tag (MPI_ERR_TAG)");
 }
 

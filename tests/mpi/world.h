@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-inline const MPI_Comm world = MPI_COMM_WORLD;
+// With TEST_CHILDREN, it is merged from MPI_COMM_WORLD and that many spawned processes.
+inline MPI_Comm world = MPI_COMM_WORLD;
 
 inline int rank_in(MPI_Comm comm = world) {
   int rank = -1;
@@ -89,6 +90,6 @@ class Errors : public testing::Test {
 
  private:
   static void handle_by(MPI_Errhandler handler) {
-    for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(comm, handler);
+    for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF, world}) MPI_Comm_set_errhandler(comm, handler);
   }
 };

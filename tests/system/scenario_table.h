@@ -15,6 +15,7 @@ struct Scenario {
 static int rank;
 static int size;
 static const char* argument = "";
+static char** command; /* The whole command line. */
 
 static int run_scenario(const struct Scenario* table, size_t count, int argc, char** argv) {
   const int level = getenv("THREADS") != NULL ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
@@ -22,6 +23,7 @@ static int run_scenario(const struct Scenario* table, size_t count, int argc, ch
   MPI_Init_thread(&argc, &argv, level, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  command = argv;
   if (argc > 2) argument = argv[2];
   for (size_t index = 0; index < count && argc > 1; ++index) {
     if (strcmp(table[index].name, argv[1]) != 0) continue;

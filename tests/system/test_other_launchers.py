@@ -80,3 +80,14 @@ def test_a_rank_behind_a_wrapper_ends_with_its_launcher(hosts, launcher, scenari
                     os.kill(process, signal.SIGKILL)
         assert job.wait() != 0
     assert eventually(lambda: not hosts.newcomers())
+
+
+def test_a_launcher_spawns_through_pmix_or_says_that_it_cannot(hosts, launcher, compiled):
+    spawning = compiled("tests/system/spawning.c")
+    command = [*launcher, "host1:2,host2:2", "-n", 2]
+    if "-H" in launcher:
+        assert hosts.run(*command, spawning, "where", 2).stdout.count("all=4") == 2
+        hosts.run(*command, compiled("tests/system/connecting.c"), "names")
+    else:
+        output = hosts.run(*command, spawning, "refused", spawning).stdout
+        assert output.count("start the job with Troupe's mpirun") == 2

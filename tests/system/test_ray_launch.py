@@ -344,6 +344,55 @@ def test_ranks_are_packed_or_dealt_out(two_nodes, mpirun, scenarios):
 
 
 @pytest.mark.slow
+def test_a_pool_of_mpi4py_runs_on_both_nodes(two_nodes, mpirun, tmp_path):
+    (tmp_path / "pool.py").write_text(
+        textwrap.dedent(
+            """
+            from mpi4py import MPI
+            from mpi4py.futures import MPIPoolExecutor, get_comm_workers
+            def hosts(_):
+                return get_comm_workers().allgather(MPI.Get_processor_name())
+            if __name__ == "__main__":
+                with MPIPoolExecutor() as pool:  # It fills the cluster.
+                    print(*sorted(next(pool.map(hosts, range(pool.num_workers)))))
+            """
+        )
+    )
+    result = two_nodes.run(mpirun, "--ray", "-n", 1, sys.executable, tmp_path / "pool.py")
+    assert result.stdout in ("host1 host2 host2\n", "host1 host1 host2\n")
+    assert_nothing_is_left(two_nodes)
+
+
+def test_a_spawn_reserves_what_it_needs_and_gives_it_back(cluster, compiled):
+    source = """
+        from shell import eventually
+        spawning = sys.argv[1]
+        troupe.ray.run([spawning, "refused", spawning, "cpus_per_rank", "3"], 1)
+        troupe.ray.run([spawning, "where", "9", "soft", "1:9"], 1)
+
+        @ray.remote(num_cpus=1)
+        class Parent:
+            def spawn(self):
+                from mpi4py import MPI
+                children = MPI.COMM_WORLD.Spawn(spawning, ["where", "0"], 2)
+                everyone = children.Merge()
+                free = ray.available_resources().get("CPU", 0)
+                everyone.Allreduce(MPI.IN_PLACE, memoryview(bytearray(4)).cast("i"))
+                everyone.Free()
+                children.Disconnect()
+                return children == MPI.COMM_NULL and free < 2
+
+        parents = [Parent.remote() for _ in range(2)]
+        troupe.ray.form_world(parents)
+        assert all(ray.get([parent.spawn.remote() for parent in parents]))
+        assert eventually(lambda: ray.available_resources().get("CPU") == 2)
+        """
+    output = cluster.run(*driver(source), compiled("tests/system/spawning.c")).stdout
+    assert "2 ranks need 6 CPUs, but the Ray cluster has 4 CPUs" in output
+    assert re.search("all=[234] universe=4", output)
+    assert_nothing_is_left(cluster)
+
+
 def test_the_job_ends_everywhere_if_a_raylet_dies(build, mpirun, scenarios):
     with ray_cluster.two_nodes(build, cpus=1) as cluster:
         job = cluster.start(mpirun, "--ray", "-n", 2, scenarios, "hang")

@@ -116,3 +116,13 @@ def test_the_batch_script_in_the_manual_works(slurm, prefix, example, tmp_path):
     assert re.search(r"host1 \(rank 0\) +host2 \(rank 4\) .* TCP over eth0", output)
     assert "8 ranks" in output
     assert output.endswith(": correct\n")
+
+
+def test_mpirun_spawns_in_the_allocation_and_srun_says_that_it_cannot(slurm, mpirun, compiled):
+    spawning = compiled("tests/system/spawning.c")
+    command = ["salloc", "--quiet", "-N2", "--ntasks-per-node=2", mpirun, "-n", 2, spawning]
+    output = slurm.run(*command, "where", 2, env={"TROUPE_SSH": "false"}).stdout
+    assert output.count(" host2 all=4 universe=4 ") == 2
+    for wire_up in WIRE_UPS:
+        output = slurm.run("srun", wire_up, "-N2", "-n2", spawning, "refused", spawning).stdout
+        assert output.count("start the job with Troupe's mpirun") == 2

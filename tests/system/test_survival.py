@@ -31,7 +31,7 @@ def test_a_revocation_reaches_every_wait(mpirun, losses, transport):
 @pytest.mark.parametrize("victim", [0, 2])
 def test_the_example(mpirun, compiled, victim):
     output = run(mpirun, *ULFM, "-n", 4, compiled("mpi-examples/survivor.c"), victim).stdout
-    assert output.endswith("on 3 ranks: correct\n")
+    assert output.endswith("on 4 ranks: correct\n")
 
 
 def test_a_job_with_no_survivor_fails(mpirun, losses):

@@ -1,10 +1,11 @@
-"""The broker of a job on Ray: it runs mpirun's agent on each node, and relays their channels.
+"""The broker of mpirun's jobs on Ray: it runs their agents on the nodes, and relays the channels.
 
 `mpirun --ray` starts a broker. `troupe.ray.run` is one, and starts mpirun.
 """
 
 import collections
 import contextlib
+import json
 import logging
 import os
 import socket
@@ -18,9 +19,10 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group_table
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from troupe.ray._control import Control, Request
+from troupe.ray._cluster import CLUSTER_VARIABLE
+from troupe.ray._control import Control, JobResult, JobSocket, Request
 from troupe.ray._node import CHUNK_BYTES, Node, own_gpus
-from troupe.ray._placement import live_nodes, reserve
+from troupe.ray._placement import choose_size, live_nodes, reserve, room_in_cluster
 from troupe.ray._program import Program, digest_of
 
 TIME_TO_CONNECT = 30
@@ -31,17 +33,17 @@ LOST_NODE = "a Ray node was lost while the job was starting; run it again"
 class AgentRelay:
     """Relays bytes between one node's agent and the head, with a thread for each direction."""
 
-    def __init__(self, name: str, actor: Any, control: Control) -> None:
+    def __init__(self, name: str, actor: Any, job: JobSocket) -> None:
         self.name = name
         self.actor = actor
-        self._control = control
+        self._job = job
         self._threads: list[threading.Thread] = []
 
     def open(self, copies: list[str], gpus: list[str]) -> None:
         own_end, head_end = socket.socketpair()
         own_end.setblocking(True)
         with head_end:
-            self._control.send_node(self.name, copies, gpus, head_end)
+            self._job.send_node(self.name, copies, gpus, head_end)
         for copy, end in ((self._relay_to_head, own_end.dup()), (self._relay_to_agent, own_end)):
             self._threads.append(threading.Thread(target=copy, args=[end], daemon=True))
             self._threads[-1].start()
@@ -57,7 +59,7 @@ class AgentRelay:
                     with contextlib.suppress(ConnectionError):
                         head.sendall(chunk)
             except RayError as error:
-                self._control.send_error(f"lost the Ray node {self.name}: {_explain(error)}")
+                self._job.send_error(f"lost the Ray node {self.name}: {_explain(error)}")
             finally:
                 head.shutdown(socket.SHUT_RDWR)
 
@@ -70,12 +72,13 @@ class AgentRelay:
 
 
 @contextlib.contextmanager
-def provide_nodes(control: Control, request: Request) -> Iterator[None]:
+def provide_nodes(job: JobSocket, request: Request) -> Iterator[None]:
     """Reserves the nodes and hands them to the head. On exit it frees all that the job held."""
     relays: list[AgentRelay] = []
-    with reserve(
-        request.ranks, request.cpus_per_rank, request.gpus_per_rank, request.placement, request.wait
-    ) as group:
+    cpus, gpus_each = request.cpus_per_rank, request.gpus_per_rank
+    size = choose_size(request.sizes, cpus, gpus_each)
+    with reserve(size, cpus, gpus_each, request.placement, request.wait, job.is_over) as group:
+        job.send_grant(size, room_in_cluster(cpus, gpus_each) or size)
         try:
             nodes = _bundles_by_node(group)
             for name, bundles in nodes.items():
@@ -85,9 +88,9 @@ def provide_nodes(control: Control, request: Request) -> Iterator[None]:
                     max_concurrency=2,
                     scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundles[0]),
                 )
-                relays.append(AgentRelay(name, actor.remote(), control))
+                relays.append(AgentRelay(name, actor.remote(), job))
             copies = _ship(request.programs, relays, group)
-            gpus = _gpus_by_bundle(group, request)
+            gpus = _gpus_by_bundle(group, size, gpus_each)
             for relay in relays:
                 relay.open(copies[relay], [gpus[bundle] for bundle in nodes[relay.name]])
             yield
@@ -153,18 +156,18 @@ def _get_from(relay: AgentRelay, answer: Any, group: PlacementGroup) -> Any:
         ) from error
 
 
-def _gpus_by_bundle(group: PlacementGroup, request: Request) -> list[str]:
-    if request.gpus_per_rank == 0:
-        return [""] * request.ranks
+def _gpus_by_bundle(group: PlacementGroup, size: int, gpus_per_rank: int) -> list[str]:
+    if gpus_per_rank == 0:
+        return [""] * size
     # Ray tells only a worker inside a bundle which GPUs are that bundle's.
     task = ray.remote(own_gpus)
     answers = [
         task.options(
             num_cpus=0,
-            num_gpus=request.gpus_per_rank,
+            num_gpus=gpus_per_rank,
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundle),
         ).remote()
-        for bundle in range(request.ranks)
+        for bundle in range(size)
     ]
     return [_get(answer, group) for answer in answers]
 
@@ -187,8 +190,32 @@ def _explain(error: RayError) -> str:
     return str(error.cause if isinstance(error, RayTaskError) else error).strip()
 
 
+def _serve_job(job: JobSocket) -> None:
+    with contextlib.closing(job):
+        try:
+            if request := job.receive_request():
+                with provide_nodes(job, request):
+                    job.is_over(None)
+        except (RayError, RuntimeError, OSError, ValueError) as error:
+            job.send_error(str(error).removeprefix("troupe.ray.run: "))
+
+
+def serve_jobs(control: Control) -> JobResult | None:
+    """Serves each job that the head asks for, in a thread, until the head has finished."""
+    threads: list[threading.Thread] = []
+    while isinstance(message := control.receive(), JobSocket):
+        threads = [thread for thread in threads if thread.is_alive()]
+        threads.append(threading.Thread(target=_serve_job, args=[message], daemon=True))
+        threads[-1].start()
+    for thread in threads:
+        thread.join()
+    return message
+
+
 def _connect(control: Control) -> None:
-    address = os.environ.get("RAY_ADDRESS") or "auto"
+    # If an actor has started mpirun, the children belong on its cluster, and in its environment.
+    actors = json.loads(os.environ.get(CLUSTER_VARIABLE, "{}"))
+    address = actors.get("address") or os.environ.get("RAY_ADDRESS") or "auto"
     where = "on this host" if address == "auto" else f"at {address}"
     advice = "start one with `ray start --head`, or set RAY_ADDRESS to a running one"
     # Ray would go on trying for many minutes. The head kills us when it hears of an error.
@@ -196,7 +223,12 @@ def _connect(control: Control) -> None:
     alarm = threading.Timer(TIME_TO_CONNECT, control.send_error, [complaint])
     alarm.start()
     try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(
+            address=address,
+            runtime_env=actors.get("runtime_env"),
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
     except Exception as error:
         raise ConnectionError(
             f"cannot join a Ray cluster {where}; {advice}. Ray says: {error}"
@@ -211,11 +243,10 @@ def main() -> None:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)  # Or Ray's processes would inherit the socket.
     try:
-        if request := control.receive_request():
-            _connect(control)
-            with provide_nodes(control, request):
-                control.receive_result()
+        _connect(control)
+        control.send_connected()
+        serve_jobs(control)
     except (RayError, RuntimeError, OSError, ValueError) as error:
-        control.send_error(str(error).removeprefix("troupe.ray.run: "))
+        control.send_error(str(error))
     finally:
         ray.shutdown()

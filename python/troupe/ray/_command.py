@@ -9,11 +9,12 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from troupe._installation import PREFIX
-from troupe.ray._broker import provide_nodes
-from troupe.ray._control import Control, JobResult
+from troupe.ray._broker import provide_nodes, serve_jobs
+from troupe.ray._control import Control, JobResult, JobSocket
 from troupe.ray._placement import Placement, check_request, checked_variables
 
 Word = str | os.PathLike[str]
@@ -78,14 +79,16 @@ def run_command(
     options += _check_words("mpirun_options", mpirun_options, '["--abi", "mpich"]')
 
     with _start_head([*options, "--", *words], environment) as (head, control):
-        request = control.receive_request()
-        if request is None:
+        job = control.receive()
+        if not isinstance(job, JobSocket) or (request := job.receive_request()) is None:
             complaint = head.communicate()[1].decode(errors="replace").strip()
             raise ValueError(f"troupe.ray.run: {complaint.removeprefix('troupe: ')}")
-        with provide_nodes(control, request):
+        # The first job is served here, so that the caller gets its exceptions.
+        with contextlib.closing(job), provide_nodes(job, request), ThreadPoolExecutor(1) as pool:
+            result = pool.submit(serve_jobs, control)
             _wait_for_exit(head)
         if head.returncode != 0:
-            raise _failure(head.returncode, control.receive_result())
+            raise _failure(head.returncode, result.result())
 
 
 def _check_words(name: str, words: Sequence[Word], example: str) -> list[str]:

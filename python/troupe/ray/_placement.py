@@ -4,7 +4,8 @@ import contextlib
 import logging
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import ray
@@ -15,7 +16,7 @@ Placement = Literal["pack", "spread"]
 DEFAULT_WAIT = 60.0
 # Even an idle cluster takes a moment to answer, so no wait is shorter than this.
 QUIET_WAIT = 2.0
-LONGEST_WAIT = 1e9  # Ray cannot take infinity.
+POLL_INTERVAL = 0.25
 # Ray keeps its accounts in ten-thousandths.
 PARTS = 10_000
 
@@ -78,6 +79,7 @@ def reserve(
     gpus_per_rank: int = 0,
     placement: Placement = "pack",
     wait: float | None = None,
+    is_withdrawn: Callable[[], bool] = lambda: False,
 ) -> Iterator[PlacementGroup]:
     """Yields a ready placement group with one bundle for each rank, and then removes it.
 
@@ -85,8 +87,7 @@ def reserve(
     DEFAULT_WAIT seconds. With one, both have that long, since an autoscaler may add nodes.
     """
     check_request(ranks, cpus_per_rank, gpus_per_rank, placement, wait)
-    asked = {"CPU": float(cpus_per_rank), "GPU": float(gpus_per_rank)}
-    needs = {name: amount for name, amount in asked.items() if amount > 0}
+    needs = _needs(cpus_per_rank, gpus_per_rank)
     if not ray.is_initialized():
         ray.init()
     if wait is None and (shortage := describe_shortage(ranks, needs, _node_totals())):
@@ -96,24 +97,66 @@ def reserve(
     # Ray refuses an empty bundle, so a rank that needs nothing takes one byte.
     group = placement_group([needs or {"memory": 1}] * int(ranks), strategy=placement.upper())
     try:
-        _wait_until_ready(group, ranks, needs, DEFAULT_WAIT if wait is None else float(wait))
+        _wait_until_ready(
+            group, ranks, needs, DEFAULT_WAIT if wait is None else float(wait), is_withdrawn
+        )
         yield group
     finally:
         remove_placement_group(group)
 
 
+def _needs(cpus_per_rank: float, gpus_per_rank: int) -> dict[str, float]:
+    asked = {"CPU": float(cpus_per_rank), "GPU": float(gpus_per_rank)}
+    return {name: amount for name, amount in asked.items() if amount > 0}
+
+
+def _room_on(node: dict[str, float], needs: dict[str, float]) -> int:
+    return min(_parts(node.get(name, 0)) // _parts(need) for name, need in needs.items())
+
+
+def room_in_cluster(cpus_per_rank: float, gpus_per_rank: int) -> int | None:
+    """How many such ranks the cluster's nodes could hold if idle. None if they need nothing."""
+    needs = _needs(cpus_per_rank, gpus_per_rank)
+    return sum(_room_on(node, needs) for node in _node_totals()) if needs else None
+
+
+def choose_size(sizes: list[int], cpus_per_rank: float, gpus_per_rank: int) -> int:
+    """The largest of these numbers of ranks for which there is room now, or else the smallest."""
+    needs = _needs(cpus_per_rank, gpus_per_rank)
+    if len(sizes) == 1 or not needs:
+        return max(sizes)
+    check_request(min(sizes), cpus_per_rank, gpus_per_rank, "pack", None)
+    free = _room_on(ray.available_resources(), needs)
+    room = min(free, room_in_cluster(cpus_per_rank, gpus_per_rank) or 0)
+    return max((size for size in sizes if size <= room), default=min(sizes))
+
+
 def _wait_until_ready(
-    group: PlacementGroup, ranks: int, needs: dict[str, float], seconds: float
+    group: PlacementGroup,
+    ranks: int,
+    needs: dict[str, float],
+    seconds: float,
+    is_withdrawn: Callable[[], bool],
 ) -> None:
-    # Unlike group.wait, ray.wait yields to Ctrl-C.
     ready = [group.ready()]
-    if ray.wait(ready, timeout=QUIET_WAIT)[0]:
+    start = time.monotonic()
+
+    def is_ready_within(limit: float) -> bool:
+        # Unlike group.wait, ray.wait yields to Ctrl-C.
+        while not ray.wait(ready, timeout=POLL_INTERVAL)[0]:
+            if is_withdrawn():
+                raise ResourceError("the job has ended while it waited for the Ray cluster")
+            if time.monotonic() - start >= limit:
+                return False
+        return True
+
+    if is_ready_within(QUIET_WAIT):
         return
     if seconds > QUIET_WAIT:
         logging.getLogger("troupe.ray").warning(
             "troupe: waiting up to %g s: %s", seconds, _describe_obstacle(ranks, needs)
         )
-        if ray.wait(ready, timeout=min(seconds - QUIET_WAIT, LONGEST_WAIT))[0]:
+        if is_ready_within(seconds):
             return
     raise ResourceError(
         f"gave up after {seconds:g} s: {_describe_obstacle(ranks, needs)}; ask for less, or wait "
@@ -139,12 +182,7 @@ def _describe_obstacle(ranks: int, needs: dict[str, float]) -> str:
 
 def describe_shortage(ranks: int, needs: dict[str, float], nodes: list[dict[str, float]]) -> str:
     """Why even idle nodes with these resources would not do; empty if they would."""
-
-    def room_on(node: dict[str, float]) -> int:
-        fits = (_parts(node.get(name, 0)) // _parts(need) for name, need in needs.items())
-        return min(fits, default=ranks)
-
-    room = sum(map(room_on, nodes))
+    room = sum(_room_on(node, needs) for node in nodes) if needs else ranks
     if room >= ranks:
         return ""
     request = _describe_needs(ranks, needs)

@@ -8,7 +8,10 @@ from signatures import KEEPS_BUFFER, ROOT, WEIGHTS, Function, Kind, Parameter
 
 # With an array section, each of these is done as its request form, so that the copy can be freed.
 ACCESSES = re.compile(r"MPI_(Put|Get|Accumulate|Get_accumulate)(_c)?")
-TRIMMED_AT_BOTH_ENDS = {"key", "value", "filename"}
+TRIMMED_AT_BOTH_ENDS = {"key", "value", "filename", "command", "port_name", "service_name"}
+# Elsewhere a spawn's arrays need not be valid.
+IS_ROOT = "is_root(*root, PMPI_Comm_fromint(*comm))"
+COUNT_AT_ROOT = f"({IS_ROOT} ? *count : 0)"
 ROOMS = {"buflen", "pset_len"}
 WITH_POINTER_FORM = {
     "MPI_Alloc_mem",
@@ -41,7 +44,9 @@ class Body:
         elif each.kind is Kind.STRING:
             argument = self.string(each)
         elif each.kind is Kind.STRINGS:
-            argument = f"((void){name}, NULL)"  # Only the calls that spawn have them.
+            argument = self.strings(each)
+        elif name == "array_of_errcodes":
+            argument = f"to_codes({name})"
         elif each.kind is Kind.STATUS:
             argument = f"to_status({name})"
         elif name in WEIGHTS:
@@ -64,8 +69,6 @@ class Body:
 
     def handle(self, each: Parameter) -> str:
         name = each.name
-        if name == "array_of_info":
-            return f"((void){name}, NULL)"
         prefix = "PMPI_Type" if each.base == "MPI_Datatype" else f"P{each.base}"
         if each.is_by_value:
             return f"{prefix}_fromint(*{name})"
@@ -81,6 +84,8 @@ class Body:
 
     def length_of(self, array: str) -> str:
         names = [each.name for each in self.function.parameters]
+        if array == "array_of_info":
+            return COUNT_AT_ROOT
         if array not in ("sendtypes", "recvtypes"):
             return next(
                 f"*{name}" for name in ("max_datatypes", "incount", "count") if name in names
@@ -118,6 +123,18 @@ class Body:
         else:
             self.before.append(f"Answer c_{name}; *c_{name} = no_answer;")
             self.after.append(f"give_string(c_{name}, {name}, {name}_length);")
+        return f"c_{name}"
+
+    def strings(self, each: Parameter) -> str:
+        """Only the calls that spawn have them."""
+        name = each.name
+        self.string_lengths.append(f"size_t {name}_length")
+        convert, count = {
+            "argv": ("to_arguments", f"({IS_ROOT} ? 1 : 0)"),
+            "array_of_argv": ("to_argument_lists", COUNT_AT_ROOT),
+            "array_of_commands": ("to_commands", COUNT_AT_ROOT),
+        }[name]
+        self.before.append(f"TEMPORARY void* c_{name} = {convert}({name}, {name}_length, {count});")
         return f"c_{name}"
 
     def text(self, symbol: str) -> str:
@@ -211,6 +228,7 @@ def mpich_extensions() -> list[str]:
 
 def source(functions: list[Function], is_mpich: bool) -> str:
     parts = ["/* Generated. */", "#include <mpi-ext.h>", '#include "fortran/adapters.h"']
+    parts += ['#include "fortran/spawn_arguments.h"']
     parts += [part for function in functions for part in bind(function)]
     parts += attribute_callbacks()
     parts += mpich_extensions() if is_mpich else descriptors.definitions(functions)

@@ -3,14 +3,18 @@
 
 #include <mpi-ext.h>
 
-#include "mpi/unsupported.h"
+#include "mpi/entry.h"
 
 #define TROUPE_EXTRA(name, ...)                                          \
   extern "C" [[gnu::weak, gnu::alias("P" #name)]] int name(__VA_ARGS__); \
   extern "C" int P##name(__VA_ARGS__)
 
+static void refuse_extension(troupe::mpi::Call& /*call*/) {
+  troupe::fail(troupe::ErrorClass::unsupported, "Troupe does not implement this function");
+}
+
 #define TROUPE_MISSING(name, count, suffix) \
-  TROUPE_EXTRA(name, void) { return troupe::mpi::enter(#name, troupe::mpi::refuse_call<>); }
+  TROUPE_EXTRA(name, void) { return troupe::mpi::enter(#name, refuse_extension); }
 TROUPE_MISSING_EXTENSIONS(TROUPE_MISSING)
 
 TROUPE_EXTRA(MPIX_Query_hip_support, void) { return 0; }

@@ -73,7 +73,8 @@ void FailureDetector::tick(Time now) {
     if (now >= world.start_of_watch) {
       world.start_of_watch = never;
       const Options& options = world.options.value();
-      const bool watches_all = options.is_launched && options.size <= most_members_to_watch_all;
+      const bool watches_all =
+          (options.is_launched || options.is_bridge) && options.size <= most_members_to_watch_all;
       for (int distance = 1; distance < options.size; distance += watches_all ? 1 : distance)
         watch(world, (options.rank + distance) % options.size);
     }
@@ -147,6 +148,8 @@ void FailureDetector::spread(WorldNumber number, const Failure& failure) {
   do {
     next = (next + 1) % world.options->size;
   } while (world.is_lost(next));
+  if (world.options->is_bridge && failure.is_departure() && !world.watched.contains(next))
+    world.watched_late.insert(next);
   watch(world, next);
 }
 
@@ -244,6 +247,9 @@ Failure FailureDetector::describe_loss(const WatchedWorld& world, int rank, Peer
   const Card& card = peers_.card_of(peer);
   const bool has_ended = error_number == 0 || error_number == ECONNRESET ||
                          error_number == ECONNREFUSED || error_number == EPIPE;
+  if (has_ended && world.watched_late.contains(rank))
+    return {ErrorClass::communicator, fmt::format("rank {} ({}) has gone", rank, card.description),
+            rank};
   const std::string fate =
       has_ended
           ? "has died"
@@ -252,7 +258,7 @@ Failure FailureDetector::describe_loss(const WatchedWorld& world, int rank, Peer
                         silence_limit_.count());
   return {ErrorClass::peer_lost,
           fmt::format("rank {} ({}) {}; {}", rank, card.description, fate,
-                      world.options->is_launched
+                      world.options->is_launched || world.options->is_bridge
                           ? "the others can shrink their communicators"
                           : "shrink the communicator, or close this world and form a new one"),
           rank};

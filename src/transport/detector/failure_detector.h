@@ -40,6 +40,8 @@ class FailureDetector final : detector::Sockets::Listener {
     // Its members know only some of each other. Each watches those, and passes on no news of
     // others.
     bool is_partial = false;
+    // Its members may be launched ranks too, and leave one by one while the others go on.
+    bool is_bridge = false;
     std::function<std::string()> answer;  // For `query_members`.
   };
 
@@ -93,6 +95,7 @@ class FailureDetector final : detector::Sockets::Listener {
     std::optional<Options> options;  // Once it has started.
     Time start_of_watch = never;
     std::set<int> watched;
+    std::set<int> watched_late;  // After a departure, when they may have left unheard too.
     std::map<int, int> to_call;  // At the next tick, each with its `earlier_error`.
     std::map<Id, Subscription> subscriptions;
     std::set<int> subscribers;  // The ranks that have ever subscribed to us.

@@ -14,22 +14,6 @@ namespace {
 constexpr std::size_t most_silent_callers = 8;
 constexpr int most_calls_at_once = 64;
 
-PrivateDescriptor open_listener(const Options& options) {
-  const std::vector<Interface>& all = options.interfaces;
-  const char* any = std::ranges::any_of(all, &Interface::is_ipv6) ? "::" : "0.0.0.0";
-  const std::string host = all.size() == 1 ? all.front().address : any;
-  for (std::uint16_t port = options.first_port;; ++port) {
-    PrivateDescriptor listener(
-        [&] { return listen_at({host, port}, [&](int socket) { options.tune(socket); }); });
-    if (*listener) return listener;
-    if (port == 0 || errno != EADDRINUSE) fail_system_call("listen for TCP connections");
-    if (port >= options.last_port) {
-      fail(ErrorClass::other, "every port from {} to {} on {} is in use; widen UCX_TCP_PORT_RANGE",
-           options.first_port, options.last_port, host_name());
-    }
-  }
-}
-
 bool is_lack_of_room(int error_number) {
   return error_number == EMFILE || error_number == ENFILE || error_number == ENOBUFS ||
          error_number == ENOMEM;
@@ -38,10 +22,7 @@ bool is_lack_of_room(int error_number) {
 }  // namespace
 
 Acceptor::Acceptor(Peers& peers, SocketSet& sockets, const Options& options, Admit admit)
-    : peers_(peers),
-      sockets_(sockets),
-      admit_(std::move(admit)),
-      listener_(open_listener(options)) {
+    : peers_(peers), sockets_(sockets), admit_(std::move(admit)), listener_(options.listen()) {
   sockets_.add(listener_.get(), EPOLLIN);
 }
 

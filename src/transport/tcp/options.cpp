@@ -7,7 +7,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "transport/tcp/sockets.h"
 
 namespace troupe::tcp {
 namespace {
@@ -37,6 +37,23 @@ void Options::tune(int socket) const {
   set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
   set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
   set(IPPROTO_TCP, TCP_KEEPCNT, limit / interval + 6);
+}
+
+PrivateDescriptor Options::listen() const {
+  const char* any = std::ranges::any_of(interfaces, &Interface::is_ipv6) ? "::" : "0.0.0.0";
+  const std::string host = interfaces.size() == 1 ? interfaces.front().address : any;
+  for (std::uint16_t port = first_port;; ++port) {
+    PrivateDescriptor listener(
+        [&] { return listen_at({host, port}, [&](int socket) { tune(socket); }); });
+    if (*listener) return listener;
+    if (port == 0 || errno != EADDRINUSE) fail_system_call("listen for TCP connections");
+    if (port >= last_port) {
+      fail(ErrorClass::other,
+           "every port from {} to {} on {} is in use; widen UCX_TCP_PORT_RANGE, or for an MPI port "
+           "change the info key \"ip_port\"",
+           first_port, last_port, host_name());
+    }
+  }
 }
 
 // BBR paces packets by its estimate of the bandwidth. That suits a long flow over a long way, but

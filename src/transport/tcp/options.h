@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/system.h"
 #include "topology/network.h"
 
 namespace troupe::tcp {
@@ -20,6 +21,7 @@ struct Options {
 
   // Sets them on a new socket. A listener passes them on to what it accepts.
   void tune(int socket) const;
+  PrivateDescriptor listen() const;
 };
 
 // For TROUPE_TCP_CONGESTION, which is "auto" or the kernel's name for an algorithm. Throws if this

@@ -1,5 +1,6 @@
 #include "transport/tcp/sockets.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -52,6 +53,12 @@ Address address_of(int socket, decltype(getsockname) ask) {
 }
 
 }  // namespace
+
+bool is_numeric_host(const std::string& host) {
+  in6_addr address{};
+  return inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &address) == 1;
+}
 
 int listen_at(const Address& address, const Tuner& tune) {
   return open_socket(address, [&](int socket, const addrinfo& where) {

@@ -13,6 +13,8 @@ struct Address {
   std::uint16_t port = 0;
 };
 
+bool is_numeric_host(const std::string& host);
+
 // Sets the options that a socket needs before it listens or connects.
 using Tuner = std::function<void(int socket)>;
 
