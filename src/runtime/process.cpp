@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <future>
 
@@ -26,6 +27,14 @@ namespace {
 Process* pool_owner = nullptr;
 // Such a child has a copy of each world and no part in any, yet runs the parent's exit handlers.
 bool is_forked_from_member = false;
+
+// Many programs allocate and free their buffers in every exchange, and glibc would give the pages
+// back to the kernel each time. It keeps twice as much as the largest mapped block that has been
+// freed, unless the program has set its thresholds.
+void keep_freed_pages() {
+  void* volatile block = std::malloc(4 << 20);
+  std::free(block);
+}
 
 }  // namespace
 
@@ -253,6 +262,7 @@ void Process::reach_everyone() {
 
 void Process::prepare_for_first_network() {
   const Settings& chosen = settings();
+  keep_freed_pages();
   pthread_atfork(nullptr, nullptr, [] {
     is_forked_from_member = true;
     get().engine.progress.lock().set_enabled(false);  // A thread that the child lacks may hold it.
