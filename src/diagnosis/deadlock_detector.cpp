@@ -8,154 +8,207 @@ namespace {
 constexpr std::chrono::milliseconds time_between_probes{500};
 constexpr std::chrono::seconds time_before_probe{2};
 constexpr int ticks_to_widen = 2;
-// A message has several sets of ranks, and must fit in one eager message.
-constexpr int most_ranks = 8192;
+// Suspects answer at once, but one that forwards for them may since have left MPI.
+constexpr int ticks_to_count = 100;
 
-bool waits_only_for(const std::map<int, WaitState>& suspects, const WaitState& state) {
-  return std::ranges::all_of(state.waits_for.ranks(),
-                             [&](int rank) { return suspects.contains(rank); });
+// The members that could end that member's wait.
+std::vector<MemberName> wait_for_set(MemberName member, const ProbeAnswer& answer) {
+  std::vector<MemberName> members;
+  for (const int rank : answer.state.waits_for.ranks()) members.push_back({member.world, rank});
+  for (const ProbeAnswer::Alias& alias : answer.aliases) {
+    if (alias.is_waiting) members.push_back(alias.name);
+  }
+  return members;
+}
+
+bool waits_only_for(const ProbeAnswers& suspects, MemberName member, const ProbeAnswer& answer) {
+  return std::ranges::all_of(wait_for_set(member, answer),
+                             [&](MemberName other) { return suspects.contains(other); });
 }
 
 }  // namespace
 
-DeadlockDetector::DeadlockDetector(Engine& engine, const WaitTracker& waits,
-                                   const ExitWatcher& exits)
-    : engine_(engine), waits_(waits), exits_(exits) {
-  engine.messaging.control.subscribe<ProbeMessage>([this](Member& sender, ProbeMessage& message) {
-    inbox_.push_back({sender.own_world, sender.rank, std::move(message)});
-    engine_.progress.request_poll();
-    return true;
-  });
+void DeadlockDetector::Probe::learn_worlds(const ProbeAnswer& answer,
+                                           const ProbeMessage::Path& path) {
+  if (path.size() >= ProbeAnswer::most_worlds) return;
+  for (const ProbeAnswer::Alias& alias : answer.aliases) {
+    if (!worlds.contains(alias.name.world))
+      worlds[alias.name.world] = {std::min(alias.world_size, ProbeAnswer::most_ranks), path};
+  }
 }
 
-void DeadlockDetector::send(World& world, int rank, const ProbeMessage& message) {
-  engine_.messaging.control.send(*world.find_rank(rank), message);
+ProbeMessage::Path DeadlockDetector::Probe::path_to(MemberName member) const {
+  ProbeMessage::Path path = worlds.at(member.world).path;
+  path.push_back(member);
+  return path;
 }
 
 void DeadlockDetector::tick(Time now, Duration waited) {
+  router_.tick();
   if (probe_) {
     Probe& probe = *probe_;
-    const bool is_stale = probe.episode != waits_.episode() || probe.world->failure ||
-                          probe.loss_count != probe.world->losses.size();
-    const bool has_widened = probe.phase == Phase::widening && --probe.ticks_left == 0;
-    if (is_stale || (has_widened && !advance(probe))) probe_.reset();
-    return;
+    const bool is_overdue = probe.ticks_left > 0 && --probe.ticks_left == 0;
+    if (probe.episode != waits_.episode() ||
+        (is_overdue && (probe.phase != Phase::widening || !widen(probe))))
+      end_probe();
+  } else if (waited >= time_before_probe && now >= next_probe_) {
+    next_probe_ = now + time_between_probes;
+    start_probe();
   }
-  if (waited < time_before_probe || now < next_probe_) return;
-  next_probe_ = now + time_between_probes;
-  World* world = waits_.awaited_world();
-  if (world == nullptr || world->options.size > most_ranks || world->options.is_partial) return;
-  WaitState own = waits_.state_in(*world);
-  if (own.is_finalizing) return;
-  Probe& probe =
-      probe_.emplace(Probe{world->shared_from_this(), own.episode, world->losses.size()});
-  if (!take_answer(probe, world->options.rank, std::move(own))) probe_.reset();
+}
+
+void DeadlockDetector::start_probe() {
+  const std::vector<World*> worlds = waits_.awaited_worlds();
+  if (worlds.empty()) return;
+  ProbeAnswer own = ProbeAnswer::of(*worlds.front(), waits_);
+  if (own.state.outlook == WaitState::moving || own.state.is_finalizing) return;
+  Probe& probe = probe_.emplace(Probe{own.home, own.state.episode});
+  probe.learn_worlds(own, {});
+  const MemberName member = own.aliases.front().name;
+  if (!take_answer(probe, member, std::move(own))) end_probe();
+}
+
+void DeadlockDetector::end_probe() {
+  router_.forget_questions();
+  probe_.reset();
 }
 
 bool DeadlockDetector::read_messages() {
-  if (inbox_.empty()) return false;
-  for (auto& [number, rank, message] : std::exchange(inbox_, {})) {
-    World* world = engine_.worlds.find(number);
-    if (world == nullptr || world->failure || world->options.is_partial) continue;
+  if (!router_.has_messages()) return false;
+  for (ProbeRouter::Received& received : router_.take_messages()) {
+    ProbeMessage& message = received.message;
     if (message.action == ProbeMessage::question) {
       if (exits_.on_being_awaited && !message.counted.bits.empty()) exits_.on_being_awaited();
-      send(*world, rank,
-           {ProbeMessage::answer, message.number, {}, waits_.state_in(*world, message.counted)});
+      router_.reply(received, ProbeAnswer::of(*received.sender->world, waits_, message.counted));
     } else if (message.action == ProbeMessage::verdict) {
       if (message.number == waits_.episode()) fail_waiters(message.report);
-    } else if (probe_ && probe_->world.get() == world && message.number == asking_count_ &&
-               probe_->unanswered.erase(rank) > 0 &&
-               !take_answer(*probe_, rank, std::move(message.state))) {
-      probe_.reset();
+    } else if (probe_) {
+      const auto asked = probe_->unanswered.extract(message.number);
+      if (asked && !take_answer(*probe_, asked.mapped(), std::move(message.answer))) end_probe();
     }
   }
   return true;
 }
 
-void DeadlockDetector::ask(Probe& probe, const std::set<int>& ranks, const RankSet& counted) {
-  probe.unanswered = ranks;
-  ++asking_count_;
-  for (const int rank : ranks)
-    send(*probe.world, rank, {ProbeMessage::question, asking_count_, counted});
+// Begins a round. In one that counts, each is told which members of its world are asked.
+void DeadlockDetector::ask(Probe& probe, const std::set<MemberName>& members) {
+  std::map<std::uint64_t, RankSet> counted;
+  if (probe.phase >= Phase::counting) {
+    for (const MemberName member : members) counted[member.world].insert(member.rank);
+  }
+  router_.forget_questions();
+  probe.unanswered.clear();
+  for (const MemberName member : members)
+    probe.unanswered[router_.ask(probe.path_to(member), counted[member.world])] = member;
 }
 
-bool DeadlockDetector::take_answer(Probe& probe, int rank, WaitState state) {
-  const auto earlier = probe.suspects.find(rank);
+bool DeadlockDetector::take_answer(Probe& probe, MemberName member, ProbeAnswer answer) {
+  const WaitState& state = answer.state;
   if (probe.phase == Phase::following) {
-    const bool is_senior = rank < probe.world->options.rank && !state.is_finalizing;
+    const bool is_senior = answer.home < probe.home && !state.is_finalizing;
     if (state.outlook == WaitState::moving || is_senior) return false;
     if (state.outlook == WaitState::stalled) probe.least = WaitState::stalled;
   } else if (probe.phase != Phase::widening) {
-    const WaitState& before = earlier->second;
+    const WaitState& before = probe.suspects.at(member).state;
     const bool has_moved = probe.phase == Phase::recounting &&
                            (state.sent != before.sent || state.received != before.received);
     if (has_moved || state.episode != before.episode || state.outlook < probe.least ||
-        !waits_only_for(probe.suspects, state))
+        !waits_only_for(probe.suspects, member, answer))
       return false;
   }
-  if (state.outlook >= probe.least) probe.suspects[rank] = std::move(state);
+  if (state.outlook >= probe.least) {
+    probe.learn_worlds(answer, probe.path_to(member));
+    probe.suspects[member] = std::move(answer);
+  }
   return !probe.unanswered.empty() || advance(probe);
 }
 
 bool DeadlockDetector::advance(Probe& probe) {
   if (probe.phase == Phase::following) return follow(probe);
-  if (probe.phase == Phase::recounting) {
-    conclude(probe);
-    return false;
+  if (probe.phase == Phase::widening) return widen(probe);
+  if (probe.phase == Phase::counting) {
+    count(probe, Phase::recounting);
+    return true;
   }
-  if (probe.phase == Phase::widening && !narrow(probe)) return false;
-  probe.phase = probe.phase == Phase::widening ? Phase::counting : Phase::recounting;
-  std::set<int> ranks;
-  RankSet counted;
-  for (const auto& suspect : probe.suspects) counted.insert(*ranks.insert(suspect.first).first);
-  ask(probe, ranks, counted);
-  return true;
+  conclude(probe);
+  return false;
 }
 
-// It asks the lowest ranks first, and no more than have answered, since most probes end early.
+// It asks the lowest members first, and no more than have answered, since most probes end early.
 bool DeadlockDetector::follow(Probe& probe) {
-  const int size = probe.world->options.size;
-  const auto is_new = [&](int rank) {
-    return rank < size && !probe.suspects.contains(rank) &&
-           probe.world->find_rank(rank)->loss == nullptr;
-  };
-  std::set<int> ranks;
-  for (const auto& suspect : probe.suspects) {
-    for (const int rank : suspect.second.waits_for.ranks()) {
-      if (is_new(rank)) ranks.insert(rank);
+  std::set<MemberName> members;
+  for (const auto& [suspect, answer] : probe.suspects) {
+    for (const MemberName member : wait_for_set(suspect, answer)) {
+      if (probe.suspects.contains(member)) continue;
+      if (!probe.worlds.contains(member.world)) return false;
+      members.insert(member);
     }
   }
-  while (ranks.size() > probe.suspects.size()) ranks.erase(std::prev(ranks.end()));
-  if (ranks.empty()) {
-    if (probe.least == WaitState::stalled && warned_episode_ == probe.episode) return false;
-    probe.phase = Phase::widening;
+  while (members.size() > probe.suspects.size()) members.erase(std::prev(members.end()));
+  if (!members.empty()) {
+    ask(probe, members);
+    return true;
+  }
+  if (probe.least == WaitState::stalled && warned_episode_ == probe.episode) return false;
+  probe.phase = Phase::widening;
+  return widen(probe);
+}
+
+// It goes on to every world that a blocked member's process is in. All the probes of one deadlock
+// then find the same suspects, and so agree on who reports it.
+bool DeadlockDetector::widen(Probe& probe) {
+  std::set<MemberName> members;
+  for (auto& [name, world] : probe.worlds) {
+    if (std::exchange(world.is_widened, true)) continue;
+    for (int rank = 0; rank < world.size; ++rank) {
+      if (!probe.suspects.contains({name, rank})) members.insert({name, rank});
+    }
+  }
+  if (!members.empty()) {
     probe.ticks_left = ticks_to_widen;
-    for (int rank = 0; rank < size; ++rank) {
-      if (is_new(rank)) ranks.insert(rank);
-    }
-    if (ranks.empty()) return advance(probe);
+    ask(probe, members);
+    return true;
   }
-  ask(probe, ranks);
+  if (!narrow(probe)) return false;
+  count(probe, Phase::counting);
   return true;
 }
 
 // Leaves the suspects that only other suspects could release. The lowest of them makes the report.
 bool DeadlockDetector::narrow(Probe& probe) {
-  std::map<int, WaitState>& suspects = probe.suspects;
+  ProbeAnswers& suspects = probe.suspects;
   for (std::size_t count = 0; count != suspects.size();) {
     count = suspects.size();
-    std::erase_if(suspects,
-                  [&](auto& suspect) { return !waits_only_for(suspects, suspect.second); });
+    // A job's MPI_Finalize ends unless one of its ranks never gets there.
+    std::set<std::uint64_t> held_up;
+    for (const auto& [member, answer] : suspects) {
+      if (!answer.state.is_finalizing) held_up.insert(member.world);
+    }
+    std::erase_if(suspects, [&](const auto& suspect) {
+      const auto& [member, answer] = suspect;
+      return (answer.state.is_finalizing && !held_up.contains(answer.home.world)) ||
+             !waits_only_for(suspects, member, answer);
+    });
   }
-  const auto lowest = std::ranges::find(suspects, false,
-                                        [](auto& suspect) { return suspect.second.is_finalizing; });
-  return lowest != suspects.end() && lowest->first == probe.world->options.rank;
+  std::optional<MemberName> lowest;
+  for (const auto& [member, answer] : suspects) {
+    if (!answer.state.is_finalizing) lowest = std::min(answer.home, lowest.value_or(answer.home));
+  }
+  return lowest == probe.home;
+}
+
+void DeadlockDetector::count(Probe& probe, Phase phase) {
+  probe.phase = phase;
+  probe.ticks_left = ticks_to_count;
+  std::set<MemberName> members;
+  for (const auto& suspect : probe.suspects) members.insert(suspect.first);
+  ask(probe, members);
 }
 
 void DeadlockDetector::conclude(const Probe& probe) {
   std::uint32_t in_flight = 0;
-  for (const auto& suspect : probe.suspects)
-    in_flight += suspect.second.sent - suspect.second.received;
+  for (const auto& [member, answer] : probe.suspects)
+    in_flight += answer.state.sent - answer.state.received;
   if (in_flight != 0) return;
   if (probe.least == WaitState::stalled) {
     warned_episode_ = probe.episode;
@@ -169,9 +222,17 @@ void DeadlockDetector::conclude(const Probe& probe) {
                        report_on(probe.suspects);
   if (std::exchange(warned_episode_, probe.episode) != probe.episode) log_line(report);
   report.resize(std::min(report.size(), Failure::most_text_bytes));
-  for (const auto& [rank, state] : probe.suspects)
-    send(*probe.world, rank,
-         {.action = ProbeMessage::verdict, .number = state.episode, .report = report});
+
+  // One verdict for each process, the farthest first: once its own call has failed, a process may
+  // leave MPI and forward nothing more.
+  std::multimap<std::size_t, MemberName, std::greater<>> by_distance;
+  std::set<MemberName> homes;
+  for (const auto& [member, answer] : probe.suspects) {
+    if (homes.insert(answer.home).second)
+      by_distance.emplace(probe.worlds.at(member.world).path.size(), member);
+  }
+  for (const auto& [distance, member] : by_distance)
+    router_.send_verdict(probe.path_to(member), probe.suspects.at(member).state.episode, report);
 }
 
 void DeadlockDetector::fail_waiters(const std::string& report) {

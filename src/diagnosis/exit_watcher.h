@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 
 #include "diagnosis/wait_tracker.h"
@@ -26,13 +27,15 @@ class ExitWatcher {
     auto fields() { return std::tie(is_awaited); }
   };
 
+  void forget_those_gone();
+  void announce_exit();
   void check_waits();
   void check_polling(Time now);
 
   Engine& engine_;
   const WaitTracker& waits_;
-  std::shared_ptr<World> world_;
-  std::set<int> exiting_;  // The ranks of that world that have said so, and this one once it has.
+  // In each open world, the ranks that have said so, and this one once it has. No set is empty.
+  std::map<WorldNumber, std::set<int>> exiting_;
   bool is_awaited_ = false;
   struct {
     Time since;

@@ -57,7 +57,9 @@ std::string describe_mismatch(const CommunicatorRecord& record, std::int32_t tag
 MismatchChecker::MismatchChecker(Engine& engine) : engine_(engine) {
   engine.messaging.on_mismatch = [this](Member& sender, const Header& header) {
     dispute(Call::of(sender, header.envelope.context, header.envelope.tag), header);
+    if (sender.loss != nullptr) settle_disputes_with(sender);
   };
+  engine.faults.on_loss = [this](const Member& member) { settle_disputes_with(member); };
   engine.messaging.control.subscribe<Query>([this](Member& member, const Query& query) {
     hear(member, query);
     return true;
@@ -71,6 +73,17 @@ void MismatchChecker::ask(const Call& call) {
 
 void MismatchChecker::dispute(const Call& call, const Header& evidence) {
   if (disputes_.try_emplace(call, Dispute{evidence, engine_.progress.now()}).second) ask(call);
+}
+
+// A member leaves a bridge world without waiting for the others, and will then never answer. Its
+// departure is about to fail the disputed calls, and would hide their real mistake.
+void MismatchChecker::settle_disputes_with(const Member& member) {
+  if (!member.world->options.is_bridge || !member.loss->is_departure()) return;
+  for (const auto& [call, dispute] : std::map(disputes_)) {
+    if (call.world == member.own_world && call.peer == member.peer &&
+        dispute.evidence.signature != refusal_signature)
+      report(call, guess_from(call, dispute.evidence));
+  }
 }
 
 void MismatchChecker::check_unexpected(const Snapshot& snapshot) {

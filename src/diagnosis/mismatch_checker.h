@@ -68,6 +68,7 @@ class MismatchChecker {
   static std::set<Call> awaited_calls(const Snapshot& snapshot);
   void check_unexpected(const Snapshot& snapshot);
   void dispute(const Call& call, const Header& evidence);
+  void settle_disputes_with(const Member& member);
   void ask(const Call& call);
   void hear(Member& member, const Query& query);
   void report(const Call& call, const CallArguments& theirs);

@@ -52,6 +52,32 @@ void add(std::vector<Line>& lines, int rank, const WaitState::Call& call) {
   for (const int other : call.awaited.ranks()) line.awaited.insert(other);
 }
 
+using SourceLines = std::map<CodePlace, std::string>;  // Each takes a run of addr2line.
+
+std::string write_lines(const std::map<int, WaitState>& ranks,
+                        const std::map<int, std::string>& processes, std::string_view indent,
+                        SourceLines& sources) {
+  std::vector<Line> lines;
+  for (const auto& [rank, state] : ranks) {
+    if (state.calls.empty()) add(lines, rank, {state.absence});
+    for (const WaitState::Call& call : state.calls)
+      add(lines, rank, {"in " + call.name, call.place, call.wants, call.awaited});
+  }
+  std::string report;
+  for (Line& line : lines) {
+    if (!sources.contains(line.place)) sources[line.place] = line.place.source_line();
+    report += fmt::format("\n{}{}", indent, describe_ranks(line.ranks));
+    if (const auto first = processes.find(*line.ranks.begin()); first != processes.end())
+      report += fmt::format(" ({}{})", first->second, line.ranks.size() > 1 ? ", and others" : "");
+    report += ": " + line.call;
+    if (!sources[line.place].empty()) report += " at " + sources[line.place];
+    if (!line.wants.empty()) report += ", waiting for " + line.wants;
+    for (const int rank : line.ranks) line.awaited.erase(rank);
+    if (!line.awaited.empty()) report += ", and so for " + describe_ranks(line.awaited);
+  }
+  return report;
+}
+
 }  // namespace
 
 void RankSet::insert(int rank) {
@@ -69,22 +95,15 @@ std::vector<int> RankSet::ranks() const {
 }
 
 std::string report_on(const std::map<int, WaitState>& ranks) {
-  std::vector<Line> lines;
-  for (const auto& [rank, state] : ranks) {
-    if (state.calls.empty()) add(lines, rank, {state.absence});
-    for (const WaitState::Call& call : state.calls)
-      add(lines, rank, {"in " + call.name, call.place, call.wants, call.awaited});
-  }
+  SourceLines sources;
+  return write_lines(ranks, {}, "  ", sources);
+}
+
+std::string report_on(const std::map<std::uint64_t, JobStates>& jobs) {
   std::string report;
-  std::map<CodePlace, std::string> sources;
-  for (Line& line : lines) {
-    if (!sources.contains(line.place)) sources[line.place] = line.place.source_line();
-    report += fmt::format("\n  {}: {}", describe_ranks(line.ranks), line.call);
-    if (!sources[line.place].empty()) report += " at " + sources[line.place];
-    if (!line.wants.empty()) report += ", waiting for " + line.wants;
-    for (const int rank : line.ranks) line.awaited.erase(rank);
-    if (!line.awaited.empty()) report += ", and so for " + describe_ranks(line.awaited);
-  }
+  SourceLines sources;
+  for (const auto& [name, job] : jobs)
+    report += "\n  in " + job.title + ":" + write_lines(job.ranks, job.processes, "    ", sources);
   return report;
 }
 

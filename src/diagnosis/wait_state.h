@@ -55,7 +55,17 @@ struct WaitState {
 
 // A line for each group of ranks that are in the same place, each after a newline.
 std::string report_on(const std::map<int, WaitState>& ranks);
-// The same after a heading.
+
+// Some ranks of one job, or of one world of actors.
+struct JobStates {
+  std::string title;
+  std::map<int, WaitState> ranks;
+  std::map<int, std::string> processes;  // Such as "process 12 on a", by rank.
+};
+
+// The same under each job's title, with the process of each line's first rank.
+std::string report_on(const std::map<std::uint64_t, JobStates>& jobs);
+// One job's lines after a heading.
 std::string report_status(const std::map<int, WaitState>& ranks);
 // From an answer as `query_members` gives it. A rank that gave none is taken to be outside MPI.
 WaitState read_answer(const std::string& answer);

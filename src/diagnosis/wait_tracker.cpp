@@ -50,16 +50,37 @@ class Steps {
   std::set<Context> listed_;  // The families whose every step has been added for this call.
 };
 
+// For each world that a call waits in, the ranks that its tasks wait for.
+using AwaitedRanks = std::map<WorldNumber, RankSet>;
+
+// Names those that are not in the world whose ranks number the report.
+std::string describe_awaited_elsewhere(Engine& engine, const AwaitedRanks& awaited,
+                                       const World& home) {
+  std::vector<std::string> titles;
+  std::size_t count = 0;
+  for (const auto& [number, ranks] : awaited) {
+    World* world = engine.worlds.find(number);
+    if (world == nullptr || world == &home) continue;
+    for (const int rank : ranks.ranks()) {
+      if (rank != world->options.rank && ++count <= most_dependencies_described)
+        titles.push_back(world->find_rank(rank)->title());
+    }
+  }
+  if (count > titles.size()) titles.push_back(fmt::format("{} more", count - titles.size()));
+  return count == 0 ? "" : fmt::format(", and so for {}", fmt::join(titles, " and "));
+}
+
 // Empty unless a send would have ended, had its receiver had room to hold the message.
-std::string explain_lack_of_credit(const Snapshot& snapshot, const World& world) {
+std::string explain_lack_of_credit(const Snapshot& snapshot, const AwaitedRanks& awaited) {
   for (const Request* request : snapshot.under_way) {
-    if (!request->is_send || request->member->world != &world ||
+    const World& world = *request->member->world;
+    if (!request->is_send || !awaited.contains(world.number) ||
         static_cast<const SendRequest*>(request)->header.kind != Header::Kind::uncredited_request)
       continue;
     return fmt::format(
-        " (rank {} of the world has no room for more unexpected messages; post its receives "
+        " ({} has no room for more unexpected messages; post its receives "
         "earlier, or raise TROUPE_UNEXPECTED_LIMIT, which is {} bytes)",
-        request->member->rank, world.options.unexpected_limit);
+        request->member->title(), world.options.unexpected_limit);
   }
   return "";
 }
@@ -112,17 +133,35 @@ void WaitTracker::explain_delay(Waiter& waiter) const {
     const Failure* failure = world.failure_of(send.context);
     if (failure == nullptr || !families.contains(family_of(send.context))) continue;
     waiter.is_explained = true;
-    return log_line(
-        fmt::format("rank {}: {} has failed, and will return when rank {} is back in MPI: {}",
-                    world.options.rank, waiter.caller.name, send.member->rank, failure->text));
+    const auto name = [&](const Member& member) {
+      return world.options.is_bridge ? member.title() : fmt::format("rank {}", member.rank);
+    };
+    return log_line(fmt::format("{}: {} has failed, and will return when {} is back in MPI: {}",
+                                name(world.self()), waiter.caller.name, name(*send.member),
+                                failure->text));
   }
 }
 
-World* WaitTracker::awaited_world() const {
-  const Dependencies dependencies = engine_.progress.first_waiter->dependencies();
-  if (dependencies.empty() || dependencies.front().kind == Dependency::Kind::other) return nullptr;
-  World* world = dependencies.front().member->world;
-  return world->failure ? nullptr : world;
+std::vector<World*> WaitTracker::awaited_worlds() const {
+  const auto is_with_a_peer = [](const Dependency& each) {
+    return each.kind != Dependency::Kind::other;
+  };
+  std::map<WorldNumber, World*> by_number;
+  for (const Waiter* waiter = engine_.progress.first_waiter; waiter != nullptr;
+       waiter = waiter->next()) {
+    const Dependencies dependencies = waiter->dependencies();
+    if (by_number.empty() && (dependencies.empty() || !is_with_a_peer(dependencies.front())))
+      return {};
+    for (const Dependency& each : dependencies) {
+      if (is_with_a_peer(each)) by_number[each.member->world->number] = each.member->world;
+    }
+  }
+  std::vector<World*> worlds;
+  for (const auto& [number, world] : by_number) {
+    if (world->failure) return {};
+    worlds.push_back(world);
+  }
+  return worlds;
 }
 
 std::uint64_t WaitTracker::episode() const {
@@ -141,8 +180,7 @@ std::string WaitTracker::describe(const Dependency& dependency) const {
   const std::string tag = dependency.tag == any ? "any tag" : fmt::format("tag {}", dependency.tag);
   std::string peer;
   if (const Member* member = dependency.member)
-    peer = record != nullptr ? record->title_of(*member)
-                             : fmt::format("rank {} of the world", member->rank);
+    peer = record != nullptr ? record->title_of(*member) : member->title();
   if (dependency.has_any_source) peer = "any source";
   switch (dependency.kind) {
     case receive:
@@ -184,19 +222,18 @@ void WaitTracker::add_wait_for_set(const Dependency& dependency, RankSet& ranks)
   }
 }
 
-WaitState WaitTracker::state_in(World& world, const RankSet& counted) const {
+WaitState WaitTracker::state_in(World& world, const World& home, const RankSet& counted) const {
   WaitState state{.absence = "outside MPI, or in a call that does not wait", .episode = episode()};
   if (engine_.progress.first_waiter == nullptr) return state;
 
   // A task that is not waited for may still send what a peer waits for.
   const Snapshot snapshot(engine_);
   Dependencies steps = snapshot.pending;
-  std::erase_if(steps, [&](const Dependency& step) {
-    return step.request->join == nullptr || step.member->world != &world;
-  });
+  std::erase_if(steps, [&](const Dependency& step) { return step.request->join == nullptr; });
   // A wildcard waits for a whole communicator, so each is added only once.
   std::set<std::pair<Context, const Member*>> added;
   const auto add_new_ranks = [&](const Dependency& dependency) {
+    if (dependency.member->world != &world) return;
     const Member* peer = dependency.has_any_source ? nullptr : dependency.member;
     if (added.emplace(family_of(dependency.context), peer).second)
       add_wait_for_set(dependency, state.waits_for);
@@ -215,22 +252,29 @@ WaitState WaitTracker::state_in(World& world, const RankSet& counted) const {
     is_blocked &= !dependencies.empty();
     WaitState::Call call{waiter->caller.name};
     std::vector<std::string> wants;
+    AwaitedRanks awaited;
     indexed_steps.begin_call();
     for (const Dependency& dependency : dependencies) {
       if (wants.size() < most_dependencies_described) wants.push_back(describe(dependency));
       state.is_finalizing |= dependency.kind == Dependency::Kind::end_of_job;
-      if (dependency.kind == Dependency::Kind::other || dependency.member->world != &world) {
+      if (dependency.kind == Dependency::Kind::other) {
         is_blocked = false;
-      } else if (dependency.request != nullptr || dependency.kind == Dependency::Kind::probe) {
+        continue;
+      }
+      RankSet& ranks = awaited[dependency.member->world->number];
+      if (dependency.request != nullptr || dependency.kind == Dependency::Kind::probe) {
         add_new_ranks(dependency);
       } else if (dependency.kind != Dependency::Kind::end_of_job) {  // A task works for it.
-        is_blocked &= indexed_steps.add_awaited(dependency, call.awaited);
+        is_blocked &= indexed_steps.add_awaited(dependency, ranks);
       }
     }
     if (dependencies.size() > wants.size())
       wants.push_back(fmt::format("{} more", dependencies.size() - wants.size()));
-    call.wants = fmt::format("{:.1000}", fmt::format("{}", fmt::join(wants, "; and ")));
-    call.wants += explain_lack_of_credit(snapshot, world);
+    call.wants =
+        fmt::format("{:.1000}", fmt::format("{}{}", fmt::join(wants, "; and "),
+                                            describe_awaited_elsewhere(engine_, awaited, home)));
+    call.wants += explain_lack_of_credit(snapshot, awaited);
+    call.awaited = awaited[home.number];
     call.place = waiter->script != nullptr
                      ? waiter->script->place
                      : CodePlace::of_call_returning_to(waiter->caller.return_address);

@@ -18,9 +18,13 @@ class WaitTracker {
 
   // Returns how long all the waiters have been waiting.
   Duration tick(Time now);
-  // That of the latest call to wait. Null if that has failed, or its wait may end of itself.
-  World* awaited_world() const;
-  WaitState state_in(World& world, const RankSet& counted = {}) const;
+  // The worlds that the calls wait in, oldest first. None if one of those has failed, or if the
+  // latest call's wait may end of itself.
+  std::vector<World*> awaited_worlds() const;
+  // It describes all the calls, whatever their worlds, and a bare rank in them is one of `home`.
+  // The wait-for set, and the messages to and from `counted`, are those of `world` alone.
+  WaitState state_in(World& world, const World& home, const RankSet& counted = {}) const;
+  WaitState state_in(World& world) const { return state_in(world, world); }
   std::uint64_t episode() const;
   std::string describe(const Dependency& dependency) const;
 

@@ -40,8 +40,12 @@ std::string CommunicatorRecord::title() const {
 }
 
 std::string CommunicatorRecord::title_of(const Member& member) const {
-  const int rank = remote_ ? Group::no_rank : group_->rank_of_peer(member.peer);
-  if (rank == Group::no_rank) return fmt::format("rank {} of the world", member.rank);
+  int rank = group_->rank_of_peer(member.peer);
+  if (world_.options.is_bridge) {
+    if (rank == Group::no_rank && remote_ != nullptr) rank = remote_->rank_of_peer(member.peer);
+    if (rank != Group::no_rank) return fmt::format("rank {} ({})", rank, member.title());
+  }
+  if (rank == Group::no_rank || remote_ != nullptr) return member.title();
   if (rank == member.rank) return fmt::format("rank {}", rank);
   return fmt::format("rank {} ({} of the world)", rank, member.rank);
 }

@@ -183,6 +183,7 @@ void Faults::lose(Member& member, const Failure& failure) {
   const bool cuts_off_transfer =
       std::ranges::count(engine_.messaging.requests_under_way(), &member, &Request::member) > 0;
   engine_.messaging.cut_off(std::array{&member}, failure.is_departure());
+  if (on_loss) on_loss(member);
 
   // These come first, as any revocation sweeps out the receives that they must see.
   for (const auto& [context, record] : records.all()) {

@@ -54,6 +54,8 @@ class Faults final : ProgressSource {
   FailureDetector* detector = nullptr;  // Null while there is no world, and in some tests.
   // Called when a world fails, or loses a member. It must not throw.
   std::function<void(World& world, const Failure& failure)> on_failure;
+  // Called when a member is lost, before that fails any communicator or receive.
+  std::function<void(const Member& member)> on_loss;
   CommunicatorRecords records;
   Revocations revocations;
 

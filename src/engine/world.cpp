@@ -9,6 +9,11 @@ const Card& Member::card() const {
   return world->engine.peers.card_of(peer);
 }
 
+std::string Member::title() const {
+  if (world->options.is_bridge && world->state == World::State::open) return card().description;
+  return fmt::format("rank {} of the world", rank);
+}
+
 Route::Distance distance_to(const Member& member) {
   using enum Route::Distance;
   if (member.transport != nullptr || member.peer == this_process) return member.distance;

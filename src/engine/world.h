@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/failure.h"
@@ -32,6 +33,9 @@ struct Member : Route {
 
   // Throws if the world has been closed.
   const Card& card() const;
+  // Such as "rank 3 of the world". A bridge world's ranks mean nothing to the user, so in one it is
+  // such as "process 12 on a".
+  std::string title() const;
 
   World* world = nullptr;
   int rank = 0;

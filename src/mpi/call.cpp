@@ -167,11 +167,13 @@ void Call::raise(int code, const std::string& message) {
       Revocations::was_found_by_another(communicator->world(), communicator->context());
   if ((was_found_elsewhere || class_of_code(code) == MPIX_ERR_PROC_FAILED) && !process.is_actor())
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  const std::string& deadlock =
-      process.engine.progress.latest_deadlock.text;  // Which has been printed.
-  if (deadlock.empty() || message.find(deadlock) == std::string::npos) log_line(message);
+  // A deadlock's report has been printed, though perhaps by a job with a launcher of its own.
+  const std::string& report = process.engine.progress.latest_deadlock.text;
+  const bool is_deadlock = !report.empty() && message.find(report) != std::string::npos;
+  if (!is_deadlock) log_line(message);
   give_up(code, process.is_actor() ? fmt::format("had a fatal error: {}", message)
-                                   : fmt::format("ended the job after an error in {}", name_));
+                                   : fmt::format("ended the job after {} in {}",
+                                                 is_deadlock ? "a deadlock" : "an error", name_));
 }
 
 void Call::give_up(int code, const std::string& reason) {

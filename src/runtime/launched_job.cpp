@@ -23,7 +23,13 @@ LaunchedJob::LaunchedJob(Engine& engine, Network& network, const Settings& setti
       all_members_(std::make_shared<const Group>(engine.peers.add(*this))),
       nodes_(static_cast<std::size_t>(size())),
       host_cpus_(engine.peers.own_card().cpus) {
-  world_->options = {.name = [this] { return first_name(); },
+  // A session that has reached no other rank must not wait for rank 0's card, and needs no name
+  // that the others know.
+  const auto name = [this] {
+    return bootstrap_->job_name() || has_card_of(0) ? first_name()
+                                                    : engine_.peers.own_card().identity;
+  };
+  world_->options = {.name = name,
                      .rank = rank(),
                      .size = size(),
                      .node_of = [this](int other) { return node_of(other); },

@@ -8,9 +8,8 @@ constexpr std::size_t most_lines = 20;
 std::string describe(const Process& process, const Message& message) {
   const Envelope& envelope = message.header.envelope;
   const CommunicatorRecord* record = process.engine.faults.record_of(envelope.context);
-  const std::string sender = record != nullptr
-                                 ? record->title_of(*message.member)
-                                 : fmt::format("rank {} of the world", message.member->rank);
+  const std::string sender =
+      record != nullptr ? record->title_of(*message.member) : message.member->title();
   const std::string where =
       record != nullptr ? record->title() : "a communicator that has been freed";
   if (is_for_collectives(envelope.context))

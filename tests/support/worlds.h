@@ -28,7 +28,8 @@ inline Communicator join(World& world, std::span<const Card> cards,
     context = derive_context(context, hash_together(card.identity, card.world_number));
   }
   const auto group = std::make_shared<const Group>(peers);
-  world.options = {.rank = group->own_rank(),
+  world.options = {.name = [context] { return context; },
+                   .rank = group->own_rank(),
                    .size = group->size(),
                    .node_of = [=](int rank) { return nodes.at(static_cast<std::size_t>(rank)); },
                    .unexpected_limit = unexpected_limit};
