@@ -7,8 +7,6 @@ import ray
 from ray.actor import ActorHandle
 
 from troupe._errors import TimeoutError, peer_lost
-from troupe._timeouts import check_join_timeout as check_join_timeout
-from troupe._timeouts import check_timeout as check_timeout
 
 LONGEST_TIMEOUT = 1e6  # The most that is passed to Ray, which cannot take infinity.
 

@@ -18,8 +18,9 @@ from ray.experimental.util.types import ReduceOp
 
 from troupe._core import Communicator
 from troupe._errors import Error, MismatchError, TimeoutError
+from troupe._timeouts import check_join_timeout
 from troupe._worlds import Membership
-from troupe.ray._actors import ask_all, check_join_timeout, checked_actors
+from troupe.ray._actors import ask_all, checked_actors
 from troupe.ray._rendezvous import meet
 from troupe.ray._tensors import describe
 

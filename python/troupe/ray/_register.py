@@ -6,7 +6,8 @@ from typing import Any
 
 from ray.actor import ActorHandle
 
-from troupe.ray._actors import ask_all, check_join_timeout, checked_actors
+from troupe._timeouts import check_join_timeout
+from troupe.ray._actors import ask_all, checked_actors
 from troupe.ray._support import require
 
 _lock = threading.Lock()

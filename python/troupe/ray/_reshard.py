@@ -17,7 +17,7 @@ from ray.actor import ActorHandle
 from troupe._arrays import Kind, allocate, convert, expose, kind_of, snapshot
 from troupe._core import Communicator, Request
 from troupe._errors import Error, MismatchError, PeerLostError
-from troupe.ray._actors import check_join_timeout, check_timeout
+from troupe._timeouts import check_join_timeout, check_timeout
 from troupe.ray._sides import checked_side, connect
 from troupe.ray._world import World, communicator_of, leave_world
 

@@ -18,8 +18,9 @@ from ray.actor import ActorHandle
 
 from troupe._core import Communicator, refuse_other_mpi
 from troupe._errors import Error, TimeoutError, peer_lost
+from troupe._timeouts import check_join_timeout
 from troupe._worlds import DEFAULT, Membership
-from troupe.ray._actors import LONGEST_TIMEOUT, call_in, check_join_timeout, checked_actors
+from troupe.ray._actors import LONGEST_TIMEOUT, call_in, checked_actors
 from troupe.ray._other_mpi import check_results
 from troupe.ray._status import report_on
 
