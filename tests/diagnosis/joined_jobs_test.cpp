@@ -260,7 +260,7 @@ TEST_F(JoinedJobs, ExactlyTheProcessesThatNoRunningOneCouldReleaseFail) {
     const auto worlds = begin_at_random(random, seed);
     std::map<int, std::set<int>> doomed;  // With those that they wait for.
     for (const auto& [process, own] : worlds) {
-      for (auto count = (random() % 8 + 3) / 4; count > 0; --count) {
+      for (auto count = (random() % 8 + 2) / 4; count > 0; --count) {
         Members& world = *own[random() % own.size()];
         const int source = pick(random, world);
         receive(process, world, source);
@@ -380,16 +380,21 @@ TEST_F(JoinedJobs, ADepartureDoesNotHideAMismatch) {
   for (const bool departs_first : {false, true}) {
     begin({1, 1});
     Members& merged = join(0, 1, true);
-    Reductions reductions;
-    reductions.start(merged.at(0), 8);
+    std::array<collectives::FirstError, 2> errors;
+    std::array<std::byte, 9> data{};
+    const auto start = [&](int process, std::size_t bytes) {
+      collectives::Team team(merged.at(process), errors.at(static_cast<std::size_t>(process)));
+      team.sign(signature_of(0, 0, 0, bytes, any_type), "it",
+                [&] { return CollectiveHistory::Entry{.call = "it", .bytes = bytes}; });
+      return broadcast(team, std::span(data).first(bytes), 0);
+    };
+    const Task root = start(0, 8);
     cluster->settle();
-    cluster->stall(0);
     if (departs_first) depart(0, merged);
-    reductions.start(merged.at(1), 9);
+    const Task other = start(1, 9);
     if (!departs_first) depart(0, merged);
-    cluster->stall(0, false);
-    cluster->run_until([&] { return reductions.are_done(); });
-    EXPECT_THAT(as_error(reductions.verdicts.back()).what(),
+    cluster->run_until([&] { return root.is_done() && other.is_done(); });
+    EXPECT_THAT(as_error(errors[1]).what(),
                 HasSubstr("rank 1 (process 1) passed 9 bytes but rank 0 (process 0) passed 8"))
         << departs_first;
   }
