@@ -77,8 +77,11 @@ void get_info(Call& call, MPI_Comm comm, MPI_Info* handle) {
 // The processes part whatever has become of the others, so a loss is no error.
 void await_disconnection(Process& process, UserCommunicator& communicator) try {
   process.bridges.await_sends(communicator.world(), communicator.context());
-  collectives::run_to_completion(communicator, [&](const collectives::Team& team) {
+  const auto barrier = [&](const collectives::Team& team) {
     return communicator.is_inter() ? collectives::inter::barrier(team) : collectives::barrier(team);
+  };
+  collectives::run_to_completion(communicator, barrier, [](collectives::Team& team) {
+    team.sign_as_step(collectives::signature_of_step("disconnect"));
   });
 } catch (const Error& error) {
   if (error.error_class() == ErrorClass::not_same || error.error_class() == ErrorClass::deadlock)

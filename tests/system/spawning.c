@@ -235,6 +235,12 @@ static void mismatches(void) {
   MPI_Allreduce(MPI_IN_PLACE, values, 1 + is_child(), MPI_INT, MPI_SUM, all);
 }
 
+static void leaves_a_barrier(void) {
+  MPI_Comm other = family(1);
+  if (!is_child()) MPI_Barrier(other);
+  MPI_Comm_disconnect(&other);
+}
+
 static int entries_in(const char* path) {
   int count = 0;
   DIR* folder = opendir(path);
@@ -286,6 +292,7 @@ int main(int argc, char** argv) {
                                    SCENARIO(awaits_finalized_child),
                                    SCENARIO(deadlocks),
                                    SCENARIO(mismatches),
+                                   SCENARIO(leaves_a_barrier),
                                    SCENARIO(rounds)};
   return run_scenario(table, sizeof table / sizeof *table, argc, argv);
 }

@@ -148,6 +148,7 @@ def test_children_end_while_their_parents_compute(mpirun, spawning, transport):
         ("awaits_finalized_child", 1, "deadlock: "),
         ("deadlocks", 2, "in MPI_Barrier"),
         ("mismatches", 2, "MPI_ERR_NOT_SAME"),
+        ("leaves_a_barrier", 1, "MPI_Comm_disconnect"),
     ],
 )
 def test_mistakes_are_found_across_jobs(mpirun, spawning, scenario, rank_count, words):
