@@ -152,6 +152,12 @@ class Membership:
         self.communicator: _core.Communicator | None = None
 
     def _check_name(self) -> None:
+        if self._name == DEFAULT and _world_of_one is not None:
+            raise Error(
+                "joining a world: troupe.world() was called too early, here or before a fork, so "
+                "this process's default world has one rank for good. Start a new process, and "
+                "join before that call"
+            )
         inherits_name = self._predecessor is not None and self._predecessor._holds_name
         if self._name in _communicators and not inherits_name:
             raise ValueError(
@@ -191,8 +197,9 @@ class Membership:
                 predecessor._holds_name = False
                 self._member.take_over(
                     predecessor._member,
-                    f'world "{self._name}" has been reformed; troupe.world() gives its new '
-                    "communicator, and troupe.world().mpi4py() the same for MPI code",
+                    f'world "{self._name}" has been reformed; if this actor is still a member, '
+                    "troupe.world() gives the new communicator, and troupe.world().mpi4py() the "
+                    "same for MPI code",
                 )
             if self._is_before_mpi:
                 _mpi4py.finish_initialization()

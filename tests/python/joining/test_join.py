@@ -73,6 +73,17 @@ def test_the_first_world_is_comm_world(tmp_path):
     assert on_ranks(range(2), take_part) == [(2, 2, 1)] * 2
 
 
+def test_a_world_of_one_that_came_first_is_blamed(tmp_path):
+    def take_part(rank):
+        multiprocessing.process._parent_process = None  # So that it passes for a plain script.
+        troupe.world()
+        troupe.join("default", rank, 1, tmp_path)
+
+    (error,) = on_ranks([0], take_part)
+    assert isinstance(error, troupe.Error)
+    assert "troupe.world() was called too early" in str(error)
+
+
 def test_a_join_that_has_timed_out_can_be_repeated(tmp_path):
     has_timed_out = FORK.Event()
 

@@ -230,7 +230,9 @@ def _results(call: str, actors: Actors, calls: list[Any], deadline: _Deadline) -
     try:
         return list(ray.get(calls, timeout=deadline.left()))
     except ray.exceptions.RayActorError as error:
-        raise PeerLostError(f"{call}: one of the actors has died; replace it") from error
+        dead = (str(actor) for actor in actors if actor._actor_id.hex() == error.actor_id)
+        name = next(dead, "one of the actors")
+        raise PeerLostError(f"{call}: {name} has died; replace it") from error
     except ray.exceptions.GetTimeoutError as error:
         _, late = ray.wait(calls, num_returns=len(calls), timeout=0)
         names = [str(actor) for actor, each in zip(actors, calls, strict=True) if each in late]
