@@ -366,7 +366,7 @@ class Agent {
   Clock::time_point last_stall_;
 
   Descriptor children_ = watch_children();
-  const Topology& topology_ = *new Topology(Topology::discover());
+  const Topology& topology_ = topology_of_host();
   pmix::Server* server_ = nullptr;  // Until there is a job.
   OtherMpis other_mpis_;
   RequestListener requests_;
@@ -382,6 +382,11 @@ class Agent {
 };
 
 }  // namespace
+
+const Topology& topology_of_host() {
+  static const Topology& topology = *new Topology(Topology::discover());  // PMIx's threads use it.
+  return topology;
+}
 
 void run_agent(Channel head) {
   // In a session of our own, we outlive whatever kills the head's process group.

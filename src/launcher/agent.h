@@ -2,8 +2,12 @@
 #pragma once
 
 #include "launcher/channel.h"
+#include "topology/topology.h"
 
 namespace troupe::launcher {
+
+// Discovered once in each process.
+const Topology& topology_of_host();
 
 // Hosts the PMIx server, starts and binds this host's ranks, and reports to the head. If the head
 // or the agent's own parent goes away, it kills the ranks.

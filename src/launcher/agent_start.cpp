@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "launcher/agent.h"
@@ -48,14 +49,38 @@ std::vector<std::string> ssh_command(const std::string& host, const std::string&
   return command;
 }
 
-Link start_here() {
+// The keeper stays as the agent's parent, to kill what it leaves if it is killed itself.
+int run_with_keeper(Channel head) {
+  adopt_orphans();
+  const pid_t agent = check_system_call(fork(), "start the agent");
+  if (agent == 0) run_agent(std::move(head));
+  prctl(PR_SET_NAME, "troupe-keeper");
+  int status = 0;
+  waitpid(agent, &status, 0);
+  if (status != 0) kill_descendants();
+  return status == 0 ? 0 : 1;
+}
+
+// A fork is quicker than an exec, and inherits the topology. The head's only other thread writes
+// its output, and holds no lock that an agent needs.
+Link start_here(bool needs_keeper) {
+  topology_of_host();
   Pipe down;
   Pipe up;
   const pid_t agent = check_system_call(fork(), "start the agent");
   if (agent == 0) {
     down.writer = {};
     up.reader = {};
-    run_agent({std::move(down.reader), std::move(up.writer)});
+    close_as_exec_would({down.reader.get(), up.writer.get()});
+    Channel head(std::move(down.reader), std::move(up.writer));
+    if (!needs_keeper) run_agent(std::move(head));
+    setsid();
+    try {
+      _exit(run_with_keeper(std::move(head)));
+    } catch (const Error& error) {
+      log_line(error.what());
+      _exit(1);
+    }
   }
   return {"localhost", "", agent, Channel(std::move(up.reader), std::move(down.writer))};
 }
@@ -80,16 +105,11 @@ Link start_through(const std::vector<std::string>& command, Environment environm
 
 }  // namespace
 
-std::vector<Link> start_agents(std::vector<std::string> hosts, bool may_fork) {
+std::vector<Link> start_agents(std::vector<std::string> hosts, bool shares_head) {
   make_room_for_descriptors(2 * hosts.size(), fmt::format("{} hosts", hosts.size()));
   const std::string mpirun = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<Link> agents;
-  if (std::erase(hosts, "localhost") > 0) {
-    agents.push_back(may_fork ? start_here()
-                              : start_through({mpirun, std::string(agent_option)},
-                                              own_environment(), "localhost"));
-    agents.back().means.clear();
-  }
+  if (std::erase(hosts, "localhost") > 0) agents.push_back(start_here(shares_head));
   const std::vector<Host> allocation = read_slurm_nodes(
       environment_value("SLURM_JOB_NODELIST"), environment_value("SLURM_JOB_CPUS_PER_NODE"));
   std::optional<ResourcesByNode> resources;
@@ -107,15 +127,8 @@ std::vector<Link> start_agents(std::vector<std::string> hosts, bool may_fork) {
   return agents;
 }
 
-// We stay as the agent's parent, to kill what it leaves if it is killed itself.
 int run_as_remote_agent() {
-  const pid_t agent = check_system_call(fork(), "start the agent");
-  if (agent == 0) run_agent({Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)});
-  prctl(PR_SET_NAME, "troupe-keeper");
-  int status = 0;
-  waitpid(agent, &status, 0);
-  if (status != 0) kill_descendants();
-  return status == 0 ? 0 : 1;
+  return run_with_keeper({Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)});
 }
 
 }  // namespace troupe::launcher

@@ -12,9 +12,9 @@ namespace troupe::launcher {
 inline constexpr std::string_view agent_option = "--agent";
 
 // Starts an agent on each host: directly for "localhost", by srun for a node of our Slurm
-// allocation, and otherwise by ssh. A fork is quicker than an exec, but `may_fork` only while this
-// process has no threads, and no other agents whose channels the fork would hold open.
-std::vector<Link> start_agents(std::vector<std::string> hosts, bool may_fork);
+// allocation, and otherwise by ssh. If the job `shares_head` with others, the head cannot tell
+// whose orphans are whose, so the local agent gets a keeper as the remote ones do.
+std::vector<Link> start_agents(std::vector<std::string> hosts, bool shares_head);
 
 // What `mpirun --agent` runs, at the far end of ssh, srun or a Ray actor.
 int run_as_remote_agent();

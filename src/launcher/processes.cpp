@@ -93,6 +93,16 @@ void make_room_for_descriptors(std::size_t count, const std::string& purpose) {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+void close_as_exec_would(const std::set<int>& kept) {
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    open.push_back(to_whole_number(entry.path().filename().string()).value_or(-1));
+  for (const int each : open) {
+    if (!kept.contains(each) && fcntl(each, F_GETFD) == FD_CLOEXEC) close(each);
+  }
+}
+
 pid_t spawn(const SpawnOptions& options) {
   const auto& [path, command, environment, standard_streams, cpus, has_own_session] = options;
   // We have threads, so the child may only make system calls: everything is prepared first.

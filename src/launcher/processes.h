@@ -5,6 +5,7 @@
 
 #include <array>
 #include <csignal>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -39,6 +40,9 @@ Descriptor watch_children();
 int take_signal(const Descriptor& watcher);
 // Raises the limit on open files if need be. `purpose` is for the error, as in "12 ranks".
 void make_room_for_descriptors(std::size_t count, const std::string& purpose);
+
+// For a forked child: closes the descriptors that are marked close-on-exec, except those kept.
+void close_as_exec_would(const std::set<int>& kept);
 
 struct SpawnOptions {
   std::string path;

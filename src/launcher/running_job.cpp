@@ -42,7 +42,7 @@ RunningJob::RunningJob(int number, Options options, Listener& listener, OutputFo
   if (broker != nullptr) {
     ray_.emplace(*broker, options_);
   } else {
-    links_ = start_agents(assign_ranks(options_.mapping, {}).nodes, !options_.job.is_spawned);
+    links_ = start_agents(assign_ranks(options_.mapping, {}).nodes, options_.job.is_spawned);
     agent_deadline_ = Clock::now() + time_to_reach_hosts;
   }
   for (const std::string& warning : options_.warnings) output_.say(warning);
