@@ -45,7 +45,8 @@ constexpr std::array table{
             "The seconds after which a host that has gone silent counts as lost; 0 for never.",
             &Settings::silence_limit},
     Setting{"TROUPE_CONNECT_TIMEOUT", "120",
-            "The seconds that MPI_Comm_connect waits for an accept; 0 for ever.",
+            "The seconds that MPI_Comm_connect waits for an accept, and a spawn for MPI_Init; 0 "
+            "for ever.",
             &Settings::connect_timeout},
     Setting{"TROUPE_NAME_FOLDER", "",
             "A shared folder for published names, so that jobs started apart find each other's.",

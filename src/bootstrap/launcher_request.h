@@ -4,6 +4,7 @@
 // answer are one frame each. To hang up before the answer withdraws the request.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -63,9 +64,10 @@ struct LauncherRequest {
   std::vector<SpawnProgram> programs;
   std::string service;
   std::string port;
-  int rank = 0;  // Of the process that asks.
+  int rank = 0;               // Of the process that asks.
+  int seconds_to_attach = 0;  // For a spawn's children, once they have started. Zero is for ever.
 
-  auto fields() { return std::tie(kind, programs, service, port, rank); }
+  auto fields() { return std::tie(kind, programs, service, port, rank, seconds_to_attach); }
 };
 
 struct LauncherAnswer {
@@ -94,6 +96,13 @@ inline Error name_is_not_published(std::string_view service) {
   return {ErrorClass::service,
           fmt::format("\"{}\" has not been published with that port, or has been unpublished",
                       printable(service))};
+}
+
+inline std::string describe_late_children(std::chrono::seconds timeout) {
+  return fmt::format(
+      "the children have not all called MPI_Init within TROUPE_CONNECT_TIMEOUT, which is {} s; "
+      "check that they are MPI programs that were built for Troupe, or allow longer",
+      timeout.count());
 }
 
 }  // namespace troupe

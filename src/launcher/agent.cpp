@@ -122,8 +122,9 @@ class Agent {
     const bool is_elsewhere = !has_entered && folder != program.folder;
     if (is_elsewhere && !job.is_on_ray) {
       fail(ErrorClass::other,
-           "cannot enter the working directory \"{}\" on {}: {}; choose another with -wdir",
-           program.folder, host_name(), std::generic_category().message(why_not));
+           "cannot enter the working directory \"{}\" on {}: {}; choose another with {}",
+           program.folder, host_name(), std::generic_category().message(why_not),
+           job.is_spawned ? "the info key \"wdir\"" : "-wdir");
     }
     SpawnOptions options{.command = program.command,
                          .environment = environment_for_ranks(job, program, environment_)};

@@ -40,6 +40,9 @@ class JobMonitor {
   const JobResult& result() const { return result_; }
   bool has_ended() const { return has_ended_; }
   // Until it has finalized or been lost.
+  bool is_lost(int rank) const {
+    return states_.at(static_cast<std::size_t>(rank)) == RankState::lost;
+  }
   bool is_live(int rank) const {
     return !has_ended_ && std::cmp_less(rank, states_.size()) &&
            states_[static_cast<std::size_t>(rank)] < RankState::finalized;

@@ -112,10 +112,29 @@ void JobTree::handle(const Caller& caller, const AgentMessage& message) {
   }
   const LauncherRequest request = from_bytes<LauncherRequest>(message.text).value();
   try {
-    if (request.kind == Kind::spawn) return spawn(caller, request);
-    if (request.kind == Kind::attach) attach(jobs_.at(caller.job));
-    if (request.kind == Kind::detach) jobs_.at(caller.job).attached.erase(request.rank);
-    answer(caller, {.text = request.kind >= Kind::publish ? keep_name(caller.job, request) : ""});
+    switch (request.kind) {
+      case Kind::spawn:
+        return spawn(caller, request);
+      case Kind::look_up:
+        return answer(caller, {.text = names_.look_up(request.service)});
+      case Kind::attach:
+        attach(jobs_.at(caller.job));
+        break;
+      case Kind::detach:
+        jobs_.at(caller.job).attached.erase(request.rank);
+        break;
+      case Kind::publish:
+        names_.publish(request.service, request.port,
+                       [this, job = caller.job, rank = request.rank] {
+                         return job == served_process ||
+                                (jobs_.contains(job) && jobs_.at(job).job.monitor().is_live(rank));
+                       });
+        break;
+      case Kind::unpublish:
+        names_.unpublish(request.service, request.port);
+        break;
+    }
+    answer(caller, {});
   } catch (...) {
     const Error error = as_error(std::current_exception());
     answer(caller,
@@ -142,9 +161,14 @@ void JobTree::spawn(const Caller& caller, const LauncherRequest& request) {
     spawner = inherited.job.programs.at(static_cast<std::size_t>(location.program));
   }
   Options options = options_for_spawn(inherited, spawner, request.programs, job_count_ + 1);
+  options.time_to_attach = std::chrono::seconds(request.seconds_to_attach);
 
   std::size_t agent_count = 0;
-  for_each([&](const RunningJob& job) { agent_count += job.agent_count() + 1; });
+  for_each([&](const RunningJob& job) {
+    agent_count += job.agent_count() + 1;
+    if (options.job.is_on_ray && !job.monitor().has_ended())
+      options.lost_slots[job.number()] = job.lost_slots();
+  });
   make_room_for_descriptors(2 * agent_count, fmt::format("{} jobs", jobs_.size() + 1));
   if (!options.job.is_on_ray) place_children(options.mapping, slots_.value(), load());
   Entry& entry = add_job(std::move(options));
@@ -163,30 +187,6 @@ void JobTree::attach(Entry& entry) {
   for (int rank = 0; rank < std::ssize(options.job.locations); ++rank) entry.attached.insert(rank);
   entry.has_attached = true;
   entry.job.note_attached();
-}
-
-// A name lasts only as long as its publisher, so a replacement can publish it again.
-std::string JobTree::keep_name(int job, const LauncherRequest& request) {
-  using enum LauncherRequest::Kind;
-  auto found = names_.find(request.service);
-  if (found != names_.end() && found->second.job != served_process &&
-      !jobs_.at(found->second.job).job.monitor().is_live(found->second.rank)) {
-    names_.erase(std::exchange(found, names_.end()));
-  }
-  const bool is_known = found != names_.end();
-  if (request.kind == look_up) {
-    if (!is_known) throw name_is_unknown(request.service);
-    return found->second.port;
-  }
-  if (request.kind == publish) {
-    if (is_known) throw name_is_taken(request.service);
-    names_[request.service] = {request.port, job, request.rank};
-  } else {
-    if (!is_known || found->second.port != request.port)
-      throw name_is_not_published(request.service);
-    names_.erase(found);
-  }
-  return "";
 }
 
 // With fault tolerance, replacements may go on after every rank of the first job has died, and the
@@ -261,7 +261,7 @@ void JobTree::retire(int number) {
     }
   }
   if (number == failed_job_) output_tail_ = entry.job.output_tail();
-  std::erase_if(names_, [&](const auto& each) { return each.second.job == number; });
+  names_.forget_dead();
   for (auto& [other, child] : jobs_) {
     if (child.parent != number) continue;
     child.parent = entry.parent;

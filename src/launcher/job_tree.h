@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "launcher/name_server.h"
 #include "launcher/request_listener.h"
 #include "launcher/running_job.h"
 
@@ -60,12 +61,6 @@ class JobTree final : RunningJob::Listener {
     bool has_attached = false;
   };
 
-  struct Name {
-    std::string port;
-    int job;
-    int rank;
-  };
-
   Universe on_start(const RunningJob& job, const RunningJob::Capacities& capacities) override;
   void on_request(RunningJob& job, int node, const AgentMessage& message) override;
   void on_failure(RunningJob& job) override;
@@ -77,7 +72,6 @@ class JobTree final : RunningJob::Listener {
   void answer(const Caller& caller, const LauncherAnswer& answer);
   void spawn(const Caller& caller, const LauncherRequest& request);
   void attach(Entry& entry);
-  std::string keep_name(int job, const LauncherRequest& request);
   bool outlives_loss_of(const RunningJob& job);
   void stop_with_descendants(int number);
   void listen_to_broker();
@@ -90,7 +84,7 @@ class JobTree final : RunningJob::Listener {
   std::optional<Slots> slots_;
   std::map<int, Entry> jobs_;
   int job_count_ = 0;
-  std::map<std::string, Name> names_;
+  NameServer names_;
   bool is_ending_ = false;
   bool have_agents_ended_well_ = true;
 

@@ -24,7 +24,11 @@ struct Options {
   std::vector<std::string> warnings;
   // If it has no job of its own, and serves the process that started it: the slots on this host.
   std::optional<int> served_slots;
-  std::string answer;  // If not empty, as after --help, there is only this to print.
+  // Of a spawn. For each job that is running, the slots of the ranks that it has lost.
+  std::map<int, std::vector<int>> lost_slots;
+  std::chrono::seconds
+      time_to_attach{};  // For its ranks, once they have started. Zero is for ever.
+  std::string answer;    // If not empty, as after --help, there is only this to print.
 };
 
 // Reads the environment too. Throws on a mistake.

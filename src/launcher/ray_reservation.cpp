@@ -28,11 +28,16 @@ std::set<int, std::greater<>> possible_sizes(Mapping mapping) {
 
 }  // namespace
 
-RayReservation::RayReservation(RayBroker& broker, const Options& options)
+RayReservation::RayReservation(RayBroker& broker, int job, const Options& options)
     : socket_(broker.add_job()), program_count_(options.job.programs.size()) {
   const RayRequest& request = options.ray;
+  std::string lost;
+  for (const auto& [other, slots] : options.lost_slots)
+    lost += fmt::format("{}:{} ", other, fmt::join(slots, ","));
   std::vector<std::string> fields{
       "request",
+      std::to_string(job),
+      lost,
       fmt::to_string(fmt::join(possible_sizes(options.mapping), ",")),
       fmt::to_string(request.cpus_per_rank.value()),
       std::to_string(options.job.gpus_per_rank),

@@ -13,7 +13,7 @@ namespace troupe::launcher {
 
 class RayReservation {
  public:
-  RayReservation(RayBroker& broker, const Options& options);
+  RayReservation(RayBroker& broker, int job, const Options& options);
 
   // Negative once the broker has gone.
   int descriptor() const { return socket_.get(); }

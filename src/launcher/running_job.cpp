@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <numeric>
 
 #include "base/archive.h"
 #include "base/error.h"
@@ -40,7 +41,7 @@ RunningJob::RunningJob(int number, Options options, Listener& listener, OutputFo
       output_(output),
       silence_limit_(read_settings(environ).silence_limit) {
   if (broker != nullptr) {
-    ray_.emplace(*broker, options_);
+    ray_.emplace(*broker, number, options_);
   } else {
     links_ = start_agents(assign_ranks(options_.mapping, {}).nodes, options_.job.is_spawned);
     agent_deadline_ = Clock::now() + time_to_reach_hosts;
@@ -70,6 +71,20 @@ void RunningJob::add_load(Slots::Load& load) const {
   }
 }
 
+std::vector<int> RunningJob::lost_slots() const {
+  const std::vector<RankLocation>& locations = options_.job.locations;
+  std::vector<int> ranks(locations.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::stable_sort(
+      ranks, {}, [&](int rank) { return locations[static_cast<std::size_t>(rank)].node; });
+  std::vector<int> lost;
+  for (int slot = 0; const int rank : ranks) {
+    if (monitor_.is_lost(rank)) lost.push_back(slot);
+    ++slot;
+  }
+  return lost;
+}
+
 void RunningJob::add_events(std::vector<pollfd>& events) {
   events.push_back({ray_ ? ray_->descriptor() : -1, POLLIN});
   first_event_ = events.size();
@@ -82,8 +97,8 @@ void RunningJob::add_events(std::vector<pollfd>& events) {
 
 Clock::time_point RunningJob::deadline() const {
   if (is_ending_ && !is_reaping_ && !has_channels()) return {};
-  return std::min(
-      {agent_deadline_, next_heartbeat_, status_query_ ? status_query_->deadline() : never});
+  return std::min({agent_deadline_, attach_deadline_, next_heartbeat_,
+                   status_query_ ? status_query_->deadline() : never});
 }
 
 void RunningJob::serve(std::span<const pollfd> events) {
@@ -95,6 +110,10 @@ void RunningJob::serve(std::span<const pollfd> events) {
   }
   const Clock::time_point now = Clock::now();
   if (now >= agent_deadline_) is_reaping_ ? kill_agents(false) : give_up();
+  if (now >= attach_deadline_) {
+    attach_deadline_ = never;
+    fail(1, describe_late_children(options_.time_to_attach));
+  }
   if (now >= next_heartbeat_) send_heartbeats();
   if (status_query_ && now >= status_query_->deadline()) end_status_query();
   advance();
@@ -135,6 +154,8 @@ void RunningJob::start() {
   monitor_.expect_ranks(job.locations.size(), job.is_spawned);
   if (job.is_tolerant && !job.is_spawned) monitor_.tolerate_losses();
   if (silence_limit_.count() > 0) next_heartbeat_ = Clock::now();
+  if (options_.time_to_attach.count() > 0)
+    attach_deadline_ = Clock::now() + options_.time_to_attach;
   // From here on a link's position is its node's number, and those with no ranks come last.
   const auto node_of = [&](const Link& link) {
     return std::ranges::find(assignment.nodes, link.host) - assignment.nodes.begin();
@@ -155,6 +176,7 @@ void RunningJob::start() {
 }
 
 void RunningJob::note_attached() {
+  attach_deadline_ = never;
   if (options_.job.is_tolerant) monitor_.tolerate_losses();
 }
 

@@ -42,6 +42,8 @@ class RunningJob {
   std::string prefix() const;
   std::string output_tail() const;
   void add_load(Slots::Load& load) const;
+  // Slots are counted through the nodes in order.
+  std::vector<int> lost_slots() const;
   std::size_t agent_count() const { return links_.size(); }
 
   // Appends what to poll, and remembers where. `serve` is given the whole list afterwards.
@@ -104,6 +106,7 @@ class RunningJob {
   bool is_reaping_ = false;
   bool have_agents_ended_well_ = true;
   Clock::time_point agent_deadline_ = never;  // When to stop waiting for the agents.
+  Clock::time_point attach_deadline_ = never;
   std::chrono::seconds silence_limit_;
   Clock::time_point next_heartbeat_ = never;
 };

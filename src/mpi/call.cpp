@@ -151,6 +151,7 @@ void Call::raise(int code, const std::string& message) {
     return subject ? subject->error_handler : process.error_handler(end_job);
   }();
   if (handler->action == return_code) {
+    if (subject == process.world.get()) process.log_mpi_world_refusal();
     // Code that uses the other ABI chose MPI_ERRORS_RETURN, as mpi4py does. This caller may not
     // check its return codes, so print the error.
     if (!has_asked_for_codes() && is_about_handle(code)) log_line(message);

@@ -15,14 +15,21 @@ constexpr std::array assertions{"mpi_assert_no_any_tag", "mpi_assert_no_any_sour
                                 "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
                                 "mpi_assert_strict_persistent_collective_ordering"};
 
+void check_not_refused(const Call& call, MPI_Comm comm) {
+  if (TROUPE_IS(comm, MPI_COMM_WORLD) && call.process.mpi_world_refusal())
+    throw call.process.mpi_world_refusal()->error();
+}
+
 void rank(Call& call, MPI_Comm comm, int* result) {
   const int own = call.communicator(comm).rank();
   output(result, "rank") = own;
+  check_not_refused(call, comm);
 }
 
 void size(Call& call, MPI_Comm comm, int* result) {
   const int count = call.communicator(comm).size();
   output(result, "size") = count;
+  check_not_refused(call, comm);
 }
 
 void remote_size(Call& call, MPI_Comm comm, int* result) {

@@ -79,6 +79,8 @@ void join_at_root(Call& call, int root, MPI_Comm comm, MPI_Comm* handle, BridgeS
   call.begin_collective(group, true);
   const NewCommunicator created(handle);
   to_index(root, group.group().peers().size(), ErrorClass::root, "root");
+  check_same_call(group, root,
+                  side == BridgeSide::first ? JoiningCall::accept : JoiningCall::connect);
   created.give(group, join_over_socket(call.process, group, root, side, dial));
 }
 

@@ -63,8 +63,8 @@ Communicator form_bridge(Process& process, Communicator& local, BridgeSide side,
   try {
     await_bridge_members(process, membership);
   } catch (const Error& error) {
-    const std::string text =
-        fmt::format("rank {} could not connect: {:.1000}", world.options.rank, error.what());
+    const std::string text = fmt::format("{} could not connect: {:.1000}",
+                                         process.engine.peers.own_card().description, error.what());
     process.close_world(world, {ErrorClass::peer_lost, text, world.options.rank});
     throw;
   }

@@ -37,9 +37,8 @@ void Bridges::leave(World& world, std::string_view deed) {
   origins_.erase(world.number);
   const int rank = world.options.rank;
   process_.close_world(
-      world,
-      {ErrorClass::communicator,
-       fmt::format("rank {} ({}) has {}", rank, engine_.peers.own_card().description, deed), rank});
+      world, {ErrorClass::communicator,
+              fmt::format("{} has {}", engine_.peers.own_card().description, deed), rank});
 }
 
 bool Bridges::leave_flushed() {

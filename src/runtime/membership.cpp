@@ -259,6 +259,7 @@ void Membership::offer_to_mpi() {
     if (is_replaceable(state)) {
       process_.adopt_as_mpi_world(can_be_comm_world_ ? everyone()
                                                      : failed_copy_of_everyone(refusal));
+      if (!can_be_comm_world_) process_.refuse_mpi_world(refusal);
     } else if (can_be_comm_world_ && state == CommWorldState::outdated) {
       // The others have adopted this world on the word of a card that is no longer true.
       everyone().revoke({ErrorClass::communicator,
@@ -389,6 +390,11 @@ void Membership::abandon(const std::string& reason) {
 }
 
 void Membership::take_over(Membership& predecessor, const std::string& reason) {
+  if (process_.is_first_world(*predecessor.world_)) {
+    process_.refuse_mpi_world({ErrorClass::communicator,
+                               "MPI_COMM_WORLD is the world as it was before its reform; use the "
+                               "new communicator, which in Python is troupe.world().mpi4py()"});
+  }
   predecessor.abandon(reason);
   replaced_.reset();
   offer_to_mpi();

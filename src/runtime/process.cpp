@@ -380,7 +380,13 @@ void Process::adopt_as_mpi_world(const Communicator& everyone) {
   everyone_ = everyone;
   is_managed_ = true;
   has_left_first_world_ = false;
+  mpi_world_refusal_.reset();
   if (!std::exchange(joined_first_world_, true)) warn_of_unknown_settings();
+}
+
+void Process::log_mpi_world_refusal() {
+  if (mpi_world_refusal_ && !std::exchange(has_logged_refusal_, true))
+    log_line(rank_prefix() + mpi_world_refusal_->text);
 }
 
 void Process::offer_for_self(World& joined) {
@@ -515,9 +521,11 @@ void Process::abort(int code, const std::string& reason) {
 }
 
 void Process::refuse_phase() const {
-  fail(ErrorClass::other, phase() == Phase::fresh
-                              ? "MPI has not been initialised; call MPI_Init first"
-                              : "MPI has been finalized; make this call before MPI_Finalize");
+  fail(
+      ErrorClass::other,
+      phase() == Phase::fresh
+          ? "MPI has not been initialised; call MPI_Init first, or in an actor form its world first"
+          : "MPI has been finalized; make this call before MPI_Finalize");
 }
 
 std::string Process::rank_prefix() const {

@@ -75,6 +75,9 @@ class Server:
             count = MPI.COMM_WORLD.allreduce(1)
         except MPI.Exception as error:
             count = str(error)
+            if "mpi4py()" in count:  # The members would disagree about its ranks.
+                with pytest.raises(MPI.Exception, match="mpi4py"):
+                    MPI.COMM_WORLD.Get_rank()
         assert MPI.COMM_SELF.sendrecv(7, 0) == 7
         return count, troupe.world().mpi4py().allreduce(1)
 

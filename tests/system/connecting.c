@@ -100,6 +100,14 @@ static void names(void) {
   if (rank == 0) CHECK(MPI_Unpublish_name("a b", MPI_INFO_NULL, "one") == MPI_SUCCESS);
   MPI_Barrier(WORLD);
   CHECK(class_of(MPI_Lookup_name("a b", MPI_INFO_NULL, port)) == MPI_ERR_NAME);
+  for (int turn = 0; turn < 20; ++turn) {
+    MPI_Barrier(WORLD);
+    const int has_won = MPI_Publish_name("raced", MPI_INFO_NULL, "one") == MPI_SUCCESS;
+    int winner_count = 0;
+    MPI_Allreduce(&has_won, &winner_count, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK(winner_count == 1);
+    if (has_won) MPI_Unpublish_name("raced", MPI_INFO_NULL, "one");
+  }
 }
 
 /* The argument is a socket, at whose other end is another process. */

@@ -235,6 +235,12 @@ static void mismatches(void) {
   MPI_Allreduce(MPI_IN_PLACE, values, 1 + is_child(), MPI_INT, MPI_SUM, all);
 }
 
+static void differs_in_root(void) {
+  MPI_Comm children;
+  MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, rank, WORLD, &children,
+                 MPI_ERRCODES_IGNORE);
+}
+
 static void leaves_a_barrier(void) {
   MPI_Comm other = family(1);
   if (!is_child()) MPI_Barrier(other);
@@ -292,6 +298,7 @@ int main(int argc, char** argv) {
                                    SCENARIO(awaits_finalized_child),
                                    SCENARIO(deadlocks),
                                    SCENARIO(mismatches),
+                                   SCENARIO(differs_in_root),
                                    SCENARIO(leaves_a_barrier),
                                    SCENARIO(rounds)};
   return run_scenario(table, sizeof table / sizeof *table, argc, argv);

@@ -393,6 +393,13 @@ def test_a_spawn_reserves_what_it_needs_and_gives_it_back(cluster, compiled):
     assert_nothing_is_left(cluster)
 
 
+def test_a_replacement_takes_the_place_of_a_lost_rank_on_a_full_cluster(cluster, mpirun, compiled):
+    command = [mpirun, "--ray", "--with-ft", "ulfm", "--wait", 20, "-n", 4]
+    output = cluster.run(*command, compiled("mpi-examples/survivor.c"), 0).stdout
+    assert output.endswith("on 4 ranks: correct\n")
+    assert_nothing_is_left(cluster)
+
+
 def test_the_job_ends_everywhere_if_a_raylet_dies(build, mpirun, scenarios):
     with ray_cluster.two_nodes(build, cpus=1) as cluster:
         job = cluster.start(mpirun, "--ray", "-n", 2, scenarios, "hang")

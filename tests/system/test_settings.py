@@ -48,7 +48,7 @@ def test_info_shows_the_machine_and_every_documented_setting(prefix):
 
 def test_every_setting_that_a_script_reads_is_known(prefix):
     scripts = [prefix / "bin/mpicc", *ROOT.glob("python/troupe/**/*.py")]
-    read = {name for each in scripts for name in re.findall(r"TROUPE_\w+", each.read_text())}
+    read = {name for each in scripts for name in re.findall(r"\bTROUPE_\w+", each.read_text())}
     assert "TROUPE_CC" in read
     assert read <= set(re.findall(r"TROUPE_\w+", run(prefix / "bin/troupe-info").stdout))
 

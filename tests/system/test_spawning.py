@@ -1,6 +1,7 @@
 """MPI_Comm_spawn under Troupe's mpirun, and with no launcher."""
 
 import os
+import re
 import signal
 import sys
 import uuid
@@ -95,6 +96,15 @@ def test_parents_go_on_after_a_refusal(mpirun, spawning, marked, rank_count, arg
     assert result.stderr == ""
 
 
+def test_children_that_never_start_mpi_are_given_up(mpirun, spawning, marked, tmp_path):
+    sleeper = tmp_path / "sleeper"
+    sleeper.write_text("#!/bin/sh\nexec sleep 100\n")
+    sleeper.chmod(0o700)
+    settings = marked | {"TROUPE_CONNECT_TIMEOUT": 1}
+    output = run(mpirun, "-n", 1, spawning, "refused", sleeper, env=settings).stdout
+    assert "have not all called MPI_Init within TROUPE_CONNECT_TIMEOUT, which is 1 s" in output
+
+
 @pytest.mark.parametrize(("how", "status"), [("abort", 7), ("exit", 5), ("kill", 137)])
 def test_a_failing_child_ends_the_job_unless_it_has_disconnected(
     mpirun, spawning, marked, how, status
@@ -104,6 +114,7 @@ def test_a_failing_child_ends_the_job_unless_it_has_disconnected(
     scenario = "child_fails_after_disconnecting"
     result = run(mpirun, "-n", 2, spawning, scenario, how, env=marked, status=status)
     assert result.stdout == "2 go on\n" * 2
+    assert run(spawning, scenario, how, env=marked, status=status).stdout == "1 go on\n"
 
 
 def test_children_end_with_their_parents(mpirun, spawning, marked):
@@ -116,7 +127,7 @@ def test_a_parent_with_no_launcher_hears_of_a_dead_child(spawning, marked):
         errors = job.communicate()[1]
     assert job.returncode > 0
     assert "was killed by signal 9" in errors
-    assert "MPIX_ERR_PROC_FAILED" in errors
+    assert re.search(r"MPI_\w+: process \d+ on \S+ has died.*MPIX_ERR_PROC_FAILED", errors), errors
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -148,6 +159,7 @@ def test_children_end_while_their_parents_compute(mpirun, spawning, transport):
         ("awaits_finalized_child", 1, "deadlock: "),
         ("deadlocks", 2, "in MPI_Barrier"),
         ("mismatches", 2, "MPI_ERR_NOT_SAME"),
+        ("differs_in_root", 2, "rank 0 spawns with root 0 but rank 1 spawns with root 1"),
         ("leaves_a_barrier", 1, "MPI_Comm_disconnect"),
     ],
 )

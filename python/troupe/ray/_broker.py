@@ -3,7 +3,6 @@
 `mpirun --ray` starts a broker. `troupe.ray.run` is one, and starts mpirun.
 """
 
-import collections
 import contextlib
 import json
 import logging
@@ -22,12 +21,12 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from troupe.ray._cluster import CLUSTER_VARIABLE
 from troupe.ray._control import Control, JobResult, JobSocket, Request
 from troupe.ray._node import CHUNK_BYTES, Node, own_gpus
-from troupe.ray._placement import choose_size, live_nodes, reserve, room_in_cluster
+from troupe.ray._placement import room_in_cluster
 from troupe.ray._program import Program, digest_of
+from troupe.ray._reservations import LOST_NODE, Reservations
 
 TIME_TO_CONNECT = 30
 TIME_FOR_AGENTS_TO_EXIT = 2
-LOST_NODE = "a Ray node was lost while the job was starting; run it again"
 
 
 class AgentRelay:
@@ -72,25 +71,24 @@ class AgentRelay:
 
 
 @contextlib.contextmanager
-def provide_nodes(job: JobSocket, request: Request) -> Iterator[None]:
+def provide_nodes(job: JobSocket, request: Request, reservations: Reservations) -> Iterator[None]:
     """Reserves the nodes and hands them to the head. On exit it frees all that the job held."""
     relays: list[AgentRelay] = []
-    cpus, gpus_each = request.cpus_per_rank, request.gpus_per_rank
-    size = choose_size(request.sizes, cpus, gpus_each)
-    with reserve(size, cpus, gpus_each, request.placement, request.wait, job.is_over) as group:
-        job.send_grant(size, room_in_cluster(cpus, gpus_each) or size)
+    with reservations.hold(request, job.is_over) as held:
+        group, nodes = held.group, held.nodes
+        slots = [bundle for bundles in nodes.values() for bundle in bundles]
+        room = room_in_cluster(request.cpus_per_rank, request.gpus_per_rank)
+        job.send_grant(len(slots), room or len(slots))
         try:
-            nodes = _bundles_by_node(group)
             for name, bundles in nodes.items():
-                # With a rank's CPUs, the actor gets from Ray the OMP_NUM_THREADS that ranks need.
                 actor = ray.remote(Node).options(
-                    num_cpus=request.cpus_per_rank,
+                    **_thread_options(request.cpus_per_rank, held.is_inherited),
                     max_concurrency=2,
                     scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundles[0]),
                 )
                 relays.append(AgentRelay(name, actor.remote(), job))
             copies = _ship(request.programs, relays, group)
-            gpus = _gpus_by_bundle(group, size, gpus_each)
+            gpus = _gpus_by_bundle(group, slots, request.gpus_per_rank)
             for relay in relays:
                 relay.open(copies[relay], [gpus[bundle] for bundle in nodes[relay.name]])
             yield
@@ -98,20 +96,14 @@ def provide_nodes(job: JobSocket, request: Request) -> Iterator[None]:
             _close(relays)
 
 
-def _bundles_by_node(group: PlacementGroup) -> dict[str, list[int]]:
-    """Each node's bundles, by a unique name. The driver's is first, so rank 0 sees its files."""
-    bundles = collections.defaultdict(list)
-    for bundle, node in sorted(placement_group_table(group)["bundles_to_node_id"].items()):
-        bundles[node].append(bundle)
-    hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in live_nodes()}
-    if not bundles.keys() <= hosts.keys():
-        raise RuntimeError(LOST_NODE)
-    namesakes = collections.Counter(hosts[node] for node in bundles)
-    own_node = ray.get_runtime_context().get_node_id()
-    return {
-        hosts[node] + (f" ({node[:8]})" if namesakes[hosts[node]] > 1 else ""): bundles[node]
-        for node in sorted(bundles, key=lambda node: (node != own_node, hosts[node]))
-    }
+def _thread_options(cpus_per_rank: float, are_cpus_held: bool) -> dict[str, Any]:
+    """With a rank's CPUs, the actor gets from Ray the OMP_NUM_THREADS that ranks need."""
+    if not are_cpus_held:
+        return {"num_cpus": cpus_per_rank}
+    name = "OMP_NUM_THREADS"
+    if cpus_per_rank < 2 or name in ray.get_runtime_context().runtime_env.env_vars():
+        return {"num_cpus": 0}
+    return {"num_cpus": 0, "runtime_env": {"env_vars": {name: str(int(cpus_per_rank))}}}
 
 
 def _ship(
@@ -156,20 +148,22 @@ def _get_from(relay: AgentRelay, answer: Any, group: PlacementGroup) -> Any:
         ) from error
 
 
-def _gpus_by_bundle(group: PlacementGroup, size: int, gpus_per_rank: int) -> list[str]:
+def _gpus_by_bundle(
+    group: PlacementGroup, bundles: list[int], gpus_per_rank: int
+) -> dict[int, str]:
     if gpus_per_rank == 0:
-        return [""] * size
+        return dict.fromkeys(bundles, "")
     # Ray tells only a worker inside a bundle which GPUs are that bundle's.
     task = ray.remote(own_gpus)
-    answers = [
-        task.options(
+    answers = {
+        bundle: task.options(
             num_cpus=0,
             num_gpus=gpus_per_rank,
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundle),
         ).remote()
-        for bundle in range(size)
-    ]
-    return [_get(answer, group) for answer in answers]
+        for bundle in bundles
+    }
+    return {bundle: _get(answer, group) for bundle, answer in answers.items()}
 
 
 def _close(relays: list[AgentRelay]) -> None:
@@ -190,22 +184,24 @@ def _explain(error: RayError) -> str:
     return str(error.cause if isinstance(error, RayTaskError) else error).strip()
 
 
-def _serve_job(job: JobSocket) -> None:
+def _serve_job(job: JobSocket, reservations: Reservations) -> None:
     with contextlib.closing(job):
         try:
             if request := job.receive_request():
-                with provide_nodes(job, request):
+                with provide_nodes(job, request, reservations):
                     job.is_over(None)
         except (RayError, RuntimeError, OSError, ValueError) as error:
             job.send_error(str(error).removeprefix("troupe.ray.run: "))
 
 
-def serve_jobs(control: Control) -> JobResult | None:
+def serve_jobs(control: Control, reservations: Reservations) -> JobResult | None:
     """Serves each job that the head asks for, in a thread, until the head has finished."""
     threads: list[threading.Thread] = []
     while isinstance(message := control.receive(), JobSocket):
         threads = [thread for thread in threads if thread.is_alive()]
-        threads.append(threading.Thread(target=_serve_job, args=[message], daemon=True))
+        threads.append(
+            threading.Thread(target=_serve_job, args=[message, reservations], daemon=True)
+        )
         threads[-1].start()
     for thread in threads:
         thread.join()
@@ -245,7 +241,7 @@ def main() -> None:
     try:
         _connect(control)
         control.send_connected()
-        serve_jobs(control)
+        serve_jobs(control, Reservations())
     except (RayError, RuntimeError, OSError, ValueError) as error:
         control.send_error(str(error))
     finally:

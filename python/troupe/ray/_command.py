@@ -16,6 +16,7 @@ from troupe._installation import PREFIX
 from troupe.ray._broker import provide_nodes, serve_jobs
 from troupe.ray._control import Control, JobResult, JobSocket
 from troupe.ray._placement import Placement, check_request, checked_variables
+from troupe.ray._reservations import Reservations
 
 Word = str | os.PathLike[str]
 
@@ -84,8 +85,13 @@ def run_command(
             complaint = head.communicate()[1].decode(errors="replace").strip()
             raise ValueError(f"troupe.ray.run: {complaint.removeprefix('troupe: ')}")
         # The first job is served here, so that the caller gets its exceptions.
-        with contextlib.closing(job), provide_nodes(job, request), ThreadPoolExecutor(1) as pool:
-            result = pool.submit(serve_jobs, control)
+        reservations = Reservations()
+        with (
+            contextlib.closing(job),
+            provide_nodes(job, request, reservations),
+            ThreadPoolExecutor(1) as pool,
+        ):
+            result = pool.submit(serve_jobs, control, reservations)
             _wait_for_exit(head)
         if head.returncode != 0:
             raise _failure(head.returncode, result.result())

@@ -9,10 +9,13 @@ A message is one packet of fields with a NUL between them. On the control socket
 
 On a job's socket, which the head closes when the job is over:
 
-    from the head   request SIZES CPUS GPUS PLACEMENT WAIT [NAME FOLDER SEARCH_PATH]...
+    from the head   request JOB LOST SIZES CPUS GPUS PLACEMENT WAIT [NAME FOLDER SEARCH_PATH]...
     to the head     granted SIZE ROOM            the ranks reserved, and what the cluster could hold
                     node NAME COPY... GPUS...    with the channel to that node's agent enclosed
                     error TEXT
+
+JOB is the job's number. LOST has a word such as "1:0,5" for each other job that is running: its
+number, and the slots of the ranks that it has lost, counted through its nodes in order.
 
 SIZES are the numbers of ranks that would do, largest first, with commas between them. A node has a
 COPY for each program and a GPUS for each rank. An empty field means "none".
@@ -33,6 +36,8 @@ MOST_ERROR_LETTERS = 16 << 10
 
 @dataclasses.dataclass(frozen=True)
 class Request:
+    job: int
+    lost_slots: dict[int, set[int]]  # For each other job that is running.
     sizes: list[int]
     cpus_per_rank: float
     gpus_per_rank: int
@@ -77,8 +82,13 @@ class JobSocket(_Socket):
     def receive_request(self) -> Request | None:
         if not (message := self._receive()[0]):
             return None
-        _, sizes, cpus, gpus, placement, wait, *rest = os.fsdecode(message).split("\0")
+        _, job, lost, sizes, cpus, gpus, placement, wait, *rest = os.fsdecode(message).split("\0")
         return Request(
+            int(job),
+            {
+                int(other): {int(slot) for slot in slots.split(",") if slot}
+                for other, slots in (word.split(":") for word in lost.split())
+            },
             [int(size) for size in sizes.split(",")],
             float(cpus),
             int(gpus),

@@ -97,9 +97,7 @@ def reserve(
     # Ray refuses an empty bundle, so a rank that needs nothing takes one byte.
     group = placement_group([needs or {"memory": 1}] * int(ranks), strategy=placement.upper())
     try:
-        _wait_until_ready(
-            group, ranks, needs, DEFAULT_WAIT if wait is None else float(wait), is_withdrawn
-        )
+        wait_until_ready([group.ready()], ranks, cpus_per_rank, gpus_per_rank, wait, is_withdrawn)
         yield group
     finally:
         remove_placement_group(group)
@@ -131,19 +129,22 @@ def choose_size(sizes: list[int], cpus_per_rank: float, gpus_per_rank: int) -> i
     return max((size for size in sizes if size <= room), default=min(sizes))
 
 
-def _wait_until_ready(
-    group: PlacementGroup,
+def wait_until_ready(
+    ready: list[Any],
     ranks: int,
-    needs: dict[str, float],
-    seconds: float,
+    cpus_per_rank: float,
+    gpus_per_rank: int,
+    wait: float | None,
     is_withdrawn: Callable[[], bool],
 ) -> None:
-    ready = [group.ready()]
+    """Waits for the references in `ready`, which Ray completes when it has placed those ranks."""
+    needs = _needs(cpus_per_rank, gpus_per_rank)
+    seconds = DEFAULT_WAIT if wait is None else float(wait)
     start = time.monotonic()
 
     def is_ready_within(limit: float) -> bool:
         # Unlike group.wait, ray.wait yields to Ctrl-C.
-        while not ray.wait(ready, timeout=POLL_INTERVAL)[0]:
+        while ray.wait(ready, num_returns=len(ready), timeout=POLL_INTERVAL)[1]:
             if is_withdrawn():
                 raise ResourceError("the job has ended while it waited for the Ray cluster")
             if time.monotonic() - start >= limit:

@@ -5,6 +5,19 @@
 
 namespace troupe {
 
+void check_same_call(Communicator& group, int root, JoiningCall call) {
+  const auto all = share_all(group, std::array{static_cast<int>(call), root});
+  const auto odd = std::ranges::find_if(all, [&](const auto& each) { return each != all.front(); });
+  if (odd == all.end()) return;
+  const auto describe = [](const std::array<int, 2>& each) {
+    constexpr std::array deeds{"spawns", "accepts", "connects"};
+    return fmt::format("{} with root {}", deeds.at(static_cast<std::size_t>(each[0])), each[1]);
+  };
+  fail(ErrorClass::not_same,
+       "rank 0 {} but rank {} {}; every rank must make the same call, with the same root",
+       describe(all.front()), odd - all.begin(), describe(*odd));
+}
+
 std::string at_root(Communicator& group, int root, const std::function<std::string()>& work) {
   Failure outcome{ErrorClass::success};
   if (group.rank() == root) {

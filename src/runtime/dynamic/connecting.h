@@ -10,6 +10,11 @@
 
 namespace troupe {
 
+enum class JoiningCall : std::uint8_t { spawn, accept, connect };
+
+// Collective. Roots wait for the world outside, where no mismatch or deadlock would be found.
+void check_same_call(Communicator& group, int root, JoiningCall call);
+
 // Collective. Runs `work` at the root, and gives every member its result or throws its error.
 std::string at_root(Communicator& group, int root, const std::function<std::string()>& work);
 

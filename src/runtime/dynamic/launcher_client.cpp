@@ -114,14 +114,17 @@ void LauncherClient::start_mpirun() {
   }
 }
 
-// As under mpirun, the children's output then comes before the shell's prompt.
+// As under mpirun, the children's output then comes before the shell's prompt, and their failure
+// is the job's.
 void LauncherClient::finish() {
   if (mpirun_ == 0) return;
   on_exit(
       [](int status, void* client) {
         const LauncherClient& self = *static_cast<LauncherClient*>(client);
         if (status != 0 || send(self.input_->get(), "", 1, MSG_NOSIGNAL) != 1) return;
-        while (waitpid(self.mpirun_, nullptr, 0) < 0 && errno == EINTR) continue;
+        while (waitpid(self.mpirun_, &status, 0) < 0 && errno == EINTR) continue;
+        // glibc runs the remaining handlers, and then exits with the later status.
+        if (WIFEXITED(status) && WEXITSTATUS(status) != 0) std::exit(WEXITSTATUS(status));
       },
       this);
 }

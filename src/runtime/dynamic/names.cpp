@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -18,14 +18,51 @@ std::string path_of_service(const std::string& folder, const std::string& servic
   return fmt::format("{}/troupe-name-{:016x}", folder, context_named(service));
 }
 
+// A publisher locks the first of these bytes to claim the name, and the second when it has written
+// the port. Unlike those of flock, such locks can be tested without being taken.
+enum Byte : std::uint8_t { claimed, written };
+
+flock lock_on(Byte byte) { return {.l_type = F_WRLCK, .l_start = byte, .l_len = 1}; }
+
+bool take_lock(int file, Byte byte) {
+  flock lock = lock_on(byte);
+  return fcntl(file, F_OFD_SETLK, &lock) == 0;
+}
+
 // Nothing if the file is missing, or was left by a process that has died.
 std::optional<std::string> read_live_port(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file || flock(file.get(), LOCK_SH | LOCK_NB) == 0) return std::nullopt;
+  flock lock = lock_on(written);
+  if (!file || fcntl(file.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
+    return std::nullopt;
   std::array<char, 1024> port{};
   const ssize_t count = read(file.get(), port.data(), port.size());
   if (count <= 0) return std::nullopt;
   return std::string(port.data(), static_cast<std::size_t>(count));
+}
+
+[[noreturn]] void fail_to_write(const std::string& path, int error_number) {
+  fail(ErrorClass::service, "cannot write and lock \"{}\" in TROUPE_NAME_FOLDER: {}", path,
+       std::strerror(error_number));
+}
+
+PrivateDescriptor claim(const std::string& path, const std::string& service) {
+  for (;;) {
+    PrivateDescriptor file(
+        [&] { return open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600); });
+    if (!*file) fail_to_write(path, errno);
+    if (!take_lock(file.get(), claimed)) {
+      if (errno == EAGAIN || errno == EACCES) throw name_is_taken(service);
+      fail_to_write(path, errno);
+    }
+    struct stat own{};
+    struct stat named{};
+    if (fstat(file.get(), &own) != 0) fail_to_write(path, errno);
+    // A port's name is a secret, so it must not go in a file that another user has made.
+    if (own.st_uid != geteuid()) fail_to_write(path, EPERM);
+    // Its last publisher may have removed it just before letting go of the lock.
+    if (stat(path.c_str(), &named) == 0 && named.st_ino == own.st_ino) return file;
+  }
 }
 
 }  // namespace
@@ -37,20 +74,11 @@ void PublishedNames::publish(LauncherClient& launcher, const std::string& folder
   if (folder.empty())
     return void(launcher.ask({LauncherRequest::Kind::publish, {}, service, port}));
   const std::string path = path_of_service(folder, service);
-  if (read_live_port(path)) throw name_is_taken(service);
-  // It is whole and locked before it has its name.
-  const std::string draft = fmt::format("{}.{:016x}", path, random_number());
-  std::unique_ptr<File> file(new File{draft, port, PrivateDescriptor([&] {
-                                        return open(draft.c_str(),
-                                                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-                                      })});
+  std::unique_ptr<File> file(new File{path, port, claim(path, service)});
   const int number = file->descriptor.get();
-  if (number < 0 || flock(number, LOCK_EX) != 0 || !write_all(number, port) || fsync(number) != 0 ||
-      rename(draft.c_str(), path.c_str()) != 0) {
-    fail(ErrorClass::service, "cannot write a locked file in TROUPE_NAME_FOLDER, \"{}\": {}",
-         folder, std::strerror(errno));
-  }
-  file->path = path;
+  if (ftruncate(number, 0) != 0 || !write_all(number, port) || fsync(number) != 0 ||
+      !take_lock(number, written))
+    fail_to_write(path, errno);
   if (const auto old = files_.extract(service)) old.mapped()->path.clear();
   files_.emplace(service, std::move(file));
 }

@@ -29,9 +29,11 @@ class Spawner {
     return counts;
   }
 
-  FramedSocket start_children(SocketWaiter& waiter) {
+  FramedSocket start_children(SocketWaiter& waiter) try {
     const Port port(process_.network().options_for_port(!may_leave_this_host()));
-    LauncherRequest request{LauncherRequest::Kind::spawn};
+    const std::chrono::seconds timeout(process_.settings().connect_timeout);
+    LauncherRequest request{.kind = LauncherRequest::Kind::spawn,
+                            .seconds_to_attach = static_cast<int>(timeout.count())};
     for (int number = 0; const SpawnArguments& each : programs_) {
       if (each.count > 0) request.programs.push_back(program_to_spawn(each, number, port.name()));
       ++number;
@@ -39,7 +41,6 @@ class Spawner {
     call_.emplace(process_.jobs.launcher.start(std::move(request))).show_to(waiter);
 
     // Another launcher answers as soon as it has started them, and says no more.
-    const std::chrono::seconds timeout(process_.settings().connect_timeout);
     Time deadline = never;
     std::optional<FramedSocket> socket = port.accept(waiter, [&] {
       const LauncherAnswer* answer = call_->answer();
@@ -49,13 +50,13 @@ class Spawner {
     });
     if (!socket) {
       call_->wait(process_.engine);
-      fail(ErrorClass::spawn,
-           "the children have not called MPI_Init within TROUPE_CONNECT_TIMEOUT, which is {} s; "
-           "check that they are MPI programs, and were built for Troupe",
-           timeout.count());
+      throw Error(ErrorClass::spawn, describe_late_children(timeout));
     }
     has_met_children_ = true;
     return std::move(*socket);
+  } catch (const Error& error) {
+    if (error.error_class() != ErrorClass::other) throw;
+    throw Error(ErrorClass::spawn, error.what());  // Such as a lack of descriptors.
   }
 
   // Returns how many were started of each program. If children have died while they connected, the
@@ -90,6 +91,7 @@ class Spawner {
 Communicator spawn_children(Process& process, Communicator& parents, int root,
                             const std::function<std::vector<SpawnArguments>()>& read_arguments,
                             std::vector<bool>& are_started) {
+  check_same_call(parents, root, JoiningCall::spawn);
   Spawner spawner(process);
   const auto counts_from_root = [&](const auto& work) {
     return from_bytes<std::vector<int>>(at_root(parents, root, [&] { return to_bytes(work()); }))

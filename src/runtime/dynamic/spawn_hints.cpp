@@ -18,18 +18,18 @@ namespace {
 
 // A list of "a", "a:b" and "a:b:step". Zero would leave the program out, so it does not count.
 std::vector<int> read_soft_counts(const std::string& text, int most) {
+  const char* const expected = "a list of numbers and ranges, such as 1,2:8:2";
   std::set<int, std::greater<>> counts;
   for (const std::string& triplet : split(text, ", ")) {
     std::vector<int> numbers;
     for (const std::string& word : split(triplet, ":")) {
       const char* end = word.data() + word.size();
       const auto [stop, error] = std::from_chars(word.data(), end, numbers.emplace_back());
-      if (stop != end || error != std::errc()) numbers.resize(4);
+      if (stop != end || error != std::errc()) refuse_hint("soft", text, expected);
     }
     if (numbers.size() == 1) numbers.push_back(numbers.front());
     if (numbers.size() == 2) numbers.push_back(1);
-    if (numbers.size() != 3 || numbers[2] == 0)
-      refuse_hint("soft", text, "a list of numbers and ranges, such as 1,2:8:2");
+    if (numbers.size() != 3 || numbers[2] == 0) refuse_hint("soft", text, expected);
     const std::int64_t first = numbers[0];
     for (int count = 1; count <= most; ++count) {
       const bool is_within = numbers[2] > 0 ? first <= count && count <= numbers[1]

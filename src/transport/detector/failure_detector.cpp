@@ -245,11 +245,14 @@ std::vector<std::pair<WorldNumber, Failure>> FailureDetector::poll() {
 Failure FailureDetector::describe_loss(const WatchedWorld& world, int rank, PeerId peer,
                                        int error_number) const {
   const Card& card = peers_.card_of(peer);
+  // A bridge world's ranks mean nothing to the user.
+  const std::string who = world.options->is_bridge
+                              ? card.description
+                              : fmt::format("rank {} ({})", rank, card.description);
   const bool has_ended = error_number == 0 || error_number == ECONNRESET ||
                          error_number == ECONNREFUSED || error_number == EPIPE;
   if (has_ended && world.watched_late.contains(rank))
-    return {ErrorClass::communicator, fmt::format("rank {} ({}) has gone", rank, card.description),
-            rank};
+    return {ErrorClass::communicator, who + " has gone", rank};
   const std::string fate =
       has_ended
           ? "has died"
@@ -257,7 +260,7 @@ Failure FailureDetector::describe_loss(const WatchedWorld& world, int rank, Peer
                         host_name(), std::strerror(error_number), card.whereabouts,
                         silence_limit_.count());
   return {ErrorClass::peer_lost,
-          fmt::format("rank {} ({}) {}; {}", rank, card.description, fate,
+          fmt::format("{} {}; {}", who, fate,
                       world.options->is_launched || world.options->is_bridge
                           ? "the others can shrink their communicators"
                           : "shrink the communicator, or close this world and form a new one"),
