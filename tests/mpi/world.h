@@ -90,6 +90,7 @@ class Errors : public testing::Test {
 
  private:
   static void handle_by(MPI_Errhandler handler) {
-    for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF, world}) MPI_Comm_set_errhandler(comm, handler);
+    for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF, world})
+      MPI_Comm_set_errhandler(comm, handler);
   }
 };
