@@ -25,6 +25,7 @@ LauncherAnswer spawn_through_server(const LauncherRequest& request) {
   std::vector<pmix_app_t> programs;
   for (const SpawnProgram& program : request.programs) {
     std::vector<std::string> entries;
+    entries.reserve(program.variables.size());
     for (const auto& [name, value] : program.variables)
       entries.push_back(fmt::format("{}={}", name, value));
     InfoList& own = options.emplace_back();

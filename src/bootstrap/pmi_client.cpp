@@ -49,9 +49,9 @@ class Client final : public Bootstrap {
  public:
   Client(int socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
     fcntl(socket_, F_SETFD, FD_CLOEXEC);
-    ask("init pmi_version=1 pmi_subversion=1");
-    store_ = ask("get_my_kvsname")["kvsname"];
-    program_number_ = to_whole_number(ask("get_appnum")["appnum"]).value_or(0);
+    call_server("init pmi_version=1 pmi_subversion=1");
+    store_ = call_server("get_my_kvsname")["kvsname"];
+    program_number_ = to_whole_number(call_server("get_appnum")["appnum"]).value_or(0);
     hosts_ = read_process_mapping(get("PMI_process_mapping").value_or(""), size_);
     // An irregular mapping may not fit in a value, and for an arbitrary one Slurm makes one up.
     if (size_ == 1) {
@@ -96,7 +96,7 @@ class Client final : public Bootstrap {
   void leave() override {
     is_in_barrier_.wait(true);
     stop_listening();
-    ask("finalize");
+    call_server("finalize");
   }
 
   // An abort has no reply and cannot wait, so it alone may follow an unanswered barrier.
@@ -147,9 +147,9 @@ class Client final : public Bootstrap {
   // In pieces, of which all but the last begin with a plus.
   void publish_as(std::string_view name, std::string_view bytes) {
     for (std::size_t start = 0; start < bytes.size(); start += bytes_per_value) {
-      ask(fmt::format("put kvsname={} key=troupe-{}-{}-{} value={}{}", store_, name, rank_, start,
-                      start + bytes_per_value < bytes.size() ? '+' : '.',
-                      to_hexadecimal(bytes.substr(start, bytes_per_value))));
+      call_server(fmt::format("put kvsname={} key=troupe-{}-{}-{} value={}{}", store_, name, rank_,
+                              start, start + bytes_per_value < bytes.size() ? '+' : '.',
+                              to_hexadecimal(bytes.substr(start, bytes_per_value))));
     }
   }
 
@@ -172,7 +172,7 @@ class Client final : public Bootstrap {
     return !reply.contains("rc") || reply.at("rc") == "0";
   }
 
-  Reply ask(const std::string& request) {
+  Reply call_server(const std::string& request) {
     Reply reply = exchange(request);
     if (!has_succeeded(reply)) {
       fail(ErrorClass::other, "the launcher refused the PMI request \"{}\": {}",

@@ -47,7 +47,8 @@ void DeadlockDetector::tick(Time now, Duration waited) {
   router_.tick();
   if (probe_) {
     Probe& probe = *probe_;
-    const bool is_overdue = probe.ticks_left > 0 && --probe.ticks_left == 0;
+    const bool is_overdue = probe.ticks_left == 1;
+    if (probe.ticks_left > 0) --probe.ticks_left;
     if (probe.episode != waits_.episode() ||
         (is_overdue && (probe.phase != Phase::widening || !widen(probe))))
       end_probe();

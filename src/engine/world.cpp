@@ -10,7 +10,8 @@ const Card& Member::card() const {
 }
 
 std::string Member::title() const {
-  if (world->options.is_bridge && world->state == World::State::open) return card().description;
+  if (world->options.is_bridge && world->state == World::State::open)
+    return world->engine.peers.card_of(peer).description;
   return fmt::format("rank {} of the world", rank);
 }
 
