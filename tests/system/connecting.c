@@ -100,6 +100,10 @@ static void names(void) {
   if (rank == 0) CHECK(MPI_Unpublish_name("a b", MPI_INFO_NULL, "one") == MPI_SUCCESS);
   MPI_Barrier(WORLD);
   CHECK(class_of(MPI_Lookup_name("a b", MPI_INFO_NULL, port)) == MPI_ERR_NAME);
+}
+
+static void race_for_a_name(void) {
+  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   for (int turn = 0; turn < 20; ++turn) {
     MPI_Barrier(WORLD);
     const int has_won = MPI_Publish_name("raced", MPI_INFO_NULL, "one") == MPI_SUCCESS;
@@ -121,7 +125,7 @@ static void joins(void) {
 }
 
 int main(int argc, char** argv) {
-  const struct Scenario table[] = {SCENARIO(server), SCENARIO(client), SCENARIO(gives_up),
-                                   SCENARIO(names), SCENARIO(joins)};
+  const struct Scenario table[] = {SCENARIO(server), SCENARIO(client),          SCENARIO(gives_up),
+                                   SCENARIO(names),  SCENARIO(race_for_a_name), SCENARIO(joins)};
   return run_scenario(table, sizeof table / sizeof *table, argc, argv);
 }

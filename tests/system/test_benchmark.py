@@ -134,7 +134,8 @@ def test_saved_samples_are_written_into_the_page(tmp_path):
 
 def test_the_manual_marks_only_tables_that_can_be_timed():
     names = performance_page.names_in((ROOT / "docs/performance.md").read_text())
-    assert {name.rpartition("-")[0] for name in names if name != "start"} == set(tables.TABLES)
+    timed = {name.rpartition("-")[0] or name for name in names}
+    assert timed == {*tables.TABLES, "start", "spawn"}
     assert set(compare.PLOTTED_IN_MANUAL) <= set(names)
 
 

@@ -62,6 +62,7 @@ def test_a_caller_gives_up_and_a_port_closes(mpirun, connecting):
 def test_names(mpirun, connecting, tmp_path, has_folder):
     settings = {"TROUPE_NAME_FOLDER": tmp_path} if has_folder else {}
     run(mpirun, "-n", 2, connecting, "names", env=settings)
+    run(mpirun, "-n", 2, connecting, "race_for_a_name", env=settings)
     assert list(tmp_path.iterdir()) == []
 
 

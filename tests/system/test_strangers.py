@@ -55,7 +55,7 @@ def test_a_scan_harms_nothing(mpirun, compiled, way):
     with start(*command, env=transport | {"MARKER": marker}) as job, ExitStack() as callers:
         assert job.stdout.readline() == "waiting\n"
         listeners = [found for process in processes_with(marker) for found in listeners_of(process)]
-        assert len(listeners) == 6  # The agent's two, and each rank's transport and detector.
+        assert len(listeners) == 7  # The agent's three, and each rank's transport and detector.
         unfinished = [UCX_GREETING[:3]] * 100 if transport else []
         for family, address in listeners:
             for words in [b""] * 100 + NONSENSE + unfinished:
