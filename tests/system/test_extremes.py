@@ -20,7 +20,12 @@ def test_a_communicator_costs_under_4_kib(results, transport):
     assert max(numbers(results(2, "many_communicators", transport))) < 4096
 
 
-def test_making_and_freeing_does_not_grow_memory(results, transport):
+def test_making_and_freeing_does_not_grow_memory(results):
+    assert max(numbers(results(2, "churn", {}))) < 1024
+
+
+@pytest.mark.slow
+def test_making_and_freeing_does_not_grow_memory_on_any_transport(results, transport):
     assert max(numbers(results(2, "churn", transport))) < 1024
 
 

@@ -12,7 +12,10 @@ from shell import eventually
 AWKWARD = ["a b", "$HOME", "$(touch ran)", "`touch ran`", "'", '"', "", "; touch ran", "\\", "*"]
 
 
-@pytest.mark.parametrize("placement", ["host1:3,host2,host3:2", "host2,host3:2,host2:2,host1"])
+@pytest.mark.parametrize(
+    "placement",
+    ["host1:3,host2,host3:2", pytest.param("host2,host3:2,host2:2,host1", marks=pytest.mark.slow)],
+)
 def test_the_mpi_tests_pass_with_uneven_placement(hosts, mpirun, build, placement):
     hosts.run(mpirun, "-H", placement, "--bind-to", "none", build / "tests/mpi_tests")
 

@@ -78,6 +78,7 @@ def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_p
     assert "Stand-in GPU" in run(programs / "troupe-info", env=stand_ins).stdout
 
 
+@pytest.mark.slow
 def test_pip_refuses_to_leave_out_device_support_unasked(tmp_path):
     headers = f"--config-settings=cmake.define.CUDA_HEADERS={tmp_path}"
     options = [headers, "--no-deps", "--wheel-dir", tmp_path]
