@@ -408,3 +408,29 @@ def test_the_job_ends_everywhere_if_a_raylet_dies(build, mpirun, scenarios):
         assert "lost the Ray node host2" in job.communicate()[1]
         assert job.returncode == 1
         assert eventually(lambda: not job_processes(cluster)), job_processes(cluster)
+
+
+@pytest.mark.slow
+def test_a_survivor_replaces_the_rank_of_a_lost_node(build, mpirun):
+    source = """
+        import os, socket, sys
+        from mpi4py import MPI
+
+        other = MPI.Comm.Get_parent()
+        if not other:
+            MPI.COMM_WORLD.Barrier()
+            print("ready", flush=True)
+            try:
+                MPI.COMM_WORLD.recv()
+            except MPI.Exception:
+                other = MPI.COMM_SELF.Spawn(sys.executable, sys.orig_argv[1:])
+        print(other.allreduce(socket.gethostname()), os.environ["OMP_NUM_THREADS"], flush=True)
+        """
+    options = ["--ray", "--with-ft", "ulfm", "--cpus-per-rank", 2, "--wait", 90, "-n", 2]
+    with ray_cluster.two_nodes(build, cpus=2, spare_hosts=1) as cluster:
+        job = cluster.start(mpirun, *options, sys.executable, "-c", textwrap.dedent(source))
+        assert job.stdout.readline() + job.stdout.readline() == "ready\n" * 2
+        os.kill(cluster.rig.find("raylet", "host2"), signal.SIGKILL)
+        with cluster.node_on(3, 2, 0):
+            output, errors = job.communicate()
+        assert (job.returncode, lines(output)) == (0, ["host1 2", "host3 2"]), errors
