@@ -23,12 +23,12 @@ JobTree::JobTree(Options options, OutputForwarder& output)
       false);
 }
 
-JobTree::Entry& JobTree::add_job(Options options) {
+JobTree::Entry& JobTree::add_job(const Options& options) {
   const bool is_on_ray = options.job.is_on_ray;
   if (is_on_ray && !broker_) broker_.emplace(options_.ray.broker);
   const int number = ++job_count_;
   return jobs_
-      .try_emplace(number, number, std::move(options), static_cast<Listener&>(*this), output_,
+      .try_emplace(number, number, options, static_cast<Listener&>(*this), output_,
                    is_on_ray ? &*broker_ : nullptr)
       .first->second;
 }
@@ -171,7 +171,7 @@ void JobTree::spawn(const Caller& caller, const LauncherRequest& request) {
   });
   make_room_for_descriptors(2 * agent_count, fmt::format("{} jobs", jobs_.size() + 1));
   if (!options.job.is_on_ray) place_children(options.mapping, slots_.value(), load());
-  Entry& entry = add_job(std::move(options));
+  Entry& entry = add_job(options);
   entry.parent = caller.job;
   entry.spawner = caller;
 }

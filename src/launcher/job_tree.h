@@ -67,7 +67,7 @@ class JobTree final : RunningJob::Listener {
   void on_host_lost(const std::string& host) override;
 
   Slots::Load load() const;
-  Entry& add_job(Options options);
+  Entry& add_job(const Options& options);
   void handle(const Caller& caller, const AgentMessage& message);
   void answer(const Caller& caller, const LauncherAnswer& answer);
   void spawn(const Caller& caller, const LauncherRequest& request);

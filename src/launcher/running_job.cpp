@@ -75,8 +75,9 @@ std::vector<int> RunningJob::lost_slots() const {
   const std::vector<RankLocation>& locations = options_.job.locations;
   std::vector<int> ranks(locations.size());
   std::iota(ranks.begin(), ranks.end(), 0);
-  std::ranges::stable_sort(
-      ranks, {}, [&](int rank) { return locations[static_cast<std::size_t>(rank)].node; });
+  std::ranges::sort(ranks, {}, [&](int rank) {
+    return std::pair(locations[static_cast<std::size_t>(rank)].node, rank);
+  });
   std::vector<int> lost;
   for (int slot = 0; const int rank : ranks) {
     if (monitor_.is_lost(rank)) lost.push_back(slot);
