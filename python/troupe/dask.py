@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from troupe import _core, _dask_worker
+from troupe._cards import hand_round
 from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._timeouts import check_join_timeout
 from troupe._worlds import DEFAULT
@@ -112,11 +113,10 @@ class World:
                 )
             return [answers[worker] for worker in self.workers]
 
-        cards = self._cards = ask_all(_dask_worker.begin, self.name)
-        while any(cards):
-            cards = ask_all(_dask_worker.join, cards)
-            if any(cards) and not all(cards):
-                raise Error("form_world: the workers have different values of TROUPE_NODE_SIZE")
+        self._cards = ask_all(_dask_worker.begin, self.name)
+        hand_round(
+            self._cards, lambda cards: ask_all(_dask_worker.join, cards), "form_world", "workers"
+        )
 
     def _check_answer(self, rank: int, answer: Any) -> None:
         if isinstance(answer, OSError) and not isinstance(answer, Error):

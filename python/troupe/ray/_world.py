@@ -16,6 +16,7 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
+from troupe._cards import hand_round
 from troupe._core import Communicator, refuse_other_mpi
 from troupe._errors import Error, TimeoutError, peer_lost
 from troupe._timeouts import check_join_timeout
@@ -262,11 +263,12 @@ class World:
 
         answers = ask_all(_begin, name=self.name, is_private=is_private, old_token=old_token)
         self._cards, self._nodes = map(list, zip(*answers, strict=True))
-        cards = self._cards
-        while any(cards):
-            cards = ask_all(_join, is_private=is_private, is_reform=is_reform, cards=cards)
-            if any(cards) and not all(cards):
-                raise Error(f"{caller}: the actors have different values of TROUPE_NODE_SIZE")
+        hand_round(
+            self._cards,
+            lambda cards: ask_all(_join, is_private=is_private, is_reform=is_reform, cards=cards),
+            caller,
+            "actors",
+        )
 
     def _answers_to(self, caller: str, calls: list[Any], ready: list[Any]) -> list[Any]:
         """`calls` has one for each rank, and `ready` some that have ended."""

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.actor import ActorHandle
 
+from troupe._cards import hand_round
 from troupe._errors import Error, PeerLostError, TimeoutError
 from troupe.ray._actors import LONGEST_TIMEOUT, call_in
 from troupe.ray._mailbox import Address, Closed, Late, call_all, start_calls
@@ -196,13 +197,13 @@ class Directory:
     def _join(
         self, attempt: int, entries: list[_Entry], cards: list[str], deadline: _Deadline
     ) -> None:
-        while any(cards):
+        def join_all(cards: list[str]) -> list[str]:
             answers = _ask(dict.fromkeys(entries, methodcaller("join", attempt, cards)), deadline)
             if len(answers) < len(entries):
                 raise _MemberLostError
-            cards = [answers[entry] for entry in entries]
-            if any(cards) and not all(cards):
-                raise Error("add: the actors have different values of TROUPE_NODE_SIZE")
+            return [answers[entry] for entry in entries]
+
+        hand_round(cards, join_all, "add", "actors")
 
     def _cancel(self, attempt: int, newcomers: Actors) -> None:
         cancel = methodcaller("cancel", attempt)
