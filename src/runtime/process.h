@@ -60,13 +60,13 @@ class Process {
   CommWorldState comm_world_state(const World* replaced = nullptr) const;
   // Only while that state is `none` or `unused`.
   void adopt_as_mpi_world(const Communicator& everyone);
-  // For a world that the program has left, and that stays open as its MPI_COMM_WORLD.
   // For when other members of this process's world have a different MPI_COMM_WORLD. Even its rank
   // and size then give that error, since code that splits work by them would go wrong in silence.
   void refuse_mpi_world(const Failure& why) { mpi_world_refusal_ = why; }
   const std::optional<Failure>& mpi_world_refusal() const { return mpi_world_refusal_; }
   // Once. The error's own text is lost if mpi4py's exception goes to another process.
   void log_mpi_world_refusal();
+  // For a world that the program has left, and that stays open as its MPI_COMM_WORLD.
   void note_kept_for_mpi() { has_left_first_world_ = true; }
   // Keeps MPI_COMM_SELF working: it moves to this world if its own has been closed.
   void offer_for_self(World& joined);
