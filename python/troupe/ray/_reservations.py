@@ -117,11 +117,8 @@ def _await_bundles(
         ).remote()
         for bundle in bundles
     ]
-    try:
-        wait_until_ready(answers, len(bundles), *_needs(request), request.wait, is_withdrawn)
-    finally:
-        for answer in answers:
-            ray.cancel(answer)
+    # Those that are left end with the group. Cancelling one as it finishes can abort Ray's driver.
+    wait_until_ready(answers, len(bundles), *_needs(request), request.wait, is_withdrawn)
 
 
 def _by_node(group: PlacementGroup, bundles: list[int]) -> dict[str, list[int]]:
