@@ -20,6 +20,7 @@ __all__ = [
     "MismatchError",
     "PeerLostError",
     "Request",
+    "Shard",
     "TimeoutError",
     "__version__",
     "join",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from troupe import ray as ray
     from troupe import torch as torch
     from troupe._joining import join, leave
+    from troupe._shards import Shard
 else:
     # Each is loaded on first use, so that a rank starts quickly.
     def __getattr__(name):
@@ -39,4 +41,6 @@ else:
             return importlib.import_module(f"troupe.{name}")
         if name in ("join", "leave"):
             return getattr(importlib.import_module("troupe._joining"), name)
+        if name == "Shard":
+            return importlib.import_module("troupe._shards").Shard
         raise AttributeError(f"module 'troupe' has no attribute {name!r}")

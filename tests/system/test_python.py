@@ -36,6 +36,10 @@ def test_frameworks(launch, framework):
     launch(2, *PYTEST, *suites, "-k", framework)
 
 
+def test_layouts(build):
+    run(*PYTEST, SUITES / "layouts", env={"PYTHONPATH": build / "python"}, timeout=120)
+
+
 def test_importing_loads_no_framework(launch):
     source = "import sys, troupe; troupe.world().allreduce(1); print(*sys.modules)"
     loaded = launch(1, sys.executable, "-c", source).stdout.split()
