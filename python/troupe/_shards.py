@@ -5,7 +5,6 @@ DTensor; or a JAX array, which may be spread over several devices and processes.
 """
 
 import dataclasses
-import functools
 import operator
 import sys
 from typing import Any
@@ -63,19 +62,16 @@ class Shard:
                     f"{span.start}:{span.stop}"
                 )
 
-    @functools.cached_property
+    @property
     def box(self) -> Box:
         """The indices that the block covers in the whole tensor, as a `range` for each axis."""
-        return tuple(
-            range(start, start + length)
-            for start, length in zip(self.offset, self.array.shape, strict=True)
-        )
+        return _shifted(tuple(map(range, self.array.shape)), self.offset)
 
 
 def _shard_at(array: Any, box: Box, shape: tuple[int, ...]) -> Shard:
     """Without the checks, which would take most of the time of `shards_of`."""
     shard = object.__new__(Shard)
-    vars(shard).update(array=array, offset=tuple([s.start for s in box]), shape=shape, box=box)
+    vars(shard).update(array=array, offset=tuple([s.start for s in box]), shape=shape)
     return shard
 
 

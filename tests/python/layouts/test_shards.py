@@ -13,6 +13,7 @@ import torch.distributed as dist
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from torch.distributed import tensor as dt
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
@@ -46,6 +47,7 @@ def playing(rank, size):
         yield
     finally:
         dist.destroy_process_group()
+        _clear_sharding_prop_cache()  # Or results would have the mesh of an earlier rank.
 
 
 def meshes_of(shape):
@@ -135,8 +137,8 @@ def test_fsdp_over_tensor_parallelism_with_uneven_chunks():
             )
             model.register_parameter(f"p{case}", torch.nn.Parameter(x))
         fully_shard(model, mesh=mesh["a"])
-        # Any operation, such as the detach in state_dict, would give an earlier rank's cached mesh.
-        for case, x in enumerate(model.parameters()):
+        for case, x in enumerate(model.state_dict().values()):
+            assert x.device_mesh.get_coordinate() == mesh.get_coordinate()
             counts[case] += times_held(x, cases[case][0])
     assert all((count == 1).all() for count in counts)
 
