@@ -1,6 +1,8 @@
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, final, overload
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, final, overload
+
+from typing_extensions import Self
 
 _Array = TypeVar("_Array")
 _Result_co = TypeVar("_Result_co", covariant=True)

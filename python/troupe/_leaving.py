@@ -37,7 +37,7 @@ def _register() -> None:
 
 def _leave_all(member: int) -> None:
     """A process that has failed must not wait for ranks that are waiting for it."""
-    has_failed = hasattr(sys, "last_value") or is_fault(sys.exception())
+    has_failed = hasattr(sys, "last_value") or is_fault(sys.exc_info()[1])
     while _memberships and os.getpid() == member:
         membership = _memberships.pop()
         if not has_failed:

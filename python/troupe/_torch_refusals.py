@@ -42,7 +42,7 @@ def watch_own_checks(backend_class: type[Any]) -> None:
     torchs_own = logger._get_msg_dict
 
     def describe(name: str, *args: Any, **kwargs: Any) -> Any:
-        error = sys.exception()
+        error = sys.exc_info()[1]
         if error is not None and name.startswith(_COLLECTIVES) and _is_new_refusal(error):
             names = inspect.signature(getattr(torch.distributed, name)).parameters
             group = (dict(zip(names, args, strict=False)) | kwargs).get("group")

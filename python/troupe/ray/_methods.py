@@ -87,7 +87,7 @@ class _Call:
     def __enter__(self) -> None:
         _end_adopted_call(None)
         first_attempt = _failed_calls.pop(_task_id(), 0) if _failed_calls else 0
-        places = (f"{code.co_qualname}:{code.co_firstlineno}" for code in self._given)
+        places = (f"{code.co_name}:{code.co_firstlineno}" for code in self._given)
         self._id = _core.begin_method_call(" ".join([self._name, *places]), first_attempt)
         _core.method_call.set(self._id)
 
@@ -185,7 +185,7 @@ def _watch_errors() -> None:
 
     @functools.wraps(rays_own)
     def initialize(error: RayTaskError, function_name: str, *args: Any, **kwargs: Any) -> None:
-        cause = sys.exception()
+        cause = sys.exc_info()[1]
         rays_own(error, function_name, *args, **kwargs)
         is_own_task = kwargs.get("actor_id") is not None  # It is not so named when it is unpickled.
         if not is_own_task or _end_adopted_call(cause):
