@@ -97,6 +97,20 @@ def is_shard_list(x: Any) -> bool:
     return isinstance(x, list) and bool(x) and all(isinstance(each, Shard) for each in x)
 
 
+def has_layout(x: Any) -> bool:
+    """Whether `x` says which parts it holds of a tensor that other processes may share."""
+    if isinstance(x, Shard | list) or _dtensors.is_dtensor(x):
+        return True
+    return kind_of(x) == Kind.jax and not getattr(x, "is_fully_addressable", True)
+
+
+def sample_of(x: Any) -> Any:
+    """An array with the dtype and the framework of the blocks of `x`, even if it has none."""
+    while isinstance(x, Shard | list):
+        x = x.array if isinstance(x, Shard) else x[0]
+    return _dtensors.local_tensor(x) if _dtensors.is_dtensor(x) else x
+
+
 def whole_shape(x: Any) -> tuple[int, ...]:
     if isinstance(x, Shard) or is_array(x):
         return tuple(x.shape)

@@ -220,7 +220,9 @@ def test_what_a_lost_consumer_had_not_taken_goes_to_the_others(veterans, hire, s
     assert everything == list(range(80))
 
     calls = start(producer, lambda: put_all(replaced, range(40, 80)))
-    with pytest.raises(troupe.PeerLostError, match=f"add: .*{victim._actor_id.hex()}.* has died"):
+    with pytest.raises(
+        troupe.PeerLostError, match=f"add: the new .*{victim._actor_id.hex()}.* died"
+    ):
         replaced.add(consumers=[victim])
     replaced.add(consumers=[survivor])
     [rest] = ask([survivor], lambda: list(replaced))

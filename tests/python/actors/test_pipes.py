@@ -2,12 +2,15 @@ import asyncio
 import collections
 import functools
 import os
+import re
+import resource
 import sys
 import threading
 import time
 
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 import ray
 
@@ -63,6 +66,7 @@ def test_each_item_reaches_one_consumer_as_it_was_when_put(veterans, each, start
 def test_items_keep_their_types(veterans, ask):
     def arrays():
         kinds = ["bool", ">i4", "U3", "datetime64[s]", "i2,f4", "object", "g", ml_dtypes.bfloat16]
+        kinds += [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, ml_dtypes.int4]
         shapes = [(), (0, 2), (3,), (5000,)]
         return [np.ones(shape, "i1").astype(kind) for kind in kinds for shape in shapes]
 
@@ -287,6 +291,7 @@ def test_a_death_reaches_every_member(veterans, hire, start, ask, role, rank):
     def lost_rank(call):
         with pytest.raises(troupe.PeerLostError, match=f"{role} 1") as caught:
             call()
+        assert not re.search("rank|world|communicator|recv|send", str(caught.value))
         return caught.value.rank
 
     def flood():
@@ -303,6 +308,39 @@ def test_a_death_reaches_every_member(veterans, hire, start, ask, role, rank):
     ray.kill(victim)
     assert finish(calls) == [rank] * 2
     assert ask(veterans[:1], lambda: lost_rank(pipe.close)) == [rank]
+    with pytest.raises(troupe.PeerLostError, match=rf"^pipe: {role} 1 \(.*\) has died"):
+        make_pipe(sides["producer"], sides["consumer"])
+
+
+def test_a_busy_actor_is_named_by_its_side(veterans, start):
+    busy = start(veterans[2:3], lambda: time.sleep(0.6))
+    with pytest.raises(troupe.TimeoutError, match=r"consumer 1 \(.*\) did not join the pipe"):
+        make_pipe(veterans[:1], veterans[1:3], timeout=0.3)
+    finish(busy)
+
+
+def test_an_item_that_its_consumer_has_no_memory_for(veterans, ask):
+    def set_limit(limit):
+        resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
+
+    def failure_of(call):
+        with pytest.raises(troupe.Error) as caught:
+            call()
+        return str(caught.value)
+
+    pipe = make_pipe(veterans[:1], veterans[1:3])
+    ask(veterans[2:3], lambda: set_limit(psutil.Process().memory_info().vms + (1 << 29)))
+    try:
+        huge = 1 << 30
+        texts = ask(
+            veterans[:1],
+            lambda: failure_of(lambda: put_all(pipe, [np.zeros(huge, "i1")], key=1, copy=False)),
+        )
+        texts += ask(veterans[1:3], lambda: failure_of(pipe.get))
+    finally:
+        ask(veterans[2:3], lambda: set_limit(resource.RLIM_INFINITY))
+    for text in texts:
+        assert re.match(r"(close|get): the pipe has failed: in consumer 1, cannot make", text)
 
 
 def test_an_exception_in_a_producer_does_not_end_the_stream_short(veterans, start, ask):

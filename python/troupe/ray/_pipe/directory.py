@@ -23,10 +23,12 @@ from troupe.ray._mailbox import Address, Closed, Late, call_all, start_calls
 from troupe.ray._pipe.fan_out import PipeFailure
 from troupe.ray._pipe.layout import Layout, Place, Roster, Terms
 from troupe.ray._pipe.member import Member, Readiness, call_member, fail_member
-from troupe.ray._sides import connect
+from troupe.ray._sides import Words, connect
+from troupe.ray._wording import reworded
 
 # The last step cannot be undone, so it has a time of its own, however little the others have left.
 _TIME_TO_CONCLUDE = 60.0
+_WORDS = Words("the pipe", "producer", "consumer")
 
 Actors = list["ActorHandle[Any]"]
 
@@ -35,6 +37,9 @@ class _Entry(NamedTuple):
     actor: "ActorHandle[Any]"
     address: Address
     place: Place
+
+    def __str__(self) -> str:
+        return str(self.actor) if self.place == Place() else f"{self.place.name} ({self.actor})"
 
 
 class _Deadline:
@@ -87,7 +92,7 @@ class Directory:
         places = _places(producers, consumers, nobody)
         layout = _layout(list(places.values()), nobody, self._terms.survives_loss)
         with contextlib.ExitStack() as undoing:
-            world, _ = connect("pipe", producers, consumers, timeout)
+            world, _ = connect("pipe", producers, consumers, timeout, _WORDS)
             undoing.callback(world.close, 0)
             calls = [
                 actors[each].__ray_call__.remote(
@@ -95,7 +100,8 @@ class Directory:
                 )
                 for each, place in places.items()
             ]
-            addresses = _results("pipe", [*actors.values()], calls, _Deadline(timeout))
+            names = {each: f"{place.name} ({actors[each]})" for each, place in places.items()}
+            addresses = _results("pipe", names, calls, _Deadline(timeout))
             undoing.pop_all()
         for (each, place), address in zip(places.items(), addresses, strict=True):
             self._entries[each] = _Entry(actors[each], address, place)
@@ -132,12 +138,14 @@ class Directory:
         actors = {actor._actor_id: actor for actor in [*producers, *consumers]}
         outsiders = [actor for each, actor in actors.items() if each not in entries]
         calls = [call_in(actor, *self._for_member(prepare)) for actor in outsiders]
-        for actor, ready in zip(
-            outsiders, _results("add", outsiders, calls, deadline), strict=True
-        ):
+        places = _places(producers, consumers, self.roster)
+        names = {
+            each._actor_id: f"the new {places[each._actor_id].name} ({each})" for each in outsiders
+        }
+        for actor, ready in zip(outsiders, _results("add", names, calls, deadline), strict=True):
             entries[actor._actor_id] = _Entry(actor, ready.address, Place())
             cards[actor._actor_id] = ready.card
-        for each, new in _places(producers, consumers, self.roster).items():
+        for each, new in places.items():
             sides = zip(entries[each].place, new, strict=True)
             place = Place(*(old if index is None else index for old, index in sides))
             entries[each] = entries[each]._replace(place=place)
@@ -218,26 +226,31 @@ def _ask(calls: dict[_Entry, Any], deadline: _Deadline) -> dict[_Entry, Any]:
     for entry in calls:
         if isinstance(answer := answers[entry.address], Late):
             raise TimeoutError(
-                f"add: {entry.actor} did not answer within {deadline.timeout:g} s. A member cannot "
+                f"add: {entry} did not answer within {deadline.timeout:g} s. A member cannot "
                 "while it is stopped or holds the GIL, or while no task can start on its node"
             )
         if isinstance(answer, Exception):
-            raise Error(f"add: in {entry.actor}, {answer}") from answer
+            reason = reworded(answer, _WORDS.whole, lambda rank: str(list(calls)[rank]))
+            raise Error(f"add: in {entry}, {reason}") from answer
     return {e: answers[e.address] for e in calls if not isinstance(answers[e.address], Closed)}
 
 
-def _results(call: str, actors: Actors, calls: list[Any], deadline: _Deadline) -> list[Any]:
-    """Of a Ray call to each actor."""
+def _results(call: str, names: dict[Any, str], calls: list[Any], deadline: _Deadline) -> list[Any]:
+    """Of a Ray call to each actor. `names` is by the actors' ids."""
     try:
         return list(ray.get(calls, timeout=deadline.left()))
+    except ray.exceptions.RayTaskError as error:
+        reason = reworded(error.cause, _WORDS.whole, list(names.values()).__getitem__)
+        kind = PeerLostError if isinstance(error.cause, PeerLostError) else Error
+        raise kind(f"{call}: {reason}") from error
     except ray.exceptions.RayActorError as error:
-        dead = (str(actor) for actor in actors if actor._actor_id.hex() == error.actor_id)
+        dead = (name for each, name in names.items() if each.hex() == error.actor_id)
         name = next(dead, "one of the actors")
         raise PeerLostError(f"{call}: {name} has died; replace it") from error
     except ray.exceptions.GetTimeoutError as error:
         _, late = ray.wait(calls, num_returns=len(calls), timeout=0)
-        names = [str(actor) for actor, each in zip(actors, calls, strict=True) if each in late]
+        absent = [name for name, each in zip(names.values(), calls, strict=True) if each in late]
         raise TimeoutError(
-            f"{call}: {', '.join(names) or 'an actor'} did not join within {deadline.timeout:g} s. "
-            "An actor cannot while it is busy in a method, restarting, or waiting for resources"
+            f"{call}: {', '.join(absent) or 'an actor'} did not join within {deadline.timeout:g} "
+            "s. An actor cannot while it is busy in a method, restarting, or waiting for resources"
         ) from error

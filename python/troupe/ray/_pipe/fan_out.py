@@ -10,6 +10,7 @@ fan-out with others, is finished after HAVE_ALL, and the rest go on.
 import contextlib
 import enum
 import pickle
+import re
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 from troupe._core import Communicator
 from troupe._errors import Error, PeerLostError, peer_lost
 from troupe.ray._pipe.layout import Layout, Place
+from troupe.ray._wording import reworded
 
 _TIME_TO_LEAVE = 5.0
 _TIME_TO_LEAVE_EARLY = 0.001  # With 0, its last messages might never be delivered.
@@ -160,15 +162,28 @@ class FanOut:
         return [self.world.communicator(self).recv(0, _ARRAYS) for _ in range(count)]
 
     def failure_from(self, error: BaseException, producer_count: int) -> PipeFailure:
-        if isinstance(error, PeerLostError):
-            layout = self.world.layout  # The error's rank is in the world.
-            suspects = [
-                ("producer", {self.producer: self.world_ranks[0]}, 0),
-                ("consumer", layout.consumer_ranks, producer_count),
-                ("producer", layout.producer_ranks, 0),
-            ]
-            for side, ranks, offset in suspects:
-                for index in (index for index, rank in ranks.items() if rank == error.rank):
-                    reason = f"the pipe has lost {side} {index}, so make a new one ({error})"
-                    return PipeFailure(True, reason, offset + index)
-        return PipeFailure(isinstance(error, PeerLostError), f"the pipe has failed: {error!r}")
+        def name_of(world_rank: int) -> str:
+            return self._place_of(world_rank).name
+
+        if isinstance(error, PeerLostError) and error.rank is not None:
+            lost = self._place_of(error.rank)
+            index = lost.producer if lost.consumer is None else producer_count + lost.consumer
+            return PipeFailure(
+                True, f"{reworded(error, 'the pipe', name_of)}; make a new pipe", index
+            )
+        # Only this opening gives a rank in the fan-out, and not in the world.
+        text = re.sub(r"(?<=: on rank )\d+", lambda n: str(self.world_ranks[int(n[0])]), str(error))
+        reason = reworded(Error(text) if isinstance(error, Error) else error, "the pipe", name_of)
+        if not reason.startswith("in "):
+            reason = f"in {name_of(self.world.own_rank)}, {reason}"
+        return PipeFailure(isinstance(error, PeerLostError), f"the pipe has failed: {reason}")
+
+    def _place_of(self, world_rank: int) -> Place:
+        """On one side only. For an actor on both, it is the side that it has in this fan-out."""
+        if world_rank == self.world_ranks[0]:
+            return Place(producer=self.producer)
+        consumers = {rank: index for index, rank in self.world.layout.consumer_ranks.items()}
+        if world_rank in consumers:
+            return Place(consumer=consumers[world_rank])
+        producers = {rank: index for index, rank in self.world.layout.producer_ranks.items()}
+        return Place(producer=producers[world_rank])

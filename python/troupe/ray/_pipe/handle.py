@@ -120,7 +120,8 @@ class Pipe:
         """Adds an item to the stream, in a producer. It waits for room, but not for the transfer.
 
         Args:
-            item: An array, or dicts, lists and tuples of arrays and plain values.
+            item: An array, or dicts, lists and tuples of arrays and plain values. Of a DTensor,
+                this process's part is sent, and arrives as a `troupe.Shard`.
             key: Sends the item to consumer `consumer_of(key)`. With None, any consumer gets it.
             copy: Whether to copy the item's arrays. With False, they must not change until `close`
                 has returned. A pipe that may have to send the item again always copies.

@@ -10,9 +10,11 @@ import numpy
 from ray import cloudpickle
 
 from troupe._arrays import Kind, expose, kind_of, snapshot
+from troupe._shards import Shard, has_layout, sample_of, shards_of
 
 _MOST_BYTES_INLINE = 4096  # A smaller array is pickled: two copies cost less than a message.
 _OVERHEAD = 128  # So that empty items fill a pipe too.
+_ADDED = 2  # The `isbuiltin` of a dtype that a package has added, which has no `str` of its own.
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, dict, list, tuple})
 
 
@@ -36,11 +38,17 @@ class _Packer(cloudpickle.CloudPickler):
         if type(x) in _PLAIN:
             return None
         if type(x) is numpy.ndarray:
-            if x.dtype.kind in "biufc" and x.nbytes <= _MOST_BYTES_INLINE:
+            if (
+                x.dtype.isbuiltin != _ADDED
+                and x.dtype.kind in "biufc"
+                and x.nbytes <= _MOST_BYTES_INLINE
+            ):
                 return x.shape, x.dtype.str, bytearray(x.tobytes())
             if not _holds_numbers(x.dtype):
                 return None
             kind: int = Kind.numpy
+        elif _is_spread(x):
+            return [_local_part(x)]  # The mark is pickled in turn, and so its arrays come here.
         elif (kind := kind_of(x)) == Kind.numpy:
             return None
         expose(x, False)  # Refuses it now, before any part of the item has left.
@@ -58,7 +66,28 @@ class _Unpacker(pickle.Unpickler):
     arrays: list[Any]
 
     def persistent_load(self, mark: Any) -> Any:
+        if isinstance(mark, list):
+            return mark[0]
         return self.arrays[mark] if isinstance(mark, int) else numpy.ndarray(*mark)
+
+
+def _is_spread(x: Any) -> bool:
+    """Whether it is, or wraps, a DTensor or a JAX array of which other processes hold parts."""
+    if isinstance(x, Shard):
+        return _is_spread(x.array)
+    kind = kind_of(x)
+    return kind != Kind.numpy and has_layout(x) and not (kind == Kind.jax and x.is_fully_replicated)
+
+
+def _local_part(x: Any) -> Shard | list[Shard]:
+    shards = shards_of(x)
+    if shards or not x.shape:
+        return shards[0] if len(shards) == 1 else shards
+    # An empty Shard still gives the tensor's shape and dtype.
+    sample, zeros = sample_of(x), (0,) * len(x.shape)
+    is_torch = kind_of(sample) == Kind.torch
+    empty = sample.new_empty(zeros) if is_torch else numpy.empty(zeros, sample.dtype)
+    return Shard(empty, zeros, x.shape)
 
 
 def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
@@ -75,6 +104,8 @@ def pack(item: Any, copies: bool, key: int | None) -> PackedItem:
             f"put: the item cannot be sent: {error}; pass arrays, or dicts, lists and tuples of "
             "arrays and plain values"
         ) from error
+    except ValueError as error:
+        raise ValueError(f"put: the item cannot be sent: {error}") from error
     size = file.tell() + packer.array_bytes + _OVERHEAD
     return PackedItem(file.getvalue(), packer.arrays, size, key)
 

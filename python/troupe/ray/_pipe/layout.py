@@ -26,6 +26,11 @@ class Place(NamedTuple):
     producer: int | None = None
     consumer: int | None = None
 
+    @property
+    def name(self) -> str:
+        is_producer = self.producer is not None
+        return f"producer {self.producer}" if is_producer else f"consumer {self.consumer}"
+
 
 class Roster(NamedTuple):
     """The counts include members that have left, so a later roster compares greater."""

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from troupe._errors import Error, PeerLostError
+from troupe._errors import Error, describe
 from troupe.ray._pipe.end import End
 from troupe.ray._pipe.fan_out import FIRST_WINDOW, FanOut, MessageKind, PipeFailure
 from troupe.ray._pipe.items import PackedItem
@@ -96,7 +96,7 @@ class Producer(End):
                 if len(self._backlog) == 1:  # Otherwise every window is known to be full.
                     self._dispatch()
         except BaseException as error:  # Part of an item may have left.
-            self.fail(PipeFailure(False, f"the pipe has failed: {error!r}"))
+            self.fail(PipeFailure(False, f"the pipe has failed: {describe(error)}"))
             if isinstance(error, Error) and self._failure:
                 raise self._failure.error("put") from None
             raise
@@ -191,7 +191,7 @@ class Producer(End):
     ) -> None:
         try:
             state.fan_out.send_to_consumer(state.consumer, kind, content, arrays)
-        except PeerLostError as error:
+        except Exception as error:
             if not self._can_survive(state.fan_out, error):  # Otherwise its thread will act on it.
                 self.fail(self._failure_from(state.fan_out, error))
                 raise
@@ -221,7 +221,7 @@ class Producer(End):
                 if not self._hold_count:
                     self._end_if_due()
         except Exception as error:
-            self.fail(PipeFailure(False, f"the pipe has failed: {error!r}"))
+            self.fail(PipeFailure(False, f"the pipe has failed: {describe(error)}"))
         if self._failure or self._has_delivered:
             self._finish()
         self.monitor.notify_all()
