@@ -25,7 +25,13 @@ def cluster(build):
 # with which the first set would find no deadlock.
 SHARING = [
     ["test_worlds.py", "test_departures.py", "test_faults.py", "test_reform.py"],
-    ["test_resharding.py", "test_pipes.py", "test_elastic_pipes.py", "test_wording.py"],
+    [
+        "test_resharding.py",
+        "test_pipes.py",
+        "test_elastic_pipes.py",
+        "test_wording.py",
+        "test_weights.py",
+    ],
 ]
 ALONE = {path.name for path in SUITES.glob("*_*.py")}.difference(*SHARING)
 

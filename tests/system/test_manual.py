@@ -60,7 +60,9 @@ def test_scripts_for_mpirun(build, tmp_path, page):
     run(*ray_cluster.only_loopback(), *command, env=settings, timeout=120)
 
 
-@pytest.mark.parametrize("page", ["README", "docs/pipes", with_torch("docs/ray-apis")])
+@pytest.mark.parametrize(
+    "page", ["README", "docs/pipes", "docs/weights", with_torch("docs/ray-apis")]
+)
 def test_drivers(cluster, page):
     cluster.python(python_of(f"{page}.md"), timeout=180)
 

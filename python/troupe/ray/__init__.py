@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from troupe.ray._register import register
     from troupe.ray._reshard import Resharding, reshard
     from troupe.ray._runtime_env import runtime_env
+    from troupe.ray._weights import WeightStore, weight_store
     from troupe.ray._world import World, form_world
 else:
     # Each is loaded on first use, so that an actor that only joins a world does so quickly, and the
@@ -31,12 +32,14 @@ else:
         "Pipe": "_pipe",
         "Resharding": "_reshard",
         "ResourceError": "_placement",
+        "WeightStore": "_weights",
         "World": "_world",
         "form_world": "_world",
         "pipe": "_pipe",
         "register": "_register",
         "reshard": "_reshard",
         "runtime_env": "_runtime_env",
+        "weight_store": "_weights",
     }
 
     def __getattr__(name):
@@ -58,6 +61,7 @@ __all__ = [
     "Pipe",
     "Resharding",
     "ResourceError",
+    "WeightStore",
     "World",
     "form_world",
     "pipe",
@@ -65,6 +69,7 @@ __all__ = [
     "reshard",
     "run",
     "runtime_env",
+    "weight_store",
 ]
 
 _Result = TypeVar("_Result")

@@ -53,3 +53,8 @@ def ask_all(
             text = f"{call}: actors[{index}] ({actor}) has died; replace it"
             raise peer_lost(text, index) from error
     return answers
+
+
+def own_host() -> str:
+    """The IP address at which the cluster's other nodes reach this one."""
+    return str(ray.util.get_node_ip_address())  # type: ignore[no-untyped-call]

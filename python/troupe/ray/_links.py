@@ -1,240 +1,127 @@
-"""The links in which an actor's direct transfers run, one for each actor that it meets.
+"""Reading arrays from another process, whatever its program is doing meanwhile.
 
-A link is a communicator of two. An actor's links share one partial world, in which it has a random
-rank, since nobody knows beforehand which actors will meet.
-
-A transfer that fails or is aborted disconnects its link. The other side may learn of that only in a
-later transfer, so one that fails in an old link is tried once more, in a new one. Two actors can
-connect only once in a world, so they then retire theirs, which close with their last links.
+A *link* is a connection to a process's `ArrayServer`, with a communicator of the two that is made
+on first need. Requests go by the connection, and the arrays by the communicator.
 """
 
-import collections
 import contextlib
-import dataclasses
-import itertools
-import secrets
+import math
 import threading
-import time
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
-from troupe._core import Communicator
-from troupe._errors import Error, TimeoutError
-from troupe._worlds import Membership
-from troupe.ray._rendezvous import Watch, connect, exchange
-from troupe.ray._restarts import is_restarting
+from troupe._errors import Error
+from troupe.ray._pairs import Pair
+from troupe.ray._rpc import Address, Calls, Connection, Listener
 
 _Result = TypeVar("_Result")
 
-_WORLD_SIZE = 2**31 - 1
-_MOST_LINKS_IN_A_WORLD = 1024  # A world remembers even the members that it has lost.
-_MOST_ABORTS = 100_000  # One that comes after its transfer has ended is never claimed.
-_CHECK_INTERVAL = 0.5
 
+class ArrayServer(Listener):
+    """`find` gives the arrays that a request asks for, or raises LookupError."""
 
-@dataclasses.dataclass
-class _World:
-    membership: Membership
-    rank: int
-    use_count: int = 0  # Links that are open, or being formed.
-    link_count: int = 0  # All that it has ever had.
-
-
-class _Link(NamedTuple):
-    pair: Communicator
-    world: _World
-    other_rank: int
-    other_card: str
-
-
-class _RestartingError(Error):
-    """The other actor has yet to come back."""
-
-
-class Links:
-    """Ray runs an actor's transfers one at a time, and aborts them from another thread."""
-
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._lock = threading.Lock()
-        self._world: _World | None = None  # For new links.
-        self._idle: dict[str, _Link] = {}  # By the other actor.
-        self._busy: dict[str, _Link] = {}  # By the transfer.
-        self._aborted: collections.OrderedDict[str, None] = collections.OrderedDict()
-        self._postponed: dict[str, threading.Thread] = {}  # The last, by the other actor.
-
-    def run(
-        self, transfer: str, own: str, other: str, work: Callable[[Communicator], _Result]
-    ) -> _Result:
-        """Raises if the other actor is restarting, as it has then lost what it was to send."""
-        if earlier := self._postponed.pop(other, None):
-            earlier.join()
-        return self._run(transfer, own, other, work, awaits_restart=False)
-
-    def run_or_postpone(
-        self, transfer: str, own: str, other: str, work: Callable[[Communicator], object]
+    def __init__(
+        self, host: str, find: Callable[..., Iterable[Any]], other_calls: Calls | None = None
     ) -> None:
-        """Work for an actor that is restarting waits in a thread, and so holds up no other's."""
-        earlier = self._postponed.pop(other, None)
-        if not (earlier and earlier.is_alive()):
-            with contextlib.suppress(_RestartingError):
-                self._run(transfer, own, other, work, awaits_restart=False)
-                return
+        self._find = find
+        self._other_calls = other_calls or {}
+        super().__init__(host, self._serve_link)
 
-        def run_in_turn() -> None:
-            if earlier:
-                earlier.join()
-            with contextlib.suppress(Error):  # The receiver fails too, and its method raises.
-                self._run(transfer, own, other, work, awaits_restart=True)
+    def _serve_link(self, connection: Connection) -> None:
+        def start_sends(*request: Any) -> None:
+            for x in self._find(*request):
+                pair.start_send(x)
 
-        self._postponed[other] = threading.Thread(target=run_in_turn, daemon=True)
-        self._postponed[other].start()
+        # The reader learns of a failure from the end of the connection.
+        with contextlib.ExitStack() as closing, contextlib.suppress(Error):
+            while True:
+                name, arguments = connection.receive()
+                if name == "pair":
+                    pair = closing.enter_context(contextlib.closing(Pair(connection, math.inf)))
+                elif name != "read":
+                    connection.answer(self._other_calls[name], arguments)
+                elif connection.answer(start_sends, arguments):
+                    pair.finish(math.inf)
+                elif pair.is_busy:
+                    return
 
-    def _run(
-        self,
-        transfer: str,
-        own: str,
-        other: str,
-        work: Callable[[Communicator], _Result],
-        awaits_restart: bool,
-    ) -> _Result:
-        self._check(transfer)
+
+class Link:
+    """The reader's end. After any exception but a LookupError, it must be closed."""
+
+    def __init__(self, address: Address, deadline: float) -> None:
+        self.connection = Connection.open(address, deadline)
+        self.cache: dict[Any, Any] = {}  # For the reader. It goes with the link.
+        self._pair: Pair | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pair is not None and self._pair.is_busy
+
+    def start_read(self, request: list[Any], outputs: Iterable[Any], deadline: float) -> None:
+        """Each of `outputs` is the array to fill, or None for a new one."""
+        if self._pair is None:
+            self.connection.send(["pair", []], deadline)
+            self._pair = Pair(self.connection, deadline)
+        self.connection.call("read", deadline, *request)
+        for out in outputs:
+            self._pair.start_receive(out)
+
+    def finish_read(self, deadline: float) -> list[Any]:
+        assert self._pair is not None
+        return self._pair.finish(deadline)
+
+    def close(self) -> None:
+        self.connection.close()
+        if self._pair is not None:
+            self._pair.close()
+
+
+class LinkPool:
+    """Keeps links between uses. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: dict[Address, Link] = {}
+        self._is_closed = False
+
+    def use(self, address: Address, deadline: float, work: Callable[[Link], _Result]) -> _Result:
+        """Runs `work` once more, in a new link, if an old one fails: it may have while idle."""
         with self._lock:
-            old = self._idle.pop(other, None)
-        if old:
+            old = self._idle.pop(address, None)
+        if old is not None:
             try:
-                return self._use(old, transfer, other, work)
-            except TimeoutError:
-                raise
-            except Error:
-                self._check(transfer)
-        return self._use(self._form(transfer, own, other, awaits_restart), transfer, other, work)
+                return self._use(address, old, work)
+            except (OSError, Error) as error:
+                if isinstance(error, TimeoutError):
+                    raise
+        self._close_idle(lambda link: link.connection.has_ended())
+        return self._use(address, Link(address, deadline), work)
 
-    def abort(self, transfer: str) -> None:
-        with self._lock:
-            self._aborted[transfer] = None
-            if len(self._aborted) > _MOST_ABORTS:
-                self._aborted.popitem(last=False)
-            link = self._busy.pop(transfer, None)
-        if link:
-            self._close(link)
-
-    def _check(self, transfer: str) -> None:
-        if transfer in self._aborted:
-            raise Error(
-                'tensor_transport="troupe": Ray has aborted the transfer, because the other actor '
-                "has died or failed, or time has run out; return the arrays anew, and try again"
-            )
-
-    def _form(self, transfer: str, own: str, other: str, awaits_restart: bool) -> _Link:
-        deadline = time.monotonic() + self._timeout
-        next_check = time.monotonic() + _CHECK_INTERVAL
-
-        def watch(_awaited: Sequence[int]) -> None:
-            nonlocal next_check
-            self._check(transfer)
-            if not awaits_restart and time.monotonic() > next_check:
-                next_check = time.monotonic() + _CHECK_INTERVAL
-                if is_restarting(other):
-                    raise _RestartingError(
-                        f'tensor_transport="troupe": actor {other} is restarting, and has lost '
-                        "its arrays; return them anew, and try again"
-                    )
-            if time.monotonic() > deadline:
-                raise TimeoutError(
-                    f'tensor_transport="troupe": actor {other} has not begun the transfer within '
-                    f"{self._timeout:g} s. It cannot while it runs a compiled graph"
-                )
-
-        self._drop_the_failed()
-        turns, link = itertools.count(), None
-        with contextlib.ExitStack() as tried:
-            while link is None:
-                # Each is kept meanwhile, since closing the last world would close the network.
-                tried.callback(self._release, world := self._take_world())
-                place = f"transfer/{transfer}/{next(turns)}"
-                link = self._connect(world, place, int(own > other), other, watch)
-        return link
-
-    def _connect(
-        self, world: _World, place: str, side: int, other: str, watch: Watch
-    ) -> _Link | None:
-        """None if both actors must try again, as one has a new world or a new card."""
-        membership = world.membership
-        entries = exchange(
-            f"{place}/cards", side, 2, watch, card=membership.card, world_rank=world.rank
-        )
-        rank, card = entries[1 - side]["world_rank"], entries[1 - side]["card"]
-        agrees = rank != world.rank and membership.can_connect(rank, card)
-        if not agrees:
-            self._retire(world)
+    def _use(self, address: Address, link: Link, work: Callable[[Link], _Result]) -> _Result:
+        is_sound = False
         try:
-            answers = exchange(f"{place}/answers", side, 2, watch, agrees=agrees)
-            if not all(answer["agrees"] for answer in answers):
-                return None
-            pair = connect(membership, f"the link to actor {other}", _WORLD_SIZE, entries)
-        except BaseException:
-            # The other may have connected and sent, and a later link must not receive that.
-            self._retire(world)
-            raise
-        if pair is None:
-            return None
-        with self._lock:
-            world.use_count += 1
-            world.link_count += 1
-        return _Link(pair, world, rank, card)
-
-    def _take_world(self) -> _World:
-        with self._lock:
-            if self._world is None or self._world.link_count >= _MOST_LINKS_IN_A_WORLD:
-                membership = Membership("direct transfers", is_private=True)
-                self._world = _World(membership, secrets.randbelow(_WORLD_SIZE))
-            self._world.use_count += 1
-            return self._world
-
-    def _retire(self, world: _World) -> None:
-        with self._lock:
-            if self._world is world:
-                self._world = None
-
-    def _release(self, world: _World) -> None:
-        with self._lock:
-            world.use_count -= 1
-            if world.use_count > 0:
-                return
-            if self._world is world:
-                self._world = None
-        world.membership.leave(0)
-
-    def _close(self, link: _Link) -> None:
-        link.world.membership.disconnect(link.other_rank, "a transfer has failed or been aborted")
-        self._release(link.world)
-
-    def _drop_the_failed(self) -> None:
-        for other, link in list(self._idle.items()):
-            if link.world.membership.can_connect(link.other_rank, link.other_card):
-                continue
-            with self._lock:  # A postponed transfer may have taken it.
-                if self._idle.get(other) is not link:
-                    continue
-                del self._idle[other]
-            self._close(link)
-
-    def _use(
-        self, link: _Link, transfer: str, other: str, work: Callable[[Communicator], _Result]
-    ) -> _Result:
-        has_succeeded = False
-        with self._lock:
-            self._busy[transfer] = link
-        try:
-            self._check(transfer)
-            result = work(link.pair)
-            has_succeeded = True
+            result = work(link)
+            is_sound = True
             return result
+        except LookupError:
+            is_sound = not link.is_busy
+            raise
         finally:
             with self._lock:
-                is_open = self._busy.pop(transfer, None) is not None
-            if is_open and has_succeeded:
-                self._idle[other] = link
-            elif is_open:
-                self._close(link)
+                is_kept = is_sound and not self._is_closed and address not in self._idle
+                if is_kept:
+                    self._idle[address] = link
+            if not is_kept:
+                link.close()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._close_idle(lambda _: True)
+
+    def _close_idle(self, is_unwanted: Callable[[Link], bool]) -> None:
+        with self._lock:
+            addresses = [address for address, link in self._idle.items() if is_unwanted(link)]
+            unwanted = [self._idle.pop(address) for address in addresses]
+        for link in unwanted:
+            link.close()

@@ -9,7 +9,6 @@ import contextlib
 import os
 import pickle
 import socket
-import struct
 import threading
 import time
 import uuid
@@ -22,8 +21,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from troupe._errors import Error
 from troupe.ray._actors import LONGEST_TIMEOUT
+from troupe.ray._rpc import is_same_user
 
-_CREDENTIALS = struct.Struct("iII")  # The kernel's struct ucred: process, user and group.
 _LONGEST_CALL = 10.0  # A caller that stalls must not keep out the next.
 _TIME_TO_REPORT = 1.0  # For a task to say which mailbox was late.
 
@@ -73,7 +72,7 @@ class Mailbox:
                     continue
                 with connection, contextlib.suppress(OSError):  # The caller has given up.
                     connection.settimeout(_LONGEST_CALL)
-                    if _is_same_user(connection) and (call := _read_all(connection)):
+                    if is_same_user(connection) and (call := _read_all(connection)):
                         connection.sendall(_answer(call, owner), socket.MSG_NOSIGNAL)
 
 
@@ -84,11 +83,6 @@ def _close_in_child() -> None:
 
 
 os.register_at_fork(after_in_child=_close_in_child)
-
-
-def _is_same_user(connection: socket.socket) -> bool:
-    raw = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return bool(_CREDENTIALS.unpack(raw)[1] == os.geteuid())
 
 
 def _read_all(connection: socket.socket) -> bytes:
@@ -157,7 +151,7 @@ def _carry(calls: dict[Address, bytes], timeout: float) -> dict[Address, Any]:
 
     def send(address: Address, connection: socket.socket) -> None:
         connection.connect(address.name)
-        if not _is_same_user(connection):  # It has taken the name of a mailbox that has closed.
+        if not is_same_user(connection):  # It has taken the name of a mailbox that has closed.
             raise ConnectionRefusedError
         connection.sendall(calls[address], socket.MSG_NOSIGNAL)
         connection.shutdown(socket.SHUT_WR)

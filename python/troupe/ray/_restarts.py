@@ -39,11 +39,13 @@ class _Script:
 
 def _facts_of(actor_id: str) -> Any:
     accessor = state.state._connect_and_get_accessor()
-    return ActorTableData.FromString(accessor.get_actor_info(ray.ActorID(bytes.fromhex(actor_id))))
+    record = accessor.get_actor_info(ray.ActorID(bytes.fromhex(actor_id)))
+    return ActorTableData.FromString(record or b"")
 
 
-def is_restarting(actor_id: str) -> bool:
-    return bool(_facts_of(actor_id).state == ActorTableData.RESTARTING)
+def has_died(actor_id: str) -> bool:
+    """For good. An actor that Ray has yet to register has not."""
+    return bool(_facts_of(actor_id).state == ActorTableData.DEAD)
 
 
 def has_restarted(actor_id: str) -> bool:

@@ -1,10 +1,14 @@
-"""The plug-in of Ray Direct Transport."""
+"""The plug-in of Ray Direct Transport. It is one-sided: a thread serves each object's arrays."""
 
+import collections
 import dataclasses
+import functools
+import importlib
+import threading
 import uuid
+from collections.abc import Callable
 from typing import Any
 
-import numpy
 import ray
 from ray._private.ray_constants import RDT_FETCH_FAIL_TIMEOUT_SECONDS
 from ray.actor import ActorHandle
@@ -16,17 +20,19 @@ from ray.experimental import (
 )
 from ray.experimental.rdt.util import transport_manager_info
 
+from troupe import _errors
 from troupe._arrays import Kind, kind_of
-from troupe._core import Communicator
-from troupe._errors import Error, TimeoutError
 from troupe.ray import _extraction
-from troupe.ray._links import Links
+from troupe.ray._actors import own_host
+from troupe.ray._links import ArrayServer, Link, LinkPool
 from troupe.ray._restarts import register_after_restarts
+from troupe.ray._rpc import Address, deadline_after
 from troupe.ray._support import NAME
 
+_CALL = 'tensor_transport="troupe"'
 # Ray aborts a transfer before this, unless the process that started it has gone.
 _TIMEOUT = RDT_FETCH_FAIL_TIMEOUT_SECONDS + 5
-_RECEIPT = numpy.empty(0)
+_MOST_ABORTS = 100_000  # One that comes after its transfer has ended is never claimed.
 
 # On import, which is all that happens in an actor to which Ray itself passes the transport on.
 _extraction.install()
@@ -46,15 +52,44 @@ def register() -> None:
 
 
 @dataclasses.dataclass
+class Location(TensorTransportMetadata):
+    address: Address | None = None
+
+
+@dataclasses.dataclass
 class Transfer(CommunicatorMetadata):
-    source: str
-    destination: str
     token: str
 
-    @property
-    def tag(self) -> int:
-        """Its own, so that it takes nothing that was meant for one that has been given up."""
-        return int(self.token[-7:], 16)
+
+@dataclasses.dataclass
+class _Fetch:
+    """Stands for Ray's FetchRequest, which its older versions lack."""
+
+    obj_id: str
+    run: Callable[[float], list[Any]]
+
+
+class _TorchDtype:
+    """Arrives as PyTorch's dtype, which Ray compares with buffers, where PyTorch is installed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _torch_dtype, (self._name,)
+
+
+def _torch_dtype(name: str) -> Any:
+    try:
+        return getattr(importlib.import_module("torch"), name)
+    except ModuleNotFoundError:
+        return _TorchDtype(name)
+
+
+def _label_of(x: Any) -> Any:
+    if kind_of(x) == Kind.torch:
+        return tuple(x.shape), _TorchDtype(str(x.dtype).removeprefix("torch."))
+    return tuple(x.shape), str(x.dtype)
 
 
 def _is_on_gpu(x: Any) -> bool:
@@ -65,73 +100,109 @@ def _is_on_gpu(x: Any) -> bool:
 
 class Transport(TensorTransportManager):
     def __init__(self) -> None:
-        self._links = Links(_TIMEOUT)
+        self._lock = threading.Lock()
+        self._server: ArrayServer | None = None
+        self._objects: dict[str, list[Any]] = {}
+        self._links = LinkPool()
+        self._running: dict[str, Link] = {}  # By the transfer's token, as is the next.
+        self._aborted: collections.OrderedDict[str, None] = collections.OrderedDict()
 
     def tensor_transport_backend(self) -> str:
         return NAME
 
     @staticmethod
     def is_one_sided() -> bool:
-        return False
+        return True
 
     @staticmethod
     def can_abort_transport() -> bool:
         return True
 
     def actor_has_tensor_transport(self, actor: "ActorHandle[Any]") -> bool:
-        return True  # Any two actors can connect.
+        return True  # Any two processes can connect.
 
-    def extract_tensor_transport_metadata(
-        self, obj_id: str, rdt_object: list[Any]
-    ) -> TensorTransportMetadata:
-        # The dtypes go by name, so that the driver need not import their frameworks.
-        labels: list[Any] = [(tuple(x.shape), str(x.dtype)) for x in rdt_object]
-        return TensorTransportMetadata(
-            labels, "cuda" if any(map(_is_on_gpu, rdt_object)) else "cpu"
-        )
+    def extract_tensor_transport_metadata(self, obj_id: str, rdt_object: list[Any]) -> Location:
+        if not rdt_object:
+            return Location([], "cpu")
+        with self._lock:
+            if self._server is None:
+                self._server = ArrayServer(own_host(), self._find)
+            self._objects[obj_id] = rdt_object
+        device = "cuda" if any(map(_is_on_gpu, rdt_object)) else "cpu"
+        return Location(list(map(_label_of, rdt_object)), device, self._server.address)
+
+    def _find(self, obj_id: str) -> list[Any]:
+        if (arrays := self._objects.get(obj_id)) is None:
+            raise LookupError("the object has been freed")
+        return arrays
+
+    def garbage_collect(self, obj_id: str, _location: Any, tensors: list[Any]) -> None:
+        self._objects.pop(obj_id, None)
 
     def get_communicator_metadata(
         self, src_actor: "ActorHandle[Any]", dst_actor: "ActorHandle[Any]", backend: Any = None
     ) -> Transfer:
-        return Transfer(src_actor._actor_id.hex(), dst_actor._actor_id.hex(), uuid.uuid4().hex)
+        return Transfer(uuid.uuid4().hex)
 
-    def send_multiple_tensors(self, tensors: list[Any], _labels: Any, transfer: Any) -> None:
-        def send(pair: Communicator) -> None:
-            for x in tensors:
-                pair.send(x, 1 - pair.rank, transfer.tag, timeout=_TIMEOUT)
-            # A small send succeeds even if the other side has just closed the link.
-            pair.recv(1 - pair.rank, transfer.tag, out=_RECEIPT, timeout=_TIMEOUT)
-
-        if tensors:
-            self._links.run_or_postpone(transfer.token, transfer.source, transfer.destination, send)
+    def send_multiple_tensors(self, tensors: list[Any], _location: Any, _transfer: Any) -> None:
+        raise _errors.Error(f"{_CALL}: Ray has asked a one-sided transport to send")
 
     def recv_multiple_tensors(
-        self, obj_id: str, labels: Any, transfer: Any, target_buffers: list[Any] | None = None
+        self, obj_id: str, location: Any, transfer: Any, target_buffers: list[Any] | None = None
     ) -> list[Any]:
-        def receive_one(pair: Communicator, out: Any) -> Any:
-            try:
-                return pair.recv(1 - pair.rank, transfer.tag, out=out, timeout=_TIMEOUT)
-            except TimeoutError:
-                raise
-            except (Error, MemoryError) as error:
-                return error
+        return self._read(obj_id, location, transfer.token, target_buffers, _TIMEOUT)
 
-        # Ray aborts nothing for a failed receive, so the sender has to be seen through to the end.
-        def receive(pair: Communicator) -> list[Any]:
-            outcomes = [receive_one(pair, out) for out in outputs]
-            pair.send(_RECEIPT, 1 - pair.rank, transfer.tag, timeout=_TIMEOUT)
-            return outcomes
+    def fetch_multiple_tensors(
+        self, obj_id: str, location: Any, transfer: Any, target_buffers: list[Any] | None = None
+    ) -> Any:
+        """Leaves the work to the next method, which alone is told the time-out of `ray.get`."""
+        run = functools.partial(self._read, obj_id, location, transfer.token, target_buffers)
+        return _Fetch(obj_id, run)
 
-        if not (outputs := target_buffers or [None] * len(labels.tensor_meta)):
-            return []
-        outcomes = self._links.run(transfer.token, transfer.destination, transfer.source, receive)
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-        return outcomes
-
-    def garbage_collect(self, obj_id: str, _labels: Any, tensors: list[Any]) -> None:
-        """Nothing is kept for an object."""
+    def wait_fetch_complete(self, fetch_request: Any, timeout: float = -1) -> list[Any]:
+        fetch: _Fetch = fetch_request
+        return fetch.run(_TIMEOUT if timeout < 0 else timeout)
 
     def abort_transport(self, obj_id: str, transfer: Any) -> None:
-        self._links.abort(transfer.token)
+        with self._lock:
+            self._aborted[transfer.token] = None
+            if len(self._aborted) > _MOST_ABORTS:
+                self._aborted.popitem(last=False)
+            if link := self._running.get(transfer.token):
+                link.connection.shut_down()
+
+    def _read(
+        self, obj_id: str, location: Location, token: str, buffers: list[Any] | None, timeout: float
+    ) -> list[Any]:
+        def read(link: Link) -> list[Any]:
+            with self._lock:
+                if token in self._aborted:
+                    raise ConnectionAbortedError
+                self._running[token] = link
+            try:
+                link.start_read([obj_id], buffers or [None] * len(location.tensor_meta), deadline)
+                return link.finish_read(deadline)
+            finally:
+                with self._lock:
+                    del self._running[token]
+
+        if location.address is None:
+            return []
+        deadline = deadline_after(timeout)
+        source = f"the process on {location.address.host} that holds the arrays"
+        try:
+            if self._server is not None and location.address == self._server.address:
+                return self._find(obj_id)
+            return self._links.use(location.address, deadline, read)
+        except TimeoutError as error:
+            raise _errors.TimeoutError(
+                f"{_CALL}: {source} has not sent them within {timeout:.3g} s"
+            ) from error
+        except (OSError, _errors.PeerLostError) as error:
+            if token in self._aborted:
+                raise _errors.Error(f"{_CALL}: Ray has aborted the transfer") from error
+            raise _errors.PeerLostError(
+                f"{_CALL}: {source} has died or cannot be reached; return them anew, and try again"
+            ) from error
+        except (LookupError, _errors.Error) as error:
+            raise _errors.Error(f"{_CALL}: the transfer has failed: {error}") from error

@@ -1,6 +1,7 @@
 """What needs fresh actors behind Ray's own APIs: their deaths, and JAX."""
 
 import os
+import signal
 import threading
 import time
 
@@ -83,13 +84,12 @@ def test_jax_arrays_from_an_old_actor_and_a_decorated_async_method(survivor):
 
 def test_a_source_that_dies_amid_a_transfer(survivor, victim):
     def die_when_asked_to_send():
-        transport = ray.experimental.rdt.util.get_tensor_transport_manager("TROUPE")
-        transport.send_multiple_tensors = lambda *_: os._exit(1)
+        troupe.ray._pairs.Pair.start_send = lambda *_: os._exit(1)
 
     process = on(survivor, os.getpid)
     assert on(survivor, len, direct(victim, np.ones, 3)) == 3
     on(victim, die_when_asked_to_send)
-    with pytest.raises(ray.exceptions.RayError, match="aborted"):
+    with pytest.raises(ray.exceptions.RayError, match="has died"):
         on(survivor, len, direct(victim, np.ones, 3))
     assert on(survivor, os.getpid) == process
 
@@ -107,8 +107,17 @@ def test_a_receiver_with_no_room_and_one_that_dies(survivor, victim):
     on(victim, replace_allocation, lambda *_: os._exit(1))
     with pytest.raises(ray.exceptions.RayActorError):
         on(victim, len, arrays)
-    # This runs on the thread that was sending.
-    assert len(ray.get(arrays, _use_object_store=True, timeout=20)) == 2
+    assert len(ray.get(arrays, timeout=20)) == 2
+
+
+def test_a_get_from_a_stopped_source_times_out_and_can_be_repeated(survivor, victim):
+    process, ones = on(victim, os.getpid), direct(victim, np.ones, 1_000_000)
+    assert ray.get(ones, timeout=20).all()
+    os.kill(process, signal.SIGSTOP)
+    with pytest.raises(ray.exceptions.GetTimeoutError):
+        ray.get(ones, timeout=0.3)
+    os.kill(process, signal.SIGCONT)
+    assert ray.get(ones, timeout=20).all()
 
 
 @pytest.fixture

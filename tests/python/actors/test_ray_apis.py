@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -344,6 +345,31 @@ class TestDirectTransport:
         assert ray.experimental.get_local_object_locations([made])[made]["object_size"] < 2000
         assert ray.get(made, _use_object_store=True)["twice"][0][-1] == 999_999
 
+    def test_put_and_get(self, actors):
+        def put_in_a_list():
+            return [ray.put(torch.arange(4.0), _tensor_transport="troupe")]
+
+        own = ray.put({"x": np.arange(100_000)}, _tensor_transport="troupe")
+        assert ray.get(actors[1].call.remote(lambda got: got["x"][-1], own)) == 99_999
+        assert ray.get(own)["x"][-1] == 99_999
+        assert ray.get(direct(actors[1], np.ones, 3)).tolist() == [1, 1, 1]
+        nested = actors[0].call.remote(put_in_a_list)
+        assert ray.get(actors[1].call.remote(lambda got: ray.get(got[0]).sum(), nested)) == 6
+        (borrowed,) = ray.get(nested)
+        ray.experimental.set_target_for_ref(borrowed, [target := torch.zeros(4)])
+        assert ray.get(borrowed) is target
+        assert target.tolist() == [0, 1, 2, 3]
+
+    def test_a_freed_object_lets_go_of_its_arrays(self, actors):
+        array = np.ones(100_000)
+        watched, made = weakref.ref(array), ray.put(array, _tensor_transport="troupe")
+        assert ray.get(actors[0].call.remote(np.sum, made)) == 100_000
+        del array, made
+        deadline = time.monotonic() + 20
+        while watched() is not None:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
     def test_other_calls_still_share_numpy_arrays(self, actors):
         ray.wait([direct(actors[0], np.ones, 1)])
         assert not ray.get(actors[0].call.remote(np.ones, 100_000)).flags.writeable
@@ -381,7 +407,7 @@ class TestDirectTransport:
         assert ray.get(destination.call.remote(np.sum, direct(source, np.ones, 4))) == 4
         spoilt = direct(source, lambda: [np.ones(100_000), np.ones(2)])
         ray.get(source.call.remote(spoil, spoilt.hex()))
-        with pytest.raises(ray.exceptions.RayError, match="aborted"):
+        with pytest.raises(ray.exceptions.RayError, match=r"transfer has failed.*dtype"):
             ray.get(destination.call.remote(len, spoilt), timeout=20)
         assert ray.get(destination.call.remote(np.sum, direct(source, np.ones, 5))) == 5
         for other in source, destination:
