@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 namespace troupe {
 
@@ -20,6 +21,7 @@ enum class Representation : std::uint8_t {
   ieee_complex,
   long_double_complex,
   pair,  // A value and a location.
+  plain_char = std::is_signed_v<char> ? signed_integer : unsigned_integer,  // Unsigned on Arm.
 };
 
 // Each row: our name, the standard's name, the representation and the size in bytes.
@@ -27,7 +29,7 @@ enum class Representation : std::uint8_t {
   X(packed, MPI_PACKED, opaque, 1)                                                     \
   X(byte, MPI_BYTE, bits, 1)                                                           \
   X(wide_character, MPI_WCHAR, opaque, sizeof(wchar_t))                                \
-  X(c_char, MPI_CHAR, signed_integer, 1)                                               \
+  X(c_char, MPI_CHAR, plain_char, 1)                                                   \
   X(c_signed_char, MPI_SIGNED_CHAR, signed_integer, 1)                                 \
   X(c_unsigned_char, MPI_UNSIGNED_CHAR, unsigned_integer, 1)                           \
   X(c_short, MPI_SHORT, signed_integer, sizeof(short))                                 \

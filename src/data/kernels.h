@@ -62,8 +62,13 @@ std::span<const VectorKernels> usable_vector_kernels();
 Kernel find_scalar_kernel(ReduceOp operation, Element element);
 
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
-// The same, past the caches.
+// The same, past the caches if the CPU has non-temporal stores.
 void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
+#ifdef __x86_64__
+inline constexpr bool has_non_temporal_stores = true;
+#else
+inline constexpr bool has_non_temporal_stores = false;  // Arm's are only hints.
+#endif
 
 // Like memcpy, but null pointers are fine when there is nothing to copy.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {

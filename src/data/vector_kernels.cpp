@@ -6,6 +6,11 @@
 
 #include "data/kernels.h"
 
+// On Arm `detect` offers only what the compiler may assume: NEON, or SVE with a suitable -mcpu.
+#ifndef __x86_64__
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "data/vector_kernels.cpp"
 #include <hwy/cache_control.h>

@@ -1,4 +1,6 @@
 // Making datatypes.
+#include <limits>
+
 #include "data/arrays.h"
 #include "mpi/array_constants.h"
 #include "mpi/entry.h"
@@ -248,6 +250,9 @@ void give_fortran_type(Call& call, Combiner combiner, int digits, int range, MPI
   };
   using enum Combiner;
   using enum Element;
+  constexpr bool has_kind_10 = std::numeric_limits<long double>::digits == 64;  // Only on x86.
+  constexpr Element real10 = has_kind_10 ? c_long_double : real16;
+  constexpr Element complex20 = has_kind_10 ? c_long_double_complex : complex32;
   constexpr std::array<Kind, 13> kinds{{{fortran_integer, 0, 2, integer1},
                                         {fortran_integer, 0, 4, integer2},
                                         {fortran_integer, 0, 9, integer4},
@@ -255,11 +260,11 @@ void give_fortran_type(Call& call, Combiner combiner, int digits, int range, MPI
                                         {fortran_integer, 0, 38, integer16},
                                         {fortran_real, 6, 37, real4},
                                         {fortran_real, 15, 307, real8},
-                                        {fortran_real, 18, 4931, c_long_double},
+                                        {fortran_real, 18, 4931, real10},
                                         {fortran_real, 33, 4931, real16},
                                         {fortran_complex, 6, 37, complex8},
                                         {fortran_complex, 15, 307, complex16},
-                                        {fortran_complex, 18, 4931, c_long_double_complex},
+                                        {fortran_complex, 18, 4931, complex20},
                                         {fortran_complex, 33, 4931, complex32}}};
   const auto* kind = std::ranges::find_if(kinds, [&](const Kind& candidate) {
     return candidate.combiner == combiner && digits <= candidate.digits && range <= candidate.range;

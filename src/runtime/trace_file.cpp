@@ -32,8 +32,9 @@ Trace Trace::take_from(Tracer& tracer, WorldNumber world) {
               tracer.totals,
               std::exchange(tracer.events, {})};
   std::ranges::fill(tracer.totals, Tracer::Total());
-  std::erase_if(trace.host,
-                [](char letter) { return letter < ' ' || letter == '"' || letter == '\\'; });
+  std::erase_if(trace.host, [](char letter) {
+    return letter < ' ' || letter > '~' || letter == '"' || letter == '\\';
+  });
   for (const auto& [member, time] : std::exchange(tracer.waits, {})) {
     if (member.first == world) trace.waits[member.second] = time;
   }

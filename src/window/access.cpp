@@ -58,12 +58,18 @@ void apply_atomically(const Access& access, const WindowLock& locks, const Commu
 }  // namespace
 
 void apply(const Access& access, const WindowLock& locks, const Communicator& members) {
-  if (access.action.is_atomic) return apply_atomically(access, locks, members);
   const Buffer& from = access.action.fetches ? access.target : access.operand;
   const Buffer& to = access.action.fetches ? access.result : access.target;
-  from.is_host_contiguous() && to.is_host_contiguous()
-      ? copy_whole(to.data(), from.data(), from.size())
-      : copy(from, to);
+  if (access.action.is_atomic) {
+    apply_atomically(access, locks, members);
+  } else if (from.is_host_contiguous() && to.is_host_contiguous()) {
+    copy_whole(to.data(), from.data(), from.size());
+  } else {
+    copy(from, to);
+  }
+  // MPI_Rget completes with no flush. A program that has read a flag with it may read the data
+  // next, and Arm would let that load go first.
+  std::atomic_thread_fence(std::memory_order_acquire);
 }
 
 }  // namespace troupe::window

@@ -1,4 +1,5 @@
 #include <array>
+#include <cfloat>
 #include <random>
 
 #include "world.h"
@@ -197,6 +198,19 @@ TEST(Datatypes, RememberHowTheyWereMade) {
   EXPECT_EQ(std::pair(length, element), std::pair(MPI_Count{1} << 40, MPI_BYTE));
   MPI_Type_free(&inner);
   MPI_Type_free(&outer);
+}
+
+// gfortran's kind for 18 digits is the x87's format where there is one, and otherwise REAL(16).
+TEST(Datatypes, OfEighteenDigitsMatchTheCompilersKind) {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_f90_real(18, MPI_UNDEFINED, &type);
+  const MPI_Datatype kind = LDBL_MANT_DIG == 64 ? MPI_LONG_DOUBLE : MPI_REAL16;
+  const long double sent = 1.0L / 3;
+  long double received = 0;
+  EXPECT_EQ(MPI_Sendrecv(&sent, 1, type, 0, 0, &received, 1, kind, 0, 0, MPI_COMM_SELF,
+                         MPI_STATUS_IGNORE),
+            MPI_SUCCESS);
+  EXPECT_EQ(received, sent);
 }
 
 TEST(Datatypes, External32IsBigEndianWithItsOwnSizes) {

@@ -118,7 +118,8 @@ void check_pair(Types types) {
 }
 
 TEST(Reductions, OfIntegers) {
-  check_integer<std::int8_t>({MPI_CHAR, MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INTEGER1});
+  check_integer<char>({MPI_CHAR});
+  check_integer<std::int8_t>({MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INTEGER1});
   check_integer<std::int16_t>({MPI_SHORT, MPI_INT16_T, MPI_INTEGER2});
   check_integer<std::int32_t>({MPI_INT, MPI_INT32_T, MPI_INTEGER, MPI_INTEGER4});
   check_integer<std::int64_t>(

@@ -317,7 +317,7 @@ TEST_F(SharedMemory, HearsFromOthersWhileOnePeerKeepsItBusy) {
 
 TEST(CopyStrategy, StreamsOnlyWhileOrdinaryStoresStaySlow) {
   using enum shm::CopyStrategy::Way;
-  shm::CopyStrategy strategy;
+  shm::CopyStrategy strategy(true);
   strategy.note(non_temporal, 2e-7F);
   for (const float seconds : {1e-7F, 9e-6F, 9e-7F}) {
     strategy.note(ordinary, seconds);
@@ -331,7 +331,7 @@ TEST(CopyStrategy, StreamsOnlyWhileOrdinaryStoresStaySlow) {
 
 TEST(CopyStrategy, TakesTheStringMoveOnlyWhileItKeepsUp) {
   using enum shm::CopyStrategy::Way;
-  shm::CopyStrategy strategy;
+  shm::CopyStrategy strategy(true);
   const auto note = [&](shm::CopyStrategy::Way way, float seconds) {
     for (int count = 0; count < 3; ++count) strategy.note(way, seconds);
   };
@@ -345,8 +345,17 @@ TEST(CopyStrategy, TakesTheStringMoveOnlyWhileItKeepsUp) {
   EXPECT_FALSE(strategy.is_reader_far());
 }
 
+TEST(CopyStrategy, FindsNoReaderFarWithoutNonTemporalStores) {
+  using enum shm::CopyStrategy::Way;
+  shm::CopyStrategy strategy(false);
+  strategy.note(non_temporal, 2e-7F);
+  for (int count = 0; count < 3; ++count) strategy.note(ordinary, 3e-7F);
+  EXPECT_FALSE(strategy.is_reader_far());
+  EXPECT_EQ(strategy.best(), ordinary);
+}
+
 TEST(CopyStrategy, StreamsAnySizeAndKeepsToItsLines) {
-  shm::CopyStrategy strategy;
+  shm::CopyStrategy strategy(true);
   for (int count = 0; count < 3; ++count) strategy.note(shm::CopyStrategy::ordinary, 2);
   ASSERT_EQ(strategy.best(), shm::CopyStrategy::non_temporal);
   for (std::size_t size = 0; size < 5000; size += 7) {

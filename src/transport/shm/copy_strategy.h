@@ -24,8 +24,8 @@ class CopyStrategy {
   enum Way : std::uint8_t { ordinary, non_temporal, string_move };
   static constexpr std::size_t way_count = 3;
 
-  // It streams only if ordinary stores take this many times as long.
-  explicit CopyStrategy(float margin = 1) : margin_(margin) {}
+  // Without non-temporal stores the first two ways are one, and their timings differ only by noise.
+  explicit CopyStrategy(bool can_stream = has_non_temporal_stores) : can_stream_(can_stream) {}
 
   // Packs all of `part` into the area, from `offset` on.
   void fill(std::byte* area, std::size_t offset, const Buffer& part) const {
@@ -38,13 +38,13 @@ class CopyStrategy {
   void note(Way way, float seconds);
   Way best() const { return best_; }
   // Whether taking a line back from the reader costs more than going through main memory.
-  bool is_reader_far() const { return time_of(ordinary) > margin_ * time_of(non_temporal); }
+  bool is_reader_far() const { return can_stream_ && time_of(ordinary) > time_of(non_temporal); }
 
  private:
   // Noise only makes a timing longer, so this is the shortest of the last few.
   float time_of(Way way) const { return std::ranges::min(timings_[way]); }
 
-  float margin_;
+  bool can_stream_;
   Way best_ = ordinary;
   // By way, the latest first.
   std::array<std::array<float, 3>, way_count> timings_{{{0, 0, 0}, {1, 1, 1}, {9, 9, 9}}};

@@ -219,6 +219,7 @@ void RingWriter::open_reply_buffer(WorldNumber held_for) {
 }
 
 void RingWriter::measure_distance(std::size_t payload_bytes) {
+  if (!has_non_temporal_stores) return;
   bytes_since_measuring_ += payload_bytes;
   if (bytes_since_measuring_ < bytes_between_measurements &&
       measurement_count_ >= early_measurement_count)
