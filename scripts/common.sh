@@ -72,3 +72,8 @@ export CCACHE_DIR=$PWD/.cache/ccache
 build() {
   CCACHE_BASEDIR=$(realpath "$1") cmake --build "$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
 }
+
+# run_ctest FOLDER [OPTION...]
+run_ctest() {
+  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${@:2}"
+}

@@ -35,7 +35,8 @@ target_link_libraries(mpi_tests PRIVATE mpi_abi GTest::gmock)
 troupe_compile_in_batches(mpi_tests)
 
 function(add_mpi_test name ranks)
-  add_test(NAME mpi.${name} COMMAND mpirun -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
+  add_test(NAME mpi.${name} COMMAND mpirun -n ${ranks}
+    ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
   set_tests_properties(mpi.${name} PROPERTIES
     LABELS mpi TIMEOUT 180 ENVIRONMENT "UCX_TLS=tcp;UCX_NET_DEVICES=lo;${ARGN}")
 endfunction()
