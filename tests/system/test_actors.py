@@ -54,6 +54,18 @@ def test_the_actors_guide(cluster):
 
 
 @pytest.mark.slow
+def test_the_weights_example(cluster):
+    # The cluster has no route to the model hub.
+    from huggingface_hub import snapshot_download
+
+    files = ["*.json", "*.safetensors"]
+    model = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files)
+    example = [sys.executable, ROOT / "mpi-examples/ray/weights.py", model]
+    output = cluster.run(*example, env={"HF_HUB_OFFLINE": 1}, timeout=600).stdout
+    assert "the engines have the trainers' logits" in output
+
+
+@pytest.mark.slow
 def test_the_elastic_example_outlasts_the_loss_of_a_node(build):
     def network_of(process):
         return os.readlink(f"/proc/{process}/ns/net")
