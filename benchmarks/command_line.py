@@ -1,4 +1,4 @@
-"""The command line that the benchmarks of Ray actors share."""
+"""The command line that the benchmarks of the Python package share."""
 
 import argparse
 

@@ -4,7 +4,7 @@
 #include <numpy/arrayobject.h>
 
 #include "base/error.h"
-#include "runtime/process.h"
+#include "plain_tensors.h"
 
 namespace troupe::python {
 namespace {
@@ -21,8 +21,8 @@ bool is_numpy_array(nb::handle object) {
   return PyArray_CheckExact(object.ptr());
 }
 
-// Null unless it is one of NumPy's own numbers, in this machine's byte order.
-const Dtype* dtype_of(const PyArrayObject* array) {
+// NumPy's own numbers, by their type's number.
+const auto& numpy_dtypes() {
   static const auto by_number = [] {
     static_assert(sizeof(long) == 8);
     const std::pair<NPY_TYPES, std::string_view> names[] = {
@@ -36,8 +36,29 @@ const Dtype* dtype_of(const PyArrayObject* array) {
     for (const auto& [number, name] : names) table.at(number) = Dtype::named(name);
     return table;
   }();
+  return by_number;
+}
+
+// Null unless it is one of those, in this machine's byte order.
+const Dtype* dtype_of(const PyArrayObject* array) {
+  const auto& by_number = numpy_dtypes();
   const auto number = static_cast<std::size_t>(PyArray_TYPE(array));
   return number < by_number.size() && PyArray_ISNOTSWAPPED(array) ? by_number[number] : nullptr;
+}
+
+// It is NPY_NTYPES_LEGACY if there is none.
+int numpy_number_of(const Dtype* dtype) {
+  return static_cast<int>(std::ranges::find(numpy_dtypes(), dtype) - numpy_dtypes().begin());
+}
+
+nb::object make_numpy_array(const Metadata& wanted, void* data, nb::object owner) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  const std::span lengths = wanted.shape.lengths();
+  nb::object made = nb::steal(PyArray_SimpleNewFromData(
+      static_cast<int>(lengths.size()), lengths.data(), numpy_number_of(wanted.dtype), data));
+  auto* array = reinterpret_cast<PyArrayObject*>(made.ptr());
+  if (!made || PyArray_SetBaseObject(array, owner.release().ptr()) < 0) throw nb::python_error();
+  return made;
 }
 
 nb::object expose(nb::handle object, bool is_output) {
@@ -52,15 +73,9 @@ nb::object expose(nb::handle object, bool is_output) {
 // Memory that other members on the node can map, or None.
 nb::object shared_room_for(const Metadata& metadata) {
   const std::size_t bytes = metadata.bytes();
-  shm::Heap& heap = Process::get().engine.heap;
-  // A fork must copy it all, and a program that keeps its results has not asked for that.
-  constexpr std::size_t most_shared_bytes = 256 << 20;
-  if (metadata.is_on_device || heap.bytes_in_use() + bytes > most_shared_bytes) return nb::none();
-  void* memory = heap.allocate(bytes);
-  if (memory == nullptr) return nb::none();
-  const nb::capsule owner(memory,
-                          [](void* block) noexcept { Process::get().engine.heap.release(block); });
-  return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(memory, {bytes}, owner));
+  const auto memory = metadata.is_on_device ? nullptr : allocate_shared_memory(bytes);
+  if (!memory) return nb::none();
+  return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(memory.get(), {bytes}, owner_of(memory)));
 }
 
 nb::object allocate(const Metadata& metadata, nb::handle neighbour) {
@@ -74,16 +89,20 @@ nb::object allocate(const Metadata& metadata, nb::handle neighbour) {
 
 Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
   if (is_numpy_array(object) && take_numpy(object, nullptr, use)) return;
+  if (take_plain_tensor(object, use)) return;
   const nb::object exposed = expose(object, use == Use::output);
   metadata_.kind = static_cast<Kind>(nb::cast<int>(exposed[0]));
+  if (metadata_.kind == Kind::torch) enable_plain_tensors();
   carrier_ = exposed[1];
-  if (!is_numpy_array(carrier_)) {
-    take_capsule(carrier_, use);
+  const nb::object name = exposed[2];
+  if (name.is_none()) {
+    take_capsule(carrier_, nullptr, use);
     return;
   }
-  const nb::object name = exposed[2];
   const Dtype* dtype = Dtype::named(nb::cast<std::string_view>(name));
-  if (!take_numpy(carrier_, dtype, use)) {
+  if (dtype != nullptr && !is_numpy_array(carrier_)) {
+    take_capsule(carrier_, dtype, use);
+  } else if (!is_numpy_array(carrier_) || !take_numpy(carrier_, dtype, use)) {
     fail(ErrorClass::type,
          "the dtype is {}, but must be bool or a number in this machine's byte order, as nothing "
          "is pickled",
@@ -93,20 +112,54 @@ Array::Array(nb::handle object, Use use) : object_(nb::borrow(object)) {
 
 Array::Array(const Metadata& wanted, nb::handle neighbour)
     : Array(allocate(wanted, neighbour), Use::fresh) {
-  if (metadata_.kind != wanted.kind) kind_to_become_ = wanted.kind;
+  if (metadata_.kind == wanted.kind) return;
+  kind_to_become_ = wanted.kind;
+  neighbour_ = nb::borrow(neighbour);
+}
+
+Array::Array(nb::object made, const Metadata& metadata, const void* data)
+    : buffer(data, metadata.bytes()),
+      object_(std::move(made)),
+      metadata_(metadata),
+      first_(buffer.data()),
+      end_(first_ + buffer.size()) {
+  metadata_.is_on_device = false;
+}
+
+bool Array::suits_slab(const Metadata& wanted) {
+  if (wanted.bytes() == 0) return false;
+  if (wanted.kind == Kind::torch) return can_make_plain_tensor(wanted);
+  return wanted.kind == Kind::numpy && numpy_number_of(wanted.dtype) != NPY_NTYPES_LEGACY;
+}
+
+Array Array::fresh_leaf(const Metadata& wanted, nb::handle neighbour, Slabs& slabs) {
+  if (!suits_slab(wanted)) return {wanted, neighbour};
+  Slabs::Room room = slabs.take(wanted.bytes());
+  void* data = room.data;
+  return {wanted.kind == Kind::torch ? make_plain_tensor(wanted, std::move(room))
+                                     : make_numpy_array(wanted, data, slabs.owner(room)),
+          wanted, data};
 }
 
 nb::object Array::current_gpus() { return frameworks().attr("current_gpus")(); }
 
-Kind Array::kind_of(nb::handle object, Kind if_no_array) {
-  if (object.is_none()) return if_no_array;
-  return static_cast<Kind>(
-      nb::cast<int>(frameworks().attr("kind_of")(object, static_cast<int>(if_no_array))));
+void Array::follow(nb::handle neighbour, Metadata& wanted) {
+  if (neighbour.is_none()) return;
+  const int kind = is_numpy_array(neighbour)
+                       ? static_cast<int>(Kind::numpy)
+                       : nb::cast<int>(frameworks().attr("kind_of")(neighbour, -1));
+  if (kind < 0) return;
+  wanted.kind = static_cast<Kind>(kind);
+  if (wanted.kind == Kind::torch) wanted.is_on_device = !nb::cast<bool>(neighbour.attr("is_cpu"));
 }
 
 nb::object Array::result() const {
   if (!kind_to_become_) return object_;
-  return frameworks().attr("convert")(object_, static_cast<int>(*kind_to_become_));
+  return frameworks().attr("convert")(object_, static_cast<int>(*kind_to_become_), neighbour_);
+}
+
+Array Array::snapshot() const {
+  return {frameworks().attr("snapshot")(object_, static_cast<int>(metadata_.kind)), Use::input};
 }
 
 void Array::lay_out(const void* data, Use use, auto stride_of) {
@@ -158,11 +211,27 @@ bool Array::take_numpy(nb::handle object, const Dtype* known, Use use) {
   return true;
 }
 
-void Array::take_capsule(nb::handle capsule, Use use) {
+bool Array::take_plain_tensor(nb::handle object, Use use) {
+  PlainTensor tensor;
+  if (!tensor.read(object)) return false;
+  metadata_.kind = Kind::torch;
+  metadata_.dtype = tensor.dtype;
+  carrier_ = std::move(tensor.storage);
+  for (std::int32_t axis = 0; axis < tensor.view.ndim; ++axis)
+    metadata_.shape.add_axis(tensor.view.shape[axis]);
+  const auto item_bytes = static_cast<std::int64_t>(tensor.dtype->bytes);
+  lay_out(tensor.view.data, use,
+          [&](std::size_t axis) { return tensor.view.strides[axis] * item_bytes; });
+  return true;
+}
+
+void Array::take_capsule(nb::handle capsule, const Dtype* known, Use use) {
   if (!nb::try_cast(capsule, tensor_, false))
     fail(ErrorClass::type, "the array's __dlpack__ gave a capsule that cannot be read");
   const nb::dlpack::dtype type = tensor_.dtype();
-  metadata_.dtype = type.lanes == 1 ? Dtype::of_dlpack(type.code, type.bits / 8U) : nullptr;
+  metadata_.dtype = known != nullptr  ? known
+                    : type.lanes == 1 ? Dtype::of_dlpack(type.code, type.bits / 8U)
+                                      : nullptr;
   if (metadata_.dtype == nullptr) {
     fail(ErrorClass::type, "the dtype has DLPack's code {} and {} bits, which Troupe does not know",
          int{type.code}, int{type.bits});

@@ -9,7 +9,7 @@
 namespace troupe::python {
 
 // What goes ahead of an array whose receiver does not know its shape: the metadata, and then the
-// payload too if that is short and on the host.
+// payload too if that is short and on the host. For a tree it gives the size of the outline.
 struct ArrayHeader {
   // Returns the bytes of the metadata.
   std::size_t write(const Metadata& metadata) { return metadata_bytes = metadata.write(bytes); }

@@ -30,7 +30,7 @@ void provide_output(Request& request, Any out, const Metadata& wanted, Fit fit) 
     return;
   }
   const Metadata& given = request.output.emplace(out, Array::Use::output).metadata();
-  if (fit == Fit::same_size ? given.has_size_of(wanted) : given.fits(wanted)) return;
+  if (given.fits(wanted, fit)) return;
   fail(ErrorClass::argument, "out is a {}, but must be a {}", given.describe(), wanted.describe());
 }
 
@@ -43,12 +43,26 @@ Operation operation_on(const Request& request, Collective collective, std::optio
   return operation;
 }
 
-Task perform(Request& request, Team team, Operation operation) {
+collectives::Resources resources_of(const Request& request) {
   Channel& channel = *request.channel;
-  const collectives::Resources resources{Process::get().nccl_backend, channel.members,
-                                         channel.nccl_communicators};
+  return {Process::get().nccl_backend, channel.members, channel.nccl_communicators};
+}
+
+Task perform(Request& request, Team team, Operation operation) {
+  const collectives::Resources resources = resources_of(request);
   co_await request.await_streams();
   co_await collectives::start(team, resources, operation);
+}
+
+Task broadcast_string(Request& request, Team team, std::string& text, int root) {
+  std::size_t size = text.size();
+  Operation first{
+      .collective = Collective::broadcast, .output = {&size, sizeof size}, .root = root};
+  co_await perform(request, team, std::move(first));
+  if (team.has_failed()) co_return;
+  text.resize(size);
+  Operation second{.collective = Collective::broadcast, .output = buffer_of(text), .root = root};
+  co_await perform(request, team, std::move(second));
 }
 
 nb::object raise_on_all(Request& request, Form form, const CallSignature& signature,

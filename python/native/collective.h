@@ -19,7 +19,6 @@ std::shared_ptr<Request> new_collective(Form form, Self self, Timeout timeout);
 CallSignature signature_for(const char* name, std::optional<int> root = std::nullopt);
 
 // Takes `out`, which must be as `wanted` says, or else makes such an array.
-enum class Fit : std::uint8_t { same_shape, same_size };
 void provide_output(Request& request, Any out, const Metadata& wanted, Fit fit);
 
 // An operation from the request's input to its output. Call it from the request's task, because
@@ -27,8 +26,13 @@ void provide_output(Request& request, Any out, const Metadata& wanted, Fit fit);
 Operation operation_on(const Request& request, Collective collective,
                        std::optional<int> root = std::nullopt);
 
+collectives::Resources resources_of(const Request& request);
+
 // Waits for the frameworks' streams to finish with the arrays, and then runs the operation.
 Task perform(Request& request, Team team, Operation operation);
+
+// Gives every rank the root's `text`, whatever its size.
+Task broadcast_string(Request& request, Team team, std::string& text, int root);
 
 // Runs start(team) as the communicator's next collective call. That may be after this has returned,
 // so `start` must own all that it needs but the request. `bytes` is a size that all ranks know.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -28,8 +30,43 @@ constexpr std::array dtypes{
     Dtype{"complex128", 16, Element::c_double_complex, 5},
     Dtype{"longdouble", sizeof(long double), Element::c_long_double, no_code},
     Dtype{"clongdouble", 2 * sizeof(long double), Element::c_long_double_complex, no_code},
+    // The rest can only be moved. On the host, an item of under 8 bits takes a byte.
+    Dtype{"float8_e3m4", 1, Element::packed, 7},
+    Dtype{"float8_e4m3", 1, Element::packed, 8},
+    Dtype{"float8_e4m3b11fnuz", 1, Element::packed, 9},
     Dtype{"float8_e4m3fn", 1, Element::packed, 10},
+    Dtype{"float8_e4m3fnuz", 1, Element::packed, 11},
     Dtype{"float8_e5m2", 1, Element::packed, 12},
+    Dtype{"float8_e5m2fnuz", 1, Element::packed, 13},
+    Dtype{"float8_e8m0fnu", 1, Element::packed, 14},
+    Dtype{"float8_e5m3fnu", 1, Element::packed, no_code},
+    Dtype{"float6_e2m3fn", 1, Element::packed, no_code},
+    Dtype{"float6_e3m2fn", 1, Element::packed, no_code},
+    Dtype{"float4_e2m1fn", 1, Element::packed, no_code},
+    Dtype{"float4_e2m1fn_x2", 1, Element::packed, no_code},
+    Dtype{"int1", 1, Element::packed, no_code},
+    Dtype{"int2", 1, Element::packed, no_code},
+    Dtype{"int3", 1, Element::packed, no_code},
+    Dtype{"int4", 1, Element::packed, no_code},
+    Dtype{"int5", 1, Element::packed, no_code},
+    Dtype{"int6", 1, Element::packed, no_code},
+    Dtype{"int7", 1, Element::packed, no_code},
+    Dtype{"uint1", 1, Element::packed, no_code},
+    Dtype{"uint2", 1, Element::packed, no_code},
+    Dtype{"uint3", 1, Element::packed, no_code},
+    Dtype{"uint4", 1, Element::packed, no_code},
+    Dtype{"uint5", 1, Element::packed, no_code},
+    Dtype{"uint6", 1, Element::packed, no_code},
+    Dtype{"uint7", 1, Element::packed, no_code},
+    Dtype{"bits1x8", 1, Element::packed, no_code},
+    Dtype{"bits2x4", 1, Element::packed, no_code},
+    Dtype{"bits4x2", 1, Element::packed, no_code},
+    Dtype{"bits8", 1, Element::packed, no_code},
+    Dtype{"bits16", 2, Element::packed, no_code},
+    Dtype{"bcomplex32", 4, Element::packed, no_code},
+    Dtype{"key<fry>", 8, Element::packed, no_code},
+    Dtype{"key<rbg>", 16, Element::packed, no_code},
+    Dtype{"key<urbg>", 16, Element::packed, no_code},
 };
 
 const Dtype* find_dtype(auto is_it) {
@@ -71,11 +108,12 @@ Shape Shape::stacked(int count) const {
   return whole;
 }
 
-Shape Shape::part(int count) const {
-  if (axis_count_ == 0 || lengths_[0] % count != 0) {
+Shape Shape::part(int count, std::string_view path) const {
+  if (!can_be_cut_in(count)) {
     fail(ErrorClass::argument,
-         "x has shape {}, but must have a first axis that the {} ranks can share equally",
-         describe(), count);
+         "x{} has shape {}, but must have a first axis that the {} ranks can share equally; for "
+         "unequal parts, pass a list of them",
+         path, describe(), count);
   }
   Shape one;
   if (lengths_[0] != count) one.add_axis(lengths_[0] / count);
@@ -83,10 +121,26 @@ Shape Shape::part(int count) const {
   return one;
 }
 
-std::uint64_t Metadata::hash() const {
+Metadata Metadata::of_bytes(Contents contents, std::size_t count) {
+  Metadata metadata{.dtype = Dtype::named("uint8"), .contents = contents};
+  metadata.shape.add_axis(static_cast<std::int64_t>(count));
+  return metadata;
+}
+
+bool Metadata::fits(const Metadata& other, Fit fit) const {
+  if (dtype != other.dtype) return false;
+  if (fit == Fit::same_size) return bytes() == other.bytes();
+  if (fit == Fit::same_shape) return shape == other.shape;
+  Shape as_long = other.shape;
+  as_long.set_first_axis(shape.first_axis());
+  return shape == as_long;
+}
+
+std::uint64_t Metadata::hash(Fit fit) const {
   std::uint64_t hash = hash_together(0, static_cast<std::uint64_t>(dtype - dtypes.data()));
-  for (const std::int64_t length : shape.lengths())
-    hash = hash_together(hash, static_cast<std::uint64_t>(length));
+  for (bool is_free = fit == Fit::same_rows; const std::int64_t length : shape.lengths())
+    hash =
+        hash_together(hash, std::exchange(is_free, false) ? 0 : static_cast<std::uint64_t>(length));
   return hash;
 }
 
@@ -106,7 +160,7 @@ std::size_t Metadata::write(std::span<std::byte> room) const {
     } while ((number >>= 7) != 0);
   };
   put(dtype - dtypes.data());
-  put(2 * static_cast<int>(kind) + (is_on_device ? 1 : 0));
+  put(16 * static_cast<int>(contents) + 2 * static_cast<int>(kind) + (is_on_device ? 1 : 0));
   put(shape.lengths().size());
   for (const std::int64_t length : shape.lengths()) put(length);
   return used;
@@ -125,7 +179,8 @@ std::size_t Metadata::read(std::span<const std::byte> written) {
   };
   dtype = &dtypes.at(take());
   const std::uint64_t place = take();
-  kind = static_cast<Kind>(place / 2);
+  contents = static_cast<Contents>(place / 16);
+  kind = static_cast<Kind>(place % 16 / 2);
   is_on_device = place % 2 != 0;
   shape = {};
   for (std::uint64_t axes = take(); axes > 0; --axes)

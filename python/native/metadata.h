@@ -26,6 +26,13 @@ struct Dtype {
 // The same numbers as in _arrays.py.
 enum class Kind : std::uint8_t { numpy, torch, jax, tensorflow, cupy };
 
+// What a message holds. The last two are strings of bytes.
+enum class Contents : std::uint8_t { array, outline, pickle };
+
+// How much of two arrays' shapes must agree. With the same *rows*, only their first axes may
+// differ.
+enum class Fit : std::uint8_t { same_shape, same_size, same_rows };
+
 class Shape {
  public:
   static constexpr std::size_t most_axes = 32;
@@ -40,6 +47,8 @@ class Shape {
 
   std::span<const std::int64_t> lengths() const { return std::span(lengths_).first(axis_count_); }
   void add_axis(std::int64_t length);
+  // A scalar counts as one row, whatever is set.
+  std::int64_t first_axis() const { return axis_count_ == 0 ? 1 : lengths_.front(); }
   void set_first_axis(std::int64_t length) { lengths_.front() = length; }
   std::size_t item_count() const;
   bool operator==(const Shape& other) const {
@@ -51,8 +60,10 @@ class Shape {
 
   // Of `count` such arrays, along a new first axis.
   Shape stacked(int count) const;
-  // Of one of `count` equal parts along the first axis, which goes if that leaves one item.
-  Shape part(int count) const;
+  bool can_be_cut_in(int count) const { return axis_count_ > 0 && lengths_[0] % count == 0; }
+  // Of one of `count` equal parts along the first axis, which goes if that leaves one item. `path`
+  // is where the array is in `x`.
+  Shape part(int count, std::string_view path = {}) const;
 
  private:
   std::size_t axis_count_ = 0;
@@ -62,18 +73,18 @@ class Shape {
 struct Metadata {
   static constexpr std::size_t most_bytes = 112;
 
+  static Metadata of_bytes(Contents contents, std::size_t count);
+
   const Dtype* dtype = nullptr;
   Kind kind = Kind::numpy;
   bool is_on_device = false;
+  Contents contents = Contents::array;
   Shape shape;
 
   std::size_t bytes() const { return shape.item_count() * dtype->bytes; }
-  bool fits(const Metadata& other) const { return dtype == other.dtype && shape == other.shape; }
-  bool has_size_of(const Metadata& other) const {
-    return dtype == other.dtype && bytes() == other.bytes();
-  }
-  // Of the dtype and the shape. Equal in every process.
-  std::uint64_t hash() const;
+  bool fits(const Metadata& other, Fit fit = Fit::same_shape) const;
+  // Of the dtype and the shape, or with `same_rows` all but its first axis. Equal in every process.
+  std::uint64_t hash(Fit fit = Fit::same_shape) const;
   // Such as "float32 array of shape (2, 3)".
   std::string describe() const;
 

@@ -17,7 +17,6 @@ namespace troupe::python {
 namespace {
 
 using namespace nb::literals;
-using namespace std::string_view_literals;
 
 // Arguments are converted here and not by nanobind, so that a collective knows when one is refused.
 template <typename Parameter>
@@ -51,35 +50,39 @@ nb::object call_or_refuse(Form form, bool is_collective, Self self, const auto& 
   }
 }
 
-// Defines a call and its "i" form.
 template <auto body, typename... Parameters>
-void define_forms(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...),
-                  const char* name, const auto&... arguments) {
-  const bool is_collective = name != "isend"sv && name != "irecv"sv;
-  // Past the first header is the name of the blocking form.
-  for (const Form form : {Form{name + 1, true}, Form{name, false}}) {
-    const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
-      return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
-        return body(ready, self.channel, converted<Parameters>(values)...);
-      });
-    };
-    const auto reject_arguments = [=](const Comm& self, const nb::args& given,
-                                      const nb::kwargs& named) {
-      return call_or_refuse(form, is_collective, self.channel, [&](Form /*ready*/) -> nb::object {
-        fail(ErrorClass::type,
-             "it cannot be called with {} positional arguments and the keywords {}; "
-             "help(troupe.Communicator.{}) lists those that it takes",
-             given.size(), nb::repr(nb::list(named.keys())).c_str(), form.name);
-      });
-    };
-    type.def(form.name, call, arguments..., "timeout"_a = nb::none())
-        .def(form.name, reject_arguments);
-  }
+void define_form(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters...), Form form,
+                 const auto&... arguments) {
+  const std::string_view name = form.name;
+  const bool is_collective = name.find("send") == name.npos && name.find("recv") == name.npos;
+  const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
+    return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
+      return body(ready, self.channel, converted<Parameters>(values)...);
+    });
+  };
+  const auto reject_arguments = [=](const Comm& self, const nb::args& given,
+                                    const nb::kwargs& named) {
+    return call_or_refuse(form, is_collective, self.channel, [&](Form /*ready*/) -> nb::object {
+      fail(ErrorClass::type,
+           "it cannot be called with {} positional arguments and the keywords {}; "
+           "help(troupe.Communicator.{}) lists those that it takes",
+           given.size(), nb::repr(nb::list(named.keys())).c_str(), form.name);
+    });
+  };
+  type.def(form.name, call, arguments..., "timeout"_a = nb::none())
+      .def(form.name, reject_arguments);
 }
 
 template <auto body>
+void define_blocking(nb::class_<Comm>& type, const char* name, const auto&... arguments) {
+  define_form<body>(type, body, {name, true}, arguments...);
+}
+
+// Defines the "i" form that has this name, and the call that lacks its first letter.
+template <auto body>
 void define(nb::class_<Comm>& type, const char* name, const auto&... arguments) {
-  define_forms<body>(type, body, name, arguments...);
+  define_blocking<body>(type, name + 1, arguments...);
+  define_form<body>(type, body, {name, false}, arguments...);
 }
 
 // Each of those ranks makes it for itself, with no exchange. `number` tells it from all others.
@@ -159,19 +162,27 @@ void define_communicator(nb::module_& module) {
   const auto root = "root"_a.none() = 0;
   const auto op = "op"_a.none() = "sum";
   const auto tag = "tag"_a = 0;
+  const auto source = "source"_a.none();
+  const auto concat = "concat"_a.none() = false;
   const nb::kw_only named;
   define<send>(type, "isend", x, "dest"_a, tag, named);
-  define<receive>(type, "irecv", "source"_a.none(), tag, named, out);
+  define<receive>(type, "irecv", source, tag, named, out);
+  define<send_and_receive>(type, "isendrecv", x, "dest"_a, source, tag, named, out);
   define<barrier>(type, "ibarrier", named);
   define<broadcast>(type, "ibcast", "x"_a = nb::none(), root, named, out);
   define<scatter>(type, "iscatter", "x"_a = nb::none(), root, named, out);
-  define<gather>(type, "igather", x, root, named, out);
-  define<allgather>(type, "iallgather", x, named, "concat"_a.none() = false, out);
+  define<gather>(type, "igather", x, root, named, concat, out);
+  define<allgather>(type, "iallgather", x, named, concat, out);
   define<alltoall>(type, "ialltoall", x, named, out);
   define<reduce>(type, "ireduce", x, op, root, named, out);
   define<allreduce>(type, "iallreduce", x, op, named, out);
   define<reduce_scatter>(type, "ireduce_scatter", x, op, named, out);
   define<split>(type, "isplit", "color"_a.none(), "key"_a = 0, named);
+  define<duplicate>(type, "idup", named);
+  define_blocking<send_object>(type, "send_object", "obj"_a.none(), "dest"_a, tag, named);
+  define_blocking<receive_object>(type, "recv_object", source, tag, named);
+  define_blocking<broadcast_object>(type, "bcast_object", "obj"_a = nb::none(), root, named);
+  define_blocking<allgather_object>(type, "allgather_object", "obj"_a.none(), named);
 }
 
 void define_request(nb::module_& module) {
@@ -332,6 +343,10 @@ NB_MODULE(_core, module) {
   // Requests and worlds may rightly outlive the interpreter.
   nanobind::set_leak_warnings(false);
   module.attr("version") = TROUPE_VERSION;
+  module.def("item_bytes", [](std::string_view name) {
+    const auto* dtype = troupe::python::Dtype::named(name);
+    return dtype != nullptr ? std::optional(dtype->bytes) : std::nullopt;
+  });
   troupe::python::define_methods(module);
   troupe::python::define_communicator(module);
   troupe::python::define_request(module);

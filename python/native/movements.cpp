@@ -1,7 +1,6 @@
 // The collectives that move equal parts of arrays without combining them.
 #include "array_header.h"
-#include "collective.h"
-#include "ragged.h"
+#include "tree_collective.h"
 
 namespace troupe::python {
 namespace {
@@ -19,10 +18,16 @@ Task distribute(Request& request, Team team, bool scatters, int root, Metadata m
   if (team.has_failed()) co_return;
 
   if (!is_root) header.read(metadata);
+  if (metadata.contents == Contents::outline)
+    co_return co_await receive_distributed_tree(request, team, scatters, root, metadata.bytes());
+  if (!request.output_trees.empty()) {
+    fail(ErrorClass::not_same, "out is a {}, but the root, rank {}, gives a {}",
+         request.output_trees.front().outline().describe(), root, metadata.describe());
+  }
   if (!request.output) co_await request.allocate(metadata);
   if (team.has_failed()) co_return;
   const Metadata& own = request.output->metadata();
-  if (scatters ? !own.has_size_of(metadata) : !own.fits(metadata)) {
+  if (!own.fits(metadata, scatters ? Fit::same_size : Fit::same_shape)) {
     fail(ErrorClass::not_same, "out is a {}, but the root, rank {}, gives a {}", own.describe(),
          root, metadata.describe());
   }
@@ -41,18 +46,23 @@ Task distribute(Request& request, Team team, bool scatters, int root, Metadata m
 
 nb::object distribute(Form form, Self self, bool scatters, Any x, int root, Any out,
                       Timeout timeout) {
+  const int rank = self->members.rank();
+  const bool is_root = self->checked_rank(root, "root") == rank;
+  if (is_root && x.is_none() && !scatters) x = out;
+  if (is_root && is_container(x))
+    return distribute_tree(form, self, scatters, x, root, out, timeout);
   const auto request = new_collective(form, self, timeout);
   Metadata metadata;
-  if (self->checked_rank(root, "root") == self->members.rank()) {
-    metadata =
-        request->input.emplace(x.is_none() && !scatters ? out : x, Array::Use::input).metadata();
+  if (is_root) {
+    metadata = request->input.emplace(x, Array::Use::input).metadata();
     if (scatters) metadata.shape = metadata.shape.part(self->members.size());
     provide_output(*request, out, metadata, scatters ? Fit::same_size : Fit::same_shape);
   } else if (!out.is_none()) {
-    request->output.emplace(out, Array::Use::output);
+    request->take_output(out);
   } else {
+    const bool has_own_part = scatters && is_list_of_parts(x) && std::cmp_less(rank, nb::len(x));
     request->may_allocate = true;
-    request->template_array = nb::borrow(x);
+    request->template_array = has_own_part ? nb::object(x[rank]) : nb::borrow(x);
   }
   return run_collective(*request, form, signature_for(scatters ? "scatter" : "bcast", root),
                         [=, &running = *request](const Team& team) {
@@ -61,7 +71,9 @@ nb::object distribute(Form form, Self self, bool scatters, Any x, int root, Any 
 }
 
 // With no root, an allgather.
-nb::object collect(Form form, Self self, Any x, std::optional<int> root, Any out, Timeout timeout) {
+nb::object collect(Form form, Self self, Any x, std::optional<int> root, bool concat, Any out,
+                   Timeout timeout) {
+  if (concat || is_container(x)) return collect_trees(form, self, x, root, concat, out, timeout);
   const auto request = new_collective(form, self, timeout);
   const Metadata& metadata = request->input.emplace(x, Array::Use::input).metadata();
   Metadata whole = metadata;
@@ -92,17 +104,16 @@ nb::object scatter(Form form, Self self, Any x, int root, Any out, Timeout timeo
   return distribute(form, self, true, x, root, out, timeout);
 }
 
-nb::object gather(Form form, Self self, Any x, int root, Any out, Timeout timeout) {
-  return collect(form, self, x, self->checked_rank(root, "root"), out, timeout);
+nb::object gather(Form form, Self self, Any x, int root, bool concat, Any out, Timeout timeout) {
+  return collect(form, self, x, self->checked_rank(root, "root"), concat, out, timeout);
 }
 
 nb::object allgather(Form form, Self self, Any x, bool concat, Any out, Timeout timeout) {
-  if (concat) return allgather_ragged(form, self, x, out, timeout);
-  return collect(form, self, x, std::nullopt, out, timeout);
+  return collect(form, self, x, std::nullopt, concat, out, timeout);
 }
 
 nb::object alltoall(Form form, Self self, Any x, Any out, Timeout timeout) {
-  if (is_list_of_parts(x)) return alltoall_ragged(form, self, x, out, timeout);
+  if (is_container(x)) return alltoall_trees(form, self, x, out, timeout);
   const auto request = new_collective(form, self, timeout);
   const Metadata& metadata = request->input.emplace(x, Array::Use::input).metadata();
   const CallSignature signature = signature_for("alltoall");

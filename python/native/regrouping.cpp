@@ -42,6 +42,27 @@ nb::object split(Form form, Self self, std::optional<std::int64_t> color, int ke
       });
 }
 
+nb::object duplicate(Form form, Self self, Timeout timeout) {
+  const auto request = new_collective(form, self, timeout);
+  const Context context =
+      derive_context(derive_context(self->members.context(), self->split_count++), 0);
+  request->make_result = [context, parent = self] {
+    const Communicator same(parent->members.world(), parent->members.shared_group(), context);
+    Comm child;
+    {
+      const InEngine in_engine;
+      child.channel = Channel::open(
+          same, {"a duplicate of " + parent->name(), parent->record_options().failure_scope},
+          parent->is_private, parent.get());
+    }
+    return nb::cast(std::move(child));
+  };
+  return run_collective(*request, form, signature_for("dup"),
+                        [&running = *request](const Team& team) {
+                          return perform(running, team, {.collective = Collective::barrier});
+                        });
+}
+
 // It is not a Request, since it must go on when the communicator has failed.
 nb::object shrink(Self self, Timeout timeout) {
   const Communicator& members = self->members;

@@ -67,7 +67,10 @@ void Request::Traced::begin(const char* call) {
 void Request::Traced::end() const {
   const std::optional<Array>& array = request_.input ? request_.input : request_.output;
   std::size_t bytes = array ? array->buffer.size() : 0;
-  for (const Array& part : request_.input_parts) bytes += part.buffer.size();
+  for (const Tree& tree :
+       request_.input_trees.empty() ? request_.output_trees : request_.input_trees) {
+    for (const Metadata& leaf : tree.outline().leaves) bytes += leaf.bytes();
+  }
   const InEngine in_engine(InEngine::Unchecked{});
   const bool has_peer = request_.type_ != Type::collective && !request_.dependency.has_any_source;
   request_.engine().tracer->declare(bytes, has_peer ? request_.dependency.member : nullptr);
@@ -77,8 +80,21 @@ void Request::Traced::end() const {
 void Request::for_each_array(const auto& visit) {
   if (input) visit(*input);
   if (output) visit(*output);
-  for (Array& part : input_parts) visit(part);
-  for (Array& part : output_parts) visit(part);
+  for (Tree& tree : input_trees) std::ranges::for_each(tree.leaves(), visit);
+  for (Tree& tree : output_trees) std::ranges::for_each(tree.leaves(), visit);
+}
+
+void Request::take_output(nb::handle out) {
+  if (is_container(out)) {
+    output_trees.emplace_back(out, Array::Use::output, "out");
+  } else {
+    output.emplace(out, Array::Use::output);
+  }
+}
+
+void Request::make_output_a_tree() {
+  if (output) output_trees.emplace_back(std::move(*output));
+  output.reset();
 }
 
 void Request::prepare() {
@@ -171,16 +187,15 @@ bool Request::advance(Clock::time_point deadline, bool is_first_turn) {
 }
 
 void Request::make_outputs() {
-  if (wanted_parts_.empty()) {
-    if (output) unfit_output.emplace(output->object(), Array::Use::input);
-    wanted_.kind = Array::kind_of(template_array, wanted_.kind);
+  output.reset();
+  output_trees.clear();
+  if (wanted_trees_.empty()) {
+    Array::follow(template_array, wanted_);
     output.emplace(wanted_, template_array);
   }
-  // After an interruption, this goes on from the first part that is missing.
-  while (output_parts.size() < wanted_parts_.size()) {
-    wanted_ = wanted_parts_[output_parts.size()];
-    output_parts.emplace_back(wanted_, template_array);
-  }
+  for (const Outline& wanted : wanted_trees_)
+    output_trees.push_back(input_trees.empty() ? Tree(wanted, template_array)
+                                               : Tree(wanted, own_input()));
 }
 
 void Request::supply_memory() {
@@ -197,14 +212,17 @@ void Request::supply_memory() {
       watched().doorbell.ring();
       throw;
     }
-    refusal = std::make_exception_ptr(
-        Error(ErrorClass::no_memory,
-              fmt::format("cannot make a {}: {:.1000}", wanted_.describe(), error.what())));
+    const std::string wanted =
+        wanted_trees_.empty() ? wanted_.describe() : wanted_trees_[output_trees.size()].describe();
+    refusal = std::make_exception_ptr(Error(
+        ErrorClass::no_memory, fmt::format("cannot make a {}: {:.1000}", wanted, error.what())));
   }
   const InEngine in_engine;
   try {
     if (output) locate(*output);
-    for (Array& part : output_parts) locate(part);
+    for (Tree& tree : output_trees) {
+      for (Array& leaf : tree.leaves()) locate(leaf);
+    }
   } catch (const Error&) {
     refusal = std::current_exception();
   }
@@ -340,15 +358,15 @@ nb::object Request::conclude() {
   if (failure_) raise(failure_->error());
   if (first_error) raise(as_error(first_error));
   if (!result_) {
-    nb::object made = make_result ? make_result() : output ? output->result() : nb::none();
+    nb::object made = make_result            ? make_result()
+                      : output               ? output->result()
+                      : output_trees.empty() ? nb::none()
+                                             : output_trees.front().result();
     if (!result_) result_ = std::move(made);
   }
-  if (!unfit_output) return result_;
+  if (misfit.empty()) return result_;
   try {
-    raise(
-        {ErrorClass::not_same,
-         fmt::format("rank {} sent a {}, but out is a {}; the message is this error's `received`",
-                     source, output->metadata().describe(), unfit_output->metadata().describe())});
+    raise({ErrorClass::not_same, misfit + "; the message is this error's `received`"});
   } catch (nb::python_error& error) {
     error.value().attr("received") = result_;
     throw;

@@ -2,13 +2,12 @@
 
 #include <atomic>
 #include <functional>
-#include <list>
 #include <memory>
 #include <optional>
 
-#include "array.h"
 #include "channel.h"
 #include "collectives/team.h"
+#include "tree.h"
 
 namespace troupe::python {
 
@@ -32,6 +31,8 @@ class Request : public std::enable_shared_from_this<Request> {
 
   // With the GIL:
 
+  // For a call that learns only later whether one array or a tree is coming.
+  void take_output(nb::handle out);
   // Runs the task that `start()` gives. Returns the result if blocking, or else a handle.
   template <typename Start>
   nb::object run(bool is_blocking, const Start& start);
@@ -62,27 +63,37 @@ class Request : public std::enable_shared_from_this<Request> {
     void await_suspend(std::coroutine_handle<> task) const { request->pause(task); }
     Request* request;
   };
-  // Awaiting these makes a fresh `output` or `output_parts`, or else sets `first_error`.
+  // Awaiting these makes a fresh `output` or `output_trees`, or else sets `first_error`.
   Allocation allocate(const Metadata& metadata) {
     wanted_ = metadata;
     return {{}, this};
   }
-  Allocation allocate_parts(std::span<const Metadata> parts) {
-    wanted_parts_ = parts;
+  Allocation allocate_trees(std::span<const Outline> outlines) {
+    wanted_trees_ = outlines;
     return {{}, this};
   }
+  // For an `out` of one array, once it turns out that a tree is coming.
+  void make_output_a_tree();
+  // The only input tree, or else this rank's part. Fresh output trees are modelled on it.
+  Tree& own_input() {
+    return input_trees[input_trees.size() > 1 ? static_cast<std::size_t>(channel->members.rank())
+                                              : 0];
+  }
+  // Another request's task may await it.
+  const Task& task() const { return task_; }
 
   const std::shared_ptr<Channel> channel;
   const char* const call;
   std::optional<Array> input;
   std::optional<Array> output;
-  // In place of those, for a call that takes and returns a list.
-  std::list<Array> input_parts;
-  std::list<Array> output_parts;
+  // In place of those: one tree, or for a list of parts one for each rank.
+  std::vector<Tree> input_trees;
+  std::vector<Tree> output_trees;
   bool may_allocate = false;
   nb::object template_array = nb::none();  // A fresh output is of its kind, if it is an array.
-  // Where `out` does not fit what arrives, it moves here, and the message goes in the error.
-  std::optional<Array> unfit_output;
+  // Why a message is not what the receive has asked for. It then goes in the error.
+  std::string misfit;
+  nb::object companion;  // The handle of the send that goes with this receive.
   collectives::FirstError first_error;
   ReceiveRequest* unmatched_receive = nullptr;  // While it can be cancelled.
   int source = 0;
@@ -144,7 +155,7 @@ class Request : public std::enable_shared_from_this<Request> {
   ScratchBuffer snapshot_;  // Of an input that the output overlaps.
   std::coroutine_handle<> paused_;
   Metadata wanted_;
-  std::span<const Metadata> wanted_parts_;
+  std::span<const Outline> wanted_trees_;
   std::optional<Failure> failure_;  // Of the communicator, if that has ended the wait.
   nb::object result_;
   std::vector<nb::object> callbacks_;
@@ -164,7 +175,8 @@ template <typename Start>
 nb::object Request::run(bool is_blocking, const Start& start) {
   const Traced traced(*this, call);
   if (!is_blocking && may_allocate) {
-    if (!output && template_array.is_none()) template_array = Array::current_gpus();
+    if (!output && input_trees.empty() && template_array.is_none())
+      template_array = Array::current_gpus();
     register_for_completion();
     needs_completion_thread_ = true;
   }

@@ -1,5 +1,6 @@
 """What differs between the array frameworks. None is imported until one of its arrays turns up."""
 
+import contextlib
 import ctypes
 import enum
 import functools
@@ -7,10 +8,14 @@ import importlib
 import importlib.util
 import math
 import os
+import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
+
+from troupe import _core
 
 
 class Kind(enum.IntEnum):
@@ -33,6 +38,14 @@ _CLASSES = {
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's, for a GPU's own memory and for managed memory.
 _LEGACY_STREAM = 1
 _ALIGNMENT = 64  # With less, JAX copies an array and TensorFlow aborts.
+# JAX's random keys, by dtype: the generator, and the 32-bit words in a key.
+_KEYS = {"key<fry>": ("threefry2x32", 2), "key<rbg>": ("rbg", 4), "key<urbg>": ("unsafe_rbg", 4)}
+# On a GPU, XLA packs several such items in a byte, or has no DLPack for them.
+_ONLY_ON_THE_HOST = re.compile(r"u?int[124]|float[46]_.*|key<.*>")
+
+
+class _CurrentGpus(dict[int, int]):
+    """A thread's GPU in each framework, by kind."""
 
 
 def kind_of(x: Any, if_no_array: int = Kind.numpy) -> int:
@@ -46,14 +59,17 @@ def kind_of(x: Any, if_no_array: int = Kind.numpy) -> int:
 
 
 def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
-    """The kind of `x`, and either a DLPack capsule, or a NumPy view and the name of its dtype."""
+    """The kind of `x`, a DLPack capsule or a NumPy view of it, and the name of its dtype.
+
+    The name outranks the capsule's or the view's own. It is None if the capsule says it all.
+    """
     kind = kind_of(x)
     if is_output and (kind in _IMMUTABLE or isinstance(x, numpy.generic | int | float | complex)):
         raise TypeError(
             f"out is of type {_type_name(x)}, which is immutable; leave out= off to get a new array"
         )
     if kind == Kind.torch:
-        return kind, _expose_torch(x, is_output), None
+        return kind, _expose_torch(x, is_output), str(x.dtype).removeprefix("torch.")
     if kind == Kind.tensorflow:
         x = sys.modules["tensorflow"].convert_to_tensor(x)
     if kind in _IMMUTABLE and _is_traced(x, kind):
@@ -67,8 +83,22 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
         stream = None if kind == Kind.tensorflow else _LEGACY_STREAM
         return kind, x.__dlpack__(stream=stream), None
     array = _as_numpy(x, kind)
-    is_known = array.dtype.isnative and not array.dtype.hasobject
-    return kind, array, array.dtype.name if is_known else str(array.dtype)
+    return kind, array, _name_of(array.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _name_of(dtype: "numpy.dtype[Any]") -> str:
+    if dtype.names and dtype == _stand_in(dtype.names[0]):
+        return dtype.names[0]
+    return dtype.name if dtype.isnative and not dtype.hasobject else str(dtype)
+
+
+def _stand_in(name: str) -> "numpy.dtype[Any] | None":
+    """For a dtype that NumPy lacks: a record of the same size, whose one field has that name."""
+    if name in _KEYS:
+        return numpy.dtype([(name, numpy.uint32, (_KEYS[name][1],))])
+    size = _core.item_bytes(name)
+    return None if size is None else numpy.dtype([(name, f"V{size}")])
 
 
 def _type_name(x: Any) -> str:
@@ -84,7 +114,8 @@ def _is_traced(x: Any, kind: int) -> bool:
 def _is_on_one_gpu(x: Any, kind: int) -> bool:
     if kind == Kind.jax:
         devices = list(x.devices())
-        return len(devices) == 1 and devices[0].platform == "gpu"
+        is_there = len(devices) == 1 and devices[0].platform == "gpu"
+        return is_there and not _ONLY_ON_THE_HOST.fullmatch(x.dtype.name)
     return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
 
 
@@ -94,6 +125,13 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
         raise TypeError("the array is masked, and its mask would be lost; pass x.data and x.mask")
     if kind == Kind.tensorflow:
         return numpy.asarray(getattr(x, "_numpy", x.numpy)())  # The first makes no copy.
+    if kind == Kind.jax and not isinstance(x.dtype, numpy.dtype):
+        if x.dtype.name not in _KEYS:
+            raise TypeError(f"keys of dtype {x.dtype} are unknown; pass jax.random.key_data(x)")
+        words: numpy.ndarray[Any, Any] = numpy.array(
+            sys.modules["jax"].random.key_data(x), order="C"
+        )
+        return words.view(_numpy_dtype(x.dtype.name)).reshape(x.shape)
     if kind == Kind.jax or isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
         return numpy.asarray(x)
     if hasattr(x, "__dlpack__"):
@@ -106,7 +144,8 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
     except TypeError:
         raise TypeError(
             f"an object of type {_type_name(x)} is not an array, and nothing is pickled; pass one "
-            "that has DLPack or the buffer protocol, such as numpy.asarray(x)"
+            "that has DLPack or the buffer protocol, such as numpy.asarray(x), or use send_object, "
+            "bcast_object or allgather_object"
         ) from None
 
 
@@ -122,8 +161,10 @@ def _with_own_storage(x: Any) -> Any:
     functional = sys.modules.get("torch.distributed._functional_collectives")
     if functional and isinstance(x, functional.AsyncCollectiveTensor):
         x = x.trigger_wait()
-    if x.layout != torch.strided or x.is_nested or x.is_quantized:
-        raise TypeError("the tensor is sparse, nested or quantized, but must be a dense one")
+    if x.is_quantized:
+        raise TypeError("the tensor is quantized, and its scale would be lost; pass x.int_repr()")
+    if x.layout != torch.strided or x.is_nested:
+        raise TypeError("the tensor is sparse or nested, but must be a dense one")
     try:
         storage = x.untyped_storage()
         room = -1 if storage.device.type == "meta" else storage.nbytes()
@@ -155,6 +196,8 @@ def _expose_torch(x: Any, is_output: bool) -> Any:
         if is_output:
             raise TypeError("out is a lazily conjugated or negated view; pass out.resolve_conj()")
         x = x.resolve_conj().resolve_neg()
+    if (size := x.element_size()) <= 4:  # DLPack lacks many of these dtypes.
+        x = x.detach().view({1: torch.uint8, 2: torch.int16, 4: torch.int32}[size])
     if x.is_cpu:
         return torch.utils.dlpack.to_dlpack(x)
     if not x.is_cuda:
@@ -188,16 +231,20 @@ def _framework(kind: int) -> Any:
 
 @functools.cache
 def _numpy_dtype(name: str) -> "numpy.dtype[Any]":
-    try:
+    with contextlib.suppress(TypeError):
         return numpy.dtype(name)
-    except TypeError:
-        return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name, name))
+    with contextlib.suppress(ModuleNotFoundError, AttributeError):
+        scalar: type[numpy.generic] = getattr(importlib.import_module("ml_dtypes"), name)
+        return numpy.dtype(scalar)
+    if (stand_in := _stand_in(name)) is None:
+        raise TypeError(f"there is no dtype {name}")
+    return stand_in
 
 
 def current_gpus() -> dict[int, int] | None:
     """By kind. Each thread has its own, and another thread may be the one to allocate."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    found: dict[int, int] = {}
+    found = _CurrentGpus()
     if torch and hasattr(torch, "cuda") and torch.cuda.is_initialized():
         found[Kind.torch] = torch.cuda.current_device()
     if cupy and cupy.is_available():
@@ -216,7 +263,7 @@ def allocate(
     if kind == Kind.numpy or (framework := _framework(kind)) is None:
         return numpy.ndarray(shape, _numpy_dtype(dtype), room)
     is_placed = neighbour is not None and kind_of(neighbour) == kind
-    gpu = neighbour.get(kind) if isinstance(neighbour, dict) else None  # From current_gpus.
+    gpu = neighbour.get(kind) if isinstance(neighbour, _CurrentGpus) else None
     if kind == Kind.torch:
         on_device = on_device and framework.cuda.is_available()
         device = (
@@ -233,7 +280,10 @@ def allocate(
             return numpy.empty(shape, _numpy_dtype(dtype))
         with neighbour.device if is_placed else framework.cuda.Device(gpu):
             return framework.empty(shape, _numpy_dtype(dtype))
-    if _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind):
+    on_device = _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind)
+    if on_device and not _ONLY_ON_THE_HOST.fullmatch(dtype):
+        if is_placed and kind == Kind.jax:
+            return _allocate_immutable(kind, dtype, shape, _sharding_like(neighbour, shape))
         return _allocate_immutable(kind, dtype, shape, neighbour.device if is_placed else None)
     if room is None:
         room = numpy.empty(
@@ -270,15 +320,49 @@ def snapshot(x: Any, kind: int) -> Any:
         return x.detach().clone()
     if kind == Kind.tensorflow:
         return x.read_value() if hasattr(x, "read_value") else x
+    if kind == Kind.numpy and not isinstance(x, numpy.ndarray):
+        x = _as_numpy(x, kind)
     return x if kind == Kind.jax else x.copy()
 
 
-def convert(array: "numpy.ndarray[Any, Any]", kind: int) -> Any:
+def convert(array: "numpy.ndarray[Any, Any]", kind: int, neighbour: Any = None) -> Any:
+    """What `allocate` has made, as an array of that kind, and where `neighbour` is."""
     framework = _framework(kind)
     if framework is None or kind not in _IMMUTABLE:
         return array
-    if kind == Kind.jax:
-        with _wide_jax_types():
-            return framework.device_put(array, framework.local_devices(backend="cpu")[0])
-    with framework.device("CPU:0"):
-        return framework.convert_to_tensor(array)
+    if kind == Kind.tensorflow:
+        with framework.device("CPU:0"):
+            return framework.convert_to_tensor(array)
+    with _wide_jax_types() if array.itemsize >= 8 else contextlib.nullcontext():
+        if not isinstance(neighbour, framework.Array):
+            return _put_in_jax(array, framework.local_devices(backend="cpu")[0])
+        if neighbour.committed:
+            return _put_in_jax(array, _sharding_like(neighbour, array.shape))
+        # Like its neighbour, it can then be combined with an array on any device.
+        with framework.default_device(next(iter(neighbour.sharding.device_set))):
+            return _put_in_jax(array, None)
+
+
+def _put_in_jax(array: "numpy.ndarray[Any, Any]", place: Any) -> Any:
+    jax = _framework(Kind.jax)
+    if (name := _name_of(array.dtype)) in _KEYS:
+        array = jax.random.wrap_key_data(array[name], impl=_KEYS[name][0])
+    return jax.device_put(array, place)
+
+
+def _sharding_like(neighbour: Any, shape: Sequence[int]) -> Any:
+    """Axes are paired from the last. One that is new, or no longer divides, is replicated."""
+    sharding, types = neighbour.sharding, _framework(Kind.jax).sharding
+    if tuple(shape) == neighbour.shape or isinstance(sharding, types.SingleDeviceSharding):
+        return sharding
+    if not isinstance(sharding, types.NamedSharding):
+        devices = sorted(sharding.device_set, key=lambda device: device.id)
+        return types.NamedSharding(types.Mesh(devices, "devices"), types.PartitionSpec())
+
+    def if_it_divides(names: Any, length: int) -> Any:
+        each = (names,) if isinstance(names, str) else names or ()
+        return None if length % math.prod(sharding.mesh.shape[name] for name in each) else names
+
+    padded = [None] * len(shape) + [*sharding.spec] + [None] * (neighbour.ndim - len(sharding.spec))
+    spec = types.PartitionSpec(*map(if_it_divides, padded[neighbour.ndim :], shape))
+    return types.NamedSharding(sharding.mesh, spec, memory_kind=sharding.memory_kind)

@@ -6,7 +6,7 @@ from typing_extensions import Self
 
 _Array = TypeVar("_Array")
 _Result_co = TypeVar("_Result_co", covariant=True)
-_Op: TypeAlias = Literal["sum", "prod", "product", "min", "max", "and", "or", "xor"]
+_Op: TypeAlias = Literal["sum", "mean", "prod", "product", "min", "max", "and", "or", "xor"]
 _Seconds: TypeAlias = float | None
 
 version: str
@@ -60,11 +60,14 @@ class Request(Generic[_Result_co]):
 
 @final
 class Communicator:
-    """A group of ranks that exchange arrays. Get one from `troupe.world`, `split` or `shrink`.
+    """A group of ranks that exchange arrays. Get one from `troupe.world`, or from another.
 
     An array may be NumPy's, PyTorch's, JAX's, TensorFlow's or CuPy's, a number, or anything with
     DLPack or the buffer protocol. Its *kind* is its framework. A result is a new array of the same
     kind as the input.
+
+    Wherever a method takes an array, it also takes a *tree*: dicts, lists and tuples of arrays. It
+    then treats each array as it would alone, moves them together, and returns a tree like `x`.
 
     All ranks must make the same collective calls in the same order. Any thread may call a method,
     which releases the GIL while it waits. Each method whose name is another's with `i` in front is
@@ -73,18 +76,18 @@ class Communicator:
     The methods have these arguments and exceptions in common.
 
     Args:
-        x: This rank's input array.
-        out: An array to fill and return in place of a new one. It may be `x` itself.
+        x: This rank's input array or tree.
+        out: An array or tree to fill and return in place of a new one. It may be `x` itself.
         root: The rank that supplies the data, or gets the result.
-        op: How to combine elements: "sum", "prod" (or "product"), "min", "max", "and", "or" or
-            "xor".
+        op: How to combine elements: "sum", "mean", "prod" (or "product"), "min", "max", "and", "or"
+            or "xor".
         timeout: Seconds that the call may take, or None for no limit.
 
     Raises:
         TypeError: An argument has the wrong type, or an array an unsupported dtype.
         ValueError: An argument has a wrong value, such as a rank that is out of range.
-        troupe.MismatchError: The ranks of a collective differ in call, shape, dtype, `op` or
-            `root`, or an exception has kept one of them from making the call.
+        troupe.MismatchError: The ranks of a collective differ in call, tree, shape, dtype, `op`
+            or `root`, or an exception has kept one of them from making the call.
         troupe.PeerLostError: A member of the world has died.
         troupe.DeadlockError: The ranks wait only for each other.
         troupe.TimeoutError: `timeout` has passed. In a collective, that fails the communicator.
@@ -137,6 +140,39 @@ class Communicator:
         self, source: int | None, tag: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Request[Any]:
         """The non-blocking form of `recv`."""
+    def sendrecv(
+        self,
+        x: Any,
+        dest: int,
+        source: int | None,
+        tag: int = 0,
+        *,
+        out: Any = None,
+        timeout: _Seconds = None,
+    ) -> Any:
+        """Sends `x` and receives an array at the same time, so a ring of ranks cannot deadlock.
+
+        If it times out with no message, the send stays queued.
+
+        Args:
+            dest: The rank to send to.
+            source: The rank to receive from, or None for any.
+            tag: The tag of both messages.
+
+        Returns:
+            What `recv` returns, but of the kind of `x` and on its device.
+        """
+    def isendrecv(
+        self,
+        x: Any,
+        dest: int,
+        source: int | None,
+        tag: int = 0,
+        *,
+        out: Any = None,
+        timeout: _Seconds = None,
+    ) -> Request[Any]:
+        """The non-blocking form of `sendrecv`."""
     def barrier(self, *, timeout: _Seconds = None) -> None:
         """Waits until every rank has called it."""
     def ibarrier(self, *, timeout: _Seconds = None) -> Request[None]:
@@ -159,19 +195,21 @@ class Communicator:
     def scatter(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Any:
-        """Cuts the root's array along its first axis, and gives each rank an equal part.
+        """Gives each rank a part of the root's `x`.
 
         Args:
-            x: On the root, an array whose first axis is a multiple of `size`. Elsewhere, None or
-                any array of the kind that is wanted.
+            x: On the root, an array whose first axis is a multiple of `size`, or a list with a part
+                for each rank, whose first axes may differ. Elsewhere, None or any array of the
+                kind that is wanted.
 
         Returns:
-            `x[rank]` if the first axis has length `size`, and otherwise this rank's slice of it.
+            `x[rank]` if `x` has length `size`, and otherwise this rank's equal slice of it.
         """
     def iscatter(
         self, x: Any = None, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> Request[Any]:
         """The non-blocking form of `scatter`."""
+    @overload
     def gather(
         self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
     ) -> _Array | None:
@@ -180,8 +218,24 @@ class Communicator:
         Returns:
             On the root, the arrays stacked in rank order along a new first axis. Elsewhere, None.
         """
+    @overload
+    def gather(
+        self, x: _Array, root: int = 0, *, concat: bool, out: Any = None, timeout: _Seconds = None
+    ) -> _Array | None:
+        """Collects every rank's array on the root. With `concat`, their first axes may differ.
+
+        Returns:
+            On the root, the arrays joined along their first axes if `concat` is true, and otherwise
+            stacked. Elsewhere, None.
+        """
+    @overload
     def igather(
         self, x: _Array, root: int = 0, *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[_Array | None]:
+        """The non-blocking form of `gather`."""
+    @overload
+    def igather(
+        self, x: _Array, root: int = 0, *, concat: bool, out: Any = None, timeout: _Seconds = None
     ) -> Request[_Array | None]:
         """The non-blocking form of `gather`."""
     @overload
@@ -213,7 +267,7 @@ class Communicator:
     def alltoall(self, x: _Array, *, out: Any = None, timeout: _Seconds = None) -> _Array:
         """Sends a part of `x` to each rank, and receives a part from each.
 
-        `x` is an array, cut into equal parts along its first axis, or a list with an array for
+        `x` is an array, cut into equal parts along its first axis, or a list with a part for
         each rank, whose first axes may differ. A list gives a list, and then `out` is one too.
 
         Returns:
@@ -258,16 +312,18 @@ class Communicator:
     ) -> Request[_Array]:
         """The non-blocking form of `allreduce`."""
     def reduce_scatter(
-        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
-    ) -> _Array:
-        """Combines all ranks' arrays, element by element, and gives each rank an equal part.
+        self, x: Any, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> Any:
+        """Combines all ranks' arrays, element by element, and gives each rank a part.
+
+        As in `scatter`, `x` is an array that is cut equally, or a list with a part for each rank.
 
         Returns:
-            This rank's part of the combined array, cut along its first axis as by `scatter`.
+            This rank's part of the combined array.
         """
     def ireduce_scatter(
-        self, x: _Array, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
-    ) -> Request[_Array]:
+        self, x: Any, op: _Op = "sum", *, out: Any = None, timeout: _Seconds = None
+    ) -> Request[Any]:
         """The non-blocking form of `reduce_scatter`."""
     def split(
         self, color: int | None, key: int = 0, *, timeout: _Seconds = None
@@ -286,6 +342,68 @@ class Communicator:
         self, color: int | None, key: int = 0, *, timeout: _Seconds = None
     ) -> Request[Communicator | None]:
         """The non-blocking form of `split`."""
+    def dup(self, *, timeout: _Seconds = None) -> Communicator:
+        """Makes a communicator of the same ranks, whose calls never match this one's.
+
+        Every rank must call it.
+
+        Returns:
+            The new communicator.
+        """
+    def idup(self, *, timeout: _Seconds = None) -> Request[Communicator]:
+        """The non-blocking form of `dup`."""
+    def send_object(self, obj: Any, dest: int, tag: int = 0, *, timeout: _Seconds = None) -> None:
+        """Pickles any object, and sends it to a `recv_object`.
+
+        Args:
+            obj: The object.
+            dest: The rank to send to.
+            tag: A number, 0 or more, that the receive must match.
+
+        Raises:
+            pickle.PicklingError: `obj` cannot be pickled. The matching receive raises that too.
+        """
+    def recv_object(self, source: int | None, tag: int = 0, *, timeout: _Seconds = None) -> Any:
+        """Receives the next object that was sent with `tag`. Unpickling can run the sender's code.
+
+        Args:
+            source: The rank to receive from, or None for any.
+            tag: The number that the send was given.
+
+        Returns:
+            A copy of the object.
+
+        Raises:
+            pickle.PicklingError: The sender could not pickle it.
+            pickle.UnpicklingError: This rank cannot unpickle it.
+            troupe.MismatchError: The message is an array. It is in the error's `received`.
+        """
+    def bcast_object(self, obj: Any = None, root: int = 0, *, timeout: _Seconds = None) -> Any:
+        """Copies the root's object to every rank, by pickling it.
+
+        Args:
+            obj: On the root, the object. Elsewhere it is ignored.
+
+        Returns:
+            A copy of the root's object.
+
+        Raises:
+            pickle.PicklingError: On every rank, if the root cannot pickle it.
+            pickle.UnpicklingError: On every rank, if any cannot unpickle it.
+        """
+    def allgather_object(self, obj: Any, *, timeout: _Seconds = None) -> list[Any]:
+        """Collects every rank's object on all ranks, by pickling it.
+
+        Args:
+            obj: This rank's object.
+
+        Returns:
+            A copy of each, in rank order.
+
+        Raises:
+            pickle.PicklingError: On every rank, if any cannot pickle its object.
+            pickle.UnpicklingError: On every rank, if any cannot unpickle one.
+        """
     def shrink(self, *, timeout: _Seconds = None) -> Communicator:
         """Recovers from a failure. Every surviving rank must call it.
 
@@ -338,6 +456,7 @@ class Member:
     def abandon(self, reason: str, /) -> None: ...
     def leave(self, timeout: float, /) -> None: ...
 
+def item_bytes(dtype: str, /) -> int | None: ...
 def launched_world(name: str, /) -> Communicator: ...
 def refuse_other_mpi(call: str, /) -> None: ...
 def ask_members(cards: dict[int, str], /) -> dict[int, bytes]: ...

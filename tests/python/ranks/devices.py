@@ -114,6 +114,26 @@ def test_host_and_device_arrays_mix(comm):
     assert ((total.get() if comm.rank else total) == comm.size).all()
 
 
+@pytest.mark.parametrize("count", [3, 100_000])
+def test_trees_and_means(comm, count):
+    values = np.arange(count, dtype=np.float32)
+
+    def tree():
+        return {"a": late(values + comm.rank), "host": values, "b": late(-values)}
+
+    def check(found, shift, factor=1):
+        assert np.array_equal(found["a"].get(), factor * (values + shift))
+        assert np.array_equal(found["host"], factor * values)
+        assert np.array_equal(found["b"].get(), factor * -values)
+
+    middle, x = (comm.size - 1) / 2, tree()
+    check(comm.allreduce(tree()), middle, comm.size)
+    check(comm.allreduce(x, "mean", out=x), middle)
+    check(comm.bcast(None if comm.rank else tree()), 0)
+    left = (comm.rank - 1) % comm.size
+    check(comm.sendrecv(tree(), (comm.rank + 1) % comm.size, left), left)
+
+
 def test_unequal_arrays_never_reach_nccl(comm):
     with pytest.raises(troupe.MismatchError, match=r"\(100001,\).*\(100000,\)"):
         comm.allreduce(late(np.ones(100_000 + min(comm.rank, 1))))

@@ -1,5 +1,6 @@
 import array
 import pickle
+import time
 
 import ml_dtypes
 import numpy as np
@@ -121,6 +122,67 @@ def test_operations(comm, dtype, op, function):
     assert_same(comm.allreduce(of_rank(comm.rank, (9,), dtype), op), expected)
 
 
+@pytest.mark.parametrize("dtype", ["e", "f", "d", "g", "F", "D", ml_dtypes.bfloat16])
+def test_mean(comm, dtype):
+    def of(rank):
+        return (np.arange(6 * comm.size).reshape(-1, 3) % 4 + 2 * rank).astype(dtype)
+
+    x, mean = of(comm.rank), (of(0) + comm.size - 1).astype(dtype)
+    assert_same(comm.allreduce(x, "mean"), mean)
+    assert_same(comm.reduce_scatter(x, "mean"), mean[2 * comm.rank : 2 * comm.rank + 2])
+    parts = [x[:rank] for rank in range(comm.size)]
+    assert_same(comm.reduce_scatter(parts, "mean"), mean[: comm.rank])
+    on_root = comm.reduce([x, x], "mean")
+    assert on_root is None if comm.rank else np.array_equal(on_root, [mean, mean])
+    view = x[:, ::2]
+    assert comm.iallreduce(view, "mean", out=view).wait() is view
+    assert_same(view, mean[:, ::2])
+    assert_same(x[:, 1], of(comm.rank)[:, 1])
+
+
+def test_a_mean_of_float16_neither_overflows_nor_underflows(comm):
+    x = np.array([60_000, 2**-24], np.float16)
+    assert_same(comm.allreduce(x, "mean"), x)
+
+
+@pytest.mark.parametrize("count", [1, 1_000_000])
+def test_sendrecv_round_a_ring(comm, count):
+    right, left = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
+    x = of_rank(comm.rank, (count,))
+    request = comm.isendrecv(x, right, None, tag=2)
+    assert_same(request.wait(), of_rank(left, (count,)))
+    assert request.source == left
+    assert comm.sendrecv(x, right, left, out=x) is x
+    assert_same(x, of_rank(left, (count,)))
+
+
+def test_sendrecv_ends_only_once_x_has_gone(comm):
+    x = np.ones(3_000_000)
+    if comm.rank == 0 and comm.size > 1:
+        comm.sendrecv(x, 1, 1)
+        x[:] = 0
+    if comm.rank == 1:
+        comm.send(1, 0)
+        time.sleep(0.05)
+        assert comm.recv(0).all()
+
+
+def test_a_sendrecv_that_times_out_still_sends(comm):
+    if comm.size > 1:
+        with pytest.raises(troupe.TimeoutError, match="no message taken"):
+            comm.sendrecv(5, (comm.rank + 1) % comm.size, comm.rank, timeout=0.01)
+        assert comm.recv(None) == 5
+
+
+def test_dup_keeps_its_messages_apart(comm):
+    twin = comm.dup() if comm.rank else comm.idup().wait()
+    assert (twin.rank, twin.size) == (comm.rank, comm.size)
+    comm.send(1, comm.rank)
+    twin.send(2, comm.rank)
+    assert (twin.recv(None), comm.recv(None)) == (2, 1)
+    assert twin.dup().allreduce(1) == comm.size
+
+
 def test_read_only_arrays_buffers_and_scalars(comm):
     assert_same(comm.allreduce(np.broadcast_to(2.0, (3, 4))), np.full((3, 4), 2.0 * comm.size))
     assert comm.bcast(b"abc").tobytes() == b"abc"
@@ -185,13 +247,15 @@ def test_mpi4py_has_the_same_members(comm):
         (lambda c: c.allreduce(np.array([None])), TypeError, "allreduce: the dtype is object"),
         (lambda c: c.send(np.array(["a"]), 0), TypeError, "send: the dtype is str"),
         (lambda c: c.send(np.ones(1, ">f4"), 0), TypeError, "byte order"),
-        (lambda c: c.send([1], 0), TypeError, "send: an object of type list is not an array"),
+        (lambda c: c.send({1}, 0), TypeError, "send: an object of type set is not an array"),
         (lambda c: c.send(np.ma.array([1]), 0), TypeError, "mask"),
         (lambda c: c.recv(0, out=b"ab"), TypeError, "recv: out is read-only"),
         (lambda c: c.allreduce(1.0, out=np.broadcast_to(1.0, ())), TypeError, "read-only"),
         (lambda c: c.allreduce(1.0, out=np.float64(1)), TypeError, "immutable"),
         (lambda c: c.allreduce(np.ones(2), out=np.ones(3)), ValueError, r"\(3,\), but.*\(2,\)"),
-        (lambda c: c.allreduce(1, "mean"), ValueError, 'op is "mean"'),
+        (lambda c: c.allreduce(1, "median"), ValueError, 'op is "median"'),
+        (lambda c: c.allreduce(1, "mean"), TypeError, '"mean" does not apply to int64'),
+        (lambda c: c.sendrecv(1, c.rank, c.size), ValueError, "source is"),
         (lambda c: c.allreduce(1j, "max"), TypeError, "does not apply to complex128"),
         (lambda c: c.send(1, -1), ValueError, "dest is -1, but must be from 0 to"),
         (lambda c: c.bcast(1, root=c.size), ValueError, "root is"),

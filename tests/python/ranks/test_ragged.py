@@ -66,11 +66,28 @@ def test_allgather_concatenates(comm, scale):
     )
 
 
+@pytest.mark.parametrize("scale", [1, 30_000])
+def test_gather_scatter_and_reduce_scatter(comm, scale):
+    rank, ranks = comm.rank, range(comm.size)
+    parts = [part(0, dest, scale)[: dest + 1] + rank for dest in ranks]
+    own = parts[rank] - rank
+    for out in None, np.zeros_like(own):
+        assert_all_equal([comm.scatter(None if rank else parts, out=out)], [own])
+        total = comm.ireduce_scatter(parts, out=out).wait()
+        assert_all_equal([total], [own * comm.size + sum(ranks)])
+    joined = comm.gather(own, concat=True)
+    assert joined is None if rank else np.array_equal(joined, np.concatenate(parts))
+
+
+def test_parts_may_be_numbers(comm):
+    assert comm.scatter(list(range(comm.size))) == comm.rank
+    assert comm.alltoall([comm.rank] * comm.size) == list(range(comm.size))
+
+
 def test_bad_arguments_do_no_harm_if_all_ranks_pass_them(comm):
     parts = [np.ones(2)] * comm.size
     for call, error, text in [
         (lambda: comm.alltoall(parts * 2), ValueError, f"x has {2 * comm.size} parts"),
-        (lambda: comm.alltoall([1.0] * comm.size), ValueError, r"x\[0\] has shape \(\)"),
         (lambda: comm.alltoall(parts, out=np.ones(2)), TypeError, "must be a list"),
         (lambda: comm.alltoall(parts, out=[]), ValueError, "out has 0 parts"),
         (lambda: comm.allgather(1.0, concat=True), ValueError, "must have a first axis"),

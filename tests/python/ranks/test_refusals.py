@@ -27,7 +27,7 @@ def told(comm, call, error, text):
 CALLS = ["allreduce", "reduce", "allgather", "gather", "alltoall", "reduce_scatter"]
 MISTAKES = [
     *[(name, {"x": np.array(["a"])}, TypeError, "the dtype is str") for name in CALLS],
-    ("iallreduce", {"op": "mean"}, ValueError, 'op is "mean"'),
+    ("iallreduce", {"op": "median"}, ValueError, 'op is "median"'),
     ("allreduce", {"op": None}, TypeError, "is None, but must be a string"),
     ("allreduce", {"out": np.ones(99)}, ValueError, r"\(99,\)"),
     ("allreduce", {"timeout": -1}, ValueError, "time-out is -1"),
@@ -63,7 +63,7 @@ def test_refusing_alike_harms_nothing(comm):
         with pytest.raises(error, match=text):
             attempt(comm, name, **mistake)
     with pytest.raises((TypeError, ValueError)):  # They need not have the same reason.
-        comm.allreduce(*([1, "mean"] if comm.rank else [None]))
+        comm.allreduce(*([1, "median"] if comm.rank else [None]))
     first, second = comm.iallreduce(1), comm.ibcast(comm.rank, root=1)
     assert (second.wait(), first.wait()) == (1, comm.size)
 
