@@ -125,7 +125,10 @@ def test_a_relay_that_dies_or_stops_harms_nobody(hire, tmp_path, mishap):
         process = on(relay, os.getpid)
         held_up = begin(relay, pull, 1, pause_at(gate := tmp_path / "gate"))
         await_file(gate)
-        assert on(reader, pull, 1, lambda: os.kill(process, mishap)) == 1
+        waiting = begin(reader, pull, 1)
+        assert not ray.wait([waiting], timeout=2)[0]  # For the relay's second chunk.
+        os.kill(process, mishap)
+        assert ray.get(waiting, timeout=60) == 1
         for version in 2, 3, 4:
             on(trainer, publish, version)
             assert on(reader, pull, version) == version
