@@ -93,6 +93,12 @@ def _name_of(dtype: "numpy.dtype[Any]") -> str:
     return dtype.name if dtype.isnative and not dtype.hasobject else str(dtype)
 
 
+def can_move(dtype: Any) -> bool:
+    """Whether a framework's dtype is one that travels as it is, unlike those of text or objects."""
+    name = _name_of(dtype) if isinstance(dtype, numpy.dtype) else str(dtype).removeprefix("torch.")
+    return _core.item_bytes(name) is not None
+
+
 def _stand_in(name: str) -> "numpy.dtype[Any] | None":
     """For a dtype that NumPy lacks: a record of the same size, whose one field has that name."""
     if name in _KEYS:
@@ -131,7 +137,7 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
         words: numpy.ndarray[Any, Any] = numpy.array(
             sys.modules["jax"].random.key_data(x), order="C"
         )
-        return words.view(_numpy_dtype(x.dtype.name)).reshape(x.shape)
+        return words.view(numpy_dtype(x.dtype.name)).reshape(x.shape)
     if kind == Kind.jax or isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
         return numpy.asarray(x)
     if hasattr(x, "__dlpack__"):
@@ -230,7 +236,7 @@ def _framework(kind: int) -> Any:
 
 
 @functools.cache
-def _numpy_dtype(name: str) -> "numpy.dtype[Any]":
+def numpy_dtype(name: str) -> "numpy.dtype[Any]":
     with contextlib.suppress(TypeError):
         return numpy.dtype(name)
     with contextlib.suppress(ModuleNotFoundError, AttributeError):
@@ -261,7 +267,7 @@ def allocate(
     process has one. On the host it takes the bytes of `room`, unless that is None.
     """
     if kind == Kind.numpy or (framework := _framework(kind)) is None:
-        return numpy.ndarray(shape, _numpy_dtype(dtype), room)
+        return numpy.ndarray(shape, numpy_dtype(dtype), room)
     is_placed = neighbour is not None and kind_of(neighbour) == kind
     gpu = neighbour.get(kind) if isinstance(neighbour, _CurrentGpus) else None
     if kind == Kind.torch:
@@ -277,19 +283,17 @@ def allocate(
         return framework.empty(shape, dtype=getattr(framework, dtype), device=device)
     if kind == Kind.cupy:
         if not framework.is_available():
-            return numpy.empty(shape, _numpy_dtype(dtype))
+            return numpy.empty(shape, numpy_dtype(dtype))
         with neighbour.device if is_placed else framework.cuda.Device(gpu):
-            return framework.empty(shape, _numpy_dtype(dtype))
+            return framework.empty(shape, numpy_dtype(dtype))
     on_device = _is_on_one_gpu(neighbour, kind) if is_placed else on_device and _has_gpu(kind)
     if on_device and not _ONLY_ON_THE_HOST.fullmatch(dtype):
         if is_placed and kind == Kind.jax:
             return _allocate_immutable(kind, dtype, shape, _sharding_like(neighbour, shape))
         return _allocate_immutable(kind, dtype, shape, neighbour.device if is_placed else None)
     if room is None:
-        room = numpy.empty(
-            math.prod(shape) * _numpy_dtype(dtype).itemsize + _ALIGNMENT, numpy.uint8
-        )
-    return numpy.ndarray(shape, _numpy_dtype(dtype), room, -room.ctypes.data % _ALIGNMENT)
+        room = numpy.empty(math.prod(shape) * numpy_dtype(dtype).itemsize + _ALIGNMENT, numpy.uint8)
+    return numpy.ndarray(shape, numpy_dtype(dtype), room, -room.ctypes.data % _ALIGNMENT)
 
 
 def _has_gpu(kind: int) -> bool:
@@ -303,7 +307,7 @@ def _allocate_immutable(kind: int, dtype: str, shape: list[int], device: Any) ->
     framework = _framework(kind)
     if kind == Kind.jax:
         with _wide_jax_types():
-            return framework.numpy.zeros(shape, _numpy_dtype(dtype), device=device).copy()
+            return framework.numpy.zeros(shape, numpy_dtype(dtype), device=device).copy()
     with framework.device(device or "GPU:0"):
         return framework.raw_ops.DeepCopy(x=framework.zeros(shape, dtype))
 

@@ -15,14 +15,8 @@ import ray
 from ray._private.serialization import SerializationContext
 from ray.cloudpickle import CloudPickler
 
-from troupe._arrays import Kind, check_has_data, kind_of
+from troupe._arrays import Kind, can_move, check_has_data, kind_of
 from troupe.ray._support import NAME
-
-_DTYPES = frozenset(
-    ["bool", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64", "complex128"]
-    + [f"{family}{bits}" for family in ("int", "uint") for bits in (8, 16, 32, 64)]
-    + [f"float{bits}" for bits in (16, 32, 64)]
-)
 
 
 def _can_travel(x: Any) -> bool:
@@ -31,12 +25,13 @@ def _can_travel(x: Any) -> bool:
     if kind == Kind.torch:
         torch = sys.modules["torch"]
         is_plain = type(x) is torch.Tensor and x.layout == torch.strided and not x.is_nested
+        is_plain = is_plain and not x.is_quantized
         is_plain = is_plain and x.device.type in ("cpu", "cuda")
     elif kind == Kind.numpy:
         is_plain = type(x) is numpy.ndarray
     else:
         is_plain = kind in (Kind.jax, Kind.cupy)
-    return is_plain and str(x.dtype).removeprefix("torch.") in _DTYPES
+    return is_plain and can_move(x.dtype)
 
 
 def _arrived(index: int) -> Any:

@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 
 
 class ArrayServer(Listener):
-    """`find` gives the arrays that a request asks for, or raises LookupError."""
+    """`find` gives the messages that answer a request, arrays or trees, or raises LookupError."""
 
     def __init__(
         self, host: str, find: Callable[..., Iterable[Any]], other_calls: Calls | None = None
@@ -59,7 +59,7 @@ class Link:
         return self._pair is not None and self._pair.is_busy
 
     def start_read(self, request: list[Any], outputs: Iterable[Any], deadline: float) -> None:
-        """Each of `outputs` is the array to fill, or None for a new one."""
+        """`outputs` has, for each message, what to fill, or None for new arrays."""
         if self._pair is None:
             self.connection.send(["pair", []], deadline)
             self._pair = Pair(self.connection, deadline)

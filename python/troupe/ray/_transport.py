@@ -98,6 +98,11 @@ def _is_on_gpu(x: Any) -> bool:
     return kind_of(x) == Kind.cupy or getattr(x, "is_cuda", False)
 
 
+def _is_fused(arrays: list[Any]) -> bool:
+    """Whether they go as one message. On a GPU that would take a copy of them all."""
+    return not any(map(_is_on_gpu, arrays))
+
+
 class Transport(TensorTransportManager):
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -126,15 +131,19 @@ class Transport(TensorTransportManager):
             return Location([], "cpu")
         with self._lock:
             if self._server is None:
-                self._server = ArrayServer(own_host(), self._find)
+                self._server = ArrayServer(own_host(), self._messages_of)
             self._objects[obj_id] = rdt_object
-        device = "cuda" if any(map(_is_on_gpu, rdt_object)) else "cpu"
+        device = "cpu" if _is_fused(rdt_object) else "cuda"
         return Location(list(map(_label_of, rdt_object)), device, self._server.address)
 
     def _find(self, obj_id: str) -> list[Any]:
         if (arrays := self._objects.get(obj_id)) is None:
             raise LookupError("the object has been freed")
         return arrays
+
+    def _messages_of(self, obj_id: str) -> list[Any]:
+        arrays = self._find(obj_id)
+        return [arrays] if _is_fused(arrays) else arrays
 
     def garbage_collect(self, obj_id: str, _location: Any, tensors: list[Any]) -> None:
         self._objects.pop(obj_id, None)
@@ -180,6 +189,9 @@ class Transport(TensorTransportManager):
                     raise ConnectionAbortedError
                 self._running[token] = link
             try:
+                if location.tensor_device == "cpu":
+                    link.start_read([obj_id], [buffers], deadline)
+                    return list(link.finish_read(deadline)[0])
                 link.start_read([obj_id], buffers or [None] * len(location.tensor_meta), deadline)
                 return link.finish_read(deadline)
             finally:

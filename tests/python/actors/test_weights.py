@@ -162,7 +162,7 @@ def test_a_trainers_traffic_does_not_grow_with_its_readers(veterans):
         from troupe.ray._pairs import Pair
 
         def start_send(pair, x):
-            Pair.sent += x.nbytes
+            Pair.sent += sum(part.nbytes for part in x)
             Pair.usual(pair, x)
 
         Pair.sent, Pair.usual, Pair.start_send = 0, Pair.start_send, start_send

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 
-from troupe._arrays import Kind, kind_of
-from troupe._arrays import _numpy_dtype as numpy_dtype
+from troupe._arrays import Kind, kind_of, numpy_dtype
 from troupe._shards import Box
 
 Bytes: TypeAlias = "numpy.ndarray[Any, numpy.dtype[numpy.uint8]]"
 
-ALIGNMENT = 64
+_ALIGNMENT = 64
 
 # By the start of a dtype's name. A cast may not go to a lower level.
 _LEVELS = {"bool": 0, "int": 1, "uint": 1, "bfloat": 2, "float": 2, "complex": 3}
 
 
 def aligned(place: int) -> int:
-    return -(-place // ALIGNMENT) * ALIGNMENT
+    return -(-place // _ALIGNMENT) * _ALIGNMENT
 
 
 def dtype_of(x: Any) -> str:
@@ -50,11 +49,6 @@ class Region(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.item_bytes
-
-    @property
-    def is_contiguous(self) -> bool:
-        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
-        return last + self.item_bytes == self.size
 
     def bytes_in(self, memory: Bytes) -> Bytes:
         """With the bytes of each item along the last axis."""

@@ -6,7 +6,6 @@ import os
 import secrets
 import threading
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -86,9 +85,10 @@ class Copies:
             self._changed.notify_all()
         return copy.memory
 
-    def find(self, stamp: str, end: int, regions: list[Any]) -> Iterator[Bytes]:
+    def find(self, stamp: str, end: int, regions: list[Any]) -> list[list[Bytes]]:
+        """As one message."""
         memory = self._await(stamp, end).memory
-        return (Region(*region).bytes_in(memory.bytes) for region in regions)
+        return [[Region(*region).bytes_in(memory.bytes) for region in regions]]
 
     def _await(self, stamp: str, end: int) -> Copy:
         with self._changed:

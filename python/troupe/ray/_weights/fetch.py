@@ -9,7 +9,7 @@ import numpy
 from troupe._errors import Error
 from troupe.ray._links import Link
 from troupe.ray._rpc import Descriptor, deadline_after
-from troupe.ray._weights.blocks import ALIGNMENT, Bytes, Region
+from troupe.ray._weights.blocks import Bytes, Region
 from troupe.ray._weights.copies import Copies, Copy, map_memory
 from troupe.ray._weights.directory import Source
 from troupe.ray._weights.plan import Chunk, Segment
@@ -51,9 +51,8 @@ class Fetch:
                 memory, shift = own.memory.bytes, 0
             ours = [each.packed._replace(place=each.packed.place - shift) for each in chunk.pieces]
             theirs = [piece.region_in(self._source.trainer) for piece in chunk.pieces]
-            asked, filled = zip(*_coalesce(theirs, ours), strict=True)
-            request = [self._source.stamp, self._end_of(chunk), asked]
-            link.start_read(request, [r.bytes_in(memory) for r in filled], self.next_deadline())
+            request = [self._source.stamp, self._end_of(chunk), theirs]
+            link.start_read(request, [[r.bytes_in(memory) for r in ours]], self.next_deadline())
             return memory, ours
 
         chunks = self._segment.chunks
@@ -94,27 +93,3 @@ class Fetch:
         link.cache = {each: link.cache[each] for each in live_names if each in link.cache}
         link.cache[name] = memory
         return memory
-
-
-def _coalesce(theirs: list[Region], ours: list[Region]) -> list[tuple[Region, Region]]:
-    """Makes one message of regions that are contiguous, and follow each other, at both ends."""
-
-    def span(place: int, size: int) -> Region:
-        return Region(place, 1, [size], [1])
-
-    pairs: list[tuple[Region, Region]] = []
-    for source, target in zip(theirs, ours, strict=True):
-        if not source.is_contiguous:
-            pairs.append((source, target))
-            continue
-        gap = 0
-        if pairs and pairs[-1][0].is_contiguous:
-            first_source, first_target = pairs[-1]
-            distance = source.place - first_source.place
-            is_next = 0 <= distance - first_source.size < ALIGNMENT
-            if is_next and distance == target.place - first_target.place:
-                gap = distance
-                pairs.pop()
-        size = gap + source.size
-        pairs.append((span(source.place - gap, size), span(target.place - gap, size)))
-    return pairs

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from troupe._arrays import Kind, check_has_data, kind_of
-from troupe._arrays import _numpy_dtype as numpy_dtype
-from troupe._shards import Shard, is_shard_list, jax_array_from, shards_of, whole_shape
+from troupe._arrays import Kind, can_move, check_has_data, kind_of, numpy_dtype
+from troupe._shards import Shard, is_shard_list, jax_array_from, sample_of, shards_of, whole_shape
 from troupe.ray._weights.blocks import dtype_of
 
 
@@ -59,20 +58,14 @@ def _source_from(value: Any) -> Held:
     if kind_of(value) == Kind.tensorflow:
         value = numpy.asarray(value)
     shape, shards = whole_shape(value), shards_of(value)
-    array = value[0] if isinstance(value, list) else value
-    array = array.array if isinstance(array, Shard) else array
+    array = sample_of(value)
     kind, dtype = kind_of(array), array.dtype
-    if kind != Kind.torch and not _holds_numbers(dtype):
+    if not (can_move(dtype) and (kind == Kind.torch or isinstance(dtype, numpy.dtype))):
         raise TypeError(f"the dtype is {dtype}, but must be one of numbers")
     if isinstance(array, numpy.ma.MaskedArray):
         raise TypeError("the array is masked, and its mask would be lost; pass its data and mask")
     check_has_data(*(shard.array for shard in shards))
     return Held(dtype_of(array), dtype.itemsize, kind, shape, shards)
-
-
-def _holds_numbers(dtype: Any) -> bool:
-    is_simple = isinstance(dtype, numpy.dtype) and dtype.isnative
-    return is_simple and dtype.kind not in "OSTUMm" and dtype.type is not numpy.void
 
 
 def _target_from(value: Any, container: Any, key: Any) -> Held:
