@@ -72,8 +72,9 @@ def _import_without_building() -> None:
 
     # These check a framework's version or patch it, and have nothing public.
     torchs = ("_torch_backend", "_torch_refusals", "_torch_rendezvous", "_torch_worlds")
-    for name in (*torchs, "ray._support"):
+    for name in (*torchs, "_jax_primitive", "_jax_trees", "ray._support"):
         sys.modules[f"troupe.{name}"] = mock.Mock()
+    sys.modules["jax"] = mock.MagicMock(__version_info__=(999,))
     sys.modules["torch"] = mock.MagicMock(__version__="999")
 
 

@@ -12,6 +12,7 @@
 #include "runtime/membership.h"
 #include "runtime/other_mpi.h"
 #include "transport/detector/queries.h"
+#include "xla_handler.h"
 
 namespace troupe::python {
 namespace {
@@ -39,6 +40,7 @@ Parameter converted(nb::handle value) {
 
 // Runs work(form). If a collective raises before it has begun, the other members must know.
 nb::object call_or_refuse(Form form, bool is_collective, Self self, const auto& work) {
+  wait_for_jax();
   bool has_begun = false;
   form.has_begun = &has_begun;
   try {
@@ -110,6 +112,7 @@ void define_communicator(nb::module_& module) {
       .def(
           "shrink",
           [](const Comm& self, Timeout timeout) {
+            wait_for_jax();
             return as_call("shrink", [&] { return shrink(self.channel, timeout); });
           },
           nb::kw_only(), "timeout"_a = nb::none())
@@ -132,6 +135,7 @@ void define_communicator(nb::module_& module) {
       .def("_subset", subset)
       .def("_refuse",
            [](const Comm& self, nb::handle exception) {
+             wait_for_jax();
              as_call("a collective", [&] { refuse("a collective", self.channel, exception); });
            })
       .def_prop_ro("_collective_count",
@@ -296,6 +300,7 @@ void define_worlds(nb::module_& module) {
                        [&](Process& /*process*/) { self.membership->abandon(reason); });
            })
       .def("leave", [](MembershipHandle& self, double timeout) {
+        wait_for_jax();
         in_engine("closing a world", [&](Process& /*process*/) {
           self.membership->leave(deadline_after(timeout));
           World& world = self.membership->world();
@@ -352,4 +357,5 @@ NB_MODULE(_core, module) {
   troupe::python::define_request(module);
   troupe::python::define_worlds(module);
   troupe::python::define_status(module);
+  troupe::python::define_xla_handler(module);
 }

@@ -30,6 +30,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from troupe import dask as dask
+    from troupe import jax as jax
     from troupe import ray as ray
     from troupe import torch as torch
     from troupe._joining import join, leave
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 else:
     # Each is loaded on first use, so that a rank starts quickly.
     def __getattr__(name):
-        if name in ("dask", "ray", "torch"):
+        if name in ("dask", "jax", "ray", "torch"):
             return importlib.import_module(f"troupe.{name}")
         if name in ("join", "leave"):
             return getattr(importlib.import_module("troupe._joining"), name)

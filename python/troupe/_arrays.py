@@ -75,7 +75,7 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
     if kind in _IMMUTABLE and _is_traced(x, kind):
         raise TypeError(
             "the array is being traced, and has no data; make the call outside jit, grad, vmap "
-            "and tf.function"
+            "and tf.function, or for a collective in JAX use troupe.jax"
         )
     if not isinstance(x, numpy.ndarray) and _is_on_one_gpu(x, kind):
         _load_frameworks_nccl()

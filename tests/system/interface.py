@@ -86,7 +86,7 @@ def definitions_of(name, module):
 
 
 def public_names():
-    for module in ("troupe", "troupe.dask", "troupe.ray", "troupe.torch"):
+    for module in ("troupe", "troupe.dask", "troupe.jax", "troupe.ray", "troupe.torch"):
         (names,) = [n.value for n in tree_of(module).body if ast.unparse(n).startswith("__all__")]
         yield from ((name, module) for name in ast.literal_eval(names))
 

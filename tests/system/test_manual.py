@@ -53,7 +53,9 @@ def test_commands_for_contributors(build):
     assert len(re.findall(r"PASSED  \] [1-9]", output)) >= 2
 
 
-@pytest.mark.parametrize("page", ["arrays", with_torch("torch")])
+@pytest.mark.parametrize(
+    "page", ["arrays", with_torch("torch"), pytest.param("jax", marks=pytest.mark.slow)]
+)
 def test_scripts_for_mpirun(build, tmp_path, page):
     settings = ray_cluster.quiet_settings(tmp_path) | {"PYTHONPATH": build / "python"}
     command = [build / "bin/mpirun", "-n", 2, sys.executable, "-c", python_of(f"docs/{page}.md")]

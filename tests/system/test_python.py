@@ -33,7 +33,8 @@ def test_arrays(launch, ranks, settings):
 )
 def test_frameworks(launch, framework):
     suites = [SUITES / "ranks/frameworks.py", SUITES / "ranks/gpu_arrays.py"]
-    launch(2, *PYTEST, *suites, "-k", framework)
+    suites += SUITES.glob(f"ranks/{framework}_collectives.py")
+    launch(2, *PYTEST, *suites, "-k", framework, "-m", "not slow")
 
 
 def test_layouts(build):

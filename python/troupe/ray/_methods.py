@@ -92,6 +92,7 @@ class _Call:
         _core.method_call.set(self._id)
 
     def __exit__(self, _kind: object, exception: BaseException | None, _trace: object) -> None:
+        _core.wait_for_jax()  # A collective counts as the call of the method that is running.
         _core.method_call.set(0)
         if exception is None:
             return _core.end_method_call(self._id)
