@@ -11,6 +11,7 @@
 #include "mpi4py.h"
 #include "runtime/membership.h"
 #include "runtime/other_mpi.h"
+#include "tf_function.h"
 #include "transport/detector/queries.h"
 #include "xla_handler.h"
 
@@ -59,6 +60,10 @@ void define_form(nb::class_<Comm>& type, nb::object (*)(Form, Self, Parameters..
   const bool is_collective = name.find("send") == name.npos && name.find("recv") == name.npos;
   const auto call = [=](const Comm& self, Unconverted<Parameters>... values) {
     return call_or_refuse(form, is_collective, self.channel, [&](Form ready) {
+      if (is_in_tf_function() && !self.channel->is_private) {
+        if (nb::object result = add_to_graph(form.name, self.channel, nb::make_tuple(values...)))
+          return result;
+      }
       return body(ready, self.channel, converted<Parameters>(values)...);
     });
   };
