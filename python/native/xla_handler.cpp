@@ -210,7 +210,6 @@ void define_xla_handler(nb::module_& module) {
   });
   module.def("xla_key", xla::key_of);
   module.def("raise_any_failure", xla::raise_any_failure);
-  module.def("wait_for_jax", wait_for_jax);
 }
 
 }  // namespace troupe::python

@@ -92,7 +92,9 @@ class _Call:
         _core.method_call.set(self._id)
 
     def __exit__(self, _kind: object, exception: BaseException | None, _trace: object) -> None:
-        _core.wait_for_jax()  # A collective counts as the call of the method that is running.
+        # A collective counts as the running method's, and JAX may not have begun this one's yet.
+        if wait := getattr(sys.modules.get("troupe._jax_primitive"), "wait_for_dispatched", None):
+            wait()
         _core.method_call.set(0)
         if exception is None:
             return _core.end_method_call(self._id)
