@@ -4,10 +4,12 @@
 `troupe.ray.form_world`, `troupe.dask.form_world` or `troupe.join` has put in a world.
 """
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING
 
 from troupe import _caller as _caller  # Now, since importing in a wait could lose a Ctrl-C.
+from troupe import _imports
 from troupe._core import Communicator, Request
 from troupe._core import version as __version__
 from troupe._errors import DeadlockError, Error, MismatchError, PeerLostError, TimeoutError
@@ -45,3 +47,11 @@ else:
         if name == "Shard":
             return importlib.import_module("troupe._shards").Shard
         raise AttributeError(f"module 'troupe' has no attribute {name!r}")
+
+
+def _register_with_torch() -> None:
+    with contextlib.suppress(Exception):  # It is for `import troupe.torch` to say what is wrong.
+        importlib.import_module("troupe.torch")
+
+
+_imports.when_imported("torch", _register_with_torch)

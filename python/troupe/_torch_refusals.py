@@ -1,39 +1,16 @@
 """Telling the other ranks when torch.distributed refuses a collective's arguments on this one."""
 
-import functools
 import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 
 from troupe._errors import has_been_through_troupe
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 _COLLECTIVES = ("all_", "barrier", "broadcast", "gather", "reduce", "scatter")  # How names begin.
-
-
-def collective(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a method of the backend, which may raise before it has called the communicator."""
-
-    @functools.wraps(method)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        backend: Any = args[0]
-        members = backend._members
-        count = members._collective_count
-        try:
-            return method(*args, **kwargs)
-        except BaseException as error:
-            if members._collective_count == count:
-                members._refuse(error)
-            raise
-
-    return call
 
 
 def watch_own_checks(backend_class: type[Any]) -> None:
@@ -48,7 +25,7 @@ def watch_own_checks(backend_class: type[Any]) -> None:
             group = (dict(zip(names, args, strict=False)) | kwargs).get("group")
             for backend in _backends_of(group or torch.distributed.group.WORLD):
                 if isinstance(backend, backend_class):
-                    backend._members._refuse(error)
+                    backend._group.members._refuse(error)
         return torchs_own(name, *args, **kwargs)
 
     logger._get_msg_dict = describe

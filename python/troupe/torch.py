@@ -8,16 +8,22 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-# The earliest version that this has been checked with. How a backend plugs in keeps changing.
-if torch.__version__ < "2.16" or not torch.distributed.is_available():
+if torch.__version__ < "2.6" or not torch.distributed.is_available():
     raise ImportError(
-        f"troupe.torch needs PyTorch 2.16 or later, built with torch.distributed, but this is "
+        f"troupe.torch needs PyTorch 2.6 or later, built with torch.distributed, but this is "
         f"{torch.__version__}; upgrade it with `pip install --upgrade torch`"
     )
 
-from troupe import _torch_refusals, _torch_rendezvous, _torch_worlds
+from troupe import _torch_compile, _torch_refusals, _torch_rendezvous, _torch_worlds
 from troupe._core import Communicator
-from troupe._torch_backend import Backend
+from troupe._torch_calls import Calls
+
+# Before 2.14 a backend cannot be written in Python. Before 2.16, PyTorch hides its work behind a
+# wrapper that never says that it has completed, nor which rank a message came from.
+if torch.__version__ >= "2.16":
+    from troupe._torch_backend import create as _create
+else:
+    from troupe._torch_process_group import create as _create
 
 __all__ = ["register", "world"]
 
@@ -25,15 +31,16 @@ __all__ = ["register", "world"]
 def register() -> None:
     """Makes "troupe" a backend of `torch.distributed`. Calling it again does nothing.
 
-    Importing `troupe.torch` calls it. Name it where a function is needed, as in Ray's
-    `worker_process_setup_hook`.
+    A process that has imported both `troupe` and `torch` has called it. Name it where a function is
+    needed, as in Ray's `worker_process_setup_hook`.
     """
     if "TROUPE" not in torch.distributed.Backend._plugins:
         torch.distributed.Backend.register_backend(
-            "troupe", Backend, extended_api=True, devices=["cpu", "cuda"]
+            "troupe", _create, extended_api=True, devices=["cpu", "cuda"]
         )
         _torch_rendezvous.stand_in_for_master()
-        _torch_refusals.watch_own_checks(Backend)
+        _torch_refusals.watch_own_checks(Calls)
+        _torch_compile.hide_from_dynamo()
 
 
 def world(

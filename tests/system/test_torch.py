@@ -1,15 +1,18 @@
 """torch.distributed with backend="troupe", under mpirun, torchrun and Ray Train."""
 
+import importlib.metadata
+import re
 import sys
-import tomllib
 
 import pytest
+import tomllib
 
+import conda_forge
 import ray_cluster
 from shell import OVER_TCP, PYTEST, ROOT, run
 
 EXAMPLE = ROOT / "mpi-examples/ray/data_parallel.py"
-SUITE = ROOT / "tests/python/ranks/torch_distributed.py"
+SUITES = [ROOT / f"tests/python/ranks/torch_{name}.py" for name in ("distributed", "like_gloo")]
 # With the static rendezvous nothing looks up this machine's name.
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
 
@@ -29,14 +32,48 @@ def on_loopback(build, tmp_path):
     ids=["one node", "three nodes"],
 )
 def test_calls(on_loopback, build, ranks, settings):
-    on_loopback(build / "bin/mpirun", "-n", ranks, *PYTEST, SUITE, env=settings)
+    on_loopback(build / "bin/mpirun", "-n", ranks, *PYTEST, *SUITES, env=settings)
+
+
+def from_conda_forge(version):
+    """Its builds for the CPU are a tenth the size of PyPI's, but it lacks the latest versions."""
+    companions = ["nomkl", "python={}.{}".format(*sys.version_info), "pytest", "ml_dtypes"]
+    return conda_forge.install(f"pytorch={version}", *companions) / "bin/python", []
+
+
+def from_pypi(version):
+    """It borrows the rest, CUDA's libraries included, from the PyTorch that the other tests use."""
+    if version == "newest":
+        listed = run(sys.executable, "-m", "pip", "index", "versions", "torch").stdout
+        version = re.match(r"torch \((.*)\)", listed)[1]
+    folder = ROOT / ".cache/pytorch" / version
+    if version != importlib.metadata.version("torch") and not (folder / "torch").exists():
+        options = ["--no-deps", "--no-compile", "--no-cache-dir", "--target", folder]
+        run(sys.executable, "-m", "pip", "install", *options, f"torch=={version}", timeout=900)
+    return sys.executable, [folder]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "version"),
+    [
+        (from_conda_forge, "2.6"),
+        (from_pypi, "2.14.0"),  # vLLM 0.36 pins it.
+        (from_pypi, "2.15.0"),  # SGLang 1.0 pins it.
+        (from_pypi, "newest"),
+    ],
+)
+def test_calls_on_other_versions(on_loopback, build, source, version):
+    python, folders = source(version)
+    settings = {"PYTHONPATH": ":".join(map(str, [build / "python", *folders]))}
+    on_loopback(build / "bin/mpirun", "-n", 2, python, *PYTEST[1:], *SUITES, env=settings)
 
 
 @pytest.mark.slow
 def test_hosts_need_not_know_each_others_names(hosts, mpirun, build, tmp_path):
     """They have the same one, too."""
     source = """
-import socket, torch.distributed as dist, troupe.torch
+import socket, troupe, torch.distributed as dist
 socket.gethostname = lambda: "nowhere.invalid"
 dist.init_process_group("troupe")
 print(dist.get_world_size())
@@ -81,3 +118,19 @@ dist.recv(x, 0) if dist.get_rank() else dist.send(x, 1)
 print(x.item())
 """)
     assert on_loopback(*TORCHRUN, "--nproc-per-node", 2, script).stdout.split() == ["7", "7"]
+
+
+@pytest.mark.parametrize("first", ["", "import framework"])
+def test_an_action_follows_an_import_once(build, tmp_path, first):
+    (tmp_path / "framework.py").write_text("ready = True\n")
+    source = f"""
+import importlib.util, sys
+from troupe._imports import when_imported
+{first}
+when_imported("framework", lambda: print(sys.modules["framework"].ready))
+importlib.util.find_spec("framework")  # Libraries ask this of those that they do not import.
+import framework
+importlib.reload(framework)
+"""
+    settings = {"PYTHONPATH": f"{build / 'python'}:{tmp_path}"}
+    assert run(sys.executable, "-c", source, env=settings).stdout == "True\n"

@@ -5,11 +5,9 @@ import troupe
 from troupe.ray import form_world
 
 
-def test_a_world_of_actors_needs_no_master(hire, start):
+def test_a_world_of_actors_needs_no_master_and_no_import(hire, start):
     def total():
         import torch.distributed
-
-        import troupe.torch  # noqa: F401
 
         torch.distributed.init_process_group("troupe")
         torch.distributed.all_reduce(x := torch.tensor(1 + torch.distributed.get_rank()))

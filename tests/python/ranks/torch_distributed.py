@@ -1,15 +1,16 @@
 """torch.distributed on Troupe. tests/system/test_torch.py runs these on every rank."""
 
 import datetime
+import re
 import time
 
 import pytest
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
+from torch_names import all_gather_single, reduce_scatter_single
 
 import troupe
-import troupe.torch
 
 Op = dist.ReduceOp
 
@@ -61,7 +62,7 @@ def test_reductions(rank, size, op, combine):
     assert x.equal(due if rank == size - 1 else block(rank))
     dist.reduce_scatter(x, [block(rank)] * size, op)
     assert x.equal(due)
-    dist.reduce_scatter_single(x.zero_(), block(rank).repeat(size, 1), op)
+    reduce_scatter_single(x.zero_(), block(rank).repeat(size, 1), op)
     assert x.equal(due)
 
 
@@ -78,10 +79,11 @@ def test_movements(rank, size):
     assert torch.stack(parts).equal(blocks(size))
     whole = torch.zeros(2 * size, 3)
     whole[2 * rank : 2 * rank + 2] = block(rank)
-    dist.all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
+    all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
     assert whole.equal(blocks(size).flatten(0, 1))
-    dist.gather_single(2 * block(rank), whole if rank == 1 else None, 1)
-    assert whole.equal((2 if rank == 1 else 1) * blocks(size).flatten(0, 1))
+    if hasattr(dist, "gather_single"):
+        dist.gather_single(2 * block(rank), whole if rank == 1 else None, 1)
+        assert whole.equal((2 if rank == 1 else 1) * blocks(size).flatten(0, 1))
     dist.gather(-block(rank), parts if rank == 1 else None, 1)
     dist.scatter(x := torch.zeros(2, 3), parts if rank == 1 else None, 1)
     assert x.equal(-block(rank))
@@ -166,7 +168,7 @@ def test_what_has_returned_outlasts_the_group_of_its_rank(rank, size, monkeypatc
             assert x.equal(block(0))
     dist.barrier()
     if rank != 0:
-        with pytest.raises(troupe.Error, match="rank 0 has closed the world"):
+        with pytest.raises(troupe.Error, match="rank 0 has destroyed the process group"):
             dist.barrier(group)
         dist.destroy_process_group(group)
 
@@ -174,17 +176,149 @@ def test_what_has_returned_outlasts_the_group_of_its_rank(rank, size, monkeypatc
 def test_bad_calls_are_named(rank, size):
     with pytest.raises(TypeError, match=r"all_reduce: AVG does not apply to torch\.int64"):
         dist.all_reduce(torch.tensor(1), Op.AVG)
-    with pytest.raises(NotImplementedError, match="all_reduce: op is PREMUL_SUM"):
-        dist.all_reduce(block(rank), dist._make_nccl_premul_sum(2.0))
-    with pytest.raises(ValueError, match=f"all_gather: .* must have {size} tensors"):
+    with pytest.raises(ValueError, match=r"all_gather: tensor 0 .* 5 elements .* must have 6"):
         dist.all_gather([torch.zeros(5)] * size, block(rank))
-    with pytest.raises(RuntimeError, match=r"(?i)troupe.*allgather_?coalesced"):
-        dist.group.WORLD.allgather_coalesced([[block(0)]] * size, [block(0)])
+    with pytest.raises(TypeError, match=r"all_reduce.*ReduceOp\.BAND does not apply to float32"):
+        dist.all_reduce(block(rank), Op.BAND)
+    with pytest.raises(ValueError, match=r"all_to_all_single: the split sizes are \[1\]"):
+        dist.all_to_all_single(torch.ones(size), torch.ones(size), [1], [1])
 
 
-def test_unequal_shapes_raise(rank):
-    with pytest.raises(troupe.MismatchError, match=r"\(2,\)"):
-        dist.all_reduce(torch.ones(2 + rank), group=dist.new_group())
+@pytest.mark.parametrize(
+    ("call", "text"),
+    [
+        (
+            lambda rank, **group: dist.all_reduce(torch.ones(2 + rank), **group),
+            r"^all_reduce on process group \d+ \(global ranks 0, 1.*float32 tensor of 2 elements",
+        ),
+        (
+            lambda rank, **group: dist.all_reduce(
+                torch.ones(2), [Op.MAX, Op.SUM][rank > 0], **group
+            ),
+            r"ReduceOp\.MAX",
+        ),
+        (
+            lambda rank, **group: (
+                dist.all_reduce(torch.ones(2), **group) if rank else dist.barrier(**group)
+            ),
+            "called all_reduce",
+        ),
+        (
+            lambda rank, **group: dist.all_reduce(torch.ones(2 + rank).to_sparse(), **group),
+            r"^all_reduce: the sparse tensor has shape",
+        ),
+    ],
+    ids=["size", "op", "call", "sparse"],
+)
+def test_a_mismatch_is_told_in_pytorchs_words(rank, call, text):
+    with pytest.raises(troupe.MismatchError, match=text) as caught:
+        call(rank, group=dist.new_group(list(range(dist.get_world_size()))))
+    assert not re.search("communicator|world|array|allreduce|ibarrier", str(caught.value))
+
+
+def test_premultiplied_sums(rank, size):
+    for factor in (rank + 0.5, torch.tensor([rank + 0.5])):
+        op = dist._make_nccl_premul_sum(factor)
+        due = sum((other + 0.5) * block(other) for other in range(size))
+        dist.all_reduce(x := block(rank), op)
+        assert x.equal(due)
+        reduce_scatter_single(x.zero_(), whole := block(rank).repeat(size, 1), op)
+        assert x.equal(due)
+        assert whole.equal(block(rank).repeat(size, 1))
+
+
+def test_a_message_that_is_too_long_is_not_lost(rank):
+    if rank == 0:
+        dist.send(block(0), 1)
+    elif rank == 1:
+        with pytest.raises(troupe.MismatchError, match="recv: rank 0 sent 6 elements") as caught:
+            dist.recv(torch.zeros(5), 0)
+        assert caught.value.received.equal(block(0).flatten())
+
+
+def with_timeout(seconds):
+    group = dist.new_group()
+    group.set_timeout(datetime.timedelta(seconds=seconds))
+    return group
+
+
+def test_a_timeout_counts_from_the_wait(rank, size):
+    """Ranks send only when the time-out would have passed, and nobody waits until they have."""
+    group, x, parts = with_timeout(0.1), torch.zeros(2, 3), list(torch.zeros(size, 2, 3))
+    works = []
+    if rank == 0:
+        works = [dist.irecv(x, 1, group), dist.all_gather(parts, block(0), group, async_op=True)]
+        time.sleep(0.2)
+    dist.barrier()
+    if rank != 0:
+        works = [dist.all_gather(parts, block(rank), group, async_op=True)]
+        works += [dist.isend(block(1), 0, group)] if rank == 1 else []
+    for work in works:
+        work.wait(datetime.timedelta(seconds=30))
+    assert torch.stack(parts).equal(blocks(size))
+    assert rank != 0 or x.equal(block(1))
+
+
+def test_a_receive_that_has_timed_out_takes_no_message(rank):
+    group, x = with_timeout(0.02), torch.zeros(2, 3)
+    if rank == 0:
+        with pytest.raises(troupe.TimeoutError, match="recv: it timed out") as _keeps_the_work:
+            dist.recv(torch.zeros(6), 1, group)
+    dist.barrier()
+    if rank < 2:
+        work = dist.isend(block(1), 0, group) if rank else dist.irecv(x, 1, group)
+        work.wait(datetime.timedelta(seconds=30))
+        assert rank == 1 or x.equal(block(1))
+    dist.barrier()
+
+
+def test_polling_times_out(rank):
+    group = with_timeout(0.05)
+    if rank == 0:
+        work = dist.barrier(group, async_op=True)
+        while not work.is_completed():
+            time.sleep(0.01)
+        with pytest.raises(
+            troupe.TimeoutError, match=r"^barrier on process group.* process group has"
+        ):
+            work.wait()
+    dist.barrier()
+
+
+def test_a_monitored_barrier_names_the_late_rank_to_all(rank, size):
+    group = dist.new_group()
+    dist.monitored_barrier(group, datetime.timedelta(seconds=30))
+    if rank == 1:
+        dist.barrier()
+    with pytest.raises(troupe.TimeoutError, match=r"Ranks? 1(, 2)? failed to pass"):
+        dist.monitored_barrier(group, datetime.timedelta(seconds=0.05), wait_all_ranks=True)
+    if rank != 1:
+        dist.barrier()
+    dist.monitored_barrier(group, datetime.timedelta(seconds=30))
+
+
+def test_splitting(rank, size):
+    if torch.__version__ < "2.15":  # It is for GPUs only.
+        return
+    worlds = len(troupe._leaving._memberships)
+    part = dist.split_group(split_ranks=[[0], list(range(1, size))])
+    assert len(troupe._leaving._memberships) == worlds + 1
+    dist.all_reduce(x := torch.tensor(rank + 1), group=part)
+    assert x == (sum(range(2, size + 1)) if rank else 1)
+    dist.destroy_process_group(part)
+    last = dist.split_group(split_ranks=[[size - 1]])
+    assert isinstance(last, dist.ProcessGroup) == (rank == size - 1)
+
+
+def test_work_lasts_while_pytorch_holds_it(rank, size):
+    from torch.distributed import _functional_collectives as functional
+
+    totals = functional.all_reduce_coalesced([block(rank), -block(rank)], "avg", dist.group.WORLD)
+    for sign, total in zip((1, -1), totals, strict=True):
+        dist.barrier()
+        assert (sign * total).equal(blocks(size).mean(0))
+    dist.group.WORLD.allreduce(x := block(rank)).wait()
+    assert x.equal(blocks(size).sum(0))
 
 
 def test_a_missing_rank_times_out_in_backward(rank):
@@ -206,7 +340,7 @@ def freed(x):
     ("call", "bad", "text"),
     [
         (lambda x, **group: dist.all_reduce(x, Op.AVG, **group), torch.ones(2).int(), "AVG"),
-        (dist.all_reduce, torch.ones(2).to_sparse(), "sparse"),
+        (dist.all_reduce, freed(torch.ones(2)), "resized"),
         (dist.all_reduce, [1.0, 2.0], "torch.Tensor"),
         (
             lambda x, **group: dist.all_gather_object([0, 0, 0], x, **group),
@@ -312,6 +446,26 @@ def test_a_world_forms_through_a_store(rank, size, tmp_path, kind):
         assert troupe.join("stored", rank, size, store).allreduce(1) == size
         assert (paths[0].stat().st_mode & 0o077 == 0) or kind != "file"
         troupe.leave("stored")
+    dist.barrier()
+
+
+def test_shrinking_needs_nothing_of_the_excluded_rank(rank, size):
+    """PyTorch then names new groups differently on the excluded rank, until all are destroyed."""
+    if not hasattr(dist, "shrink_group"):
+        return
+    group = with_timeout(0.05)
+    if rank != 0:
+        with pytest.raises(troupe.TimeoutError):
+            dist.barrier(group)
+        group.set_timeout(datetime.timedelta(seconds=30))
+        survivors = dist.shrink_group([0], group)
+        assert (dist.get_rank(survivors), survivors.size()) == (rank - 1, size - 1)
+        dist.all_reduce(x := torch.tensor(rank), group=survivors)
+        assert x == sum(range(size))
+        model = DistributedDataParallel(torch.nn.Linear(1, 1), process_group=survivors)
+        model(torch.tensor([2.0 * rank])).backward()
+        assert model.module.weight.grad.item() == size
+        dist.destroy_process_group(survivors)
     dist.barrier()
 
 
