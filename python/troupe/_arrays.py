@@ -16,6 +16,7 @@ from typing import Any
 import numpy
 
 from troupe import _core
+from troupe._dtensors import is_dtensor, local_tensor
 
 
 class Kind(enum.IntEnum):
@@ -197,7 +198,7 @@ def _with_own_storage(x: Any) -> Any:
 
 def _expose_torch(x: Any, is_output: bool) -> Any:
     torch = sys.modules["torch"]
-    x = _with_own_storage(x)
+    x = _with_own_storage(local_tensor(x) if is_dtensor(x) else x)
     if x.is_conj() or x.is_neg():
         if is_output:
             raise TypeError("out is a lazily conjugated or negated view; pass out.resolve_conj()")
@@ -321,7 +322,7 @@ def _wide_jax_types() -> Any:
 def snapshot(x: Any, kind: int) -> Any:
     """An array that later changes to `x` do not reach."""
     if kind == Kind.torch:
-        return x.detach().clone()
+        return (local_tensor(x) if is_dtensor(x) else x.detach()).clone()
     if kind == Kind.tensorflow:
         return x.read_value() if hasattr(x, "read_value") else x
     if kind == Kind.numpy and not isinstance(x, numpy.ndarray):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 
 from troupe import _dtensors
-from troupe._arrays import Kind, kind_of
+from troupe._arrays import Kind, convert, kind_of
 
 Box = tuple[range, ...]  # A block of a whole tensor: its indices along each axis.
 
@@ -152,7 +152,8 @@ def _shifted(box: Box, offset: tuple[int, ...]) -> Box:
 
 
 def _jax_box(index: tuple[slice, ...], shape: tuple[int, ...]) -> Box:
-    return tuple([range(length)[part] for part, length in zip(index, shape, strict=True)])
+    # The index of random keys has a further axis, for the words of a key.
+    return tuple([range(length)[part] for part, length in zip(index, shape, strict=False)])
 
 
 def _jax_blocks_of(x: Any) -> list[tuple[Any, Box]]:
@@ -180,6 +181,8 @@ def jax_array_from(template: Any, blocks: list[Shard]) -> Any:
 
     def block_at(index: tuple[slice, ...]) -> Any:
         box = _jax_box(index, template.shape)
+        if not isinstance(template.dtype, numpy.dtype):  # Random keys.
+            return convert(by_box[box], Kind.jax) if all(box) else template.addressable_data(0)
         if not all(box):
             return numpy.empty(tuple(map(len, box)), template.dtype)
         return numpy.asarray(by_box[box], template.dtype)

@@ -139,3 +139,73 @@ def test_local_parts_arrive_as_shards_that_can_be_resharded(actors):
     with troupe.ray.reshard(actors, actors[:1]) as plan:
         whole = by_rank(actors, lambda rank: {k: x.numpy() for k, x in (play(rank) or {}).items()})
     np.testing.assert_equal(whole[0], {"uneven": WHOLE[:3], "grid": WHOLE})
+
+
+def test_a_dtensor_is_its_local_tensor_to_a_communicator(actors):
+    def play(rank):
+        import torch
+
+        copies = troupe.world().split(rank % 2)  # Those that hold the same rows.
+        state = {"w": dtensor(WHOLE, None, 0)}
+        state["w"].to_local().mul_(copies.rank)
+        assert copies.allreduce(state, "mean", out=state) is state
+        np.testing.assert_array_equal(state["w"].full_tensor(), WHOLE / 2)
+        rows = dtensor(WHOLE[:7], 0)
+        gathered = troupe.world().allgather(rows, concat=True)
+        assert type(gathered) is torch.Tensor
+        np.testing.assert_array_equal(gathered, WHOLE[:7])
+        columns = dtensor(WHOLE, 1)
+        troupe.world().sendrecv(columns, (rank + 1) % 4, (rank - 1) % 4, out=columns)
+        np.testing.assert_array_equal(columns.full_tensor(), np.roll(WHOLE, 1, 1))
+
+    with troupe.ray.form_world(actors):
+        by_rank(actors, play)
+
+
+def test_every_dtype(actors):
+    def arrays():
+        import jax
+        import ml_dtypes
+        import torch
+
+        bits = np.arange(4 * 64, dtype=np.uint8).reshape(4, 64) % 3 % 2
+        for dtype in sorted({x for x in vars(torch).values() if type(x) is torch.dtype}, key=str):
+            if not str(dtype).startswith("torch.q"):  # Quantized tensors have a scale too.
+                yield str(dtype), torch.tensor(bits).view(dtype)
+        for name in ml_dtypes.__all__:
+            is_known = isinstance(getattr(jax.numpy, name, None), type(jax.numpy.int8))
+            if is_known and not name.startswith("float6"):  # XLA has none of those on a CPU.
+                yield name, jax.device_put(bits.view(getattr(ml_dtypes, name)))
+        yield "keys", jax.random.split(jax.random.key(0), (4, 6))
+
+    def bytes_of(x):
+        import jax
+        import torch
+
+        if isinstance(x, torch.Tensor):
+            return x.view(torch.uint8).numpy().tobytes()
+        return np.asarray(x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x)).tobytes()
+
+    def check(got):
+        for name, due in arrays():
+            assert (type(got[name]), got[name].dtype) == (type(due), due.dtype), name
+            assert (got[name].shape, bytes_of(got[name])) == (due.shape, bytes_of(due)), name
+
+    def play(rank):
+        own = dict(arrays())
+        with pipe:
+            pipe.put(own, key=rank + 1)
+        check(*pipe)
+        columns = there.move({name: troupe.Shard(x, (0, 0), x.shape) for name, x in own.items()})
+        whole = back.move(columns, out=own)
+        check(whole)
+        with pytest.raises(TypeError, match="out is an expanded view"):
+            back.move(columns, out={"x": own["torch.int8"][:1].expand(4, 64)})
+
+    two = actors[2:]
+    pipe = troupe.ray.pipe(two, two)
+    with (
+        troupe.ray.reshard(two, two, target_axis=1) as there,
+        troupe.ray.reshard(two, two, source_axis=1) as back,
+    ):
+        by_rank(two, play)

@@ -83,6 +83,7 @@ def test_mistakes_reach_every_member_and_spoil_nothing(veterans, move):
             ("source 1 a int8", [{"shard": np.ones((2, 3), "int8")}, {}]),
             ("sizes add up to 4", [{"shard": np.ones((3, 3))}, {}]),
             ("shard is None", [{}, {}]),
+            ("must hold numbers", [{"shard": np.ones((2, 3), "g")}, {}]),
             ("must hold numbers", [{"shard": np.array(["a"])}, {}]),
             ("is no source", [good, good]),
             ("kind is 'pandas'", [good, {"kind": "pandas"}]),
@@ -148,7 +149,7 @@ def test_random_layouts_in_a_tree(veterans, start):
 
 def test_trees_of_plain_arrays(veterans, move):
     Layer = collections.namedtuple("Layer", "weight bias")
-    dtypes = ["bfloat16", "float8_e5m2", "float8_e4m3fn"]
+    dtypes = ["bfloat16", "float8_e5m2", "float8_e4m3fn", "float4_e2m1fn", "int4"]
 
     def tree(rows):
         odd = [rows[:, 0].astype(getattr(ml_dtypes, name)) for name in dtypes]

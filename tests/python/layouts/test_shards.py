@@ -18,6 +18,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from troupe import Shard
+from troupe._arrays import expose
 from troupe._shards import index_in, jax_array_from, overlap, shards_of, whole_shape
 
 jax.config.update("jax_num_cpu_devices", 6)
@@ -174,6 +175,16 @@ def test_jax_arrays(shape):
         made = jax_array_from(x, blocks)
         assert (made.sharding, made.dtype) == (x.sharding, x.dtype)
         np.testing.assert_array_equal(made, whole + 1)
+
+
+def test_random_keys():
+    sharding = NamedSharding(Mesh(jax.devices()[:2], "a"), PartitionSpec("a"))
+    keys = jax.device_put(jax.random.split(jax.random.key(0), 4), sharding)
+    blocks = [Shard(expose(s.array, False)[1], s.offset, s.shape) for s in shards_of(keys)]
+    assert [block.box for block in blocks] == [(range(2),), (range(2, 4),)]
+    made = jax_array_from(keys, blocks)
+    assert made.sharding.is_equivalent_to(sharding, 1)
+    assert (made == keys).all()
 
 
 def test_a_traced_array_is_refused():

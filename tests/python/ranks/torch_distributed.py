@@ -375,8 +375,7 @@ def test_distributed_and_pending_tensors(rank, size):
     from torch.distributed.tensor import DTensor, Shard
 
     sharded = DTensor.from_local(block(rank), init_device_mesh("cpu", (size,)), [Shard(0)])
-    with pytest.raises(TypeError, match=r"DTensor.*to_local"):
-        troupe.world().allreduce(sharded)
+    assert troupe.world().allreduce(sharded).equal(blocks(size).sum(0))
     pending = functional.all_reduce(block(rank), "sum", dist.group.WORLD)
     assert troupe.world().allreduce(pending).equal(size * blocks(size).sum(0))
     for call in (

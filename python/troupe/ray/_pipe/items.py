@@ -10,6 +10,7 @@ import numpy
 from ray import cloudpickle
 
 from troupe._arrays import Kind, expose, kind_of, snapshot
+from troupe._core import item_bytes
 from troupe._shards import Shard, has_layout, sample_of, shards_of
 
 _MOST_BYTES_INLINE = 4096  # A smaller array is pickled: two copies cost less than a message.
@@ -57,8 +58,8 @@ class _Packer(cloudpickle.CloudPickler):
             if kind in (Kind.torch, Kind.cupy):
                 expose(x, False)  # Orders a GPU's copy before a send from any thread.
         self.arrays.append(x)
-        item_bytes = x.dtype.size if kind == Kind.tensorflow else x.dtype.itemsize
-        self.array_bytes += math.prod(x.shape) * item_bytes
+        width = x.dtype.size if kind == Kind.tensorflow else x.dtype.itemsize
+        self.array_bytes += math.prod(x.shape) * width
         return len(self.arrays) - 1
 
 
@@ -91,7 +92,7 @@ def _local_part(x: Any) -> Shard | list[Shard]:
 
 
 def _holds_numbers(dtype: "numpy.dtype[Any]") -> bool:
-    return (dtype.isnative and dtype.char in "?bBhHiIlLqQefdFD") or dtype.name == "bfloat16"
+    return dtype.isnative and item_bytes(dtype.name) is not None
 
 
 def pack(item: Any, copies: bool, key: int | None) -> PackedItem:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from troupe._arrays import Kind, expose, kind_of
+from troupe._core import item_bytes
 from troupe._shards import (
     Box,
     Shard,
@@ -109,22 +110,27 @@ def _leaf_of(x: Any, blocks: list[Shard], is_output: bool) -> Leaf:
                 )
     sample = sample_of(x)
     kind = kind_of(sample)
-    on_device = [_check(block.array, is_output) for block in blocks]
-    if not blocks and kind == Kind.numpy:
-        _check(sample, False)
-    dtype = str(getattr(sample.dtype, "name", sample.dtype)).removeprefix("torch.")
-    is_on_device = sample.is_cuda if kind == Kind.torch else kind == Kind.cupy or any(on_device)
+    for block in blocks:
+        _check(block.array, is_output and kind_of(block.array) != Kind.jax)  # That is a template.
+    if kind == Kind.numpy:
+        dtype = str(expose(sample, False)[2])
+    else:
+        dtype = str(getattr(sample.dtype, "name", sample.dtype)).removeprefix("torch.")
+    if item_bytes(dtype) is None:
+        raise TypeError(f"the array has dtype {sample.dtype}, but must hold numbers")
+    is_on_device = kind == Kind.cupy or (kind == Kind.torch and sample.is_cuda)
+    if blocks and kind in (Kind.jax, Kind.tensorflow):
+        is_on_device = not isinstance(expose(blocks[0].array, False)[1], numpy.ndarray)
     return Leaf(dtype, whole_shape(x), boxes, has_layout(x), int(kind), is_on_device)
 
 
-def _check(array: Any, is_output: bool) -> bool:
-    """Returns whether it may be on a GPU."""
-    is_written = is_output and kind_of(array) != Kind.jax  # That only shows the layout.
-    exposed = expose(array, is_written)[1]
-    if not isinstance(exposed, numpy.ndarray):
-        return True
-    if exposed.dtype.kind in "OSUMm" or exposed.dtype.names or not exposed.dtype.isnative:
-        raise TypeError(f"the array has dtype {exposed.dtype}, but must hold numbers")
-    if is_written and not exposed.flags.writeable:
+def _check(array: Any, is_written: bool) -> None:
+    """Refuses now what a send or a receive would refuse once others have begun."""
+    kind, exposed, _ = expose(array, is_written)
+    if not is_written:
+        return
+    if isinstance(exposed, numpy.ndarray) and not exposed.flags.writeable:
         raise TypeError("out is read-only; leave out= off to get a new array")
-    return False
+    strides = array.stride() if kind == Kind.torch else array.strides
+    if any(length > 1 and not stride for length, stride in zip(array.shape, strides, strict=True)):
+        raise TypeError("out is an expanded view, whose elements share memory; pass a copy")

@@ -38,14 +38,8 @@ class Transfer:
                 views[:] = [snapshot(view, kind_of(view)) for view in views]
 
     def run(self, communicator: Communicator) -> None:
-        requests = [
-            communicator.irecv(rank, out=view)
-            for rank, views in self._receives.items()
-            for view in views
-        ]
-        requests += [
-            communicator.isend(view, rank) for rank, views in self._sends.items() for view in views
-        ]
+        requests = [communicator.irecv(rank, out=views) for rank, views in self._receives.items()]
+        requests += [communicator.isend(views, rank) for rank, views in self._sends.items()]
         for request in requests:
             request.wait()
 
