@@ -5,8 +5,9 @@
 namespace troupe::python {
 namespace {
 
-// A context variable, which follows a call into its asyncio tasks. It is never released.
-constinit nb::handle method_call_variable;
+// The `get` of a context variable, which follows a call into its asyncio tasks. The stable ABI has
+// no C functions for those. It is never released.
+constinit nb::handle get_method_call;
 
 auto with_skip_checker(const auto& work) {
   return as_call("an actor's method", [&] {
@@ -17,16 +18,13 @@ auto with_skip_checker(const auto& work) {
 
 }  // namespace
 
-MethodCalls::Id current_method_call() {
-  PyObject* value = nullptr;
-  if (PyContextVar_Get(method_call_variable.ptr(), nullptr, &value) < 0) throw nb::python_error();
-  return value == nullptr ? 0 : nb::cast<MethodCalls::Id>(nb::steal(value));
-}
+MethodCalls::Id current_method_call() { return nb::cast<MethodCalls::Id>(get_method_call()); }
 
 void define_methods(nb::module_& module) {
-  method_call_variable = PyContextVar_New("troupe.method_call", nullptr);
-  if (!method_call_variable) throw nb::python_error();
-  module.attr("method_call") = method_call_variable;
+  const nb::object variable = nb::module_::import_("contextvars")
+                                  .attr("ContextVar")("troupe.method_call", nb::arg("default") = 0);
+  get_method_call = nb::getattr(variable, "get").release();
+  module.attr("method_call") = variable;
 
   nb::class_<MethodCalls::Mark>(module, "Mark").def("__init__", [](MethodCalls::Mark* self) {
     new (self) MethodCalls::Mark(

@@ -138,7 +138,7 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
         words: numpy.ndarray[Any, Any] = numpy.array(
             sys.modules["jax"].random.key_data(x), order="C"
         )
-        return words.view(numpy_dtype(x.dtype.name)).reshape(x.shape)
+        return numpy.reshape(words.view(numpy_dtype(x.dtype.name)), x.shape)
     if kind == Kind.jax or isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
         return numpy.asarray(x)
     if hasattr(x, "__dlpack__"):

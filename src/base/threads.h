@@ -1,7 +1,9 @@
 // This process's threads, and what the kernel says of them.
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdint>
@@ -45,5 +47,8 @@ class NewThreads {
   std::vector<Thread> before_ = running_threads();
   std::array<char, 16> own_name_{};
 };
+
+// The kernel's number for the calling thread. glibc has gettid only from 2.30.
+inline pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 }  // namespace troupe

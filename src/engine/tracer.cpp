@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/threads.h"
+
 namespace troupe {
 namespace {
 
@@ -24,7 +26,7 @@ std::uint8_t path_to(const Member& peer) {
 }  // namespace
 
 std::uint64_t Tracer::begin(std::string_view call) {
-  static thread_local const pid_t thread = gettid();
+  static thread_local const pid_t thread = thread_id();
   const auto [known, is_new] = call_numbers_.try_emplace(call, calls.size());
   if (is_new) {
     calls.push_back(call);

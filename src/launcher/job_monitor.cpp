@@ -5,17 +5,30 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "base/exit_status.h"
 
 namespace troupe::launcher {
 namespace {
 
+// Those that can end a process. glibc can name them only from 2.32.
+constexpr auto signal_names = std::to_array<std::pair<int, const char*>>({
+    {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"},     {SIGILL, "SIGILL"},
+    {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},       {SIGFPE, "SIGFPE"},
+    {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"},     {SIGUSR2, "SIGUSR2"},
+    {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"},     {SIGSTKFLT, "SIGSTKFLT"},
+    {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}, {SIGVTALRM, "SIGVTALRM"}, {SIGPROF, "SIGPROF"},
+    {SIGPOLL, "SIGPOLL"}, {SIGPWR, "SIGPWR"},   {SIGSYS, "SIGSYS"},
+});
+
 std::string describe_signal(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name ? fmt::format("signal {} (SIG{}, {})", signal, name, strsignal(signal))
-              : fmt::format("signal {}", signal);
+  for (const auto& [number, name] : signal_names) {
+    if (number == signal) return fmt::format("signal {} ({}, {})", signal, name, strsignal(signal));
+  }
+  return fmt::format("signal {}", signal);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/backlog.h"
 #include "base/error.h"
 #include "base/listeners.h"
 #include "base/log.h"
@@ -20,7 +21,7 @@ void OtherMpis::listen() {
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   hold_back_silent_callers(listener.get());
-  if (bind(listener.get(), generic, size) != 0 || ::listen(listener.get(), SOMAXCONN) != 0 ||
+  if (bind(listener.get(), generic, size) != 0 || ::listen(listener.get(), longest_backlog) != 0 ||
       getsockname(listener.get(), generic, &size) != 0)
     return;
   port_ = ntohs(address.sin_port);

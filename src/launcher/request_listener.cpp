@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/backlog.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "launcher/message_check.h"
@@ -14,7 +15,7 @@ RequestListener::RequestListener()
       listener_(
           check_system_call(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket")) {
   check_system_call(at_abstract_address(name_, bind, listener_), "bind a Unix socket");
-  check_system_call(listen(listener_.get(), SOMAXCONN), "listen on a socket");
+  check_system_call(listen(listener_.get(), longest_backlog), "listen on a socket");
   watch_listener();
 }
 

@@ -28,7 +28,7 @@ pid_t ProgressThread::id() const {
 }
 
 void ProgressThread::run() {
-  id_ = gettid();
+  id_ = thread_id();
   id_.notify_one();
   pthread_setname_np(pthread_self(), "troupe-progress");
   // It shares its CPUs with the computation, so it never spins. A program that is busy calling MPI

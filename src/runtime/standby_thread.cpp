@@ -27,7 +27,7 @@ pid_t StandbyThread::id() const {
 }
 
 void StandbyThread::run() try {
-  id_ = gettid();
+  id_ = thread_id();
   id_.notify_one();
   using namespace std::chrono_literals;
   // It shares its CPUs with the computation, so it never spins. It stays a while, since one

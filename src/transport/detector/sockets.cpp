@@ -10,6 +10,7 @@
 #include <climits>
 
 #include "base/archive.h"
+#include "base/backlog.h"
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -67,7 +68,7 @@ Sockets::~Sockets() {
 void Sockets::listen_locally(const Card& own_card, bool is_file) {
   PrivateDescriptor socket = new_local_socket();
   check_system_call(bind_locally(local_name(own_card), *socket, is_file), "bind a Unix socket");
-  check_system_call(::listen(socket.get(), SOMAXCONN), "listen on a socket");
+  check_system_call(::listen(socket.get(), longest_backlog), "listen on a socket");
   listen(std::move(socket));
 }
 

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/backlog.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "bootstrap/card.h"
@@ -93,7 +94,7 @@ Descriptor listen_as(std::uint64_t identity, bool is_file) {
   Descriptor listener = new_socket();
   check_system_call(bind_locally(socket_name_of(identity), listener, is_file),
                     "bind a Unix socket");
-  check_system_call(listen(listener.get(), SOMAXCONN), "listen on a Unix socket");
+  check_system_call(listen(listener.get(), longest_backlog), "listen on a Unix socket");
   return listener;
 }
 

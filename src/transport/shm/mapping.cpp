@@ -12,6 +12,8 @@ namespace {
 
 // If it could shrink, touching it could raise SIGBUS.
 constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+// F_SEAL_FUTURE_WRITE, of Linux 5.1, which older headers lack.
+constexpr int seal_future_write = 0x10;
 
 }  // namespace
 
@@ -25,8 +27,7 @@ Descriptor create_memory(const char* label, std::size_t bytes) {
 
 bool is_safe_to_map(const Descriptor& memory, std::optional<std::size_t> bytes) {
   struct stat facts{};
-  return (fcntl(memory.get(), F_GET_SEALS) & (seals | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) ==
-             seals &&
+  return (fcntl(memory.get(), F_GET_SEALS) & (seals | F_SEAL_WRITE | seal_future_write)) == seals &&
          (fcntl(memory.get(), F_GETFL) & O_ACCMODE) == O_RDWR && fstat(memory.get(), &facts) == 0 &&
          (!bytes || facts.st_size == static_cast<off_t>(*bytes));
 }

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/backlog.h"
 #include "base/error.h"
 #include "base/listeners.h"
 #include "base/system.h"
@@ -69,7 +70,8 @@ int listen_at(const Address& address, const Tuner& tune) {
     const int no = 0;
     if (where.ai_family == AF_INET6) setsockopt(socket, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
     hold_back_silent_callers(socket);
-    return bind(socket, where.ai_addr, where.ai_addrlen) == 0 && listen(socket, SOMAXCONN) == 0;
+    return bind(socket, where.ai_addr, where.ai_addrlen) == 0 &&
+           listen(socket, longest_backlog) == 0;
   });
 }
 
