@@ -6,6 +6,7 @@ option(TROUPE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(TROUPE_QUICK_BUILD "Optimise the MPICH front and the Python binding lightly, as for tests" OFF)
 option(TROUPE_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TROUPE_BUNDLE "Install copies of PMIx, hwloc and UCX too, as a wheel does" OFF)
+option(TROUPE_PORTABLE "Bundle the verbs libraries too, and refer to no folder of this machine" OFF)
 set(TROUPE_CUDA AUTO CACHE STRING "Support device buffers: ON, OFF, or AUTO for if the headers are found")
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -2,9 +2,13 @@
 
 if(TROUPE_BUNDLE)
   find_program(TROUPE_PATCHELF patchelf)
-  if(NOT TROUPE_PATCHELF)
-    message(FATAL_ERROR "Bundling PMIx, hwloc and UCX needs patchelf. Install it, or use this "
-                        "machine's own with TROUPE_BUNDLE=OFF (pip: -C cmake.define.TROUPE_BUNDLE=OFF).")
+  execute_process(COMMAND ${TROUPE_PATCHELF} --version OUTPUT_VARIABLE patchelf_version)
+  string(REGEX MATCH "[0-9.]+" patchelf_version "${patchelf_version}")
+  if("${patchelf_version}" VERSION_LESS 0.19)
+    unset(TROUPE_PATCHELF CACHE)
+    message(FATAL_ERROR "Bundling PMIx, hwloc and UCX needs patchelf 0.19 or later. Install it with "
+                        "pip, or use this machine's own libraries with TROUPE_BUNDLE=OFF "
+                        "(pip: -C cmake.define.TROUPE_BUNDLE=OFF).")
   endif()
   pkg_get_variable(ucx_folder ucx libdir)
   # They are in a folder beside the core.
@@ -16,11 +20,17 @@ if(TROUPE_BUNDLE)
       set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${folders})
     endif()
   endforeach()
-  install(CODE "
-    set(core [[$<TARGET_FILE:troupe_core>]])
-    set(ucx_folder [[${ucx_folder}]])
-    set(patchelf [[${TROUPE_PATCHELF}]])")
-  install(SCRIPT cmake/bundle.cmake)
+  set(options --ucx ${ucx_folder} --patchelf ${TROUPE_PATCHELF})
+  if(TROUPE_PORTABLE)
+    find_file(TROUPE_CLI11_HEADER CLI/CLI.hpp REQUIRED)
+    find_file(TROUPE_HIGHWAY_HEADER hwy/highway.h HINTS ${HIGHWAY_INCLUDE_DIRS} REQUIRED)
+    list(APPEND options --portable --header ${TROUPE_CLI11_HEADER} --header ${TROUPE_HIGHWAY_HEADER})
+  endif()
+  install(CODE "set(bundle [[${Python3_EXECUTABLE};${PROJECT_SOURCE_DIR}/cmake/bundle.py;${options}]])")
+  install(CODE [[
+    list(TRANSFORM CMAKE_INSTALL_MANIFEST_FILES PREPEND "$ENV{DESTDIR}" OUTPUT_VARIABLE installed)
+    execute_process(COMMAND ${bundle} --prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}" ${installed}
+      COMMAND_ERROR_IS_FATAL ANY)]])
 endif()
 
 # A prefix of its own keeps it from Debian's MPIs, which share /usr/bin/mpirun among themselves.

@@ -13,6 +13,7 @@
 #include "base/environment_defaults.h"
 #include "base/settings.h"
 #include "base/system.h"
+#include "pmix/plug_ins.h"
 #include "pmix/requests.h"
 #include "pmix/values.h"
 #include "pmix/workarounds.h"
@@ -38,7 +39,7 @@ EnvironmentDefaults::Values client_defaults() {
   // Slurm offers munge first, and a PMIx that was built without it warns on every rank.
   if (environment_value("PMIX_SECURITY_MODE").find("native") != std::string_view::npos)
     values["PMIX_MCA_psec"] = "native";
-  return values;
+  return with_bundled_plug_ins(std::move(values));
 }
 
 struct ReleaseValue {

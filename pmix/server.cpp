@@ -14,6 +14,7 @@
 #include "base/archive.h"
 #include "base/environment_defaults.h"
 #include "pmix/accept_filter.h"
+#include "pmix/plug_ins.h"
 #include "pmix/values.h"
 #include "pmix/workarounds.h"
 
@@ -147,12 +148,12 @@ void Server::start(int own_node, const Topology& topology) {
 
   const EnvironmentDefaults defaults(
       PMIx_server_init,
-      {
+      with_bundled_plug_ins({
           {"PMIX_MCA_gds", "hash"},     // The default store leaves files behind if we are killed.
           {"PMIX_MCA_psec", "native"},  // munge warns where it is not running.
           {"PMIX_MCA_pmix_event_caching_window", "0"},  // Report a lost client at once.
           {"HOME", workarounds::stand_in_for_home},
-      });
+      }));
   // Given a topology, PMIx does not discover its own, which is most of its start-up time.
   pmix_topology_t given{.source = const_cast<char*>("hwloc"), .topology = topology.get()};
   InfoList options;

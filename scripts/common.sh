@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ gfortran python3 make cmake ninja-build pkg-config libpmix-dev libhwloc-dev
-  libucx-dev libhwy-dev libfmt-dev libcli11-dev patchelf)
+  libucx-dev libhwy-dev libfmt-dev libcli11-dev)
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

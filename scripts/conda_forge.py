@@ -14,7 +14,7 @@ from pathlib import Path
 import rattler
 
 CACHE = Path(__file__).resolve().parent.parent / ".cache" / "conda"
-OLDEST_PYTHON = 11
+OLDEST_PYTHON = 10
 
 
 def install(specification: str, *companions: str) -> Path:

@@ -1,5 +1,6 @@
 #include "base/loaded_library.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -90,5 +91,18 @@ void LoadedLibrary::rebind(const Relocation& relocation, std::uintptr_t target) 
   *relocation.word = target + relocation.addend;
   if (is_protected) mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ);
 }
+
+const std::filesystem::path& core_library_path() {
+  static const std::filesystem::path path = [] {
+    Dl_info core{};
+    dladdr(&path, &core);
+    std::error_code unknown;
+    return std::filesystem::absolute(core.dli_fname, unknown);
+  }();
+  return path;
+}
+
+// The loader may have a relative path, which holds only until the working directory changes.
+[[gnu::constructor]] static void find_core_library() { core_library_path(); }
 
 }  // namespace troupe

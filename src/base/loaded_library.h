@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <span>
 #include <string_view>
@@ -52,5 +53,8 @@ class LoadedLibrary {
   std::span<const Elf64_Phdr> segments_;
   std::span<const Elf64_Dyn> dynamic_;
 };
+
+// The absolute path of libtroupe-core.so, from which the rest of the installation is found.
+const std::filesystem::path& core_library_path();
 
 }  // namespace troupe

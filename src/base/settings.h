@@ -19,6 +19,7 @@ struct Settings {
   bool reproducible{};
   bool nccl{};
   bool always_ucx{};
+  std::string ucx_library;
   std::string tcp_congestion;
   int silence_limit{};
   int connect_timeout{};

@@ -7,22 +7,13 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/loaded_library.h"
 
 namespace troupe::device {
-namespace {
-
-// Beside this library. Found as we are loaded, since a relative path may not hold later.
-const std::string path = [] {
-  Dl_info own{};
-  dladdr(&path, &own);
-  std::error_code unknown;
-  return std::filesystem::absolute(own.dli_fname, unknown).replace_filename("libtroupe-empty.so");
-}();
-
-}  // namespace
 
 void LibraryLoadWatcher::arm() {
   disarm();
+  const std::filesystem::path path = core_library_path().parent_path() / "libtroupe-empty.so";
   library_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library_ == nullptr || dlinfo(library_, RTLD_DI_LINKMAP, static_cast<void*>(&entry_)) != 0) {
     const std::string limits = limits_nearly_reached();

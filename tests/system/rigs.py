@@ -97,3 +97,20 @@ def host_numbers(output):
     names = [row[1] for row in rows]
     assert [int(row[3]) for row in rows] == [names.count(name) for name in names], output
     return "".join(name.removeprefix("host") for name in names)
+
+
+def bare_root(folder, release, *packages):
+    """Installs the least of that release of Debian in the folder, and returns the folder."""
+    require_root()
+    options = ["--variant=minbase", *(f"--include={package}" for package in packages)]
+    shell.run("unshare", "--mount", "debootstrap", *options, release, folder, timeout=900)
+    return folder
+
+
+def in_root(root, *command, opt="opt", **options):
+    """Runs a command there, with only loopback. `opt` is a folder to show at /opt."""
+    enter = """ip link set lo up && mount -t proc proc proc && mount --rbind /dev dev &&
+               mount --rbind /sys sys && mount --bind "$0" opt &&
+               exec chroot . env -i PATH=/usr/bin:/bin "$@" """
+    words = ["unshare", "--mount", "--net", "sh", "-c", enter, opt, *command]
+    return shell.run(*words, cwd=root, **options)

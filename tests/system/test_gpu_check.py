@@ -5,24 +5,19 @@ import re
 import pytest
 
 import conda_forge
-from rigs import require_root
+import rigs
 from shell import ROOT, run
 
 pytestmark = pytest.mark.slow
 
 ARCHIVE = ROOT / "build-gpu-check/troupe-gpu-check.tar.xz"
-ENTER = """ip link set lo up && mount -t proc proc proc && mount --rbind /dev dev &&
-           mount --rbind /sys sys && mount --bind "$0" opt &&
-           exec chroot . env -i PATH=/usr/bin:/bin "$@" """
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    require_root()
+    rigs.require_root()
     run(ROOT / "scripts/gpu-check", "3.11", "3.12", timeout=1800)
-    root = tmp_path_factory.mktemp("root")
-    options = ["--variant=minbase", "--include=python3"]
-    run("unshare", "--mount", "debootstrap", *options, "bookworm", root, timeout=900)
+    root = rigs.bare_root(tmp_path_factory.mktemp("root"), "bookworm", "python3")
     assert not re.search("pmix|hwloc|libucp|libfmt|numpy|bin/gcc", run("find", root).stdout)
     run("tar", "-xf", ARCHIVE, "-C", root / "srv")
     return root
@@ -30,9 +25,7 @@ def root(tmp_path_factory):
 
 def in_root(root, *command, **options):
     """A second Python, of another version than Debian's, is at /opt."""
-    other_python = conda_forge.python(12).parent.parent
-    words = ["unshare", "--mount", "--net", "sh", "-c", ENTER, other_python, *command]
-    return run(*words, cwd=root, **options)
+    return rigs.in_root(root, *command, opt=conda_forge.python(12).parent.parent, **options)
 
 
 @pytest.mark.parametrize(("python", "gpus"), [("python3", 2), ("/opt/bin/python", 1)])

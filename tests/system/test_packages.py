@@ -1,7 +1,6 @@
 """Each kind of package, installed outside the checkout, compiles an example and runs it."""
 
 import os
-import re
 import shutil
 import site
 import sys
@@ -11,19 +10,8 @@ import pytest
 
 import conda_forge
 import ray_cluster
-from manual import python_of
-from shell import OVER_UCX, PYTEST, ROOT, run
-
-TIME_TO_BUILD = 1200
-PIP = ["-m", "pip", "--disable-pip-version-check"]
-
-
-def solve_heat(programs, folder):
-    run(programs / "mpicc", ROOT / "mpi-examples/heat.c", "-o", folder / "heat", "-lm")
-    for settings in ({}, OVER_UCX):
-        result = run(programs / "mpirun", "-n", 2, folder / "heat", env=settings)
-        assert result.stdout.endswith(": correct\n")
-        assert result.stderr == ""
+from installed import PIP, TIME_TO_BUILD, load_other_copies, solve_heat
+from shell import PYTEST, ROOT, run
 
 
 def solve_heat_on_ray(programs, folder):
@@ -73,6 +61,7 @@ def test_pip_builds_it_with_the_newest_releases_on_a_current_python(build, tmp_p
 
     solve_heat(programs, tmp_path)
     solve_heat_on_ray(programs, tmp_path)
+    load_other_copies(programs, conda_forge.install("openmpi=5") / "lib")
     run(programs / "mpirun", "-n", 2, programs / "python", *PYTEST[1:], ROOT / "tests/python/ranks")
     stand_ins = {"LD_LIBRARY_PATH": build / "tests/device/stand_ins"}
     assert "Stand-in GPU" in run(programs / "troupe-info", env=stand_ins).stdout
@@ -93,31 +82,6 @@ def test_pip_refuses_to_leave_out_device_support_unasked(tmp_path):
 def test_the_demo_solves_on_ray():
     output = run(ROOT / "scripts/demo", "ray", timeout=TIME_TO_BUILD).stdout
     assert output.count(": correct\n") == 2
-
-
-@pytest.mark.slow
-def test_a_wheel_from_the_sdist_brings_all_that_it_needs(tmp_path):
-    # With neither --sdist nor --wheel, this builds the wheel from the sdist.
-    options = ["--outdir", tmp_path, "-Ccmake.build-type=None"]
-    run(sys.executable, "-m", "build", *options, ROOT, timeout=TIME_TO_BUILD)
-    programs = install(*tmp_path.glob("*.whl"), tmp_path)
-    solve_heat(programs, tmp_path)
-    solve_heat_on_ray(programs, tmp_path)
-    run(programs / "mpirun", "-n", 2, programs / "python", "-c", python_of("docs/arrays.md"))
-
-    (package,) = tmp_path.glob("a venv/lib/python*/site-packages/troupe")
-    assert set(os.listdir(package / "bin")) <= set(os.listdir(programs))
-    assert {"py.typed", "_core.pyi"} <= set(os.listdir(package))
-    assert (package / "share/doc/troupe/libucx0.copyright").exists()
-    source = "import troupe; troupe.world().barrier(); print(open('/proc/self/maps').read())"
-    maps = run(programs / "mpirun", "-n", 2, programs / "python", "-c", source, env=OVER_UCX).stdout
-    mapped = set(map(Path, re.findall(r" (/.*/lib(?:pmix|hwloc|uc[mpst]|fmt)\.so.*)", maps)))
-    assert len(mapped) == 7
-    assert {path.parent for path in mapped} == {package / "lib/troupe/bundled"}
-
-    (package.parent / "borrowed.pth").unlink()
-    errors = run(programs / "python", "-c", "import troupe; troupe.ray", status=1).stderr
-    assert "pip install 'troupe-mpi[ray]'" in errors
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 #include "runtime/dynamic/launcher_client.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -11,6 +10,8 @@
 #include <filesystem>
 
 #include "base/archive.h"
+#include "base/backlog.h"
+#include "base/loaded_library.h"
 #include "topology/cpus.h"
 
 namespace troupe {
@@ -24,15 +25,6 @@ PrivateDescriptor new_unix_socket() {
   check_system_call(made.get(), "create a socket");
   return made;
 }
-
-// The working directory may have changed by the time that it is needed.
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-const std::filesystem::path own_library = [] {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&is_in_ray_actor), &library);
-  std::error_code missing;
-  return std::filesystem::canonical(library.dli_fname, missing);
-}();
 
 }  // namespace
 
@@ -90,7 +82,7 @@ void LauncherClient::start_mpirun() {
   request_socket_ = fmt::format("troupe-requests-{:016x}", random_number());
   const PrivateDescriptor listener = new_unix_socket();
   check_system_call(at_abstract_address(request_socket_, bind, *listener), "bind a Unix socket");
-  check_system_call(listen(listener.get(), SOMAXCONN), "listen on a socket");
+  check_system_call(listen(listener.get(), longest_backlog), "listen on a socket");
   std::array<int, 2> ends{-1, -1};
   input_.emplace([&] {
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
@@ -98,7 +90,9 @@ void LauncherClient::start_mpirun() {
   });
   const Descriptor other_end(check_system_call(ends[1], "create a socket"));
 
-  std::string path = own_library.parent_path().parent_path().parent_path() / "bin/mpirun";
+  std::error_code missing;
+  const std::filesystem::path core = std::filesystem::canonical(core_library_path(), missing);
+  std::string path = core.parent_path().parent_path().parent_path() / "bin/mpirun";
   std::string option = serve_option;
   std::string slots = is_in_ray_actor() ? "--ray" : std::to_string(universe().size);
   const std::array<char*, 4> words{path.data(), option.data(), slots.data(), nullptr};

@@ -3,6 +3,8 @@
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
 
+#include <string>
+
 #include "transport/ucx/workarounds.h"
 
 namespace troupe::ucx {
@@ -50,6 +52,7 @@ struct Library {
   TROUPE_UCX_FUNCTIONS(TROUPE_POINTER)
 #undef TROUPE_POINTER
   void* handle;
+  bool is_bundled;
   Version version;
 
   // Throws if UCX is not installed. It stays loaded.
@@ -61,6 +64,9 @@ struct Library {
     return reinterpret_cast<Function*>(address_of(name));
   }
   void* address_of(const char* name) const;
+  bool has(const char* name) const;
+  // What the dynamic loader calls a function. A bundled UCX has private names.
+  std::string symbol_for(const char* name) const;
 
   void check(ucs_status_t status, const char* action) const;
 };

@@ -1,6 +1,5 @@
 #include "transport/ucx/tcp_hooks.h"
 
-#include <dlfcn.h>
 #include <netinet/in.h>
 #include <ucs/sys/sock.h>
 #include <unistd.h>
@@ -164,7 +163,8 @@ void install_hooks(const Library& library) {
   const auto install = [&]<typename Function>(const char* name, Function*& original,
                                               Function* hook) {
     original = library.find<Function>(name);
-    const std::vector imports = libuct.relocations([&](auto symbol) { return symbol == name; });
+    const std::string wanted = library.symbol_for(name);
+    const std::vector imports = libuct.relocations([&](auto symbol) { return symbol == wanted; });
     for (const auto& each : imports) libuct.rebind(each, reinterpret_cast<std::uintptr_t>(hook));
     if (imports.empty()) {
       fail(ErrorClass::other, "UCX {} does not call {}; install a version from 1.13 to 1.22",
@@ -176,7 +176,7 @@ void install_hooks(const Library& library) {
   install("ucs_socket_server_init", originals.listen, hook_listen);
   install("ucs_socket_accept", originals.accept, hook_accept);
   install("ucs_socket_connect", originals.connect, hook_connect);
-  if (dlsym(library.handle, workarounds::route_check) != nullptr)
+  if (library.has(workarounds::route_check))
     install(workarounds::route_check, originals.is_best_route, hook_is_best_route);
 }
 
