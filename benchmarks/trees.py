@@ -16,7 +16,7 @@ import troupe
 
 LEAF_COUNT = 300
 # float32 matrices. The first is a LoRA adapter of rank 8 on a layer 1,024 wide.
-SHAPES = {"32 KiB": (8, 1024), "4 KiB": (1, 1024)}
+SHAPES = {"32 KiB": (8, 1024), "16 KiB": (4, 1024), "4 KiB": (1, 1024)}
 CALLS_A_ROUND = 20
 
 

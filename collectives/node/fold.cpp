@@ -2,6 +2,7 @@
 
 #include "collectives/choose.h"
 #include "collectives/messages/hypercube.h"
+#include "data/long_runs.h"
 #include "engine/area.h"
 
 namespace troupe::collectives {
@@ -67,18 +68,43 @@ bool overlap_in_part(const Buffer& one, const Buffer& other) {
          other.data() < one.data() + one.size();
 }
 
+bool is_direct(const Buffer& own, const Buffer& result) {
+  return own.is_host_contiguous() && result.is_host_contiguous() && !overlap_in_part(own, result);
+}
+
+[[gnu::noinline]] void fold_in_parts(const Team& team, const Area& area, const Reduction& reduction,
+                                     std::size_t offset, const Buffer& own, const Buffer& result) {
+  const auto fold_part = [&](std::size_t start, const Buffer& operand, const Buffer& into) {
+    if (is_direct(operand, into)) return fold(team, area, reduction, offset + start, operand, into);
+    const Scratch packed = team.scratch(operand.size());
+    copy(operand, packed.bytes());
+    fold(team, area, reduction, offset + start, packed.bytes(), packed.bytes());
+    copy(packed.bytes(), into);
+  };
+  // A reduce-scatter in place shifts its block, so a part could overwrite a later one's operand.
+  const bool is_shifted = own.base() == result.base() && own != result;
+  if (is_shifted || !(can_fold_by_runs(own, reduction) || can_fold_by_runs(result, reduction)))
+    return fold_part(0, own, result);
+  for_each_part(result, [&](std::size_t start, const Buffer& into) {
+    const Buffer operand = own.slice(start, into.size());
+    if (!into.is_host_contiguous()) return fold_part(start, operand, into);
+    for_each_part(operand, [&](std::size_t within, const Buffer& run) {
+      fold_part(start + within, run, into.slice(within, run.size()));
+    });
+  });
+}
+
 }  // namespace
+
+bool can_fold_by_runs(const Buffer& buffer, const Reduction& reduction) {
+  return reduction.suits_fragments() && has_long_runs(buffer);
+}
 
 void fold(const Team& team, const Area& area, const Reduction& reduction, std::size_t offset,
           const Buffer& own, const Buffer& result) {
   if (own.empty()) return;
-  if (!own.is_host_contiguous() || !result.is_host_contiguous() || overlap_in_part(own, result))
-      [[unlikely]] {
-    const Scratch packed = team.scratch(own.size());
-    copy(own, packed.bytes());
-    fold(team, area, reduction, offset, packed.bytes(), packed.bytes());
-    return copy(packed.bytes(), result);
-  }
+  if (!is_direct(own, result)) [[unlikely]]
+    return fold_in_parts(team, area, reduction, offset, own, result);
   if (team.size() > 2 || reduction.kernel == nullptr)
     return fold_in_strips(team, area, reduction, offset, own.data(), result.bytes());
   const std::byte* theirs = area.data_of(1 - team.rank()).data() + offset;

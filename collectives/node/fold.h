@@ -10,4 +10,7 @@ namespace troupe::collectives {
 void fold(const Team& team, const Area& area, const Reduction& reduction, std::size_t offset,
           const Buffer& own, const Buffer& result);
 
+// Whether `fold` reads or writes it where it lies, although it is not contiguous.
+bool can_fold_by_runs(const Buffer& buffer, const Reduction& reduction);
+
 }  // namespace troupe::collectives

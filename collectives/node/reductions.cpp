@@ -62,7 +62,8 @@ Task sliced_reduce(Team team, Buffer input, Buffer output, Reduction reduction, 
   const std::size_t slice_bytes = slice_for(team, reduction, std::min(most, input.size()));
   const auto start_of = [&](int rank) { return static_cast<std::size_t>(rank) * slice_bytes; };
   const std::size_t own = start_of(team.rank());
-  const bool reduces_in_output = wants_result && output.is_host_contiguous();
+  const bool reduces_in_output =
+      wants_result && (output.is_host_contiguous() || can_fold_by_runs(output, reduction));
   const Scratch scratch = team.scratch(reduces_in_output ? 0 : slice_bytes);
   if (input != output) team.expect_result_of(input.size());
 

@@ -41,7 +41,7 @@ void write_quotients(std::span<const std::byte> from, std::byte* to, int divisor
   }
 }
 
-// A call through this costs little beside a run, and lets the compiler see that it works in place.
+// Flattened, so that the compiler sees that it works in place, and can use vectors.
 template <typename Item, typename Exact = Item>
 [[gnu::flatten]] void divide_run(std::span<std::byte> run, int divisor) {
   write_quotients<Item, Exact>(run, run.data(), divisor);

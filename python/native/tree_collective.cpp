@@ -68,6 +68,7 @@ Piece piece_for(std::span<const Tree> trees, std::size_t position, int rank, int
 
 std::vector<Piece> pieces_for(std::span<const Tree> trees, int rank, int count) {
   std::vector<Piece> pieces;
+  pieces.reserve(trees.front().size());
   for (std::size_t position = 0; position < trees.front().size(); ++position)
     pieces.push_back(piece_for(trees, position, rank, count));
   return pieces;

@@ -147,6 +147,7 @@ Task exchange_listed_parts(Request& request, Team team) {
   if (team.has_failed()) co_return;
 
   std::vector<Outline> wanted;
+  wanted.reserve(request.input_trees.size());
   for (std::size_t rank = 0; rank < request.input_trees.size(); ++rank)
     wanted.push_back(with_lengths(own, std::span(received).subspan(rank * own.size())));
   for (std::size_t rank = 0; rank < request.output_trees.size(); ++rank) {

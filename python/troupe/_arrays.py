@@ -70,7 +70,7 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
             f"out is of type {_type_name(x)}, which is immutable; leave out= off to get a new array"
         )
     if kind == Kind.torch:
-        return kind, _expose_torch(x, is_output), str(x.dtype).removeprefix("torch.")
+        return kind, _expose_torch(x, is_output), _describe_torch_dtype(x.dtype)[0]
     if kind == Kind.tensorflow:
         x = sys.modules["tensorflow"].convert_to_tensor(x)
     if kind in _IMMUTABLE and _is_traced(x, kind):
@@ -196,6 +196,15 @@ def _with_own_storage(x: Any) -> Any:
     return x
 
 
+@functools.cache
+def _describe_torch_dtype(dtype: Any) -> tuple[str, Any]:
+    """Its name, and if some version's DLPack lacks it, an integer of its size to view it as."""
+    name = str(dtype).removeprefix("torch.")
+    if re.fullmatch(r"bool|u?int8|(int|b?float)(16|32|64)|complex(64|128)", name):
+        return name, None
+    return name, getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}")
+
+
 def _expose_torch(x: Any, is_output: bool) -> Any:
     torch = sys.modules["torch"]
     x = _with_own_storage(local_tensor(x) if is_dtensor(x) else x)
@@ -203,8 +212,8 @@ def _expose_torch(x: Any, is_output: bool) -> Any:
         if is_output:
             raise TypeError("out is a lazily conjugated or negated view; pass out.resolve_conj()")
         x = x.resolve_conj().resolve_neg()
-    if (size := x.element_size()) <= 4:  # DLPack lacks many of these dtypes.
-        x = x.detach().view({1: torch.uint8, 2: torch.int16, 4: torch.int32}[size])
+    if (carrier := _describe_torch_dtype(x.dtype)[1]) is not None:
+        x = x.detach().view(carrier)
     if x.is_cpu:
         return torch.utils.dlpack.to_dlpack(x)
     if not x.is_cuda:

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "data/long_runs.h"
 #include "engine/engine.h"
 
 namespace troupe {
@@ -183,6 +184,13 @@ void Area::trace(int rank, std::size_t bytes) const {
   if (rank == rank_) return tracer->note_path(Tracer::shared_memory);
   tracer->note_transfer(member(rank), bytes);
   tracer->note_wait(member(rank));
+}
+
+void Area::fill_in_parts(std::size_t offset, const Buffer& data) const {
+  for_each_part(data, [&](std::size_t start, const Buffer& part) {
+    if (part.is_host_contiguous()) return fill(offset + start, part);
+    part.read(0, {room_ + offset + start, part.size()});
+  });
 }
 
 }  // namespace troupe

@@ -65,9 +65,9 @@ class Area {
 
   // Once there is room: packs a part of the post, and then publishes it.
   [[gnu::always_inline]] void fill(std::size_t offset, const Buffer& part) const {
-    if (part.size() >= fewest_bytes_to_overwrite && part.is_host_contiguous())
-      return overwrite_lines(room_ + offset, part.data(), part.size());
-    part.read(0, {room_ + offset, part.size()});
+    if (part.size() < fewest_bytes_to_overwrite) return part.read(0, {room_ + offset, part.size()});
+    if (!part.is_host_contiguous()) return fill_in_parts(offset, part);
+    overwrite_lines(room_ + offset, part.data(), part.size());
   }
   void post();
   // Of a post that has been waited for.
@@ -99,6 +99,8 @@ class Area {
   static constexpr std::size_t slot_count = AreaLayout::slot_count;
   // The string move takes a while to start.
   static constexpr std::size_t fewest_bytes_to_overwrite = 4096;
+
+  void fill_in_parts(std::size_t offset, const Buffer& data) const;
 
   struct Want {
     bool is_room = false;

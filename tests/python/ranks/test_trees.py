@@ -136,6 +136,27 @@ def test_parts_of_unequal_length(comm, scale):
     assert_same(comm.alltoall(parts, out=list(map(blank_like, expected))), expected)
 
 
+@pytest.mark.parametrize("count", [3, 60])
+def test_a_reduction_of_long_and_short_leaves(comm, count):
+    """Those in `out` are apart in memory, and a new result's are mostly in one run."""
+    lengths = random.Random(count).choices([1, 40, 300, 1000, 9000], k=count - 1)
+
+    def leaves(rank):
+        return {
+            i: np.arange(comm.size * n, dtype="i4") * (rank + 1) + i
+            for i, n in enumerate([9000, *lengths])
+        }
+
+    x, total = leaves(comm.rank), map_leaves(add, *map(leaves, range(comm.size)))
+    part = map_leaves(lambda leaf: np.split(leaf, comm.size)[comm.rank], total)
+    for _ in range(20):  # A communicator begins to use shared memory only after some calls.
+        assert_same(comm.allreduce(x), total)
+    assert_same(comm.allreduce(x, out=blank_like(x)), total)
+    assert_same(comm.reduce_scatter(x, out=blank_like(part)), part)
+    assert_same(comm.reduce(x, out=blank_like(x)), None if comm.rank else total)
+    assert_same(comm.allreduce(x, out=x), total)
+
+
 def test_a_result_keeps_the_callers_order_and_classes(comm):
     state = collections.OrderedDict(tree_of(comm.rank))
     state.move_to_end("a")
@@ -144,7 +165,25 @@ def test_a_result_keeps_the_callers_order_and_classes(comm):
     assert (list(total), total._metadata) == (list(state), state._metadata)
     assert (lists["k"], lists["other"]) == (comm.size, [])
     assert list(comm.bcast(tree_of(comm.rank))) == list(tree_of(0))
-    assert (comm.allreduce({}), comm.bcast([]), comm.allgather([None])) == ({}, [], [None])
+
+
+def test_a_tree_may_have_no_leaves(comm):
+    empty, parts = {"none": None}, [()] * comm.size
+    for call in (
+        comm.allreduce,
+        comm.bcast,
+        comm.scatter,
+        comm.allgather,
+        comm.alltoall,
+        comm.reduce_scatter,
+    ):
+        assert call(empty) == empty
+    assert comm.allgather(empty, concat=True) == comm.sendrecv(empty, comm.rank, None) == empty
+    assert (comm.scatter(parts), comm.reduce_scatter(parts), comm.alltoall(parts)) == (
+        (),
+        (),
+        parts,
+    )
 
 
 def test_a_named_tuple_whose_class_the_receiver_cannot_find(comm):
