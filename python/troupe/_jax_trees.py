@@ -1,8 +1,6 @@
 # mypy: allow-untyped-calls
 """Fitting a user's tree, axes and dtypes to the primitive in _jax_primitive.py."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -36,25 +34,47 @@ class Layout(NamedTuple):
         return f" with {', '.join(axes)}, tiled={self.is_tiled}" if axes else ""
 
 
+class _Leaf:
+    """One array, on its way to the primitive and back."""
+
+    def __init__(self, path: Any, value: Any, call: Call, layout: Layout) -> None:
+        self._array = array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+        self._call = call
+        self._layout = layout
+        self.label = f"x{jax.tree_util.keystr(path)} ({array.dtype.name}{list(array.shape)})"
+        self._has_keys = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+        if self._has_keys and call.name in _SUMS:
+            raise TypeError(f"{self.label} holds random keys, which cannot be summed; leave it out")
+        self._wider = _wider_dtype(array.dtype, call.name in _SUMS)
+
+    def operand(self) -> jax.Array:
+        array = self._array.astype(self._wider) if self._wider else self._array
+        array = _split(array, self._layout, self._call.size, self.label)
+        return jax.random.key_data(array) if self._has_keys else array
+
+    def result(self, blocks: jax.Array) -> jax.Array:
+        dtype = self._array.dtype
+        if self._has_keys:
+            blocks = jax.random.wrap_key_data(blocks, impl=jax.random.key_impl(self._array))
+        array = _join(blocks, self._layout, self.label)
+        if self._call.name == "pmean":
+            array = array / self._call.size
+            if not jnp.issubdtype(dtype, jnp.inexact):
+                return array
+        if not self._wider or dtype.name == "bool":
+            return array
+        # JAX 0.6 would convert first, and then garble the items of under a byte as it transposes.
+        narrowed: jax.Array = jax.lax.optimization_barrier(array.ravel()).astype(dtype)
+        return narrowed.reshape(array.shape)
+
+
 def run(tree: Any, call: Call, layout: Layout) -> Any:
     entries, structure = jax.tree_util.tree_flatten_with_path(tree)
-    labels, arrays, decoders = [], [], []
-    for path, leaf in entries:
-        array = leaf if isinstance(leaf, jax.Array) else jnp.asarray(leaf)
-        label = f"x{jax.tree_util.keystr(path)} ({array.dtype.name}{list(array.shape)})"
-        array, decode = _encode(_split(array, layout, call.size, label), call.name, label)
-        labels.append(label)
-        arrays.append(array)
-        decoders.append(decode)
-    call = call._replace(labels=tuple(labels), options=call.options + layout.describe())
-    results = call.bind(arrays)
-    if call.name == "pmean":
-        results = [result / call.size for result in results]
-    leaves = [
-        _join(decode(result), layout, label)
-        for result, decode, label in zip(results, decoders, labels, strict=True)
-    ]
-    return jax.tree_util.tree_unflatten(structure, leaves)
+    leaves = [_Leaf(path, value, call, layout) for path, value in entries]
+    labels = tuple(leaf.label for leaf in leaves)
+    call = call._replace(labels=labels, options=call.options + layout.describe())
+    results = call.bind([leaf.operand() for leaf in leaves])
+    return jax.tree_util.tree_unflatten(structure, map(_Leaf.result, leaves, results))
 
 
 # For arrays that are not being traced. Step by step, a large tree would take many dispatches.
@@ -88,25 +108,12 @@ def _join(blocks: jax.Array, layout: Layout, label: str) -> jax.Array:
     return array.reshape(*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
 
 
-def _encode(array: jax.Array, name: str, label: str) -> tuple[Any, Callable[[Any], Any]]:
-    """The array in a dtype that the library can move or sum, and how to change a result back."""
-    dtype, is_summed = array.dtype, name in _SUMS
-    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
-        if is_summed:
-            raise TypeError(f"{label} holds random keys, which cannot be summed; leave it out")
-        wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(array))
-        return jax.random.key_data(array), wrap
-
-    def restore(result: jax.Array) -> jax.Array:
-        return result.astype(dtype)
-
-    def keep(result: jax.Array) -> jax.Array:
-        return result
-
+def _wider_dtype(dtype: Any, is_summed: bool) -> str | None:
+    """What to convert to, if the library cannot move or sum that dtype."""
     if dtype.name == "bool" and is_summed:
-        return array.astype("int32"), keep
+        return "int32"
     if jnp.issubdtype(dtype, jnp.integer) and jnp.iinfo(dtype).bits < 8:
-        return array.astype("int32" if is_summed else "int8"), keep if name == "pmean" else restore
+        return "int32" if is_summed else "int8"
     if jnp.issubdtype(dtype, jnp.floating) and jnp.finfo(dtype).bits < (16 if is_summed else 8):
-        return array.astype("float32"), restore
-    return array, keep
+        return "float32"
+    return None

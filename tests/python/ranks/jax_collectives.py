@@ -93,7 +93,10 @@ def test_second_derivatives_through_loops_and_checkpoints(comm):
     def program(library, group, x):
         @jax.checkpoint
         def step(x, _):
-            total, count = library.psum((jnp.sin(x), jnp.int32(x[0] > 0)), group)
+            pair = jnp.sin(x), jnp.int32(x[0] > 0)
+            # JAX 0.6 cannot differentiate its own sum of such a pair.
+            sums = tj.psum(pair, group) if library is tj else [lax.psum(y, group) for y in pair]
+            total, count = sums
             return total * x / (count + SIZE), None
 
         return lax.scan(step, x, length=2)[0]
@@ -145,6 +148,10 @@ def test_eager_calls_on_odd_arrays(comm):
     sums = [np.full(x.shape, SIZE, "int32" if x.dtype == bool else x.dtype) for x in tree]
     assert_same(tj.psum(tree, comm), sums)
     assert_same(tj.all_gather(tree, comm, axis=-1), [np.stack([x] * SIZE, -1) for x in tree])
+    small = (np.arange(SIZE * 3 * SIZE).reshape(SIZE, 3, SIZE) % 7).astype(jnp.int4)
+    assert_same(tj.all_to_all(small[comm.rank], comm, 1, 1), small[:, :, comm.rank].T)
+    assert_same(tj.all_to_all(small[comm.rank], comm, 1, 0), small[:, :, comm.rank])
+    assert [x.dtype for x in tj.pmean(tree[:3], comm)] == ["float32", "float32", tree[2].dtype]
     assert (tj.psum(1, comm), tj.psum({}, comm)) == (SIZE, {})
     keys = tj.all_gather(jax.random.key(comm.rank), comm)
     assert jax.random.key_data(keys)[:, 1].tolist() == list(range(SIZE))
