@@ -258,9 +258,11 @@ def test_a_function_outlives_its_communicator(comm):
 
 def test_ctrl_c_ends_an_eager_call(comm):
     tj.psum(1.0, comm)
+    troupe.world().barrier()
     if comm.rank == 0:
-        threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
             tj.psum(1.0, comm)
             time.sleep(10)
         comm.abort("interrupted")  # If it is running in the background, it is still waiting.
