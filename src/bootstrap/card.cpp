@@ -50,6 +50,12 @@ Card Card::decode(std::string_view bytes) {
          "a peer's card is damaged, or is not a card; pass it on whole, and run the same version "
          "of Troupe on every rank");
   }
+  // Data is never converted, and they differ in `long double` and in the sign of `char`.
+  if (card->architecture != own_architecture) {
+    fail(ErrorClass::other,
+         "a peer's card is from {}, but this is {}; run every rank on the same architecture",
+         printable(card->architecture), own_architecture);
+  }
   return std::move(*card);
 }
 

@@ -14,7 +14,13 @@
 namespace troupe {
 
 // Changes with anything that two processes must agree on: the card, the rings or the wire headers.
-inline constexpr std::string_view protocol_tag = "TrpV";
+inline constexpr std::string_view protocol_tag = "TrpW";
+
+#ifdef __aarch64__
+inline constexpr std::string_view own_architecture = "aarch64";
+#else
+inline constexpr std::string_view own_architecture = "x86-64";
+#endif
 
 // Each process numbers its worlds for itself, and never uses a number twice.
 using WorldNumber = std::uint32_t;
@@ -36,6 +42,7 @@ struct Card {
   Place place;
   bool has_membarrier = false;
   std::uint64_t core_cache_bytes = 512 << 10;
+  std::string architecture{own_architecture};
 
   CpuSet cpus;
   bool may_use_nccl = false;  // It has a GPU, and NCCL is not turned off.
@@ -59,13 +66,13 @@ struct Card {
     return std::tie(identity, secret, place, has_membarrier, core_cache_bytes, may_use_nccl, cpus,
                     tcp_hosts, tcp_port, network_address, whereabouts, why_not_verbs, description,
                     detector_addresses, container, world_number, world_secret, name_in_job,
-                    comm_world);
+                    comm_world, architecture);
   }
 
   bool has_network_address() const { return !tcp_hosts.empty() || !network_address.empty(); }
 
   std::string encode() const;
-  // Throws if the bytes are not an undamaged card of this version.
+  // Throws if the bytes are not an undamaged card of this version and architecture.
   static Card decode(std::string_view bytes);
 };
 

@@ -37,6 +37,11 @@ TEST(Card, SurvivesEncodingButNotTruncation) {
   EXPECT_THAT([&] { Card::decode("x" + bytes); }, is_refused);
 }
 
+TEST(Card, IsRefusedIfOfAnotherArchitecture) {
+  EXPECT_THAT([] { Card::decode(Card{.architecture = "vax"}.encode()); },
+              testing::fails_with(ErrorClass::other, "card is from vax"));
+}
+
 TEST(Card, IsRefusedIfDamagedOrOfAnotherVersion) {
   const std::string bytes = Card{.cpus = {1}, .network_address = "address"}.encode();
   const auto is_damaged = testing::fails_with(ErrorClass::other, "is damaged");

@@ -103,7 +103,8 @@ def can_cast(source: str, target: str, kind: int) -> bool:
         if kind == Kind.torch:
             torch = sys.modules["torch"]
             torch.empty(1, dtype=getattr(torch, source), device="cpu").to(getattr(torch, target))
-        else:
-            numpy.zeros(1, numpy_dtype(source)).astype(numpy_dtype(target))
-        return True
+            return True
+        before, after = numpy_dtype(source), numpy_dtype(target)
+        numpy.zeros(1, before).astype(after)
+        return not (before.names or after.names)  # A record stands for a dtype that NumPy lacks.
     return False
