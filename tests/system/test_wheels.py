@@ -115,6 +115,12 @@ def test_the_clusters_ucx_can_replace_the_bundled_one(programs):
     assert version_with({"TROUPE_UCX_LIBRARY": "libucp.so.0"}).startswith(systems)
 
 
+@pytest.mark.parametrize("library", ["/missing/libucp.so.0", "libm.so.6"])
+def test_a_wrong_ucx_is_named(programs, library):
+    report = run(programs / "troupe-info", env={"TROUPE_UCX_LIBRARY": library}).stdout
+    assert re.search(rf"not available: .*{library}.*; set TROUPE_UCX_LIBRARY to the path", report)
+
+
 def test_its_own_verbs_drivers_carry_messages(programs, tmp_path):
     require_root()
     run(programs / "mpicc", HERE / "unpinnable.c", "-o", tmp_path / "unpinnable")
