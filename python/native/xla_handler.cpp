@@ -16,6 +16,9 @@ namespace xla {
 namespace {
 
 constexpr std::chrono::milliseconds time_without_python{250};
+// JAX takes over 100 us to dispatch a function, so ranks often arrive that far apart. A rank that
+// yielded so soon would lose a whole time slice to any other process on its CPU.
+constexpr std::chrono::microseconds least_spin{500};
 
 constinit nb::handle wait_for_dispatched;  // From _jax_primitive.py. It is never released.
 
@@ -116,7 +119,9 @@ void run(Channel& channel, const Call& call, std::optional<EngineLock::Held>& he
   const Task task =
       start_in_turn(team, [&](const Team& ready) { return transfer(ready, channel, call); });
   const auto is_done = [&] { return task.is_done(); };
-  if (!is_done() && !progress.wait_until(is_done, progress.now() + time_without_python)) {
+  WaitPolicy policy = progress.wait_policy();
+  if (policy.spin.count() > 0) policy.spin = std::max(policy.spin, least_spin);
+  if (!is_done() && !progress.wait_until(is_done, policy, progress.now() + time_without_python)) {
     held.reset();
     std::exception_ptr trouble;
     try {
