@@ -39,6 +39,12 @@ def _arrived(index: int) -> Any:
     return context._thread_local.rdt_tensors[index]
 
 
+class _Arrays(list[Any]):
+    def __bool__(self) -> bool:
+        """`ray.put` would otherwise not record a value with no arrays, and `ray.get` would fail."""
+        return True
+
+
 class _Pickler(CloudPickler):
     arrays: list[Any]
 
@@ -55,7 +61,7 @@ class _Result:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.arrays: list[Any] = []
+        self.arrays = _Arrays()
 
     def __reduce__(self) -> tuple[Any, ...]:
         stream = io.BytesIO()

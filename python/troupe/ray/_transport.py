@@ -127,7 +127,7 @@ class Transport(TensorTransportManager):
         return True  # Any two processes can connect.
 
     def extract_tensor_transport_metadata(self, obj_id: str, rdt_object: list[Any]) -> Location:
-        if not rdt_object:
+        if len(rdt_object) == 0:
             return Location([], "cpu")
         with self._lock:
             if self._server is None:

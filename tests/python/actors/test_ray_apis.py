@@ -375,6 +375,8 @@ class TestDirectTransport:
         assert not ray.get(actors[0].call.remote(np.ones, 100_000)).flags.writeable
 
     def test_results_without_arrays(self, actors):
+        put = ray.put("4", _tensor_transport="troupe")
+        assert (ray.get(put), ray.get(actors[1].double.remote(put), timeout=20)) == ("4", "44")
         assert ray.get(actors[1].double.remote(direct(actors[0], str, 4))) == "44"
         with pytest.raises(ZeroDivisionError):
             ray.get(actors[1].double.remote(direct(actors[0], divmod, 1, 0)), timeout=20)
