@@ -94,10 +94,14 @@ def _name_of(dtype: "numpy.dtype[Any]") -> str:
     return dtype.name if dtype.isnative and not dtype.hasobject else str(dtype)
 
 
+def dtype_name(dtype: Any) -> str:
+    """The same in every framework."""
+    return _name_of(dtype) if isinstance(dtype, numpy.dtype) else str(dtype).removeprefix("torch.")
+
+
 def can_move(dtype: Any) -> bool:
     """Whether a framework's dtype is one that travels as it is, unlike those of text or objects."""
-    name = _name_of(dtype) if isinstance(dtype, numpy.dtype) else str(dtype).removeprefix("torch.")
-    return _core.item_bytes(name) is not None
+    return _core.item_bytes(dtype_name(dtype)) is not None
 
 
 def _stand_in(name: str) -> "numpy.dtype[Any] | None":

@@ -90,6 +90,13 @@ def test_pytorch_to_jax_and_back(hire):
         weight, bias = jax.device_put([np.zeros((4, 6), "f"), np.zeros(6, "e")], rows)
         first.pull(state := {"layer": {"weight": weight, "bias": bias}})
         assert state["layer"]["weight"].sharding == rows
+        keys = jax.device_put(jax.random.split(jax.random.key(1)), rows)
+        second.publish(state["layer"] | {"keys": keys}, 1)
+        second.pull(again := {"keys": jax.random.split(jax.random.key(0))})
+        assert np.array_equal(jax.random.key_data(again["keys"]), jax.random.key_data(keys))
+        assert dict(second.items(1, kind="jax"))["keys"].dtype == keys.dtype
+        with pytest.raises(TypeError, match="'keys' is key<fry>, which torch lacks"):
+            dict(second.items(1))
         second.publish(state["layer"], 2)
 
     def pull_into_a_module():

@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import math
 import os
 import random
+import resource
 import threading
 import time
 from pathlib import Path
@@ -15,6 +17,8 @@ import ray
 
 import troupe
 import troupe.ray
+from troupe._arrays import numpy_dtype
+from troupe.ray._rpc import Address, Connection
 from troupe.ray._weights.versions import LONGEST_SILENCE, Snapshot, Versions
 
 
@@ -194,6 +198,61 @@ def test_a_trainers_traffic_does_not_grow_with_its_readers(veterans):
                 ]
                 assert all(ray.get(calls, timeout=60))
         assert on(trainer, stop_counting) == 2 * 20_000_000
+
+
+def test_a_relay_whose_source_fails_never_reads_from_one_behind_it(store, publish):
+    def join(port):
+        connection = closing.enter_context(
+            contextlib.closing(Connection.open(store._address, math.inf))
+        )
+        connection.call("join", math.inf, address := Address("", port, f"node {port}", ""))
+        connection.call("pin", math.inf, None, False, "", 0)
+        return lambda stamp, *failed: connection.call(
+            "find_source", math.inf, "segment", [0], failed, address, stamp
+        )[1]
+
+    publish(1)
+    with contextlib.ExitStack() as closing:
+        a, b, c = map(join, range(3))
+        original = a("a1")
+        assert (b("b1"), c("c1")) == ("a1", "b1")
+        assert b("b2", "a1") == original
+        assert c("c2", "b1") == "b2"
+        assert a("a2") == original
+
+
+def test_a_reader_that_runs_out_of_descriptors_does_not_blame_a_trainer(store, publish, veterans):
+    def pull_with_few_to_spare(count):
+        store.pull({})
+        limits, taken = resource.getrlimit(resource.RLIMIT_NOFILE), []
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (highest + 10, limits[1]))
+        try:
+            with contextlib.suppress(OSError):
+                while True:
+                    taken.append(os.open(os.devnull, os.O_RDONLY))
+            for _ in range(count):
+                os.close(taken.pop())
+            store.pull({"w": troupe.Shard(np.zeros((2, 3)), (0, 0), (4, 3))}, relay=False)
+        except troupe.Error as error:
+            return str(error)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+            for descriptor in taken:
+                os.close(descriptor)
+
+    publish(1)
+    # Other threads may close descriptors meanwhile, and then the pull succeeds.
+    for text in filter(None, [on(veterans[0], pull_with_few_to_spare, n) for n in (1, 2, 3)]):
+        assert text.endswith("Too many open files. Nothing has been written")
+
+
+def test_a_dtype_that_numpy_lacks_keeps_its_name(veterans):
+    packed = np.arange(6, dtype=np.uint8).view(numpy_dtype("float4_e2m1fn_x2"))
+    with troupe.ray.weight_store(veterans[:1]) as store:
+        on(veterans[0], store.publish, {"w": packed}, 1)
+        got = dict(store.items(1, kind="numpy"))["w"]
+    assert (got.dtype, got.tobytes()) == (packed.dtype, packed.tobytes())
 
 
 def test_what_does_not_fit_is_listed_before_anything_is_written(store, publish, veterans):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 
-from troupe._arrays import Kind, kind_of, numpy_dtype
+from troupe._arrays import Kind, expose, kind_of, numpy_dtype
 from troupe._shards import Box
 
 Bytes: TypeAlias = "numpy.ndarray[Any, numpy.dtype[numpy.uint8]]"
@@ -22,10 +22,6 @@ _LEVELS = {"bool": 0, "int": 1, "uint": 1, "bfloat": 2, "float": 2, "complex": 3
 
 def aligned(place: int) -> int:
     return -(-place // _ALIGNMENT) * _ALIGNMENT
-
-
-def dtype_of(x: Any) -> str:
-    return str(x.dtype).removeprefix("torch.") if kind_of(x) == Kind.torch else x.dtype.name
 
 
 class Region(NamedTuple):
@@ -83,6 +79,8 @@ def assign(target: Any, source: Any) -> None:
     elif to_kind == Kind.cupy:
         with target.device:
             target[...] = sys.modules["cupy"].asarray(source)
+    elif not isinstance(source.dtype, numpy.dtype):  # JAX's random keys.
+        numpy.copyto(target, expose(source, False)[1])
     else:
         host = source.get() if from_kind == Kind.cupy else numpy.asarray(source)
         numpy.copyto(target, host, casting="unsafe")

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import secrets
 import threading
 import time
@@ -223,14 +224,18 @@ class Directory:
     ) -> Source | None:
         """If the source is on another node, the reader becomes one too, unless it has no stamp.
 
-        A reader's source is always older than itself, so no two wait for each other.
+        Relays form a line, and each reads only from those ahead of it, so no two wait for each
+        other. One whose source fails keeps its place. If it went to the back, it would be sent to
+        a copy that depended on its own, and the failure would go round for ever.
         """
         version, reader = self._pinned_by(session), Address(*address)
-        relays = version.relays[segment] = [
-            each
-            for each in version.relays.get(segment, ())
-            if each.stamp not in failed and each.address in self._present and each.address != reader
-        ]
+        line = version.relays[segment] = {
+            holder: None if holder == reader or stamp in failed else stamp
+            for holder, stamp in version.relays.get(segment, {}).items()
+            if holder in self._present
+        }
+        ahead = itertools.takewhile(lambda holder: holder != reader, line)
+        relays = [Source(holder, stamp, None) for holder in ahead if (stamp := line[holder])]
         originals = [
             Source(self._trainers[trainer], version.snapshots[trainer].stamp, trainer)
             for trainer in trainers
@@ -242,7 +247,7 @@ class Directory:
         )
         self._read_from(session, source.address if source else None)
         if source and not local and own_stamp is not None:
-            relays.append(Source(reader, own_stamp, None))
+            line[reader] = own_stamp
         return source
 
     def _read_from(self, session: _Session, source: Address | None) -> None:

@@ -1,12 +1,12 @@
 """Reading one segment from one source. A LookupError says that its copy has been withdrawn."""
 
+import errno
 import math
 import os
 from collections.abc import Callable
 
 import numpy
 
-from troupe._errors import Error
 from troupe.ray._links import Link
 from troupe.ray._rpc import Descriptor, deadline_after
 from troupe.ray._weights.blocks import Bytes, Region
@@ -84,7 +84,7 @@ class Fetch:
         """Mappings are kept, since holders reuse their memory and page faults are slow."""
         answer = link.connection.call("map", self.next_deadline(), self._source.stamp)
         if not isinstance(answer, Descriptor):
-            raise Error("this process has run out of file descriptors; raise `ulimit -n`")
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))  # The kernel has dropped it.
         name, live_names = answer.value
         try:
             memory: Bytes = link.cache[name] if name in link.cache else map_memory(answer.number)

@@ -1,6 +1,7 @@
 """Pinning a version, and filling a reader's arrays from it."""
 
 import contextlib
+import errno
 import functools
 import logging
 import time
@@ -21,6 +22,7 @@ from troupe.ray._weights.state import Held
 
 _SECONDS_BETWEEN_CALLS = 1.0  # To the directory, while waiting or reading.
 _QUIET_WAIT = 60.0
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # The reader's own, so no source will do.
 
 
 class VersionGoneError(_errors.Error):
@@ -121,6 +123,8 @@ class Pull:
                 try:
                     return self._fetch(Fetch(segment, source, deliver, self._deadline), source, own)
                 except (OSError, LookupError, _errors.Error) as error:
+                    if isinstance(error, OSError) and error.errno in _SHORTAGES:
+                        raise
                     if time.monotonic() >= self._deadline:
                         whom = "a reader" if source.trainer is None else f"trainer {source.trainer}"
                         text = f"it timed out reading from {whom} on {source.address.host}"

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from troupe._arrays import Kind, can_move, check_has_data, kind_of, numpy_dtype
+from troupe._arrays import Kind, can_move, check_has_data, dtype_name, kind_of, numpy_dtype
 from troupe._shards import Shard, is_shard_list, jax_array_from, sample_of, shards_of, whole_shape
-from troupe.ray._weights.blocks import dtype_of
 
 
 class Held(NamedTuple):
@@ -60,12 +59,12 @@ def _source_from(value: Any) -> Held:
     shape, shards = whole_shape(value), shards_of(value)
     array = sample_of(value)
     kind, dtype = kind_of(array), array.dtype
-    if not (can_move(dtype) and (kind == Kind.torch or isinstance(dtype, numpy.dtype))):
+    if not (can_move(dtype) and (kind in (Kind.torch, Kind.jax) or isinstance(dtype, numpy.dtype))):
         raise TypeError(f"the dtype is {dtype}, but must be one of numbers")
     if isinstance(array, numpy.ma.MaskedArray):
         raise TypeError("the array is masked, and its mask would be lost; pass its data and mask")
     check_has_data(*(shard.array for shard in shards))
-    return Held(dtype_of(array), dtype.itemsize, kind, shape, shards)
+    return Held(dtype_name(dtype), dtype.itemsize, kind, shape, shards)
 
 
 def _target_from(value: Any, container: Any, key: Any) -> Held:

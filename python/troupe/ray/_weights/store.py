@@ -16,6 +16,7 @@ from troupe._timeouts import check_timeout
 from troupe.ray._actors import checked_actors, own_host
 from troupe.ray._restarts import has_died
 from troupe.ray._rpc import Address, deadline_after
+from troupe.ray._weights.catalog import Tensor
 from troupe.ray._weights.directory import Directory
 from troupe.ray._weights.participant import Session
 from troupe.ray._weights.publish import publish
@@ -105,7 +106,7 @@ class WeightStore:
             at_least: Waits for this version or a later one. With None, it waits for the first.
             version: In place of that, waits for exactly this version.
             relay: Whether to keep what comes from other nodes in host memory, for other readers.
-            timeout: Seconds for the whole call, or None for no limit.
+            timeout: Seconds for the whole call, reading included, or None for no limit.
 
         Returns:
             The version that the arrays now hold.
@@ -150,10 +151,7 @@ class WeightStore:
         with self._pulling("items", None, number, True, timeout) as (pull, _):
             pull.pin(number, is_exact=True)
             for batch in pull.catalog.batches(_BATCH_BYTES):
-                arrays = {
-                    name: allocate(Kind[kind], tensor.dtype, [*tensor.shape], False, None)
-                    for name, tensor in batch.items()
-                }
+                arrays = {name: _new_array(name, each, Kind[kind]) for name, each in batch.items()}
                 pull.read(targets_in(arrays))
                 for name in batch:
                     yield name, convert(arrays.pop(name), Kind[kind])
@@ -181,7 +179,7 @@ class WeightStore:
         except BaseException as error:
             has_written = pull is not None and pull.has_written
             is_ours = isinstance(error, Error) or type(error) in (TypeError, ValueError)
-            if not (is_ours or has_written):
+            if not (isinstance(error, Exception) or has_written):
                 raise
             text = str(error) if is_ours else describe(error)
             outcome = _NOT_WHOLE if has_written else "Nothing has been written"
@@ -212,6 +210,15 @@ class WeightStore:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+
+def _new_array(name: str, tensor: Tensor, kind: Kind) -> Any:
+    try:
+        return allocate(kind, tensor.dtype, [*tensor.shape], False, None)
+    except AttributeError:
+        raise TypeError(
+            f"{name!r} is {tensor.dtype}, which {kind.name} lacks; pass another kind"
+        ) from None
 
 
 def _text_of(address: Address) -> str:

@@ -24,7 +24,8 @@ class Version:
     snapshots: dict[int, Snapshot] = dataclasses.field(default_factory=dict)  # By trainer.
     catalog: Any = None  # Once it is complete.
     pins: dict[Hashable, float] = dataclasses.field(default_factory=dict)  # When each was renewed.
-    relays: dict[str, list[Any]] = dataclasses.field(default_factory=dict)  # By segment.
+    # By segment and then by reader, the stamp of its copy, or None if that has failed.
+    relays: dict[str, dict[Any, str | None]] = dataclasses.field(default_factory=dict)
 
 
 class Versions:
