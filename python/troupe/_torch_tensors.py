@@ -29,7 +29,16 @@ def flatten(tensor: Tensor) -> Tensor:
 
 def write_back(flat: Tensor, tensor: Tensor) -> list[Step]:
     """For an output that `flatten` may have copied."""
-    return [] if tensor.is_contiguous() else [lambda: tensor.copy_(flat.view(tensor.shape))]
+    return [] if tensor.is_contiguous() else [lambda: _fill(tensor, flat)]
+
+
+def _fill(tensor: Tensor, flat: Tensor) -> None:
+    """An expanded axis has room for one item, and takes the first."""
+    values = flat.view(tensor.shape)
+    if 0 in (strides := tensor.stride()):
+        firsts = tuple(slice(1 if stride == 0 else None) for stride in strides)
+        tensor, values = tensor[firsts], values[firsts]
+    tensor.copy_(values)
 
 
 def join(tensors: Sequence[Tensor]) -> Tensor:
@@ -41,7 +50,7 @@ def spread(whole: Tensor, tensors: Sequence[Tensor]) -> None:
     """The reverse of `join`."""
     pieces = whole.split_with_sizes([tensor.numel() for tensor in tensors])
     for tensor, piece in zip(tensors, pieces, strict=True):
-        tensor.copy_(piece.view(tensor.shape))
+        _fill(tensor, piece)
 
 
 def as_bytes(flat: Tensor) -> Tensor:

@@ -52,6 +52,15 @@ def reductions_of_each_dtype(group):
 
 
 @case()
+def expanded_outputs(group):
+    # Gloo's sum takes the view for a dense tensor, so the storage must be as large as one.
+    dist.all_reduce(x := own(group, 3)[:1].expand(3), group=group)
+    yield x
+    dist.broadcast(x := own(group, 3)[:1].expand(3), 1, group)
+    yield x
+
+
+@case()
 def equal_sizes_of_different_shapes(group):
     size = group.size()
     dist.all_reduce(x := shaped(group), group=group)
