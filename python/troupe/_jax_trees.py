@@ -45,7 +45,7 @@ class _Leaf:
         self._has_keys = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
         if self._has_keys and call.name in _SUMS:
             raise TypeError(f"{self.label} holds random keys, which cannot be summed; leave it out")
-        self._wider = _wider_dtype(array.dtype, call.name in _SUMS)
+        self._wider = _wider_dtype(array.dtype, call.name)
 
     def operand(self) -> jax.Array:
         array = self._array.astype(self._wider) if self._wider else self._array
@@ -63,6 +63,8 @@ class _Leaf:
                 return array
         if not self._wider or dtype.name == "bool":
             return array
+        if dtype.name == "float16":
+            return array.astype(dtype)
         # JAX 0.6 would convert first, and then garble the items of under a byte as it transposes.
         narrowed: jax.Array = jax.lax.optimization_barrier(array.ravel()).astype(dtype)
         return narrowed.reshape(array.shape)
@@ -108,8 +110,11 @@ def _join(blocks: jax.Array, layout: Layout, label: str) -> jax.Array:
     return array.reshape(*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
 
 
-def _wider_dtype(dtype: Any, is_summed: bool) -> str | None:
-    """What to convert to, if the library cannot move or sum that dtype."""
+def _wider_dtype(dtype: Any, call: str) -> str | None:
+    """What to convert to, if the library cannot move or sum that dtype, or a mean may overflow."""
+    is_summed = call in _SUMS
+    if call == "pmean" and dtype.name in ("float16", "int8", "uint8", "int16", "uint16"):
+        return "float32"
     if dtype.name == "bool" and is_summed:
         return "int32"
     if jnp.issubdtype(dtype, jnp.integer) and jnp.iinfo(dtype).bits < 8:

@@ -275,3 +275,8 @@ def test_a_gpu_is_refused(comm):
     traced = jax.jit(lambda x: tj.psum(x, comm)).trace(1.0)
     with pytest.raises(NotImplementedError, match=r"psum runs only on the CPU, .* for cuda"):
         traced.lower(lowering_platforms=("cuda",))
+
+
+def test_a_mean_does_not_overflow(comm):
+    tree = [np.float16(60000), np.int8(100), np.uint16(60000)]
+    assert_same(tj.pmean(tree, comm), [np.float16(60000), np.float32(100), np.float32(60000)])
