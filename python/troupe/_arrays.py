@@ -10,7 +10,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 import numpy
@@ -33,7 +33,7 @@ _IMMUTABLE = (Kind.jax, Kind.tensorflow)
 _CLASSES = {
     Kind.torch: ("Tensor",),
     Kind.jax: ("Array",),
-    Kind.tensorflow: ("Tensor", "Variable"),
+    Kind.tensorflow: ("Tensor", "Variable", "IndexedSlices"),
     Kind.cupy: ("ndarray",),
 }
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's, for a GPU's own memory and for managed memory.
@@ -64,6 +64,7 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
 
     The name outranks the capsule's or the view's own. It is None if the capsule says it all.
     """
+    x = _without_keras(x)
     kind = kind_of(x)
     if is_output and (kind in _IMMUTABLE or isinstance(x, numpy.generic | int | float | complex)):
         raise TypeError(
@@ -85,6 +86,12 @@ def expose(x: Any, is_output: bool) -> tuple[int, Any, str | None]:
         return kind, x.__dlpack__(stream=stream), None
     array = _as_numpy(x, kind)
     return kind, array, _name_of(array.dtype)
+
+
+def _without_keras(x: Any) -> Any:
+    """A Keras variable stands for the array of its backend that it holds."""
+    is_variable = isinstance(x, getattr(sys.modules.get("keras"), "Variable", ()))
+    return x.value if is_variable else x
 
 
 @functools.lru_cache(maxsize=256)
@@ -150,6 +157,11 @@ def _as_numpy(x: Any, kind: int) -> "numpy.ndarray[Any, Any]":
         if array.flags.owndata and array.size > 0:  # NumPy allocates, in place of a null address.
             raise TypeError(f"the {_type_name(x)} has no memory; pass one that holds its data")
         return array
+    if isinstance(x, Iterator | Mapping | MappingView):
+        raise TypeError(
+            f"an object of type {_type_name(x)} is not an array, and a tree has only dicts, lists "
+            f"and tuples; convert it with {'dict' if isinstance(x, Mapping) else 'list'}()"
+        )
     try:
         return numpy.asarray(memoryview(x))
     except TypeError:
@@ -250,6 +262,21 @@ def _framework(kind: int) -> Any:
 
 
 @functools.cache
+def _framework_with(kind: int, dtype: str) -> Any:
+    """None if it lacks that dtype too, and then the array likewise arrives as NumPy's."""
+    framework = _framework(kind)
+    if framework is None or kind == Kind.cupy:
+        return framework
+    if kind == Kind.jax:
+        has_it = dtype in _KEYS or hasattr(framework.numpy, dtype)
+    elif kind == Kind.tensorflow:
+        has_it = hasattr(framework.dtypes, dtype) or hasattr(framework.dtypes.experimental, dtype)
+    else:
+        has_it = hasattr(framework, dtype)
+    return framework if has_it else None
+
+
+@functools.cache
 def numpy_dtype(name: str) -> "numpy.dtype[Any]":
     with contextlib.suppress(TypeError):
         return numpy.dtype(name)
@@ -280,7 +307,7 @@ def allocate(
     It is where `neighbour` is, if that is an array; or else on a GPU if it comes from one and this
     process has one. On the host it takes the bytes of `room`, unless that is None.
     """
-    if kind == Kind.numpy or (framework := _framework(kind)) is None:
+    if kind == Kind.numpy or (framework := _framework_with(kind, dtype)) is None:
         return numpy.ndarray(shape, numpy_dtype(dtype), room)
     is_placed = neighbour is not None and kind_of(neighbour) == kind
     gpu = neighbour.get(kind) if isinstance(neighbour, _CurrentGpus) else None
@@ -334,6 +361,7 @@ def _wide_jax_types() -> Any:
 
 def snapshot(x: Any, kind: int) -> Any:
     """An array that later changes to `x` do not reach."""
+    x = _without_keras(x)
     if kind == Kind.torch:
         return (local_tensor(x) if is_dtensor(x) else x.detach()).clone()
     if kind == Kind.tensorflow:
@@ -345,8 +373,10 @@ def snapshot(x: Any, kind: int) -> Any:
 
 def convert(array: "numpy.ndarray[Any, Any]", kind: int, neighbour: Any = None) -> Any:
     """What `allocate` has made, as an array of that kind, and where `neighbour` is."""
-    framework = _framework(kind)
-    if framework is None or kind not in _IMMUTABLE:
+    if (
+        kind not in _IMMUTABLE
+        or (framework := _framework_with(kind, _name_of(array.dtype))) is None
+    ):
         return array
     if kind == Kind.tensorflow:
         with framework.device("CPU:0"):

@@ -90,7 +90,7 @@ def _result_specs(comm: Communicator, call: str, x: Any, out: Any, options: dict
         return _map(spec_of, tree)
 
     def any_length(shape: list[int | None]) -> list[int | None]:
-        return [None, *shape[1:]]
+        return [None, *shape[1:]] if shape else []
 
     def one_part(shape: list[int | None]) -> list[int | None] | None:
         if not shape or shape[0] is None:

@@ -271,3 +271,10 @@ def test_torch_null_data_behind_plain_dlpack_is_refused(comm):
 
     with pytest.raises(TypeError, match="has no memory"):
         comm.allreduce(Foreign())
+
+
+def test_a_dtype_that_the_framework_lacks_arrives_as_numpys(comm, framework):
+    x = np.arange(3, dtype=np.longdouble)
+    own = x if comm.rank == 0 else framework.make([0], "float32")
+    for result in comm.bcast(own), comm.bcast([own])[0]:
+        assert (result.dtype, result.tolist()) == (x.dtype, [0, 1, 2])

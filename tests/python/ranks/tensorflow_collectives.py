@@ -124,3 +124,18 @@ def test_errors_reach_the_caller(comm):
         run("allreduce", x)
     with pytest.raises(troupe.MismatchError):
         comm.barrier()
+
+
+def test_parts_with_no_axes(comm):
+    parts = tf.function(lambda x: comm.alltoall([x] * comm.size))(tf.constant(comm.rank))
+    assert values_of(parts) == list(range(comm.size))
+
+
+def test_keras_variables_and_slices_are_taken_eagerly_too(comm):
+    weights = tf.keras.Variable([float(comm.rank)])
+    slices = tf.IndexedSlices(tf.ones(1), tf.constant([1]), tf.constant([2]))
+
+    def run():
+        return [comm.bcast([weights], 1), comm.allreduce(slices)]
+
+    assert values_of(run()) == values_of(tf.function(run)()) == [[[1]], [0, comm.size]]

@@ -302,3 +302,10 @@ def test_bad_trees_are_named_and_harm_nothing(comm):
         with pytest.raises(error, match=text):
             call()
     assert comm.allreduce([1]) == [comm.size]
+
+
+def test_other_containers_are_told_how_to_become_trees(comm):
+    tree = {"w": np.ones(2)}
+    for x, cure in (iter(tree), "list"), (tree.values(), "list"), (tree.keys().mapping, "dict"):
+        with pytest.raises(TypeError, match=f"convert it with {cure}"):
+            comm.allreduce(x)
