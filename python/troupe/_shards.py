@@ -93,6 +93,12 @@ def is_array(x: Any) -> bool:
     return isinstance(x, numpy.ndarray | numpy.generic) or kind_of(x) != Kind.numpy
 
 
+def is_expanded(x: Any) -> bool:
+    """Whether some of its elements share memory, so that it cannot be written."""
+    strides = x.stride() if kind_of(x) == Kind.torch else x.strides
+    return any(length > 1 and not stride for length, stride in zip(x.shape, strides, strict=True))
+
+
 def is_shard_list(x: Any) -> bool:
     return isinstance(x, list) and bool(x) and all(isinstance(each, Shard) for each in x)
 

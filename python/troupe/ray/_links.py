@@ -95,7 +95,7 @@ class LinkPool:
             except (OSError, Error) as error:
                 if isinstance(error, TimeoutError):
                     raise
-        self._close_idle(lambda link: link.connection.has_ended())
+        self.drop_dead()
         return self._use(address, Link(address, deadline), work)
 
     def _use(self, address: Address, link: Link, work: Callable[[Link], _Result]) -> _Result:
@@ -114,6 +114,9 @@ class LinkPool:
                     self._idle[address] = link
             if not is_kept:
                 link.close()
+
+    def drop_dead(self) -> None:
+        self._close_idle(lambda link: link.connection.has_ended())
 
     def close(self) -> None:
         self._is_closed = True

@@ -18,6 +18,7 @@ from troupe._shards import (
     Shard,
     has_layout,
     is_array,
+    is_expanded,
     is_shard_list,
     overlap,
     sample_of,
@@ -126,11 +127,10 @@ def _leaf_of(x: Any, blocks: list[Shard], is_output: bool) -> Leaf:
 
 def _check(array: Any, is_written: bool) -> None:
     """Refuses now what a send or a receive would refuse once others have begun."""
-    kind, exposed, _ = expose(array, is_written)
+    _, exposed, _ = expose(array, is_written)
     if not is_written:
         return
     if isinstance(exposed, numpy.ndarray) and not exposed.flags.writeable:
         raise TypeError("out is read-only; leave out= off to get a new array")
-    strides = array.stride() if kind == Kind.torch else array.strides
-    if any(length > 1 and not stride for length, stride in zip(array.shape, strides, strict=True)):
+    if is_expanded(array):
         raise TypeError("out is an expanded view, whose elements share memory; pass a copy")

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import io
-import operator
 import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from ray.actor import ActorHandle
 from troupe._arrays import Kind
 from troupe._core import Communicator
 from troupe._errors import Error, MismatchError, PeerLostError, shorten
+from troupe._numbers import checked_integer
 from troupe._timeouts import check_join_timeout, check_timeout
 from troupe.ray._reshard.arguments import Argument, Description
 from troupe.ray._reshard.routing import Routes, Terms, routes_of
@@ -228,13 +228,6 @@ def _routes_from(pickles: bytes, own_rank: int, terms: Terms) -> tuple[Routes, A
     return routes_of(own_rank, terms, descriptions), descriptions[0].structure
 
 
-def _whole_number(noun: str, value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"reshard: {noun} is {value!r}, but must be an integer") from None
-
-
 def reshard(
     sources: Iterable["ActorHandle[Any]"],
     targets: Iterable["ActorHandle[Any]"],
@@ -269,8 +262,13 @@ def reshard(
     senders = checked_side("reshard", "sources", sources)
     receivers = checked_side("reshard", "targets", targets)
     check_join_timeout("reshard", timeout)
-    axes = _whole_number("source_axis", source_axis), _whole_number("target_axis", target_axis)
-    lengths = None if sizes is None else [_whole_number("a size", size) for size in sizes]
+    axes = (
+        checked_integer("reshard", "source_axis", source_axis),
+        checked_integer("reshard", "target_axis", target_axis),
+    )
+    lengths = (
+        None if sizes is None else [checked_integer("reshard", "a size", size) for size in sizes]
+    )
     if lengths is not None and (len(lengths) != len(receivers) or min(lengths) < 0):
         raise ValueError(
             f"reshard: sizes is {lengths}, but must have a length of 0 or more for each of the "

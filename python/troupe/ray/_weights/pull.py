@@ -66,6 +66,7 @@ class Pull:
 
     def read(self, targets: dict[str, Held]) -> None:
         check_fit(self.catalog, self.number, targets)
+        self._participant.links.drop_dead()  # Their mappings keep dead processes' memory.
         with self._one_at_a_time():
             for segment in self._plan(targets):
                 try:

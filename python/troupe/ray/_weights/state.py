@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy
 
 from troupe._arrays import Kind, can_move, check_has_data, dtype_name, kind_of, numpy_dtype
-from troupe._shards import Shard, is_shard_list, jax_array_from, sample_of, shards_of, whole_shape
+from troupe._shards import (
+    Shard,
+    is_expanded,
+    is_shard_list,
+    jax_array_from,
+    sample_of,
+    shards_of,
+    whole_shape,
+)
 
 
 class Held(NamedTuple):
@@ -93,6 +101,5 @@ def _check_writable(x: Any) -> None:
     kind = kind_of(x)
     if kind == Kind.jax or (kind == Kind.numpy and not x.flags.writeable):
         raise TypeError("the array is read-only; pass one that can be written")
-    strides = x.stride() if kind == Kind.torch else x.strides
-    if any(length > 1 and not stride for length, stride in zip(x.shape, strides, strict=True)):
+    if is_expanded(x):
         raise TypeError("the array is an expanded view, whose items share memory; pass a copy")

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from ray.actor import ActorHandle
 
 from troupe._arrays import Kind, allocate, convert
 from troupe._errors import Error, describe
+from troupe._numbers import checked_integer
 from troupe._timeouts import check_timeout
 from troupe.ray._actors import checked_actors, own_host
 from troupe.ray._restarts import has_died
@@ -75,7 +75,7 @@ class WeightStore:
                 trainers' tensors do not fit together. Readers that wait for it get the same.
             troupe.Error: This actor is not one of the trainers, or the store has been closed.
         """
-        number = _whole_number("publish", "version", version)
+        number = checked_integer("publish", "version", version)
         actor = ray.get_runtime_context().get_actor_id() if ray.is_initialized() else None
         if actor not in self._trainers:
             raise Error(
@@ -147,7 +147,7 @@ class WeightStore:
         """
         if kind not in Kind.__members__:
             raise ValueError(f"items: kind is {kind!r}, but must be one of {[*Kind.__members__]}")
-        number = _whole_number("items", "version", version)
+        number = checked_integer("items", "version", version)
         with self._pulling("items", None, number, True, timeout) as (pull, _):
             pull.pin(number, is_exact=True)
             for batch in pull.catalog.batches(_BATCH_BYTES):
@@ -170,7 +170,7 @@ class WeightStore:
         if at_least is not None and version is not None:
             raise ValueError(f"{call}: both at_least and version were passed; pass only one")
         noun, given = ("at_least", at_least) if version is None else ("version", version)
-        least = None if given is None else _whole_number(call, noun, given)
+        least = None if given is None else checked_integer(call, noun, given)
         deadline, pull = deadline_after(timeout), None
         try:
             with contextlib.closing(Session(self._address, deadline + _TIME_TO_ANSWER)) as session:
@@ -223,13 +223,6 @@ def _new_array(name: str, tensor: Tensor, kind: Kind) -> Any:
 
 def _text_of(address: Address) -> str:
     return _PREFIX + base64.b64encode(json.dumps(address).encode()).decode()
-
-
-def _whole_number(call: str, noun: str, value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"{call}: {noun} is {value!r:.100}, but must be an integer") from None
 
 
 def weight_store(trainers: Iterable["ActorHandle[Any]"]) -> WeightStore:
