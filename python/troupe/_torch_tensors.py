@@ -38,7 +38,7 @@ def _fill(tensor: Tensor, flat: Tensor) -> None:
     if 0 in (strides := tensor.stride()):
         firsts = tuple(slice(1 if stride == 0 else None) for stride in strides)
         tensor, values = tensor[firsts], values[firsts]
-    tensor.copy_(values)
+    tensor.data.copy_(values)  # As with any other output, autograd does not see the write.
 
 
 def join(tensors: Sequence[Tensor]) -> Tensor:
