@@ -33,13 +33,28 @@ def psum(x: Tree, comm: Communicator) -> Tree:
 
     Its gradient is the `psum` of the ranks' cotangents. So `jax.grad` gives each rank the gradient
     of the sum of all ranks' results, with respect to its own arguments.
+
+    Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
+
+    Returns:
+        A tree like `x`, of the sums.
     """
     with _calling("psum", comm) as call:
         return _run(x, call, Layout())
 
 
 def pmean(x: Tree, comm: Communicator) -> Tree:
-    """Averages each array over the ranks: `psum(x, comm)`, divided by `comm.size`."""
+    """Averages each array over the ranks: `psum(x, comm)`, divided by `comm.size`.
+
+    Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
+
+    Returns:
+        A tree like `x`, of the means.
+    """
     with _calling("pmean", comm) as call:
         return _run(x, call, Layout())
 
@@ -48,9 +63,14 @@ def all_gather(x: Tree, comm: Communicator, *, axis: int = 0, tiled: bool = Fals
     """Gives every rank the arrays of all ranks, in rank order.
 
     Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
         axis: The axis of the result that the ranks' arrays lie along.
         tiled: Whether to concatenate them along an axis that they have, and not stack them along
             a new one.
+
+    Returns:
+        A tree like `x`, of all ranks' arrays.
     """
     with _calling("all_gather", comm) as call:
         return _run(x, call, Layout(join=_axis("axis", axis), is_tiled=bool(tiled)))
@@ -62,9 +82,14 @@ def psum_scatter(
     """Sums each array over the ranks, and gives each rank its own part of the sum.
 
     Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
         scatter_dimension: The axis to divide among the ranks.
         tiled: If false, that axis has the length `comm.size`, and the result lacks it. If true,
             its length is a multiple of `comm.size`, and each rank gets an equal slice.
+
+    Returns:
+        A tree like `x`, of this rank's parts.
     """
     with _calling("psum_scatter", comm) as call:
         split = _axis("scatter_dimension", scatter_dimension)
@@ -77,10 +102,15 @@ def all_to_all(
     """Sends part i of each array to rank i, and joins the parts that arrive in rank order.
 
     Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
         split_axis: The axis to divide among the ranks.
         concat_axis: The axis of the result that the parts lie along.
         tiled: If false, `split_axis` has the length `comm.size` and is removed, and `concat_axis`
             is a new axis. If true, the parts are equal slices, and are concatenated.
+
+    Returns:
+        A tree like `x`, of the joined parts.
     """
     with _calling("all_to_all", comm) as call:
         split, join = _axis("split_axis", split_axis), _axis("concat_axis", concat_axis)
@@ -91,8 +121,13 @@ def ppermute(x: Tree, comm: Communicator, perm: Iterable[tuple[int, int]]) -> Tr
     """Sends each rank's arrays to another rank. A rank that is sent nothing gets zeros.
 
     Args:
+        x: An array, or any pytree of arrays.
+        comm: The ranks that take part.
         perm: Pairs of ranks, `(source, destination)`, the same on every rank. No two pairs have
             the same source, or the same destination.
+
+    Returns:
+        A tree like `x`, of the arrays that have arrived.
     """
     with _calling("ppermute", comm) as call:
         pairs = _checked_pairs(perm, comm.size)
