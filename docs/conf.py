@@ -42,7 +42,7 @@ default_role = "code"
 # Every reference must lead somewhere, unless it is to a name from outside Troupe.
 nitpicky = True
 nitpick_ignore_regex = [
-    ("py:exc", "Exception|(BrokenPipe|EOF|Type|Value)Error"),
+    ("py:exc", "Exception|(BrokenPipe|EOF|Type|Value|pickle.Pickling|pickle.Unpickling)Error"),
     ("c:identifier", r"MPI_\w+"),
 ]
 
@@ -71,8 +71,10 @@ def _import_without_building() -> None:
     exec(compile(stub.read_text(), stub, "exec", __future__.annotations.compiler_flag), vars(core))
 
     # These check a framework's version or patch it, and have nothing public.
-    torchs = ("_torch_backend", "_torch_refusals", "_torch_rendezvous", "_torch_worlds")
-    for name in (*torchs, "_jax_primitive", "_jax_trees", "ray._support"):
+    adapters = [
+        each.stem for name in ("torch", "jax") for each in stub.parent.glob(f"_{name}_*.py")
+    ]
+    for name in (*adapters, "ray._support"):
         sys.modules[f"troupe.{name}"] = mock.Mock()
     sys.modules["jax"] = mock.MagicMock(__version_info__=(999,))
     sys.modules["torch"] = mock.MagicMock(__version__="999")

@@ -66,8 +66,8 @@ class WeightStore:
         The version can be pulled once every trainer has published it.
 
         Args:
-            state: The tensors by name: arrays, DTensors or `troupe.Shard`s. In nested dicts, lists
-                and tuples, the names are joined with dots. They may change once this has returned.
+            state: The tensors by name: each an array, DTensor or `troupe.Shard`. In nested dicts,
+                lists and tuples, the names are joined with dots. They may change afterwards.
             version: More than any that all trainers have published.
 
         Raises:
