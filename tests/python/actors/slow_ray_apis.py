@@ -95,16 +95,17 @@ def test_a_source_that_dies_amid_a_transfer(survivor, victim):
 
 
 def test_a_receiver_with_no_room_and_one_that_dies(survivor, victim):
-    def replace_allocation(make):
-        troupe._arrays.allocate, troupe.spare = make or troupe.spare, troupe._arrays.allocate
+    def replace_receive(make):
+        pair = troupe.ray._pairs.Pair
+        pair.start_receive, troupe.spare = make or troupe.spare, pair.start_receive
 
     arrays = direct(survivor, lambda: [np.ones(1_000_000), np.ones(1_000_000)])
-    on(victim, replace_allocation, lambda *_: np.empty(1 << 50))
-    with pytest.raises(ray.exceptions.RayError, match="cannot make"):
+    on(victim, replace_receive, lambda *_: np.empty(1 << 50))
+    with pytest.raises(ray.exceptions.RayError, match="Unable to allocate"):
         on(victim, len, arrays)
-    on(victim, replace_allocation, None)
+    on(victim, replace_receive, None)
     assert on(victim, len, arrays) == 2
-    on(victim, replace_allocation, lambda *_: os._exit(1))
+    on(victim, replace_receive, lambda *_: os._exit(1))
     with pytest.raises(ray.exceptions.RayActorError):
         on(victim, len, arrays)
     assert len(ray.get(arrays, timeout=20)) == 2

@@ -95,8 +95,7 @@ def test_pytorch_to_jax_and_back(hire):
         second.pull(again := {"keys": jax.random.split(jax.random.key(0))})
         assert np.array_equal(jax.random.key_data(again["keys"]), jax.random.key_data(keys))
         assert dict(second.items(1, kind="jax"))["keys"].dtype == keys.dtype
-        with pytest.raises(TypeError, match="'keys' is key<fry>, which torch lacks"):
-            dict(second.items(1))
+        assert isinstance(dict(second.items(1))["keys"], np.ndarray)
         second.publish(state["layer"], 2)
 
     def pull_into_a_module():

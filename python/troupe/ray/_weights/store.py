@@ -16,7 +16,6 @@ from troupe._timeouts import check_timeout
 from troupe.ray._actors import checked_actors, own_host
 from troupe.ray._restarts import has_died
 from troupe.ray._rpc import Address, deadline_after
-from troupe.ray._weights.catalog import Tensor
 from troupe.ray._weights.directory import Directory
 from troupe.ray._weights.participant import Session
 from troupe.ray._weights.publish import publish
@@ -143,7 +142,7 @@ class WeightStore:
             timeout: Seconds until the last tensor has been read, or None for no limit.
 
         Yields:
-            Each tensor's name, and a new array on the host.
+            Each tensor's name, and a new array on the host: NumPy's, if that kind lacks its dtype.
         """
         if kind not in Kind.__members__:
             raise ValueError(f"items: kind is {kind!r}, but must be one of {[*Kind.__members__]}")
@@ -151,7 +150,10 @@ class WeightStore:
         with self._pulling("items", None, number, True, timeout) as (pull, _):
             pull.pin(number, is_exact=True)
             for batch in pull.catalog.batches(_BATCH_BYTES):
-                arrays = {name: _new_array(name, each, Kind[kind]) for name, each in batch.items()}
+                arrays = {
+                    name: allocate(Kind[kind], each.dtype, [*each.shape], False, None)
+                    for name, each in batch.items()
+                }
                 pull.read(targets_in(arrays))
                 for name in batch:
                     yield name, convert(arrays.pop(name), Kind[kind])
@@ -210,15 +212,6 @@ class WeightStore:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
-
-
-def _new_array(name: str, tensor: Tensor, kind: Kind) -> Any:
-    try:
-        return allocate(kind, tensor.dtype, [*tensor.shape], False, None)
-    except AttributeError:
-        raise TypeError(
-            f"{name!r} is {tensor.dtype}, which {kind.name} lacks; pass another kind"
-        ) from None
 
 
 def _text_of(address: Address) -> str:
