@@ -14,7 +14,8 @@ HERE = Path(__file__).resolve().parent
 
 def main() -> int:
     build, name, *options = sys.argv[1:]
-    with ray_cluster.one_node(build) as cluster:
+    # With less, Ray would spill the model of weights.py to disk.
+    with ray_cluster.one_node(build, object_store_gib=4) as cluster:
         settings = {name: str(value) for name, value in cluster.settings.items()}
         settings["PYTHONPATH"] += f":{HERE}:{HERE.parent / 'scripts'}"
         words = [f"{name}={value}" for name, value in settings.items()]

@@ -118,10 +118,11 @@ def short_folder():
 
 
 @contextlib.contextmanager
-def one_node(build, cpus=4, gpus=0):
+def one_node(build, cpus=4, gpus=0, object_store_gib=1):
     """The CPUs and GPUs are only Ray's accounts: the machine need not have them."""
     with short_folder() as home:
         cluster = Cluster(build, Path(home))
+        cluster.settings["TEST_OBJECT_STORE_GIB"] = object_store_gib
         isolation = only_loopback()
         with cluster.node(isolation, "127.0.0.1", cpus, gpus) as process:
             if isolation:

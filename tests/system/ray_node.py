@@ -17,7 +17,7 @@ supplies = {
     "num_cpus": int(cpus),
     "num_gpus": int(gpus),
     "resources": {"TPU": 0},  # Finding one would make Ray ask a metadata server about it.
-    "object_store_memory": 1 << 30,
+    "object_store_memory": int(os.environ.get("TEST_OBJECT_STORE_GIB", "1")) << 30,
 }
 if cluster:
     # `ray start --address` insists on the setting that makes Ray probe for an outside route.
