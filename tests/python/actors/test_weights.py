@@ -1,6 +1,7 @@
 """The weight store, with NumPy. The even actors are on one node, and the odd ones on another."""
 
 import contextlib
+import gc
 import itertools
 import math
 import os
@@ -123,6 +124,7 @@ def test_a_version_is_whole_and_as_it_was_published(store, publish, veterans):
 
 def test_pulls_amid_publishing_with_bounded_memory(store, veterans):
     def snapshot_count():
+        gc.collect()
         links = set()
         for path in Path("/proc/self/fd").iterdir():
             with contextlib.suppress(OSError):
