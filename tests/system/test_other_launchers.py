@@ -49,7 +49,9 @@ def test_ranks_know_their_nodes_and_programs(hosts, launcher, scenarios):
 
 
 def test_the_abort_code_reaches_the_launcher(hosts, launcher, scenarios):
-    result = hosts.run(*launcher, "host1:1,host2:1", "-n", 2, scenarios, "abort_job", 42, status=42)
+    # On a busy machine Intel's launcher may write to a proxy that has ended, and die of SIGPIPE.
+    command = ["env", "--ignore-signal=PIPE", *launcher, "host1:1,host2:1", "-n", 2]
+    result = hosts.run(*command, scenarios, "abort_job", 42, status=42)
     assert "rank 1: called MPI_Abort with code 42" in result.stderr
 
 

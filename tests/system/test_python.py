@@ -37,6 +37,7 @@ def test_frameworks(launch, framework):
     launch(2, *PYTEST, *suites, "-k", framework, "-m", "not slow")
 
 
+@pytest.mark.slow
 def test_layouts(build):
     run(*PYTEST, SUITES / "layouts", env={"PYTHONPATH": build / "python"}, timeout=120)
 
