@@ -6,13 +6,11 @@ Calls and answers are pickles, so each end makes sure that the other has the sam
 """
 
 import contextlib
-import os
 import pickle
 import socket
 import threading
 import time
 import uuid
-import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,12 +19,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from troupe._errors import Error
 from troupe.ray._actors import LONGEST_TIMEOUT
-from troupe.ray._rpc import is_same_user
+from troupe.ray._rpc import close_in_forked_children, is_same_user
 
 _LONGEST_CALL = 10.0  # A caller that stalls must not keep out the next.
 _TIME_TO_REPORT = 1.0  # For a task to say which mailbox was late.
-
-_listeners: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
 
 class Address(NamedTuple):
@@ -52,7 +48,7 @@ class Mailbox:
         self._listener.bind(name)
         self._listener.listen()
         self._is_closed = threading.Event()
-        _listeners.add(self._listener)
+        close_in_forked_children(self._listener)
         threading.Thread(
             target=self._serve, args=[owner], name="troupe-mailbox", daemon=True
         ).start()
@@ -74,15 +70,6 @@ class Mailbox:
                     connection.settimeout(_LONGEST_CALL)
                     if is_same_user(connection) and (call := _read_all(connection)):
                         connection.sendall(_answer(call, owner), socket.MSG_NOSIGNAL)
-
-
-def _close_in_child() -> None:
-    """A forked child would otherwise keep a dead actor's mailbox open, and never answer."""
-    for listener in _listeners:
-        listener.close()
-
-
-os.register_at_fork(after_in_child=_close_in_child)
 
 
 def _read_all(connection: socket.socket) -> bytes:

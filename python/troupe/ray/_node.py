@@ -1,7 +1,6 @@
 """What runs on the cluster for a job: on each node, one actor with the launcher's agent."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import socket
@@ -11,25 +10,25 @@ import tempfile
 import ray
 
 from troupe._installation import PREFIX
+from troupe.ray._memory_files import create_memory_file
 from troupe.ray._program import Program
 
 # Under Ray's limit for values that travel in the call itself, and not through the object store.
 CHUNK_BYTES = 96 << 10
 MOST_COMPLAINT_BYTES = 4096
-MFD_CLOEXEC = 0x1
 MFD_EXEC = 0x10
 
 
 def _executable_memory_file() -> int:
-    # From the C library: conda's Pythons are built for one so old that `os` lacks this call.
-    memfd_create = ctypes.CDLL(None, use_errno=True).memfd_create
-    descriptor: int = memfd_create(b"troupe-program", MFD_CLOEXEC | MFD_EXEC)
-    if descriptor < 0 and ctypes.get_errno() == errno.EINVAL:
-        descriptor = memfd_create(b"troupe-program", MFD_CLOEXEC)  # Before Linux 6.3, all can run.
-    if descriptor < 0:
-        number = ctypes.get_errno()
-        raise OSError(number, f"cannot keep the program in memory: {os.strerror(number)}")
-    return descriptor
+    try:
+        try:
+            return create_memory_file(b"troupe-program", MFD_EXEC)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+        return create_memory_file(b"troupe-program")  # Before Linux 6.3, all can run.
+    except OSError as error:
+        raise OSError(error.errno, f"cannot keep the program in memory: {error.strerror}") from None
 
 
 class Node:

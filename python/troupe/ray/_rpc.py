@@ -42,8 +42,12 @@ _RAISED_AS_THEY_ARE = {kind.__name__: kind for kind in (MismatchError, LookupErr
 _sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
 
+def close_in_forked_children(end: socket.socket) -> None:
+    """A child would otherwise hide its parent's death from the other end."""
+    _sockets.add(end)
+
+
 def _close_in_child() -> None:
-    """A forked child would otherwise hide its parent's death from the other ends."""
     for each in list(_sockets):
         each.close()
 
@@ -108,7 +112,7 @@ class Connection:
 
     def __init__(self, end: socket.socket) -> None:
         self._socket = end
-        _sockets.add(end)
+        close_in_forked_children(end)
         if end.family != socket.AF_UNIX:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option, value in _TCP_OPTIONS.items():
@@ -225,7 +229,7 @@ class Listener:
         self._connections: set[Connection] = set()
         self._is_closed = threading.Event()
         for listener in self._listeners:
-            _sockets.add(listener)
+            close_in_forked_children(listener)
             _start_thread(self._accept_all, listener)
 
     def close(self) -> None:

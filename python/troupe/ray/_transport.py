@@ -21,7 +21,7 @@ from ray.experimental import (
 from ray.experimental.rdt.util import transport_manager_info
 
 from troupe import _errors
-from troupe._arrays import Kind, kind_of
+from troupe._arrays import Kind, dtype_name, kind_of
 from troupe.ray import _extraction
 from troupe.ray._actors import own_host
 from troupe.ray._links import ArrayServer, Link, LinkPool
@@ -88,7 +88,7 @@ def _torch_dtype(name: str) -> Any:
 
 def _label_of(x: Any) -> Any:
     if kind_of(x) == Kind.torch:
-        return tuple(x.shape), _TorchDtype(str(x.dtype).removeprefix("torch."))
+        return tuple(x.shape), _TorchDtype(dtype_name(x.dtype))
     return tuple(x.shape), str(x.dtype)
 
 

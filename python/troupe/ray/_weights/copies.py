@@ -1,6 +1,5 @@
 """The copies that a process serves: a trainer's snapshots, and segments that a reader relays."""
 
-import ctypes
 import mmap
 import os
 import secrets
@@ -10,23 +9,19 @@ from typing import Any
 
 import numpy
 
+from troupe.ray._memory_files import create_memory_file
 from troupe.ray._rpc import Calls, Descriptor
 from troupe.ray._weights.blocks import Bytes, Region
-
-_MFD_CLOEXEC = 1
 
 
 class SharedMemory:
     """Memory that a process on the same node can map. A fork does not copy it."""
 
     def __init__(self, size: int) -> None:
-        # From the C library: conda's Pythons are built for one so old that `os` lacks this call.
-        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"troupe-weights", _MFD_CLOEXEC)
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        descriptor = create_memory_file(b"troupe-weights")
         weakref.finalize(self, os.close, descriptor)
         os.ftruncate(descriptor, max(size, 1))
-        self.descriptor: int = descriptor
+        self.descriptor = descriptor
         self.name = secrets.token_hex(8)
         self.size = size
         self._mapping = mmap.mmap(descriptor, 0)

@@ -27,7 +27,7 @@ class Participant:
         self.publishing = threading.Lock()  # Guards the next.
         self.snapshots: list[Copy] = []
         self.pulling = threading.Lock()  # Guards the next two.
-        self.relayed: dict[str, Relayed] = {}  # By segment, the least recently used first.
+        self.relayed: dict[str, Relayed] = {}  # By segment, the oldest first.
         self.last_plan: tuple[Any, list[Segment]] = (None, [])  # With all that it depends on.
         self.catalog = Catalog("", {})  # The last that it has seen.
         with contextlib.ExitStack() as closing:
